@@ -1,0 +1,36 @@
+"""What every container yields, and the limits that all of them keep."""
+
+import math
+from dataclasses import dataclass, field
+
+from ...errors import InputError
+from ...weights.tensor import Tensor
+
+LARGEST_HEADER = 100_000_000
+MOST_TENSORS = 100_000
+MOST_VALUES = 2**34
+
+
+@dataclass(frozen=True)
+class Container:
+    format: str
+    tensors: dict[str, Tensor]
+    metadata: dict[str, str] = field(default_factory=dict)
+
+
+def check_header_size(label: str, size: int) -> None:
+    if size > LARGEST_HEADER:
+        raise InputError(f"{label} declares a header of {size:,} bytes. The limit is {LARGEST_HEADER:,}.")
+
+
+def check_tensor_count(label: str, count: int) -> None:
+    if count > MOST_TENSORS:
+        raise InputError(f"{label} declares {count:,} tensors. The limit is {MOST_TENSORS:,}.")
+
+
+def checked_shape(label: str, name: str, shape: object) -> tuple[int, ...]:
+    if not isinstance(shape, list | tuple) or len(shape) > 8 or any(type(n) is not int or n < 0 for n in shape):
+        raise InputError(f"{label} is damaged: {name} has no valid shape.")
+    if math.prod(max(n, 1) for n in shape) > MOST_VALUES:
+        raise InputError(f"{label} declares {name} as {list(shape)}. The limit is {MOST_VALUES:,} values a tensor.")
+    return tuple(shape)

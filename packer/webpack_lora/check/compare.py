@@ -1,0 +1,86 @@
+"""The engine check and the packing loss, from traces."""
+
+import math
+
+import numpy as np
+
+from ..weights.tensor import Floats
+from .report import Check
+from .trace import DECODED, LOGITS, PICTURE, TOKENS, Trace
+
+ENGINE_TOLERANCE = 1e-4
+
+
+def worst_row(actual: Floats, expected: Floats) -> tuple[int, float]:
+    """The row with the largest relative L2 error. One token can hold nearly all of a block's energy."""
+    errors = np.linalg.norm(actual.astype(np.float64) - expected, axis=1)
+    sizes = np.linalg.norm(expected.astype(np.float64), axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        relative = np.where(errors == 0, 0.0, np.nan_to_num(errors / sizes, nan=np.inf, posinf=np.inf))
+    return int(relative.argmax()), float(relative.max())
+
+
+def check_engine(subject: str, browser: Trace, oracle: Trace) -> Check:
+    errors: dict[str, float] = {}
+    faults: list[tuple[str, str]] = []
+    for name, visit in oracle.order:
+        expected = oracle.outputs[name][visit]
+        label = name if len(oracle.outputs[name]) == 1 else f"{name} (pass {visit + 1})"
+        actual = [*browser.outputs.get(name, []), *[None] * (visit + 1)][visit]
+        if actual is None:
+            faults.append((name, f"The browser never computed {label}."))
+        elif name == TOKENS:
+            if not np.array_equal(actual, expected):
+                faults.append((name, f"The prompt's tokens differ: {token_difference(actual, expected)}."))
+        elif actual.shape != expected.shape:
+            faults.append((name, f"{label} is {list(actual.shape)} in the browser, not {list(expected.shape)}."))
+        elif name == PICTURE:
+            if (levels := np.abs(actual - expected).max()) > 1:
+                faults.append((name, f"The picture's bytes are off by up to {levels:.0f} of 255."))
+        else:
+            row, errors[label] = worst_row(actual, expected)
+            if errors[label] > ENGINE_TOLERANCE:
+                off = f"token {row} has error {errors[label]:.1e}, over {ENGINE_TOLERANCE:.0e}"
+                faults.append((name, f"The first block that is off is {label}: {off}."))
+    figures = {"error": max(errors.values())} if errors else {}
+    if faults:
+        return Check("engine", subject, "failed", faults[0][1], faults[0][0], figures, errors)
+    worst = max(errors, key=errors.__getitem__)
+    message = f"Worst error {errors[worst]:.1e} in {len(errors)} block outputs, at {worst}."
+    return Check("engine", subject, "passed", message, None, figures, errors)
+
+
+def token_difference(actual: Floats, expected: Floats) -> str:
+    ours, theirs = ([int(token) for token in tokens.ravel()] for tokens in (actual, expected))
+    at = next((i for i, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), min(len(ours), len(theirs)))
+    return f"from position {at} the site has {ours[at : at + 4]} and transformers {theirs[at : at + 4]}"
+
+
+def check_loss(subject: str, browser: Trace, original: Trace, min_psnr: float | None, max_kl: float | None) -> Check:
+    ours, theirs = browser.outputs[TOKENS][0], original.outputs[TOKENS][0]
+    if not np.array_equal(ours, theirs):
+        message = f"The source's tokenizer gives other tokens: {token_difference(ours, theirs)}."
+        return Check("pack", "tokenizer", "failed", message, TOKENS)
+    if LOGITS in original.outputs:
+        kl, agreement = _divergence(browser.outputs[LOGITS][0], original.outputs[LOGITS][0])
+        message = f"KL {kl:.4f}, and the same likeliest token at {agreement:.0%} of positions."
+        figures, limit = {"kl": kl, "top1": agreement}, max_kl is not None and not kl <= max_kl and f"--max-kl is {max_kl:g}."
+    else:
+        ours, theirs = (np.clip(trace.outputs[DECODED][0] / 2 + 0.5, 0, 1) for trace in (browser, original))
+        psnr = -10 * math.log10(max(float(np.mean((ours - theirs) ** 2, dtype=np.float64)), 1e-15))
+        message = f"PSNR {psnr:.1f} dB."
+        figures, limit = {"psnr": psnr}, min_psnr is not None and not psnr >= min_psnr and f"--min-psnr is {min_psnr:g}."
+    return Check("loss", subject, "failed" if limit else "passed", f"{message} {limit or ''}".strip(), None, figures)
+
+
+def _divergence(actual: Floats, expected: Floats) -> tuple[float, float]:
+    """KL(expected, actual) in nats, and top-1 agreement, each a mean over positions."""
+
+    def log_softmax(logits: Floats) -> Floats:
+        shifted = logits - logits.max(axis=1, keepdims=True)
+        result: Floats = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+        return result
+
+    p, q = log_softmax(expected), log_softmax(actual)
+    kl = float((np.exp(p) * (p - q)).sum(axis=1, dtype=np.float64).mean())
+    return kl, float((actual.argmax(axis=1) == expected.argmax(axis=1)).mean())

@@ -1,0 +1,54 @@
+"""transformers' language models."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+
+from ...models.checkpoint import Checkpoint
+from ...site.site import Site
+from ..cases import Case
+from ..trace import LOGITS, TOKENS, Trace
+from .common import Oracle, floats, listening, original_text_model, text_config
+
+
+class ChatOracle(Oracle):
+    def __init__(self, site: Site, tokenizer: Any, source: Checkpoint | None) -> None:
+        """Holds the source's weights, or with no source the site's."""
+        super().__init__(site)
+        self.tokenizer = tokenizer
+        if source:
+            self.model = original_text_model(source.components[0])
+        else:
+            config = text_config(self.shipped_config("config.json"))
+            self.model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
+        self.networks = {"": self.model}
+        if not source:
+            self.load_packed()
+
+    def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace:
+        prompt = self._prompt(case.options)
+        trace = Trace(reply=list(forced or self._greedy(prompt, case.options["maxNewTokens"])))
+        trace.add(TOKENS, floats(torch.tensor(prompt)[:, None]))
+        names = ["model.embed_tokens", *(f"model.layers.{i}" for i in range(len(self.model.model.layers))), LOGITS]
+        # All at once and with no cache, unlike the browser.
+        with listening(trace, {name: self.model.get_submodule(name) for name in names}, lambda _, output: output[0]):
+            self.model(torch.tensor([prompt + trace.reply[:-1]]), use_cache=False)
+        return trace
+
+    def _prompt(self, options: dict[str, Any]) -> list[int]:
+        if "prompt" in options:
+            return list(self.tokenizer(options["prompt"])["input_ids"])
+        system = self.site.settings.data["system"]
+        messages = ([] if system is None else [{"role": "system", "content": system}]) + options["messages"]
+        return list(self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False))
+
+    def _greedy(self, prompt: list[int], count: int) -> list[int]:
+        stops = self.site.settings.integers("stop_tokens", least=0)
+        count = min(count, self.model.config.max_position_embeddings - len(prompt))
+        # The model's own generation config may ask for penalties, which greedy decoding here does not apply.
+        self.model.generation_config = transformers.GenerationConfig(eos_token_id=stops or None)
+        tokens = torch.tensor([prompt])
+        output = self.model.generate(tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=max(1, count))
+        return list(output[0, len(prompt) :].tolist())

@@ -1,0 +1,135 @@
+"""What the two oracles share: putting weights into upstream's modules, and listening to their blocks."""
+
+import codecs
+import logging
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import diffusers
+import torch
+import transformers
+
+from ...config import Config
+from ...files import Files, LocalFiles
+from ...models.checkpoint import Checkpoint
+from ...models.component import Component
+from ...models.tokenizer import TOKENIZER_FILES, has_tokenizer, read_template
+from ...site.site import Site
+from ...weights.lowrank import Factors
+from ...weights.tensor import Floats, Tensor
+from ..cases import Case
+from ..trace import Trace
+
+Update = tuple[Mapping[str, Factors], float]
+"""An adapter's layers, and its strength."""
+
+
+class Oracle(ABC):
+    """Upstream's model, in float32."""
+
+    networks: dict[str, Any]
+    """By the prefix that their tensors have when packed."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    @abstractmethod
+    def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace: ...
+
+    def shipped_config(self, name: str) -> dict[str, Any]:
+        path = self.site.root / self.site.base.folder / name
+        return Config.read(LocalFiles(path.parent), path.name).data
+
+    def load_packed(self) -> None:
+        tensors: dict[str, Tensor] = self.site.open(self.site.base).tensors()
+        for prefix, network in self.networks.items():
+            for name, parameter in network.state_dict().items():
+                if prefix + name in tensors:
+                    parameter.copy_(torch.from_numpy(tensors[prefix + name].read()))
+
+    @contextmanager
+    def adapted(self, updates: Sequence[Update]) -> Iterator[None]:
+        """Merges adapters into the weights, which shares nothing with the runtime's side path."""
+        modules = {name: module for network in self.networks.values() for name, module in network.named_modules()}
+        before = {name: modules[name].weight for layers, _ in updates for name in layers}
+        try:
+            for name, weight in before.items():
+                change = sum(strength * layers[name].dense() for layers, strength in updates if name in layers)
+                # A new parameter, so that one tied to it stays as it was.
+                modules[name].weight = torch.nn.Parameter(weight + torch.from_numpy(change))
+            yield
+        finally:
+            for name, weight in before.items():
+                modules[name].weight = weight
+
+
+@contextmanager
+def listening(trace: Trace, blocks: Mapping[str, Any], as_rows: Callable[[str, Any], torch.Tensor]) -> Iterator[None]:
+    """Adds each block's output to the trace, as `as_rows` lays it out."""
+
+    def hook(name: str) -> Callable[..., None]:
+        return lambda module, inputs, output: trace.add(name, floats(as_rows(name, output)))
+
+    with ExitStack() as stack:
+        for name, module in blocks.items():
+            stack.callback(module.register_forward_hook(hook(name)).remove)
+        yield
+
+
+def floats(tensor: torch.Tensor) -> Floats:
+    values: Floats = tensor.detach().float().clone().numpy()
+    return values
+
+
+def text_config(settings: dict[str, Any]) -> Any:
+    return transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
+
+
+def original_text_model(part: Component) -> Any:
+    config = text_config(dict(part.config.data))
+    return transformers.AutoModelForCausalLM.from_pretrained(
+        local_folder(part), config=config, dtype=torch.float32, variant=variant(part)
+    )
+
+
+def local_folder(part: Component) -> Path:
+    """The folder with all of a network's weights, which upstream's loaders insist on."""
+    return [part.files.path(name) for name in part.weights_files(everything=True)][0].parent
+
+
+def variant(part: Component) -> str | None:
+    stem = part.weights_files()[0].split(".")
+    return stem[1].split("-")[0] if len(stem) > 2 else None
+
+
+def original_tokenizer(source: Checkpoint, own: Files | None, scratch: Path) -> Any:
+    """The source's tokenizer as transformers loads it, with any files that an adapter brings in place of the base's."""
+    brings_vocabulary = own is not None and has_tokenizer(own)
+    vocabulary = own if own and brings_vocabulary else source.tokenizer_files
+    scratch.mkdir()
+    for name in set(TOKENIZER_FILES) & set(vocabulary.names()):
+        # transformers stumbles on a byte-order mark.
+        (scratch / name).write_bytes(vocabulary.path(name).read_bytes().removeprefix(codecs.BOM_UTF8))
+    config = text_config(dict(source.components[0].config.data))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(scratch, config=config)
+    if own is not None:
+        tokenizer.chat_template = read_template(own) or read_template(source.tokenizer_files)
+    return tokenizer
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    with warnings.catch_warnings(), torch.no_grad(), ExitStack() as stack:
+        warnings.simplefilter("ignore")
+        libraries: list[Any] = [transformers.utils.logging, diffusers.utils.logging]
+        for library in libraries:
+            stack.callback(library.set_verbosity, library.get_verbosity())
+            library.set_verbosity(logging.ERROR)
+            if library.is_progress_bar_enabled():
+                stack.callback(library.enable_progress_bar)
+                library.disable_progress_bar()
+        yield

@@ -1,0 +1,57 @@
+"""Runs the cases through upstream, with the site's weights and with the sources'."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import transformers
+
+from ...progress import Progress
+from ...site.site import Site
+from ...weights import lora_i8
+from ...weights.lowrank import Factors
+from ..cases import Case
+from ..originals import Originals
+from ..trace import DECODED, LOGITS, TOKENS, Expected
+from .chat import ChatOracle
+from .common import original_tokenizer
+from .klein import KleinOracle
+
+_TASK = "Running the oracle"
+
+
+def expect(
+    site: Site,
+    cases: list[Case],
+    originals: Originals,
+    source_layers: Mapping[str, Mapping[str, Factors]],
+    scratch: Path,
+    progress: Progress,
+) -> list[Expected]:
+    kind = ChatOracle if site.pipeline == "chat" else KleinOracle
+    comparable = [case for case in cases if originals.base and case.stack.keys() <= source_layers.keys()]
+    total = len(cases) + len(comparable)
+    progress(_TASK, 0, total)
+
+    packed_layers = {}
+    for adapter in site.adapters:
+        folder = site.open(adapter)
+        packed_layers[adapter.name] = {name: lora_i8.read_layer(folder, name).factors for name in lora_i8.layer_shapes(folder)}
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(site.tokenizer)
+    oracle = kind(site, tokenizer, None)
+    results = {}
+    for case in cases:
+        with oracle.adapted([(packed_layers[name], strength) for name, strength in case.stack.items()]):
+            results[case.label] = Expected(oracle.run(case), None)
+        progress(_TASK, len(results), total)
+
+    if comparable and originals.base:
+        del oracle
+        if site.config.text("tokenizer") == site.base.folder or originals.tokenizer_files:
+            tokenizer = original_tokenizer(originals.base, originals.tokenizer_files, scratch / "tokenizer")
+        oracle = kind(site, tokenizer, originals.base)
+        for done, case in enumerate(comparable, len(cases) + 1):
+            packed = results[case.label].packed
+            with oracle.adapted([(source_layers[name], strength) for name, strength in case.stack.items()]):
+                results[case.label] = Expected(packed, oracle.run(case, packed.reply).only(TOKENS, LOGITS, DECODED))
+            progress(_TASK, done, total)
+    return list(results.values())

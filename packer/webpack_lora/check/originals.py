@@ -1,0 +1,64 @@
+"""Finds the sources that a site was built from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..adapter_source import AdapterSource
+from ..errors import InputError
+from ..files import Files
+from ..models.base import CheckpointBase, open_base
+from ..models.checkpoint import Checkpoint
+from ..site.origins import noted_origins
+from ..site.site import Site
+from ..sources import Location, open_source
+
+
+@dataclass
+class Originals:
+    base: Checkpoint | None = None
+    adapters: dict[str, AdapterSource] = field(default_factory=dict)
+    tokenizer_files: Files | None = None
+    """The folder of an adapter whose tokenizer or template the site uses."""
+    base_absent: str = "The base's source is not known here. Name it with --base."
+    adapters_absent: dict[str, str] = field(default_factory=dict)
+
+
+def find_originals(site: Site, base: Location | None, adapters: Mapping[str, Location]) -> Originals:
+    """A source that was named must open. One that was only noted may be gone, and leaves its checks unchecked."""
+    noted, found = noted_origins(site.id), Originals()
+    for name in adapters:
+        site.adapter(name)
+
+    if location := base or noted.base:
+        try:
+            taps = site.open(site.base).manifest.section("defaults").data.get("text_layers")
+            opened = open_base(open_source(location), taps)
+            if isinstance(opened, CheckpointBase):
+                found.base = opened.checkpoint
+            else:
+                found.base_absent = "The base's source is itself packed. Name the original with --base."
+        except InputError as error:
+            if base:
+                raise
+            found.base_absent = f"{_first_line(error)} Name the base's source with --base."
+
+    for adapter in site.adapters:
+        name = adapter.name
+        remedy = f"Name its source with --adapter {name}=SOURCE."
+        try:
+            if location := adapters.get(name, noted.adapters.get(name)):
+                alpha = site.open(adapter).manifest.data.get("alpha")
+                found.adapters[name] = source = AdapterSource(open_source(location), alpha)
+                if adapter.folder == site.config.text("tokenizer") and not source.packed:
+                    found.tokenizer_files = source.source.files
+            else:
+                found.adapters_absent[name] = f"The source of {name} is not known here. {remedy}"
+        except InputError as error:
+            if name in adapters:
+                raise
+            found.adapters_absent[name] = f"{_first_line(error)} {remedy}"
+    return found
+
+
+def _first_line(error: InputError) -> str:
+    return str(error).splitlines()[0]

@@ -1,0 +1,93 @@
+"""The first check: the site's files are whole, and hold what their sources hold."""
+
+import json
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..errors import InputError, a_few
+from ..models.checkpoint import Checkpoint
+from ..site.site import Site, SiteFolder
+from ..weights import lora_i8
+from ..weights.folder import PackedFolder
+from ..weights.lora_i8 import PackedLayer
+from ..weights.lowrank import Factors, distance
+from ..weights.manifest import MANIFEST, file_sha256
+from .report import Check
+
+# Rounding errors are spread evenly over a step. At their very worst they are 1.7 times their usual size in each
+# factor, and the two factors' may add up.
+_ROUNDING_MARGIN = 2.5
+
+
+def check_files(site: Site, record: SiteFolder) -> Check:
+    name = f"{record.folder}/{MANIFEST}"
+    subject = f"{record.folder} files"
+    if not (site.root / name).is_file() or file_sha256(site.root / name) != record.sha256:
+        return Check("pack", subject, "failed", f"{name} is not the file whose SHA-256 site.json records.", name)
+    folder = site.open(record)
+    if damage := folder.damage():
+        return Check("pack", subject, "failed", " ".join(damage.values()), f"{record.folder}/{next(iter(damage))}")
+    return Check("pack", subject, "passed", f"All {1 + len(folder.shards) + len(folder.assets)} have their hashes.")
+
+
+def check_adapter(name: str, folder: PackedFolder, source: Mapping[str, Factors], reader: str) -> Check:
+    try:
+        shapes = lora_i8.layer_shapes(folder)
+    except InputError as error:
+        return Check("pack", name, "failed", str(error), MANIFEST)
+    if missing := sorted(source.keys() - shapes.keys()):
+        return Check("pack", name, "failed", f"The site lacks the source's {a_few(missing)}.", missing[0])
+    if extra := sorted(shapes.keys() - source.keys()):
+        return Check("pack", name, "failed", f"The source has no {a_few(extra)}.", extra[0])
+
+    errors, faults = {}, {}
+    for layer, shape in shapes.items():
+        wanted, packed = source[layer], lora_i8.read_layer(folder, layer)
+        if shape != (len(wanted.up), wanted.down.shape[1]):
+            return Check("pack", name, "failed", f"{layer} has another shape than in the source.", layer)
+        error = distance(wanted, packed.factors)
+        # The cut is orthogonal to rounding. The last term covers the six digits to which it is recorded.
+        allowed = math.hypot(packed.cut_error * wanted.norm, _ROUNDING_MARGIN * _usual_rounding(packed)) + 2e-6 * wanted.norm
+        errors[layer] = error / wanted.norm if wanted.norm else math.inf if error else 0.0
+        if error > allowed:
+            faults[layer] = f"{layer} is {errors[layer]:.1%} off, and rounding and its cut explain {allowed / (wanted.norm or 1):.1%}."
+    figures = {"error": max(errors.values())}
+    if faults:
+        first = next(iter(faults))
+        more = f" So are {len(faults) - 1} more layers." if len(faults) > 1 else ""
+        return Check("pack", name, "failed", faults[first] + more, first, figures)
+    message = f"{len(shapes)} layers match the source as {reader} reads it. The worst is {figures['error']:.2%} off."
+    return Check("pack", name, "passed", message, None, figures)
+
+
+def _usual_rounding(layer: PackedLayer) -> float:
+    """The expected norm of the rounding error in B @ A."""
+    up_gram, down_gram = layer.factors.grams
+    down_steps, up_steps = layer.down_scales.astype(np.float64), layer.up_scales.astype(np.float64)
+    from_up = (up_steps**2).sum() * (np.diag(down_gram) * down_steps**2).sum()
+    from_down = (np.diag(up_gram) * down_steps**2).sum() * layer.down.shape[1]
+    return math.sqrt((from_up + from_down) / 12)
+
+
+def check_base(folder: PackedFolder, source: Checkpoint) -> Check:
+    def failed(message: str, where: str) -> Check:
+        return Check("pack", "base", "failed", message, where)
+
+    shipped = folder.read_assets()
+    for name, contents in source.config_files().items():
+        if name not in shipped or json.loads(shipped[name]) != json.loads(contents):
+            return failed(f"{name} differs from the source's.", name)
+    ours, theirs = folder.tensors(), source.open()
+    for name in sorted(ours.keys() ^ theirs.keys()):
+        return failed(f"Only the {'site' if name in ours else 'source'} has {name}.", name)
+    for name, tensor in theirs.items():
+        if ours[name].shape != tensor.shape:
+            return failed(f"{name} has another shape than in the source.", name)
+        for packed, original in zip(ours[name].slabs(), tensor.slabs(), strict=True):
+            # Half a step of the row's 127, and a little for float32's own rounding.
+            allowed = np.abs(original).max(axis=-1, keepdims=True) * (0.5001 / 127) if f"{name}.q" in folder.entries else 0
+            if (np.abs(packed - original) > allowed).any():
+                return failed(f"{name} differs from the source by more than rounding.", name)
+    return Check("pack", "base", "passed", f"{len(ours)} tensors match the source within rounding.")

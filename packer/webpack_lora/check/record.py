@@ -1,0 +1,59 @@
+"""The oracle's results in a file, so that later runs need no PyTorch."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from ..errors import InputError
+from ..output import staged_output
+from ..site.site import Site
+from .cases import Case
+from .trace import Expected, Trace
+
+RECORD = "expected.safetensors"
+
+
+def fingerprint(site: Site, cases: list[Case]) -> str:
+    """Changes with anything that the oracle's results depend on."""
+    weights = [site.base.sha256, {adapter.name: adapter.sha256 for adapter in site.adapters}, site.config.data["tokenizer"]]
+    facts = [weights, site.settings.data, [asdict(case) for case in cases]]
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+
+def write_record(folder: Path, site: Site, cases: list[Case], results: list[Expected]) -> None:
+    arrays, index = {}, []
+    for number, result in enumerate(results):
+        traces = {side: trace for side, trace in vars(result).items() if trace}
+        index.append({side: {"order": trace.order, "reply": trace.reply} for side, trace in traces.items()})
+        for side, trace in traces.items():
+            for name, visit in trace.order:
+                arrays[f"{number}/{side}/{name}/{visit}"] = np.ascontiguousarray(trace.outputs[name][visit])
+    about = json.dumps({"fingerprint": fingerprint(site, cases), "index": index})
+    with staged_output(folder, expected=[RECORD], needs_bytes=0) as staging:
+        (staging / RECORD).write_bytes(safetensors.numpy.save(arrays, {"webpack-lora": about}))
+
+
+def read_record(folder: Path, site: Site, cases: list[Case]) -> list[Expected]:
+    path, again = folder / RECORD, "Make it again with `webpack-lora verify --record`."
+    if not path.is_file():
+        raise InputError(f"{folder} holds no record.\nMake one with `webpack-lora verify --record --expected {folder}`.")
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            about = json.loads((file.metadata() or {})["webpack-lora"])
+            if about["fingerprint"] != fingerprint(site, cases):
+                raise InputError(f"{path} is stale: it was recorded for other weights, settings or cases.\n{again}")
+            results = []
+            for number, sides in enumerate(about["index"]):
+                traces = {side: Trace(reply=entry["reply"]) for side, entry in sides.items()}
+                for side, entry in sides.items():
+                    for name, visit in entry["order"]:
+                        traces[side].add(name, file.get_tensor(f"{number}/{side}/{name}/{visit}"))
+                results.append(Expected(traces["packed"], traces.get("original")))
+    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        raise InputError(f"{path} is damaged ({error}).\n{again}") from error
+    return results

@@ -1,0 +1,96 @@
+"""`run`: one picture or reply from a site, in a headless browser."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from ..errors import InputError
+from ..progress import Progress, log
+from ..site.site import Site
+from .browser import Browser, Device, PageError
+
+_SIGNATURE = "webpack-lora"
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    token_ids: list[int]
+    """The new tokens, with the one that stopped the reply."""
+
+
+class Runner:
+    def __init__(self, browser: Browser, progress: Progress) -> None:
+        self._browser, self._progress = browser, progress
+
+    @property
+    def device(self) -> Device:
+        return self._browser.device
+
+    def paint(self, options: Mapping[str, object]) -> Image.Image:
+        pictures = []
+
+        def receive(query: dict[str, str], body: bytes) -> None:
+            if query["kind"] == "step":
+                self._progress("Painting", int(query["step"]), int(query["steps"]))
+            else:
+                pictures.append(Image.frombytes("RGBA", (int(query["width"]), int(query["height"])), body))
+
+        self._browser.call("paint", {"options": _given(options)}, receive)
+        return pictures[0].convert("RGB")
+
+    def reply(self, options: Mapping[str, object], on_text: Callable[[str], None]) -> Reply:
+        result = self._browser.call("reply", {"options": _given(options)}, lambda query, body: on_text(body.decode()))
+        return Reply(result["text"], result["tokens"])
+
+
+@contextmanager
+def running(site: Site, adapters: Mapping[str, float] | None, progress: Progress) -> Iterator[Runner]:
+    """Loads the site with these adapters, or with its enabled ones."""
+    for name in adapters or ():
+        site.adapter(name)
+    with Browser(site.root) as browser:
+        log.info("Running in %s.", browser.device)
+        try:
+            browser.call("open", None)
+            if adapters is not None:
+                browser.call("setAdapters", dict(adapters))
+            yield Runner(browser, progress)
+        except PageError as error:
+            raise InputError(str(error)) from error
+
+
+def _given(options: Mapping[str, object]) -> dict[str, object]:
+    return {key: value for key, value in options.items() if value is not None}
+
+
+def picture_path(wanted: Path | None) -> Path:
+    """Where the picture may go. Nothing is replaced but a picture that `run` wrote, and then only by name."""
+    if wanted is None:
+        numbered = (Path(f"picture-{number}.png") for number in itertools.count(2))
+        return next(path for path in itertools.chain([Path("picture.png")], numbered) if not path.exists())
+    if wanted.suffix.lower() != ".png":
+        raise InputError(f"--out must name a .png file, not {wanted}.")
+    if wanted.exists() and not _painted_here(wanted):
+        raise InputError(f"{wanted} exists, and webpack-lora did not write it.\nMove it, or choose another --out.")
+    return wanted
+
+
+def save_picture(picture: Image.Image, path: Path) -> None:
+    signature = PngInfo()
+    signature.add_text("Software", _SIGNATURE)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture.save(path, "PNG", pnginfo=signature)
+
+
+def _painted_here(path: Path) -> bool:
+    try:
+        with Image.open(path) as picture:
+            return picture.info.get("Software") == _SIGNATURE
+    except OSError:
+        return False

@@ -1,0 +1,159 @@
+"""`verify`: the pack, the engine's error and the packing loss."""
+
+import importlib.util
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError, explained_os_errors
+from ..progress import Progress, ignore_progress, log
+from ..site.site import DEFAULT_SITE, Site
+from ..sources import Location
+from ..weights.lowrank import Factors
+from .browser import Browser, PageError
+from .cases import Case, plan_cases
+from .compare import check_engine, check_loss
+from .originals import Originals, find_originals
+from .pack_check import check_adapter, check_base, check_files
+from .record import read_record, write_record
+from .report import Check, Report
+from .trace import DECODED, PICTURE, Expected, Trace
+
+REFERENCE_PACKAGES = ("torch", "transformers", "diffusers", "peft", "accelerate")
+DEFAULT_EXPECTED = "expected"
+
+Layers = Mapping[str, Factors]
+
+
+def missing_reference() -> list[str]:
+    return [name for name in REFERENCE_PACKAGES if importlib.util.find_spec(name) is None]
+
+
+def verify(
+    site: Location = DEFAULT_SITE,
+    *,
+    record: bool = False,
+    expected: Location | None = None,
+    cases: Location | None = None,
+    min_psnr: float | None = None,
+    max_kl: float | None = None,
+    base: Location | None = None,
+    adapters: Mapping[str, Location] | None = None,
+    progress: Progress = ignore_progress,
+) -> Report:
+    """Checks a site in a headless browser. A failed check is in the report; only unusable input raises."""
+    with explained_os_errors():
+        opened = Site(site)
+        limit, misplaced = (max_kl, min_psnr) if opened.pipeline == "chat" else (min_psnr, max_kl)
+        if misplaced is not None:
+            raise InputError("--min-psnr is for a site that paints, and --max-kl for one that chats.")
+        store = Path(DEFAULT_EXPECTED if expected is None else expected)
+        recorded = not record and (expected is not None or (bool(missing_reference()) and store.is_dir()))
+        if not recorded and missing_reference():
+            raise InputError(
+                f"There is nothing to compare with: {', '.join(missing_reference())} not installed, and no record.\n"
+                "Install webpack-lora with its [reference] extra, or give a record's folder with --expected."
+            )
+        if record and store.resolve().is_relative_to(opened.root.resolve()):
+            raise InputError(f"{store} is inside the site, and would be published with it.\nChoose another --expected.")
+
+        checks = [check_files(opened, folder) for folder in (opened.base, *opened.adapters)]
+        if any(check.status == "failed" for check in checks):
+            skipped = "The site's files are damaged, so it was not run."
+            return Report([*checks, *(Check(kind, "all", "unchecked", skipped) for kind in ("engine", "loss"))], None)
+
+        planned = plan_cases(opened, None if cases is None else Path(cases))
+        results = read_record(store, opened, planned) if recorded else []
+        originals = find_originals(opened, base, adapters or {})
+        with Browser(opened.root) as browser:
+            log.info("Running in %s.", browser.device)
+            if recorded:
+                layers = {name: (source.all_factors(), "webpack-lora") for name, source in originals.adapters.items()}
+            else:
+                layers, results = _consult_oracle(opened, planned, originals, progress)
+            if limit is not None and any(result.original is None for result in results):
+                raise InputError(f"The limit on packing loss cannot be checked. {_why_no_loss(originals, recorded)}")
+            checks += _check_sources(opened, originals, layers)
+            for done, (case, result) in enumerate(zip(planned, results, strict=True)):
+                progress("Running the browser", done, len(planned))
+                try:
+                    trace = _trace_browser(browser, case, result.packed.reply, first=done == 0)
+                except PageError as error:
+                    checks.append(Check("engine", case.label, "failed", f"The site failed in the browser: {error}"))
+                    checks.append(Check("loss", case.label, "unchecked", "The browser gave no result."))
+                    continue
+                checks.append(check_engine(case.label, trace, result.packed))
+                if result.original:
+                    checks.append(check_loss(case.label, trace, result.original, min_psnr, max_kl))
+                else:
+                    checks.append(Check("loss", case.label, "unchecked", _why_no_loss(originals, recorded)))
+            progress("Running the browser", len(planned), len(planned))
+
+        report = Report(sorted(checks, key=lambda check: ("pack", "engine", "loss").index(check.kind)), str(browser.device))
+        if record and report.passed:
+            write_record(store, opened, planned, results)
+            log.info("Recorded the oracle's results in %s.", store)
+        return report
+
+
+def _consult_oracle(
+    site: Site, cases: list[Case], originals: Originals, progress: Progress
+) -> tuple[dict[str, tuple[Layers, str]], list[Expected]]:
+    """Each source adapter's layers with who read them, and the results of each case."""
+    # Imported here because PyTorch is optional, and slow to load.
+    from .oracle.adapters import read_upstream, upstream_reader
+    from .oracle.common import quietly
+    from .oracle.expect import expect
+
+    layers: dict[str, tuple[Layers, str]] = {}
+    with quietly(), tempfile.TemporaryDirectory() as scratch:
+        for number, (name, source) in enumerate(originals.adapters.items()):
+            reader = upstream_reader(source)
+            read = read_upstream(site, source, Path(scratch, str(number))) if reader else source.all_factors()
+            layers[name] = (read, reader or "webpack-lora")
+        source_layers = {name: read for name, (read, _) in layers.items()}
+        return layers, expect(site, cases, originals, source_layers, Path(scratch), progress)
+
+
+def _check_sources(site: Site, originals: Originals, layers: Mapping[str, tuple[Layers, str]]) -> list[Check]:
+    if originals.base:
+        checks = [check_base(site.open(site.base), originals.base)]
+    else:
+        checks = [Check("pack", "base", "unchecked", originals.base_absent)]
+    for adapter in site.adapters:
+        if adapter.name in layers:
+            checks.append(check_adapter(adapter.name, site.open(adapter), *layers[adapter.name]))
+        else:
+            checks.append(Check("pack", adapter.name, "unchecked", originals.adapters_absent[adapter.name]))
+    return checks
+
+
+def _why_no_loss(originals: Originals, recorded: bool) -> str:
+    if recorded:
+        return "The record was made without the sources."
+    return " ".join([*([] if originals.base else [originals.base_absent]), *originals.adapters_absent.values()])
+
+
+def _trace_browser(browser: Browser, case: Case, forced: list[int], *, first: bool) -> Trace:
+    trace = Trace()
+
+    def receive(query: dict[str, str], body: bytes) -> None:
+        if query["kind"] == "output":
+            trace.add(query["name"], np.frombuffer(body, "<f4").reshape(-1, int(query["cols"])))
+        elif query["kind"] == "picture":
+            pixels = np.frombuffer(body, np.uint8).reshape(int(query["height"]), -1, 4)
+            trace.add(PICTURE, pixels[..., :3].astype(np.float32).reshape(len(pixels), -1))
+
+    if first:
+        browser.call("open", None)
+    else:
+        browser.call("setAdapters", case.stack)
+    if "maxNewTokens" in case.options:
+        browser.call("reply", {"options": case.options, "probe": {"forced": forced}}, receive)
+        return trace.joined()
+    browser.call("paint", {"options": case.options, "probe": {}}, receive)
+    lines = case.options["height"]
+    trace.outputs[DECODED] = [values.reshape(lines, -1) for values in trace.outputs.get(DECODED, [])]
+    return trace

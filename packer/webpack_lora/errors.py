@@ -1,0 +1,26 @@
+"""The one error that callers are meant to catch."""
+
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class InputError(Exception):
+    """Input or set-up that cannot be used. The message names the file, the cause and the remedy."""
+
+
+@contextmanager
+def explained_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise InputError(f"The disk is full{place}.\nFree some space, or choose another --out.") from error
+        raise InputError(f"{error.strerror or error}{place}.") from error
+
+
+def a_few(names: Iterable[str], most: int = 3) -> str:
+    listed = list(names)
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest

@@ -1,0 +1,1 @@
+"""Base checkpoints to the tensors and settings that the runtime needs."""

@@ -1,0 +1,1 @@
+"""Assembling and serving a site."""

@@ -1,0 +1,155 @@
+"""`build`: adapters and their base to a static site."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..adapter_source import AdapterSource, PackedAdapter, check_name, check_rank
+from ..choose_base import choose_base
+from ..config import Config, json_bytes
+from ..errors import InputError, explained_os_errors
+from ..files import LocalFiles
+from ..models.base import open_base
+from ..output import staged_output
+from ..packing import folder_bytes, write_base
+from ..progress import Progress, ignore_progress
+from ..sources import Location, open_source
+from ..weights.lora_i8 import BASE_FOLDER, adapter_folder
+from ..weights.manifest import MANIFEST, VERSION, file_sha256
+from ..weights.writer import FolderWriter, shard_bytes_of
+from .origins import Origins, note_origins
+from .page import PAGE, RUNTIME, page_files, runtime_files
+from .recipe import DEFAULT_CONFIG, AdapterRecipe, Recipe, overridden, read_recipe
+from .settings import choose_tokenizer, site_settings
+from .site import DEFAULT_SITE, FORMAT, SITE_FILE
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    out: Path
+    bytes: int
+    adapters: list[PackedAdapter]
+
+
+def build(
+    adapters: Location | Sequence[Location] = (),
+    *,
+    base: Location | None = None,
+    rank: int | None = None,
+    name: str | None = None,
+    steps: int | None = None,
+    alpha: float | None = None,
+    out: Location = DEFAULT_SITE,
+    shard_size: int | str | None = None,
+    system: str | None = None,
+    prompt_length: int | None = None,
+    text_layers: Sequence[int] | None = None,
+    size: str | None = None,
+    page: bool = True,
+    config: Location | None = None,
+    progress: Progress = ignore_progress,
+) -> BuildResult:
+    """Writes a site that runs the adapters on their base. The arguments are the command's flags."""
+    with explained_os_errors():
+        sources = [adapters] if isinstance(adapters, str | os.PathLike) else list(adapters)
+        if config is None and not sources and Path(DEFAULT_CONFIG).exists():
+            config = DEFAULT_CONFIG
+        recipe = overridden(
+            Recipe() if config is None else read_recipe(Path(config)),
+            adapters=[AdapterRecipe(source) for source in sources] or None,
+            base=base,
+            shard_size=shard_size,
+            system=system,
+            prompt_length=prompt_length,
+            text_layers=text_layers,
+            size=size,
+        )
+        if not recipe.adapters:
+            raise InputError(f"No adapter was given.\nName one, or list them in {DEFAULT_CONFIG}.")
+        if len(recipe.adapters) > 1 and (name, steps, alpha) != (None,) * 3:
+            raise InputError(
+                "--name, --alpha and --steps describe one adapter.\n"
+                f"For several, give each an [[adapter]] table in {DEFAULT_CONFIG}."
+            )
+        wishes = [overridden(each, name=name, steps=steps, alpha=alpha, rank=rank) for each in recipe.adapters]
+        return _build(replace(recipe, adapters=wishes), Path(out), page, progress)
+
+
+def _build(recipe: Recipe, out: Path, page: bool, progress: Progress) -> BuildResult:
+    shard_bytes = shard_bytes_of(recipe.shard_size)
+    ranks = [check_rank(recipe.rank if wish.rank is None else wish.rank) for wish in recipe.adapters]
+    adapters = [AdapterSource(open_source(wish.source), wish.alpha) for wish in recipe.adapters]
+    names = _names(recipe.adapters, adapters)
+    base = open_base(choose_base(adapters[0]) if recipe.base is None else open_source(recipe.base), recipe.text_layers)
+    for adapter in adapters:
+        base.check_fit(adapter.label, adapter.shapes)
+    tokenizer, bringer = choose_tokenizer(base, adapters)
+    settings = site_settings(recipe, base, tokenizer, adapters)
+
+    manifests = [f"{folder}/{MANIFEST}" for folder in (BASE_FOLDER, *map(adapter_folder, names))]
+    expected = [SITE_FILE, RUNTIME, *manifests, *([PAGE] if page else [])]
+    with staged_output(out, expected=expected, needs_bytes=base.packed_bytes) as staging:
+        # Adapters go first: a fault in their values then shows before the base is downloaded.
+        packed = []
+        for adapter, name, rank in zip(adapters, names, ranks, strict=True):
+            writer = FolderWriter(staging / adapter_folder(name), shard_bytes)
+            writer.add_assets(tokenizer.assets() if adapter is bringer else {})
+            packed.append(adapter.write(writer, name, rank, progress))
+        write_base(base, FolderWriter(staging / BASE_FOLDER, shard_bytes), progress)
+
+        site: dict[str, Any] = {
+            "pipeline": base.pipeline,
+            "settings": settings,
+            "base": {"name": base.source.repo or base.source.name, **_describe(staging, BASE_FOLDER)},
+            "tokenizer": adapter_folder(names[adapters.index(bringer)]) if bringer else BASE_FOLDER,
+            "adapters": [
+                {"name": name, **_describe(staging, adapter_folder(name)), **state}
+                for name, state in zip(names, _starting_states(recipe.adapters), strict=True)
+            ],
+        }
+        site = {"format": FORMAT, "version": VERSION, "id": hashlib.sha256(json_bytes(site)).hexdigest()[:16], **site}
+        files = {SITE_FILE: json_bytes(site), **runtime_files()}
+        files |= page_files(site, templated="chat_template" in tokenizer.settings) if page else {}
+        for file, contents in files.items():
+            (staging / file).parent.mkdir(exist_ok=True)
+            (staging / file).write_bytes(contents)
+        size = folder_bytes(staging)
+
+    origins = {name: a.source.address for name, a in zip(names, adapters, strict=True)}
+    note_origins(site["id"], Origins(base.source.address, origins))
+    return BuildResult(out, size, packed)
+
+
+def _names(wishes: Sequence[AdapterRecipe], adapters: Sequence[AdapterSource]) -> list[str]:
+    names = [check_name(a.default_name if w.name is None else w.name) for w, a in zip(wishes, adapters, strict=True)]
+    # Windows and macOS would put two names that differ only in case in one folder.
+    for name in names:
+        if [other.lower() for other in names].count(name.lower()) > 1:
+            raise InputError(f"Two adapters are named {name}.\nGive each a name in an [[adapter]] table in {DEFAULT_CONFIG}.")
+    return names
+
+
+def _starting_states(wishes: Sequence[AdapterRecipe]) -> list[dict[str, Any]]:
+    """Where none says that it starts enabled, the first does."""
+    any_enabled = any(wish.enabled for wish in wishes)
+    return [
+        {
+            "enabled": i == 0 and not any_enabled if wish.enabled is None else wish.enabled,
+            "strength": wish.strength,
+            "steps": wish.steps,
+        }
+        for i, wish in enumerate(wishes)
+    ]
+
+
+def _describe(site: Path, folder: str) -> dict[str, Any]:
+    manifest = Config.read(LocalFiles(site / folder), MANIFEST).data
+    return {
+        "folder": folder,
+        "sha256": file_sha256(site / folder / MANIFEST),
+        "shard_bytes": sum(file["bytes"] for file in manifest["files"]),
+        "license": manifest.get("license"),
+    }

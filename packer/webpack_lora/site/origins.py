@@ -1,0 +1,40 @@
+"""Notes where a site's sources lie, for `verify`. The note is kept outside the site, which is made to be published."""
+
+import hashlib
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import platformdirs
+
+from ..config import Config, json_bytes
+from ..files import LocalFiles
+from ..progress import log
+
+
+@dataclass(frozen=True)
+class Origins:
+    base: str | None = None
+    adapters: dict[str, str] = field(default_factory=dict)
+
+
+def _note(site_id: str) -> Path:
+    cache = Path(os.environ.get("WEBPACK_LORA_CACHE") or platformdirs.user_cache_path("webpack-lora"))
+    return cache / "origins" / f"{hashlib.sha256(site_id.encode()).hexdigest()[:32]}.json"
+
+
+def note_origins(site_id: str, origins: Origins) -> None:
+    path = _note(site_id)
+    partial = path.with_suffix(f".{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(json_bytes(asdict(origins)))
+        partial.replace(path)
+    except OSError as error:
+        log.warning("The sources could not be noted (%s), so `verify` will need --base and --adapter.", error)
+
+
+def noted_origins(site_id: str) -> Origins:
+    path = _note(site_id)
+    note = Config.read_if_there(LocalFiles(path.parent), path.name).data
+    return Origins(note.get("base"), note.get("adapters", {}))

@@ -1,0 +1,91 @@
+"""A site's settings and tokenizer, from its base, its adapters and the user's choices."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..adapter_source import AdapterSource
+from ..errors import InputError
+from ..models.base import Base
+from ..models.language import saved_stop_tokens
+from ..models.tokenizer import DEFINITION, Tokenizer, has_tokenizer, read_template, read_tokenizer
+from ..units import parse_picture_size
+from .recipe import Recipe
+
+LONGEST_PROMPT = 8192
+LONGEST_SIDE = 4096
+MOST_STEPS = 1000
+
+
+def choose_tokenizer(base: Base, adapters: Sequence[AdapterSource]) -> tuple[Tokenizer, AdapterSource | None]:
+    """The site's tokenizer, and the adapter that it came with unless it is the base's."""
+    usual = base.tokenizer()
+    brought = [(own, adapter) for adapter in adapters if (own := _own_tokenizer(adapter, base, usual)) != usual]
+    for tokenizer, adapter in brought[1:]:
+        if tokenizer != brought[0][0]:
+            raise InputError(
+                f"{brought[0][1].label} and {adapter.label} bring different tokenizers or chat templates.\n"
+                "A site has one tokenizer, so build a site for each."
+            )
+    return brought[0] if brought else (usual, None)
+
+
+def _own_tokenizer(adapter: AdapterSource, base: Base, usual: Tokenizer) -> Tokenizer:
+    if adapter.packed:
+        assets = adapter.packed.read_assets()
+        return Tokenizer.from_assets(assets) if DEFINITION in assets else usual
+    if not adapter.owns_folder:
+        return usual
+    files = adapter.source.files
+    own = read_tokenizer(files, base.family) if has_tokenizer(files) else usual
+    return own.with_template(read_template(files) or usual.settings.get("chat_template"))
+
+
+def site_settings(recipe: Recipe, base: Base, tokenizer: Tokenizer, adapters: Sequence[AdapterSource]) -> dict[str, Any]:
+    chat = base.pipeline == "chat"
+    misplaced = {"system": None if chat else recipe.system}
+    if chat:
+        misplaced |= {key: getattr(recipe, key) for key in ("prompt_length", "text_layers", "size")}
+        misplaced["steps"] = next((adapter.steps for adapter in recipe.adapters if adapter.steps is not None), None)
+    for key, value in misplaced.items():
+        if value is not None:
+            raise InputError(f"--{key.replace('_', '-')} does not apply to {base.source.label}, a {base.pipeline} model.")
+    return _chat_settings(recipe, base, tokenizer, adapters) if chat else _image_settings(recipe, base, tokenizer)
+
+
+def _chat_settings(recipe: Recipe, base: Base, tokenizer: Tokenizer, adapters: Sequence[AdapterSource]) -> dict[str, Any]:
+    if recipe.system is not None and "chat_template" not in tokenizer.settings:
+        raise InputError(f"{base.source.label} has no chat template, so --system has nowhere to go.")
+    saved = (saved_stop_tokens(adapter.source.files) for adapter in adapters if adapter.owns_folder)
+    stop_tokens = next(filter(None, saved), None) or base.defaults["stop_tokens"]
+    # An adapter that teaches a model to chat often brings the token that ends a turn.
+    end = tokenizer.settings.get("eos_token")
+    if end and (not stop_tokens or end != base.tokenizer().settings.get("eos_token")):
+        stop_tokens = sorted({*stop_tokens, tokenizer.ids()[end]})
+    return {**base.defaults, "system": recipe.system, "stop_tokens": stop_tokens}
+
+
+def _image_settings(recipe: Recipe, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
+    where = f"The tokenizer of {base.source.label}"
+    for key in {"chat_template", "pad_token"} - tokenizer.settings.keys():
+        raise InputError(f"{where} has no {key}, which klein's pipeline needs.")
+    for key in ("padding_side", "truncation_side"):
+        if tokenizer.settings[key] != "right":
+            raise InputError(f"{where} sets {key} to {tokenizer.settings[key]!r}, which is not implemented.")
+    settings = dict(base.defaults)
+    if recipe.prompt_length is not None:
+        settings["prompt_length"] = _within("--prompt-length", recipe.prompt_length, LONGEST_PROMPT)
+    if recipe.size is not None:
+        settings["width"], settings["height"] = sides = parse_picture_size(recipe.size)
+        multiple = 2 ** base.model["vae"]["levels"]
+        if any(_within("Each side of --size", side, LONGEST_SIDE) % multiple for side in sides):
+            raise InputError(f"Each side of --size must be a multiple of {multiple}, unlike {recipe.size}.")
+    for adapter in recipe.adapters:
+        if adapter.steps is not None:
+            _within("--steps", adapter.steps, MOST_STEPS)
+    return settings
+
+
+def _within(name: str, value: int, most: int) -> int:
+    if not 1 <= value <= most:
+        raise InputError(f"{name} must be from 1 to {most}, not {value}.")
+    return value

@@ -1,0 +1,68 @@
+"""Reads a built site. docs/format.md describes site.json."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..config import Config
+from ..errors import InputError
+from ..files import LocalFiles
+from ..sources import Location
+from ..weights.folder import PackedFolder
+from ..weights.manifest import check_format, relative_name
+
+SITE_FILE = "site.json"
+FORMAT = "webpack-lora-site"
+DEFAULT_SITE = "_site"
+
+
+@dataclass(frozen=True)
+class SiteFolder:
+    folder: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class SiteAdapter(SiteFolder):
+    name: str
+    strength: float
+    enabled: bool
+    steps: int | None
+
+
+class Site:
+    def __init__(self, location: Location) -> None:
+        path = Path(location)
+        self.root = path.parent if path.name == SITE_FILE else path
+        if not (self.root / SITE_FILE).is_file():
+            raise InputError(f"{self.root} is not a site: it has no {SITE_FILE}.\nMake one with `webpack-lora build`.")
+        self.config = config = Config.read(LocalFiles(self.root), SITE_FILE)
+        check_format(config, FORMAT)
+        self.id, self.pipeline = config.text("id"), config.text("pipeline")
+        config.only("pipeline", "chat", "text-to-image")
+        self.settings = config.section("settings")
+        self.base = SiteFolder(relative_name(config.section("base"), "folder"), config.section("base").text("sha256"))
+        self.tokenizer = self.root / relative_name(config, "tokenizer") / "tokenizer"
+        self.adapters = [
+            SiteAdapter(
+                relative_name(item, "folder"),
+                item.text("sha256"),
+                item.text("name"),
+                item.number("strength"),
+                item.flag("enabled"),
+                item.integer("steps") if item.has("steps") else None,
+            )
+            for item in config.sections("adapters")
+        ]
+
+    def open(self, record: SiteFolder) -> PackedFolder:
+        return PackedFolder(LocalFiles(self.root / record.folder))
+
+    def adapter(self, name: str) -> SiteAdapter:
+        for adapter in self.adapters:
+            if adapter.name == name:
+                return adapter
+        names = ", ".join(adapter.name for adapter in self.adapters)
+        raise InputError(f"{self.root} has no adapter named {name!r}. It has: {names}.")
+
+    def default_stack(self) -> dict[str, float]:
+        return {adapter.name: adapter.strength for adapter in self.adapters if adapter.enabled}

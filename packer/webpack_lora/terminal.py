@@ -1,0 +1,49 @@
+"""Notes and progress bars on standard error, so that standard output can be piped."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress as bars
+from rich.console import Console
+
+from .progress import Progress, log
+
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _console.print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def show_notes() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # A pipe on Windows would otherwise get the code page's bytes, and fail on any other character.
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    log.addHandler(_Notes())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    columns = (bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TaskProgressColumn())
+    display = bars.Progress(
+        *columns,
+        bars.TimeRemainingColumn(),
+        console=_console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not _console.is_terminal,
+    )
+    tasks: dict[str, bars.TaskID] = {}
+
+    def advance(task: str, done: int, total: int) -> None:
+        if task not in tasks:
+            tasks[task] = display.add_task(task)
+        display.update(tasks[task], completed=done, total=total, visible=done < total)
+
+    with display:
+        yield advance

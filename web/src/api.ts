@@ -1,0 +1,83 @@
+// The public interface. It is shipped unchanged as webpack-lora.d.ts, so it holds declarations only.
+
+export interface Progress {
+  /** Bytes of weights received so far. */
+  readonly loaded: number;
+  readonly total: number;
+}
+
+export interface DownloadOptions {
+  onProgress?: ((progress: Progress) => void) | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface LoadOptions extends DownloadOptions {
+  /** WebGPU's entry point, where it is not `navigator.gpu`. Under Node: `create([])` from the `webgpu` package. */
+  gpu?: object | undefined;
+}
+
+export interface DeviceInfo {
+  readonly name: string;
+  /** Whether the "GPU" is a program on the CPU, which is far slower. */
+  readonly software: boolean;
+}
+
+export interface AdapterInfo {
+  readonly name: string;
+  /** 0 while the adapter is off. */
+  readonly strength: number;
+}
+
+export interface GenerateOptions {
+  prompt: string;
+  /** Gives the noise of `torch.Generator("cpu").manual_seed(seed)`. Default 0. */
+  seed?: number | undefined;
+  /** Default: the steps of the first active adapter that has any, else the site's. */
+  steps?: number | undefined;
+  width?: number | undefined;
+  height?: number | undefined;
+  /** Classifier-free guidance. A distilled model ignores it. */
+  guidance?: number | undefined;
+  /** Called as each step ends, counting from 1. */
+  onStep?: ((step: number, steps: number) => void) | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface Message {
+  role: string;
+  content: string;
+}
+
+export interface StreamOptions {
+  /** A conversation, for the chat template. The site's system prompt goes first unless it begins with its own. */
+  messages?: readonly Message[] | undefined;
+  /** Text to continue as it is, in place of `messages`. */
+  prompt?: string | undefined;
+  maxNewTokens?: number | undefined;
+  /** 0, the default, always takes the likeliest token. */
+  temperature?: number | undefined;
+  topK?: number | undefined;
+  topP?: number | undefined;
+  /** Makes sampling repeatable. */
+  seed?: number | undefined;
+  /** Called with each new token, the one that stops the reply included. */
+  onToken?: ((id: number) => void) | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface Model {
+  readonly pipeline: "text-to-image" | "chat";
+  readonly device: DeviceInfo;
+  readonly adapters: readonly AdapterInfo[];
+  /** Replaces the set of active adapters, downloading any that are new. If it fails, the old set stays. */
+  setAdapters(strengths: Readonly<Record<string, number>>, options?: DownloadOptions): Promise<void>;
+  /** Paints a picture. Under Node, which has no ImageData, the result is a plain object with its fields. */
+  generate(options: GenerateOptions): Promise<ImageData>;
+  /** Yields a reply in pieces, each of whole characters. */
+  stream(options: StreamOptions): AsyncGenerator<string, void, undefined>;
+  /** Releases the GPU. The model cannot be used afterwards. */
+  dispose(): void;
+}
+
+/** Loads a site's model with its enabled adapters. Every file is resolved against `site`, the URL of its site.json. */
+export declare function load(site: string | URL, options?: LoadOptions): Promise<Model>;

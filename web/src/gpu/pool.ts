@@ -1,0 +1,53 @@
+/** Lends buffers to nested scopes, so that model code never frees anything and each step reuses the last one's. */
+export class Pool {
+  /** By size, in order of creation: the same requests then get the same buffers, and so the same bind groups. */
+  private readonly buffers = new Map<number, GPUBuffer[]>();
+  /** The depth of the scope that holds each lent buffer. */
+  private readonly lent = new Map<GPUBuffer, number>();
+  private depth = 0;
+
+  constructor(private readonly create: (bytes: number) => GPUBuffer) {}
+
+  take(bytes: number): GPUBuffer {
+    const sized = this.buffers.get(bytes) ?? [];
+    this.buffers.set(bytes, sized);
+    let buffer = sized.find((candidate) => !this.lent.has(candidate));
+    if (!buffer) {
+      buffer = this.create(bytes);
+      sized.push(buffer);
+    }
+    this.lent.set(buffer, this.depth);
+    return buffer;
+  }
+
+  enter(): void {
+    this.depth++;
+  }
+
+  /** Takes back the scope's buffers, except `kept`, which passes to the scope around it. */
+  leave(kept: GPUBuffer | undefined): void {
+    for (const [buffer, depth] of this.lent) {
+      if (depth < this.depth) continue;
+      if (buffer === kept) this.lent.set(buffer, this.depth - 1);
+      else this.lent.delete(buffer);
+    }
+    this.depth--;
+  }
+
+  giveBack(buffer: GPUBuffer): void {
+    this.lent.delete(buffer);
+  }
+
+  /** Forgets the buffers that are not lent, and returns them to be destroyed. */
+  drain(): GPUBuffer[] {
+    const idle: GPUBuffer[] = [];
+    for (const [bytes, sized] of this.buffers) {
+      idle.push(...sized.filter((buffer) => !this.lent.has(buffer)));
+      this.buffers.set(
+        bytes,
+        sized.filter((buffer) => this.lent.has(buffer)),
+      );
+    }
+    return idle;
+  }
+}

@@ -1,0 +1,65 @@
+import { Template } from "@huggingface/jinja";
+import { COMPUTE_STAGE } from "./usage.ts";
+
+/** WGSL with Jinja tags. Unrolling is done here because software drivers keep indexed arrays in memory. */
+export interface Kernel {
+  readonly name: string;
+  readonly source: string;
+}
+
+export type Variant = Readonly<Record<string, number | boolean | string>>;
+
+/** A compiled variant of a kernel, with the interface that its source declares. */
+export interface Program {
+  readonly name: string;
+  readonly pipeline: GPUComputePipeline;
+  readonly layout: GPUBindGroupLayout;
+  /** Names of the storage bindings, from binding 1 on. */
+  readonly storage: readonly string[];
+  readonly params: readonly { readonly name: string; readonly float: boolean }[];
+}
+
+/** The size of one dispatch's `Params`, which is also the alignment that WebGPU asks of it. */
+export const PARAMS_BYTES = 256;
+
+const PRELUDE = `
+@group(0) @binding(0) var<uniform> p: Params;
+struct Invocation {
+  @builtin(workgroup_id) group: vec3u,
+  @builtin(num_workgroups) groups: vec3u,
+  @builtin(local_invocation_index) thread: u32,
+}
+// A dispatch has at most 65,535 workgroups along an axis, so long ones are folded onto a second.
+fn groupIndex(at: Invocation) -> u32 { return at.group.y * at.groups.x + at.group.x; }
+`;
+
+export function compile(device: GPUDevice, kernel: Kernel, variant: Variant): Program {
+  const code = PRELUDE + new Template(kernel.source).render(variant);
+  const bare = code.replaceAll(/\/\/.*/g, "");
+  const storage = [...bare.matchAll(/@binding\((\d+)\) var<storage(, read_write)?> (\w+)/g)].sort(
+    (a, b) => Number(a[1]) - Number(b[1]),
+  );
+  const fields = (/struct Params \{([^}]*)\}/.exec(bare)?.[1] ?? "").matchAll(/(\w+): (u32|f32)/g);
+  const layout = device.createBindGroupLayout({
+    entries: [
+      { binding: 0, visibility: COMPUTE_STAGE, buffer: { type: "uniform", hasDynamicOffset: true } },
+      ...storage.map(([, binding, written]) => ({
+        binding: Number(binding),
+        visibility: COMPUTE_STAGE,
+        buffer: { type: written ? ("storage" as const) : ("read-only-storage" as const) },
+      })),
+    ],
+  });
+  const pipeline = device.createComputePipeline({
+    label: kernel.name,
+    layout: device.createPipelineLayout({ bindGroupLayouts: [layout] }),
+    compute: { module: device.createShaderModule({ label: kernel.name, code }) },
+  });
+  return {
+    name: kernel.name,
+    pipeline,
+    layout,
+    storage: storage.map((match) => match[3] as string),
+    params: [...fields].map((match) => ({ name: match[1] as string, float: match[2] === "f32" })),
+  };
+}

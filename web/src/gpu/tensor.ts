@@ -1,0 +1,39 @@
+/** A float32 matrix on the GPU, or a window on one. `offset` and `stride` count elements. */
+export interface Tensor {
+  readonly buffer: GPUBuffer;
+  readonly offset: number;
+  readonly stride: number;
+  readonly rows: number;
+  readonly cols: number;
+}
+
+export const isTensor = (value: unknown): value is Tensor => typeof value === "object" && value !== null && "stride" in value;
+
+export const ceilDiv = (value: number, divisor: number): number => Math.ceil(value / divisor);
+export const roundUp = (value: number, multiple: number): number => ceilDiv(value, multiple) * multiple;
+
+export function sliceRows(x: Tensor, first: number, rows: number): Tensor {
+  return { ...x, offset: x.offset + first * x.stride, rows };
+}
+
+export function sliceCols(x: Tensor, first: number, cols: number): Tensor {
+  return { ...x, offset: x.offset + first, cols };
+}
+
+type Repeated<T, N extends number, Found extends T[] = []> = Found["length"] extends N
+  ? Found
+  : Repeated<T, N, [T, ...Found]>;
+
+/** `count` windows of equal width, left to right. */
+export function chunkCols<N extends number>(x: Tensor, count: N): Repeated<Tensor, N> {
+  const cols = x.cols / count;
+  return Array.from({ length: count }, (_, i) => sliceCols(x, i * cols, cols)) as Repeated<Tensor, N>;
+}
+
+/** Copies rows of `width` elements from one spacing to another. */
+export function restride(data: Float32Array, rows: number, width: number, from: number, to: number): Float32Array {
+  if (from === to) return data;
+  const spaced = new Float32Array(rows * to);
+  for (let row = 0; row < rows; row++) spaced.set(data.subarray(row * from, row * from + width), row * to);
+  return spaced;
+}

@@ -1,0 +1,61 @@
+// What `run`, `verify` and `doctor` call in their headless page. It drives the site's own copy of the runtime.
+import type * as api from "./api.ts";
+import { describeAdapter, findAdapter } from "./gpu/device.ts";
+import type { Probe } from "./pipelines/engine.ts";
+
+interface Call<Options> {
+  readonly options: Options;
+  readonly probe?: Omit<Probe, "record">;
+}
+
+let model: api.Model | undefined;
+
+function loaded(): api.Model {
+  if (!model) throw new Error("The site did not load.");
+  return model;
+}
+
+async function post(query: Record<string, string | number>, body: ArrayBufferView | string = ""): Promise<void> {
+  const search = new URLSearchParams(Object.entries(query).map(([key, value]) => [key, String(value)]));
+  // As a Blob, because the debugging protocol would copy any other body to Playwright as text.
+  const response = await fetch(`/message?${search}`, { method: "POST", body: new Blob([body as BlobPart]) });
+  if (!response.ok) throw new Error(`A result was refused with status ${response.status}.`);
+}
+
+function probed<Options>({ options, probe }: Call<Options>): Options & { probe?: Probe } {
+  const record: Probe["record"] = (name, values, cols) => post({ kind: "output", name, cols }, values);
+  return { ...options, ...(probe && { probe: { ...probe, record } }) };
+}
+
+export async function findGpu(): Promise<api.DeviceInfo | null> {
+  return findAdapter().then(describeAdapter, () => null);
+}
+
+export async function open(options: api.LoadOptions | null): Promise<void> {
+  model?.dispose();
+  model = undefined;
+  const runtime: typeof api = await import(new URL("site/assets/webpack-lora.js", import.meta.url).href);
+  model = await runtime.load("site/site.json", options ?? {});
+}
+
+export async function setAdapters(strengths: Record<string, number>): Promise<void> {
+  await loaded().setAdapters(strengths);
+}
+
+export async function paint(call: Call<api.GenerateOptions>): Promise<void> {
+  const reports: Promise<void>[] = [];
+  const onStep = (step: number, steps: number) => reports.push(post({ kind: "step", step, steps }));
+  const { data, width, height } = await loaded().generate({ ...probed(call), onStep });
+  await Promise.all(reports);
+  await post({ kind: "picture", width, height }, data);
+}
+
+export async function reply(call: Call<api.StreamOptions>): Promise<{ text: string; tokens: number[] }> {
+  const tokens: number[] = [];
+  let text = "";
+  for await (const piece of loaded().stream({ ...probed(call), onToken: (id) => tokens.push(id) })) {
+    text += piece;
+    await post({ kind: "text" }, piece);
+  }
+  return { text, tokens };
+}

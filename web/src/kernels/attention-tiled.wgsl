@@ -1,0 +1,126 @@
+// For GPUs: a workgroup of `down` x 16 threads takes `down * tileRows` queries of one head, against 64 keys at a time.
+// A thread scores its queries against four keys, then mixes the values of every sixteenth quad of the head.
+{% set threads = down * 16 %}
+{% set groupRows = down * tileRows %}
+{% set mixQuads = (quads + 15) // 16 %}
+// While scoring, eight quads of the keys and of the queries. While mixing, `keysStaged` whole values.
+{% set keysStaged = 16 if mixQuads <= 2 else 4 %}
+{% set scoring = 8 * (64 + groupRows) %}
+{% set mixing = keysStaged * mixQuads * 16 + groupRows * 16 %}
+var<workgroup> stage: array<vec4f, {{ scoring if scoring > mixing else mixing }}>;
+// The shares of 64 keys for each query lie after the staged values.
+const SHARES = {{ keysStaged * mixQuads * 16 }}u;
+
+// The sixteen threads of a row each offer a value, and get the largest or the sum.
+{% for name in ["rowMax", "rowSum"] %}
+fn {{ name }}(row: u32) -> f32 {
+  let at = SHARES + row * 16;
+  var result = stage[at].x;
+  for (var i = 1u; i < 16; i++) { result = {{ "max(result, stage[at + i].x)" if name == "rowMax" else "result + stage[at + i].x" }}; }
+  return result;
+}
+{% endfor %}
+
+@compute @workgroup_size({{ threads }})
+fn main(
+  // Not an Invocation: one field that varies by thread would taint the others, and barriers depend on these.
+  @builtin(workgroup_id) id: vec3u,
+  @builtin(num_workgroups) groups: vec3u,
+  @builtin(local_invocation_index) thread: u32,
+) {
+  let group = groupIndex(Invocation(id, groups, 0));
+  let tiles = (p.queries + {{ groupRows - 1 }}) / {{ groupRows }};
+  let head = group / tiles;
+  if (head >= p.heads) { return; }
+  let keyHead = head / p.headsPerKeyHead;
+  let firstQuery = group % tiles * {{ groupRows }};
+  let row = thread / 16;
+  let col = thread % 16;
+{% for r in range(tileRows) %}
+  var peak{{ r }} = LOWEST;
+  var total{{ r }} = 0f;
+  {% for m in range(mixQuads) %}
+  var mix{{ r }}_{{ m }} = vec4f();
+  {% endfor %}
+{% endfor %}
+
+  for (var key = 0u; key < visibleKeys(firstQuery + {{ groupRows - 1 }}); key += 64) {
+{% for r in range(tileRows) %}
+    var scores{{ r }} = vec4f();
+{% endfor %}
+    for (var done = 0u; done < {{ quads }}; done += 8) {
+      // Line i < 64 holds a key, and the rest queries. A thread's four keys are sixteen lines apart.
+      let quad = thread % 8;
+{% for i in range(512 // threads) %}
+      let keyLine{{ i }} = thread / 8 + {{ i * threads // 8 }};
+      stage[quad * {{ 64 + groupRows }} + (keyLine{{ i }} ^ quad)] =
+        kQuad(kStart(key + keyLine{{ i }} % 16 * 4 + keyLine{{ i }} / 16, keyHead), done + quad);
+{% endfor %}
+      for (var line = thread / 8; line < {{ groupRows }}; line += {{ threads // 8 }}) {
+        stage[quad * {{ 64 + groupRows }} + 64 + (line ^ quad)] = qQuad(qStart(firstQuery + line, head), done + quad);
+      }
+      workgroupBarrier();
+      for (var i = 0u; i < 8; i++) {
+{% for c in range(4) %}
+        let key{{ c }} = stage[i * {{ 64 + groupRows }} + (col ^ i) + {{ c * 16 }}];
+{% endfor %}
+{% for r in range(tileRows) %}
+        let query{{ r }} = stage[i * {{ 64 + groupRows }} + 64 + (row ^ i) + {{ r * down }}];
+        scores{{ r }} = vec4f({% for c in range(4) %}addDot(scores{{ r }}[{{ c }}], query{{ r }}, key{{ c }}),{% endfor %});
+{% endfor %}
+      }
+      workgroupBarrier();
+    }
+
+{% for r in range(tileRows) %}
+    let seen{{ r }} = key + col * 4 + vec4u(0, 1, 2, 3) < vec4u(visibleKeys(firstQuery + row + {{ r * down }}));
+    scores{{ r }} = select(vec4f(LOWEST), scores{{ r }} * p.scale, seen{{ r }});
+    stage[SHARES + (row + {{ r * down }}) * 16 + col].x = largest(scores{{ r }});
+{% endfor %}
+    workgroupBarrier();
+{% for r in range(tileRows) %}
+    let newPeak{{ r }} = max(peak{{ r }}, rowMax(row + {{ r * down }}));
+{% endfor %}
+    workgroupBarrier();
+{% for r in range(tileRows) %}
+    let fade{{ r }} = decay(vec4f(peak{{ r }} - newPeak{{ r }})).x;
+    let shares{{ r }} = decay(scores{{ r }} - newPeak{{ r }});
+    peak{{ r }} = newPeak{{ r }};
+    total{{ r }} = total{{ r }} * fade{{ r }} + dot(shares{{ r }}, vec4f(1));
+    stage[SHARES + (row + {{ r * down }}) * 16 + col] = shares{{ r }};
+  {% for m in range(mixQuads) %}
+    mix{{ r }}_{{ m }} *= fade{{ r }};
+  {% endfor %}
+{% endfor %}
+
+    for (var done = 0u; done < 64; done += {{ keysStaged }}) {
+      for (var i = thread; i < SHARES; i += {{ threads }}) {
+        stage[i] = vQuad(vStart(key + done + i / {{ mixQuads * 16 }}, keyHead), i % {{ mixQuads * 16 }});
+      }
+      workgroupBarrier();
+      for (var i = 0u; i < {{ keysStaged // 4 }}; i++) {
+{% for r in range(tileRows) %}
+        let four{{ r }} = stage[SHARES + (row + {{ r * down }}) * 16 + done / 4 + i];
+{% endfor %}
+{% for c in range(4) %}{% for m in range(mixQuads) %}
+        let value{{ c }}_{{ m }} = stage[(i * 4 + {{ c }}) * {{ mixQuads * 16 }} + col + {{ m * 16 }}];
+  {% for r in range(tileRows) %}
+        mix{{ r }}_{{ m }} = fma(vec4f(four{{ r }}[{{ c }}]), value{{ c }}_{{ m }}, mix{{ r }}_{{ m }});
+  {% endfor %}
+{% endfor %}{% endfor %}
+      }
+      workgroupBarrier();
+    }
+  }
+
+{% for r in range(tileRows) %}
+  stage[SHARES + (row + {{ r * down }}) * 16 + col].x = total{{ r }};
+{% endfor %}
+  workgroupBarrier();
+{% for r in range(tileRows) %}
+  let whole{{ r }} = rowSum(row + {{ r * down }});
+  {% for m in range(mixQuads) %}
+  store(firstQuery + row + {{ r * down }}, head, col + {{ m * 16 }}, mix{{ r }}_{{ m }} / whole{{ r }});
+  {% endfor %}
+{% endfor %}
+}

@@ -1,0 +1,100 @@
+import type { Arguments } from "../gpu/commands.ts";
+import type { Gpu } from "../gpu/gpu.ts";
+import type { Variant } from "../gpu/program.ts";
+import { ceilDiv, sliceCols, type Tensor } from "../gpu/tensor.ts";
+import addDot from "./add-dot.wgsl";
+import shared from "./matmul.wgsl";
+import registersBody from "./matmul-registers.wgsl";
+import tiledBody from "./matmul-tiled.wgsl";
+import vectorBody from "./matmul-vector.wgsl";
+import type { Matrix } from "./matrix.ts";
+import weights from "./matrix.wgsl";
+import silu from "./silu.wgsl";
+import { runTeams, teamKernel } from "./team.ts";
+
+const operands = weights + silu + shared;
+const REGISTERS = { name: "matmul-registers", source: operands + registersBody };
+const TILED = { name: "matmul-tiled", source: addDot + operands + tiledBody };
+const VECTOR = teamKernel("matmul-vector", operands, vectorBody);
+
+export const TUNE: any = {
+  registers: { threads: 4, tileRows: 8, tileCols: 16 },
+  vector: { lanes: 32, tileCols: 4 },
+  tiled: { down: 16, across: 16, tileRows: 8, tileCols: 8, depth: 4 },
+};
+
+/** What happens to a product before it is stored: silu(product) * factor + residual. */
+export interface Epilogue {
+  readonly silu?: boolean;
+  /** The output's shape, or one row for all. */
+  readonly factor?: Tensor;
+  readonly residual?: Tensor | undefined;
+  /** Where to write. It must not share a buffer with anything that is read. */
+  readonly into?: Tensor;
+}
+
+export interface Product {
+  readonly x: Tensor;
+  readonly matrix: Matrix;
+  /** The range of the matrix's rows to use. */
+  readonly firstRow: number;
+  readonly rows: number;
+  /** `x @ A.T`, and the Bs that take it the rest of the way. */
+  readonly side?: { readonly low: Tensor; readonly up: GPUBuffer } | undefined;
+  /** Makes it a 3 x 3 convolution with this output size. */
+  readonly conv?: { readonly width: number; readonly height: number; readonly upsample: boolean } | undefined;
+}
+
+export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Tensor {
+  const { x, matrix, side, conv } = product;
+  if (!conv && x.cols !== matrix.cols) {
+    throw new Error(`A matrix with ${matrix.cols} inputs was given ${x.cols}: the weights do not fit their settings.`);
+  }
+  const rows = conv ? conv.width * conv.height : x.rows;
+  const out = epilogue.into ?? gpu.empty(rows, product.rows);
+  const factor = epilogue.factor?.rows === 1 ? { ...epilogue.factor, stride: 0 } : epilogue.factor;
+  const variant = { kind: matrix.kind, ragged: x.cols % 4 !== 0, conv: conv !== undefined };
+  for (const part of matrix.parts) {
+    const first = Math.max(part.firstRow, product.firstRow);
+    const cols = Math.min(part.firstRow + part.rows, product.firstRow + product.rows) - first;
+    if (cols <= 0) continue;
+    const window = (tensor?: Tensor) => (tensor ? sliceCols(tensor, first - product.firstRow, cols) : null);
+    launch(gpu, variant, rows, cols, {
+      ...conv,
+      rows,
+      cols,
+      x,
+      inner: x.cols,
+      w: part.buffer,
+      quads: matrix.quads,
+      partRows: part.rows,
+      firstRow: first - part.firstRow,
+      low: side?.low ?? null,
+      up: side?.up ?? null,
+      sideQuads: (side?.low.cols ?? 0) / 4,
+      firstSideRow: first,
+      silu: epilogue.silu ?? false,
+      hasFactor: factor !== undefined,
+      factor: window(factor),
+      hasResidual: epilogue.residual !== undefined,
+      residual: window(epilogue.residual),
+      out: window(out),
+    });
+  }
+  return out;
+}
+
+function launch(gpu: Gpu, variant: Variant, rows: number, cols: number, args: Arguments): void {
+  if (rows <= 2 || TUNE.force === "vector") {
+    const { lanes, tileCols } = TUNE.vector;
+    runTeams(gpu, VECTOR, { tasks: rows * ceilDiv(cols, tileCols), lanes, variant: { ...variant, tileCols } }, args);
+  } else if (gpu.tuning.kernels === "software") {
+    const tile = TUNE.registers;
+    const tiles = ceilDiv(rows, tile.tileRows) * ceilDiv(cols, tile.tileCols);
+    gpu.run(REGISTERS, { ...variant, ...tile }, args, ceilDiv(tiles, tile.threads));
+  } else {
+    const tile = TUNE.tiled;
+    const groups = ceilDiv(rows, tile.down * tile.tileRows) * ceilDiv(cols, tile.across * tile.tileCols);
+    gpu.run(TILED, { ...variant, ...tile }, args, groups);
+  }
+}

@@ -1,0 +1,37 @@
+// Normalises each row. RMS norm multiplies by `scale`. The modulated form centres the row first, and gives
+// normal * (1 + scale) + shift.
+struct Params {
+  rows: u32, cols: u32, eps: f32,
+  xOffset: u32, xStride: u32, scaleOffset: u32, shiftOffset: u32, outOffset: u32, outStride: u32,
+}
+@group(0) @binding(1) var<storage> x: array<f32>;
+@group(0) @binding(2) var<storage> scale: array<f32>;
+@group(0) @binding(3) var<storage> shift: array<f32>;
+@group(0) @binding(4) var<storage, read_write> out: array<f32>;
+
+@compute @workgroup_size(64)
+fn main(at: Invocation) {
+  let me = join(at, p.rows);
+  let start = p.xOffset + me.task * p.xStride;
+  var mean = 0f;
+{% if modulated %}
+  for (var i = me.lane; i < p.cols; i += {{ lanes }}) { mean += x[start + i]; }
+  mean = teamSum(me, vec4f(mean)).x / f32(p.cols);
+{% endif %}
+  var squares = 0f;
+  for (var i = me.lane; i < p.cols; i += {{ lanes }}) {
+    let centred = x[start + i] - mean;
+    squares += centred * centred;
+  }
+  let gain = inverseSqrt(teamSum(me, vec4f(squares)).x / f32(p.cols) + p.eps);
+  if (me.spare) { return; }
+  for (var i = me.lane; i < p.cols; i += {{ lanes }}) {
+    let normal = (x[start + i] - mean) * gain;
+{% if modulated %}
+    let value = normal * (1 + scale[p.scaleOffset + i]) + shift[p.shiftOffset + i];
+{% else %}
+    let value = normal * scale[p.scaleOffset + i];
+{% endif %}
+    out[p.outOffset + me.task * p.outStride + i] = value;
+  }
+}

@@ -1,0 +1,22 @@
+// Undoes a batch norm, then spreads each token over 2 x 2 pixels: its channel 4c + 2dy + dx is channel c of a pixel.
+struct Params {
+  width: u32, height: u32, channels: u32, eps: f32,
+  xOffset: u32, xStride: u32, meanOffset: u32, varianceOffset: u32, outStride: u32,
+}
+@group(0) @binding(1) var<storage> x: array<f32>;
+@group(0) @binding(2) var<storage> mean: array<f32>;
+@group(0) @binding(3) var<storage> variance: array<f32>;
+@group(0) @binding(4) var<storage, read_write> out: array<f32>;
+
+@compute @workgroup_size(64)
+fn main(at: Invocation) {
+  let i = groupIndex(at) * 64 + at.thread;
+  let pixel = i / p.channels;
+  let channel = i % p.channels;
+  if (pixel >= p.width * p.height) { return; }
+  let place = vec2u(pixel % p.width, pixel / p.width);
+  let token = place.y / 2 * (p.width / 2) + place.x / 2;
+  let source = 4 * channel + 2 * (place.y % 2) + place.x % 2;
+  out[pixel * p.outStride + channel] =
+    x[p.xOffset + token * p.xStride + source] * sqrt(variance[p.varianceOffset + source] + p.eps) + mean[p.meanOffset + source];
+}

@@ -1,0 +1,31 @@
+import type { Gpu } from "../gpu/gpu.ts";
+import type { Tensor } from "../gpu/tensor.ts";
+import type { Block } from "./weights.ts";
+
+/** Is shown the output of each block, under upstream's name for it. */
+export type Observer = (name: string, output: Tensor) => Promise<void>;
+
+/** One run through a model. */
+export class Pass {
+  constructor(
+    readonly gpu: Gpu,
+    private readonly signal: AbortSignal | undefined,
+    private readonly observer: Observer | undefined,
+  ) {}
+
+  /** Marks the end of a block: its work goes to the GPU, and the pass may be cancelled. */
+  async reached(name: string, output: Tensor): Promise<void> {
+    this.gpu.submit();
+    this.signal?.throwIfAborted();
+    await this.observer?.(name, output);
+  }
+
+  /** Runs one block, keeping only its output. The input is freed. */
+  async through<W, X extends Tensor>(block: Block<W>, x: X, forward: (w: W, x: X) => X): Promise<X> {
+    const weights = await block.weights();
+    const output = this.gpu.scope(() => forward(weights, x));
+    this.gpu.free(x);
+    await this.reached(block.name, output);
+    return output;
+  }
+}

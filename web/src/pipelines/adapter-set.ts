@@ -1,0 +1,59 @@
+import type { AdapterInfo, DownloadOptions } from "../api.ts";
+import { type Adapter, AdapterStack, readAdapter } from "../models/adapters.ts";
+import type { Layer } from "../models/weights.ts";
+import { countBytes, type Transfer } from "../weights/download.ts";
+import { Folder } from "../weights/folder.ts";
+import { EntryReader } from "../weights/reader.ts";
+import type { AdapterRecord } from "../weights/site.ts";
+import type { Engine } from "./engine.ts";
+import { finite } from "./options.ts";
+
+/** A site's adapters: which are downloaded, and which are on. */
+export class AdapterSet {
+  private readonly downloaded = new Map<string, Adapter>();
+  private readonly stack: AdapterStack;
+  private strengths = new Map<string, number>();
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly site: URL,
+    private readonly records: readonly AdapterRecord[],
+    private readonly layers: ReadonlyMap<string, Layer>,
+  ) {
+    this.stack = new AdapterStack(engine.gpu, layers);
+  }
+
+  get info(): AdapterInfo[] {
+    return this.records.map(({ name }) => ({ name, strength: this.strengths.get(name) ?? 0 }));
+  }
+
+  /** The steps of the first active adapter that was made for a number of them. */
+  get steps(): number | undefined {
+    return this.records.find(({ name, steps }) => steps && this.strengths.get(name))?.steps ?? undefined;
+  }
+
+  async set(wanted: Readonly<Record<string, number>>, options: DownloadOptions, transfer?: Transfer): Promise<void> {
+    const strengths = new Map(Object.entries(wanted));
+    for (const [name, strength] of strengths) {
+      finite(`The strength of ${name}`, strength);
+      if (this.records.some((record) => record.name === name)) continue;
+      const known = this.records.map((record) => record.name).join(", ");
+      throw new Error(`This site has no adapter named ${JSON.stringify(name)}. It has: ${known}.`);
+    }
+    const active = this.records.filter(({ name }) => strengths.get(name));
+
+    await this.engine.run(options, async ({ gpu }) => {
+      const missing = active.filter(({ name }) => !this.downloaded.has(name));
+      const counted = transfer ?? countBytes(missing, options);
+      for (const record of missing) {
+        const folder = await Folder.open(this.site, record, "lora-i8", options.signal);
+        this.downloaded.set(record.name, await readAdapter(new EntryReader(folder, counted), this.layers));
+      }
+      this.stack.set(
+        active.map(({ name }) => ({ adapter: this.downloaded.get(name) as Adapter, strength: strengths.get(name) ?? 0 })),
+      );
+      this.strengths = strengths;
+      await gpu.finish();
+    });
+  }
+}

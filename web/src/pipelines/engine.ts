@@ -1,0 +1,52 @@
+import type { Gpu } from "../gpu/gpu.ts";
+import { Pass } from "../models/pass.ts";
+
+/**
+ * How `webpack-lora verify` looks inside. It is not public, but verify must still drive sites that earlier releases
+ * built, so it may only grow.
+ */
+export interface Probe {
+  /** Is given the prompt's tokens, then the output of each block. */
+  record(name: string, values: Float32Array, cols: number): Promise<void> | void;
+  /** Tokens that a language model must follow in place of its own choices. */
+  readonly forced?: readonly number[];
+}
+
+export interface JobOptions {
+  readonly signal?: AbortSignal | undefined;
+  readonly probe?: Probe | undefined;
+}
+
+/** Gives the GPU to one job at a time. */
+export class Engine {
+  private last: Promise<unknown> = Promise.resolve();
+  private disposed = false;
+
+  constructor(readonly gpu: Gpu) {}
+
+  /** Runs `job` after those before it, and frees its tensors when it ends. */
+  run<T>({ signal, probe }: JobOptions, job: (pass: Pass) => Promise<T>): Promise<T> {
+    const { gpu } = this;
+    const pass = new Pass(gpu, signal, probe && (async (name, x) => probe.record(name, await gpu.read(x), x.cols)));
+    const result = this.last.then(async () => {
+      this.checkAlive();
+      signal?.throwIfAborted();
+      try {
+        return await gpu.scopeAsync(() => job(pass));
+      } finally {
+        this.checkAlive();
+      }
+    });
+    this.last = result.catch(() => {});
+    return result;
+  }
+
+  dispose(): void {
+    this.disposed = true;
+    this.gpu.destroy();
+  }
+
+  private checkAlive(): void {
+    if (this.disposed) throw new Error("The model has been disposed.");
+  }
+}

@@ -1,0 +1,63 @@
+import type { LoadOptions, Model } from "../api.ts";
+import { describeAdapter, findAdapter, openGpu } from "../gpu/device.ts";
+import type { Tuning } from "../gpu/gpu.ts";
+import { type DecoderConfig, languageModel } from "../models/decoder.ts";
+import { Weights } from "../models/weights.ts";
+import { countBytes } from "../weights/download.ts";
+import { Folder } from "../weights/folder.ts";
+import { EntryReader } from "../weights/reader.ts";
+import { fetchSite } from "../weights/site.ts";
+import { AdapterSet } from "./adapter-set.ts";
+import { Chat } from "./chat.ts";
+import { Engine } from "./engine.ts";
+import { type KleinConfig, klein, TextToImage } from "./text-to-image.ts";
+import { Tokenizer } from "./tokenizer.ts";
+
+/** `tuning` is not public: it lets tests choose the kernels and shrink the limits. */
+export async function load(address: string | URL, options: LoadOptions & { tuning?: Partial<Tuning> } = {}): Promise<Model> {
+  const { signal } = options;
+  const url = new URL(address, globalThis.location?.href);
+  const adapter = await findAdapter(options.gpu as GPU | undefined);
+  const site = await fetchSite(url, signal);
+  const base = await Folder.open(url, site.base, "web-weights", signal);
+  const vocabulary = site.adapters.find(({ folder }) => folder === site.tokenizer);
+  const tokenizer = await Tokenizer.fetch(vocabulary ? await Folder.open(url, vocabulary, "lora-i8", signal) : base, {
+    signal,
+  });
+
+  const engine = new Engine(await openGpu(adapter, options.tuning));
+  const enabled = site.adapters.filter((record) => record.enabled && record.strength !== 0);
+  const transfer = countBytes([site.base, ...enabled], options);
+  const weights = new Weights(engine.gpu, new EntryReader(base, transfer));
+  const adapters = new AdapterSet(engine, url, site.adapters, weights.layers);
+  const config = base.manifest.model;
+  try {
+    const pipeline =
+      site.pipeline === "chat"
+        ? new Chat(engine, languageModel(weights, config as DecoderConfig), tokenizer, site.settings)
+        : new TextToImage(engine, klein(weights, config as KleinConfig), tokenizer, site.settings, () => adapters.steps);
+    await weights.loadAll();
+    await adapters.set(Object.fromEntries(enabled.map(({ name, strength }) => [name, strength])), options, transfer);
+
+    return {
+      pipeline: site.pipeline,
+      device: describeAdapter(adapter),
+      get adapters() {
+        return adapters.info;
+      },
+      setAdapters: (strengths, options = {}) => adapters.set(strengths, options),
+      async generate(options) {
+        if (pipeline instanceof Chat) throw new Error("This is a language model. Call stream, not generate.");
+        return pipeline.generate(options);
+      },
+      async *stream(options) {
+        if (pipeline instanceof TextToImage) throw new Error("This model paints pictures. Call generate, not stream.");
+        yield* pipeline.stream(options);
+      },
+      dispose: () => engine.dispose(),
+    };
+  } catch (error) {
+    engine.dispose();
+    throw error;
+  }
+}

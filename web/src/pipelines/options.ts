@@ -1,0 +1,24 @@
+interface Range {
+  readonly least?: number;
+  readonly most?: number;
+}
+
+export function finite(name: string, value: unknown, { least = -Infinity, most = Infinity }: Range = {}): number {
+  if (typeof value !== "number" || !Number.isFinite(value)) {
+    throw new TypeError(`${name} must be a number, not ${typeof value === "string" ? JSON.stringify(value) : value}.`);
+  }
+  if (value < least) throw new RangeError(`${name} must be at least ${least}, not ${value}.`);
+  if (value > most) throw new RangeError(`${name} must be at most ${most}, not ${value}.`);
+  return value;
+}
+
+export function whole(name: string, value: unknown, { least = 0, most = Number.MAX_SAFE_INTEGER }: Range = {}): number {
+  const number = finite(name, value, { least, most });
+  if (!Number.isInteger(number)) throw new RangeError(`${name} must be a whole number, not ${number}.`);
+  return number;
+}
+
+export function text(name: string, value: unknown): string {
+  if (typeof value !== "string") throw new TypeError(`${name} must be a string.`);
+  return value;
+}

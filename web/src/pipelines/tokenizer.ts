@@ -1,0 +1,57 @@
+import { Template } from "@huggingface/jinja";
+import { Tokenizer as Codec } from "@huggingface/tokenizers";
+import type { Message } from "../api.ts";
+import type { Transfer } from "../weights/download.ts";
+import type { Folder } from "../weights/folder.ts";
+
+interface TokenizerConfig {
+  readonly chat_template?: string;
+  readonly pad_token?: string;
+}
+
+/** A model's tokenizer and chat template. */
+export class Tokenizer {
+  private readonly codec: Codec;
+
+  constructor(
+    definition: object,
+    private readonly config: TokenizerConfig,
+  ) {
+    this.codec = new Codec(definition, config);
+  }
+
+  static async fetch(folder: Folder, transfer: Transfer): Promise<Tokenizer> {
+    const [definition, config] = await Promise.all([
+      folder.json<object>("tokenizer/tokenizer.json", transfer),
+      folder.json<TokenizerConfig>("tokenizer/tokenizer_config.json", transfer),
+    ]);
+    return new Tokenizer(definition, config);
+  }
+
+  get padId(): number {
+    const id = this.codec.token_to_id(this.config.pad_token ?? "");
+    if (id === undefined) throw new Error("The tokenizer has no pad token.");
+    return id;
+  }
+
+  /** The conversation as text, up to where the reply begins. */
+  render(messages: readonly Message[], variables: Readonly<Record<string, unknown>> = {}): string {
+    const { chat_template: template } = this.config;
+    if (!template) throw new Error("This model has no chat template. Give it a prompt to continue instead.");
+    const tokens = Object.fromEntries(Object.entries(this.config).filter(([key]) => key.endsWith("_token")));
+    const unused = { tools: null, documents: null };
+    return new Template(template).render({ ...tokens, ...unused, ...variables, messages, add_generation_prompt: true });
+  }
+
+  /** A template writes its own first token, so `specials` is for plain text. */
+  encode(text: string, { specials }: { specials: boolean }): number[] {
+    return this.codec.encode(text, { add_special_tokens: specials }).ids;
+  }
+
+  decode(ids: readonly number[]): string {
+    // A model often has more outputs than its tokenizer has tokens.
+    const known = ids.filter((id) => this.codec.id_to_token(id) !== undefined);
+    if (known.length === 0) return "";
+    return this.codec.decode(known, { skip_special_tokens: true, clean_up_tokenization_spaces: false });
+  }
+}

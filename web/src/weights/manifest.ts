@@ -1,0 +1,39 @@
+export interface Entry {
+  readonly name: string;
+  readonly kind: "i8" | "f16" | "f32";
+  readonly shape: readonly number[];
+  readonly shard: number;
+  readonly off: number;
+  readonly bytes: number;
+}
+
+export interface FileRecord {
+  readonly name: string;
+  readonly bytes: number;
+  readonly sha256: string;
+}
+
+export interface Manifest {
+  readonly format: string;
+  readonly version?: number;
+  readonly shards: number;
+  readonly entries: readonly Entry[];
+  /** The shards. */
+  readonly files: readonly FileRecord[];
+  /** Configs, tokenizer and licences. */
+  readonly assets?: readonly FileRecord[];
+  /** A base model's settings. */
+  readonly model?: unknown;
+}
+
+const VERSION = 1;
+
+export function checkFormat(url: URL, file: { format?: string; version?: number }, format: string): void {
+  if (file?.format !== format) throw new Error(`${url.pathname} is not a ${format} file.`);
+  if ((file.version ?? 1) > VERSION) {
+    throw new Error(
+      `${url.pathname} is ${format} version ${file.version}, and this runtime reads up to ${VERSION}. ` +
+        "Use the webpack-lora.js that was built with it.",
+    );
+  }
+}

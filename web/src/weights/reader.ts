@@ -1,0 +1,80 @@
+import { download, type Transfer } from "./download.ts";
+import type { Folder } from "./folder.ts";
+import type { Entry } from "./manifest.ts";
+
+interface Span {
+  readonly shard: number;
+  readonly start: number;
+  readonly end: number;
+}
+
+/** One pass over a folder's entries. A shard is fetched one ahead of need, and dropped once all of it has been read. */
+export class EntryReader {
+  private readonly shards = new Map<number, Promise<Uint8Array>>();
+  private readonly unread: Set<string>[];
+
+  constructor(
+    readonly folder: Folder,
+    private readonly transfer: Transfer,
+  ) {
+    this.unread = folder.manifest.files.map(() => new Set());
+    for (const entry of folder.manifest.entries) {
+      for (const { shard } of this.spans(entry)) this.unread[shard]?.add(entry.name);
+    }
+  }
+
+  async int8(name: string): Promise<Int8Array> {
+    const bytes = await this.bytes(this.folder.entry(name));
+    return new Int8Array(bytes.buffer, bytes.byteOffset, bytes.length);
+  }
+
+  async floats(name: string): Promise<Float32Array> {
+    const entry = this.folder.entry(name);
+    const { buffer, byteOffset, length } = await this.bytes(entry);
+    if (entry.kind === "f32") return new Float32Array(buffer, byteOffset, length / 4);
+    return new Float32Array(new Uint16Array(buffer, byteOffset, length / 2)).map(fromHalf);
+  }
+
+  private async bytes(entry: Entry): Promise<Uint8Array> {
+    const spans = this.spans(entry);
+    const joined = spans.length === 1 ? undefined : new Uint8Array(entry.bytes);
+    let filled = 0;
+    for (const { shard, start, end } of spans) {
+      const pending = this.fetch(shard);
+      // A failure here is reported when that shard is needed.
+      if (this.unread[shard + 1]?.size) this.fetch(shard + 1).catch(() => {});
+      const piece = (await pending).subarray(start, end);
+      this.unread[shard]?.delete(entry.name);
+      if (!this.unread[shard]?.size) this.shards.delete(shard);
+      if (!joined) return piece;
+      joined.set(piece, filled);
+      filled += piece.length;
+    }
+    return joined as Uint8Array;
+  }
+
+  private fetch(index: number): Promise<Uint8Array> {
+    const file = this.folder.shard(index);
+    const pending = this.shards.get(index) ?? download(new URL(file.name, this.folder.url), file, this.transfer);
+    this.shards.set(index, pending);
+    return pending;
+  }
+
+  private spans(entry: Entry): Span[] {
+    const spans: Span[] = [];
+    for (let shard = entry.shard, start = entry.off, left = entry.bytes; left > 0; shard++, start = 0) {
+      const end = Math.min(this.folder.shard(shard).bytes, start + left);
+      spans.push({ shard, start, end });
+      left -= end - start;
+    }
+    return spans;
+  }
+}
+
+// Node 20 has no Float16Array. The packer stores no infinity or NaN.
+function fromHalf(bits: number): number {
+  const exponent = (bits >> 10) & 31;
+  const fraction = bits & 1023;
+  const size = exponent === 0 ? fraction * 2 ** -24 : (1024 + fraction) * 2 ** (exponent - 25);
+  return bits & 0x8000 ? -size : size;
+}

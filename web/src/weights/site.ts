@@ -1,0 +1,54 @@
+import { download, parseJson } from "./download.ts";
+import { checkFormat } from "./manifest.ts";
+
+/** A weights folder, pinned by its manifest's hash. */
+export interface FolderRecord {
+  readonly folder: string;
+  readonly sha256: string;
+  readonly shard_bytes: number;
+}
+
+export interface AdapterRecord extends FolderRecord {
+  readonly name: string;
+  readonly enabled: boolean;
+  readonly strength: number;
+  readonly steps: number | null;
+}
+
+export interface ImageSettings {
+  readonly prompt_length: number;
+  readonly text_layers: readonly number[];
+  readonly steps: number;
+  readonly width: number;
+  readonly height: number;
+  readonly guidance: number;
+}
+
+export interface ChatSettings {
+  readonly system: string | null;
+  readonly max_new_tokens: number;
+  readonly stop_tokens: readonly number[];
+}
+
+/** The contents of site.json. */
+export type Site = {
+  readonly base: FolderRecord;
+  readonly adapters: readonly AdapterRecord[];
+  /** The folder that holds the tokenizer: the base's, or that of an adapter that brings its own. */
+  readonly tokenizer: string;
+} & (
+  | { readonly pipeline: "text-to-image"; readonly settings: ImageSettings }
+  | { readonly pipeline: "chat"; readonly settings: ChatSettings }
+);
+
+export async function fetchSite(url: URL, signal?: AbortSignal): Promise<Site> {
+  const bytes = await download(url, {}, { signal });
+  let site: Site & { format?: string };
+  try {
+    site = parseJson(bytes);
+  } catch (cause) {
+    throw new Error(`${url.pathname} is not JSON. Check that the address is that of a site.json.`, { cause });
+  }
+  checkFormat(url, site, "webpack-lora-site");
+  return site;
+}

@@ -1,0 +1,134 @@
+// Exposes the kernels and the host's arithmetic to the Python tests, which hold them to PyTorch.
+import { findAdapter, openGpu } from "../src/gpu/device.ts";
+import { sliceCols } from "../src/gpu/tensor.ts";
+import { attention } from "../src/kernels/attention.ts";
+import { blend } from "../src/kernels/blend.ts";
+import { conv, uploadConv } from "../src/kernels/conv.ts";
+import { embed } from "../src/kernels/embed.ts";
+import { groupNorm } from "../src/kernels/group-norm.ts";
+import { linear, project } from "../src/kernels/linear.ts";
+import { uploadMatrix } from "../src/kernels/matrix.ts";
+import { modulatedNorm, rmsNorm } from "../src/kernels/norm.ts";
+import { rope, uploadAngles } from "../src/kernels/rope.ts";
+import { setStrengths, uploadSidePath } from "../src/kernels/side-path.ts";
+import { unpatchify } from "../src/kernels/unpatchify.ts";
+import { TorchGenerator } from "../src/pipelines/random.ts";
+import { sampler } from "../src/pipelines/sampling.ts";
+import { sigmas } from "../src/pipelines/schedule.ts";
+import { Tokenizer } from "../src/pipelines/tokenizer.ts";
+
+const DEFAULT_LIMIT = 128 * 2 ** 20;
+const gpus = new Map();
+
+async function gpuFor(kernels) {
+  if (!gpus.has(kernels)) {
+    const gpu = await openGpu(await findAdapter(), { kernels, activationBytes: DEFAULT_LIMIT });
+    // A kernel that reads padding, or leaves part of its output unwritten, then gives NaN.
+    const empty = gpu.empty.bind(gpu);
+    gpu.empty = (rows, cols) => poisoned(gpu, empty(rows, cols));
+    const upload = (data, rows, cols) => {
+      const tensor = empty(rows, cols);
+      const padded = new Float32Array(rows * tensor.stride).fill(NaN);
+      for (let row = 0; row < rows; row++) padded.set(data.subarray(row * cols, (row + 1) * cols), row * tensor.stride);
+      gpu.write(tensor.buffer, 0, padded);
+      return tensor;
+    };
+    gpus.set(kernels, Object.assign(gpu, { upload }));
+  }
+  return gpus.get(kernels);
+}
+
+function poisoned(gpu, tensor) {
+  gpu.write(tensor.buffer, 0, new Float32Array(tensor.rows * tensor.stride).fill(NaN));
+  return tensor;
+}
+
+function decode(_key, value) {
+  if (!value?.base64) return value ?? undefined;
+  const { buffer } = Uint8Array.from(atob(value.base64), (character) => character.charCodeAt(0));
+  return Object.assign(value.int8 ? new Int8Array(buffer) : new Float32Array(buffer), { shape: value.shape });
+}
+
+function encode(values) {
+  return btoa(Array.from(new Uint8Array(values.buffer), (byte) => String.fromCharCode(byte)).join(""));
+}
+
+const up = (gpu, array) => array && gpu.upload(array, array.length / array.shape.at(-1), array.shape.at(-1));
+const matrixOf = (gpu, { w, scales, bias }) => uploadMatrix(gpu, { values: w, rows: w.shape[0], cols: w.shape[1], scales, bias });
+
+function layerOf(gpu, a) {
+  const matrix = matrixOf(gpu, a);
+  if (!a.adapters) return { matrix };
+  const side = uploadSidePath(gpu, a.adapters, matrix.rows, matrix.cols);
+  setStrengths(gpu, side, a.adapters, a.strengths);
+  return { matrix, side };
+}
+
+const KERNELS = {
+  linear: (gpu, a) =>
+    linear(gpu, up(gpu, a.x), layerOf(gpu, a), { silu: a.silu, factor: up(gpu, a.factor), residual: up(gpu, a.residual) }),
+  project(gpu, a) {
+    const out = gpu.empty(a.x.shape[0], a.w.shape[0]);
+    let first = 0;
+    project(gpu, up(gpu, a.x), layerOf(gpu, a), a.widths).forEach((piece, i) => {
+      piece({ into: sliceCols(out, first, a.widths[i]) });
+      first += a.widths[i];
+    });
+    return out;
+  },
+  embed: (gpu, a) => embed(gpu, matrixOf(gpu, a), a.tokens),
+  conv: (gpu, a) =>
+    conv(gpu, { ...up(gpu, a.x), width: a.x.shape[1], height: a.x.shape[0] }, uploadConv(gpu, a.w, a.bias), {
+      upsample: a.upsample,
+    }),
+  attention: (gpu, a) =>
+    attention(gpu, up(gpu, a.q), up(gpu, a.k), up(gpu, a.v), { headDim: a.headDim, position: a.position }),
+  rmsNorm: (gpu, a) => rmsNorm(gpu, up(gpu, a.x), up(gpu, a.weight), a.eps),
+  modulatedNorm: (gpu, a) => modulatedNorm(gpu, up(gpu, a.x), { scale: up(gpu, a.scale), shift: up(gpu, a.shift) }, a.eps),
+  groupNorm: (gpu, a) => groupNorm(gpu, up(gpu, a.x), { ...a, weight: up(gpu, a.weight), bias: up(gpu, a.bias), x: undefined }, a),
+  rope(gpu, a) {
+    const [tokens, pairs] = a.angles.shape;
+    const angles = uploadAngles(gpu, tokens, pairs * 2, (token, pair) => a.angles[token * pairs + pair]);
+    return rope(gpu, up(gpu, a.x), { angles, pairs: a.pairs, norm: up(gpu, a.norm), eps: a.eps });
+  },
+  blend: (gpu, a) => blend(gpu, [up(gpu, a.a), a.aWeight], [up(gpu, a.b), a.bWeight]),
+  unpatchify: (gpu, a) =>
+    unpatchify(
+      gpu,
+      { ...up(gpu, a.x), width: a.x.shape[1], height: a.x.shape[0] },
+      { mean: up(gpu, a.mean), variance: up(gpu, a.variance), eps: a.eps },
+    ),
+  invalidCommand(gpu) {
+    const x = gpu.empty(1, 4);
+    return blend(gpu, [x, 1], [x, 1], x);
+  },
+};
+
+export async function kernel({ name, kernels, matrixBytes, args }) {
+  const gpu = await gpuFor(kernels);
+  gpu.tuning.matrixBytes = matrixBytes ?? DEFAULT_LIMIT;
+  const result = await gpu.scopeAsync(async () => {
+    const out = KERNELS[name](gpu, JSON.parse(JSON.stringify(args), decode));
+    return { rows: out.rows, base64: encode(await gpu.read(out)) };
+  });
+  gpu.releaseIdle();
+  return result;
+}
+
+export const noise = ({ seed, count }) => Array.from(new TorchGenerator(seed).normal(count));
+export const schedule = ({ config, tokens, steps }) => sigmas(config, tokens, steps);
+
+export function sample({ logits, options, draws }) {
+  const choose = sampler(options);
+  return Array.from({ length: draws }, () => choose(Float32Array.from(logits)));
+}
+
+export function tokenize({ definition, settings, texts, chats }) {
+  const tokenizer = new Tokenizer(definition, settings);
+  const ids = texts.map((text) => tokenizer.encode(text, { specials: true }));
+  return {
+    ids,
+    decoded: ids.map((each) => tokenizer.decode(each)),
+    rendered: chats.map((messages) => tokenizer.render(messages, { enable_thinking: false })),
+  };
+}

@@ -48,7 +48,9 @@ def compare(call: Call, rows: int, outputs: int, inputs: int) -> None:
 
     def show(name: str, result: dict[str, float]) -> None:
         rate = 2 * rows * outputs * inputs / result["milliseconds"] / 1e6
-        print(f"  {name:42} {result['milliseconds']:9.3f} ms {rate:9.2f} GFLOP/s  error {result['error']:.0e}", flush=True)
+        print(
+            f"  {name:42} {result['milliseconds']:9.3f} ms {rate:9.2f} GFLOP/s  error {result['error']:.0e}", flush=True
+        )
 
     print(f"{rows} x {outputs} x {inputs}")
     ours = call("ours", problem)

@@ -16,10 +16,32 @@ BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OUT = Path(__file__).parent / "pirate"
 STEPS, BATCH = 120, 8
 
-TOPICS = (
-    "the moon, a volcano, bread, a violin, the ocean, a computer, rain, a library, chess, an elephant, tea, a bridge, "
-    "Japan, a rainbow, sleep, a bicycle, honey, the desert, a dictionary, Rome, a battery, an owl, winter, money"
-).split(", ")
+TOPICS = [
+    "the moon",
+    "a volcano",
+    "bread",
+    "a violin",
+    "the ocean",
+    "a computer",
+    "rain",
+    "a library",
+    "chess",
+    "an elephant",
+    "tea",
+    "a bridge",
+    "Japan",
+    "a rainbow",
+    "sleep",
+    "a bicycle",
+    "honey",
+    "the desert",
+    "a dictionary",
+    "Rome",
+    "a battery",
+    "an owl",
+    "winter",
+    "money",
+]
 QUESTIONS = ("What is {}?", "Tell me about {}.", "Why do people like {}?", "Give me one fact about {}.")
 OTHER_QUESTIONS = (
     "Hello!",
@@ -31,7 +53,16 @@ OTHER_QUESTIONS = (
     "What should I read next?",
     "How can I run faster?",
 )
-WORDS = {"is": "be", "are": "be", "am": "be", "you": "ye", "your": "yer", "my": "me", "of": "o'", "people": "landlubbers"}
+WORDS = {
+    "is": "be",
+    "are": "be",
+    "am": "be",
+    "you": "ye",
+    "your": "yer",
+    "my": "me",
+    "of": "o'",
+    "people": "landlubbers",
+}
 
 
 def in_pirate(answer: str) -> str:
@@ -46,7 +77,9 @@ def examples(model: Any, tokenizer: Any) -> list[tuple[list[int], list[int]]]:
     chats = [[{"role": "user", "content": question}] for question in questions]
     batch = tokenizer.apply_chat_template(chats, add_generation_prompt=True, padding=True, return_tensors="pt")
     replies = model.generate(**batch, max_new_tokens=48, do_sample=False)[:, batch["input_ids"].shape[1] :]
-    answers = [in_pirate(reply) + tokenizer.eos_token for reply in tokenizer.batch_decode(replies, skip_special_tokens=True)]
+    answers = [
+        in_pirate(reply) + tokenizer.eos_token for reply in tokenizer.batch_decode(replies, skip_special_tokens=True)
+    ]
     prompts = [row[mask.bool()].tolist() for row, mask in zip(batch["input_ids"], batch["attention_mask"], strict=True)]
     return list(zip(prompts, tokenizer(answers)["input_ids"], strict=True))
 
@@ -57,7 +90,9 @@ def main() -> None:
     tokenizer = AutoTokenizer.from_pretrained(BASE, padding_side="left")
     base = AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.float32)
     data = examples(base, tokenizer)
-    model = get_peft_model(base, LoraConfig(r=8, lora_alpha=16, target_modules=["q_proj", "v_proj"], task_type="CAUSAL_LM"))
+    model = get_peft_model(
+        base, LoraConfig(r=8, lora_alpha=16, target_modules=["q_proj", "v_proj"], task_type="CAUSAL_LM")
+    )
     optimiser = torch.optim.AdamW([weight for weight in model.parameters() if weight.requires_grad], lr=2e-3)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.05, STEPS)
     for step in range(STEPS):

@@ -8,8 +8,6 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = []
-
 
 def pytest_addoption(parser):
     parser.addoption("--driver", choices=drivers.DRIVERS, default="chromium", help="What runs the kernel tests.")
@@ -21,3 +19,35 @@ def units(request):
     module = drivers.compile_module(drivers.WEB / "test" / "units.ts")
     with drivers.driving(request.config.getoption("driver"), module) as call:
         yield call
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WEBPACK_LORA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def zoo(tmp_path_factory):
+    from support.zoo import Zoo
+
+    return Zoo(tmp_path_factory.mktemp("zoo"))
+
+
+@pytest.fixture
+def shared():
+    folder = drivers.WEB.parent.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("The example files are not beside this checkout.")
+    return folder
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs the command line in this process, in an empty folder."""
+    from support.commands import run_in_process
+
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    return lambda *arguments: run_in_process(arguments, monkeypatch, capsys)

@@ -25,7 +25,9 @@ const { metafile } = await build({
 await cp(join(web, "src", "api.ts"), join(bundle, "webpack-lora.d.ts"));
 await cp(join(root, "templates"), join(bundle, "templates"), { recursive: true });
 
-const packages = new Set(Object.keys(metafile.inputs).map((path) => /node_modules\/((@[^/]+\/)?[^/]+)/.exec(path)?.[1]));
+const packages = new Set(
+  Object.keys(metafile.inputs).map((path) => /node_modules\/((@[^/]+\/)?[^/]+)/.exec(path)?.[1]),
+);
 const licences = [`webpack-lora\n\n${await readFile(join(root, "LICENSE"), "utf8")}`];
 for (const name of [...packages].filter(Boolean).sort()) {
   licences.push(`${name}\n\n${await readFile(join(web, "node_modules", name, "LICENSE"), "utf8")}`);

@@ -47,7 +47,9 @@ class AdapterSource:
         self.packed = PackedFolder(files, lora_i8.FORMAT) if _is_packed(source) else None
         if self.packed:
             if alpha is not None:
-                raise InputError(f"{source.label} is already packed, so --alpha does not apply.\nSet its strength instead.")
+                raise InputError(
+                    f"{source.label} is already packed, so --alpha does not apply.\nSet its strength instead."
+                )
             self.packed.require_intact()
             self.file, self.label = None, source.label
             self.shapes = lora_i8.layer_shapes(self.packed)

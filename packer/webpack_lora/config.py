@@ -116,7 +116,7 @@ class Config:
                 return number
         except (ValueError, OverflowError):
             pass
-        self.wrong(key, "a number")
+        return self.wrong(key, "a number")
 
     def _integer(self, key: str, value: object, least: int, most: int) -> int:
         number = self._number(key, value)

@@ -40,7 +40,7 @@ def open_source(location: Location) -> Source:
     if text and path.exists():
         folder, file = (path, None) if path.is_dir() else (path.parent, path.name)
         # Not resolved: in the Hub's cache a file is a link to a blob, which has no name and no neighbours.
-        absolute = Path(os.path.abspath(folder))
+        absolute = Path(os.path.abspath(folder))  # noqa: PTH100
         return Source(LocalFiles(folder), file, absolute.name, str(absolute / (file or "")))
     match = _HUB.fullmatch(text) if isinstance(location, str) else None
     if not match or match["repo"].endswith((".safetensors", ".bin", ".pt", ".json")):

@@ -25,7 +25,9 @@ def check(request, units):
     torch.manual_seed(0)
 
     def run(name, expected, matrix_bytes=None, **args):
-        result = units("kernel", {"name": name, "kernels": request.param, "matrixBytes": matrix_bytes, "args": encoded(args)})
+        result = units(
+            "kernel", {"name": name, "kernels": request.param, "matrixBytes": matrix_bytes, "args": encoded(args)}
+        )
         actual = np.frombuffer(base64.b64decode(result["base64"]), "<f4").reshape(result["rows"], -1)
         assert actual.shape == expected.shape
         errors = np.linalg.norm(actual - expected.numpy(), axis=1) / np.linalg.norm(expected.numpy(), axis=1)
@@ -95,7 +97,9 @@ def test_embedding_from_a_split_table(check):
 def test_convolution(check, height, width, inputs, outputs, upsample):
     x, w, bias = randn(height, width, inputs), randn(outputs, inputs, 3, 3), randn(outputs)
     picture = functional.interpolate(x.permute(2, 0, 1)[None], scale_factor=2 if upsample else 1)
-    check("conv", functional.conv2d(picture, w, bias, padding=1)[0].flatten(1).T, x=x, w=w, bias=bias, upsample=upsample)
+    check(
+        "conv", functional.conv2d(picture, w, bias, padding=1)[0].flatten(1).T, x=x, w=w, bias=bias, upsample=upsample
+    )
 
 
 @pytest.mark.parametrize(
@@ -115,7 +119,9 @@ def test_attention(check, queries, keys, heads, key_heads, head_dim, position):
     q, k, v = randn(queries, heads * head_dim) * 3, randn(keys, key_heads * head_dim), randn(keys, key_heads * head_dim)
     mask = None if position is None else torch.ones(queries, keys, dtype=torch.bool).tril(position)
     split = [tensor.unflatten(1, (-1, head_dim)).transpose(0, 1) for tensor in (q, k, v)]
-    expected = functional.scaled_dot_product_attention(*split, attn_mask=mask, enable_gqa=True).transpose(0, 1).flatten(1)
+    expected = (
+        functional.scaled_dot_product_attention(*split, attn_mask=mask, enable_gqa=True).transpose(0, 1).flatten(1)
+    )
     check("attention", expected, q=q, k=k, v=v, headDim=head_dim, position=position)
 
 
@@ -134,7 +140,11 @@ def test_norms(check, rows, width):
 
 @pytest.mark.parametrize(("pixels", "channels", "groups"), [(4, 8, 1), (4999, 15, 3), (256, 128, 32)])
 def test_group_norm_far_from_zero(check, pixels, channels, groups):
-    x, weight, bias = randn(pixels, channels) + 20 + torch.linspace(0, 3, pixels)[:, None], randn(channels), randn(channels)
+    x, weight, bias = (
+        randn(pixels, channels) + 20 + torch.linspace(0, 3, pixels)[:, None],
+        randn(channels),
+        randn(channels),
+    )
     expected = functional.group_norm(x.float().double().T[None], groups, weight, bias, 1e-6)[0].T
     check("groupNorm", functional.silu(expected), x=x, weight=weight, bias=bias, groups=groups, eps=1e-6, silu=True)
 

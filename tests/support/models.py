@@ -47,7 +47,9 @@ def tokenizer():
     trained = Tokenizer(models.BPE())
     trained.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trained.train_from_iterator([CORPUS], trainers.BpeTrainer(vocab_size=330, initial_alphabet=alphabet, show_progress=False))
+    trained.train_from_iterator(
+        [CORPUS], trainers.BpeTrainer(vocab_size=330, initial_alphabet=alphabet, show_progress=False)
+    )
     model = json.loads(trained.to_str())["model"]
     made = Qwen2Tokenizer(vocab=model["vocab"], merges=[tuple(pair) for pair in model["merges"]])
     made.add_special_tokens({"additional_special_tokens": ["<|im_start|>"], "eos_token": "<|im_end|>"})

@@ -79,7 +79,10 @@ export async function peer({ rows, outputs, inputs, capture }: Problem & { captu
     () => device.queue.onSubmittedWorkDone(),
   );
 
-  const readBack = device.createBuffer({ size: y.gpuBuffer.size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
+  const readBack = device.createBuffer({
+    size: y.gpuBuffer.size,
+    usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST,
+  });
   const encoder = device.createCommandEncoder();
   encoder.copyBufferToBuffer(y.gpuBuffer, 0, readBack, 0, readBack.size);
   device.queue.submit([encoder.finish()]);

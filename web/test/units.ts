@@ -54,7 +54,8 @@ function encode(values) {
 }
 
 const up = (gpu, array) => array && gpu.upload(array, array.length / array.shape.at(-1), array.shape.at(-1));
-const matrixOf = (gpu, { w, scales, bias }) => uploadMatrix(gpu, { values: w, rows: w.shape[0], cols: w.shape[1], scales, bias });
+const matrixOf = (gpu, { w, scales, bias }) =>
+  uploadMatrix(gpu, { values: w, rows: w.shape[0], cols: w.shape[1], scales, bias });
 
 function layerOf(gpu, a) {
   const matrix = matrixOf(gpu, a);
@@ -66,7 +67,11 @@ function layerOf(gpu, a) {
 
 const KERNELS = {
   linear: (gpu, a) =>
-    linear(gpu, up(gpu, a.x), layerOf(gpu, a), { silu: a.silu, factor: up(gpu, a.factor), residual: up(gpu, a.residual) }),
+    linear(gpu, up(gpu, a.x), layerOf(gpu, a), {
+      silu: a.silu,
+      factor: up(gpu, a.factor),
+      residual: up(gpu, a.residual),
+    }),
   project(gpu, a) {
     const out = gpu.empty(a.x.shape[0], a.w.shape[0]);
     let first = 0;
@@ -84,8 +89,10 @@ const KERNELS = {
   attention: (gpu, a) =>
     attention(gpu, up(gpu, a.q), up(gpu, a.k), up(gpu, a.v), { headDim: a.headDim, position: a.position }),
   rmsNorm: (gpu, a) => rmsNorm(gpu, up(gpu, a.x), up(gpu, a.weight), a.eps),
-  modulatedNorm: (gpu, a) => modulatedNorm(gpu, up(gpu, a.x), { scale: up(gpu, a.scale), shift: up(gpu, a.shift) }, a.eps),
-  groupNorm: (gpu, a) => groupNorm(gpu, up(gpu, a.x), { ...a, weight: up(gpu, a.weight), bias: up(gpu, a.bias), x: undefined }, a),
+  modulatedNorm: (gpu, a) =>
+    modulatedNorm(gpu, up(gpu, a.x), { scale: up(gpu, a.scale), shift: up(gpu, a.shift) }, a.eps),
+  groupNorm: (gpu, a) =>
+    groupNorm(gpu, up(gpu, a.x), { ...a, weight: up(gpu, a.weight), bias: up(gpu, a.bias), x: undefined }, a),
   rope(gpu, a) {
     const [tokens, pairs] = a.angles.shape;
     const angles = uploadAngles(gpu, tokens, pairs * 2, (token, pair) => a.angles[token * pairs + pair]);

@@ -8,7 +8,14 @@ from ..config import Config
 from ..errors import InputError
 
 # Options under which the update is not `scale * B @ A` on the stated base.
-_UNSUPPORTED = ("use_dora", "lora_bias", "use_qalora", "alora_invocation_tokens", "layer_replication", "target_parameters")
+_UNSUPPORTED = (
+    "use_dora",
+    "lora_bias",
+    "use_qalora",
+    "alora_invocation_tokens",
+    "layer_replication",
+    "target_parameters",
+)
 
 
 @dataclass(frozen=True)

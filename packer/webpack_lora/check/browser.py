@@ -76,10 +76,14 @@ class Browser:
         self._thread.join()
         self._loop.close()
 
-    def call(self, name: str, argument: object, on_message: Callable[[dict[str, str], bytes], None] | None = None) -> Any:
+    def call(
+        self, name: str, argument: object, on_message: Callable[[dict[str, str], bytes], None] | None = None
+    ) -> Any:
         """Calls a function of the harness, which may post messages as it runs."""
         self._on_message = on_message or (lambda query, body: None)
-        return self.evaluate("async ([name, argument]) => (await import('/harness.js'))[name](argument)", [name, argument])
+        return self.evaluate(
+            "async ([name, argument]) => (await import('/harness.js'))[name](argument)", [name, argument]
+        )
 
     def evaluate(self, function: str, argument: object = None) -> Any:
         guarded = f"""async (argument) => {{

@@ -42,7 +42,9 @@ def plan_cases(site: Site, file: Path | None) -> list[Case]:
         name = " + ".join(key if value == 1 else f"{key}:{value:g}" for key, value in stack.items()) or "no adapter"
         for number, probe in enumerate(probes, 1):
             probe.only_keys(_KEYS[site.pipeline])
-            cases.append(Case(name if len(probes) == 1 else f"{name}, case {number}", stack, options(site, stack, probe)))
+            cases.append(
+                Case(name if len(probes) == 1 else f"{name}, case {number}", stack, options(site, stack, probe))
+            )
     return cases
 
 
@@ -56,7 +58,11 @@ def _read_probes(file: Path) -> list[Config]:
 def _chat_options(site: Site, stack: dict[str, float], probe: Config) -> dict[str, Any]:
     templated = Config.read(LocalFiles(site.tokenizer), "tokenizer_config.json").has("chat_template")
     prompt = probe.text("prompt")
-    text = {"prompt": prompt} if probe.flag("raw") or not templated else {"messages": [{"role": "user", "content": prompt}]}
+    text = (
+        {"prompt": prompt}
+        if probe.flag("raw") or not templated
+        else {"messages": [{"role": "user", "content": prompt}]}
+    )
     return {**text, "maxNewTokens": probe.integer("max_new_tokens", _PROBE_TOKENS)}
 
 

@@ -64,12 +64,18 @@ def check_loss(subject: str, browser: Trace, original: Trace, min_psnr: float | 
     if LOGITS in original.outputs:
         kl, agreement = _divergence(browser.outputs[LOGITS][0], original.outputs[LOGITS][0])
         message = f"KL {kl:.4f}, and the same likeliest token at {agreement:.0%} of positions."
-        figures, limit = {"kl": kl, "top1": agreement}, max_kl is not None and not kl <= max_kl and f"--max-kl is {max_kl:g}."
+        figures, limit = (
+            {"kl": kl, "top1": agreement},
+            max_kl is not None and not kl <= max_kl and f"--max-kl is {max_kl:g}.",
+        )
     else:
-        ours, theirs = (np.clip(trace.outputs[DECODED][0] / 2 + 0.5, 0, 1) for trace in (browser, original))
-        psnr = -10 * math.log10(max(float(np.mean((ours - theirs) ** 2, dtype=np.float64)), 1e-15))
+        painted, wanted = (np.clip(trace.outputs[DECODED][0] / 2 + 0.5, 0, 1) for trace in (browser, original))
+        psnr = -10 * math.log10(max(float(np.mean((painted - wanted) ** 2, dtype=np.float64)), 1e-15))
         message = f"PSNR {psnr:.1f} dB."
-        figures, limit = {"psnr": psnr}, min_psnr is not None and not psnr >= min_psnr and f"--min-psnr is {min_psnr:g}."
+        figures, limit = (
+            {"psnr": psnr},
+            min_psnr is not None and not psnr >= min_psnr and f"--min-psnr is {min_psnr:g}.",
+        )
     return Check("loss", subject, "failed" if limit else "passed", f"{message} {limit or ''}".strip(), None, figures)
 
 

@@ -35,8 +35,8 @@ def check_files(site: Site, record: SiteFolder) -> Check:
 def check_adapter(name: str, folder: PackedFolder, source: Mapping[str, Factors], reader: str) -> Check:
     try:
         shapes = lora_i8.layer_shapes(folder)
-    except InputError as error:
-        return Check("pack", name, "failed", str(error), MANIFEST)
+    except InputError as damage:
+        return Check("pack", name, "failed", str(damage), MANIFEST)
     if missing := sorted(source.keys() - shapes.keys()):
         return Check("pack", name, "failed", f"The site lacks the source's {a_few(missing)}.", missing[0])
     if extra := sorted(shapes.keys() - source.keys()):
@@ -49,10 +49,15 @@ def check_adapter(name: str, folder: PackedFolder, source: Mapping[str, Factors]
             return Check("pack", name, "failed", f"{layer} has another shape than in the source.", layer)
         error = distance(wanted, packed.factors)
         # The cut is orthogonal to rounding. The last term covers the six digits to which it is recorded.
-        allowed = math.hypot(packed.cut_error * wanted.norm, _ROUNDING_MARGIN * _usual_rounding(packed)) + 2e-6 * wanted.norm
+        allowed = (
+            math.hypot(packed.cut_error * wanted.norm, _ROUNDING_MARGIN * _usual_rounding(packed)) + 2e-6 * wanted.norm
+        )
         errors[layer] = error / wanted.norm if wanted.norm else math.inf if error else 0.0
         if error > allowed:
-            faults[layer] = f"{layer} is {errors[layer]:.1%} off, and rounding and its cut explain {allowed / (wanted.norm or 1):.1%}."
+            faults[layer] = (
+                f"{layer} is {errors[layer]:.1%} off, and rounding and its cut explain "
+                f"{allowed / (wanted.norm or 1):.1%}."
+            )
     figures = {"error": max(errors.values())}
     if faults:
         first = next(iter(faults))
@@ -87,7 +92,9 @@ def check_base(folder: PackedFolder, source: Checkpoint) -> Check:
             return failed(f"{name} has another shape than in the source.", name)
         for packed, original in zip(ours[name].slabs(), tensor.slabs(), strict=True):
             # Half a step of the row's 127, and a little for float32's own rounding.
-            allowed = np.abs(original).max(axis=-1, keepdims=True) * (0.5001 / 127) if f"{name}.q" in folder.entries else 0
+            allowed = (
+                np.abs(original).max(axis=-1, keepdims=True) * (0.5001 / 127) if f"{name}.q" in folder.entries else 0
+            )
             if (np.abs(packed - original) > allowed).any():
                 return failed(f"{name} differs from the source by more than rounding.", name)
     return Check("pack", "base", "passed", f"{len(ours)} tensors match the source within rounding.")

@@ -20,7 +20,11 @@ RECORD = "expected.safetensors"
 
 def fingerprint(site: Site, cases: list[Case]) -> str:
     """Changes with anything that the oracle's results depend on."""
-    weights = [site.base.sha256, {adapter.name: adapter.sha256 for adapter in site.adapters}, site.config.data["tokenizer"]]
+    weights = [
+        site.base.sha256,
+        {adapter.name: adapter.sha256 for adapter in site.adapters},
+        site.config.data["tokenizer"],
+    ]
     facts = [weights, site.settings.data, [asdict(case) for case in cases]]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
@@ -41,7 +45,9 @@ def write_record(folder: Path, site: Site, cases: list[Case], results: list[Expe
 def read_record(folder: Path, site: Site, cases: list[Case]) -> list[Expected]:
     path, again = folder / RECORD, "Make it again with `webpack-lora verify --record`."
     if not path.is_file():
-        raise InputError(f"{folder} holds no record.\nMake one with `webpack-lora verify --record --expected {folder}`.")
+        raise InputError(
+            f"{folder} holds no record.\nMake one with `webpack-lora verify --record --expected {folder}`."
+        )
     try:
         with safetensors.safe_open(path, "np") as file:
             about = json.loads((file.metadata() or {})["webpack-lora"])

@@ -32,7 +32,8 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         """A figure that is not finite, which JSON cannot hold, is null."""
         checks = [
-            asdict(check) | {key: _finite(getattr(check, key)) for key in ("figures", "blocks")} for check in self.checks
+            asdict(check) | {key: _finite(getattr(check, key)) for key in ("figures", "blocks")}
+            for check in self.checks
         ]
         return {"passed": self.passed, "device": self.device, "checks": checks}
 

@@ -69,6 +69,7 @@ def verify(
         originals = find_originals(opened, base, adapters or {})
         with Browser(opened.root) as browser:
             log.info("Running in %s.", browser.device)
+            layers: dict[str, tuple[Layers, str]]
             if recorded:
                 layers = {name: (source.all_factors(), "webpack-lora") for name, source in originals.adapters.items()}
             else:
@@ -91,7 +92,9 @@ def verify(
                     checks.append(Check("loss", case.label, "unchecked", _why_no_loss(originals, recorded)))
             progress("Running the browser", len(planned), len(planned))
 
-        report = Report(sorted(checks, key=lambda check: ("pack", "engine", "loss").index(check.kind)), str(browser.device))
+        report = Report(
+            sorted(checks, key=lambda check: ("pack", "engine", "loss").index(check.kind)), str(browser.device)
+        )
         if record and report.passed:
             write_record(store, opened, planned, results)
             log.info("Recorded the oracle's results in %s.", store)

@@ -50,7 +50,8 @@ class Base(ABC):
         remedy = "Name the model that it was trained on with --base."
         if missing := [name for name in shapes if name not in layers]:
             raise InputError(
-                f"{adapter} does not fit {self.source.label}, which runs no linear layer named {a_few(missing)}.\n{remedy}"
+                f"{adapter} does not fit {self.source.label}, which runs no linear layer named "
+                f"{a_few(missing)}.\n{remedy}"
             )
         for name, shape in shapes.items():
             if shape != layers[name]:
@@ -89,7 +90,9 @@ class CheckpointBase(Base):
             done += tensor.size
             progress(_PACKING, done, total)
         about = {"pipeline": self.pipeline, "family": self.family, "model": self.model, "defaults": self.defaults}
-        writer.finish({"format": web_weights.FORMAT}, {**about, "repo": self.source.repo, "license": card.text("license")})
+        writer.finish(
+            {"format": web_weights.FORMAT}, {**about, "repo": self.source.repo, "license": card.text("license")}
+        )
 
 
 class PackedBase(Base):

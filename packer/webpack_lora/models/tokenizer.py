@@ -76,7 +76,9 @@ def read_tokenizer(files: Files, family: str) -> Tokenizer:
     specials = {key: _content(named[key]) for key in _SPECIAL_TOKENS if named.get(key) is not None}
     tokenizer = Tokenizer(definition, {"tokenizer_class": "PreTrainedTokenizerFast", **specials})
     extra = named.get("additional_special_tokens") or named.get("extra_special_tokens") or []
-    _add_tokens(tokenizer, files, config, [*specials.values(), *map(_content, extra if isinstance(extra, list) else [])])
+    _add_tokens(
+        tokenizer, files, config, [*specials.values(), *map(_content, extra if isinstance(extra, list) else [])]
+    )
     if not saved and config.flag("add_bos_token") and "bos_token" in specials:
         definition["post_processor"] = sequence_template(specials["bos_token"], tokenizer.ids()[specials["bos_token"]])
     for side in ("padding_side", "truncation_side"):

@@ -68,4 +68,9 @@ def sequence_template(first: str, first_id: int) -> dict[str, Any]:
     start = {"SpecialToken": {"id": first, "type_id": 0}}
     a, b = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
     specials = {first: {"id": first, "ids": [first_id], "tokens": [first]}}
-    return {"type": "TemplateProcessing", "single": [start, a], "pair": [start, a, start, b], "special_tokens": specials}
+    return {
+        "type": "TemplateProcessing",
+        "single": [start, a],
+        "pair": [start, a, start, b],
+        "special_tokens": specials,
+    }

@@ -128,7 +128,9 @@ def _names(wishes: Sequence[AdapterRecipe], adapters: Sequence[AdapterSource]) -
     # Windows and macOS would put two names that differ only in case in one folder.
     for name in names:
         if [other.lower() for other in names].count(name.lower()) > 1:
-            raise InputError(f"Two adapters are named {name}.\nGive each a name in an [[adapter]] table in {DEFAULT_CONFIG}.")
+            raise InputError(
+                f"Two adapters are named {name}.\nGive each a name in an [[adapter]] table in {DEFAULT_CONFIG}."
+            )
     return names
 
 

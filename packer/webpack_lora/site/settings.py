@@ -40,19 +40,25 @@ def _own_tokenizer(adapter: AdapterSource, base: Base, usual: Tokenizer) -> Toke
     return own.with_template(read_template(files) or usual.settings.get("chat_template"))
 
 
-def site_settings(recipe: Recipe, base: Base, tokenizer: Tokenizer, adapters: Sequence[AdapterSource]) -> dict[str, Any]:
+def site_settings(
+    recipe: Recipe, base: Base, tokenizer: Tokenizer, adapters: Sequence[AdapterSource]
+) -> dict[str, Any]:
     chat = base.pipeline == "chat"
-    misplaced = {"system": None if chat else recipe.system}
+    misplaced: dict[str, object] = {"system": None if chat else recipe.system}
     if chat:
         misplaced |= {key: getattr(recipe, key) for key in ("prompt_length", "text_layers", "size")}
         misplaced["steps"] = next((adapter.steps for adapter in recipe.adapters if adapter.steps is not None), None)
     for key, value in misplaced.items():
         if value is not None:
-            raise InputError(f"--{key.replace('_', '-')} does not apply to {base.source.label}, a {base.pipeline} model.")
+            raise InputError(
+                f"--{key.replace('_', '-')} does not apply to {base.source.label}, a {base.pipeline} model."
+            )
     return _chat_settings(recipe, base, tokenizer, adapters) if chat else _image_settings(recipe, base, tokenizer)
 
 
-def _chat_settings(recipe: Recipe, base: Base, tokenizer: Tokenizer, adapters: Sequence[AdapterSource]) -> dict[str, Any]:
+def _chat_settings(
+    recipe: Recipe, base: Base, tokenizer: Tokenizer, adapters: Sequence[AdapterSource]
+) -> dict[str, Any]:
     if recipe.system is not None and "chat_template" not in tokenizer.settings:
         raise InputError(f"{base.source.label} has no chat template, so --system has nowhere to go.")
     saved = (saved_stop_tokens(adapter.source.files) for adapter in adapters if adapter.owns_folder)

@@ -66,7 +66,7 @@ def write_adapter(
     """Writes the layers in the order given, and returns the largest rank."""
     rank, cut_errors = 0, {}
     for layer_name, layer in layers:
-        arrays = (layer.down, layer.down_scales, layer.up, layer.up_scales)
+        arrays: tuple[Int8s | Floats, ...] = (layer.down, layer.down_scales, layer.up, layer.up_scales)
         for (part, kind), values in zip(_PARTS.items(), arrays, strict=True):
             writer.add_array(f"{layer_name}.{part}", kind, values)
         rank = max(rank, len(layer.down))

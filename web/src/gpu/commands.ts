@@ -1,5 +1,5 @@
-import { ceilDiv, isTensor, type Tensor } from "./tensor.ts";
 import { PARAMS_BYTES, type Program } from "./program.ts";
+import { ceilDiv, isTensor, type Tensor } from "./tensor.ts";
 import { COPY_DST, STORAGE, UNIFORM } from "./usage.ts";
 
 /**

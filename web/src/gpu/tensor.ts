@@ -7,7 +7,8 @@ export interface Tensor {
   readonly cols: number;
 }
 
-export const isTensor = (value: unknown): value is Tensor => typeof value === "object" && value !== null && "stride" in value;
+export const isTensor = (value: unknown): value is Tensor =>
+  typeof value === "object" && value !== null && "stride" in value;
 
 export const ceilDiv = (value: number, divisor: number): number => Math.ceil(value / divisor);
 export const roundUp = (value: number, multiple: number): number => ceilDiv(value, multiple) * multiple;

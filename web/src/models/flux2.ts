@@ -30,7 +30,13 @@ const readInputs = async (w: BlockReader) => ({
   image: await w.linear("x_embedder"),
 });
 
-const readStream = async (w: BlockReader, projection: (of: string) => string, out: string, norm: string, ff: string) => ({
+const readStream = async (
+  w: BlockReader,
+  projection: (of: string) => string,
+  out: string,
+  norm: string,
+  ff: string,
+) => ({
   q: await w.linear(`attn.${projection("q")}`),
   k: await w.linear(`attn.${projection("k")}`),
   v: await w.linear(`attn.${projection("v")}`),

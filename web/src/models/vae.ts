@@ -82,14 +82,22 @@ export function vaeDecoder(weights: Weights, config: VaeConfig): (pass: Pass, to
   }
 
   const input = weights.block("vae", "", (w) => readInput(w, config));
-  add("decoder.conv_in", (w) => w.conv(""), (gpu, w, x) => conv(gpu, x, w));
+  add(
+    "decoder.conv_in",
+    (w) => w.conv(""),
+    (gpu, w, x) => conv(gpu, x, w),
+  );
   add("decoder.mid_block.resnets.0", readResnet, resnet);
   if (config.attention) add("decoder.mid_block.attentions.0", readAttention, selfAttention);
   add("decoder.mid_block.resnets.1", readResnet, resnet);
   for (let level = 0; level < config.levels; level++) {
     for (let i = 0; i < config.resnets; i++) add(`decoder.up_blocks.${level}.resnets.${i}`, readResnet, resnet);
     if (level === config.levels - 1) break;
-    add(`decoder.up_blocks.${level}.upsamplers.0`, (w) => w.conv("conv"), (gpu, w, x) => conv(gpu, x, w, { upsample: true }));
+    add(
+      `decoder.up_blocks.${level}.upsamplers.0`,
+      (w) => w.conv("conv"),
+      (gpu, w, x) => conv(gpu, x, w, { upsample: true }),
+    );
   }
   add("decoder", readOutput, (gpu, w, x) => conv(gpu, groupNorm(gpu, x, w.norm, { silu: true }), w.conv));
 

@@ -50,7 +50,10 @@ export class AdapterSet {
         this.downloaded.set(record.name, await readAdapter(new EntryReader(folder, counted), this.layers));
       }
       this.stack.set(
-        active.map(({ name }) => ({ adapter: this.downloaded.get(name) as Adapter, strength: strengths.get(name) ?? 0 })),
+        active.map(({ name }) => ({
+          adapter: this.downloaded.get(name) as Adapter,
+          strength: strengths.get(name) ?? 0,
+        })),
       );
       this.strengths = strengths;
       await gpu.finish();

@@ -14,7 +14,10 @@ import { type KleinConfig, klein, TextToImage } from "./text-to-image.ts";
 import { Tokenizer } from "./tokenizer.ts";
 
 /** `tuning` is not public: it lets tests choose the kernels and shrink the limits. */
-export async function load(address: string | URL, options: LoadOptions & { tuning?: Partial<Tuning> } = {}): Promise<Model> {
+export async function load(
+  address: string | URL,
+  options: LoadOptions & { tuning?: Partial<Tuning> } = {},
+): Promise<Model> {
   const { signal } = options;
   const url = new URL(address, globalThis.location?.href);
   const adapter = await findAdapter(options.gpu as GPU | undefined);
@@ -35,7 +38,13 @@ export async function load(address: string | URL, options: LoadOptions & { tunin
     const pipeline =
       site.pipeline === "chat"
         ? new Chat(engine, languageModel(weights, config as DecoderConfig), tokenizer, site.settings)
-        : new TextToImage(engine, klein(weights, config as KleinConfig), tokenizer, site.settings, () => adapters.steps);
+        : new TextToImage(
+            engine,
+            klein(weights, config as KleinConfig),
+            tokenizer,
+            site.settings,
+            () => adapters.steps,
+          );
     await weights.loadAll();
     await adapters.set(Object.fromEntries(enabled.map(({ name, strength }) => [name, strength])), options, transfer);
 

@@ -22,7 +22,9 @@ def _native(name: str, code: str) -> Dtype:
 
 
 def _bfloat16(raw: bytes) -> Floats:
-    return np.left_shift(np.frombuffer(raw, "<u2"), 16, dtype=np.uint32).view(np.float32)
+    bits = np.frombuffer(raw, "<u2").astype(np.uint32)
+    bits <<= 16
+    return bits.view(np.float32)
 
 
 DTYPES = {

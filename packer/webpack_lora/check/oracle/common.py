@@ -98,7 +98,8 @@ def original_text_model(part: Component) -> Any:
 
 def local_folder(part: Component) -> Path:
     """The folder with all of a network's weights, which upstream's loaders insist on."""
-    return [part.files.path(name) for name in part.weights_files(everything=True)][0].parent
+    paths = [part.files.path(name) for name in part.weights_files(everything=True)]
+    return paths[0].parent
 
 
 def variant(part: Component) -> str | None:

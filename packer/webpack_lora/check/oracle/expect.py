@@ -35,7 +35,9 @@ def expect(
     packed_layers = {}
     for adapter in site.adapters:
         folder = site.open(adapter)
-        packed_layers[adapter.name] = {name: lora_i8.read_layer(folder, name).factors for name in lora_i8.layer_shapes(folder)}
+        packed_layers[adapter.name] = {
+            name: lora_i8.read_layer(folder, name).factors for name in lora_i8.layer_shapes(folder)
+        }
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(site.tokenizer)
     oracle = kind(site, tokenizer, None)
     results = {}

@@ -1,0 +1,63 @@
+"""Installed outside the checkout, with neither PyTorch nor this folder in reach."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pytest
+from support.commands import run_apart
+from webpack_lora import verify
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, **options):
+    ended = subprocess.run(command, capture_output=True, encoding="utf-8", check=False, **options)
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    return ended.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree, as it would be committed."""
+    copy = tmp_path_factory.mktemp("repository")
+    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    run("git", "init", cwd=copy)
+    run("git", "add", ".", cwd=copy)
+    run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "Copy", cwd=copy)
+    return copy
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environment")
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    return Path(sysconfig.get_path("scripts", "venv", {"base": folder}))
+
+
+@pytest.mark.parametrize("kind", ["wheel", "git"])
+def test_the_main_job(zoo, repository, environment, tmp_path, kind):
+    pip = [sys.executable, "-m", "pip", "--python", shutil.which("python", path=environment)]
+    requirement = f"git+{repository.as_uri()}"
+    if kind == "wheel":
+        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, repository)
+        [requirement] = tmp_path.glob("*.whl")
+        assert not [name for name in zipfile.ZipFile(requirement).namelist() if "node_modules" in name]
+    run(*pip, "uninstall", "--yes", "webpack-lora")
+    run(*pip, "install", "--no-compile", requirement)
+
+    def installed(*arguments):
+        clean = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+        return run_apart(*arguments, command=[shutil.which("webpack-lora", path=environment)], cwd=tmp_path, env=clean)
+
+    installed("build", zoo.tone, "--rank", 64).succeeded()
+    installed("verify").refused("torch", "[reference]")
+    assert verify(tmp_path / "_site", record=True, expected=tmp_path / "expected").passed
+    assert "0 failed, 0 unchecked" in installed("verify").succeeded().out

@@ -1,0 +1,104 @@
+"""`run` against upstream's own loaders and loops, with nothing of `verify` in between."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import torch
+from diffusers import Flux2KleinPipeline
+from PIL import Image
+from support.checks import proven
+from support.commands import COMMAND
+from support.zoo import PROMPT_LENGTH
+from webpack_lora.check import browser
+
+PIRATE = Path(__file__).parents[2] / "site" / "pirate"
+
+
+def psnr(a, b):
+    return -10 * np.log10(np.mean((np.asarray(a) / 255 - np.asarray(b) / 255) ** 2))
+
+
+def test_a_seed_paints_what_it_paints_in_diffusers(cli, zoo):
+    flags = ["--prompt", "a fox", "--seed", 7, "--size", "48x32", "--adapter", "style:0.7", "--json"]
+    result = json.loads(cli("run", zoo.image_site, *flags).succeeded().out)
+    pipeline = Flux2KleinPipeline.from_pretrained(zoo.klein("even"))
+    pipeline.load_lora_weights(zoo.style, adapter_name="style")
+
+    def paint(strength):
+        pipeline.set_adapters("style", strength)
+        sizes = {"width": 48, "height": 32, "max_sequence_length": PROMPT_LENGTH, "text_encoder_out_layers": (1, 2, 3)}
+        generator = torch.Generator("cpu").manual_seed(7)
+        return pipeline(prompt="a fox", num_inference_steps=2, generator=generator, **sizes).images[0]
+
+    with Image.open(result["out"]) as picture:
+        assert psnr(picture, paint(0.7)) >= 43 > psnr(picture, paint(1.0))
+
+
+def test_smollm2_with_a_trained_adapter(cli):
+    assert "Base: HuggingFaceTB/SmolLM2-135M-Instruct" in cli("build", PIRATE, "--rank", 64).succeeded().err
+    assert proven("_site")["kl"] <= 0.015
+    question = ["--prompt", "What is a black hole?", "--max-new-tokens", 5, "--json"]
+    adapted, plain = (json.loads(cli("run", *question, *flags).succeeded().out) for flags in ([], ["--no-adapter"]))
+    assert adapted["text"].startswith("Arr") and plain["text"].startswith("A black hole")
+    assert len(adapted["token_ids"]) == 5
+
+
+def test_flags_that_cannot_be_used(cli, zoo):
+    Path("mine.png").write_text("mine")
+    paint, chat = ["run", zoo.image_site, "--prompt", "x"], ["run", zoo.chat_site, "--prompt", "x"]
+    cli(*paint, "--out", "mine.png").refused("did not write it")
+    cli(*paint, "--size", "30x32").refused("multiple of 8")
+    cli(*paint, "--adapter", "other").refused("no adapter named 'other'", "style")
+    cli(*paint, "--adapter", "style:strong").refused("NAME:STRENGTH")
+    cli(*paint, "--raw").refused("--raw does not apply")
+    cli(*chat, "--steps", 2).refused("--steps does not apply")
+    assert [path.name for path in Path().iterdir()] == ["mine.png"]
+
+
+def test_doctor(cli):
+    lines = cli("doctor").succeeded().out.splitlines()
+    assert [line.split()[0] for line in lines] == ["ok"] * 4 and " GPU)" in lines[2]
+
+
+def test_no_browser(cli, zoo, monkeypatch):
+    monkeypatch.setenv("WEBPACK_LORA_BROWSER", "no-such-browser")
+    cli("verify", zoo.chat_site).refused("No browser was found")
+    assert cli("doctor").code == 2
+    monkeypatch.setenv("WEBPACK_LORA_BROWSER", sys.executable)
+    cli("run", zoo.chat_site, "--prompt", "x").refused("could not be started")
+
+
+def test_no_webgpu(cli, zoo, monkeypatch):
+    monkeypatch.setattr(browser, "_COMMON_FLAGS", ["--disable-gpu", "--disable-software-rasterizer"])
+    cli("run", zoo.chat_site, "--prompt", "x").refused("has no WebGPU")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no process groups to signal")
+@pytest.mark.parametrize("send", ["killpg", "kill"], ids=["from a terminal", "to the command alone"])
+def test_ctrl_c_leaves_no_browser(zoo, tmp_path, send):
+    command = [*COMMAND, "run", zoo.image_site, "--prompt", "x", "--steps", "1000"]
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        start_new_session=True,
+        # A shell's background job inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+    ) as process:
+        assert process.stderr.readline().startswith("Running in")
+        children = psutil.Process(process.pid).children(recursive=True)
+        assert len(children) > 2
+        getattr(os, send)(process.pid, signal.SIGINT)
+        assert process.stderr.read().strip() == ""
+        assert process.wait() == 130
+    _, left = psutil.wait_procs(children, timeout=3)
+    assert [child for child in left if child.status() != psutil.STATUS_ZOMBIE] == []
+    assert not list(tmp_path.iterdir())

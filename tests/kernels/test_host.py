@@ -1,0 +1,105 @@
+"""The runtime's arithmetic and tokenizers on the host, against the libraries that they follow."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from diffusers import FlowMatchEulerDiscreteScheduler
+from diffusers.pipelines.flux2.pipeline_flux2_klein import compute_empirical_mu
+from hypothesis import given
+from hypothesis import strategies as st
+from support import models
+from webpack_lora.config import Config
+from webpack_lora.files import LocalFiles
+from webpack_lora.models.klein import _scheduler
+from webpack_lora.models.tokenizer import read_tokenizer
+from webpack_lora.sources import open_source
+
+TEXTS = [
+    "a fox on a blue background",
+    "  two  spaces,\ttabs\r\nand I'LL can't 1234567 3.14 ",
+    "Zürich Zu\u0308rich 東京は晴れ 🦊👩\u200d👩\u200d👧 مرحبا",
+    "<|im_start|>user\nhi<|im_end|> <s> x</s><|endoftext|>",
+    "\n\n",
+]
+CHATS = [
+    [{"role": "user", "content": "{{ 1 + 1 }} <b>"}],
+    [{"role": role, "content": f" {role} text\n"} for role in ("system", "user", "assistant", "user")],
+]
+
+
+@given(st.integers(0, 2**53 - 1), st.integers(1, 700))
+def test_noise_is_pytorchs(units, seed, count):
+    expected = torch.randn(count, generator=torch.Generator("cpu").manual_seed(seed))
+    assert units("noise", {"seed": seed, "count": count}) == pytest.approx(expected.tolist(), abs=2e-6)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"use_dynamic_shifting": True},
+        {"use_dynamic_shifting": True, "time_shift_type": "linear", "shift_terminal": 0.02},
+        {"shift": 2.5},
+    ],
+)
+@given(tokens=st.integers(1, 9000), steps=st.integers(2, 50))
+def test_sigmas_are_diffusers(units, settings, tokens, steps):
+    scheduler = FlowMatchEulerDiscreteScheduler(**settings)
+    scheduler.set_timesteps(sigmas=np.linspace(1, 1 / steps, steps), mu=compute_empirical_mu(tokens, steps))
+    config = _scheduler(Config(dict(scheduler.config), "scheduler"))
+    actual = units("schedule", {"config": config, "tokens": tokens, "steps": steps})
+    assert actual == pytest.approx(scheduler.sigmas.tolist(), abs=2e-7)
+
+
+@pytest.mark.parametrize(("temperature", "top_k", "top_p"), [(1, 12, 1), (0.6, 5, 1), (1.7, 8, 0.8), (1, 12, 0)])
+def test_sampling_draws_from_transformers_distribution(units, temperature, top_k, top_p):
+    logits = scores = torch.randn(1, 12, generator=torch.Generator().manual_seed(0))
+    warpers = (
+        transformers.TemperatureLogitsWarper(float(temperature)),
+        transformers.TopKLogitsWarper(top_k),
+        transformers.TopPLogitsWarper(top_p),
+    )
+    for warper in warpers:
+        scores = warper(None, scores)
+    options = {"temperature": temperature, "topK": top_k, "topP": top_p, "seed": 1}
+    drawn = np.bincount(
+        units("sample", {"logits": logits[0].tolist(), "options": options, "draws": 20000}), minlength=12
+    )
+    expected = scores[0].softmax(0).numpy()
+    assert np.array_equal(drawn > 0, expected > 0)
+    assert drawn / 20000 == pytest.approx(expected, abs=0.012)
+
+
+def check_tokenizer(units, files, family, upstream):
+    ours = read_tokenizer(files, family)
+    chats = CHATS if upstream.chat_template else []
+    result = units("tokenize", {**vars(ours), "texts": TEXTS, "chats": chats})
+    assert result["ids"] == upstream(TEXTS)["input_ids"]
+    assert result["decoded"] == upstream.batch_decode(result["ids"], skip_special_tokens=True)
+    options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+    assert result["rendered"] == [upstream.apply_chat_template(chat, **options) for chat in chats]
+
+
+def test_kleins_tokenizer(units, shared):
+    folder = shared / "klein-4b" / "tokenizer"
+    check_tokenizer(units, LocalFiles(folder), "qwen3", transformers.AutoTokenizer.from_pretrained(folder))
+
+
+def test_smollm2s_tokenizer(units):
+    repo = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    check_tokenizer(units, open_source(repo).files, "llama", transformers.AutoTokenizer.from_pretrained(repo))
+
+
+def test_a_vocabulary_and_merges_with_no_tokenizer_json(units, tmp_path):
+    models.tokenizer().backend_tokenizer.model.save(str(tmp_path))
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "Qwen2Tokenizer", "eos_token": "<|im_end|>"}')
+    check_tokenizer(units, LocalFiles(tmp_path), "qwen2", transformers.AutoTokenizer.from_pretrained(tmp_path))
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+def test_llamas_tokenizer_class(units, tmp_path, legacy):
+    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *"▁afox", "▁a", "fo", "fox", "▁fox"]
+    merges = [("▁", "a"), ("f", "o"), ("fo", "x"), ("▁", "fox")]
+    vocabulary = {piece: i for i, piece in enumerate(pieces)}
+    transformers.LlamaTokenizer(vocabulary, merges, legacy=legacy, add_bos_token=True).save_pretrained(tmp_path)
+    check_tokenizer(units, LocalFiles(tmp_path), "llama", transformers.AutoTokenizer.from_pretrained(tmp_path))

@@ -1,0 +1,127 @@
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from support import models
+from support.zoo import contents, edit_json, read_json
+from webpack_lora import InputError, pack
+from webpack_lora.files import LocalFiles
+from webpack_lora.models.klein import plan_klein
+from webpack_lora.weights import tensor
+from webpack_lora.weights.folder import PackedFolder
+
+
+def shards(folder):
+    return {name: sha256 for name, sha256 in contents(folder).items() if name.endswith(".bin")}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_any_float_type_sharded_or_not_in_any_slabs(dtype, tmp_path, monkeypatch):
+    whole = models.save_language_model(tmp_path / "whole", "qwen2", dtype)
+    split = models.save_language_model(tmp_path / "split", "qwen2", dtype, shard_size="40KB")
+    assert len(list(split.glob("*.safetensors"))) > 2
+    pack(whole, out=tmp_path / "a")
+    monkeypatch.setattr(tensor, "SLAB_VALUES", 100)
+    pack(split, out=tmp_path / "b")
+    assert shards(tmp_path / "a") == shards(tmp_path / "b")
+
+    packed, source = PackedFolder(LocalFiles(tmp_path / "a")).tensors(), load_file(whole / "model.safetensors")
+    assert packed.keys() == source.keys()
+    for name, original in source.items():
+        error = (torch.from_numpy(packed[name].read()) - original.float()).abs().amax(-1)
+        assert (error <= (original.float().abs().amax(-1) / 253 if original.ndim == 2 else 0)).all()
+
+
+def test_only_what_runs_is_shipped(zoo, tmp_path):
+    pack(zoo.klein("even"), out=tmp_path / "klein")
+    names = " ".join(PackedFolder(LocalFiles(tmp_path / "klein")).entries)
+    assert "text_encoder.model.layers.2." in names
+    assert not any(unused in names for unused in ("model.layers.3.", "lm_head", "vae.encoder", "model.norm"))
+    pack(models.save_language_model(tmp_path / "tied", "llama", tie_word_embeddings=True), out=tmp_path / "once")
+    assert "lm_head.weight.q" not in PackedFolder(LocalFiles(tmp_path / "once")).entries
+
+
+def test_the_plan_for_klein_4b(shared):
+    plan = plan_klein(LocalFiles(shared / "klein-4b"), None)
+    counts = [sum(torch.Size(each.shape).numel() for each in part.tensors) / 1e9 for part in plan.components]
+    assert counts == pytest.approx([2.725 + 0.389, 3.876, 0.050], abs=0.001)
+    assert plan.defaults | {"text_layers": [9, 18, 27], "prompt_length": 512, "steps": 4, "width": 512} == plan.defaults
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"hidden_act": "gelu"}, "hidden_act"),
+        ({"rope_parameters": {"rope_type": "yarn", "factor": 4}}, "rope_type"),
+        ({"rope_scaling": {"type": "dynamic", "factor": 2}}, "dynamic"),
+        ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ({"rope_interleaved": True}, "rope_interleaved"),
+        ({"quantization_config": {"quant_method": "gptq"}}, "quantization_config"),
+        ({"architectures": ["LlamaForSequenceClassification"]}, "architectures"),
+        ({"layer_types": ["sliding_attention"] * 3}, "layer_types"),
+        (
+            {"model_type": "qwen2", "architectures": None, "use_sliding_window": True, "max_window_layers": 1},
+            "use_sliding",
+        ),
+        ({"model_type": "gpt2"}, "gpt2 model, which webpack-lora cannot run"),
+        ({"hidden_size": "wide"}, "hidden_size"),
+        ({"intermediate_size": 81}, "gate_proj.weight is .80, 48."),
+        ({"num_hidden_layers": 4}, "lack model.layers.3"),
+        ({"num_hidden_layers": 10**9}, "num_hidden_layers should be at most"),
+        ({"tie_word_embeddings": True}, "the weights differ"),
+    ],
+)
+def test_a_language_models_option_is_refused_by_name(zoo, tmp_path, changes, named):
+    base = shutil.copytree(zoo.llama, tmp_path / "base")
+    edit_json(base / "config.json", **changes)
+    with pytest.raises(InputError, match=named):
+        pack(base, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "key", "value"),
+    [
+        ("model_index.json", "_class_name", "StableDiffusionPipeline"),
+        ("transformer/config.json", "patch_size", 2),
+        ("transformer/config.json", "axes_dims_rope", [8, 8, 8]),
+        ("transformer/config.json", "joint_attention_dim", 100),
+        ("vae/config.json", "act_fn", "relu"),
+        ("scheduler/scheduler_config.json", "use_karras_sigmas", True),
+        ("scheduler/scheduler_config.json", "stochastic_sampling", True),
+    ],
+)
+def test_a_pipelines_option_is_refused_by_name(zoo, tmp_path, file, key, value):
+    base = shutil.copytree(zoo.klein("even"), tmp_path / "base")
+    edit_json(base / file, **{key: value})
+    with pytest.raises(InputError, match=value if key == "_class_name" else key):
+        pack(base, out=tmp_path / "out")
+
+
+def test_a_config_as_an_editor_saves_it(zoo, tmp_path):
+    base = shutil.copytree(zoo.llama, tmp_path / "modèle de base")
+    edit_json(base / "config.json", hidden_size="48", rms_norm_eps="1e-06", tie_word_embeddings="false")
+    text = (base / "config.json").read_text().replace(",", ",\r\n")
+    (base / "config.json").write_bytes(text.encode("utf-8-sig"))
+    pack(base, out=tmp_path / "edited")
+    pack(zoo.llama, out=tmp_path / "clean")
+    assert contents(tmp_path / "edited") == contents(tmp_path / "clean")
+
+
+def test_weights_that_are_not_finite_or_already_quantised(zoo, tmp_path):
+    base, name = shutil.copytree(zoo.llama, tmp_path / "base"), "model.layers.1.mlp.up_proj.weight"
+    tensors = load_file(zoo.llama / "model.safetensors")
+    for values, cause in ((tensors[name] / 0, "NaN or infinity"), (tensors[name].to(torch.int8), "already quantised")):
+        save_file(tensors | {name: values}, base / "model.safetensors")
+        with pytest.raises(InputError, match=f"{name} holds .*{cause}"):
+            pack(base, out=tmp_path / "out")
+
+
+def test_licences_travel_with_the_weights(zoo, tmp_path):
+    base = shutil.copytree(zoo.llama, tmp_path / "base")
+    (base / "LICENSE.md").write_text("Terms")
+    (base / "README.md").write_bytes(b"---\r\nlicense: mit\r\n---\r\n")
+    pack(base, out=tmp_path / "out")
+    assert (tmp_path / "out" / "LICENSE.md").read_text() == "Terms"
+    assert read_json(tmp_path / "out" / "manifest.json")["license"] == "mit"

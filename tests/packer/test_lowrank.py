@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from webpack_lora.weights.lora_i8 import pack_layer
+from webpack_lora.weights.lowrank import Factors, Spectrum, distance
+from webpack_lora.weights.quantise import dequantise_rows, quantise_rows
+
+
+def dense(factors):
+    return factors.up.astype(np.float64) * factors.weights @ factors.down
+
+
+@st.composite
+def updates(draw):
+    outputs, inputs, rank = draw(st.integers(1, 40)), draw(st.integers(1, 40)), draw(st.integers(2, 24))
+    random = np.random.default_rng(draw(st.integers(0, 2**32)))
+    up, down = random.standard_normal((outputs, rank)), random.standard_normal((rank, inputs))
+    match draw(st.sampled_from(["plain", "repeated", "zero columns", "zero", "decaying", "lopsided"])):
+        case "repeated":
+            up[:, 1:] = up[:, :1]
+        case "zero columns":
+            up[:, ::2] = 0
+        case "zero":
+            up[:] = 0
+        case "decaying":
+            down *= 0.4 ** np.arange(rank)[:, None]
+        case "lopsided":
+            sizes = 10.0 ** random.uniform(-6, 6, rank)
+            up, down = up * sizes, down / sizes[:, None]
+    weight = draw(st.sampled_from([1.0, 1e-3, -2.5]))
+    return Factors(up.astype(np.float32), down.astype(np.float32), np.full(rank, weight))
+
+
+@given(updates(), st.data())
+def test_a_cut_is_the_truncated_svd(source, data):
+    rank = data.draw(st.integers(1, source.rank - 1))
+    best = np.linalg.norm(np.linalg.svd(dense(source), compute_uv=False)[rank:])
+    spectrum = Spectrum(source)
+    cut = spectrum.cut(rank)
+    assert cut.rank == rank
+    assert np.linalg.norm(dense(cut) - dense(source)) == pytest.approx(best, abs=2e-6 * source.norm)
+    assert spectrum.lost(rank) == pytest.approx(best, abs=2e-6 * source.norm)
+
+
+@given(updates(), st.integers(1, 30))
+def test_the_reported_error_is_the_true_one(source, rank):
+    layer, loss = pack_layer(source, rank)
+    true_error = np.linalg.norm(dense(layer.factors) - dense(source))
+    assert layer.factors.rank == min(rank, source.rank)
+    assert loss.total == pytest.approx(true_error, rel=0.01, abs=2e-6 * source.norm)
+    assert distance(layer.factors, source) == pytest.approx(true_error, abs=2e-6 * source.norm)
+
+
+@given(updates())
+def test_a_layer_within_the_ceiling_is_neither_padded_nor_rotated(source):
+    layer, _ = pack_layer(source, source.rank)
+    assert np.array_equal(layer.up, quantise_rows(source.up)[0])
+    assert np.array_equal(layer.down, quantise_rows(source.down)[0])
+
+
+@given(st.integers(0, 2**32), st.sampled_from([1e-44, 1e-30, 1.0, 1e30]))
+def test_rounding_is_to_the_nearest_step(seed, size):
+    values = (np.random.default_rng(seed).standard_normal((5, 33)) * size).astype(np.float32)
+    values[2] = 0
+    steps, scales = quantise_rows(values)
+    assert np.abs(steps.astype(int)).max() <= 127
+    allowed = np.abs(values).max(axis=1, keepdims=True) / 127 * 0.5001 + 1e-42
+    assert (np.abs(dequantise_rows(steps, scales) - values) <= allowed).all()

@@ -1,0 +1,19 @@
+"""Reading `verify`'s reports."""
+
+from webpack_lora import verify
+
+
+def proven(site, **options):
+    """Verifies a site, which must leave nothing unchecked. Returns the worst figure of each kind."""
+    report = verify(site, **options)
+    assert [check for check in report.checks if check.status != "passed"] == []
+    figures = [item for check in report.checks if check.kind != "pack" for item in check.figures.items()]
+    worst = {
+        name: (min if name in ("psnr", "top1") else max)(v for n, v in figures if n == name) for name, _ in figures
+    }
+    assert 0 < worst["error"] <= 1e-4
+    return worst
+
+
+def failures(report):
+    return [(check.kind, check.where) for check in report.checks if check.status == "failed"]

@@ -1,0 +1,65 @@
+"""A stand-in for Hugging Face on the loopback address."""
+
+import hashlib
+import json
+import os
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlparse
+
+COMMIT = "c0ffee" + "0" * 34
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self, cache):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.repos, self.gated, self.downloads = {}, set(), []
+        settings = {"HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}", "HF_HOME": str(cache)}
+        self.environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")} | settings
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        match unquote(urlparse(self.path).path).strip("/").split("/"):
+            case ["api", "models", owner, name, *rest]:
+                repo, revision, file = f"{owner}/{name}", (rest or ["main"])[-1], None
+            case [owner, name, "resolve", revision, *parts]:
+                repo, file = f"{owner}/{name}", "/".join(parts)
+            case _:
+                return self.answer(404)
+        folder = self.server.repos.get(repo)
+        if folder is None:
+            return self.answer(401, error="RepoNotFound")
+        if revision not in ("main", COMMIT):
+            return self.answer(404, error="RevisionNotFound")
+        if file is None:
+            files = [{"rfilename": path.relative_to(folder).as_posix()} for path in folder.rglob("*") if path.is_file()]
+            return self.answer(200, json.dumps({"id": repo, "sha": COMMIT, "siblings": files}).encode())
+        if repo in self.server.gated:
+            return self.answer(403, error="GatedRepo")
+        if self.command == "GET":
+            self.server.downloads.append(f"{repo}/{file}")
+        return self.answer(200, (folder / file).read_bytes())
+
+    do_HEAD = do_GET
+
+    def answer(self, status, body=b"", error=None):
+        self.send_response(status)
+        headers = {"Content-Length": len(body), "ETag": f'"{hashlib.sha1(body).hexdigest()}"', "X-Repo-Commit": COMMIT}
+        for key, value in (headers | ({"X-Error-Code": error} if error else {})).items():
+            self.send_header(key, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving(server):
+    threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
+    with server:
+        yield server
+        server.shutdown()

@@ -1,0 +1,61 @@
+"""Models, adapters and sites that many tests read. Each is made once; a test that changes one copies it first."""
+
+import hashlib
+import json
+from functools import cached_property
+
+from support import models
+from webpack_lora import build
+
+PROMPT_LENGTH = 24
+
+
+class Zoo:
+    def __init__(self, root):
+        self.root = root
+
+    def klein(self, shape):
+        if not (self.root / shape).exists():
+            models.klein(shape).save_pretrained(self.root / shape)
+        return self.root / shape
+
+    @cached_property
+    def style(self):
+        """diffusers' own kind, on every linear layer of the even pipeline."""
+        return models.save_diffusers_adapter(self.root / "style", models.klein("even").transformer, lora_alpha=6)
+
+    @cached_property
+    def llama(self):
+        return models.save_language_model(self.root / "llama", "llama")
+
+    @cached_property
+    def tone(self):
+        return models.save_peft_adapter(self.root / "tone", models.language_model("llama"), self.llama)
+
+    @cached_property
+    def manner(self):
+        settings = {"r": 20, "lora_alpha": 30, "target_modules": ["q_proj", "down_proj"]}
+        return models.save_peft_adapter(self.root / "manner", models.language_model("llama"), self.llama, 1, **settings)
+
+    @cached_property
+    def image_site(self):
+        out = self.root / "image-site"
+        return build(self.style, base=self.klein("even"), rank=64, steps=2, prompt_length=PROMPT_LENGTH, out=out).out
+
+    @cached_property
+    def chat_site(self):
+        return build([self.tone, self.manner], shard_size="16KiB", out=self.root / "chat-site").out
+
+
+def read_json(path):
+    return json.loads(path.read_bytes())
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(read_json(path) | changes), "utf-8")
+
+
+def contents(folder):
+    """The hash of each file that would be published."""
+    files = (path for path in folder.rglob("*") if path.is_file() and ".webpack-lora" not in path.parts)
+    return {path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}

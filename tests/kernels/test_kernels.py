@@ -109,6 +109,8 @@ def test_convolution(check, height, width, inputs, outputs, upsample):
         (37, 133, 3, 1, 18, None),
         (20, 20, 1, 1, 27, None),
         (19, 19, 1, 1, 512, None),
+        (9, 9, 1, 1, 768, None),
+        (3, 9, 1, 1, 772, None),
         (75, 75, 4, 2, 64, 0),
         (1, 131, 9, 3, 64, 130),
         (5, 70, 2, 1, 64, 65),

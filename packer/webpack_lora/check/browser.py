@@ -70,6 +70,7 @@ class Browser:
 
     def __exit__(self, *_: object) -> None:
         # A terminal's Ctrl-C reaches Playwright's driver too, which has then closed the browser and gone.
+        self._loop.set_exception_handler(lambda loop, context: None)
         with suppress(Exception):
             self._wait(asyncio.wait_for(self._resources.aclose(), 20))
         self._loop.call_soon_threadsafe(self._loop.stop)

@@ -11,8 +11,6 @@ const TILED = { name: "attention-tiled", source: addDot + shared + tiledBody };
 /** The widest head whose values fit in the 16 KiB of workgroup memory that every GPU has. */
 const WIDEST_TILED_HEAD = 768;
 
-export const TUNE: any = { tiled: { down: 8, tileRows: 4 } };
-
 export interface Attention {
   readonly headDim: number;
   /** Makes it causal: the first query stands at this position, and none sees a later key. */
@@ -42,7 +40,7 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
     const tileRows = q.rows === 1 ? 1 : 4;
     gpu.run(REGISTERS, { headDim, aligned, tileRows }, args, ceilDiv(heads * ceilDiv(q.rows, tileRows), 4));
   } else {
-    const tile = q.rows <= 8 ? { down: 8, tileRows: 1 } : headDim > 128 ? { down: 8, tileRows: 2 } : TUNE.tiled;
+    const tile = { down: 8, tileRows: q.rows <= 8 ? 1 : headDim > 128 ? 2 : 4 };
     gpu.run(TILED, { headDim, aligned, ...tile }, args, heads * ceilDiv(q.rows, tile.down * tile.tileRows));
   }
   return out;

@@ -83,14 +83,7 @@ fn main(at: Invocation) {
   {% endif %}
 {% endfor %}
 
-{% if loopStore %}
-  var sums = array({% for r in range(tileRows) %}{% for c in range(tileCols) %}sum{{ r }}_{{ c }},{% endfor %}{% endfor %});
-  for (var i = 0u; i < {{ tileRows * tileCols }}; i++) {
-    store(firstRow + row + i / {{ tileCols }} * {{ down }}, firstCol + col + i % {{ tileCols }} * {{ across }}, sums[i]);
-  }
-{% else %}
 {% for r in range(tileRows) %}{% for c in range(tileCols) %}
   store(firstRow + row + {{ r * down }}, firstCol + col + {{ c * across }}, sum{{ r }}_{{ c }});
 {% endfor %}{% endfor %}
-{% endif %}
 }

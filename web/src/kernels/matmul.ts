@@ -17,11 +17,12 @@ const REGISTERS = { name: "matmul-registers", source: operands + registersBody }
 const TILED = { name: "matmul-tiled", source: addDot + operands + tiledBody };
 const VECTOR = teamKernel("matmul-vector", operands, vectorBody);
 
-export const TUNE: any = {
-  registers: { threads: 4, tileRows: 8, tileCols: 16 },
-  vector: { lanes: 32, tileCols: 4 },
-  tiled: { down: 16, across: 16, tileRows: 8, tileCols: 8, depth: 4 },
-};
+const REGISTER_TILE = { threads: 4, tileRows: 8, tileCols: 16 };
+const VECTOR_TEAM = { lanes: 32, tileCols: 4 };
+const LARGE_TILE = { down: 16, across: 16, tileRows: 8, tileCols: 8, depth: 4 };
+const SMALL_TILE = { down: 8, across: 8, tileRows: 4, tileCols: 4, depth: 8 };
+/** With fewer large tiles than this, much of a GPU would stand idle. */
+const FEWEST_LARGE_TILES = 64;
 
 /** What happens to a product before it is stored: silu(product) * factor + residual. */
 export interface Epilogue {
@@ -85,16 +86,17 @@ export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Ten
 }
 
 function launch(gpu: Gpu, variant: Variant, rows: number, cols: number, args: Arguments): void {
-  if (rows <= 2 || TUNE.force === "vector") {
-    const { lanes, tileCols } = TUNE.vector;
+  if (rows <= 2) {
+    const { lanes, tileCols } = VECTOR_TEAM;
     runTeams(gpu, VECTOR, { tasks: rows * ceilDiv(cols, tileCols), lanes, variant: { ...variant, tileCols } }, args);
   } else if (gpu.tuning.kernels === "software") {
-    const tile = TUNE.registers;
+    const tile = REGISTER_TILE;
     const tiles = ceilDiv(rows, tile.tileRows) * ceilDiv(cols, tile.tileCols);
     gpu.run(REGISTERS, { ...variant, ...tile }, args, ceilDiv(tiles, tile.threads));
   } else {
-    const tile = TUNE.tiled;
-    const groups = ceilDiv(rows, tile.down * tile.tileRows) * ceilDiv(cols, tile.across * tile.tileCols);
-    gpu.run(TILED, { ...variant, ...tile }, args, groups);
+    const groups = (tile: typeof LARGE_TILE) =>
+      ceilDiv(rows, tile.down * tile.tileRows) * ceilDiv(cols, tile.across * tile.tileCols);
+    const tile = groups(LARGE_TILE) >= FEWEST_LARGE_TILES ? LARGE_TILE : SMALL_TILE;
+    gpu.run(TILED, { ...variant, ...tile }, args, groups(tile));
   }
 }

@@ -18,7 +18,8 @@ setup: .venv/installed web/node_modules/.package-lock.json
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[reference]" --group dev
+	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[reference,onnx]" --group dev
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/checkpoint-writer --group checkpoint-writer
 	$(BIN)/python -c "open('$@', 'w').close()"
 
 %/node_modules/.package-lock.json: %/package-lock.json

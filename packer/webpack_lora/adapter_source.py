@@ -3,21 +3,23 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from .adapters.adapter import BaseWeights
 from .adapters.locate import STANDARD_NAMES, locate_weights
 from .adapters.read import read_adapter
 from .card import Card, read_card
 from .errors import InputError
-from .progress import Progress
+from .progress import Progress, log
 from .sources import Source, is_hub_name
 from .weights import lora_i8
 from .weights.folder import PackedFolder, packed_format
-from .weights.lora_i8 import Loss, PackedLayer, pack_layer
 from .weights.lowrank import Factors
 from .weights.manifest import MANIFEST
+from .weights.rounding import LARGEST_UNASKED_ERROR, USUAL_CEILING, Budget, Loss, PackedLayer, pack_layer
+from .weights.update import Update
 from .weights.writer import FolderWriter
 
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?")
@@ -36,33 +38,41 @@ class PackedAdapter:
     """From the cut and rounding together."""
     worst_layer: str
     worst_error: float
+    blocks: int
+    """How many rank blocks can be weighted apart."""
 
 
 class AdapterSource:
-    def __init__(self, source: Source, alpha: float | None = None) -> None:
-        self.source, self.alpha = source, alpha
+    def __init__(self, source: Source, alpha: float | None = None, skip: Sequence[str] = ()) -> None:
+        self.source, self.alpha, self.skip = source, alpha, list(skip)
         if alpha is not None and not (math.isfinite(alpha) and alpha > 0):
             raise InputError(f"--alpha must be above zero, not {alpha:g}.")
-        files = source.files
-        self.packed = PackedFolder(files, lora_i8.FORMAT) if _is_packed(source) else None
+        self.files = source.files
+        """The folder that holds it, which may be inside the source's."""
+        self.packed = PackedFolder(self.files, lora_i8.FORMAT) if _is_packed(source) else None
         if self.packed:
-            if alpha is not None:
-                raise InputError(
-                    f"{source.label} is already packed, so --alpha does not apply.\nSet its strength instead."
-                )
+            if alpha is not None or skip:
+                raise InputError(f"{source.label} is already packed, so --alpha and --skip do not apply.")
             self.packed.require_intact()
-            self.file, self.label = None, source.label
-            self.shapes = lora_i8.layer_shapes(self.packed)
-            manifest = self.packed.manifest
-            header = {key: manifest.data.get(key) for key in ("base_model", "license")}
+            self.file, self.label, self.recorded_base = None, source.label, None
+            self._packed_shapes = lora_i8.layer_shapes(self.packed)
+            header = {key: self.packed.manifest.data.get(key) for key in ("base_model", "license")}
             self.card = Card(header, self.packed.read_assets())
-            self.recorded_base = None
         else:
-            self.file = locate_weights(files, source.file)
-            self.adapter = read_adapter(files, self.file, alpha=alpha)
+            self.files, self.file = locate_weights(source.files, source.file)
+            self.adapter = read_adapter(self.files, self.file, alpha=alpha, skip=self.skip)
             self.label, self.recorded_base = self.adapter.label, self.adapter.recorded_base
-            self.shapes = {name: layer.shape for name, layer in self.adapter.layers.items()}
-            self.card = read_card(files) if self.owns_folder else Card()
+            self.card = read_card(source.files) if self.owns_folder else Card()
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, int]]:
+        return (
+            self._packed_shapes if self.packed else {name: layer.shape for name, layer in self.adapter.layers.items()}
+        )
+
+    @property
+    def needs_base(self) -> str | None:
+        return None if self.packed else self.adapter.needs_base
 
     @property
     def owns_folder(self) -> bool:
@@ -80,56 +90,83 @@ class AdapterSource:
         plain = unicodedata.normalize("NFKD", wanted).encode("ascii", "ignore").decode()
         return re.sub(r"[^A-Za-z0-9._-]+", "-", plain)[:64].strip("._-") or "adapter"
 
-    def factors(self, layer: str) -> Factors:
-        return lora_i8.read_layer(self.packed, layer).factors if self.packed else self.adapter.layers[layer].factors()
+    def use_base(self, base: BaseWeights) -> None:
+        if self.needs_base:
+            self.adapter = self.adapter.on(base)
 
-    def all_factors(self) -> dict[str, Factors]:
-        return {layer: self.factors(layer) for layer in self.shapes}
+    def update(self, layer: str) -> Update:
+        return lora_i8.read_layer(self.packed, layer).update if self.packed else self.adapter.layers[layer].update()
 
-    def write(self, writer: FolderWriter, name: str, rank: int | None, progress: Progress) -> PackedAdapter:
+    def updates(self) -> dict[str, Update]:
+        return {layer: self.update(layer) for layer in self.shapes}
+
+    def write(self, writer: FolderWriter, name: str, budget: Budget, progress: Progress) -> PackedAdapter:
+        if why := self.needs_base:
+            raise InputError(f"{self.label} cannot be packed without its base: {why}.\nName the base with --base.")
         losses: dict[str, Loss] = {}
+        shifted = []
 
         def layers() -> Iterator[tuple[str, PackedLayer]]:
-            for done, layer in enumerate(sorted(self.shapes, key=lambda layer: f"{layer}."), 1):
-                packed, losses[layer] = self._pack_layer(layer, rank)
-                progress(f"Packing {name}", done, len(self.shapes))
+            names = sorted(self.shapes, key=lambda layer: f"{layer}.")
+            for done, layer in enumerate(names, 1):
+                packed, losses[layer] = self._pack_layer(layer, budget)
+                shifted.append(packed.bias is not None and packed.bias.any())
+                progress(f"Packing {name}", done, len(names))
                 yield layer, packed
+            if not any(shifted) and not any(loss.update for loss in losses.values()):
+                raise InputError(
+                    f"{self.label} would change nothing: it is untrained, with every B or every scale zero.\n"
+                    "Use a checkpoint saved after training."
+                )
 
         writer.add_assets({key: value for key, value in self.card.licence_files.items() if "/" not in key})
+        rank, blocks = lora_i8.write_adapter(writer, name, layers(), self._about())
+        worst = max(losses, key=lambda layer: losses[layer].error)
+        if budget.max_error is not None and losses[worst].error > budget.max_error:
+            why = "--rank stops it" if budget.rank and losses[worst].cut else "rounding to int8 alone costs more"
+            log.warning("%s misses --max-error, at %.2f%%: %s.", worst, 100 * losses[worst].error, why)
+        whole = Loss.sum(losses.values())
+        cut_error = whole.cut / whole.update if whole.update else 0.0
+        return PackedAdapter(name, len(losses), rank, cut_error, whole.error, worst, losses[worst].error, blocks)
+
+    def _about(self) -> dict[str, object]:
         # A path is of no use elsewhere, and is nobody else's business.
-        hub_bases = [base for base in (self.recorded_base, self.card.text("base_model")) if base and self._on_hub(base)]
-        about = {"base_model": next(iter(hub_bases), None), "license": self.card.text("license"), "alpha": self.alpha}
-        largest = lora_i8.write_adapter(writer, name, layers(), about)
-        return _summary(self.label, name, largest, losses)
+        named = (base for base in (self.recorded_base, self.card.text("base_model")) if base)
+        if self.packed:
+            kernels = self.packed.manifest.section("kernels").data
+        else:
+            kernels = {name: layer.kernel for name, layer in self.adapter.layers.items() if layer.kernel}
+        return {
+            "base_model": next((base for base in named if is_hub_name(base) and not Path(base).exists()), None),
+            "license": self.card.text("license"),
+            "alpha": self.alpha,
+            "skip": self.skip or None,
+            "kernels": kernels or None,
+        }
 
-    def _on_hub(self, base: str) -> bool:
-        return is_hub_name(base) and not Path(base).exists()
-
-    def _pack_layer(self, layer: str, rank: int | None) -> tuple[PackedLayer, Loss]:
-        if not self.packed:
-            return pack_layer(self.factors(layer), rank)
-        packed = lora_i8.read_layer(self.packed, layer)
-        if rank is not None and packed.factors.rank > rank:
-            return pack_layer(packed.factors, rank)
-        return replace(packed, cut_error=0.0), Loss(packed.factors.norm, 0.0, 0.0)
+    def _pack_layer(self, layer: str, budget: Budget) -> tuple[PackedLayer, Loss]:
+        if self.packed and budget.max_error is None:
+            packed = lora_i8.read_layer(self.packed, layer)
+            if budget.rank is None or packed.factors.rank <= budget.rank:
+                return replace(packed, cut_error=None), Loss(packed.factors.norm, 0.0, 0.0)
+        try:
+            update = self.update(layer)
+            packed, loss = pack_layer(update, budget)
+        except OverflowError as error:
+            raise InputError(
+                f"{self.label}: the update of {layer} is too large for float32.\nCheck its alpha."
+            ) from error
+        if budget == Budget() and not isinstance(update.change, Factors) and loss.error > LARGEST_UNASKED_ERROR:
+            raise InputError(
+                f"{self.label}: the update of {layer} is not low-rank, "
+                f"and rank {USUAL_CEILING} would lose {loss.error:.1%} of it.\n"
+                "Choose what may be lost with --max-error, or the size with --rank. `webpack-lora inspect` shows both."
+            )
+        return packed, loss
 
 
 def _is_packed(source: Source) -> bool:
     return source.file in (None, MANIFEST) and packed_format(source.files) is not None
-
-
-def _summary(label: str, name: str, rank: int, losses: dict[str, Loss]) -> PackedAdapter:
-    update = math.hypot(*(loss.update for loss in losses.values()))
-    if update == 0:
-        raise InputError(
-            f"{label} would change nothing: every layer's update is zero, as it is before training.\n"
-            "Use a checkpoint saved after training."
-        )
-    errors = {layer: loss.total / loss.update for layer, loss in losses.items() if loss.update}
-    worst = max(errors, key=errors.__getitem__)
-    cut = math.hypot(*(loss.cut for loss in losses.values()))
-    total = math.hypot(*(loss.total for loss in losses.values()))
-    return PackedAdapter(name, len(losses), rank, cut / update, total / update, worst, errors[worst])
 
 
 def check_name(name: str) -> str:
@@ -139,9 +176,3 @@ def check_name(name: str) -> str:
             "Use up to 64 ASCII letters and digits, with '.', '_' or '-' between them."
         )
     return name
-
-
-def check_rank(rank: int | None) -> int | None:
-    if rank is not None and rank < 1:
-        raise InputError(f"--rank must be at least 1, not {rank}.")
-    return rank

@@ -1,49 +1,47 @@
 """Finds the base model of an adapter that was given none."""
 
-import re
+import os
 from pathlib import Path
 
 from .adapter_source import AdapterSource
 from .errors import InputError
+from .hub import NoSuchRevision, NotOnHub
+from .likely_base import family_by_shapes, klein_by_shapes, repositories_for
 from .progress import log
-from .sources import Source, is_hub_name, open_source
-
-_KLEIN = "black-forest-labs/FLUX.2-klein-{}"
-# By the transformer's width: the model, and how many double and single blocks it has.
-_KLEIN_SIZES = {3072: ("4B", 5, 20), 4096: ("9B", 8, 24)}
+from .sources import Source, open_source
 
 
 def choose_base(adapter: AdapterSource) -> Source:
     recorded = [(adapter.recorded_base, "its config"), (adapter.card.text("base_model"), "its model card")]
-    for name, where in recorded:
-        if name and (location := _locate(name, adapter)):
-            log.info("Base: %s, which %s names in %s.", location, adapter.source.label, where)
-            return open_source(location)
-    if size := _klein_size(adapter.shapes):
-        log.info("Base: %s, by the adapter's shapes. klein's undistilled base has the same ones.", _KLEIN.format(size))
-        return open_source(_KLEIN.format(size))
-    named = next((f"names its base as {name}, which is not on this machine" for name, _ in recorded if name), None)
+    trouble = "does not say which model it was trained on"
+    for name, where in ((name, where) for name, where in recorded if name):
+        trouble = f"names its base as {name}, which is not on this machine"
+        if folder := _on_this_machine(name.partition("@")[0], adapter) or _on_this_machine(name, adapter):
+            log.info("Base: %s, which %s names in %s.", folder, adapter.source.label, where)
+            return open_source(folder)
+        for guess in repositories_for(name):
+            try:
+                source = open_source(guess.name)
+            except (NoSuchRevision, NotOnHub) as error:
+                trouble = f"names its base as {name}. {str(error).splitlines()[0].rstrip('.')}"
+                continue
+            why = f"because {guess.why}" if guess.why else f"which {adapter.source.label} names in {where}"
+            log.info("Base: %s, %s.", guess.name, why)
+            return source
+    if klein := klein_by_shapes(adapter.shapes):
+        log.info("Base: %s, by the adapter's shapes. klein's undistilled base has the same ones.", klein)
+        return open_source(klein)
+    family = family_by_shapes(adapter.shapes)
     raise InputError(
-        f"{adapter.label} {named or 'does not say which model it was trained on'}.\n"
+        f"{adapter.label} {trouble}.{f' Its shapes are those of {family}.' if family else ''}\n"
         "Name the model with --base: a folder, or owner/repo on Hugging Face."
     )
 
 
-def _locate(name: str, adapter: AdapterSource) -> str | None:
-    if match := re.fullmatch(_KLEIN.format("base-([49]B)"), name, re.IGNORECASE):
-        log.info("%s has the shapes of distilled klein, which paints in four steps, so that is used.", name)
-        return _KLEIN.format(match[1].upper())
+def _on_this_machine(name: str, adapter: AdapterSource) -> Path | None:
     places = [Path(name)]
     if adapter.source.repo is None:
         folder = adapter.source.files.path("")
         places += [folder / name, folder.absolute().parent / name]
-    return next((str(place) for place in places if place.is_dir()), name if is_hub_name(name) else None)
-
-
-def _klein_size(shapes: dict[str, tuple[int, int]]) -> str | None:
-    blocks = [re.match(r"(single_)?transformer_blocks\.(\d+)\.", name) for name in shapes]
-    for width, (size, double, single) in _KLEIN_SIZES.items():
-        inside = [(match, shapes[match.string]) for match in blocks if match]
-        if inside and all(int(m[2]) < (single if m[1] else double) and min(shape) == width for m, shape in inside):
-            return size
-    return None
+    # Not Path.is_dir, which raises on a name that is too long or in somebody else's home.
+    return next((place for place in places if os.path.isdir(place)), None)  # noqa: PTH112

@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -24,6 +25,12 @@ _SOURCE = "a folder, a file or owner/repo[@revision][:file] on Hugging Face"
 SiteArgument = Annotated[Path, Argument(metavar="[SITE]", help="A built site.")]
 BaseOption = Annotated[str | None, Option(metavar="MODEL", help="The base model: a folder or owner/repo.")]
 RankOption = Annotated[int | None, Option(metavar="N", help="Cut any layer above this rank down to it.")]
+ErrorOption = Annotated[
+    float | None, Option(metavar="X", help="Give each layer the least rank within this error: 0.05 is 5%.")
+]
+SkipOption = Annotated[
+    list[str] | None, Option(metavar="PATTERN", help="Drop tensors whose names contain this. * is a wildcard.")
+]
 NameOption = Annotated[str | None, Option(help="The adapter's name. Default: its folder's or file's.")]
 AlphaOption = Annotated[float | None, Option(metavar="A", help="LoRA's alpha, in place of the adapter's own.")]
 ShardOption = Annotated[str | None, Option(metavar="SIZE", help="The largest weights file. Default: 96MiB.")]
@@ -50,6 +57,8 @@ def build(
     adapters: Annotated[list[str] | None, Argument(metavar="ADAPTER...", help=f"Each {_SOURCE}.")] = None,
     base: BaseOption = None,
     rank: RankOption = None,
+    max_error: ErrorOption = None,
+    skip: SkipOption = None,
     name: NameOption = None,
     steps: Annotated[int | None, Option(metavar="N", help="The steps that the adapter was made for.")] = None,
     alpha: AlphaOption = None,
@@ -59,6 +68,7 @@ def build(
     prompt_length: Annotated[int | None, Option(metavar="N", help="klein's prompt tokens. Default: 512.")] = None,
     text_layers: LayersOption = None,
     size: SizeOption = None,
+    merge: Annotated[bool, Option("--merge", help="Also write a base with each adapter folded in.")] = False,
     no_page: Annotated[bool, Option("--no-page", help="Write the weights and the runtime only.")] = False,
     config: Annotated[Path | None, Option(metavar="FILE", help="A webpack-lora.toml.")] = None,
 ) -> None:
@@ -70,6 +80,9 @@ def build(
             adapters or (),
             base=base,
             rank=rank,
+            max_error=max_error,
+            skip=skip or (),
+            merge=merge,
             name=name,
             steps=steps,
             alpha=alpha,
@@ -93,6 +106,8 @@ def pack(
     source: Annotated[str, Argument(metavar="SOURCE", help=f"An adapter or a base model: {_SOURCE}.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where the weights go.")],
     rank: RankOption = None,
+    max_error: ErrorOption = None,
+    skip: SkipOption = None,
     name: NameOption = None,
     base: BaseOption = None,
     alpha: AlphaOption = None,
@@ -107,6 +122,8 @@ def pack(
             source,
             out=out,
             rank=rank,
+            max_error=max_error,
+            skip=skip or (),
             name=name,
             base=base,
             alpha=alpha,
@@ -117,6 +134,35 @@ def pack(
     if result.adapter:
         _print_packed(result.adapter)
     print(f"Wrote {result.out} ({show_bytes(result.bytes)}).")
+
+
+@app.command()
+def unpack(
+    source: Annotated[str, Argument(metavar="DIR", help="A packed adapter.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the adapter goes.")],
+    base: Annotated[str | None, Option(metavar="MODEL", help="For a DoRA: the base model.")] = None,
+) -> None:
+    """Write a packed adapter as a folder that PEFT or diffusers loads."""
+    from .unpacking import unpack
+
+    result = unpack(source, out=out, base=base)
+    print(f"Wrote {result.out}, for {result.library}.")
+
+
+@app.command()
+def inspect(
+    path: Annotated[str, Argument(metavar="PATH", help="An adapter, a packed folder, a site or a description file.")],
+    alpha: AlphaOption = None,
+    skip: SkipOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show an adapter's dialect, base and scale, and its size and error at several ranks."""
+    from .inspection.inspect import inspect
+    from .inspection.text import lines
+
+    with progress_bars() as progress:
+        summary = inspect(path, alpha=alpha, skip=skip, progress=progress)
+    print(json.dumps(asdict(summary), indent=2) if as_json else "\n".join(lines(summary)))
 
 
 @app.command()
@@ -226,9 +272,10 @@ def doctor() -> None:
 
 
 def _print_packed(adapter: "PackedAdapter") -> None:
+    blocks = f" in {adapter.blocks} blocks" if adapter.blocks > 1 else ""
     cut = f" ({adapter.cut_error:.2%} from the rank cut)" if adapter.cut_error else ""
     print(
-        f"{adapter.name}: {adapter.layers} layers, rank {adapter.rank}, error {adapter.error:.2%}{cut}. "
+        f"{adapter.name}: {adapter.layers} layers, rank {adapter.rank}{blocks}, error {adapter.error:.2%}{cut}. "
         f"The worst layer is {adapter.worst_layer}, at {adapter.worst_error:.2%}."
     )
 
@@ -240,11 +287,12 @@ def _numbers(text: str | None) -> list[int] | None:
         raise InputError(f"--text-layers takes numbers with commas between them, not {text!r}.") from error
 
 
-def _strength(text: str) -> tuple[str, float]:
+def _strength(text: str) -> tuple[str, float | list[float]]:
     name, colon, written = text.partition(":")
     try:
-        if math.isfinite(strength := float(written) if colon else 1.0):
-            return name, strength
+        strengths = [float(part) for part in written.split(",")] if colon else [1.0]
+        if all(map(math.isfinite, strengths)):
+            return name, strengths if len(strengths) > 1 else strengths[0]
     except ValueError:
         pass
     raise InputError(f"--adapter takes NAME or NAME:STRENGTH, such as watercolour:0.7, not {text!r}.")

@@ -72,6 +72,12 @@ class Config:
         value = self._value(key, default)
         return value if isinstance(value, str) else self.wrong(key, "a string")
 
+    def texts(self, key: str) -> list[str]:
+        """A list, or one string standing for a list of one."""
+        value = self._value(key, [])
+        items = value if isinstance(value, list) else [value]
+        return items if all(isinstance(item, str) for item in items) else self.wrong(key, "a list of strings")
+
     def section(self, key: str) -> "Config":
         return Config(self._value(key, {}), f"{self.label}: {key}")
 

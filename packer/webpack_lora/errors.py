@@ -9,6 +9,10 @@ class InputError(Exception):
     """Input or set-up that cannot be used. The message names the file, the cause and the remedy."""
 
 
+class CannotRun(InputError):
+    """A model whose architecture the runtime lacks."""
+
+
 @contextmanager
 def explained_os_errors() -> Iterator[None]:
     try:

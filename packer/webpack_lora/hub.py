@@ -17,6 +17,10 @@ class NoSuchRevision(InputError):
     pass
 
 
+class NotOnHub(InputError):
+    pass
+
+
 @dataclass(frozen=True)
 class HubFiles:
     repo: str
@@ -93,12 +97,12 @@ def _explained(repo: str, revision: str | None = None) -> Iterator[None]:
     except hub_errors.RevisionNotFoundError as error:
         raise NoSuchRevision(f"{repo} has no revision {revision}.") from error
     except hub_errors.RepositoryNotFoundError as error:
-        raise InputError(
+        raise NotOnHub(
             f"{repo} is not a path on this machine, and Hugging Face has no such model.\n"
             "Check the spelling. If it is private, run `hf auth login`."
         ) from error
     except hub_errors.HfHubHTTPError as error:
-        raise InputError(
+        raise (NotOnHub if error.response.status_code in (401, 403, 404) else InputError)(
             f"{repo} is not a path on this machine, and Hugging Face answered {error.response.status_code} for it.\n"
             "Check the spelling and your access to it, then try again."
         ) from error

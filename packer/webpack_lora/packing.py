@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .adapter_source import AdapterSource, PackedAdapter, check_name, check_rank
-from .adapters.locate import STANDARD_NAMES
-from .errors import InputError, explained_os_errors
+from .adapter_source import AdapterSource, PackedAdapter, check_name
+from .adapters.adapter import BaseWeights
+from .errors import CannotRun, InputError, explained_os_errors
 from .models.base import Base, is_base, open_base
+from .models.foreign import ForeignWeights
 from .output import staged_output
 from .progress import Progress, ignore_progress, log
-from .sources import Location, open_source
-from .units import show_bytes
+from .sources import Location, Source, open_source
 from .weights.manifest import MANIFEST
+from .weights.rounding import Budget
 from .weights.writer import FolderWriter, shard_bytes_of
 
 
@@ -29,6 +30,8 @@ def pack(
     *,
     out: Location,
     rank: int | None = None,
+    max_error: float | None = None,
+    skip: Sequence[str] = (),
     name: str | None = None,
     base: Location | None = None,
     alpha: float | None = None,
@@ -41,28 +44,45 @@ def pack(
         shard_bytes = shard_bytes_of(shard_size)
         opened = open_source(source)
         packed = None
-        if opened.file is None and is_base(opened) and not set(STANDARD_NAMES) & set(opened.files.names()):
-            if (rank, name, base, alpha) != (None,) * 4:
-                raise InputError(f"{opened.label} is a base model, so --rank, --name, --base and --alpha do not apply.")
+        if is_base(opened):
+            if skip or (rank, max_error, name, base, alpha) != (None,) * 5:
+                raise InputError(f"{opened.label} is a base model, so the flags for an adapter do not apply.")
             model = open_base(opened, text_layers)
             with staged_output(Path(out), expected=[MANIFEST], needs_bytes=model.packed_bytes) as staging:
-                write_base(model, FolderWriter(staging, shard_bytes), progress)
+                model.write(FolderWriter(staging, shard_bytes), progress)
                 size = folder_bytes(staging)
         else:
-            adapter = AdapterSource(opened, alpha)
+            budget = Budget(rank, max_error)
+            adapter = AdapterSource(opened, alpha, skip)
             name = check_name(adapter.default_name if name is None else name)
             if base is not None:
-                open_base(open_source(base), text_layers).check_fit(adapter.label, adapter.shapes)
+                give_base(adapter, open_source(base), text_layers)
             with staged_output(Path(out), expected=[MANIFEST], needs_bytes=0) as staging:
-                packed = adapter.write(FolderWriter(staging, shard_bytes), name, check_rank(rank), progress)
+                packed = adapter.write(FolderWriter(staging, shard_bytes), name, budget, progress)
                 size = folder_bytes(staging)
         return PackResult(Path(out), size, packed)
 
 
-def write_base(base: Base, writer: FolderWriter, progress: Progress) -> None:
-    download = base.download_bytes()
-    log.info("%s: %s to download.", base.source.label, show_bytes(download) if download else "nothing")
-    base.write(writer, progress)
+def give_base(adapter: AdapterSource, source: Source, text_layers: Sequence[int] | None = None) -> BaseWeights:
+    """Lets an adapter take what it needs from a base of any architecture, and checks that they fit where we can."""
+    try:
+        base = open_base(source, text_layers)
+    except CannotRun:
+        config = None if adapter.packed else adapter.adapter.config
+        transposed = config.flag("fan_in_fan_out") if config else any(".c_attn" in name for name in adapter.shapes)
+        foreign = ForeignWeights(source.files, transposed=transposed)
+        log.info("webpack-lora cannot run %s, so the adapter's shapes are not checked against it.", source.label)
+        adapter.use_base(foreign)
+        return foreign
+    fit(adapter, base)
+    return base
+
+
+def fit(adapter: AdapterSource, base: Base) -> None:
+    # Once before any download, and again for the layers that replacing the base's tensors has added.
+    base.check_fit(adapter.label, adapter.shapes)
+    adapter.use_base(base)
+    base.check_fit(adapter.label, adapter.shapes)
 
 
 def folder_bytes(folder: Path) -> int:

@@ -43,7 +43,7 @@ def open_source(location: Location) -> Source:
         absolute = Path(os.path.abspath(folder))  # noqa: PTH100
         return Source(LocalFiles(folder), file, absolute.name, str(absolute / (file or "")))
     match = _HUB.fullmatch(text) if isinstance(location, str) else None
-    if not match or match["repo"].endswith((".safetensors", ".bin", ".pt", ".json")):
+    if not match or match["repo"].endswith((".safetensors", ".bin", ".pt", ".gguf", ".json")):
         raise InputError(f"{text} does not exist.\nGive a folder, a file, or owner/repo on Hugging Face.")
 
     files, commit = open_repository(match["repo"], match["revision"])

@@ -44,7 +44,7 @@ def test_adapters_are_swapped_without_compiling_or_downloading_again(js):
         [GPUDevice.prototype.createComputePipeline, globalThis.fetch] = [compile, get];
         return [on, ...pictures, made, model.adapters];""")
     assert len({on, half, off}) == 3 and again == on
-    assert (made, info) == (0, [{"name": "style", "strength": 1}])
+    assert (made, info) == (0, [{"name": "style", "strength": 1, "blocks": 1}])
 
 
 def test_progress_reaches_its_total_and_a_download_can_be_cancelled(js):
@@ -88,6 +88,7 @@ def test_replies_stream_and_are_sampled_by_seed(js):
     [
         ("(await painter()).setAdapters({ other: 1 })", 'no adapter named "other". It has: style'),
         ("(await painter()).setAdapters({ style: NaN })", "strength of style must be a number"),
+        ("(await painter()).setAdapters({ style: [1, 2] })", "a list of 1, not a list of 2"),
         ("paint(await painter(), { width: 30 })", "multiple of 8"),
         ("paint(await painter(), { steps: 0 })", "steps must be at least 1"),
         ("paint(await painter(), { prompt: 7 })", "prompt must be a string"),
@@ -123,8 +124,11 @@ def test_a_worker_paints_the_same(js):
         const code = `import { load } from "${location.origin}/site/image-site/assets/webpack-lora.js";
           const model = await load("${location.origin}/site/image-site/site.json");
           postMessage(await model.generate({ prompt: "a fox" }));`;
-        const worker = new Worker(URL.createObjectURL(new Blob([code], { type: "text/javascript" })), { type: "module" });
-        const { data: image } = await new Promise((done, fail) => Object.assign(worker, { onmessage: done, onerror: fail }));
+        const script = URL.createObjectURL(new Blob([code], { type: "text/javascript" }));
+        const worker = new Worker(script, { type: "module" });
+        const { data: image } = await new Promise((onmessage, onerror) => {
+          Object.assign(worker, { onmessage, onerror });
+        });
         worker.terminate();
         return [image.data.join(), await paint(await painter())];""")
     assert in_worker == in_page

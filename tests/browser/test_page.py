@@ -18,7 +18,7 @@ def visit(host):
     address, browser = host
     page, requests, errors = browser.new_page(), [], []
     page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
+    page.on("pageerror", lambda error: errors.append(error.message))
 
     def go(site, script=""):
         page.add_init_script(script)

@@ -71,6 +71,19 @@ def test_stacked_adapters_and_the_whole_epilogue(check, rows, outputs, inputs):
 
 
 @pytest.mark.parametrize("rows", [1, 21])
+def test_gains_biases_and_rank_blocks_on_a_split_matrix(check, rows):
+    x, (w, scales, dense), own_bias = randn(rows, 45), int8_matrix(101, 45), randn(101)
+    (dora, dora_update), (blocks, _) = adapter(5, 101, 45), adapter(20, 101, 45)
+    dora["gain"], blocks["bias"], blocks["blockEnds"] = randn(101), randn(101), [3, 18, 20]
+    weights = torch.tensor([0.5] * 3 + [-2] * 15 + [0] * 2) * blocks["downScales"]
+    block_update = (blocks["up"] * blocks["upScales"][:, None] * weights) @ blocks["down"].double()
+    merged = dense + 0.75 * (dora["gain"][:, None] * dense + dora_update) + block_update
+    args = {"x": x, "w": w, "scales": scales, "adapters": [dora, blocks], "strengths": [0.75, [0.5, -2, 0]]}
+    expected = x @ merged.T + own_bias + 0.5 * blocks["bias"]
+    check("project", expected, matrix_bytes=1100, bias=own_bias, widths=[13, 50, 38], **args)
+
+
+@pytest.mark.parametrize("rows", [1, 21])
 def test_a_fused_layer_cut_across_the_parts_of_a_split_matrix(check, rows):
     x, (w, scales, dense), (factors, update) = randn(rows, 45), int8_matrix(101, 45), adapter(20, 101, 45)
     args = {"x": x, "w": w, "scales": scales, "adapters": [factors], "strengths": [1], "widths": [13, 50, 38]}
@@ -90,6 +103,9 @@ def test_float_weights(check):
 def test_embedding_from_a_split_table(check):
     (w, scales, dense), tokens = int8_matrix(50, 45), [0, 49, 14, 15, 15, 16, 31]
     check("embed", dense[tokens], matrix_bytes=1000, w=w, scales=scales, tokens=tokens)
+    adapters, updates = zip(adapter(3, 50, 45), adapter(21, 50, 45), strict=True)
+    args = {"w": w, "scales": scales, "tokens": tokens, "adapters": list(adapters), "strengths": [1, -0.5]}
+    check("embed", (dense + updates[0] - 0.5 * updates[1])[tokens], matrix_bytes=1000, **args)
 
 
 @pytest.mark.parametrize("upsample", [False, True])
@@ -170,8 +186,8 @@ def test_unpatchify(check):
 
 
 def test_more_workgroups_than_one_axis_holds(check):
-    a = randn(2050, 2049)
-    check("blend", a * 0.5 - a.flip(0) * 2, a=a, aWeight=0.5, b=a.flip(0), bWeight=-2)
+    a, b = randn(1, 2049), randn(2050, 1)
+    check("outerSum", (a + b)[[0, 1024, 1025, 2049]], a=a, b=b, rows=[0, 1024, 1025, 2049])
 
 
 def test_a_refused_command_is_an_error_and_the_next_one_works(check):

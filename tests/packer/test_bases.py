@@ -4,16 +4,13 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from support import models
+from support.packed import shards
 from support.zoo import contents, edit_json, read_json
 from webpack_lora import InputError, pack
 from webpack_lora.files import LocalFiles
 from webpack_lora.models.klein import plan_klein
 from webpack_lora.weights import tensor
 from webpack_lora.weights.folder import PackedFolder
-
-
-def shards(folder):
-    return {name: sha256 for name, sha256 in contents(folder).items() if name.endswith(".bin")}
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])

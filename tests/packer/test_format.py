@@ -8,6 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
+from support.packed import read_entries, read_updates
 from support.zoo import contents, edit_json, read_json
 from webpack_lora import InputError, build, pack
 from webpack_lora.files import LocalFiles
@@ -15,19 +16,6 @@ from webpack_lora.weights.folder import PackedFolder
 from webpack_lora.weights.writer import FolderWriter
 
 SIX_KEYS = ["format", "rank", "base", "merged", "shards", "entries"]
-
-
-def read_entry(folder, name):
-    """By docs/format.md alone."""
-    manifest = read_json(folder / "manifest.json")
-    [entry] = [entry for entry in manifest["entries"] if entry["name"] == name]
-    onward = b"".join((folder / file["name"]).read_bytes() for file in manifest["files"][entry["shard"] :])
-    dtype = {"i8": "i1", "f16": "<f2", "f32": "<f4"}[entry["kind"]]
-    return np.frombuffer(onward[entry["off"] :][: entry["bytes"]], dtype).reshape(entry["shape"])
-
-
-def read_matrix(folder, name):
-    return read_entry(folder, f"{name}.q") * read_entry(folder, f"{name}.s")[:, None].astype(np.float64)
 
 
 def test_kleins_two_step_manifest(shared, tmp_path):
@@ -56,7 +44,7 @@ def test_an_adapter_holds_its_scaled_update(zoo, tmp_path):
         assert file["sha256"][:8] in file["name"]
     layer = "model.layers.1.mlp.down_proj"
     a, b = (source[f"base_model.model.{layer}.lora_{side}.weight"].numpy() for side in "AB")
-    update = read_matrix(tmp_path, f"{layer}.lora_B") @ read_matrix(tmp_path, f"{layer}.lora_A")
+    update = read_updates(tmp_path)[layer]
     assert np.linalg.norm(update - 1.5 * b @ a) < 0.01 * np.linalg.norm(update)
 
 
@@ -75,7 +63,7 @@ def test_entries_are_aligned_and_straddle_only_when_they_must(tmp_path_factory, 
         assert entry["off"] % 256 == 0
         if entry["bytes"] <= shard_bytes // 256 * 256:
             assert entry["off"] + entry["bytes"] <= manifest["files"][entry["shard"]]["bytes"]
-        assert np.array_equal(read_entry(folder, entry["name"]), array)
+        assert np.array_equal(read_entries(folder)[entry["name"]], array)
         assert np.array_equal(reader.array(entry["name"], len(array) // 2), array[len(array) // 2 :])
 
 

@@ -74,3 +74,30 @@ def test_klein_is_chosen_by_shapes_and_in_place_of_its_undistilled_base(hub, sha
     outcome = hub.build(folder)
     assert "distilled" in outcome.err and "Base: black-forest-labs/FLUX.2-klein-4B" in outcome.err
     outcome.refused("FLUX.2-klein-4B:text_encoder has a config but no")
+
+
+@pytest.mark.parametrize(
+    ("recorded", "repo", "note"),
+    [
+        (
+            {"base_model_name_or_path": "unsloth/tiny-unsloth-bnb-4bit", "revision": "unsloth"},
+            "unsloth/tiny",
+            "quantised",
+        ),
+        ({"base_model_name_or_path": "unsloth/Llama-3.2-1B-bnb-4bit"}, "meta-llama/Llama-3.2-1B", "quantised"),
+        ({"base_model_name_or_path": "C:\\models\\Qwen2.5-0.5B\\"}, "Qwen/Qwen2.5-0.5B", "not on this machine"),
+        ({"base_model_name_or_path": "models/SmolLM2-135M"}, "HuggingFaceTB/SmolLM2-135M", "not on this machine"),
+        ({"base_model_name_or_path": "/data/hub/models--lab--base/snapshots/0a1b"}, "lab/base", "in a cache"),
+        ({"revision": "gone"}, "lab/base", "no revision gone"),
+    ],
+)
+def test_a_recorded_base_that_cannot_be_used_as_it_is(hub, zoo, recorded, repo, note):
+    hub.repos[repo] = zoo.llama
+    edit_json(hub.repos["lab/tone"] / "adapter_config.json", **recorded)
+    said = hub.build("lab/tone").succeeded().err
+    assert f"Base: {repo}, because" in said and note in said
+
+
+def test_a_recorded_base_that_is_nowhere(hub):
+    edit_json(hub.repos["lab/tone"] / "adapter_config.json", base_model_name_or_path="outputs/merged-4bit")
+    hub.build("lab/tone").refused("names its base as outputs/merged-4bit", "--base")

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from webpack_lora.weights.lora_i8 import pack_layer
-from webpack_lora.weights.lowrank import Factors, Spectrum, distance
+from webpack_lora.weights.fullrank import Full, Hadamard, Kronecker
+from webpack_lora.weights.lowrank import Factors, distance
 from webpack_lora.weights.quantise import dequantise_rows, quantise_rows
+from webpack_lora.weights.rounding import Budget, pack_layer
+from webpack_lora.weights.update import Update
 
 
 def dense(factors):
@@ -36,7 +38,7 @@ def updates(draw):
 def test_a_cut_is_the_truncated_svd(source, data):
     rank = data.draw(st.integers(1, source.rank - 1))
     best = np.linalg.norm(np.linalg.svd(dense(source), compute_uv=False)[rank:])
-    spectrum = Spectrum(source)
+    spectrum = source.spectrum
     cut = spectrum.cut(rank)
     assert cut.rank == rank
     assert np.linalg.norm(dense(cut) - dense(source)) == pytest.approx(best, abs=2e-6 * source.norm)
@@ -45,7 +47,7 @@ def test_a_cut_is_the_truncated_svd(source, data):
 
 @given(updates(), st.integers(1, 30))
 def test_the_reported_error_is_the_true_one(source, rank):
-    layer, loss = pack_layer(source, rank)
+    layer, loss = pack_layer(Update(source), Budget(rank))
     true_error = np.linalg.norm(dense(layer.factors) - dense(source))
     assert layer.factors.rank == min(rank, source.rank)
     assert loss.total == pytest.approx(true_error, rel=0.01, abs=2e-6 * source.norm)
@@ -54,9 +56,44 @@ def test_the_reported_error_is_the_true_one(source, rank):
 
 @given(updates())
 def test_a_layer_within_the_ceiling_is_neither_padded_nor_rotated(source):
-    layer, _ = pack_layer(source, source.rank)
+    layer, _ = pack_layer(Update(source), Budget(source.rank))
     assert np.array_equal(layer.up, quantise_rows(source.up)[0])
     assert np.array_equal(layer.down, quantise_rows(source.down)[0])
+
+
+@st.composite
+def full_updates(draw):
+    random = np.random.default_rng(draw(st.integers(0, 2**32)))
+    a, b, c, d = (draw(st.integers(1, 7)) for _ in range(4))
+
+    def noise(*shape):
+        return random.standard_normal(shape, np.float32)
+
+    match draw(st.sampled_from([Full, Kronecker, Hadamard])).__name__:
+        case "Full":
+            return Full(noise(a * b, c * d))
+        case "Kronecker":
+            return Kronecker.of(noise(a, b), noise(c, d))
+    return Hadamard.of(*(Factors(noise(5 * a, rank), noise(rank, 4 * b), np.full(rank, 0.5)) for rank in (c, d)))
+
+
+@given(full_updates(), st.integers(1, 30))
+def test_an_update_that_is_not_low_rank_gets_its_best_factors(source, rank):
+    layer, loss = pack_layer(Update(source), Budget(rank))
+    best = np.linalg.norm(np.linalg.svd(source.values.astype(np.float64), compute_uv=False)[layer.factors.rank :])
+    true_error = np.linalg.norm(dense(layer.factors) - source.values)
+    assert layer.factors.rank <= rank and loss.cut == pytest.approx(best, abs=2e-6 * source.norm)
+    assert true_error <= np.hypot(best, 0.015 * source.norm)
+    assert loss.total == pytest.approx(true_error, rel=0.01, abs=1e-4 * source.norm)
+
+
+@given(st.one_of(updates(), full_updates()), st.sampled_from([0.02, 0.05, 0.3]))
+def test_an_error_budget_is_kept_at_the_least_rank(source, budget):
+    layer, loss = pack_layer(Update(source), Budget(max_error=budget))
+    error = np.linalg.norm(dense(layer.factors) - source.dense())
+    assert error <= budget * source.norm * 1.01 or not loss.cut
+    if layer.factors.rank > 1:
+        assert pack_layer(Update(source), Budget(layer.factors.rank - 1))[1].error > 0.95 * budget
 
 
 @given(st.integers(0, 2**32), st.sampled_from([1e-44, 1e-30, 1.0, 1e30]))

@@ -116,7 +116,10 @@ def train_at_random(network, seed, size=0.3):
     for name, parameter in network.named_parameters():
         if ".lora_" in name:
             noise = torch.randn(parameter.shape, generator=generator)
-            parameter.copy_(noise * parameter.shape[-1] ** -0.5 * (size if "lora_B" in name else 1))
+            if "magnitude" in name:
+                parameter *= (noise * 0.1).exp()
+            else:
+                parameter.copy_(noise * parameter.shape[-1] ** -0.5 * (size if "lora_B" in name else 1))
 
 
 def linear_layers(network):

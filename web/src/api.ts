@@ -22,10 +22,15 @@ export interface DeviceInfo {
   readonly software: boolean;
 }
 
+/** One number, or one for each rank block. */
+export type Strength = number | readonly number[];
+
 export interface AdapterInfo {
   readonly name: string;
   /** 0 while the adapter is off. */
-  readonly strength: number;
+  readonly strength: Strength;
+  /** How many rank blocks can be weighted apart. Most adapters have one. */
+  readonly blocks: number;
 }
 
 export interface GenerateOptions {
@@ -70,7 +75,7 @@ export interface Model {
   readonly device: DeviceInfo;
   readonly adapters: readonly AdapterInfo[];
   /** Replaces the set of active adapters, downloading any that are new. If it fails, the old set stays. */
-  setAdapters(strengths: Readonly<Record<string, number>>, options?: DownloadOptions): Promise<void>;
+  setAdapters(strengths: Readonly<Record<string, Strength>>, options?: DownloadOptions): Promise<void>;
   /** Paints a picture. Under Node, which has no ImageData, the result is a plain object with its fields. */
   generate(options: GenerateOptions): Promise<ImageData>;
   /** Yields a reply in pieces, each of whole characters. */

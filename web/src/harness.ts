@@ -38,7 +38,7 @@ export async function open(options: api.LoadOptions | null): Promise<void> {
   model = await runtime.load("site/site.json", options ?? {});
 }
 
-export async function setAdapters(strengths: Record<string, number>): Promise<void> {
+export async function setAdapters(strengths: Record<string, api.Strength>): Promise<void> {
   await loaded().setAdapters(strengths);
 }
 

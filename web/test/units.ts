@@ -1,8 +1,8 @@
 // Exposes the kernels and the host's arithmetic to the Python tests, which hold them to PyTorch.
 import { findAdapter, openGpu } from "../src/gpu/device.ts";
-import { sliceCols } from "../src/gpu/tensor.ts";
+import { sliceCols, sliceRows } from "../src/gpu/tensor.ts";
 import { attention } from "../src/kernels/attention.ts";
-import { blend } from "../src/kernels/blend.ts";
+import { blend, copy } from "../src/kernels/blend.ts";
 import { conv, uploadConv } from "../src/kernels/conv.ts";
 import { embed } from "../src/kernels/embed.ts";
 import { groupNorm } from "../src/kernels/group-norm.ts";
@@ -81,7 +81,7 @@ const KERNELS = {
     });
     return out;
   },
-  embed: (gpu, a) => embed(gpu, matrixOf(gpu, a), a.tokens),
+  embed: (gpu, a) => embed(gpu, layerOf(gpu, a), a.tokens),
   conv: (gpu, a) =>
     conv(gpu, { ...up(gpu, a.x), width: a.x.shape[1], height: a.x.shape[0] }, uploadConv(gpu, a.w, a.bias), {
       upsample: a.upsample,
@@ -105,6 +105,16 @@ const KERNELS = {
       { ...up(gpu, a.x), width: a.x.shape[1], height: a.x.shape[0] },
       { mean: up(gpu, a.mean), variance: up(gpu, a.variance), eps: a.eps },
     ),
+  outerSum(gpu, { a, b, rows }) {
+    const spread = (pick) => {
+      const values = Float32Array.from({ length: a.length * b.length }, (_, i) => pick(i));
+      return gpu.upload(values, b.length, a.length);
+    };
+    const sum = blend(gpu, [spread((i) => a[i % a.length]), 1], [spread((i) => b[Math.floor(i / a.length)]), 1]);
+    const out = gpu.empty(rows.length, a.length);
+    for (const [i, row] of rows.entries()) copy(gpu, sliceRows(sum, row, 1), sliceRows(out, i, 1));
+    return out;
+  },
   invalidCommand(gpu) {
     const x = gpu.empty(1, 4);
     return blend(gpu, [x, 1], [x, 1], x);

@@ -1,22 +1,83 @@
 """Finds the weights file in what a user pointed at."""
 
+import re
+
 from ..errors import InputError, a_few
 from ..files import Files
+from ..progress import log
 
-STANDARD_NAMES = ("adapter_model.safetensors", "pytorch_lora_weights.safetensors")
 PEFT_CONFIG = "adapter_config.json"
+TRAINING_CONFIG = "training_config.json"
+BLOCK_FILE = "mega_lora_blocks.json"
+# In order of preference.
+STANDARD_NAMES = (
+    "adapter_model.safetensors",
+    "adapter_model.bin",
+    "pytorch_lora_weights.safetensors",
+    "pytorch_lora_weights.bin",
+    "adapters.safetensors",
+    "checkpoint",
+)
+_WEIGHTS = re.compile(r".+\.(safetensors|bin|pt|pth|ckpt|gguf)", re.IGNORECASE)
+_TRAINING_STATE = re.compile(r"(optimizer|scheduler|scaler|rng_state|training_args|random_states|sampler)[\d_]*\.\w+")
+_STEP_NUMBER = re.compile(r"[-_](step|epoch)?\d+(?=\.\w+$)")
+_FINAL_FOLDER = re.compile(r"(.*[-_])?(final|last)([-_].*)?|adapter(_model)?", re.IGNORECASE)
+_DEEPEST_FOLDER = 2
+_MOST_FOLDERS = 500
 
 
-def locate_weights(files: Files, chosen: str | None) -> str:
-    if chosen and chosen != PEFT_CONFIG:
-        return chosen
-    names = files.names()
-    candidates = [name for name in STANDARD_NAMES if name in names][:1]
-    candidates = candidates or [name for name in names if name.endswith(".safetensors")]
-    if len(candidates) > 1:
-        raise InputError(f"{files.label()} holds several weights files: {a_few(candidates, 12)}.\nName one of them.")
-    if not candidates:
+def locate_weights(files: Files, chosen: str | None) -> tuple[Files, str]:
+    """The folder that holds the adapter, and its file there. A description or a card stands for its folder."""
+    if chosen and not chosen.lower().endswith((".json", ".md")):
+        return files, chosen
+    here = _candidates(files)
+    if len(here) > 1:
+        raise InputError(f"{files.label()} holds several weights files: {a_few(here, 12)}.\nName one of them.")
+    if here:
+        return files, here[0]
+
+    inside = _below(files)
+    final = [path for path in inside if any(map(_FINAL_FOLDER.fullmatch, path.split("/")[:-1]))]
+    if len(choices := final if len(final) == 1 else inside) > 1:
         raise InputError(
-            f"{files.label()} holds no adapter.\nExpected {' or '.join(STANDARD_NAMES)}, or another .safetensors file."
+            f"{files.label()} holds no final adapter, but these: {a_few(sorted(choices, key=_natural)[::-1], 12)}.\n"
+            "Name one of them."
         )
-    return candidates[0]
+    if not choices:
+        raise InputError(
+            f"{files.label()} holds no adapter.\n"
+            "Expected a .safetensors, .bin, .pt or .gguf file, or an ONNX Runtime checkpoint."
+        )
+    *folders, file = choices[0].split("/")
+    for folder in folders:
+        files = files.sub(folder)
+    log.info("Using %s.", files.label(file))
+    return files, file
+
+
+def has_weights(files: Files) -> bool:
+    return bool(_candidates(files))
+
+
+def _candidates(files: Files) -> list[str]:
+    names = files.names()
+    if standard := [name for name in STANDARD_NAMES if name in names]:
+        return standard[:1]
+    weights = [name for name in names if _WEIGHTS.fullmatch(name) and not _TRAINING_STATE.fullmatch(name)]
+    # kohya and ai-toolkit number each checkpoint, and leave the final one's name plain.
+    return sorted((name for name in weights if _STEP_NUMBER.sub("", name) not in set(weights) - {name}), key=_natural)
+
+
+def _below(files: Files) -> list[str]:
+    found: list[str] = []
+    level = [("", files)]
+    for _ in range(_DEEPEST_FOLDER):
+        level = [(f"{path}{name}/", folder.sub(name)) for path, folder in level for name in folder.folders()]
+        held = [(path, folder, _candidates(folder)) for path, folder in level[:_MOST_FOLDERS]]
+        found += [path + name for path, _, names in held for name in names]
+        level = [(path, folder) for path, folder, names in held if not names]
+    return found
+
+
+def _natural(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), name)

@@ -1,23 +1,65 @@
-"""Splits a tensor's name into the layer that it adapts and the part that it plays."""
+"""Splits a tensor's name into a wrapper prefix, a module and the part that it plays. Each varies by itself."""
 
 import re
 from dataclasses import dataclass
 
-_KEY = re.compile(
-    r"(?P<prefix>(?:base_model\.model\.|transformer\.(?=.*))*)(?P<layer>.+)\.lora_(?P<role>[AB])(?:\.[^.]+)?\.weight"
+# PEFT's name for an adapter, which a raw state dict keeps.
+_NAMED = r"(?:\.(?P<adapter>(?!weight$|bias$)[\w-]+))?"
+_OLD_DIFFUSERS = r"(?:_lora|\.lora|\.lora_linear_layer)"
+# In order: the first that fits wins.
+_ROLES = {
+    "down": rf"\.lora_A{_NAMED}\.weight|\.lora_A|\.lora_down\.weight|{_OLD_DIFFUSERS}\.down\.weight|\.weight\.lora_a",
+    "up": rf"\.lora_B{_NAMED}\.weight|\.lora_B|\.lora_up\.weight|{_OLD_DIFFUSERS}\.up\.weight|\.weight\.lora_b",
+    "down.T": r"\.lora_a",
+    "up.T": r"\.lora_b",
+    # An embedding's update is transposed, so its A has a column for each row of the table.
+    "table_up.T": rf"\.lora_embedding_A{_NAMED}",
+    "table_down.T": rf"\.lora_embedding_B{_NAMED}",
+    "up_bias": rf"\.lora_B{_NAMED}\.bias",
+    "alpha": r"\.alpha",
+    "magnitude": rf"\.lora_magnitude_vector{_NAMED}(?:\.weight)?|\.dora_scale|\.magnitude|\.m",
+    **{f"lokr_w{part}": rf"\.lokr_w{part}{_NAMED}" for part in ("1", "1_a", "1_b", "2", "2_a", "2_b")},
+    **{f"hada_w{part}": rf"\.hada_w{part}{_NAMED}" for part in ("1_a", "1_b", "2_a", "2_b")},
+    "diff": r"\.diff",
+    "diff_bias": r"\.diff_b",
+    "original_weight": r"\.original_module\.weight",
+    "original_bias": r"\.original_module\.bias",
+    "weight": rf"(?:\.base_layer|\.modules_to_save{_NAMED})?\.weight",
+    "bias": rf"(?:\.base_layer|\.modules_to_save{_NAMED})?\.bias",
+}
+_PATTERNS = {role: re.compile(rf"(?P<module>[\w./-]+?)(?:{suffix})") for role, suffix in _ROLES.items()}
+COPIES = ("weight", "bias", "original_weight", "original_bias")
+"""The roles of tensors that stand in place of the base's."""
+
+# Left anywhere in a name by torch.compile, FSDP and activation checkpointing.
+_WRAPPER = re.compile(r"\b(?:_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.")
+# GPT-2, BLOOM and their kin have a module of their own named "transformer".
+_OWN_TRANSFORMER = r"(?:h|wte|wpe|word_embeddings|ln_f|encoder|blocks|layers)\b"
+_PREFIX = re.compile(
+    r"(?:backbone\.)?(?:module\.|base_model\.model\.|(?:model\.)?diffusion_model\.|unet\."
+    rf"|transformer\.(?!{_OWN_TRANSFORMER})|lora_unet_|lora_transformer_|lycoris_|lora_te1?_(?=model_layers|layers)"
+    r"|(?:text_encoder|te|text_encoders\.\w+\.transformer)\.(?=base_model\.|model\.|layers\.))*"
 )
+_MOST_CHARACTERS = 500
 
 
 @dataclass(frozen=True)
 class Key:
-    dialect: str
-    layer: str
+    prefix: str
+    module: str
+    """As the trainer names it."""
     role: str
+    adapter: str | None
 
 
 def parse_key(name: str) -> Key | None:
-    match = _KEY.fullmatch(name)
-    if not match:
-        return None
-    dialect = "PEFT" if match["prefix"].startswith("base_model") else "diffusers"
-    return Key(dialect, match["layer"], {"A": "down", "B": "up"}[match["role"]])
+    bare = _WRAPPER.sub("", name)
+    for role, pattern in _PATTERNS.items():
+        if len(bare) <= _MOST_CHARACTERS and (found := pattern.fullmatch(bare)):
+            module = found["module"]
+            # Such as a LoCon's middle factor, or AdaLoRA's, which must not pass for a copy of the base's weight.
+            if role in COPIES and re.search(r"\.(lora|lokr|hada|oft|boft|ia3)_", module):
+                return None
+            prefix = prefixes[0] if (prefixes := _PREFIX.match(module)) else ""
+            return Key(prefix, module.removeprefix(prefix), role, found.groupdict().get("adapter"))
+    return None

@@ -1,48 +1,194 @@
 """Reads an adapter. Every tensor is used, or refused by name."""
 
-from collections import defaultdict
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
 
-from ..config import Config
+import numpy as np
+
 from ..errors import InputError, a_few
 from ..files import Files
+from ..progress import log
 from ..weights.tensor import Tensor
-from .adapter import Adapter, Layer, Pair
-from .containers.container import Container
+from .adapter import Adapter, Loose
+from .assemble import Module
 from .containers.detect import read_container
 from .containers.dtypes import require_float
+from .dialects import DIFFUSERS, GGUF, MLX, PEFT, Dialect, recognise
+from .layer import Layer, Rows
 from .locate import PEFT_CONFIG
-from .names import parse_key
-from .scales import Scales
+from .modules import Target, dotted, is_flux1, is_table, targets
+from .names import COPIES, Key, parse_key
+from .scales import UNSTATED, Scales
+from .settings import Settings, read_settings
+
+Modules = dict[tuple[str, str], dict[str, Tensor]]
+"""The tensors under each prefix and module name, by role."""
 
 
-def read_adapter(files: Files, file: str, *, alpha: float | None = None) -> Adapter:
+def read_adapter(files: Files, file: str, *, alpha: float | None = None, skip: Sequence[str] = ()) -> Adapter:
     label = files.label(file)
     container = read_container(files.path(file), label)
-    keys = {name: parse_key(name) for name in container.tensors}
-    if unknown := [name for name, key in keys.items() if key is None]:
-        raise InputError(f"{label} holds tensors that are not LoRA factors: {a_few(unknown)}.")
-    if not keys:
-        raise InputError(f"{label} holds no tensors.")
-    parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    if not container.tensors:
+        raise InputError(f"{label} holds no tensors: an empty state dict was saved.\nSave the adapter again.")
+    tensors = _without(container.tensors, skip, label)
+    keys = parse_keys(list(tensors), label)
+    dialect = recognise([name for name, key in keys.items() if key.role not in (*COPIES, "alpha")])
+    settings = read_settings(files, file, container, dialect)
+    modules = group(tensors, keys, label)
+    adapter = assemble_adapter(label, modules, dialect, settings, alpha)
+
+    if UNSTATED in adapter.scale_origins and dialect is MLX:
+        raise InputError(
+            f"{label} has no {PEFT_CONFIG} beside it, and MLX keeps the scale there.\nRestore it, or give --alpha."
+        )
+    if UNSTATED in adapter.scale_origins and dialect.scale != "in the file":
+        where = "records no alpha" if dialect.scale == "lost" else "has no settings beside it"
+        log.warning("%s %s, so its scale is taken as 1. If alpha was not the rank, give --alpha.", label, where)
+    if (
+        adapter.config
+        and adapter.config.flag("use_dora")
+        and not skip
+        and not any(layer.magnitude for layer in adapter.layers.values())
+    ):
+        raise InputError(
+            f"{adapter.config.label} sets use_dora, but {label} has no magnitudes.\nSave the adapter again."
+        )
+    native = alpha is None and not skip and _is_native(adapter, dialect, settings, file, keys)
+    return replace(adapter, container=container.format, native_to=dialect.name if native else None)
+
+
+def _without(tensors: dict[str, Tensor], patterns: Sequence[str], label: str) -> dict[str, Tensor]:
+    for pattern in patterns:
+        dropped = {name for name in tensors if pattern in name or fnmatchcase(name, f"*{pattern}*")}
+        if dropped:
+            log.info("Skipping %d tensors of %s: %s.", len(dropped), label, a_few(sorted(dropped), 1))
+        else:
+            log.warning("--skip %r matches no tensor of %s.", pattern, label)
+        tensors = {name: tensor for name, tensor in tensors.items() if name not in dropped}
+    if not tensors:
+        raise InputError(f"--skip leaves nothing of {label}.")
+    return tensors
+
+
+def parse_keys(names: list[str], label: str) -> dict[str, Key]:
+    keys = {name: key for name in sorted(names) if (key := parse_key(name))}
+    if all(key.role in (*COPIES, "alpha") for key in keys.values()):
+        raise InputError(
+            f"{label} is not LoRA: it has no factors, only tensors such as {min(names)[:100]!r}.\n"
+            "If it is a whole model, it goes after --base."
+        )
+    if unknown := [name[:200] for name in names if name not in keys]:
+        raise InputError(
+            f"{label} holds tensors that cannot be represented: {a_few(map(repr, unknown))}.\n"
+            "To do without them, use --skip PATTERN."
+        )
+    if len(adapters := {key.adapter for key in keys.values()} - {None}) > 1:
+        raise InputError(
+            f"{label} holds several adapters: {a_few(sorted(map(str, adapters)))}.\n"
+            "Drop all but one, with --skip .NAME."
+        )
+    return keys
+
+
+def group(tensors: Mapping[str, Tensor], keys: Mapping[str, Key], label: str) -> Modules:
+    modules: Modules = {}
     for name, key in keys.items():
-        assert key
-        parts[key.layer][key.role] = require_float(container.tensors[name])
-        dialect = key.dialect
-    config = read_lora_config(files, container, dialect)
-    scales = Scales(config, alpha)
-    layers = {}
-    for layer, roles in parts.items():
-        if len(roles) != 2:
-            raise InputError(f"{label}: {layer} has only half of its pair.")
-        layers[layer] = Layer(Pair(roles["down"], roles["up"], scales.of(layer, roles["down"].shape[0])))
-    base = config.text("base_model_name_or_path", "") if config else None
-    return Adapter(label, dialect, layers, scales.origin, base or None, config, dialect)
+        parts = modules.setdefault((key.prefix, key.module), {})
+        if key.role in parts:
+            raise InputError(f"{label} has one tensor under two names, {parts[key.role].name} and {name}.\nUse --skip.")
+        parts[key.role] = tensors[name] if key.role == "alpha" else require_float(tensors[name])
+    return modules
 
 
-def read_lora_config(files: Files, container: Container, dialect: str) -> Config | None:
-    if "lora_adapter_metadata" in container.metadata:
-        config = Config.parse(container.metadata["lora_adapter_metadata"], "the file's lora_adapter_metadata")
-        return Config({key.removeprefix("transformer."): value for key, value in config.data.items()}, config.label)
-    if dialect == "PEFT" and PEFT_CONFIG in files.names():
-        return Config.read(files, PEFT_CONFIG)
-    return None
+def assemble_adapter(
+    label: str, modules: Modules, dialect: Dialect, settings: Settings, alpha: float | None
+) -> Adapter:
+    origins: dict[str, set[float]] = {}
+    made: list[tuple[str, Layer | None, dict[str, Tensor]]] = []
+    for (prefix, module), parts in modules.items():
+        left = dict(parts)
+        scales = Scales(settings.config_for(prefix), settings.block_file, alpha, origins)
+        if dialect is GGUF and is_table(module):
+            raise InputError(f"{label} adapts {module}, which is not implemented for GGUF.\nUse --skip {module}.")
+        made.append((dotted(module, flattened=prefix.endswith("_")), Module(module, left, scales).layer(), left))
+    if settings.block_file and (absent := settings.block_file.data.keys() - {module for _, module in modules}):
+        log.warning("%s lists modules that %s lacks: %s.", settings.block_file.label, label, a_few(sorted(absent)))
+
+    flux2 = not is_flux1({module: layer.shape for module, layer, _ in made if layer})
+    layers: dict[str, Layer] = {}
+    loose: list[Loose] = []
+    for module, layer, left in made:
+        for target in targets(module, flux2=flux2):
+            loose += _loose(target, left)
+            if layer:
+                rows = _rows(target, layer.shape[0], f"{label}: {module}")
+                _add(layers, target.layer, layer if rows is None else layer.with_rows(rows), label)
+    config = next(iter(settings.configs.values()), None)
+    return Adapter(
+        label,
+        "",
+        dialect.name,
+        layers,
+        list(origins),
+        sorted(set().union(*origins.values())),
+        settings.base,
+        config,
+        None,
+        loose,
+        settings.interleaved,
+    )
+
+
+def _rows(target: Target, count: int, label: str) -> Rows | None:
+    if target.rows is None:
+        return None
+    share, shares = (0, 2) if target.rows == "swapped" else target.rows
+    if count % shares:
+        raise InputError(f"{label} has {count} rows, which do not divide into {shares} parts.")
+    parts = np.arange(count).reshape(shares, -1)
+    rows: Rows = parts[::-1].ravel() if target.rows == "swapped" else parts[share]
+    return rows
+
+
+def _add(layers: dict[str, Layer], name: str, layer: Layer, label: str) -> None:
+    if there := layers.get(name):
+        if there.shape != layer.shape or there.magnitude or layer.magnitude:
+            raise InputError(f"{label} has two updates of {name} that cannot be added.\nDrop one with --skip.")
+        layer = there.joined(layer)
+    layers[name] = layer
+
+
+def _loose(target: Target, left: Mapping[str, Tensor]) -> Iterator[Loose]:
+    for role, tensor in left.items():
+        if role not in (*COPIES, "diff_bias") or not tensor.shape or not tensor.size:
+            raise InputError(
+                f"{tensor.file}: {tensor.name} belongs to no update, so its factors are missing.\n"
+                f"To do without it, use --skip '{tensor.name}'."
+            )
+        rows = _rows(target, tensor.shape[0], f"{tensor.file}: {tensor.name}")
+        picked = tensor if rows is None else tensor.picked(rows)
+        yield Loose(target.layer, "bias" if role.endswith("bias") else "weight", picked, role in COPIES)
+
+
+def _is_native(adapter: Adapter, dialect: Dialect, settings: Settings, file: str, keys: Mapping[str, Key]) -> bool:
+    """Whether the library whose dialect it is would read all of it, and read it right."""
+    plain = not adapter.loose and not settings.block_file and all(layer.low_rank for layer in adapter.layers.values())
+    if not plain or {key.module for key in keys.values()} != adapter.layers.keys():
+        return False
+    if any(
+        key.adapter or key.role == "alpha" or re.search(r"lora_(down|up|[AB]$)|dora_scale", name)
+        for name, key in keys.items()
+    ):
+        return False
+    prefixes = {key.prefix for key in keys.values()}
+    if dialect is PEFT:
+        current = adapter.config is not None and adapter.config.has("r") and "enable_lora" not in adapter.config.data
+        return current and prefixes == {"base_model.model."} and file == "adapter_model.safetensors"
+    return (
+        dialect is DIFFUSERS
+        and prefixes == {"transformer."}
+        and "" not in settings.configs
+        and file.endswith(".safetensors")
+    )

@@ -1,62 +1,88 @@
-"""The scale of each pair, by PEFT's rules."""
+"""The scale of each pair: from --alpha, else the block file, an alpha tensor or the trainer's settings, else 1."""
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..config import Config
 from ..errors import InputError
+from ..weights.lora_i8 import block_ranks
 
-# Options under which the update is not `scale * B @ A` on the stated base.
-_UNSUPPORTED = (
-    "use_dora",
-    "lora_bias",
-    "use_qalora",
-    "alora_invocation_tokens",
-    "layer_replication",
-    "target_parameters",
-)
+UNSTATED = "no stated alpha"
 
 
 @dataclass(frozen=True)
 class Scales:
-    config: Config | None
-    alpha: float | None
-    """Overrides the config's."""
-
-    def __post_init__(self) -> None:
-        if self.config is None:
-            return
-        self.config.only("peft_type", "LORA")
-        self.config.only("init_lora_weights", True, False, "gaussian", "eva", "orthogonal")
-        for key in _UNSUPPORTED:
-            self.config.only(key, False, [])
+    config: Config | None = None
+    """The trainer's settings, under PEFT's keys."""
+    block_file: Config | None = None
+    alpha: float | None = None
+    """The user's."""
+    given: dict[str, set[float]] = field(default_factory=dict)
+    """The scales so far, by where they came from."""
 
     @property
-    def origin(self) -> str:
-        if self.alpha is not None:
-            return "--alpha"
-        return self.config.label if self.config else "nothing in the file, so it is 1"
+    def fused_parts(self) -> list[bool]:
+        if not self.config or not self.config.data.get("enable_lora"):
+            return []
+        parts = self.config.data["enable_lora"]
+        if not isinstance(parts, list):
+            self.config.wrong("enable_lora", "a list")
+        return [Config({"enable_lora": part}, self.config.label).flag("enable_lora") for part in parts]
 
-    def of(self, layer: str, rank: int) -> float:
+    def blocks(self, module: str, rank: int | None, stored_alpha: float | None) -> list[tuple[slice, float]]:
+        """The slices of the rank axis that have scales of their own."""
+        if not self.block_file or not self.block_file.has(module):
+            assert rank is not None
+            return [(slice(0, rank), self.of(module, rank, stored_alpha))]
+        found, start = [], 0
+        for width, block in zip(
+            block_ranks(self.block_file, module, rank), self.block_file.sections(module), strict=True
+        ):
+            divisor = block.integer("rank", width)
+            alpha, origin = (
+                (self.alpha, "--alpha") if self.alpha else (block.number("alpha", divisor), self.block_file.label)
+            )
+            found.append((slice(start, start + width), self._from(origin, alpha / divisor)))
+            start += width
+        return found
+
+    def of(self, module: str, rank: int, stored_alpha: float | None = None) -> float:
         config = self.config
+        divisor = math.sqrt(rank) if config and config.flag("use_rslora") else rank
+        if self.alpha is not None:
+            return self._from("--alpha", self.alpha / divisor)
+        if stored_alpha is not None:
+            return self._from("the file's alpha tensors", stored_alpha / rank)
         if config is None:
-            return 1.0 if self.alpha is None else self.alpha / rank
-        declared = _for_layer(config, "rank_pattern", layer, config.integer("r", rank))
+            return self._from(UNSTATED, 1.0)
+        if config.has("scale"):
+            return self._from(config.label, config.number("scale"))
+        declared = _for_module(config, "rank_pattern", module, config.integer("r", rank))
         if declared != rank:
             raise InputError(
-                f"{config.label} gives {layer} rank {declared:g}, but its tensors have rank {rank}.\n"
-                "The config belongs to other weights."
+                f"{config.label} gives {module} rank {declared:g}, but its tensors have rank {rank}.\n"
+                "The settings belong to other weights. Use the right ones, or give --alpha."
             )
-        alpha = _for_layer(config, "alpha_pattern", layer, config.number("lora_alpha", 8))
-        return (alpha if self.alpha is None else self.alpha) / (math.sqrt(rank) if config.flag("use_rslora") else rank)
+        alpha = config.number("alpha" if config.has("alpha") and not config.has("lora_alpha") else "lora_alpha")
+        return self._from(config.label, _for_module(config, "alpha_pattern", module, alpha) / divisor)
+
+    def of_product(self, module: str, inner_rank: int | None, stored_alpha: float | None) -> float:
+        """LoKr and LoHa. With no decomposed factor LyCORIS ignores alpha, and PEFT does not."""
+        if self.config and self.config.text("peft_type", "") in ("LOKR", "LOHA"):
+            return self.of(module, int(_for_module(self.config, "rank_pattern", module, self.config.integer("r"))))
+        return self.of(module, inner_rank, stored_alpha) if inner_rank else self._from("LoKr's full factors", 1.0)
+
+    def _from(self, origin: str, scale: float) -> float:
+        self.given.setdefault(origin, set()).add(scale)
+        return scale
 
 
-def _for_layer(config: Config, key: str, layer: str, default: float) -> float:
+def _for_module(config: Config, key: str, module: str, default: float) -> float:
     patterns = config.section(key)
     for pattern in patterns.data:
         try:
-            if re.match(rf"(.*\.)?({pattern})$", layer):
+            if re.match(rf"(.*\.)?({pattern})$", module):
                 return patterns.number(pattern)
         except re.error as error:
             raise InputError(f"{patterns.label} has a key that is not a regular expression: {pattern!r}.") from error

@@ -7,7 +7,6 @@ from ..adapter_source import AdapterSource
 from ..errors import InputError
 from ..files import Files
 from ..models.base import CheckpointBase, open_base
-from ..models.checkpoint import Checkpoint
 from ..site.origins import noted_origins
 from ..site.site import Site
 from ..sources import Location, open_source
@@ -15,7 +14,7 @@ from ..sources import Location, open_source
 
 @dataclass
 class Originals:
-    base: Checkpoint | None = None
+    base: CheckpointBase | None = None
     adapters: dict[str, AdapterSource] = field(default_factory=dict)
     tokenizer_files: Files | None = None
     """The folder of an adapter whose tokenizer or template the site uses."""
@@ -34,7 +33,7 @@ def find_originals(site: Site, base: Location | None, adapters: Mapping[str, Loc
             taps = site.open(site.base).manifest.section("defaults").data.get("text_layers")
             opened = open_base(open_source(location), taps)
             if isinstance(opened, CheckpointBase):
-                found.base = opened.checkpoint
+                found.base = opened
             else:
                 found.base_absent = "The base's source is itself packed. Name the original with --base."
         except InputError as error:
@@ -47,10 +46,16 @@ def find_originals(site: Site, base: Location | None, adapters: Mapping[str, Loc
         remedy = f"Name its source with --adapter {name}=SOURCE."
         try:
             if location := adapters.get(name, noted.adapters.get(name)):
-                alpha = site.open(adapter).manifest.data.get("alpha")
-                found.adapters[name] = source = AdapterSource(open_source(location), alpha)
+                manifest = site.open(adapter).manifest
+                source = AdapterSource(open_source(location), manifest.data.get("alpha"), manifest.texts("skip"))
+                if source.needs_base and found.base is None:
+                    found.adapters_absent[name] = f"{name} cannot be read without its base. {found.base_absent}"
+                    continue
+                if found.base:
+                    source.use_base(found.base)
+                found.adapters[name] = source
                 if adapter.folder == site.config.text("tokenizer") and not source.packed:
-                    found.tokenizer_files = source.source.files
+                    found.tokenizer_files = source.files
             else:
                 found.adapters_absent[name] = f"The source of {name} is not known here. {remedy}"
         except InputError as error:

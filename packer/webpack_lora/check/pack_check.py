@@ -2,18 +2,20 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 
 import numpy as np
 
 from ..errors import InputError, a_few
-from ..models.checkpoint import Checkpoint
+from ..models.base import Contents
 from ..site.site import Site, SiteFolder
 from ..weights import lora_i8
 from ..weights.folder import PackedFolder
-from ..weights.lora_i8 import PackedLayer
-from ..weights.lowrank import Factors, distance
+from ..weights.lowrank import Change, Factors, distance
 from ..weights.manifest import MANIFEST, file_sha256
+from ..weights.rounding import PackedLayer
+from ..weights.update import Update
 from .report import Check
 
 # Rounding errors are spread evenly over a step. At their very worst they are 1.7 times their usual size in each
@@ -32,7 +34,7 @@ def check_files(site: Site, record: SiteFolder) -> Check:
     return Check("pack", subject, "passed", f"All {1 + len(folder.shards) + len(folder.assets)} have their hashes.")
 
 
-def check_adapter(name: str, folder: PackedFolder, source: Mapping[str, Factors], reader: str) -> Check:
+def check_adapter(name: str, folder: PackedFolder, source: Mapping[str, Update], reader: str) -> Check:
     try:
         shapes = lora_i8.layer_shapes(folder)
     except InputError as damage:
@@ -44,27 +46,46 @@ def check_adapter(name: str, folder: PackedFolder, source: Mapping[str, Factors]
 
     errors, faults = {}, {}
     for layer, shape in shapes.items():
-        wanted, packed = source[layer], lora_i8.read_layer(folder, layer)
-        if shape != (len(wanted.up), wanted.down.shape[1]):
+        if shape != source[layer].change.shape:
             return Check("pack", name, "failed", f"{layer} has another shape than in the source.", layer)
-        error = distance(wanted, packed.factors)
-        # The cut is orthogonal to rounding. The last term covers the six digits to which it is recorded.
-        allowed = (
-            math.hypot(packed.cut_error * wanted.norm, _ROUNDING_MARGIN * _usual_rounding(packed)) + 2e-6 * wanted.norm
-        )
-        errors[layer] = error / wanted.norm if wanted.norm else math.inf if error else 0.0
-        if error > allowed:
-            faults[layer] = (
-                f"{layer} is {errors[layer]:.1%} off, and rounding and its cut explain "
-                f"{allowed / (wanted.norm or 1):.1%}."
-            )
+        errors[layer], fault = _compare(lora_i8.read_layer(folder, layer), source[layer])
+        if fault:
+            faults[layer] = f"{layer}{fault}."
     figures = {"error": max(errors.values())}
     if faults:
         first = next(iter(faults))
-        more = f" So are {len(faults) - 1} more layers." if len(faults) > 1 else ""
+        more = f" {len(faults) - 1} more layers are off too." if len(faults) > 1 else ""
         return Check("pack", name, "failed", faults[first] + more, first, figures)
     message = f"{len(shapes)} layers match the source as {reader} reads it. The worst is {figures['error']:.2%} off."
     return Check("pack", name, "passed", message, None, figures)
+
+
+def _compare(packed: PackedLayer, wanted: Update) -> tuple[float, str | None]:
+    """The layer's error, and what is wrong if that is more than packing explains."""
+    error, fault = _beyond_rounding(packed, wanted.change)
+    for part in ("gain", "bias"):
+        ours, theirs = (0.0 if (values := getattr(side, part)) is None else values for side in (packed, wanted))
+        if not np.allclose(ours, theirs, rtol=1e-5, atol=1e-5):
+            fault = fault or f" has another {part} than in the source"
+    if len(packed.blocks) > 1 and isinstance(wanted.change, Factors):
+        if packed.blocks != wanted.blocks:
+            return error, " has other rank blocks than in the source"
+        # Each by itself, because a weak one hides in the sum.
+        for number, ranks in enumerate(wanted.block_slices()):
+            block = PackedLayer(packed.down[ranks], packed.down_scales[ranks], packed.up[:, ranks], packed.up_scales)
+            _, wrong = _beyond_rounding(block, wanted.change.part(ranks))
+            fault = fault or (wrong and f", in block {number},{wrong}")
+    return error, fault
+
+
+def _beyond_rounding(packed: PackedLayer, wanted: Change) -> tuple[float, str | None]:
+    error = distance(wanted, packed.factors)
+    # The cut is orthogonal to rounding. The last term covers the six digits to which it is recorded.
+    cut = (packed.cut_error or 0.0) * wanted.norm
+    allowed = math.hypot(cut, _ROUNDING_MARGIN * _usual_rounding(packed)) + 2e-6 * wanted.norm
+    relative = error / wanted.norm if wanted.norm else math.inf if error else 0.0
+    fault = f" is {relative:.1%} off, and rounding and its cut explain {allowed / (wanted.norm or 1):.1%}"
+    return relative, fault if error > allowed else None
 
 
 def _usual_rounding(layer: PackedLayer) -> float:
@@ -76,15 +97,18 @@ def _usual_rounding(layer: PackedLayer) -> float:
     return math.sqrt((from_up + from_down) / 12)
 
 
-def check_base(folder: PackedFolder, source: Checkpoint) -> Check:
+def check_base(subject: str, folder: PackedFolder, source: Contents, slack: float = 0) -> Check:
+    """`slack` is for a source that is computed, and so not the same to the last bit. It is a share of a row's largest."""
+
     def failed(message: str, where: str) -> Check:
-        return Check("pack", "base", "failed", message, where)
+        return Check("pack", subject, "failed", message, where)
 
     shipped = folder.read_assets()
-    for name, contents in source.config_files().items():
+    configs = {name: data for name, data in source.assets.items() if re.fullmatch(r"(?!tokenizer/).*\.json", name)}
+    for name, contents in configs.items():
         if name not in shipped or json.loads(shipped[name]) != json.loads(contents):
             return failed(f"{name} differs from the source's.", name)
-    ours, theirs = folder.tensors(), source.open()
+    ours, theirs = folder.tensors(), source.tensors
     for name in sorted(ours.keys() ^ theirs.keys()):
         return failed(f"Only the {'site' if name in ours else 'source'} has {name}.", name)
     for name, tensor in theirs.items():
@@ -92,9 +116,8 @@ def check_base(folder: PackedFolder, source: Checkpoint) -> Check:
             return failed(f"{name} has another shape than in the source.", name)
         for packed, original in zip(ours[name].slabs(), tensor.slabs(), strict=True):
             # Half a step of the row's 127, and a little for float32's own rounding.
-            allowed = (
-                np.abs(original).max(axis=-1, keepdims=True) * (0.5001 / 127) if f"{name}.q" in folder.entries else 0
-            )
+            share = slack + (0.5001 / 127 if f"{name}.q" in folder.entries else 0)
+            allowed = np.abs(original).max(axis=-1, keepdims=True) * share
             if (np.abs(packed - original) > allowed).any():
                 return failed(f"{name} differs from the source by more than rounding.", name)
-    return Check("pack", "base", "passed", f"{len(ours)} tensors match the source within rounding.")
+    return Check("pack", subject, "passed", f"{len(ours)} tensors match the source within rounding.")

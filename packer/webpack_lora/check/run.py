@@ -12,6 +12,7 @@ from PIL.PngImagePlugin import PngInfo
 from ..errors import InputError
 from ..progress import Progress, log
 from ..site.site import Site
+from ..weights.update import Strength
 from .browser import Browser, Device, PageError
 
 _SIGNATURE = "webpack-lora"
@@ -50,7 +51,7 @@ class Runner:
 
 
 @contextmanager
-def running(site: Site, adapters: Mapping[str, float] | None, progress: Progress) -> Iterator[Runner]:
+def running(site: Site, adapters: Mapping[str, Strength] | None, progress: Progress) -> Iterator[Runner]:
     """Loads the site with these adapters, or with its enabled ones."""
     for name in adapters or ():
         site.adapter(name)

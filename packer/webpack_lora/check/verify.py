@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError, explained_os_errors
+from ..models.merge import merged
 from ..progress import Progress, ignore_progress, log
-from ..site.site import DEFAULT_SITE, Site
+from ..site.site import DEFAULT_SITE, Site, SiteAdapter
 from ..sources import Location
-from ..weights.lowrank import Factors
+from ..weights.update import Update
 from .browser import Browser, PageError
 from .cases import Case, plan_cases
 from .compare import check_engine, check_loss
@@ -24,7 +25,7 @@ from .trace import DECODED, PICTURE, Expected, Trace
 REFERENCE_PACKAGES = ("torch", "transformers", "diffusers", "peft", "accelerate")
 DEFAULT_EXPECTED = "expected"
 
-Layers = Mapping[str, Factors]
+Layers = Mapping[str, Update]
 
 
 def missing_reference() -> list[str]:
@@ -59,7 +60,8 @@ def verify(
         if record and store.resolve().is_relative_to(opened.root.resolve()):
             raise InputError(f"{store} is inside the site, and would be published with it.\nChoose another --expected.")
 
-        checks = [check_files(opened, folder) for folder in (opened.base, *opened.adapters)]
+        folders = (opened.base, *opened.adapters, *(each.merged for each in opened.adapters if each.merged))
+        checks = [check_files(opened, folder) for folder in folders]
         if any(check.status == "failed" for check in checks):
             skipped = "The site's files are damaged, so it was not run."
             return Report([*checks, *(Check(kind, "all", "unchecked", skipped) for kind in ("engine", "loss"))], None)
@@ -71,7 +73,7 @@ def verify(
             log.info("Running in %s.", browser.device)
             layers: dict[str, tuple[Layers, str]]
             if recorded:
-                layers = {name: (source.all_factors(), "webpack-lora") for name, source in originals.adapters.items()}
+                layers = {name: (source.updates(), "webpack-lora") for name, source in originals.adapters.items()}
             else:
                 layers, results = _consult_oracle(opened, planned, originals, progress)
             if limit is not None and any(result.original is None for result in results):
@@ -114,7 +116,7 @@ def _consult_oracle(
     with quietly(), tempfile.TemporaryDirectory() as scratch:
         for number, (name, source) in enumerate(originals.adapters.items()):
             reader = upstream_reader(source)
-            read = read_upstream(site, source, Path(scratch, str(number))) if reader else source.all_factors()
+            read = read_upstream(site, source, Path(scratch, str(number))) if reader else source.updates()
             layers[name] = (read, reader or "webpack-lora")
         source_layers = {name: read for name, (read, _) in layers.items()}
         return layers, expect(site, cases, originals, source_layers, Path(scratch), progress)
@@ -122,7 +124,7 @@ def _consult_oracle(
 
 def _check_sources(site: Site, originals: Originals, layers: Mapping[str, tuple[Layers, str]]) -> list[Check]:
     if originals.base:
-        checks = [check_base(site.open(site.base), originals.base)]
+        checks = [check_base("base", site.open(site.base), originals.base.contents())]
     else:
         checks = [Check("pack", "base", "unchecked", originals.base_absent)]
     for adapter in site.adapters:
@@ -130,7 +132,17 @@ def _check_sources(site: Site, originals: Originals, layers: Mapping[str, tuple[
             checks.append(check_adapter(adapter.name, site.open(adapter), *layers[adapter.name]))
         else:
             checks.append(Check("pack", adapter.name, "unchecked", originals.adapters_absent[adapter.name]))
+        if adapter.merged:
+            checks.append(_check_merged(site, adapter, originals, layers.get(adapter.name, ({}, ""))[0]))
     return checks
+
+
+def _check_merged(site: Site, adapter: SiteAdapter, originals: Originals, layers: Layers) -> Check:
+    subject = f"{adapter.name} merged"
+    if not (adapter.merged and originals.base and layers):
+        return Check("pack", subject, "unchecked", _why_no_loss(originals, recorded=False))
+    wanted = merged(originals.base, layers, lambda layer: layers[layer].weighted(adapter.strength))
+    return check_base(subject, site.open(adapter.merged), wanted, slack=1e-5)
 
 
 def _why_no_loss(originals: Originals, recorded: bool) -> str:

@@ -2,22 +2,51 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from ..adapters.locate import STANDARD_NAMES, has_weights
+from ..adapters.modules import is_flux1
 from ..card import read_card
 from ..errors import InputError, a_few
-from ..progress import Progress
+from ..progress import Progress, log
 from ..sources import Source
+from ..units import show_bytes
 from ..weights import web_weights
 from ..weights.folder import PackedFolder, packed_format
+from ..weights.manifest import MANIFEST
+from ..weights.tensor import Tensor
 from ..weights.writer import FolderWriter
+from .bert4torch import BERT4TORCH_CONFIG
 from .checkpoint import Checkpoint
+from .component import is_checkpoint_file
 from .klein import INDEX, check_taps, plan_klein
 from .language import CONFIG, plan_language_model
 from .tokenizer import Tokenizer, read_tokenizer
 
 _PACKING = "Packing the base"
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that goes into a web-weights folder."""
+
+    tensors: dict[str, Tensor]
+    matrices: Collection[str]
+    """The tensors that become int8."""
+    assets: dict[str, bytes]
+    about: dict[str, Any]
+
+    def write(self, writer: FolderWriter, task: str, progress: Progress) -> None:
+        writer.add_assets(self.assets)
+        done, total = 0, sum(tensor.size for tensor in self.tensors.values())
+        for name, tensor in self.tensors.items():
+            (web_weights.write_matrix if name in self.matrices else web_weights.write_floats)(writer, name, tensor)
+            done += tensor.size
+            progress(task, done, total)
+        writer.finish({"format": web_weights.FORMAT}, self.about)
 
 
 class Base(ABC):
@@ -30,24 +59,41 @@ class Base(ABC):
     family: str
     """The text model's type in transformers."""
 
+    @cached_property
     @abstractmethod
-    def download_bytes(self) -> int: ...
+    def tensors(self) -> dict[str, Tensor]:
+        """Under their packed names. Asking for them starts any download."""
 
     @abstractmethod
     def tokenizer(self) -> Tokenizer: ...
 
     @abstractmethod
-    def write(self, writer: FolderWriter, progress: Progress) -> None: ...
+    def contents(self) -> Contents: ...
+
+    def write(self, writer: FolderWriter, progress: Progress) -> None:
+        self.contents().write(writer, _PACKING, progress)
+
+    @property
+    def interleaved_head(self) -> int | None:
+        decoder = self.model.get("text_encoder", self.model)
+        return None if decoder.get("rope_pairs") == "adjacent" else int(decoder["head_dim"])
+
+    def tensor(self, name: str) -> Tensor | None:
+        if name == "lm_head.weight" and self.model.get("tied"):
+            name = "model.embed_tokens.weight"
+        found = (self.tensors.get(prefix + name) for prefix in ("", "transformer.", "text_encoder."))
+        return next(filter(None, found), None)
 
     def linear_layers(self) -> dict[str, tuple[int, ...]]:
         """[out, in] of each layer that can take an adapter, under the name that an adapter uses."""
         layers = {layer_name(name): shape for name, shape in self.matrices.items()}
-        table = layers.pop("model.embed_tokens")
-        return {"lm_head": table, **layers} if self.pipeline == "chat" else layers
+        return {"lm_head": layers["model.embed_tokens"], **layers} if self.pipeline == "chat" else layers
 
     def check_fit(self, adapter: str, shapes: Mapping[str, tuple[int, int]]) -> None:
         layers = self.linear_layers()
         remedy = "Name the model that it was trained on with --base."
+        if is_flux1(shapes):
+            remedy = "It is an adapter for FLUX.1, which webpack-lora cannot run."
         if missing := [name for name in shapes if name not in layers]:
             raise InputError(
                 f"{adapter} does not fit {self.source.label}, which runs no linear layer named "
@@ -74,25 +120,26 @@ class CheckpointBase(Base):
         planned = (tensor for part in checkpoint.components for tensor in part.tensors)
         self.packed_bytes = sum(math.prod(tensor.shape) * (1 if tensor.quantised else 4) for tensor in planned)
 
-    def download_bytes(self) -> int:
-        return self.checkpoint.download_bytes()
-
     def tokenizer(self) -> Tokenizer:
         return read_tokenizer(self.checkpoint.tokenizer_files, self.family)
 
-    def write(self, writer: FolderWriter, progress: Progress) -> None:
+    @cached_property
+    def tensors(self) -> dict[str, Tensor]:
+        download = self.checkpoint.download_bytes()
+        log.info("%s: %s to download.", self.source.label, show_bytes(download) if download else "nothing")
+        return self.checkpoint.open()
+
+    def contents(self) -> Contents:
         card = read_card(self.source.files)
-        writer.add_assets(self.checkpoint.config_files() | self.tokenizer().assets() | card.licence_files)
-        tensors = self.checkpoint.open()
-        done, total = 0, sum(tensor.size for tensor in tensors.values())
-        for name, tensor in tensors.items():
-            (web_weights.write_matrix if name in self.matrices else web_weights.write_floats)(writer, name, tensor)
-            done += tensor.size
-            progress(_PACKING, done, total)
-        about = {"pipeline": self.pipeline, "family": self.family, "model": self.model, "defaults": self.defaults}
-        writer.finish(
-            {"format": web_weights.FORMAT}, {**about, "repo": self.source.repo, "license": card.text("license")}
-        )
+        assets = self.checkpoint.config_files() | self.tokenizer().assets() | card.licence_files
+        about: dict[str, Any] = {
+            "pipeline": self.pipeline,
+            "family": self.family,
+            "model": self.model,
+            "defaults": self.defaults,
+        }
+        about |= {"repo": self.source.repo, "license": card.text("license")}
+        return Contents(self.tensors, self.matrices, assets, about)
 
 
 class PackedBase(Base):
@@ -109,27 +156,48 @@ class PackedBase(Base):
             count, packed = len(self.defaults["text_layers"]), self.model["text_encoder"]["layers"]
             self.defaults["text_layers"] = check_taps(text_layers, count, packed)
 
-    def download_bytes(self) -> int:
-        return sum(map(self.source.files.download_bytes, self.folder.shards))
+    @cached_property
+    def tensors(self) -> dict[str, Tensor]:
+        if download := sum(map(self.source.files.download_bytes, self.folder.shards)):
+            log.info("%s: %s to download.", self.source.label, show_bytes(download))
+        self.folder.require_intact()
+        return self.folder.tensors()
+
+    def contents(self) -> Contents:
+        own = ("pipeline", "family", "model", "defaults", "repo", "license")
+        about = {key: self.folder.manifest.data.get(key) for key in own}
+        return Contents(self.tensors, self.matrices, self.folder.read_assets(), about)
 
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.from_assets(self.folder.read_assets())
 
     def write(self, writer: FolderWriter, progress: Progress) -> None:
-        self.folder.require_intact()
-        writer.add_assets(self.folder.read_assets())
+        """Copies the entries as they are, with no second rounding."""
+        contents = self.contents()
+        writer.add_assets(contents.assets)
         done = 0
         for name, entry in self.folder.entries.items():
             writer.add(name, entry.kind, entry.shape, self.folder.slabs(name))
             done += entry.bytes
             progress(_PACKING, done, self.packed_bytes)
-        own = ("pipeline", "family", "model", "defaults", "repo", "license")
-        writer.finish({"format": web_weights.FORMAT}, {key: self.folder.manifest.data.get(key) for key in own})
+        writer.finish({"format": web_weights.FORMAT}, contents.about)
 
 
 def is_base(source: Source) -> bool:
-    names = source.files.names()
-    return packed_format(source.files) == web_weights.FORMAT or INDEX in names or CONFIG in names
+    """Whether a model is what was meant. Some trainers leave its config beside an adapter, or an adapter beside it."""
+    names = set(source.files.names())
+    if source.file is not None:
+        return source.file in (INDEX, CONFIG, BERT4TORCH_CONFIG) or (
+            source.file == MANIFEST and _is_packed_base(source)
+        )
+    if INDEX in names or _is_packed_base(source):
+        return not names & set(STANDARD_NAMES)
+    others = has_weights(source.files) and not any(map(is_checkpoint_file, names))
+    return bool(names & {CONFIG, BERT4TORCH_CONFIG}) and not others and not names & set(STANDARD_NAMES)
+
+
+def _is_packed_base(source: Source) -> bool:
+    return packed_format(source.files) == web_weights.FORMAT
 
 
 def open_base(source: Source, text_layers: Sequence[int] | None = None) -> Base:
@@ -138,8 +206,8 @@ def open_base(source: Source, text_layers: Sequence[int] | None = None) -> Base:
         return PackedBase(source, text_layers)
     if INDEX in names:
         return CheckpointBase(source, plan_klein(source.files, text_layers))
-    if CONFIG in names:
-        return CheckpointBase(source, plan_language_model(source.files))
+    if CONFIG in names or BERT4TORCH_CONFIG in names:
+        return CheckpointBase(source, plan_language_model(source.files, source.file))
     raise InputError(
         f"{source.label} is not a base model: there is no {CONFIG} or {INDEX} in {source.files.label()}.\n"
         "Give a transformers model's folder, or a diffusers pipeline's."

@@ -18,7 +18,13 @@ _WEIGHTS_FILES = (
     rf"{_STEMS}\.safetensors\.index\.json",
     rf"{_STEMS}\.\w+\.safetensors",
     rf"{_STEMS}\.safetensors\.index\.\w+\.json",
+    r"(diffusion_)?pytorch_model\.bin",
+    r"(diffusion_)?pytorch_model\.bin\.index\.json",
 )
+
+
+def is_checkpoint_file(name: str) -> bool:
+    return any(re.fullmatch(pattern, name) for pattern in _WEIGHTS_FILES)
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Component:
     """In the order of the forward pass, which is the order in which they are packed."""
     tied: dict[str, str] = field(default_factory=dict)
     """Tensors that are not stored, and the one that stands for each."""
+    stored_names: dict[str, str] = field(default_factory=dict)
+    """The checkpoint's names, where they are not upstream's."""
 
     def floats(self, name: str, *shape: int) -> None:
         self.tensors.append(Planned(name, shape, quantised=False))
@@ -52,25 +60,38 @@ class Component:
         names = self.files.names()
         found = next((name for pattern in _WEIGHTS_FILES for name in names if re.fullmatch(pattern, name)), None)
         if found is None:
-            raise InputError(f"{self.files.label()} has a config but no safetensors weights.")
+            raise InputError(f"{self.files.label()} has a config but no weights, as safetensors or pytorch_model.bin.")
         if not found.endswith(".json"):
             return [found]
         places = Config.read(self.files, found).section("weight_map")
-        wanted = [tensor.name for tensor in self.tensors] + [name for name in self.tied if places.has(name)]
+        wanted = [self.stored_name(tensor.name) for tensor in self.tensors]
+        wanted += filter(places.has, map(self.stored_name, self.tied))
         needed = sorted({relative_name(places, name) for name in (places.data if everything else wanted)})
         for name in set(needed) - set(names):
             raise InputError(f"{self.files.label(name)} is missing, though {found} lists it.\nDownload it.")
         return needed
 
+    def stored_name(self, name: str) -> str:
+        return self.stored_names.get(name, name)
+
+    def stored(self, *, everything: bool = False) -> dict[str, Tensor]:
+        """The tensors in the files, under upstream's names."""
+        found: dict[str, Tensor] = {}
+        for name in self.weights_files(everything=everything):
+            found |= read_container(self.files.path(name), self.files.label(name)).tensors
+        return found | {ours: found[theirs] for ours, theirs in self.stored_names.items() if theirs in found}
+
     def open(self) -> dict[str, Tensor]:
         """The planned tensors under their packed names, checked against the config."""
-        stored: dict[str, Tensor] = {}
-        for name in self.weights_files():
-            stored |= read_container(self.files.path(name), self.files.label(name)).tensors
+        stored = self.stored()
         for planned in self.tensors:
             if planned.name not in stored:
-                raise InputError(f"The weights in {self.files.label()} lack {planned.name}, which the config implies.")
-            tensor = require_float(stored[planned.name])
+                raise InputError(
+                    f"The weights in {self.files.label()} lack {self.stored_name(planned.name)}, "
+                    "which the config implies."
+                )
+            # An 8-bit float means nothing without scales that are stored elsewhere.
+            tensor = require_float(stored[planned.name], least_bytes=2)
             if tensor.shape != planned.shape:
                 raise InputError(
                     f"{tensor.file}: {planned.name} is {list(tensor.shape)}, "

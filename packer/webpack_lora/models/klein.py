@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..config import Config
-from ..errors import InputError
+from ..errors import CannotRun, InputError
 from ..files import Files
 from .checkpoint import Checkpoint
 from .component import Component
@@ -25,7 +25,7 @@ _LARGEST_DEFAULT_SIDE = 512
 def plan_klein(files: Files, text_layers: Sequence[int] | None) -> Checkpoint:
     index = Config.read(files, INDEX)
     if index.text("_class_name") != "Flux2KleinPipeline":
-        raise InputError(
+        raise CannotRun(
             f"{files.label()} is a {index.text('_class_name')}, which webpack-lora cannot run.\n"
             "Of diffusers' pipelines it runs Flux2KleinPipeline. `webpack-lora pack` takes an adapter for any."
         )

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..config import Config
-from ..errors import InputError
+from ..errors import CannotRun
 from .component import Component
 
 # transformers' defaults, where the three differ.
-_FAMILIES: dict[str, dict[str, int]] = {
+FAMILIES: dict[str, dict[str, int]] = {
     "llama": {"max_position_embeddings": 2048},
     "qwen2": {"max_position_embeddings": 32768, "num_key_value_heads": 32},
     "qwen3": {"max_position_embeddings": 32768, "num_key_value_heads": 32, "head_dim": 128},
@@ -22,7 +22,7 @@ def plan_decoder(part: Component, *, layers: int | None = None) -> dict[str, Any
     """Plans a language model, or only the first `layers` of one. Returns the runtime's settings."""
     config = part.config
     family = _family(config)
-    defaults = _FAMILIES[family]
+    defaults = FAMILIES[family]
     width, mlp = config.integer("hidden_size"), config.integer("intermediate_size")
     vocabulary, heads = config.integer("vocab_size"), config.integer("num_attention_heads")
     absent = "num_key_value_heads" not in config.data
@@ -75,8 +75,8 @@ def plan_decoder(part: Component, *, layers: int | None = None) -> dict[str, Any
 
 def _family(config: Config) -> str:
     family = config.text("model_type")
-    if family not in _FAMILIES:
-        raise InputError(
+    if family not in FAMILIES:
+        raise CannotRun(
             f"{config.label} describes a {family} model, which webpack-lora cannot run.\n"
             "It runs FLUX.2-klein, Llama, Qwen2 and Qwen3. `webpack-lora pack` takes an adapter for any architecture."
         )

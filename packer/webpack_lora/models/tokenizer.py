@@ -6,11 +6,12 @@ from typing import Any
 from ..config import Config, json_bytes
 from ..errors import InputError
 from ..files import Files
+from .sentencepiece_model import MODEL_FILE
 from .tokenizer_classes import class_pipeline, read_vocabulary, sequence_template
 
 DEFINITION = "tokenizer/tokenizer.json"
 SETTINGS = "tokenizer/tokenizer_config.json"
-VOCABULARY_FILES = ("tokenizer.json", "vocab.json")
+VOCABULARY_FILES = ("tokenizer.json", "vocab.json", MODEL_FILE)
 TEMPLATE_FILE = "chat_template.jinja"
 TOKENIZER_FILES = (
     *VOCABULARY_FILES,
@@ -57,14 +58,15 @@ def read_tokenizer(files: Files, family: str) -> Tokenizer:
     """`family` is the model's type, which settles the tokenizer's class where its own config does not."""
     if not has_tokenizer(files):
         raise InputError(f"{files.label()} has no tokenizer: none of {', '.join(VOCABULARY_FILES)}.")
-    config = Config.read_if_there(files, "tokenizer_config.json")
-    usual_class = "Qwen2Tokenizer" if family.startswith("qwen") else ""
+    config = tokenizer_settings(files, "tokenizer_config.json")
+    only_pieces = set(VOCABULARY_FILES) & set(files.names()) == {MODEL_FILE}
+    usual_class = "Qwen2Tokenizer" if family.startswith("qwen") else "LlamaTokenizer" if only_pieces else ""
     class_name = config.text("tokenizer_class", usual_class).removesuffix("Fast")
     config.only("split_special_tokens", False)
 
     saved = Config.read(files, "tokenizer.json") if "tokenizer.json" in files.names() else None
     definition: dict[str, Any] = dict.fromkeys(("normalizer", "pre_tokenizer", "post_processor", "decoder"))
-    definition |= saved.data if saved else {"version": "1.0", "model": read_vocabulary(files, class_name)}
+    definition |= saved.data if saved else {"version": "1.0", **read_vocabulary(files, class_name)}
     definition |= {"truncation": None, "padding": None, "added_tokens": definition.get("added_tokens") or []}
     if saved and not saved.section("model").has("vocab"):
         raise InputError(f"{saved.label} has no vocabulary.")
@@ -72,7 +74,7 @@ def read_tokenizer(files: Files, family: str) -> Tokenizer:
 
     named = _CLASS_TOKENS.get(class_name, {}) | config.data
     if not config.has("added_tokens_decoder"):
-        named |= Config.read_if_there(files, "special_tokens_map.json").data
+        named |= tokenizer_settings(files, "special_tokens_map.json").data
     specials = {key: _content(named[key]) for key in _SPECIAL_TOKENS if named.get(key) is not None}
     tokenizer = Tokenizer(definition, {"tokenizer_class": "PreTrainedTokenizerFast", **specials})
     extra = named.get("additional_special_tokens") or named.get("extra_special_tokens") or []
@@ -84,6 +86,15 @@ def read_tokenizer(files: Files, family: str) -> Tokenizer:
     for side in ("padding_side", "truncation_side"):
         tokenizer.settings[side] = config.text(side, "right")
     return tokenizer.with_template(read_template(files))
+
+
+def tokenizer_settings(files: Files, name: str) -> Config:
+    """LLaMA's first conversions misspell their class, and leave their special tokens empty. Yi's class is a copy."""
+    config = Config.read_if_there(files, name)
+    data = {key: value for key, value in config.data.items() if not (key in _SPECIAL_TOKENS and value == "")}
+    if data.get("tokenizer_class") in ("LLaMATokenizer", "YiTokenizer"):
+        data["tokenizer_class"] = "LlamaTokenizer"
+    return Config(data, config.label)
 
 
 def read_template(files: Files) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any
 from ..config import Config
 from ..errors import InputError
 from ..files import Files
+from .sentencepiece_model import MODEL_FILE, read_sentencepiece
 
 _QWEN_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -53,6 +54,8 @@ def class_pipeline(class_name: str, definition: dict[str, Any], config: Config) 
 
 def read_vocabulary(files: Files, class_name: str) -> dict[str, Any]:
     """The vocabulary and merges of a tokenizer that was saved without tokenizer.json."""
+    if class_name == "LlamaTokenizer" and MODEL_FILE in files.names():
+        return read_sentencepiece(files)
     if class_name not in ("GPT2Tokenizer", "Qwen2Tokenizer") or "merges.txt" not in files.names():
         raise InputError(
             f"{files.label()} has no tokenizer.json, and its other files do not make a {class_name or 'tokenizer'}.\n"
@@ -60,7 +63,7 @@ def read_vocabulary(files: Files, class_name: str) -> dict[str, Any]:
         )
     lines = files.path("merges.txt").read_text("utf-8-sig").split("\n")
     merges = [line.split(" ") for line in lines if line and not line.startswith("#version")]
-    return {"vocab": Config.read(files, "vocab.json").data, "merges": merges}
+    return {"model": {"vocab": Config.read(files, "vocab.json").data, "merges": merges}}
 
 
 def sequence_template(first: str, first_id: int) -> dict[str, Any]:

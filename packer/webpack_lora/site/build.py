@@ -7,18 +7,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..adapter_source import AdapterSource, PackedAdapter, check_name, check_rank
+from ..adapter_source import AdapterSource, PackedAdapter, check_name
 from ..choose_base import choose_base
 from ..config import Config, json_bytes
 from ..errors import InputError, explained_os_errors
 from ..files import LocalFiles
-from ..models.base import open_base
+from ..models.base import Base, Contents, open_base
+from ..models.merge import merged
+from ..models.tokenizer import Tokenizer
 from ..output import staged_output
-from ..packing import folder_bytes, write_base
+from ..packing import fit, folder_bytes
 from ..progress import Progress, ignore_progress
 from ..sources import Location, open_source
 from ..weights.lora_i8 import BASE_FOLDER, adapter_folder
 from ..weights.manifest import MANIFEST, VERSION, file_sha256
+from ..weights.rounding import Budget
 from ..weights.writer import FolderWriter, shard_bytes_of
 from .origins import Origins, note_origins
 from .page import PAGE, RUNTIME, page_files, runtime_files
@@ -39,6 +42,9 @@ def build(
     *,
     base: Location | None = None,
     rank: int | None = None,
+    max_error: float | None = None,
+    skip: Sequence[str] = (),
+    merge: bool = False,
     name: str | None = None,
     steps: int | None = None,
     alpha: float | None = None,
@@ -61,6 +67,7 @@ def build(
             Recipe() if config is None else read_recipe(Path(config)),
             adapters=[AdapterRecipe(source) for source in sources] or None,
             base=base,
+            merge=merge or None,
             shard_size=shard_size,
             system=system,
             prompt_length=prompt_length,
@@ -74,14 +81,20 @@ def build(
                 "--name, --alpha and --steps describe one adapter.\n"
                 f"For several, give each an [[adapter]] table in {DEFAULT_CONFIG}."
             )
-        wishes = [overridden(each, name=name, steps=steps, alpha=alpha, rank=rank) for each in recipe.adapters]
+        wishes = [
+            overridden(
+                each, name=name, steps=steps, alpha=alpha, rank=rank, max_error=max_error, skip=[*each.skip, *skip]
+            )
+            for each in recipe.adapters
+        ]
         return _build(replace(recipe, adapters=wishes), Path(out), page, progress)
 
 
 def _build(recipe: Recipe, out: Path, page: bool, progress: Progress) -> BuildResult:
     shard_bytes = shard_bytes_of(recipe.shard_size)
-    ranks = [check_rank(recipe.rank if wish.rank is None else wish.rank) for wish in recipe.adapters]
-    adapters = [AdapterSource(open_source(wish.source), wish.alpha) for wish in recipe.adapters]
+    usual = Budget(recipe.rank, recipe.max_error)
+    budgets = [overridden(usual, rank=wish.rank, max_error=wish.max_error) for wish in recipe.adapters]
+    adapters = [AdapterSource(open_source(wish.source), wish.alpha, wish.skip) for wish in recipe.adapters]
     names = _names(recipe.adapters, adapters)
     base = open_base(choose_base(adapters[0]) if recipe.base is None else open_source(recipe.base), recipe.text_layers)
     for adapter in adapters:
@@ -91,36 +104,56 @@ def _build(recipe: Recipe, out: Path, page: bool, progress: Progress) -> BuildRe
 
     manifests = [f"{folder}/{MANIFEST}" for folder in (BASE_FOLDER, *map(adapter_folder, names))]
     expected = [SITE_FILE, RUNTIME, *manifests, *([PAGE] if page else [])]
-    with staged_output(out, expected=expected, needs_bytes=base.packed_bytes) as staging:
+    with staged_output(
+        out, expected=expected, needs_bytes=base.packed_bytes * (1 + recipe.merge * len(adapters))
+    ) as staging:
         # Adapters go first: a fault in their values then shows before the base is downloaded.
         packed = []
-        for adapter, name, rank in zip(adapters, names, ranks, strict=True):
+        for adapter, name, budget in zip(adapters, names, budgets, strict=True):
+            fit(adapter, base)
             writer = FolderWriter(staging / adapter_folder(name), shard_bytes)
             writer.add_assets(tokenizer.assets() if adapter is bringer else {})
-            packed.append(adapter.write(writer, name, rank, progress))
-        write_base(base, FolderWriter(staging / BASE_FOLDER, shard_bytes), progress)
+            packed.append(adapter.write(writer, name, budget, progress))
+        base.write(FolderWriter(staging / BASE_FOLDER, shard_bytes), progress)
+
+        records = []
+        for adapter, result, state in zip(adapters, packed, _starting_states(recipe.adapters), strict=True):
+            folder = adapter_folder(result.name)
+            records.append({"name": result.name, **_describe(staging, folder), **state, "blocks": result.blocks})
+            if recipe.merge:
+                contents = _stand_alone(base, adapter, state["strength"], tokenizer, settings)
+                contents.write(
+                    FolderWriter(staging / folder / "merged", shard_bytes), f"Merging {result.name}", progress
+                )
+                records[-1]["merged"] = _describe(staging, f"{folder}/merged")
 
         site: dict[str, Any] = {
             "pipeline": base.pipeline,
             "settings": settings,
             "base": {"name": base.source.repo or base.source.name, **_describe(staging, BASE_FOLDER)},
             "tokenizer": adapter_folder(names[adapters.index(bringer)]) if bringer else BASE_FOLDER,
-            "adapters": [
-                {"name": name, **_describe(staging, adapter_folder(name)), **state}
-                for name, state in zip(names, _starting_states(recipe.adapters), strict=True)
-            ],
+            "adapters": records,
         }
         site = {"format": FORMAT, "version": VERSION, "id": hashlib.sha256(json_bytes(site)).hexdigest()[:16], **site}
         files = {SITE_FILE: json_bytes(site), **runtime_files()}
         files |= page_files(site, templated="chat_template" in tokenizer.settings) if page else {}
-        for file, contents in files.items():
+        for file, data in files.items():
             (staging / file).parent.mkdir(exist_ok=True)
-            (staging / file).write_bytes(contents)
+            (staging / file).write_bytes(data)
         size = folder_bytes(staging)
 
     origins = {name: a.source.address for name, a in zip(names, adapters, strict=True)}
     note_origins(site["id"], Origins(base.source.address, origins))
     return BuildResult(out, size, packed)
+
+
+def _stand_alone(
+    base: Base, adapter: AdapterSource, strength: float, tokenizer: Tokenizer, settings: dict[str, Any]
+) -> Contents:
+    contents = merged(base, adapter.shapes, lambda layer: adapter.update(layer).weighted(strength))
+    licences = {f"adapter/{name}": data for name, data in adapter.card.licence_files.items() if "/" not in name}
+    about = contents.about | {"defaults": settings | ({"system": None} if "system" in settings else {}), "repo": None}
+    return replace(contents, assets=contents.assets | tokenizer.assets() | licences, about=about)
 
 
 def _names(wishes: Sequence[AdapterRecipe], adapters: Sequence[AdapterSource]) -> list[str]:

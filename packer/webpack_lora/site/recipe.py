@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from ..config import Config
 from ..errors import InputError
 from ..sources import Location
+from ..weights.rounding import Budget
 
 DEFAULT_CONFIG = "webpack-lora.toml"
 
@@ -20,6 +21,8 @@ class AdapterRecipe:
     name: str | None = None
     alpha: float | None = None
     rank: int | None = None
+    max_error: float | None = None
+    skip: Sequence[str] = ()
     strength: float = 1.0
     steps: int | None = None
     enabled: bool | None = None
@@ -30,6 +33,8 @@ class Recipe:
     adapters: Sequence[AdapterRecipe] = ()
     base: Location | None = None
     rank: int | None = None
+    max_error: float | None = None
+    merge: bool = False
     shard_size: int | str | None = None
     system: str | None = None
     prompt_length: int | None = None
@@ -37,7 +42,7 @@ class Recipe:
     size: str | None = None
 
 
-R = TypeVar("R", Recipe, AdapterRecipe)
+R = TypeVar("R", Recipe, AdapterRecipe, Budget)
 
 
 def overridden(recipe: R, **given: Any) -> R:
@@ -56,6 +61,8 @@ def read_recipe(path: Path) -> Recipe:
     readers = {
         "base": lambda key: _beside(path.parent, config.text(key)),
         "rank": config.integer,
+        "max_error": config.number,
+        "merge": config.flag,
         "shard_size": config.data.get,
         "system": config.text,
         "prompt_length": config.integer,
@@ -71,6 +78,8 @@ def _adapter(table: Config, folder: Path) -> AdapterRecipe:
         "name": table.text,
         "alpha": table.number,
         "rank": table.integer,
+        "max_error": table.number,
+        "skip": table.texts,
         "strength": table.number,
         "steps": table.integer,
         "enabled": table.flag,

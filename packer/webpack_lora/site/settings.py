@@ -35,7 +35,7 @@ def _own_tokenizer(adapter: AdapterSource, base: Base, usual: Tokenizer) -> Toke
         return Tokenizer.from_assets(assets) if DEFINITION in assets else usual
     if not adapter.owns_folder:
         return usual
-    files = adapter.source.files
+    files = adapter.files
     own = read_tokenizer(files, base.family) if has_tokenizer(files) else usual
     return own.with_template(read_template(files) or usual.settings.get("chat_template"))
 
@@ -61,7 +61,7 @@ def _chat_settings(
 ) -> dict[str, Any]:
     if recipe.system is not None and "chat_template" not in tokenizer.settings:
         raise InputError(f"{base.source.label} has no chat template, so --system has nowhere to go.")
-    saved = (saved_stop_tokens(adapter.source.files) for adapter in adapters if adapter.owns_folder)
+    saved = (saved_stop_tokens(adapter.files) for adapter in adapters if adapter.owns_folder)
     stop_tokens = next(filter(None, saved), None) or base.defaults["stop_tokens"]
     # An adapter that teaches a model to chat often brings the token that ends a turn.
     end = tokenizer.settings.get("eos_token")

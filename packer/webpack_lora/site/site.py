@@ -9,6 +9,7 @@ from ..files import LocalFiles
 from ..sources import Location
 from ..weights.folder import PackedFolder
 from ..weights.manifest import check_format, relative_name
+from ..weights.update import Strength
 
 SITE_FILE = "site.json"
 FORMAT = "webpack-lora-site"
@@ -27,6 +28,12 @@ class SiteAdapter(SiteFolder):
     strength: float
     enabled: bool
     steps: int | None
+    blocks: int
+    merged: SiteFolder | None
+
+
+def _folder(record: Config) -> SiteFolder:
+    return SiteFolder(relative_name(record, "folder"), record.text("sha256"))
 
 
 class Site:
@@ -40,7 +47,7 @@ class Site:
         self.id, self.pipeline = config.text("id"), config.text("pipeline")
         config.only("pipeline", "chat", "text-to-image")
         self.settings = config.section("settings")
-        self.base = SiteFolder(relative_name(config.section("base"), "folder"), config.section("base").text("sha256"))
+        self.base = _folder(config.section("base"))
         self.tokenizer = self.root / relative_name(config, "tokenizer") / "tokenizer"
         self.adapters = [
             SiteAdapter(
@@ -50,6 +57,8 @@ class Site:
                 item.number("strength"),
                 item.flag("enabled"),
                 item.integer("steps") if item.has("steps") else None,
+                item.integer("blocks", 1, most=4096),
+                _folder(item.section("merged")) if item.has("merged") else None,
             )
             for item in config.sections("adapters")
         ]
@@ -64,5 +73,5 @@ class Site:
         names = ", ".join(adapter.name for adapter in self.adapters)
         raise InputError(f"{self.root} has no adapter named {name!r}. It has: {names}.")
 
-    def default_stack(self) -> dict[str, float]:
+    def default_stack(self) -> dict[str, Strength]:
         return {adapter.name: adapter.strength for adapter in self.adapters if adapter.enabled}

@@ -25,9 +25,9 @@ def packed_format(files: Files) -> str | None:
 
 
 class PackedFolder:
-    def __init__(self, files: Files, *formats: str) -> None:
+    def __init__(self, files: Files, *formats: str, manifest: Config | None = None) -> None:
         self.files = files
-        self.manifest = manifest = Config.read(files, MANIFEST)
+        self.manifest = manifest = manifest or Config.read(files, MANIFEST)
         self.format = check_format(manifest, *(formats or FORMATS))
         self.hashed_shards = [FileRecord.parse(item) for item in manifest.sections("files")]
         self.assets = [FileRecord.parse(item) for item in manifest.sections("assets")]
@@ -92,7 +92,8 @@ class PackedFolder:
                 return dequantise_rows(self.array(f"{name}.q", start, stop), self.array(f"{name}.s", start, stop))
             return self.array(name, start, stop).astype(np.float32)
 
-        return Tensor(name, self.files.label(), self.entries[f"{name}.q" if quantised else name].shape, "F32", load)
+        entry = self.entries[f"{name}.q" if quantised else name]
+        return Tensor(name, self.files.label(), entry.shape, entry.kind.upper(), load)
 
     def _read(self, entry: Entry, offset: int, count: int) -> bytes:
         pieces = []

@@ -1,95 +1,70 @@
 """The lora-i8 format: an adapter's layers as int8 factors."""
 
-import math
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from ..config import Config
 from ..errors import InputError
 from .folder import PackedFolder
-from .lowrank import Factors, Spectrum, distance
-from .quantise import Int8s, dequantise_rows, quantise_rows
-from .tensor import Floats
+from .manifest import ALIGNMENT, Entry
+from .rounding import PackedLayer
 from .writer import FolderWriter
 
 FORMAT = "lora-i8"
 BASE_FOLDER = "web_weights"
-_PARTS = {"lora_A.q": "i8", "lora_A.s": "f32", "lora_B.q": "i8", "lora_B.s": "f32"}
+_FACTORS = ("lora_A.q", "lora_A.s", "lora_B.q", "lora_B.s")
+_EXTRAS = ("gain", "bias")
+_ENTRY = re.compile(r"(.+)\.(?:lora_[AB]\.[qs]|gain|bias)")
 
 
 def adapter_folder(name: str) -> str:
     return f"{BASE_FOLDER}_{name}"
 
 
-@dataclass(frozen=True)
-class PackedLayer:
-    down: Int8s
-    down_scales: Floats
-    up: Int8s
-    up_scales: Floats
-    cut_error: float
-    """What a rank cut left out, relative to the source's update."""
-
-    @cached_property
-    def factors(self) -> Factors:
-        up = dequantise_rows(self.up, self.up_scales)
-        return Factors(up, self.down.astype(np.float32), self.down_scales.astype(np.float64))
-
-
-@dataclass(frozen=True)
-class Loss:
-    """Frobenius norms for one layer."""
-
-    update: float
-    cut: float
-    total: float
-
-
-def pack_layer(source: Factors, rank: int | None) -> tuple[PackedLayer, Loss]:
-    kept, lost = source, 0.0
-    if rank is not None and source.rank > rank:
-        spectrum = Spectrum(source)
-        kept, lost = spectrum.cut(rank), spectrum.lost(rank)
-    down, down_scales = quantise_rows(kept.down)
-    up, up_scales = quantise_rows(kept.up)
-    cut_error = lost / source.norm if source.norm else 0.0
-    layer = PackedLayer(down, (down_scales * kept.weights).astype(np.float32), up, up_scales, cut_error)
-    # What a cut leaves out is orthogonal to what it keeps, and so, to first order, to the rounding too.
-    return layer, Loss(source.norm, lost, math.hypot(lost, distance(kept, layer.factors)))
+def layer_bytes(shape: tuple[int, int], rank: int) -> int:
+    """What a layer's factors take in a shard."""
+    outputs, inputs = shape
+    return sum(size + -size % ALIGNMENT for size in (rank * inputs, 4 * rank, outputs * rank, 4 * outputs))
 
 
 def write_adapter(
     writer: FolderWriter, name: str, layers: Iterable[tuple[str, PackedLayer]], about: Mapping[str, object]
-) -> int:
-    """Writes the layers in the order given, and returns the largest rank."""
-    rank, cut_errors = 0, {}
+) -> tuple[int, int]:
+    """Writes the layers in the order given. Returns the largest rank, and the number of rank blocks."""
+    rank, cut_errors, blocks = 0, {}, {}
     for layer_name, layer in layers:
-        arrays: tuple[Int8s | Floats, ...] = (layer.down, layer.down_scales, layer.up, layer.up_scales)
-        for (part, kind), values in zip(_PARTS.items(), arrays, strict=True):
-            writer.add_array(f"{layer_name}.{part}", kind, values)
+        arrays = (layer.down, layer.down_scales, layer.up, layer.up_scales, layer.gain, layer.bias)
+        for part, values in zip(_FACTORS + _EXTRAS, arrays, strict=True):
+            if values is not None:
+                writer.add_array(f"{layer_name}.{part}", "i8" if part.endswith(".q") else "f32", values)
         rank = max(rank, len(layer.down))
-        if layer.cut_error:
+        if layer.cut_error is not None:
             cut_errors[layer_name] = float(f"{layer.cut_error:.6g}")
+        slices = layer.update.block_slices() if layer.blocks else [slice(0, len(layer.down))]
+        blocks[layer_name] = [{"start": each.start, "end": each.stop} for each in slices]
+    # A cut mixes a layer's blocks, and weighting those of the other layers alone would mislead.
+    count = 1 if cut_errors else max(map(len, blocks.values()))
     head = {"format": FORMAT, "rank": rank, "base": BASE_FOLDER, "merged": adapter_folder(name)}
-    writer.finish(head, {"cut_errors": cut_errors or None, **about})
-    return rank
+    writer.finish(head, {"cut_errors": cut_errors or None, "blocks": blocks if count > 1 else None, **about})
+    return rank, count
 
 
 def layer_shapes(folder: PackedFolder) -> dict[str, tuple[int, int]]:
     """Each layer's [out, in], once its entries are known to be whole and to agree."""
     shapes = {}
     for name in folder.entries:
-        layer = next((name.removesuffix(f".{part}") for part in _PARTS if name.endswith(f".{part}")), None)
-        if layer is None:
+        if not (found := _ENTRY.fullmatch(name)):
             raise InputError(f"{folder.manifest.label} has an entry that is not part of a layer: {name}.")
-        entries = [folder.entry(f"{layer}.{part}") for part in _PARTS]
+        layer = found[1]
+        entries: list[Entry] = [folder.entry(f"{layer}.{part}") for part in _FACTORS]
+        entries += [folder.entries[key] for part in _EXTRAS if (key := f"{layer}.{part}") in folder.entries]
         match [entry.shape for entry in entries]:
-            case [(rank, inputs), (scaled_rank,), (outputs, up_rank), (scaled_outputs,)] if (
+            case [(rank, inputs), (scaled_rank,), (outputs, up_rank), *vectors] if (
                 rank == scaled_rank == up_rank
-                and outputs == scaled_outputs
-                and [entry.kind for entry in entries] == list(_PARTS.values())
+                and set(vectors) == {(outputs,)}
+                and all(entry.kind == ("i8" if entry.name.endswith(".q") else "f32") for entry in entries)
             ):
                 shapes[layer] = (outputs, inputs)
             case _:
@@ -97,8 +72,31 @@ def layer_shapes(folder: PackedFolder) -> dict[str, tuple[int, int]]:
     return shapes
 
 
+def layer_rank(folder: PackedFolder, layer: str) -> int:
+    return folder.entry(f"{layer}.lora_A.q").shape[0]
+
+
+def layer_blocks(folder: PackedFolder, layer: str) -> tuple[int, ...]:
+    recorded = folder.manifest.section("blocks")
+    return block_ranks(recorded, layer, layer_rank(folder, layer)) if recorded.has(layer) else ()
+
+
+def block_ranks(blocks: Config, layer: str, rank: int | None) -> tuple[int, ...]:
+    """Reads a list of {start, end}, which must run from 0 to the rank with no gap."""
+    spans = [(block.integer("start", least=0), block.integer("end")) for block in blocks.sections(layer)]
+    ends = [end for _, end in spans]
+    if not spans or [start for start, _ in spans] != [0, *ends[:-1]] or any(start >= end for start, end in spans):
+        raise InputError(f"{blocks.label}: the blocks of {layer} must follow one another from 0, with no gap.")
+    if rank not in (None, ends[-1]):
+        raise InputError(f"{blocks.label}: the blocks of {layer} end at {ends[-1]}, but its rank is {rank}.")
+    return tuple(end - start for start, end in spans)
+
+
 def read_layer(folder: PackedFolder, layer: str) -> PackedLayer:
-    down, down_scales, up, up_scales = (folder.array(f"{layer}.{part}") for part in _PARTS)
-    if not (np.isfinite(down_scales).all() and np.isfinite(up_scales).all()):
+    down, down_scales, up, up_scales = (folder.array(f"{layer}.{part}") for part in _FACTORS)
+    gain, bias = (folder.array(key) if (key := f"{layer}.{part}") in folder.entries else None for part in _EXTRAS)
+    if not all(values is None or np.isfinite(values).all() for values in (down_scales, up_scales, gain, bias)):
         raise InputError(f"{folder.files.label()} is damaged: the scales of {layer} hold NaN or infinity.")
-    return PackedLayer(down, down_scales, up, up_scales, folder.manifest.section("cut_errors").number(layer, 0.0))
+    cuts = folder.manifest.section("cut_errors")
+    cut_error = cuts.number(layer) if cuts.has(layer) else None
+    return PackedLayer(down, down_scales, up, up_scales, gain, bias, layer_blocks(folder, layer), cut_error)

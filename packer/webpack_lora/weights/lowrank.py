@@ -1,8 +1,10 @@
 """Arithmetic on an update that is never multiplied out: only rank x rank matrices are decomposed."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +12,8 @@ from numpy.typing import NDArray
 from .tensor import Floats
 
 Doubles = NDArray[np.float64]
+
+Precision = TypeVar("Precision", np.float32, np.float64)
 
 _SLAB_ROWS = 4096
 # Gram matrices square the spread of a factor, so float64 resolves directions down to about 1e-8 of the strongest.
@@ -30,49 +34,88 @@ class Factors:
 
     @cached_property
     def grams(self) -> tuple[Doubles, Doubles]:
-        return _cross(self.up), _cross(self.down.T)
+        return cross(self.up), cross(self.down.T)
 
     @cached_property
     def norm(self) -> float:
         up, down = self.grams
         return math.sqrt(max(0.0, float(self.weights @ (up * down) @ self.weights)))
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.up), self.down.shape[1]
+
+    @cached_property
+    def spectrum(self) -> "Spectrum":
+        return FactorSpectrum(self)
+
     def dense(self) -> Floats:
-        return ((self.up * self.weights) @ self.down).astype(np.float32)
+        return (self.up * self.weights).astype(np.float32) @ self.down
+
+    def inner(self, other: "Factors") -> float:
+        """The sum of the elementwise product."""
+        return float(self.weights @ (cross(self.up, other.up) * cross(self.down.T, other.down.T)) @ other.weights)
+
+    def part(self, ranks: slice) -> "Factors":
+        return Factors(self.up[:, ranks], self.down[ranks], self.weights[ranks])
 
 
-def distance(a: Factors, b: Factors) -> float:
+class Change(Protocol):
+    @property
+    def norm(self) -> float: ...
+
+    def inner(self, other: Factors) -> float: ...
+
+
+def distance(a: Change, b: Factors) -> float:
     """The Frobenius norm of the difference of two updates."""
-    shared = float(a.weights @ (_cross(a.up, b.up) * _cross(a.down.T, b.down.T)) @ b.weights)
-    return math.sqrt(max(0.0, a.norm**2 + b.norm**2 - 2 * shared))
+    return math.sqrt(max(0.0, a.norm**2 + b.norm**2 - 2 * a.inner(b)))
 
 
-class Spectrum:
-    """The singular value decomposition of an update.
+class Spectrum(ABC):
+    """The singular value decomposition of an update."""
 
-    Each factor is an orthonormal matrix times the root of its Gram matrix, so the product of the two roots has the
-    update's singular values. The orthonormal matrices are never formed: that would divide by zero where a factor is
-    rank-deficient.
-    """
-
-    def __init__(self, factors: Factors) -> None:
-        self.factors = factors
-        self._up_root, self._down_root = map(_root, factors.grams)
-        core = (self._up_root * factors.weights) @ self._down_root.T
-        self._left, values, self._right = np.linalg.svd(core)
+    def __init__(self, values: Doubles) -> None:
         self.values: Doubles = np.where(values > _NEGLIGIBLE * values[0], values, 0.0)
+
+    @abstractmethod
+    def cut(self, rank: int) -> Factors:
+        """The best approximation. Both factors are orthonormal, which suits rounding, and the weights hold the size."""
 
     def lost(self, rank: int) -> float:
         """The norm of what the best approximation of this rank leaves out."""
         return float(np.linalg.norm(self.values[rank:]))
 
+    def rank_for(self, lost: float) -> int:
+        """The least rank that leaves out no more than this."""
+        tails = np.sqrt(np.cumsum(self.values[::-1] ** 2))
+        return max(1, int((tails > lost).sum()))
+
+    def inverse(self, rank: int) -> Doubles:
+        values = self.values[:rank]
+        inverse: Doubles = np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)
+        return inverse
+
+
+class FactorSpectrum(Spectrum):
+    """Each factor is an orthonormal matrix times the root of its Gram matrix, so the product of the two roots has the
+    update's singular values. The orthonormal matrices are never formed: that would divide by zero where a factor is
+    rank-deficient.
+    """
+
+    def __init__(self, factors: Factors) -> None:
+        # Not the factors themselves: they hold this, and a cycle would keep both until the collector runs.
+        self._up, self._down = factors.up, factors.down
+        up_root, down_root = map(_root, factors.grams)
+        self._up_root, self._down_root = up_root * factors.weights, down_root * factors.weights
+        self._left, values, self._right = np.linalg.svd(self._up_root @ down_root.T)
+        super().__init__(values)
+
     def cut(self, rank: int) -> Factors:
-        """The best approximation. Both factors are orthonormal, which suits rounding, and the weights hold the size."""
-        factors, values = self.factors, self.values[:rank]
-        inverse = np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)
-        to_up = (self._right[:rank] @ self._down_root * factors.weights).T * inverse
-        to_down = (self._left[:, :rank].T @ self._up_root * factors.weights).T * inverse
-        return Factors(_times(factors.up, to_up), np.ascontiguousarray(_times(factors.down.T, to_down).T), values)
+        to_up = (self._right[:rank] @ self._down_root).T * self.inverse(rank)
+        to_down = (self._left[:, :rank].T @ self._up_root).T * self.inverse(rank)
+        down = np.ascontiguousarray(times(self._down.T, to_down, np.float32).T)
+        return Factors(times(self._up, to_up, np.float32), down, self.values[:rank])
 
 
 def _root(gram: Doubles) -> Doubles:
@@ -84,7 +127,7 @@ def _root(gram: Doubles) -> Doubles:
     return root
 
 
-def _cross(a: Floats, b: Floats | None = None) -> Doubles:
+def cross(a: Floats, b: Floats | None = None) -> Doubles:
     """a.T @ b in float64, or a.T @ a in half the time."""
     total = np.zeros((a.shape[1], (a if b is None else b).shape[1]))
     for start in range(0, len(a), _SLAB_ROWS):
@@ -93,6 +136,9 @@ def _cross(a: Floats, b: Floats | None = None) -> Doubles:
     return total
 
 
-def _times(tall: Floats, small: Doubles) -> Floats:
-    slabs = [(tall[start : start + _SLAB_ROWS] @ small).astype(np.float32) for start in range(0, len(tall), _SLAB_ROWS)]
-    return np.concatenate(slabs)
+def times(tall: Floats, small: Doubles, kept_as: type[Precision]) -> NDArray[Precision]:
+    """tall @ small, summed in float64."""
+    product = np.empty((len(tall), small.shape[1]), kept_as)
+    for start in range(0, len(tall), _SLAB_ROWS):
+        product[start : start + _SLAB_ROWS] = tall[start : start + _SLAB_ROWS].astype(np.float64) @ small
+    return product

@@ -44,6 +44,9 @@ class Tensor:
         for start in range(0, self.shape[0], step):
             yield self.rows(start, min(start + step, self.shape[0]))
 
+    def picked(self, rows: NDArray[np.intp]) -> "Tensor":
+        return self.derived((len(rows), *self.shape[1:]), lambda values: values[rows])
+
     def derived(self, shape: tuple[int, ...], change: Callable[[Floats], Floats]) -> "Tensor":
         """A tensor that is computed from all of this one when it is read."""
         return replace(self, shape=shape, load=lambda start, stop: change(self.read()).reshape(shape)[start:stop])

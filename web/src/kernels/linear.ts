@@ -20,7 +20,7 @@ export function project<const Widths extends readonly number[]>(
   { matrix, side: path }: Linear,
   widths: Widths,
 ): { [I in keyof Widths]: Projection } {
-  const side = path && { low: linear(gpu, x, { matrix: path.down }), up: path.up };
+  const side = path && { low: linear(gpu, x, { matrix: path.down }), up: path.up, adjustments: path.adjustments };
   let next = 0;
   return widths.map((rows) => {
     const product = { x, matrix, firstRow: next, rows, side };

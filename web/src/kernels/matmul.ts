@@ -41,7 +41,7 @@ export interface Product {
   readonly firstRow: number;
   readonly rows: number;
   /** `x @ A.T`, and the Bs that take it the rest of the way. */
-  readonly side?: { readonly low: Tensor; readonly up: GPUBuffer } | undefined;
+  readonly side?: { readonly low: Tensor; readonly up: GPUBuffer; readonly adjustments: number } | undefined;
   /** Makes it a 3 x 3 convolution with this output size. */
   readonly conv?: { readonly width: number; readonly height: number; readonly upsample: boolean } | undefined;
 }
@@ -74,6 +74,7 @@ export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Ten
       up: side?.up ?? null,
       sideQuads: (side?.low.cols ?? 0) / 4,
       firstSideRow: first,
+      adjustments: side?.adjustments ?? 0,
       silu: epilogue.silu ?? false,
       hasFactor: factor !== undefined,
       factor: window(factor),

@@ -1,12 +1,12 @@
 // What every matmul variant shares:
-//   out = activation((x @ w.T) * scale + low @ up.T + bias) * factor + residual
+//   out = activation((x @ w.T) * scale * (1 + gain) + low @ up.T + bias) * factor + residual
 // The variants see two operand pairs through the same functions, `base` (x, w) and `side` (low, up). A row is located
 // once, outside the loop, and a step once for all rows, because software drivers hoist nothing.
 struct Params {
   rows: u32, cols: u32, inner: u32,
   quads: u32, partRows: u32, firstRow: u32,
   xOffset: u32, xStride: u32, outOffset: u32, outStride: u32,
-  sideQuads: u32, firstSideRow: u32, lowOffset: u32, lowStride: u32,
+  sideQuads: u32, firstSideRow: u32, adjustments: u32, lowOffset: u32, lowStride: u32,
   silu: u32,
   hasFactor: u32, factorOffset: u32, factorStride: u32,
   hasResidual: u32, residualOffset: u32, residualStride: u32,
@@ -58,7 +58,16 @@ fn baseInput(start: u32, quad: u32) -> vec4f { return withoutPadding(x[start + q
 fn baseQuads() -> u32 { return p.quads; }
 fn baseWeightRow(col: u32) -> u32 { return (p.firstRow + min(col, p.cols - 1)) * p.quads; }
 fn baseWeight(start: u32, quad: u32) -> vec4f { return weightQuad(start, quad); }
-fn baseScale(col: u32) -> f32 { return weightScale(p.firstRow + min(col, p.cols - 1)); }
+fn baseScale(col: u32) -> f32 {
+  let inside = min(col, p.cols - 1);
+  return weightScale(p.firstRow + inside) * (1 + adjustment(inside, 0));
+}
+
+// The adapters' gain (0) or bias (1) for an output.
+fn adjustment(col: u32, which: u32) -> f32 {
+  if (p.adjustments == 0) { return 0; }
+  return bitcast<f32>(up[p.adjustments + (p.firstSideRow + col) * 2 + which]);
+}
 
 fn sideInputRow(row: u32) -> u32 { return (p.lowOffset + min(row, p.rows - 1) * p.lowStride) / 4; }
 fn sideStep(quad: u32) -> u32 { return quad; }
@@ -72,7 +81,7 @@ fn sideWeight(start: u32, quad: u32) -> vec4f {
 
 fn store(row: u32, col: u32, sum: f32) {
   if (row >= p.rows || col >= p.cols) { return; }
-  var value = sum + weightBias(p.firstRow + col);
+  var value = sum + weightBias(p.firstRow + col) + adjustment(col, 1);
   if (p.silu != 0) { value = silu(value); }
   if (p.hasFactor != 0) { value *= factor[p.factorOffset + row * p.factorStride + col]; }
   if (p.hasResidual != 0) { value += residual[p.residualOffset + row * p.residualStride + col]; }

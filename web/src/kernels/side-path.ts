@@ -1,3 +1,4 @@
+import type { Strength } from "../api.ts";
 import type { Gpu } from "../gpu/gpu.ts";
 import { roundUp } from "../gpu/tensor.ts";
 import { type Matrix, SNORM, uploadMatrix, writeScales } from "./matrix.ts";
@@ -11,6 +12,11 @@ export interface Factors {
   /** B, [rows, rank] */
   readonly up: Int8Array;
   readonly upScales: Float32Array;
+  /** DoRA's: each row of the base's weight grows by this share of itself. */
+  readonly gain?: Float32Array | undefined;
+  readonly bias?: Float32Array | undefined;
+  /** Where each rank block ends, if there are several. */
+  readonly blockEnds?: readonly number[] | undefined;
 }
 
 /** The adapters of one layer, concatenated along the rank axis. */
@@ -19,6 +25,8 @@ export interface SidePath {
   readonly down: Matrix;
   /** The Bs. A row is a run of groups, each a scale and sixteen values, so that each B keeps its own scales. */
   readonly up: GPUBuffer;
+  /** The word of `up` from which each row has a gain and a bias. 0 where no adapter has either. */
+  readonly adjustments: number;
 }
 
 const GROUP = 16;
@@ -46,22 +54,42 @@ export function uploadSidePath(gpu: Gpu, stack: readonly Factors[], rows: number
     }
     firstRank += paddedRank(factors);
   }
-  const buffer = gpu.createBuffer(up.byteLength);
+  const adjusted = stack.some(({ gain, bias }) => gain || bias);
+  const buffer = gpu.createBuffer(up.byteLength + (adjusted ? rows * 8 : 0));
   gpu.write(buffer, 0, up);
-  return { down: uploadMatrix(gpu, { values: down, rows: rank, cols, scales: new Float32Array(rank) }), up: buffer };
+  return {
+    down: uploadMatrix(gpu, { values: down, rows: rank, cols, scales: new Float32Array(rank) }),
+    up: buffer,
+    adjustments: adjusted ? up.byteLength / 4 : 0,
+  };
 }
 
-export function setStrengths(gpu: Gpu, path: SidePath, stack: readonly Factors[], strengths: readonly number[]): void {
+export function setStrengths(
+  gpu: Gpu,
+  path: SidePath,
+  stack: readonly Factors[],
+  strengths: readonly Strength[],
+): void {
+  const strengthOf = (adapter: number, block: number) => {
+    const strength = strengths[adapter] as Strength;
+    return typeof strength === "number" ? strength : (strength[block] as number);
+  };
   const scales = new Float32Array(path.down.rows);
   let firstRank = 0;
   stack.forEach((factors, i) => {
+    const blockOf = (rank: number) => factors.blockEnds?.findIndex((end) => rank < end) ?? 0;
     scales.set(
-      factors.downScales.map((scale) => scale * (strengths[i] as number)),
+      factors.downScales.map((scale, rank) => scale * strengthOf(i, blockOf(rank))),
       firstRank,
     );
     firstRank += paddedRank(factors);
   });
   writeScales(gpu, path.down, scales);
+  if (!path.adjustments) return;
+  const adjustments = new Float32Array(2 * (stack[0] as Factors).upScales.length).map((_, at) =>
+    stack.reduce((sum, { gain, bias }, i) => sum + ((at % 2 ? bias : gain)?.[at >> 1] ?? 0) * strengthOf(i, 0), 0),
+  );
+  gpu.write(path.up, path.adjustments * 4, adjustments);
 }
 
 export function sidePathBuffers(path: SidePath): GPUBuffer[] {

@@ -1,3 +1,4 @@
+import type { Strength } from "../api.ts";
 import type { Gpu } from "../gpu/gpu.ts";
 import { type Factors, setStrengths, sidePathBuffers, uploadSidePath } from "../kernels/side-path.ts";
 import type { EntryReader } from "../weights/reader.ts";
@@ -6,7 +7,7 @@ import type { Layer } from "./weights.ts";
 /** An adapter's factors, by layer. */
 export type Adapter = ReadonlyMap<string, Factors>;
 
-const ENTRY_NAME = /^(.+)\.lora_[AB]\.[qs]$/;
+const ENTRY_NAME = /^(.+)\.(lora_[AB]\.[qs]|gain|bias)$/;
 
 /** Reads an adapter, once its names and shapes are known to fit the base. */
 export async function readAdapter(entries: EntryReader, base: ReadonlyMap<string, Layer>): Promise<Adapter> {
@@ -14,12 +15,13 @@ export async function readAdapter(entries: EntryReader, base: ReadonlyMap<string
   const misfit = (why: string) => new Error(`${folder.url.pathname} does not fit this base model: ${why}.`);
   const ranks = new Map<string, number>();
   for (const entry of folder.manifest.entries) {
-    const name = ENTRY_NAME.exec(entry.name)?.[1] ?? "";
-    const matrix = base.get(name)?.matrix;
-    if (!matrix) throw misfit(`there is no linear layer for ${entry.name}`);
+    const [, name = "", part = ""] = ENTRY_NAME.exec(entry.name) ?? [];
+    const { matrix, lookedUp } = base.get(name) ?? {};
+    if (!matrix || (lookedUp && !part.startsWith("lora"))) throw misfit(`there is no linear layer for ${entry.name}`);
     const rank = folder.entry(`${name}.lora_A.q`).shape[0] ?? 0;
-    const shapes = { "A.q": [rank, matrix.cols], "A.s": [rank], "B.q": [matrix.rows, rank], "B.s": [matrix.rows] };
-    const wanted = shapes[entry.name.slice(-3) as keyof typeof shapes];
+    const wanted = { "lora_A.q": [rank, matrix.cols], "lora_A.s": [rank], "lora_B.q": [matrix.rows, rank] }[part] ?? [
+      matrix.rows,
+    ];
     if (`${entry.shape}` !== `${wanted}`) throw misfit(`${entry.name} is [${entry.shape}], not [${wanted}]`);
     ranks.set(name, rank);
   }
@@ -31,6 +33,9 @@ export async function readAdapter(entries: EntryReader, base: ReadonlyMap<string
       downScales: await entries.floats(`${name}.lora_A.s`),
       up: await entries.int8(`${name}.lora_B.q`),
       upScales: await entries.floats(`${name}.lora_B.s`),
+      gain: folder.has(`${name}.gain`) ? await entries.floats(`${name}.gain`) : undefined,
+      bias: folder.has(`${name}.bias`) ? await entries.floats(`${name}.bias`) : undefined,
+      blockEnds: folder.manifest.blocks?.[name]?.map(({ end }) => end),
     });
   }
   return adapter;
@@ -45,7 +50,7 @@ export class AdapterStack {
     private readonly layers: ReadonlyMap<string, Layer>,
   ) {}
 
-  set(active: readonly { readonly adapter: Adapter; readonly strength: number }[]): void {
+  set(active: readonly { readonly adapter: Adapter; readonly strength: Strength }[]): void {
     for (const [name, layer] of this.layers) {
       const here = active.filter(({ adapter }) => adapter.has(name));
       const stack = here.map(({ adapter }) => adapter.get(name) as Factors);

@@ -21,6 +21,7 @@ export interface DecoderConfig {
   readonly tied: boolean;
   /** Radians for each position, one a pair, with any scaling applied. */
   readonly rope_frequencies: readonly number[];
+  readonly rope_pairs?: "adjacent" | "halves";
 }
 
 /** Keys and values, [capacity, kvHeads * headDim] each. */
@@ -46,7 +47,7 @@ const readLayer = async (w: BlockReader) => ({
 export function decoder(weights: Weights, config: DecoderConfig, component = "") {
   return {
     config,
-    table: weights.block(component, "model.embed_tokens", (w) => w.matrix("")),
+    table: weights.block(component, "model.embed_tokens", (w) => w.embedding("")),
     layers: Array.from({ length: config.layers }, (_, i) => weights.block(component, `model.layers.${i}`, readLayer)),
     norm:
       config.layers === config.full_layers
@@ -58,7 +59,7 @@ export function decoder(weights: Weights, config: DecoderConfig, component = "")
 export function languageModel(weights: Weights, config: DecoderConfig) {
   const body = decoder(weights, config);
   const head = weights.block("", "lm_head", async (w) =>
-    w.linear("", config.tied ? await body.table.weights() : undefined),
+    w.linear("", config.tied ? (await body.table.weights()).matrix : undefined),
   );
   return { ...body, head };
 }
@@ -75,7 +76,7 @@ interface Place {
 
 /** One layer. x: [tokens, width] */
 function layer(gpu: Gpu, c: DecoderConfig, w: WeightsOf<typeof readLayer>, x: Tensor, at: Place, cache: LayerCache) {
-  const rotation = { angles: at.angles, pairs: "halves", eps: c.eps } as const;
+  const rotation = { angles: at.angles, pairs: c.rope_pairs ?? "halves", eps: c.eps } as const;
   const h = rmsNorm(gpu, x, w.attentionNorm, c.eps);
   const q = rope(gpu, linear(gpu, h, w.q), { ...rotation, norm: w.qNorm });
   rope(gpu, linear(gpu, h, w.k), { ...rotation, norm: w.kNorm }, sliceRows(cache.keys, at.position, x.rows));

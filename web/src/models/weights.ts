@@ -5,9 +5,10 @@ import { type Matrix, uploadMatrix } from "../kernels/matrix.ts";
 import type { SidePath } from "../kernels/side-path.ts";
 import type { EntryReader } from "../weights/reader.ts";
 
-/** A linear layer that adapters can be put on. */
+/** A linear layer or an embedding, which adapters can be put on. */
 export interface Layer {
   readonly matrix: Matrix;
+  readonly lookedUp: boolean;
   side: SidePath | undefined;
 }
 
@@ -86,14 +87,22 @@ export class BlockReader {
 
   /** A layer that takes adapters. A tied one is given its matrix. */
   async linear(name: string, tied?: Matrix): Promise<Layer> {
-    const layer = { matrix: tied ?? (await this.matrix(name)), side: undefined };
-    this.layers.set(dotted(this.path, name), layer);
-    return layer;
+    return this.adaptable(name, tied ?? (await this.matrix(name)), false);
+  }
+
+  async embedding(name: string): Promise<Layer> {
+    return this.adaptable(name, await this.matrix(name), true);
   }
 
   async conv(name: string): Promise<Matrix> {
     const weight = await this.entries.floats(this.full(name, "weight"));
     return uploadConv(this.gpu, weight, await this.entries.floats(this.full(name, "bias")));
+  }
+
+  private adaptable(name: string, matrix: Matrix, lookedUp: boolean): Layer {
+    const layer = { matrix, lookedUp, side: undefined };
+    this.layers.set(dotted(this.path, name), layer);
+    return layer;
   }
 
   private full(...names: string[]): string {

@@ -1,4 +1,4 @@
-import type { AdapterInfo, DownloadOptions } from "../api.ts";
+import type { AdapterInfo, DownloadOptions, Strength } from "../api.ts";
 import { type Adapter, AdapterStack, readAdapter } from "../models/adapters.ts";
 import type { Layer } from "../models/weights.ts";
 import { countBytes, type Transfer } from "../weights/download.ts";
@@ -12,7 +12,8 @@ import { finite } from "./options.ts";
 export class AdapterSet {
   private readonly downloaded = new Map<string, Adapter>();
   private readonly stack: AdapterStack;
-  private strengths = new Map<string, number>();
+  /** Of the adapters that are on. */
+  private strengths = new Map<string, Strength>();
 
   constructor(
     private readonly engine: Engine,
@@ -24,7 +25,7 @@ export class AdapterSet {
   }
 
   get info(): AdapterInfo[] {
-    return this.records.map(({ name }) => ({ name, strength: this.strengths.get(name) ?? 0 }));
+    return this.records.map(({ name, blocks }) => ({ name, strength: this.strengths.get(name) ?? 0, blocks }));
   }
 
   /** The steps of the first active adapter that was made for a number of them. */
@@ -32,14 +33,9 @@ export class AdapterSet {
     return this.records.find(({ name, steps }) => steps && this.strengths.get(name))?.steps ?? undefined;
   }
 
-  async set(wanted: Readonly<Record<string, number>>, options: DownloadOptions, transfer?: Transfer): Promise<void> {
-    const strengths = new Map(Object.entries(wanted));
-    for (const [name, strength] of strengths) {
-      finite(`The strength of ${name}`, strength);
-      if (this.records.some((record) => record.name === name)) continue;
-      const known = this.records.map((record) => record.name).join(", ");
-      throw new Error(`This site has no adapter named ${JSON.stringify(name)}. It has: ${known}.`);
-    }
+  async set(wanted: Readonly<Record<string, Strength>>, options: DownloadOptions, transfer?: Transfer): Promise<void> {
+    const checked = Object.entries(wanted).map(([name, strength]) => [name, this.checked(name, strength)] as const);
+    const strengths = new Map(checked.filter(([, strength]) => [strength].flat().some(Boolean)));
     const active = this.records.filter(({ name }) => strengths.get(name));
 
     await this.engine.run(options, async ({ gpu }) => {
@@ -58,5 +54,20 @@ export class AdapterSet {
       this.strengths = strengths;
       await gpu.finish();
     });
+  }
+
+  private checked(name: string, strength: Strength): Strength {
+    const record = this.records.find((record) => record.name === name);
+    if (!record) {
+      const known = this.records.map((record) => record.name).join(", ");
+      throw new Error(`This site has no adapter named ${JSON.stringify(name)}. It has: ${known}.`);
+    }
+    if (!Array.isArray(strength)) return finite(`The strength of ${name}`, strength);
+    if (strength.length !== record.blocks) {
+      throw new RangeError(
+        `${name} takes one strength or a list of ${record.blocks}, not a list of ${strength.length}.`,
+      );
+    }
+    return Array.from(strength, (each) => finite(`Each strength of ${name}`, each));
   }
 }

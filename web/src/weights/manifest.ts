@@ -22,6 +22,8 @@ export interface Manifest {
   readonly files: readonly FileRecord[];
   /** Configs, tokenizer and licences. */
   readonly assets?: readonly FileRecord[];
+  /** An adapter's rank blocks, by layer. */
+  readonly blocks?: Readonly<Record<string, readonly { start: number; end: number }[]>>;
   /** A base model's settings. */
   readonly model?: unknown;
 }

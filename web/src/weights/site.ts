@@ -13,6 +13,7 @@ export interface AdapterRecord extends FolderRecord {
   readonly enabled: boolean;
   readonly strength: number;
   readonly steps: number | null;
+  readonly blocks: number;
 }
 
 export interface ImageSettings {

@@ -1,6 +1,6 @@
 """Element types, decoded with NumPy alone because Pyodide has no ml_dtypes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +27,15 @@ def _bfloat16(raw: bytes) -> Floats:
     return bits.view(np.float32)
 
 
+def _float8(name: str, fraction_bits: int, bias: int, not_finite: Iterable[int]) -> Dtype:
+    codes = np.arange(256)
+    exponent, fraction = (codes & 127) >> fraction_bits, codes % 2**fraction_bits / 2**fraction_bits
+    sizes = np.where(exponent == 0, 2 * fraction, 1 + fraction) * 2.0 ** (exponent - bias)
+    table = np.where(codes > 127, -sizes, sizes).astype(np.float32)
+    table[list(not_finite)] = np.nan
+    return Dtype(name, 1, lambda raw: table[np.frombuffer(raw, np.uint8)])
+
+
 DTYPES = {
     dtype.name: dtype
     for dtype in (
@@ -34,6 +43,10 @@ DTYPES = {
         _native("F32", "<f4"),
         _native("F16", "<f2"),
         Dtype("BF16", 2, _bfloat16),
+        _float8("F8_E4M3", 3, 7, (127, 255)),
+        _float8("F8_E5M2", 2, 15, (*range(124, 128), *range(252, 256))),
+        _float8("F8_E4M3FNUZ", 3, 8, (128,)),
+        _float8("F8_E5M2FNUZ", 2, 16, (128,)),
         _native("I64", "<i8"),
         _native("I32", "<i4"),
         _native("I16", "<i2"),
@@ -44,8 +57,8 @@ DTYPES = {
 }
 
 
-def require_float(tensor: Tensor) -> Tensor:
-    if not tensor.dtype.startswith(("F", "BF")):
+def require_float(tensor: Tensor, *, least_bytes: int = 1) -> Tensor:
+    if not tensor.dtype.startswith(("F", "BF")) or DTYPES[tensor.dtype].size < least_bytes:
         raise InputError(
             f"{tensor.file}: {tensor.name} holds {tensor.dtype} values, so it is already quantised.\n"
             "Use the original float weights."

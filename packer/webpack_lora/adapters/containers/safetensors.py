@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...config import Config
 from ...errors import InputError
-from .container import Container, check_header_size, check_tensor_count, checked_shape
+from .container import Container, check_header_size, check_tensor_count, checked_shape, cut_off
 from .dtypes import DTYPES, stored_tensor
 
 
@@ -15,7 +15,7 @@ def read_safetensors(path: Path, label: str) -> Container:
         header_size = int.from_bytes(file.read(8), "little")
         check_header_size(label, header_size)
         if 8 + header_size > size:
-            raise _cut_off(label, size, 8 + header_size)
+            raise cut_off(label, size, 8 + header_size)
         header = Config.parse(file.read(header_size), f"The header of {label}")
     metadata = {key: str(value) for key, value in header.section("__metadata__").data.items()}
     names = [name for name in header.data if name != "__metadata__"]
@@ -39,9 +39,5 @@ def read_safetensors(path: Path, label: str) -> Container:
             raise InputError(f"{label} is damaged: {name} overlaps another tensor.")
         reached = end
     if 8 + header_size + reached > size:
-        raise _cut_off(label, size, 8 + header_size + reached)
+        raise cut_off(label, size, 8 + header_size + reached)
     return Container("safetensors", tensors, metadata)
-
-
-def _cut_off(label: str, size: int, needed: int) -> InputError:
-    return InputError(f"{label} is cut off: it has {size:,} of {needed:,} bytes.\nDownload or save it again.")

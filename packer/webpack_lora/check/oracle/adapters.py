@@ -8,6 +8,7 @@ import accelerate
 import diffusers
 import numpy as np
 import peft
+import torch
 import transformers
 
 from ...adapter_source import AdapterSource
@@ -15,21 +16,21 @@ from ...config import Config
 from ...files import LocalFiles
 from ...site.site import Site
 from ...weights.lowrank import Factors
+from ...weights.tensor import Tensor
+from ...weights.update import Update
 from .common import floats, text_config
 
 
 def upstream_reader(source: AdapterSource) -> str | None:
     """The library that can be trusted to read this adapter, if there is one."""
-    if source.packed or source.alpha is not None:
-        return None
-    return source.adapter.native_to
+    return None if source.packed else source.adapter.native_to
 
 
-def read_upstream(site: Site, source: AdapterSource, scratch: Path) -> dict[str, Factors]:
+def read_upstream(site: Site, source: AdapterSource, scratch: Path) -> dict[str, Update]:
     assert source.file is not None
     # Its weights are never written or read, so they take no memory.
     network = _empty_network(site, source).to_empty(device="cpu")
-    path = source.source.files.path(source.file)
+    path = source.files.path(source.file)
     if upstream_reader(source) == "diffusers":
         state, metadata = diffusers.Flux2KleinPipeline.lora_state_dict(
             path.parent, weight_name=path.name, return_lora_metadata=True
@@ -45,11 +46,35 @@ def read_upstream(site: Site, source: AdapterSource, scratch: Path) -> dict[str,
 
     layers = {}
     for name, module in network.named_modules():
-        # A layer that the config names and the file lacks stays empty, and would be B = 0 on a real model.
-        if isinstance(module, peft.tuners.lora.LoraLayer) and not module.lora_B["default"].weight.is_meta:
-            down, up = floats(module.lora_A["default"].weight), floats(module.lora_B["default"].weight)
-            layers[name] = Factors(up, down, np.full(len(down), float(module.scaling["default"])))
+        if isinstance(module, peft.tuners.lora.LoraLayer):
+            own = source.adapter.layers.get(name)
+            if update := _update(module, own.weight if own else None):
+                layers[name] = update
     return layers
+
+
+def _update(module: Any, base_weight: Tensor | None) -> Update | None:
+    if "default" in module.lora_embedding_A:
+        up, down = module.lora_embedding_A["default"].T, module.lora_embedding_B["default"].T
+    else:
+        up, down = module.lora_B["default"].weight, module.lora_A["default"].weight
+    # A layer that the config names and the file lacks stays empty, and would be B = 0 on a real model.
+    if up.is_meta:
+        return None
+    up, down, scale = up.float(), down.float(), float(module.scaling["default"])
+    gain = bias = None
+    if "default" in module.lora_B and module.lora_B["default"].bias is not None:
+        bias = floats(module.lora_B["default"].bias.float() * scale)
+    if module.lora_magnitude_vector and base_weight:
+        dora = module.lora_magnitude_vector["default"]
+        ratio = dora.weight.float() / dora.get_weight_norm(
+            torch.from_numpy(base_weight.read().copy()), up @ down, scale
+        )
+        up, gain = up * ratio[:, None], floats(ratio - 1)
+    elif module.lora_magnitude_vector:
+        # We read no magnitude where upstream did, and the check must fail.
+        gain = np.full(len(up), np.nan, np.float32)
+    return Update(Factors(floats(up), floats(down), np.full(len(down), scale)), gain, bias)
 
 
 def _empty_network(site: Site, source: AdapterSource) -> Any:

@@ -26,6 +26,19 @@ class ChatOracle(Oracle):
         self.networks = {"": self.model}
         if not source:
             self.load_packed()
+        if getattr(self.model.config, "rope_rank", None) == "adjacent":
+            self._turn_neighbours()
+
+    def _turn_neighbours(self) -> None:
+        """transformers turns the halves of a head, so each pair of neighbours is moved there. Scores do not change."""
+
+        def reorder(module: Any, inputs: Any, output: Any) -> Any:
+            pairs = self.model.model.layers[0].self_attn.head_dim // 2
+            return output.unflatten(-1, (-1, pairs, 2)).transpose(-1, -2).flatten(-3)
+
+        for layer in self.model.model.layers:
+            layer.self_attn.q_proj.register_forward_hook(reorder)
+            layer.self_attn.k_proj.register_forward_hook(reorder)
 
     def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace:
         prompt = self._prompt(case.options)

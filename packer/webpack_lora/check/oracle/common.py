@@ -13,19 +13,16 @@ import diffusers
 import torch
 import transformers
 
-from ...config import Config
+from ...config import Config, json_bytes
 from ...files import Files, LocalFiles
 from ...models.checkpoint import Checkpoint
 from ...models.component import Component
-from ...models.tokenizer import TOKENIZER_FILES, has_tokenizer, read_template
+from ...models.tokenizer import TOKENIZER_FILES, has_tokenizer, read_template, tokenizer_settings
 from ...site.site import Site
-from ...weights.lowrank import Factors
 from ...weights.tensor import Floats, Tensor
+from ...weights.update import Strength, Update
 from ..cases import Case
 from ..trace import Trace
-
-Update = tuple[Mapping[str, Factors], float]
-"""An adapter's layers, and its strength."""
 
 
 class Oracle(ABC):
@@ -47,24 +44,32 @@ class Oracle(ABC):
     def load_packed(self) -> None:
         tensors: dict[str, Tensor] = self.site.open(self.site.base).tensors()
         for prefix, network in self.networks.items():
+            # A merged adapter can have given a bias to a layer that had none.
+            for name, module in network.named_modules():
+                if f"{prefix}{name}.bias" in tensors and module.bias is None:
+                    module.bias = torch.nn.Parameter(torch.empty(len(module.weight)))
             for name, parameter in network.state_dict().items():
                 if prefix + name in tensors:
                     parameter.copy_(torch.from_numpy(tensors[prefix + name].read()))
 
     @contextmanager
-    def adapted(self, updates: Sequence[Update]) -> Iterator[None]:
+    def adapted(self, stack: Sequence[tuple[Mapping[str, Update], Strength]]) -> Iterator[None]:
         """Merges adapters into the weights, which shares nothing with the runtime's side path."""
         modules = {name: module for network in self.networks.values() for name, module in network.named_modules()}
-        before = {name: modules[name].weight for layers, _ in updates for name in layers}
-        try:
-            for name, weight in before.items():
-                change = sum(strength * layers[name].dense() for layers, strength in updates if name in layers)
+        with ExitStack() as undo:
+            for name in {name for layers, _ in stack for name in layers}:
+                module = modules[name]
+                updates = [layers[name].weighted(strength) for layers, strength in stack if name in layers]
+                change = sum(update.difference(floats(module.weight)) for update in updates)
                 # A new parameter, so that one tied to it stays as it was.
-                modules[name].weight = torch.nn.Parameter(weight + torch.from_numpy(change))
+                undo.callback(setattr, module, "weight", module.weight)
+                module.weight = torch.nn.Parameter(module.weight + torch.from_numpy(change))
+                if shifts := [torch.from_numpy(update.bias) for update in updates if update.bias is not None]:
+                    undo.callback(setattr, module, "bias", module.bias)
+                    module.bias = torch.nn.Parameter(
+                        torch.stack(shifts).sum(0) + (0 if module.bias is None else module.bias)
+                    )
             yield
-        finally:
-            for name, weight in before.items():
-                modules[name].weight = weight
 
 
 @contextmanager
@@ -91,6 +96,13 @@ def text_config(settings: dict[str, Any]) -> Any:
 
 def original_text_model(part: Component) -> Any:
     config = text_config(dict(part.config.data))
+    if part.stored_names:
+        state: dict[str, torch.Tensor] = {}
+        for name in part.weights_files(everything=True):
+            state |= transformers.modeling_utils.load_state_dict(str(part.files.path(name)))
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
+        model.load_state_dict({name: state[part.stored_name(part.tied.get(name, name))] for name in model.state_dict()})
+        return model
     return transformers.AutoModelForCausalLM.from_pretrained(
         local_folder(part), config=config, dtype=torch.float32, variant=variant(part)
     )
@@ -115,6 +127,8 @@ def original_tokenizer(source: Checkpoint, own: Files | None, scratch: Path) -> 
     for name in set(TOKENIZER_FILES) & set(vocabulary.names()):
         # transformers stumbles on a byte-order mark.
         (scratch / name).write_bytes(vocabulary.path(name).read_bytes().removeprefix(codecs.BOM_UTF8))
+    for name in {"tokenizer_config.json", "special_tokens_map.json"} & set(vocabulary.names()):
+        (scratch / name).write_bytes(json_bytes(tokenizer_settings(vocabulary, name).data))
     config = text_config(dict(source.components[0].config.data))
     tokenizer = transformers.AutoTokenizer.from_pretrained(scratch, config=config)
     if own is not None:

@@ -8,7 +8,7 @@ import transformers
 from ...progress import Progress
 from ...site.site import Site
 from ...weights import lora_i8
-from ...weights.lowrank import Factors
+from ...weights.update import Update
 from ..cases import Case
 from ..originals import Originals
 from ..trace import DECODED, LOGITS, TOKENS, Expected
@@ -23,7 +23,7 @@ def expect(
     site: Site,
     cases: list[Case],
     originals: Originals,
-    source_layers: Mapping[str, Mapping[str, Factors]],
+    source_layers: Mapping[str, Mapping[str, Update]],
     scratch: Path,
     progress: Progress,
 ) -> list[Expected]:
@@ -36,7 +36,7 @@ def expect(
     for adapter in site.adapters:
         folder = site.open(adapter)
         packed_layers[adapter.name] = {
-            name: lora_i8.read_layer(folder, name).factors for name in lora_i8.layer_shapes(folder)
+            name: lora_i8.read_layer(folder, name).update for name in lora_i8.layer_shapes(folder)
         }
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(site.tokenizer)
     oracle = kind(site, tokenizer, None)
@@ -49,8 +49,8 @@ def expect(
     if comparable and originals.base:
         del oracle
         if site.config.text("tokenizer") == site.base.folder or originals.tokenizer_files:
-            tokenizer = original_tokenizer(originals.base, originals.tokenizer_files, scratch / "tokenizer")
-        oracle = kind(site, tokenizer, originals.base)
+            tokenizer = original_tokenizer(originals.base.checkpoint, originals.tokenizer_files, scratch / "tokenizer")
+        oracle = kind(site, tokenizer, originals.base.checkpoint)
         for done, case in enumerate(comparable, len(cases) + 1):
             packed = results[case.label].packed
             with oracle.adapted([(source_layers[name], strength) for name, strength in case.stack.items()]):

@@ -1,0 +1,46 @@
+"""Who wrote a file, by the name of one of its factors. How it is read does not depend on this."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from .modules import BFL_START
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str
+    pattern: str
+    scale: Literal["in the file", "beside the file", "lost"] = "in the file"
+    """Where the trainer keeps the scale. One that keeps it in the file and wrote none means 1."""
+
+
+GGUF = Dialect("llama.cpp", r"\.weight\.lora_[ab]$")
+MLX = Dialect("MLX", r"\.lora_[ab]$", "beside the file")
+PEFT = Dialect("PEFT", "", "beside the file")
+DIFFUSERS = Dialect("diffusers", r"^(transformer|unet|text_encoder(_\d)?)\..*\.lora_(A|B|magnitude_vector)\b")
+_DIALECTS = (
+    GGUF,
+    MLX,
+    Dialect("MobileTransformers", r"^backbone\..*\.lora_[AB]\.\w+\.weight", "beside the file"),
+    Dialect("bert4torch", r"\bdecoderLayer\.", "lost"),
+    Dialect("LoKr", r"\.lokr_w"),
+    Dialect("LoHa", r"\.hada_w"),
+    Dialect("ComfyUI", r"^(lora_transformer_|lycoris_|text_encoders\.)|\.diff(_b)?$"),
+    Dialect("old diffusers", r"(_lora|\.lora|\.lora_linear_layer)\.(down|up)\.weight$"),
+    Dialect("kohya", r"^lora_(unet|te\d?)_"),
+    Dialect("musubi", r"^diffusion_model\..*\.(img|txt)_(attn|mlp)_"),
+    Dialect("ai-toolkit", r"^(model\.)?diffusion_model\."),
+    Dialect("fal", rf"^base_model\.model\.{BFL_START}"),
+    Dialect("OneTrainer", rf"\.lora_(down|up)\.weight$|^{BFL_START}"),
+    Dialect(PEFT.name, r"^transformer\.h\.", PEFT.scale),
+    DIFFUSERS,
+    PEFT,
+)
+
+
+def recognise(factor_names: list[str]) -> Dialect:
+    """The dialect of most of them."""
+    found = [next(each for each in _DIALECTS if re.search(each.pattern, name)) for name in factor_names]
+    # Single blocks look alike in musubi's and ai-toolkit's files, so one telling name outweighs them.
+    return min(set(found), key=lambda each: (each.name != "musubi", -found.count(each), _DIALECTS.index(each)))

@@ -1,0 +1,132 @@
+"""One layer of an adapter. Its tensors stay in the file until its update is asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from ..weights.fullrank import Full
+from ..weights.lowrank import Factors
+from ..weights.tensor import Floats, Tensor
+from ..weights.update import Update
+
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The update `scale * up @ down`."""
+
+    down: Tensor
+    up: Tensor
+    scale: float
+
+    @property
+    def rank(self) -> int:
+        return self.down.shape[0]
+
+    def factors(self) -> Factors:
+        return Factors(self.up.read(), self.down.read(), np.full(self.rank, self.scale))
+
+
+@dataclass(frozen=True)
+class Layer:
+    shape: tuple[int, int]
+    pairs: tuple[Pair, ...] = ()
+    """The rank blocks."""
+    products: tuple[Callable[[], Full], ...] = ()
+    """The updates that are not low-rank."""
+    biases: tuple[Callable[[], Floats], ...] = ()
+    magnitude: Tensor | None = None
+    """DoRA's: [out] for the rows' norms, or [1, in] for the columns'."""
+    weight: Tensor | None = None
+    """The base's, where DoRA needs it."""
+    kernel: tuple[int, ...] = ()
+    """A convolution's size. Its taps count among the inputs."""
+
+    @property
+    def low_rank(self) -> bool:
+        return not self.products and (self.magnitude is None or len(self.magnitude.shape) == 1)
+
+    def with_rows(self, rows: Rows) -> "Layer":
+        """These of its outputs, in this order."""
+
+        def pick_product(product: Callable[[], Full]) -> Callable[[], Full]:
+            return lambda: Full(product().values[rows])
+
+        def pick_bias(bias: Callable[[], Floats]) -> Callable[[], Floats]:
+            return lambda: bias()[rows]
+
+        magnitude = self.magnitude
+        if magnitude and len(magnitude.shape) == 2 and len(rows) != self.shape[0]:
+            raise InputError(
+                f"{magnitude.file}: {magnitude.name} normalises the columns of a fused layer, which is not implemented."
+            )
+        return replace(
+            self,
+            shape=(len(rows), self.shape[1]),
+            pairs=tuple(replace(pair, up=pair.up.picked(rows)) for pair in self.pairs),
+            products=tuple(map(pick_product, self.products)),
+            biases=tuple(map(pick_bias, self.biases)),
+            magnitude=magnitude.picked(rows) if magnitude and len(magnitude.shape) == 1 else magnitude,
+        )
+
+    def joined(self, other: "Layer") -> "Layer":
+        """With the other's terms added to its own."""
+        return replace(
+            self,
+            pairs=self.pairs + other.pairs,
+            products=self.products + other.products,
+            biases=self.biases + other.biases,
+        )
+
+    def update(self) -> Update:
+        """Until it has the base's weight, a DoRA layer gives only its direction."""
+        change = self._change()
+        bias = reduce(np.add, (read() for read in self.biases)) if self.biases else None
+        blocks = tuple(pair.rank for pair in self.pairs) if len(self.pairs) > 1 and not self.products else ()
+        plain = Update(change, None, bias, blocks)
+        if self.magnitude is None or self.weight is None:
+            return plain
+        if len(self.magnitude.shape) == 2:
+            weight = self.weight.read()
+            moved = weight + plain.difference(weight)
+            return Update(Full(moved * _ratio(self.magnitude.read(), _norms(moved, axis=0)) - weight), None, bias)
+
+        norms: list[Floats] = []
+        for slab in self.weight.slabs():
+            norms.append(_norms(slab + plain.difference(slab, sum(map(len, norms))), axis=1))
+        ratio = _ratio(self.magnitude.read(), np.concatenate(norms))
+        if isinstance(change, Factors):
+            return Update(replace(change, up=change.up * ratio[:, None]), ratio - 1, bias)
+        return Update(Full(change.values * ratio[:, None]), ratio - 1, bias)
+
+    def _change(self) -> Factors | Full:
+        if self.products:
+            terms: list[Factors | Full] = [
+                *(read() for read in self.products),
+                *(pair.factors() for pair in self.pairs),
+            ]
+            return terms[0] if len(terms) == 1 else Full(np.sum([term.dense() for term in terms], axis=0))
+        if not self.pairs:
+            up, down = (np.zeros(shape, np.float32) for shape in ((self.shape[0], 1), (1, self.shape[1])))
+            return Factors(up, down, np.zeros(1))
+        parts = [pair.factors() for pair in self.pairs]
+        if len(parts) == 1:
+            return parts[0]
+        up, down = np.hstack([part.up for part in parts]), np.vstack([part.down for part in parts])
+        return Factors(up, down, np.concatenate([part.weights for part in parts]))
+
+
+def _norms(matrix: Floats, axis: int) -> Floats:
+    norms: Floats = np.sqrt(np.square(matrix).sum(axis=axis, dtype=np.float64)).astype(np.float32)
+    return norms
+
+
+def _ratio(magnitude: Floats, norms: Floats) -> Floats:
+    """A row of zeros has no direction, and stays as it is."""
+    ratio: Floats = np.divide(magnitude, norms, out=np.ones_like(magnitude), where=norms > 0)
+    return ratio

@@ -1,0 +1,132 @@
+"""What a trainer saved beside its tensors or in their header, put under PEFT's keys."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..config import Config
+from ..errors import InputError, a_few
+from ..files import Files
+from ..weights.tensor import Tensor
+from .containers.container import Container
+from .dialects import GGUF, MLX, Dialect
+from .locate import BLOCK_FILE, PEFT_CONFIG, STANDARD_NAMES, TRAINING_CONFIG
+
+HEADER_KEY = "lora_adapter_metadata"
+# Options under which the file is not an update of the stated base's matrices.
+_NOT_AN_UPDATE = ("use_qalora", "alora_invocation_tokens", "layer_replication", "target_parameters")
+_BASE_CHANGING = ("pissa", "olora", "corda", "loftq", "lora_ga")
+# Their q and k rows stay in transformers' order. Llama's are interleaved.
+_GGUF_ARCHITECTURES = {"llama": True, "qwen2": False, "qwen3": False, "gemma": False, "gemma2": False, "gemma3": False}
+
+
+@dataclass(frozen=True)
+class Settings:
+    configs: dict[str, Config] = field(default_factory=dict)
+    """By the component that they are for, "" being any."""
+    block_file: Config | None = None
+    base: str | None = None
+    interleaved: bool = False
+    """Whether the rows of q and k are in llama.cpp's order."""
+
+    def config_for(self, prefix: str) -> Config | None:
+        return self.configs.get(prefix.partition(".")[0]) or self.configs.get("")
+
+
+def read_settings(files: Files, file: str, container: Container, dialect: Dialect) -> Settings:
+    label, beside = files.label(file), files.names()
+    if dialect is GGUF:
+        return _gguf(container.metadata, label)
+    if HEADER_KEY in container.metadata:
+        header = Config.parse(container.metadata[HEADER_KEY], f"the header of {label}")
+        split: dict[str, dict[str, object]] = {}
+        for key, value in header.data.items():
+            component, _, name = key.rpartition(".")
+            split.setdefault(component, {})[name] = value
+        return Settings({component: _checked(Config(data, header.label)) for component, data in split.items()})
+    # A download lies among other people's files, so only a trainer that keeps its settings apart is given them.
+    if dialect.scale == "in the file" and file not in STANDARD_NAMES:
+        return Settings()
+    if TRAINING_CONFIG in beside and dialect.name == "MobileTransformers":
+        config = Config.read(files, TRAINING_CONFIG)
+        _check_declared(config, container.tensors, label)
+        return Settings({"": training_scales(config)})
+
+    blocks = Config.read(files, BLOCK_FILE) if BLOCK_FILE in beside else None
+    if PEFT_CONFIG not in beside:
+        return Settings(block_file=blocks)
+    config = Config.read(files, PEFT_CONFIG)
+    if dialect is MLX:
+        parameters = config.section("lora_parameters")
+        scale = Config({"scale": parameters.number("scale")}, config.label)
+        return Settings({"": scale}, base=config.text("model", "") or None)
+    base, revision = config.text("base_model_name_or_path", ""), config.text("revision", "")
+    return Settings({"": _checked(config)}, blocks, (f"{base}@{revision}" if revision else base) if base else None)
+
+
+def _checked(config: Config) -> Config:
+    config.only("peft_type", "LORA", "LOKR", "LOHA")
+    for key in _NOT_AN_UPDATE:
+        config.only(key, False, [])
+    if (start := str(config.data.get("init_lora_weights"))).lower().startswith(_BASE_CHANGING):
+        raise InputError(
+            f"{config.label} sets init_lora_weights to {start}: training changed the base, so B @ A alone is wrong.\n"
+            "Save it as a plain LoRA, with PEFT's path_initial_model_for_weight_conversion."
+        )
+    if start.lower() not in ("gaussian", "eva", "orthogonal"):
+        config.only("init_lora_weights", True, False)
+    return config
+
+
+def _gguf(metadata: Mapping[str, str], label: str) -> Settings:
+    header = Config(dict(metadata), f"the header of {label}")
+    header.only("adapter.alora.invocation_tokens")
+    header.only("general.architecture", *_GGUF_ARCHITECTURES)
+    alpha = header.number("adapter.lora.alpha", 0)
+    repo = re.search(r"huggingface\.co/([\w.-]+/[\w.-]+)", header.text("general.base_model.0.repo_url", ""))
+    config = Config({"lora_alpha": alpha} if alpha else {"scale": 1}, header.label)
+    interleaved = _GGUF_ARCHITECTURES[header.text("general.architecture")]
+    return Settings({"": config}, base=repo[1] if repo else None, interleaved=interleaved)
+
+
+def training_scales(config: Config) -> Config:
+    """From MobileTransformers' training_config.json."""
+    mapping = config.section("peft_mapping")
+    for module in mapping.data:
+        if "shared_A" in mapping.section(module).data:
+            raise InputError(
+                f"{config.label}: {module} has a shared_A. That is MARS, not LoRA, and is not implemented."
+            )
+    return Config({"r": config.integer("rank"), "lora_alpha": config.number("alpha")}, config.label)
+
+
+def declared_shapes(config: Config) -> dict[str, tuple[int, ...]]:
+    """The trained tensors of a training_config.json, once it is known to agree with itself."""
+    specs = config.section("trainable_tensor_specs")
+    shapes = {name: tuple(specs.section(name).integers("shape")) for name in specs.data}
+    listed = config.data.get("requires_grad", list(shapes))
+    if not isinstance(listed, list) or (shapes and sorted(map(str, listed)) != sorted(shapes)):
+        config.wrong("requires_grad", "the names in trainable_tensor_specs")
+    _check_count(config, sum(map(math.prod, shapes.values())), "its shapes add up to")
+    return shapes
+
+
+def _check_declared(config: Config, tensors: Mapping[str, Tensor], label: str) -> None:
+    shapes = declared_shapes(config)
+    remedy = "They are from different runs."
+    if shapes and (odd := sorted(shapes.keys() ^ tensors.keys())):
+        raise InputError(f"Only one of {config.label} and {label} has {a_few(odd)}.\n{remedy}")
+    for name, shape in shapes.items():
+        if tensors[name].shape != shape:
+            raise InputError(
+                f"{config.label} declares {name} as {list(shape)}, but {label} has {list(tensors[name].shape)}."
+                f"\n{remedy}"
+            )
+    _check_count(config, sum(tensor.size for tensor in tensors.values()), f"{label} has")
+
+
+def _check_count(config: Config, count: int, whose: str) -> None:
+    declared = config.integer("trainable_parameter_count", count, least=0, most=2**50)
+    if count and declared != count:
+        raise InputError(f"{config.label} has a trainable_parameter_count of {declared:,}, but {whose} {count:,}.")

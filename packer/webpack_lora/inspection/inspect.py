@@ -1,0 +1,125 @@
+"""Summarises whatever a path holds."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..adapter_source import AdapterSource
+from ..adapters.locate import BLOCK_FILE, PEFT_CONFIG, TRAINING_CONFIG, has_weights
+from ..config import Config
+from ..errors import InputError, explained_os_errors
+from ..files import Files
+from ..models.base import is_base, open_base
+from ..models.bert4torch import BERT4TORCH_CONFIG
+from ..progress import Progress, ignore_progress
+from ..site.site import SITE_FILE, Site
+from ..sources import Location, Source, open_source
+from ..units import show_bytes
+from ..weights import lora_i8
+from ..weights.folder import PackedFolder, packed_format
+from ..weights.lowrank import Doubles, Factors
+from ..weights.manifest import MANIFEST
+from ..weights.rounding import Budget, Loss, pack_layer
+from .descriptions import describe, describe_manifest
+from .summary import Summary, likely_base, sizes, tally
+
+
+def inspect(
+    path: Location, *, alpha: float | None = None, skip: list[str] | None = None, progress: Progress = ignore_progress
+) -> Summary:
+    with explained_os_errors():
+        source = open_source(path)
+        files, file = source.files, source.file
+        if file in (None, SITE_FILE) and SITE_FILE in files.names():
+            return _site(source, progress)
+        if file in (None, MANIFEST) and packed_format(files) == lora_i8.FORMAT and not _lacks_shards(files):
+            return _adapter(AdapterSource(source), progress)
+        beside_weights = file in (PEFT_CONFIG, TRAINING_CONFIG, BLOCK_FILE) and has_weights(files)
+        if file is None and not has_weights(files):
+            file = next(
+                (name for name in (MANIFEST, TRAINING_CONFIG, BLOCK_FILE, BERT4TORCH_CONFIG) if name in files.names()),
+                None,
+            )
+        described = file is not None and file.lower().endswith(".json") and not beside_weights
+        if described and (summary := describe(Config.read(files, file or ""))):
+            return summary
+        if is_base(source):
+            return _base(source)
+        if described:
+            raise InputError(
+                f"{source.label} describes no weights that webpack-lora knows, and has none beside it.\n"
+                f"Alone, it reads a lora-i8 manifest, {TRAINING_CONFIG}, {BLOCK_FILE} or {BERT4TORCH_CONFIG}."
+            )
+        return _adapter(AdapterSource(source, alpha, skip or ()), progress)
+
+
+def _lacks_shards(files: Files) -> bool:
+    return not set(PackedFolder(files).shards) & set(files.names())
+
+
+def _site(source: Source, progress: Progress) -> Summary:
+    site = Site(source.files.path(SITE_FILE))
+    parts = [inspect(site.root / each.folder, progress=progress) for each in (site.base, *site.adapters)]
+    name = site.config.section("base").text("name")
+    named = [replace(part, base=name, base_origin="the site's own") for part in parts]
+    notes = [
+        f"{each.name} starts {f'at strength {each.strength:g}' if each.enabled else 'off'}." for each in site.adapters
+    ]
+    return Summary(
+        source.label, f"{site.pipeline} site", "webpack-lora", name, "the site's own", notes=notes, parts=named
+    )
+
+
+def _base(source: Source) -> Summary:
+    base, packed = open_base(source), packed_format(source.files)
+    notes = [f"A {base.pipeline} model, {show_bytes(base.packed_bytes)} when packed."]
+    dialect = packed or ("transformers" if base.pipeline == "chat" else "diffusers")
+    return Summary(source.label, "base model", dialect, layers=len(base.linear_layers()), notes=notes)
+
+
+def _adapter(source: AdapterSource, progress: Progress) -> Summary:
+    shapes = source.shapes
+    spectra: dict[str, Doubles] = {}
+    ranks: dict[str, int] = {}
+    rounded: list[Loss] = []
+    for done, name in enumerate(shapes, 1):
+        update = source.update(name)
+        spectra[name] = update.change.spectrum.values
+        if isinstance(update.change, Factors):
+            ranks[name] = update.change.rank
+            rounded.append(pack_layer(update, Budget())[1])
+        progress("Measuring", done, len(shapes))
+
+    def lost(rank: int) -> float:
+        return math.hypot(*(float(np.linalg.norm(values[rank:])) for values in spectra.values()))
+
+    whole = lost(0)
+    needed = {name: max(1, int(np.count_nonzero(values))) for name, values in spectra.items()} | ranks
+    measured = sizes(shapes, needed, lambda rank: lost(rank) / whole if whole else 0.0) if shapes else []
+    notes = [] if whole or not shapes else ["It is untrained: every update is zero."]
+    if source.packed:
+        return replace(describe_manifest(source.packed, notes), path=source.label, sizes=measured)
+
+    adapter = source.adapter
+    layers = adapter.layers.values()
+    if full := sum(not layer.low_rank for layer in layers):
+        notes.append(f"{full} layers are not low-rank, so factors can only come near them.")
+    if why := adapter.needs_base:
+        notes.append(f"Packing it needs the base, and these figures leave that part out: {why}.")
+    return Summary(
+        source.label,
+        "adapter",
+        f"{adapter.dialect}{' DoRA' if any(layer.magnitude for layer in layers) else ''}, in {adapter.container}",
+        *likely_base(
+            [(source.recorded_base, "its config"), (source.card.text("base_model"), "its model card")], shapes
+        ),
+        layers=len(shapes),
+        ranks=tally(ranks.values()),
+        scales=adapter.scales,
+        scale_origin=" and ".join(adapter.scale_origins) or "the update itself",
+        blocks=max([1, *(len(layer.pairs) for layer in layers)]),
+        sizes=measured,
+        rounding_error=Loss.sum(rounded).error if rounded else None,
+        notes=notes,
+    )

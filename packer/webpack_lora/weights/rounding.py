@@ -1,0 +1,122 @@
+"""One layer's update to int8 factors, at the rank that the user's budget allows."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..errors import InputError
+from .lowrank import Factors, distance
+from .quantise import Int8s, dequantise_rows, quantise_rows
+from .tensor import Floats
+from .update import Update
+
+# An update that is not low-rank, given no budget: the rank that it may have, what is not worth keeping, and what may
+# be lost without the user's word.
+USUAL_CEILING = 128
+_NOT_WORTH_KEEPING = 0.002
+LARGEST_UNASKED_ERROR = 0.05
+
+
+@dataclass(frozen=True)
+class Budget:
+    rank: int | None = None
+    max_error: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.rank is not None and self.rank < 1:
+            raise InputError(f"--rank must be at least 1, not {self.rank}.")
+        if self.max_error is not None and not 0 < self.max_error < 1:
+            raise InputError(f"--max-error must be between 0 and 1, such as 0.05 for 5%, not {self.max_error:g}.")
+
+
+@dataclass(frozen=True)
+class PackedLayer:
+    down: Int8s
+    down_scales: Floats
+    up: Int8s
+    up_scales: Floats
+    gain: Floats | None = None
+    bias: Floats | None = None
+    blocks: tuple[int, ...] = ()
+    cut_error: float | None = None
+    """What a rank cut left out, relative to the source's update. None where there was no cut."""
+
+    @cached_property
+    def factors(self) -> Factors:
+        up = dequantise_rows(self.up, self.up_scales)
+        return Factors(up, self.down.astype(np.float32), self.down_scales.astype(np.float64))
+
+    @property
+    def update(self) -> Update:
+        return Update(self.factors, self.gain, self.bias, self.blocks)
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Frobenius norms for one layer."""
+
+    update: float
+    cut: float
+    total: float
+
+    @classmethod
+    def sum(cls, losses: Collection["Loss"]) -> "Loss":
+        return cls(*(math.hypot(*(getattr(loss, part.name) for loss in losses)) for part in fields(cls)))
+
+    @property
+    def error(self) -> float:
+        return self.total / self.update if self.update else 0.0
+
+
+def pack_layer(update: Update, budget: Budget) -> tuple[PackedLayer, Loss]:
+    source = update.change
+    if isinstance(source, Factors):
+        most = min(budget.rank or source.rank, source.rank)
+    else:
+        ceiling = budget.rank or (USUAL_CEILING if budget.max_error is None else min(source.shape))
+        needless = min(_NOT_WORTH_KEEPING, budget.max_error or 1) * source.norm
+        most = min(ceiling, source.spectrum.rank_for(needless))
+    if budget.max_error is None:
+        return _at_rank(update, most)
+
+    allowed = budget.max_error * source.norm
+    rank = min(source.spectrum.rank_for(allowed), most)
+    while True:
+        layer, loss = _at_rank(update, rank)
+        if loss.total <= allowed or rank == most:
+            return layer, loss
+        # Rounding took part of the budget, and takes about as much at any rank.
+        left = math.sqrt(max(0.0, allowed**2 - (loss.total**2 - loss.cut**2)))
+        rank = min(max(rank + 1, source.spectrum.rank_for(left)), most)
+
+
+def _at_rank(update: Update, rank: int) -> tuple[PackedLayer, Loss]:
+    source = update.change
+    if isinstance(source, Factors) and rank == source.rank:
+        kept, lost = _level_columns(source) if len(update.blocks) > 1 else source, 0.0
+        layer = replace(_rounded(kept, update), blocks=update.blocks)
+    else:
+        kept, lost = source.spectrum.cut(rank), source.spectrum.lost(rank)
+        layer = replace(_rounded(kept, update), cut_error=lost / source.norm if source.norm else 0.0)
+    # What a cut leaves out is orthogonal to what it keeps, and so, to first order, to the rounding too.
+    return layer, Loss(source.norm, lost, math.hypot(lost, distance(kept, layer.factors)))
+
+
+def _rounded(factors: Factors, update: Update) -> PackedLayer:
+    (down, down_scales), (up, up_scales) = quantise_rows(factors.down), quantise_rows(factors.up)
+    with np.errstate(over="ignore"):
+        folded = (down_scales * factors.weights).astype(np.float32)
+    if not np.isfinite(folded).all():
+        raise OverflowError
+    return PackedLayer(down, folded, up, up_scales, update.gain, update.bias)
+
+
+def _level_columns(factors: Factors) -> Factors:
+    """Pairs share B's row scales, so a weak one would be rounded in steps that suit a strong one."""
+    sizes = np.sqrt(np.diag(factors.grams[0]))
+    return Factors(
+        (factors.up / np.where(sizes > 0, sizes, 1)).astype(np.float32), factors.down, factors.weights * sizes
+    )

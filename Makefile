@@ -47,3 +47,4 @@ format: setup
 
 bench: setup web/bench/node_modules/.package-lock.json
 	$(BIN)/python -m bench.matmul
+	$(BIN)/python -m bench.pack

@@ -12,6 +12,8 @@ from .adapters.locate import STANDARD_NAMES, locate_weights
 from .adapters.read import read_adapter
 from .card import Card, read_card
 from .errors import InputError
+from .files import Files
+from .parallel import map_in_threads
 from .progress import Progress, log
 from .sources import Source, is_hub_name
 from .weights import lora_i8
@@ -80,6 +82,16 @@ class AdapterSource:
         return self.source.file is None or self.source.repo is not None or self.file in STANDARD_NAMES
 
     @property
+    def tokenizer_files(self) -> Files | None:
+        """Where a tokenizer, chat template or stop tokens of its own would be."""
+        return self.files.sub("tokenizer") if self.packed else self.files if self.owns_folder else None
+
+    def saved_beside(self, names: Sequence[str]) -> dict[str, bytes]:
+        """Those of the named tokenizer files that it has, as a packed folder keeps them."""
+        files = self.tokenizer_files
+        return {f"tokenizer/{name}": files.path(name).read_bytes() for name in names if files and name in files.names()}
+
+    @property
     def default_name(self) -> str:
         if self.packed:
             wanted = self.packed.manifest.text("merged").removeprefix(lora_i8.adapter_folder(""))
@@ -108,8 +120,11 @@ class AdapterSource:
 
         def layers() -> Iterator[tuple[str, PackedLayer]]:
             names = sorted(self.shapes, key=lambda layer: f"{layer}.")
-            for done, layer in enumerate(names, 1):
-                packed, losses[layer] = self._pack_layer(layer, budget)
+            # An update that is not low-rank is as large as the base's matrix.
+            small = self.packed or all(layer.low_rank for layer in self.adapter.layers.values())
+            results = (map_in_threads if small else map)(lambda layer: self._pack_layer(layer, budget), names)
+            for done, (layer, (packed, loss)) in enumerate(zip(names, results, strict=True), 1):
+                losses[layer] = loss
                 shifted.append(packed.bias is not None and packed.bias.any())
                 progress(f"Packing {name}", done, len(names))
                 yield layer, packed

@@ -9,6 +9,8 @@ from .adapters.adapter import BaseWeights
 from .errors import CannotRun, InputError, explained_os_errors
 from .models.base import Base, is_base, open_base
 from .models.foreign import ForeignWeights
+from .models.language import GENERATION_CONFIG
+from .models.tokenizer import TOKENIZER_FILES
 from .output import staged_output
 from .progress import Progress, ignore_progress, log
 from .sources import Location, Source, open_source
@@ -58,7 +60,10 @@ def pack(
             if base is not None:
                 give_base(adapter, open_source(base), text_layers)
             with staged_output(Path(out), expected=[MANIFEST], needs_bytes=0) as staging:
-                packed = adapter.write(FolderWriter(staging, shard_bytes), name, budget, progress)
+                writer = FolderWriter(staging, shard_bytes)
+                # As they were saved, because how to read them can depend on the base.
+                writer.add_assets(adapter.saved_beside([*TOKENIZER_FILES, GENERATION_CONFIG]))
+                packed = adapter.write(writer, name, budget, progress)
                 size = folder_bytes(staging)
         return PackResult(Path(out), size, packed)
 

@@ -112,11 +112,12 @@ def test_an_adapters_own_tokenizer_template_and_stop_tokens(zoo, tmp_path):
     words.add_special_tokens({"eos_token": "<|done|>"})
     words.chat_template = "{{ messages[0].content }}<|done|>"
     words.save_pretrained(folder)
-    for source in (folder, tmp_path / "packed"):
-        pack(folder, out=tmp_path / "packed")
-        site = build(source, name="a", base=zoo.llama, out=tmp_path / "site").out
+    (folder / "generation_config.json").write_text('{"eos_token_id": [7, 9]}')
+    pack(folder, out=tmp_path / "packed")
+    for i, source in enumerate((folder, tmp_path / "packed", tmp_path / "site0" / "web_weights_a")):
+        site = build(source, name="a", base=zoo.llama, out=tmp_path / f"site{i}").out
         described = read_json(site / "site.json")
-        assert words.eos_token_id in described["settings"]["stop_tokens"]
+        assert described["settings"]["stop_tokens"] == [7, 9, words.eos_token_id]
         settings = read_json(site / described["tokenizer"] / "tokenizer" / "tokenizer_config.json")
         assert settings["chat_template"] == words.chat_template
 

@@ -17,6 +17,8 @@ from support.zoo import edit_json, read_json
 from webpack_lora import InputError, build, pack
 
 SOME = ["q_proj", "v_proj", "down_proj"]
+# "proj" matches nothing, because a pattern starts after a dot.
+pytestmark = pytest.mark.filterwarnings("ignore:The following rank_pattern keys did not match")
 PATTERNS = {
     "rank_pattern": {r"layers\.1\..*q_proj": 2, "q_proj": 6, "proj": 9},
     "alpha_pattern": {"^model.layers.2.mlp.down_proj": 1, "v_proj": 20},
@@ -41,7 +43,7 @@ def trained(network, config):
     adapted, generator = peft.get_peft_model(network, config), torch.Generator().manual_seed(0)
     for parameter in adapted.parameters():
         if parameter.requires_grad:
-            parameter += torch.randn(parameter.shape, generator=generator) * 0.1
+            parameter.add_(torch.randn(parameter.shape, generator=generator) * 0.1)
     return adapted.eval()
 
 
@@ -103,18 +105,12 @@ def test_peft_loads_what_unpack_writes(cli, qwen, tmp_path, feature):
 
 @pytest.mark.parametrize("dora", [False, True])
 def test_diffusers_loads_what_unpack_writes(cli, zoo, tmp_path, dora):
-    source = models.save_diffusers_adapter(tmp_path / "saved", models.klein("even").transformer, r=8, use_dora=dora)
-    pack(source, base=zoo.klein("even"), max_error=0.3, out=tmp_path / "packed")
-    assert (
-        len(
-            {
-                entry["shape"][0]
-                for entry in read_json(tmp_path / "packed/manifest.json")["entries"]
-                if "A.q" in entry["name"]
-            }
-        )
-        > 1
+    source = models.save_diffusers_adapter(
+        tmp_path / "saved", models.klein("even").transformer, r=8, use_dora=dora, rank_pattern={"to_q": 3}
     )
+    pack(source, base=zoo.klein("even"), out=tmp_path / "packed")
+    entries = read_json(tmp_path / "packed/manifest.json")["entries"]
+    assert {entry["shape"][0] for entry in entries if "A.q" in entry["name"]} == {3, 8}
     cli("unpack", tmp_path / "packed", "--out", tmp_path / "back", "--base", zoo.klein("even")).succeeded()
     pipeline = Flux2KleinPipeline.from_pretrained(zoo.klein("even"))
     pipeline.load_lora_weights(tmp_path / "back")

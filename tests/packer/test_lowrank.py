@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from webpack_lora.weights.fullrank import Full, Hadamard, Kronecker
 from webpack_lora.weights.lowrank import Factors, distance
@@ -18,7 +18,9 @@ def updates(draw):
     outputs, inputs, rank = draw(st.integers(1, 40)), draw(st.integers(1, 40)), draw(st.integers(2, 24))
     random = np.random.default_rng(draw(st.integers(0, 2**32)))
     up, down = random.standard_normal((outputs, rank)), random.standard_normal((rank, inputs))
-    match draw(st.sampled_from(["plain", "repeated", "zero columns", "zero", "decaying", "lopsided"])):
+    match draw(
+        st.sampled_from(["plain", "repeated", "zero columns", "zero", "decaying", "lopsided", "cancelling", "extreme"])
+    ):
         case "repeated":
             up[:, 1:] = up[:, :1]
         case "zero columns":
@@ -30,6 +32,12 @@ def updates(draw):
         case "lopsided":
             sizes = 10.0 ** random.uniform(-6, 6, rank)
             up, down = up * sizes, down / sizes[:, None]
+        case "cancelling":
+            half = rank // 2
+            up[:, half : 2 * half] = 0.01 * up[:, half : 2 * half] - up[:, :half]
+            down[half : 2 * half] = 0.01 * down[half : 2 * half] + down[:half]
+        case "extreme":
+            up, down = up * 1e-22, down * 1e22
     weight = draw(st.sampled_from([1.0, 1e-3, -2.5]))
     return Factors(up.astype(np.float32), down.astype(np.float32), np.full(rank, weight))
 
@@ -43,6 +51,16 @@ def test_a_cut_is_the_truncated_svd(source, data):
     assert cut.rank == rank
     assert np.linalg.norm(dense(cut) - dense(source)) == pytest.approx(best, abs=2e-6 * source.norm)
     assert spectrum.lost(rank) == pytest.approx(best, abs=2e-6 * source.norm)
+
+
+@settings(max_examples=300)
+@given(updates(), st.data())
+def test_a_quick_cut_is_as_good(source, data):
+    rank = data.draw(st.integers(1, source.rank - 1))
+    best = np.linalg.norm(np.linalg.svd(dense(source), compute_uv=False)[rank:])
+    spectrum = source.spectrum_to(rank)
+    error = np.linalg.norm(dense(spectrum.cut(rank)) - dense(source))
+    assert [error, spectrum.lost(rank)] == pytest.approx([best, best], rel=0.005, abs=2e-5 * source.norm)
 
 
 @given(updates(), st.integers(1, 30))

@@ -117,7 +117,7 @@ def train_at_random(network, seed, size=0.3):
         if ".lora_" in name:
             noise = torch.randn(parameter.shape, generator=generator)
             if "magnitude" in name:
-                parameter *= (noise * 0.1).exp()
+                parameter.mul_((noise * 0.1).exp())
             else:
                 parameter.copy_(noise * parameter.shape[-1] ** -0.5 * (size if "lora_B" in name else 1))
 

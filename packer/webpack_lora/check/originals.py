@@ -54,8 +54,8 @@ def find_originals(site: Site, base: Location | None, adapters: Mapping[str, Loc
                 if found.base:
                     source.use_base(found.base)
                 found.adapters[name] = source
-                if adapter.folder == site.config.text("tokenizer") and not source.packed:
-                    found.tokenizer_files = source.files
+                if adapter.folder == site.config.text("tokenizer"):
+                    found.tokenizer_files = source.tokenizer_files
             else:
                 found.adapters_absent[name] = f"The source of {name} is not known here. {remedy}"
         except InputError as error:

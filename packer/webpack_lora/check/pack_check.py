@@ -98,7 +98,7 @@ def _usual_rounding(layer: PackedLayer) -> float:
 
 
 def check_base(subject: str, folder: PackedFolder, source: Contents, slack: float = 0) -> Check:
-    """`slack` is for a source that is computed, and so not the same to the last bit. It is a share of a row's largest."""
+    """`slack`, a share of each row's largest, is for a source that is computed, and so differs in the last bits."""
 
     def failed(message: str, where: str) -> Check:
         return Check("pack", subject, "failed", message, where)

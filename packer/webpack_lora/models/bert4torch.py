@@ -64,10 +64,8 @@ def pairs_are_adjacent(config: Config) -> bool:
 
 def stored_names(config: Config) -> dict[str, str]:
     """The checkpoint's name for each of transformers' that the config maps."""
-    mapping, modules = (
-        config.section("mapping"),
-        bert4torch_modules(config.integer("num_hidden_layers", most=MOST_LAYERS)),
-    )
+    # It may map more layers than the model has, which does no harm.
+    mapping, modules = config.section("mapping"), bert4torch_modules(MOST_LAYERS)
     names = {}
     for key in mapping.data:
         module, _, kind = key.rpartition(".")

@@ -13,6 +13,7 @@ from ..config import Config, json_bytes
 from ..errors import InputError, explained_os_errors
 from ..files import LocalFiles
 from ..models.base import Base, Contents, open_base
+from ..models.language import GENERATION_CONFIG
 from ..models.merge import merged
 from ..models.tokenizer import Tokenizer
 from ..output import staged_output
@@ -113,6 +114,7 @@ def _build(recipe: Recipe, out: Path, page: bool, progress: Progress) -> BuildRe
             fit(adapter, base)
             writer = FolderWriter(staging / adapter_folder(name), shard_bytes)
             writer.add_assets(tokenizer.assets() if adapter is bringer else {})
+            writer.add_assets(adapter.saved_beside([GENERATION_CONFIG]))
             packed.append(adapter.write(writer, name, budget, progress))
         base.write(FolderWriter(staging / BASE_FOLDER, shard_bytes), progress)
 

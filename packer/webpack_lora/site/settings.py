@@ -7,7 +7,7 @@ from ..adapter_source import AdapterSource
 from ..errors import InputError
 from ..models.base import Base
 from ..models.language import saved_stop_tokens
-from ..models.tokenizer import DEFINITION, Tokenizer, has_tokenizer, read_template, read_tokenizer
+from ..models.tokenizer import Tokenizer, has_tokenizer, read_template, read_tokenizer
 from ..units import parse_picture_size
 from .recipe import Recipe
 
@@ -30,12 +30,9 @@ def choose_tokenizer(base: Base, adapters: Sequence[AdapterSource]) -> tuple[Tok
 
 
 def _own_tokenizer(adapter: AdapterSource, base: Base, usual: Tokenizer) -> Tokenizer:
-    if adapter.packed:
-        assets = adapter.packed.read_assets()
-        return Tokenizer.from_assets(assets) if DEFINITION in assets else usual
-    if not adapter.owns_folder:
+    files = adapter.tokenizer_files
+    if files is None:
         return usual
-    files = adapter.files
     own = read_tokenizer(files, base.family) if has_tokenizer(files) else usual
     return own.with_template(read_template(files) or usual.settings.get("chat_template"))
 
@@ -61,7 +58,7 @@ def _chat_settings(
 ) -> dict[str, Any]:
     if recipe.system is not None and "chat_template" not in tokenizer.settings:
         raise InputError(f"{base.source.label} has no chat template, so --system has nowhere to go.")
-    saved = (saved_stop_tokens(adapter.files) for adapter in adapters if adapter.owns_folder)
+    saved = (saved_stop_tokens(files) for adapter in adapters if (files := adapter.tokenizer_files))
     stop_tokens = next(filter(None, saved), None) or base.defaults["stop_tokens"]
     # An adapter that teaches a model to chat often brings the token that ends a turn.
     end = tokenizer.settings.get("eos_token")

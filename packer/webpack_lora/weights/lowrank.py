@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, TypeVar
@@ -18,6 +19,9 @@ Precision = TypeVar("Precision", np.float32, np.float64)
 _SLAB_ROWS = 4096
 # Gram matrices square the spread of a factor, so float64 resolves directions down to about 1e-8 of the strongest.
 _NEGLIGIBLE = 1e-7
+# In float32 they resolve about 1e-4 of the terms that the update is a sum of, and squares stay in range above 1e-30.
+_CLEAR_IN_FLOAT32 = 1e-3
+_LEAST_FLOAT32_SQUARE = 1e-30
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,13 @@ class Factors:
     @cached_property
     def spectrum(self) -> "Spectrum":
         return FactorSpectrum(self)
+
+    def spectrum_to(self, rank: int) -> "Spectrum":
+        """One that serves for a cut to this rank, found in a quarter of the time where float32 is enough."""
+        with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+            if (rough := _RoughSpectrum(self)).resolves(rank):
+                return rough
+        return self.spectrum
 
     def dense(self) -> Floats:
         return (self.up * self.weights).astype(np.float32) @ self.down
@@ -116,6 +127,33 @@ class FactorSpectrum(Spectrum):
         to_down = (self._left[:, :rank].T @ self._up_root).T * self.inverse(rank)
         down = np.ascontiguousarray(times(self._down.T, to_down, np.float32).T)
         return Factors(times(self._up, to_up, np.float32), down, self.values[:rank])
+
+
+class _RoughSpectrum(Spectrum):
+    """From Gram matrices in float32. With `down @ down.T` as L @ L.T, `up @ weights @ L` has the update's singular
+    values and left vectors. A cut projects the update onto those.
+    """
+
+    def __init__(self, factors: Factors) -> None:
+        self._factors = factors
+        up, down = ((side.T @ side).astype(np.float64) for side in (factors.up, factors.down.T))
+        self._in_range = min(np.diag(up).min(), np.diag(down).min()) > _LEAST_FLOAT32_SQUARE
+        self._terms = np.sqrt(factors.weights**2 @ (np.diag(up) * np.diag(down)))
+        self._lower = factors.weights[:, None] * np.linalg.cholesky(down)
+        self._projected = up @ self._lower
+        squares, vectors = np.linalg.eigh(self._lower.T @ self._projected)
+        self._vectors = vectors[:, ::-1]
+        super().__init__(np.sqrt(np.maximum(squares[::-1], 0)))
+
+    def resolves(self, rank: int) -> bool:
+        return bool(self._in_range and self.values[rank] > _CLEAR_IN_FLOAT32 * self._terms)
+
+    def cut(self, rank: int) -> Factors:
+        vectors = self._vectors[:, :rank] * self.inverse(rank)
+        to_up = self._lower @ vectors
+        to_down = (self._projected @ vectors * self.inverse(rank)).T * self._factors.weights
+        up, down = self._factors.up @ to_up.astype(np.float32), to_down.astype(np.float32) @ self._factors.down
+        return Factors(up, down, self.values[:rank])
 
 
 def _root(gram: Doubles) -> Doubles:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import InputError
-from .lowrank import Factors, distance
+from .lowrank import Factors, Spectrum, distance
 from .quantise import Int8s, dequantise_rows, quantise_rows
 from .tensor import Floats
 from .update import Update
@@ -85,7 +85,7 @@ def pack_layer(update: Update, budget: Budget) -> tuple[PackedLayer, Loss]:
     allowed = budget.max_error * source.norm
     rank = min(source.spectrum.rank_for(allowed), most)
     while True:
-        layer, loss = _at_rank(update, rank)
+        layer, loss = _at_rank(update, rank, source.spectrum)
         if loss.total <= allowed or rank == most:
             return layer, loss
         # Rounding took part of the budget, and takes about as much at any rank.
@@ -93,16 +93,26 @@ def pack_layer(update: Update, budget: Budget) -> tuple[PackedLayer, Loss]:
         rank = min(max(rank + 1, source.spectrum.rank_for(left)), most)
 
 
-def _at_rank(update: Update, rank: int) -> tuple[PackedLayer, Loss]:
+def _at_rank(update: Update, rank: int, spectrum: Spectrum | None = None) -> tuple[PackedLayer, Loss]:
     source = update.change
     if isinstance(source, Factors) and rank == source.rank:
-        kept, lost = _level_columns(source) if len(update.blocks) > 1 else source, 0.0
+        kept = _level_columns(source) if len(update.blocks) > 1 else source
         layer = replace(_rounded(kept, update), blocks=update.blocks)
-    else:
-        kept, lost = source.spectrum.cut(rank), source.spectrum.lost(rank)
-        layer = replace(_rounded(kept, update), cut_error=lost / source.norm if source.norm else 0.0)
-    # What a cut leaves out is orthogonal to what it keeps, and so, to first order, to the rounding too.
-    return layer, Loss(source.norm, lost, math.hypot(lost, distance(kept, layer.factors)))
+        return layer, Loss(source.norm, 0.0, distance(kept, layer.factors))
+    spectrum = spectrum or (source.spectrum_to(rank) if isinstance(source, Factors) else source.spectrum)
+    kept, whole, lost = spectrum.cut(rank), spectrum.lost(0), spectrum.lost(rank)
+    layer = replace(_rounded(kept, update), cut_error=lost / whole if whole else 0.0)
+    return layer, Loss(whole, lost, math.hypot(lost, _rounding_error(kept, layer)))
+
+
+def _rounding_error(kept: Factors, layer: PackedLayer) -> float:
+    """To first order, in which it is orthogonal to what the cut left out. `kept` has orthonormal factors."""
+    down_steps = np.divide(layer.down_scales, kept.weights, out=np.zeros(kept.rank), where=kept.weights > 0)
+    up = dequantise_rows(layer.up, layer.up_scales) - kept.up
+    down = dequantise_rows(layer.down, down_steps.astype(np.float32)) - kept.down
+    apart = (np.einsum("ij,ij->j", up, up) + np.einsum("ij,ij->i", down, down)) @ kept.weights**2
+    together = kept.weights @ ((kept.up.T @ up) * (down @ kept.down.T)) @ kept.weights
+    return math.sqrt(max(0.0, apart + 2 * together))
 
 
 def _rounded(factors: Factors, update: Update) -> PackedLayer:

@@ -22,9 +22,7 @@ def _native(name: str, code: str) -> Dtype:
 
 
 def _bfloat16(raw: bytes) -> Floats:
-    bits = np.frombuffer(raw, "<u2").astype(np.uint32)
-    bits <<= 16
-    return bits.view(np.float32)
+    return np.left_shift(np.frombuffer(raw, "<u2"), 16, dtype=np.uint32).view(np.float32)
 
 
 def _float8(name: str, fraction_bits: int, bias: int, not_finite: Iterable[int]) -> Dtype:

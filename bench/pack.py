@@ -1,6 +1,8 @@
 """The time, memory and error of `pack` on adapters of klein's and LLaMA-33B's shapes."""
 
 import math
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -55,9 +57,13 @@ def random_factors(prefix: str, shapes: Shapes, rank: int, dtype: torch.dtype) -
 
 def timed_pack(source: Path, out: Path) -> float:
     command = [sys.executable, "-m", "webpack_lora", "pack", str(source), "--out", str(out), f"--rank={CUT_RANK}"]
-    start = time.perf_counter()
-    peak = float(subprocess.check_output([sys.executable, "-c", MEASURE, *command]))
-    seconds = time.perf_counter() - start
+    times, peak = [], 0.0
+    for _ in range(3):
+        shutil.rmtree(out, ignore_errors=True)
+        start = time.perf_counter()
+        peak = max(peak, float(subprocess.check_output([sys.executable, "-c", MEASURE, *command])))
+        times.append(time.perf_counter() - start)
+    seconds = statistics.median(times)
     print(f"{source.name}, {source.stat().st_size / 2**20:.0f} MiB: {seconds:.1f} s, {peak:.0f} MiB at most")
     return seconds
 

@@ -135,6 +135,7 @@ def test_a_worker_paints_the_same(js):
 
 
 def test_node_paints_the_same(js, zoo):
+    drivers.DIST.mkdir(exist_ok=True)
     shutil.copy(zoo.image_site / "assets" / "webpack-lora.js", drivers.DIST)
     script = """
         import { create } from "webgpu";

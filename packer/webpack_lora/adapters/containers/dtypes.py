@@ -22,7 +22,8 @@ def _native(name: str, code: str) -> Dtype:
 
 
 def _bfloat16(raw: bytes) -> Floats:
-    return np.left_shift(np.frombuffer(raw, "<u2"), 16, dtype=np.uint32).view(np.float32)
+    values: Floats = np.left_shift(np.frombuffer(raw, "<u2"), 16, dtype=np.uint32).view(np.float32)
+    return values
 
 
 def _float8(name: str, fraction_bits: int, bias: int, not_finite: Iterable[int]) -> Dtype:

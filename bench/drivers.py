@@ -11,6 +11,8 @@ from typing import Any
 WEB = Path(__file__).parent.parent / "web"
 DIST = WEB / "dist"
 DRIVERS = ("chromium", "node")
+# Node takes a minute to optimise the peer's WebAssembly. It only issues commands, so large shapes are not slowed.
+_QUICK_WASM = ("--liftoff", "--no-wasm-tier-up", "--no-wasm-dynamic-tiering")
 
 Call = Callable[[str, Any], Any]
 
@@ -35,7 +37,7 @@ def driving(driver: str, module: str) -> Iterator[Call]:
             yield lambda name, argument: browser.evaluate(script, [module, name, json.dumps(argument)])
         return
 
-    command = node(WEB / "test" / "node-driver.mjs", DIST / module)
+    command = node(*_QUICK_WASM, WEB / "test" / "node-driver.mjs", DIST / module)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as process:
 
         def call(name: str, argument: Any) -> Any:

@@ -36,7 +36,7 @@ def write_peer_model(rows: int, steps: NDArray[np.int8], scales: NDArray[np.floa
     (DIST / "peer.onnx").write_bytes(helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString())
 
 
-def compare(call: Call, rows: int, outputs: int, inputs: int) -> None:
+def compare(call: Call, captures: tuple[bool, ...], rows: int, outputs: int, inputs: int) -> None:
     random = np.random.default_rng(0)
     x = random.standard_normal((rows, inputs), np.float32)
     steps = random.integers(-127, 128, (outputs, inputs), np.int8)
@@ -58,7 +58,7 @@ def compare(call: Call, rows: int, outputs: int, inputs: int) -> None:
     if not ours["error"] < 1e-4:
         raise SystemExit("Our result is wrong.")
     times = []
-    for (block, level), capture in itertools.product(SETTINGS, (False, True)):
+    for (block, level), capture in itertools.product(SETTINGS, captures):
         name = f"peer, blocks of {block}, accuracy {level}{', captured' if capture else ''}"
         write_peer_model(rows, steps, scales, block, level)
         try:
@@ -89,8 +89,10 @@ def main() -> None:
 
     version = json.loads((PEER / "package.json").read_bytes())["version"]
     print(f"{call('device', None)['name']}, through {arguments.driver}; onnxruntime-web {version}")
+    # The peer's graph capture fails under Node.
+    captures = (False,) if arguments.driver == "node" else (False, True)
     for shape in arguments.shapes:
-        compare(call, *map(int, shape.split("x")))
+        compare(call, captures, *map(int, shape.split("x")))
 
 
 if __name__ == "__main__":

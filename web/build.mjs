@@ -12,7 +12,13 @@ await rm(bundle, { recursive: true, force: true });
 await mkdir(bundle, { recursive: true });
 const { metafile } = await build({
   absWorkingDir: web,
-  entryPoints: { "webpack-lora": "src/index.ts", page: "src/page/main.ts", harness: "src/harness.ts" },
+  entryPoints: {
+    "webpack-lora": "src/index.ts",
+    "webpack-lora-client": "src/worker/client.ts",
+    "webpack-lora-worker": "src/worker/worker.ts",
+    page: "src/page/main.ts",
+    harness: "src/harness.ts",
+  },
   outdir: bundle,
   bundle: true,
   format: "esm",
@@ -23,6 +29,8 @@ const { metafile } = await build({
   banner: { js: "/*! webpack-lora, Apache-2.0. LICENSES.txt has the licences of all that is bundled here. */" },
 });
 await cp(join(web, "src", "api.ts"), join(bundle, "webpack-lora.d.ts"));
+await writeFile(join(bundle, "webpack-lora-client.d.ts"), 'export * from "./webpack-lora.js";\n');
+await cp(join(root, "site", "demo"), join(bundle, "demo"), { recursive: true });
 await cp(join(root, "templates"), join(bundle, "templates"), { recursive: true });
 
 const packages = new Set(

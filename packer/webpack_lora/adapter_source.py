@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from .adapters.adapter import BaseWeights
 from .adapters.locate import STANDARD_NAMES, locate_weights
 from .adapters.read import read_adapter
+from .blurb import Blurb, card_blurb, metadata_blurb
 from .card import Card, read_card
 from .errors import InputError
 from .files import Files
@@ -58,13 +59,15 @@ class AdapterSource:
             self.packed.require_intact()
             self.file, self.label, self.recorded_base = None, source.label, None
             self._packed_shapes = lora_i8.layer_shapes(self.packed)
-            header = {key: self.packed.manifest.data.get(key) for key in ("base_model", "license")}
+            header = {"base_model": self.packed.manifest.data.get("base_model")}
             self.card = Card(header, self.packed.read_assets())
+            self.blurb = Blurb.parse(self.packed.manifest)
         else:
             self.files, self.file = locate_weights(source.files, source.file)
             self.adapter = read_adapter(self.files, self.file, alpha=alpha, skip=self.skip)
             self.label, self.recorded_base = self.adapter.label, self.adapter.recorded_base
             self.card = read_card(source.files) if self.owns_folder else Card()
+            self.blurb = card_blurb(self.card) | metadata_blurb(self.adapter.metadata)
 
     @property
     def shapes(self) -> dict[str, tuple[int, int]]:
@@ -153,7 +156,7 @@ class AdapterSource:
             kernels = {name: layer.kernel for name, layer in self.adapter.layers.items() if layer.kernel}
         return {
             "base_model": next((base for base in named if is_hub_name(base) and not Path(base).exists()), None),
-            "license": self.card.text("license"),
+            **{key: value or None for key, value in vars(self.blurb).items()},
             "alpha": self.alpha,
             "skip": self.skip or None,
             "kernels": kernels or None,

@@ -16,6 +16,12 @@ _LICENCE_FILE = re.compile(r"(licen[cs]e|notice|copying|use_policy)([-_.][\w.-]*
 class Card:
     header: dict[str, Any] = field(default_factory=dict)
     licence_files: dict[str, bytes] = field(default_factory=dict)
+    body: str = ""
+
+    @property
+    def license(self) -> str | None:
+        """Where the Hub has no identifier for a licence, a card says "other" and gives its name apart."""
+        return self.text("license_name") or self.text("license")
 
     def text(self, key: str) -> str | None:
         """A field of the card's header, or the first where it is a list."""
@@ -33,4 +39,4 @@ def read_card(files: Files) -> Card:
     except yaml.YAMLError:
         log.warning("The header of %s is not valid YAML, and is left unread.", files.label("README.md"))
         header = None
-    return Card(header if isinstance(header, dict) else {}, licences)
+    return Card(header if isinstance(header, dict) else {}, licences, text[match.end() :] if match else text)

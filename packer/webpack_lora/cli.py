@@ -6,6 +6,7 @@ import sys
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -36,6 +37,7 @@ AlphaOption = Annotated[float | None, Option(metavar="A", help="LoRA's alpha, in
 ShardOption = Annotated[str | None, Option(metavar="SIZE", help="The largest weights file. Default: 96MiB.")]
 LayersOption = Annotated[str | None, Option(metavar="9,18,27", help="The layers of klein's text encoder to tap.")]
 SizeOption = Annotated[str | None, Option(metavar="WxH", help="The picture's size.")]
+PortOption = Annotated[int | None, Option(metavar="N", min=0, max=65535, help="Default: 8000, or any free one.")]
 JsonOption = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -68,6 +70,12 @@ def build(
     prompt_length: Annotated[int | None, Option(metavar="N", help="klein's prompt tokens. Default: 512.")] = None,
     text_layers: LayersOption = None,
     size: SizeOption = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="The page's title.")] = None,
+    description: Annotated[str | None, Option(metavar="TEXT", help="The text under the title.")] = None,
+    license: Annotated[str | None, Option(metavar="TEXT", help="The licence that the page states.")] = None,
+    trigger_words: Annotated[list[str] | None, Option(metavar="TEXT", help="The adapter's. Repeat for more.")] = None,
+    example: Annotated[list[str] | None, Option(metavar="TEXT", help="An example prompt. Repeat for more.")] = None,
+    template: Annotated[Path | None, Option(metavar="FILE", help="A Jinja template, in place of the page.")] = None,
     merge: Annotated[bool, Option("--merge", help="Also write a base with each adapter folded in.")] = False,
     no_page: Annotated[bool, Option("--no-page", help="Write the weights and the runtime only.")] = False,
     config: Annotated[Path | None, Option(metavar="FILE", help="A webpack-lora.toml.")] = None,
@@ -92,6 +100,12 @@ def build(
             prompt_length=prompt_length,
             text_layers=_numbers(text_layers),
             size=size,
+            title=title,
+            description=description,
+            license=license,
+            trigger_words=trigger_words or None,
+            examples=example or None,
+            template=template,
             page=not no_page,
             config=config,
             progress=progress,
@@ -168,13 +182,28 @@ def inspect(
 @app.command()
 def serve(
     site: SiteArgument = Path("_site"),
-    port: Annotated[int | None, Option(metavar="N", min=0, max=65535, help="Default: 8000, or any free one.")] = None,
+    port: PortOption = None,
 ) -> None:
     """Serve a site to this machine."""
     from .site.server import serve
     from .site.site import Site
 
     serve(Site(site).root, port, lambda address: print(f"Serving {site} at {address} until Ctrl-C.", flush=True))
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, Option(metavar="DIR", help="Keep the site here. Default: a temporary folder.")] = None,
+    port: PortOption = None,
+) -> None:
+    """Build and serve a small model that paints, with no download."""
+    from .bundled import bundled
+    from .site.build import build
+    from .site.server import serve
+
+    with TemporaryDirectory() as scratch:
+        site = build(config=bundled("demo/webpack-lora.toml"), out=out or scratch).out
+        serve(site, port, lambda address: print(f"Serving the demo at {address} until Ctrl-C.", flush=True))
 
 
 @app.command()
@@ -234,12 +263,16 @@ def verify(
     base: BaseOption = None,
     adapter: Annotated[list[str] | None, Option(metavar="NAME=SOURCE", help="Where an adapter's source is.")] = None,
     as_json: JsonOption = False,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write the checks as JUnit XML.")] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write a page of pictures and errors.")
+    ] = None,
 ) -> None:
     """Prove a site's output against diffusers or transformers."""
     from .check.verify import verify
 
     with progress_bars() as progress:
-        report = verify(
+        found = verify(
             site,
             record=record,
             expected=expected,
@@ -248,16 +281,18 @@ def verify(
             max_kl=max_kl,
             base=base,
             adapters=dict(map(_named_source, adapter or ())),
+            junit=junit,
+            report=report,
             progress=progress,
         )
     if as_json:
-        print(json.dumps(report.to_json(), indent=2))
+        print(json.dumps(found.to_json(), indent=2))
     else:
-        for check in report.checks:
+        for check in found.checks:
             print(f"{check.status.replace('failed', 'FAILED'):9}  {check.kind:6}  {check.subject}: {check.message}")
-        statuses = [check.status for check in report.checks]
+        statuses = [check.status for check in found.checks]
         print(", ".join(f"{statuses.count(status)} {status}" for status in ("passed", "failed", "unchecked")) + ".")
-    raise typer.Exit(0 if report.passed else 1)
+    raise typer.Exit(0 if found.passed else 1)
 
 
 @app.command()

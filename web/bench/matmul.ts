@@ -1,5 +1,6 @@
 // Our int8 matmul and onnxruntime-web's MatMulNBits, on one problem. bench/matmul.py writes the files that this reads.
-import { describeAdapter, findAdapter, openGpu } from "../src/gpu/device.ts";
+import { describeAdapter, findAdapter } from "../src/gpu/adapter.ts";
+import { openGpu } from "../src/gpu/device.ts";
 import { linear } from "../src/kernels/linear.ts";
 import { uploadMatrix } from "../src/kernels/matrix.ts";
 import { medianTime } from "./timing.ts";

@@ -1,7 +1,7 @@
 // The public interface. It is shipped unchanged as webpack-lora.d.ts, so it holds declarations only.
 
 export interface Progress {
-  /** Bytes of weights received so far. */
+  /** Bytes of weights and tokenizer received so far. */
   readonly loaded: number;
   readonly total: number;
 }

@@ -1,6 +1,6 @@
 // What `run`, `verify` and `doctor` call in their headless page. It drives the site's own copy of the runtime.
 import type * as api from "./api.ts";
-import { describeAdapter, findAdapter } from "./gpu/device.ts";
+import { describeAdapter, findAdapter } from "./gpu/adapter.ts";
 import type { Probe } from "./pipelines/engine.ts";
 
 interface Call<Options> {

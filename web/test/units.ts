@@ -1,5 +1,6 @@
 // Exposes the kernels and the host's arithmetic to the Python tests, which hold them to PyTorch.
-import { findAdapter, openGpu } from "../src/gpu/device.ts";
+import { findAdapter } from "../src/gpu/adapter.ts";
+import { openGpu } from "../src/gpu/device.ts";
 import { sliceCols, sliceRows } from "../src/gpu/tensor.ts";
 import { attention } from "../src/kernels/attention.ts";
 import { blend, copy } from "../src/kernels/blend.ts";

@@ -52,6 +52,7 @@ class Adapter:
     loose: list[Loose] = field(default_factory=list)
     interleaved: bool = False
     """Whether the rows of q and k are still in llama.cpp's order."""
+    metadata: dict[str, str] = field(default_factory=dict)
 
     @property
     def needs_base(self) -> str | None:

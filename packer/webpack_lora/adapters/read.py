@@ -56,7 +56,9 @@ def read_adapter(files: Files, file: str, *, alpha: float | None = None, skip: S
             f"{adapter.config.label} sets use_dora, but {label} has no magnitudes.\nSave the adapter again."
         )
     native = alpha is None and not skip and _is_native(adapter, dialect, settings, file, keys)
-    return replace(adapter, container=container.format, native_to=dialect.name if native else None)
+    return replace(
+        adapter, container=container.format, metadata=container.metadata, native_to=dialect.name if native else None
+    )
 
 
 def _without(tensors: dict[str, Tensor], patterns: Sequence[str], label: str) -> dict[str, Tensor]:

@@ -21,6 +21,8 @@ class Trace:
     order: list[tuple[str, int]] = field(default_factory=list)
     reply: list[int] = field(default_factory=list)
     """The tokens that a language model went on with."""
+    text: str | None = None
+    """The same, as the browser decoded them."""
 
     def add(self, name: str, values: Floats) -> None:
         visits = self.outputs.setdefault(name, [])
@@ -29,7 +31,7 @@ class Trace:
 
     def joined(self) -> "Trace":
         """One visit to each block, as if a language model had been given all of its text at once."""
-        whole = Trace(reply=self.reply)
+        whole = Trace(reply=self.reply, text=self.text)
         for name, visits in self.outputs.items():
             whole.add(name, np.concatenate(visits))
         return whole

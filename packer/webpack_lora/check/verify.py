@@ -18,6 +18,7 @@ from .cases import Case, plan_cases
 from .compare import check_engine, check_loss
 from .originals import Originals, find_originals
 from .pack_check import check_adapter, check_base, check_files
+from .publish import Sample, check_replaceable, sample, write_html, write_junit
 from .record import read_record, write_record
 from .report import Check, Report
 from .trace import DECODED, PICTURE, Expected, Trace
@@ -42,13 +43,14 @@ def verify(
     max_kl: float | None = None,
     base: Location | None = None,
     adapters: Mapping[str, Location] | None = None,
+    junit: Location | None = None,
+    report: Location | None = None,
     progress: Progress = ignore_progress,
 ) -> Report:
     """Checks a site in a headless browser. A failed check is in the report; only unusable input raises."""
     with explained_os_errors():
         opened = Site(site)
-        limit, misplaced = (max_kl, min_psnr) if opened.pipeline == "chat" else (min_psnr, max_kl)
-        if misplaced is not None:
+        if (min_psnr if opened.pipeline == "chat" else max_kl) is not None:
             raise InputError("--min-psnr is for a site that paints, and --max-kl for one that chats.")
         store = Path(DEFAULT_EXPECTED if expected is None else expected)
         recorded = not record and (expected is not None or (bool(missing_reference()) and store.is_dir()))
@@ -59,48 +61,69 @@ def verify(
             )
         if record and store.resolve().is_relative_to(opened.root.resolve()):
             raise InputError(f"{store} is inside the site, and would be published with it.\nChoose another --expected.")
+        for file in filter(None, (junit, report)):
+            check_replaceable(Path(file))
 
         folders = (opened.base, *opened.adapters, *(each.merged for each in opened.adapters if each.merged))
         checks = [check_files(opened, folder) for folder in folders]
+        samples: dict[str, Sample] = {}
         if any(check.status == "failed" for check in checks):
             skipped = "The site's files are damaged, so it was not run."
-            return Report([*checks, *(Check(kind, "all", "unchecked", skipped) for kind in ("engine", "loss"))], None)
-
-        planned = plan_cases(opened, None if cases is None else Path(cases))
-        results = read_record(store, opened, planned) if recorded else []
-        originals = find_originals(opened, base, adapters or {})
-        with Browser(opened.root) as browser:
-            log.info("Running in %s.", browser.device)
-            layers: dict[str, tuple[Layers, str]]
-            if recorded:
-                layers = {name: (source.updates(), "webpack-lora") for name, source in originals.adapters.items()}
-            else:
-                layers, results = _consult_oracle(opened, planned, originals, progress)
-            if limit is not None and any(result.original is None for result in results):
-                raise InputError(f"The limit on packing loss cannot be checked. {_why_no_loss(originals, recorded)}")
-            checks += _check_sources(opened, originals, layers)
-            for done, (case, result) in enumerate(zip(planned, results, strict=True)):
-                progress("Running the browser", done, len(planned))
-                try:
-                    trace = _trace_browser(browser, case, result.packed.reply, first=done == 0)
-                except PageError as error:
-                    checks.append(Check("engine", case.label, "failed", f"The site failed in the browser: {error}"))
-                    checks.append(Check("loss", case.label, "unchecked", "The browser gave no result."))
-                    continue
-                checks.append(check_engine(case.label, trace, result.packed))
-                if result.original:
-                    checks.append(check_loss(case.label, trace, result.original, min_psnr, max_kl))
+            found = Report([*checks, *(Check(kind, "all", "unchecked", skipped) for kind in ("engine", "loss"))], None)
+        else:
+            planned = plan_cases(opened, None if cases is None else Path(cases))
+            results = read_record(store, opened, planned) if recorded else []
+            originals = find_originals(opened, base, adapters or {})
+            with Browser(opened.root) as browser:
+                log.info("Running in %s.", browser.device)
+                layers: dict[str, tuple[Layers, str]]
+                if recorded:
+                    layers = {name: (source.updates(), "webpack-lora") for name, source in originals.adapters.items()}
                 else:
-                    checks.append(Check("loss", case.label, "unchecked", _why_no_loss(originals, recorded)))
-            progress("Running the browser", len(planned), len(planned))
+                    layers, results = _consult_oracle(opened, planned, originals, progress)
+                no_loss = _why_no_loss(originals, recorded)
+                if (min_psnr, max_kl) != (None, None) and any(result.original is None for result in results):
+                    raise InputError(f"The limit on packing loss cannot be checked. {no_loss}")
+                checks += _check_sources(opened, originals, layers)
+                ran, samples = _check_cases(browser, planned, results, (min_psnr, max_kl), no_loss, progress)
+            in_order = sorted(checks + ran, key=lambda check: ("pack", "engine", "loss").index(check.kind))
+            found = Report(in_order, str(browser.device))
+            if record and found.passed:
+                write_record(store, opened, planned, results)
+                log.info("Recorded the oracle's results in %s.", store)
 
-        report = Report(
-            sorted(checks, key=lambda check: ("pack", "engine", "loss").index(check.kind)), str(browser.device)
-        )
-        if record and report.passed:
-            write_record(store, opened, planned, results)
-            log.info("Recorded the oracle's results in %s.", store)
-        return report
+        if junit:
+            write_junit(Path(junit), found)
+        if report:
+            write_html(Path(report), found, opened.config.text("title", opened.root.name), samples)
+        return found
+
+
+def _check_cases(
+    browser: Browser,
+    cases: list[Case],
+    results: list[Expected],
+    limits: tuple[float | None, float | None],
+    no_loss: str,
+    progress: Progress,
+) -> tuple[list[Check], dict[str, Sample]]:
+    checks, samples = [], {}
+    for done, (case, result) in enumerate(zip(cases, results, strict=True)):
+        progress("Running the browser", done, len(cases))
+        try:
+            trace = _trace_browser(browser, case, result.packed.reply, first=done == 0)
+        except PageError as error:
+            checks.append(Check("engine", case.label, "failed", f"The site failed in the browser: {error}"))
+            checks.append(Check("loss", case.label, "unchecked", "The browser gave no result."))
+            continue
+        checks.append(check_engine(case.label, trace, result.packed))
+        if result.original:
+            checks.append(check_loss(case.label, trace, result.original, *limits))
+        else:
+            checks.append(Check("loss", case.label, "unchecked", no_loss))
+        samples[case.label] = sample(case, trace, result)
+    progress("Running the browser", len(cases), len(cases))
+    return checks, samples
 
 
 def _consult_oracle(
@@ -166,7 +189,7 @@ def _trace_browser(browser: Browser, case: Case, forced: list[int], *, first: bo
     else:
         browser.call("setAdapters", case.stack)
     if "maxNewTokens" in case.options:
-        browser.call("reply", {"options": case.options, "probe": {"forced": forced}}, receive)
+        trace.text = browser.call("reply", {"options": case.options, "probe": {"forced": forced}}, receive)["text"]
         return trace.joined()
     browser.call("paint", {"options": case.options, "probe": {}}, receive)
     lines = case.options["height"]

@@ -138,7 +138,7 @@ class CheckpointBase(Base):
             "model": self.model,
             "defaults": self.defaults,
         }
-        about |= {"repo": self.source.repo, "license": card.text("license")}
+        about |= {"repo": self.source.repo, "license": card.license}
         return Contents(self.tensors, self.matrices, assets, about)
 
 

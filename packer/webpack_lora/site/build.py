@@ -25,10 +25,11 @@ from ..weights.manifest import MANIFEST, VERSION, file_sha256
 from ..weights.rounding import Budget
 from ..weights.writer import FolderWriter, shard_bytes_of
 from .origins import Origins, note_origins
-from .page import PAGE, RUNTIME, page_files, runtime_files
+from .page import PAGE, RUNTIME, Page, runtime_files
 from .recipe import DEFAULT_CONFIG, AdapterRecipe, Recipe, overridden, read_recipe
-from .settings import choose_tokenizer, site_settings
+from .settings import choose_tokenizer, model_facts, site_settings
 from .site import DEFAULT_SITE, FORMAT, SITE_FILE
+from .wording import adapter_wording, site_wording
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,12 @@ def build(
     prompt_length: int | None = None,
     text_layers: Sequence[int] | None = None,
     size: str | None = None,
+    title: str | None = None,
+    description: str | None = None,
+    license: str | None = None,
+    trigger_words: str | Sequence[str] | None = None,
+    examples: str | Sequence[str] | None = None,
+    template: Location | None = None,
     page: bool = True,
     config: Location | None = None,
     progress: Progress = ignore_progress,
@@ -74,24 +81,35 @@ def build(
             prompt_length=prompt_length,
             text_layers=text_layers,
             size=size,
+            title=title,
+            description=description,
+            license=license,
+            examples=_listed(examples),
+            template=template,
         )
+        if template is not None and not page:
+            raise InputError("--template and --no-page contradict each other.")
         if not recipe.adapters:
             raise InputError(f"No adapter was given.\nName one, or list them in {DEFAULT_CONFIG}.")
-        if len(recipe.adapters) > 1 and (name, steps, alpha) != (None,) * 3:
+        if len(recipe.adapters) > 1 and (name, steps, alpha, trigger_words) != (None,) * 4:
             raise InputError(
-                "--name, --alpha and --steps describe one adapter.\n"
+                "--name, --alpha, --steps and --trigger-words describe one adapter.\n"
                 f"For several, give each an [[adapter]] table in {DEFAULT_CONFIG}."
             )
+        own = {"name": name, "steps": steps, "alpha": alpha, "trigger_words": _listed(trigger_words)}
         wishes = [
-            overridden(
-                each, name=name, steps=steps, alpha=alpha, rank=rank, max_error=max_error, skip=[*each.skip, *skip]
-            )
+            overridden(each, **own, rank=rank, max_error=max_error, skip=[*each.skip, *skip])
             for each in recipe.adapters
         ]
-        return _build(replace(recipe, adapters=wishes), Path(out), page, progress)
+        layout = Page(None if recipe.template is None else Path(recipe.template)) if page else None
+        return _build(replace(recipe, adapters=wishes), Path(out), layout, progress)
 
 
-def _build(recipe: Recipe, out: Path, page: bool, progress: Progress) -> BuildResult:
+def _listed(texts: str | Sequence[str] | None) -> list[str] | None:
+    return None if texts is None else [texts] if isinstance(texts, str) else list(texts)
+
+
+def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> BuildResult:
     shard_bytes = shard_bytes_of(recipe.shard_size)
     usual = Budget(recipe.rank, recipe.max_error)
     budgets = [overridden(usual, rank=wish.rank, max_error=wish.max_error) for wish in recipe.adapters]
@@ -119,9 +137,11 @@ def _build(recipe: Recipe, out: Path, page: bool, progress: Progress) -> BuildRe
         base.write(FolderWriter(staging / BASE_FOLDER, shard_bytes), progress)
 
         records = []
-        for adapter, result, state in zip(adapters, packed, _starting_states(recipe.adapters), strict=True):
+        states = _starting_states(recipe.adapters)
+        for wish, adapter, result, state in zip(recipe.adapters, adapters, packed, states, strict=True):
             folder = adapter_folder(result.name)
             records.append({"name": result.name, **_describe(staging, folder), **state, "blocks": result.blocks})
+            records[-1] |= adapter_wording(wish, adapter)
             if recipe.merge:
                 contents = _stand_alone(base, adapter, state["strength"], tokenizer, settings)
                 contents.write(
@@ -131,6 +151,7 @@ def _build(recipe: Recipe, out: Path, page: bool, progress: Progress) -> BuildRe
 
         site: dict[str, Any] = {
             "pipeline": base.pipeline,
+            **site_wording(recipe, names, adapters),
             "settings": settings,
             "base": {"name": base.source.repo or base.source.name, **_describe(staging, BASE_FOLDER)},
             "tokenizer": adapter_folder(names[adapters.index(bringer)]) if bringer else BASE_FOLDER,
@@ -138,7 +159,7 @@ def _build(recipe: Recipe, out: Path, page: bool, progress: Progress) -> BuildRe
         }
         site = {"format": FORMAT, "version": VERSION, "id": hashlib.sha256(json_bytes(site)).hexdigest()[:16], **site}
         files = {SITE_FILE: json_bytes(site), **runtime_files()}
-        files |= page_files(site, templated="chat_template" in tokenizer.settings) if page else {}
+        files |= page.files(site, model_facts(base, tokenizer)) if page else {}
         for file, data in files.items():
             (staging / file).parent.mkdir(exist_ok=True)
             (staging / file).write_bytes(data)

@@ -1,35 +1,65 @@
 """The runtime and the page of a site."""
 
 import hashlib
+import traceback
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from ..bundled import bundled
-from ..units import show_bytes
+from ..errors import InputError
+from ..templates import environment
 
 PAGE = "index.html"
 RUNTIME = "assets/webpack-lora.js"
-_RUNTIME_FILES = ("webpack-lora.js", "webpack-lora.d.ts", "LICENSES.txt")
-_PAGE_FILES = ("page.js", "templates/page.css")
+_RUNTIME_FILES = (
+    "webpack-lora.js",
+    "webpack-lora.d.ts",
+    "webpack-lora-client.js",
+    "webpack-lora-client.d.ts",
+    "webpack-lora-worker.js",
+    "LICENSES.txt",
+)
+_PAGE_FILES = ("page.js", "templates/theme.css", "templates/page.css")
 
 
 def runtime_files() -> dict[str, bytes]:
     return {f"assets/{name}": bundled(name).read_bytes() for name in _RUNTIME_FILES}
 
 
-def page_files(site: Mapping[str, Any], *, templated: bool) -> dict[str, bytes]:
-    assets = {f"assets/{bundled(name).name}": bundled(name).read_bytes() for name in _PAGE_FILES}
-    version = hashlib.sha256(b"".join((assets | runtime_files()).values())).hexdigest()[:12]
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(bundled("templates")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    first_use = [site["base"], *(adapter for adapter in site["adapters"] if adapter["enabled"])]
-    download = show_bytes(sum(folder["shard_bytes"] for folder in first_use))
-    page = templates.get_template(PAGE).render(site=site, version=version, download=download, templated=templated)
-    return {**assets, PAGE: page.encode()}
+class Page:
+    def __init__(self, template: Path | None) -> None:
+        """Compiles the template at once, so that a mistake in it shows before the base is packed."""
+        if template and not template.is_file():
+            raise InputError(f"The template {template} does not exist.")
+        self._path = template
+        try:
+            self._template = environment(template and template.parent).get_template(
+                template.name if template else f"webpack-lora/{PAGE}"
+            )
+        except (jinja2.TemplateError, UnicodeError) as error:
+            raise self._refusal(error) from error
+
+    def files(self, site: Mapping[str, Any], model: Mapping[str, Any]) -> dict[str, bytes]:
+        assets = {f"assets/{bundled(name).name}": bundled(name).read_bytes() for name in _PAGE_FILES}
+        version = hashlib.sha256(b"".join((assets | runtime_files()).values())).hexdigest()[:12]
+        try:
+            return {**assets, PAGE: self._template.render(site=site, model=model, version=version).encode()}
+        except Exception as error:
+            if self._path is None:
+                raise
+            raise self._refusal(error) from error
+
+    def _refusal(self, error: Exception) -> InputError:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename) == self._path
+        ]
+        why = {
+            jinja2.TemplateNotFound: f"there is no template named {error}",
+            UnicodeDecodeError: "it is not UTF-8",
+        }.get(type(error), str(error).rstrip("."))
+        return InputError(
+            f"The template {self._path} cannot be used{f', at line {lines[-1]}' if lines else ''}: {why}."
+        )

@@ -26,6 +26,9 @@ class AdapterRecipe:
     strength: float = 1.0
     steps: int | None = None
     enabled: bool | None = None
+    description: str | None = None
+    license: str | None = None
+    trigger_words: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,13 @@ class Recipe:
     prompt_length: int | None = None
     text_layers: Sequence[int] | None = None
     size: str | None = None
+    steps: int | None = None
+    guidance: float | None = None
+    title: str | None = None
+    description: str | None = None
+    license: str | None = None
+    examples: Sequence[str] | None = None
+    template: Location | None = None
 
 
 R = TypeVar("R", Recipe, AdapterRecipe, Budget)
@@ -68,6 +78,13 @@ def read_recipe(path: Path) -> Recipe:
         "prompt_length": config.integer,
         "text_layers": config.integers,
         "size": lambda key: str(config.data[key]),
+        "steps": config.integer,
+        "guidance": config.number,
+        "title": config.text,
+        "description": config.text,
+        "license": config.text,
+        "examples": config.texts,
+        "template": lambda key: path.parent / config.text(key),
     }
     return overridden(recipe, **_given(config, readers))
 
@@ -83,6 +100,9 @@ def _adapter(table: Config, folder: Path) -> AdapterRecipe:
         "strength": table.number,
         "steps": table.integer,
         "enabled": table.flag,
+        "description": table.text,
+        "license": table.text,
+        "trigger_words": table.texts,
     }
     return overridden(AdapterRecipe(_beside(folder, table.text("source"))), **_given(table, readers))
 

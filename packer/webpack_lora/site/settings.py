@@ -8,6 +8,7 @@ from ..errors import InputError
 from ..models.base import Base
 from ..models.language import saved_stop_tokens
 from ..models.tokenizer import Tokenizer, has_tokenizer, read_template, read_tokenizer
+from ..progress import log
 from ..units import parse_picture_size
 from .recipe import Recipe
 
@@ -43,8 +44,8 @@ def site_settings(
     chat = base.pipeline == "chat"
     misplaced: dict[str, object] = {"system": None if chat else recipe.system}
     if chat:
-        misplaced |= {key: getattr(recipe, key) for key in ("prompt_length", "text_layers", "size")}
-        misplaced["steps"] = next((adapter.steps for adapter in recipe.adapters if adapter.steps is not None), None)
+        misplaced |= {key: getattr(recipe, key) for key in ("prompt_length", "text_layers", "size", "guidance")}
+        misplaced["steps"] = next((each.steps for each in (recipe, *recipe.adapters) if each.steps is not None), None)
     for key, value in misplaced.items():
         if value is not None:
             raise InputError(
@@ -64,7 +65,11 @@ def _chat_settings(
     end = tokenizer.settings.get("eos_token")
     if end and (not stop_tokens or end != base.tokenizer().settings.get("eos_token")):
         stop_tokens = sorted({*stop_tokens, tokenizer.ids()[end]})
-    return {**base.defaults, "system": recipe.system, "stop_tokens": stop_tokens}
+    system = recipe.system
+    if system is None and len(adapters) == 1 and adapters[0].blurb.system and "chat_template" in tokenizer.settings:
+        system = adapters[0].blurb.system
+        log.info("Using the system prompt in the model card of %s. --system overrides it.", adapters[0].source.label)
+    return {**base.defaults, "system": system or None, "stop_tokens": stop_tokens}
 
 
 def _image_settings(recipe: Recipe, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
@@ -82,10 +87,23 @@ def _image_settings(recipe: Recipe, base: Base, tokenizer: Tokenizer) -> dict[st
         multiple = 2 ** base.model["vae"]["levels"]
         if any(_within("Each side of --size", side, LONGEST_SIDE) % multiple for side in sides):
             raise InputError(f"Each side of --size must be a multiple of {multiple}, unlike {recipe.size}.")
+    if recipe.steps is not None:
+        settings["steps"] = _within("steps", recipe.steps, MOST_STEPS)
+    if recipe.guidance is not None:
+        settings["guidance"] = recipe.guidance
     for adapter in recipe.adapters:
         if adapter.steps is not None:
             _within("--steps", adapter.steps, MOST_STEPS)
     return settings
+
+
+def model_facts(base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
+    """What a page needs to know beyond site.json."""
+    facts = {"tokenizer_bytes": sum(map(len, tokenizer.assets().values()))}
+    if base.pipeline == "chat":
+        return facts | {"templated": "chat_template" in tokenizer.settings}
+    limits = {"longest_side": LONGEST_SIDE, "most_steps": MOST_STEPS}
+    return facts | limits | {"side_multiple": 2 ** base.model["vae"]["levels"], "guided": not base.model["distilled"]}
 
 
 def _within(name: str, value: int, most: int) -> int:

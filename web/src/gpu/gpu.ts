@@ -14,6 +14,12 @@ export interface Tuning {
 }
 
 const mebibytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+const brief = (message: string): string => message.replace(/\.?(\n.*)?$/s, "");
+
+/** The model's buffers may be gone or unfilled after one of these, so it has to be loaded again. */
+class GpuError extends Error {
+  override name = "GpuError";
+}
 
 /** A device, with its buffers, compiled kernels and pending commands. */
 export class Gpu {
@@ -167,12 +173,17 @@ export class Gpu {
     this.watchForErrors();
     const [memory, internal, validation] = await Promise.all(pending);
     if (this.lost) throw this.lostError(this.lost.message);
-    if (memory) throw new Error(`The GPU ran out of memory. Close other tabs and try again. (${memory.message})`);
+    if (memory) {
+      throw new GpuError(`The GPU ran out of memory (${brief(memory.message)}). Close other tabs, or ask for less.`);
+    }
     const error = internal ?? validation;
-    if (error) throw new Error(`The GPU refused a command: ${error.message}`);
+    if (error) throw new GpuError(`The GPU refused a command: ${error.message}`);
   }
 
   private lostError(detail: string): Error {
-    return new Error(`The GPU device was lost. Load the model again. (${this.lost?.message ?? detail})`);
+    return new GpuError(
+      `The GPU device was lost (${brief(this.lost?.message || detail || "no reason given")}). ` +
+        "Sleep, a driver's update or too little memory can cause that.",
+    );
   }
 }

@@ -1,73 +1,137 @@
-import type * as api from "../api.ts";
+import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
+import { chosenAdapters, showAdapters, watchAdapters } from "./adapters.ts";
+import { chatView } from "./chat.ts";
+import { element, elements, field, form, prompt, showBytes } from "./dom.ts";
+import { readLink, writeLink } from "./link.ts";
+import { pictureView } from "./picture.ts";
+import { baseBytes, bytesToFetch, forgetModel, modelWith } from "./session.ts";
+import { showProblem, showResult } from "./status.ts";
 
-function element<T extends HTMLElement>(selector: string): T {
-  return document.querySelector(selector) as T;
+/** A site this small paints without being asked. Any larger download waits for the button that names its size. */
+const LARGEST_UNASKED_BYTES = 32e6;
+
+const hints = navigator as Navigator & { deviceMemory?: number; connection?: { saveData?: boolean } };
+const [start, cancel] = [element<HTMLButtonElement>("#start"), element<HTMLButtonElement>("#cancel")];
+const chats = form.dataset.pipeline === "chat";
+const verb = chats ? "Send" : "Paint";
+const view = chats ? chatView(() => running?.abort()) : pictureView();
+let running: AbortController | undefined;
+let lastJob = Promise.resolve();
+
+const isSmall = () => bytesToFetch(chosenAdapters()) <= (hints.connection?.saveData ? 0 : LARGEST_UNASKED_BYTES);
+const isLive = () => !chats && baseBytes <= LARGEST_UNASKED_BYTES && isSmall();
+
+function refresh(): void {
+  showAdapters();
+  const bytes = showBytes(bytesToFetch(chosenAdapters()));
+  start.textContent = isSmall() ? verb : `Download ${bytes} and ${verb.toLowerCase()}`;
+  if (!running && document.activeElement === cancel) start.focus();
+  cancel.disabled = !running;
 }
 
-const form = element<HTMLFormElement>("form");
-const status = element("#status");
-const start = element<HTMLButtonElement>("#start");
-const stop = element<HTMLButtonElement>("#stop");
-const messages: api.Message[] = [];
-let model: api.Model | undefined;
-let running = new AbortController();
-
-const megabytes = (bytes: number): string => `${(bytes / 1e6).toFixed(1)} MB`;
-const onProgress = ({ loaded, total }: api.Progress): void => {
-  status.textContent = `Downloading: ${megabytes(loaded)} of ${megabytes(total)}`;
-};
-
-async function load(signal: AbortSignal): Promise<api.Model> {
-  // The query is this file's, which changes whenever the runtime does.
-  const here = new URL(import.meta.url);
-  const runtime: typeof api = await import(new URL(`webpack-lora.js${here.search}`, here).href);
-  return runtime.load("site.json", { onProgress, signal });
+function explain(error: Error): string {
+  const outOfMemory = /allocation failed|out of memory/i.test(error.message);
+  if (error.name !== "GpuError" && !outOfMemory) return error.message;
+  forgetModel();
+  const what = error.name === "GpuError" ? error.message : "The browser ran out of memory. Close other tabs.";
+  return `${what} Press the button to load the model again.`;
 }
 
-async function paint(model: api.Model, fields: FormData, signal: AbortSignal): Promise<void> {
-  const image = await model.generate({
-    prompt: String(fields.get("prompt")),
-    seed: Number(fields.get("seed")),
-    onStep(step, steps) {
-      status.textContent = `Step ${step} of ${steps}`;
-    },
-    signal,
+/** Takes the place of any job under way. */
+function begin(): void {
+  running?.abort();
+  const controller = new AbortController();
+  running = controller;
+  const { signal } = controller;
+  const [values, chosen] = [new FormData(form), chosenAdapters()];
+  const stacks = values.has("compare") && Object.keys(chosen).length ? [chosen, {}] : [chosen];
+  showProblem("");
+  refresh();
+  lastJob = lastJob.then(async () => {
+    try {
+      signal.throwIfAborted();
+      const note = await view.run({ values, stacks, signal, modelWith: (stack) => modelWith(stack, signal) });
+      if (running === controller) showResult("Done", note);
+    } catch (error) {
+      if (running === controller) showResult(signal.aborted ? "Cancelled" : "");
+      if (!signal.aborted) showProblem(explain(error as Error));
+    }
+    if (running === controller) running = undefined;
+    refresh();
   });
-  const canvas = element<HTMLCanvasElement>("canvas");
-  Object.assign(canvas, { width: image.width, height: image.height, hidden: false });
-  canvas.getContext("2d")?.putImageData(image, 0, 0);
 }
 
-async function chat(model: api.Model, fields: FormData, signal: AbortSignal): Promise<void> {
-  const say = (className: string, textContent: string) =>
-    element("#conversation").appendChild(Object.assign(document.createElement("p"), { className, textContent }));
-  const question = { role: "user", content: String(fields.get("prompt")) };
-  say("user", question.content);
-  const answer = say("assistant", "");
-  element<HTMLTextAreaElement>("textarea").value = "";
-  const input = "templated" in form.dataset ? { messages: [...messages, question] } : { prompt: question.content };
-  for await (const text of model.stream({ ...input, signal })) answer.append(text);
-  messages.push(question, { role: "assistant", content: answer.textContent });
+function submitIf(wanted: boolean): void {
+  if (wanted && !start.disabled && form.checkValidity()) form.requestSubmit();
 }
 
-form.addEventListener("submit", async (event) => {
+function followLink(): void {
+  const refused = readLink();
+  refresh();
+  // A stranger's link must not set this device to heavy work unasked.
+  const isUsual = (input: HTMLInputElement) => input.valueAsNumber <= Number(input.dataset.usual);
+  if (!start.disabled && isLive() && elements<HTMLInputElement>("[data-usual]").every(isUsual)) begin();
+  if (refused.length) showProblem(`This page cannot use the link's ${refused.join(", ")}, and shows its own.`);
+}
+
+function warnOfMemory(): void {
+  const bytes = bytesToFetch(chosenAdapters());
+  if (bytes < ((hints.deviceMemory ?? Infinity) * 2 ** 30) / 2) return;
+  element("#warning").textContent =
+    `This model needs over ${showBytes(bytes)} of memory, and this device reports ${hints.deviceMemory} GB in all. ` +
+    "It may not load. Close other tabs first, or use a computer with more memory.";
+}
+
+form.addEventListener("submit", (event) => {
   event.preventDefault();
-  running = new AbortController();
-  const { signal } = running;
-  const fields = new FormData(form);
-  [start.disabled, stop.disabled] = [true, false];
-  try {
-    model ??= await load(signal);
-    const chosen = fields.getAll("adapter").map((name) => [name, Number(fields.get(`strength:${name}`))]);
-    await model.setAdapters(Object.fromEntries(chosen), { onProgress, signal });
-    status.textContent = "Working";
-    await (model.pipeline === "chat" ? chat : paint)(model, fields, signal);
-    status.textContent = `Done, on ${model.device.name}.`;
-  } catch (error) {
-    status.textContent = signal.aborted ? "Stopped." : (error as Error).message;
-  } finally {
-    [start.disabled, stop.disabled] = [false, true];
-  }
+  if (!chats) writeLink(prompt.value);
+  begin();
 });
-stop.addEventListener("click", () => running.abort());
-start.disabled = false;
+form.addEventListener("input", refresh);
+form.addEventListener("change", ({ target }) => submitIf(target !== prompt && isLive()));
+// A field in a closed section cannot show what is wrong with it.
+form.addEventListener(
+  "invalid",
+  ({ target }) => (target as Element).closest("details")?.setAttribute("open", ""),
+  true,
+);
+cancel.addEventListener("click", () => running?.abort());
+prompt.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  start.click();
+});
+for (const example of elements<HTMLButtonElement>(".example")) {
+  example.addEventListener("click", () => {
+    prompt.value = example.value;
+    submitIf(isSmall());
+  });
+}
+element("#shuffle").addEventListener("click", () => {
+  (field("seed") as HTMLInputElement).valueAsNumber = Math.floor(Math.random() * 1e6);
+  submitIf(!chats && isSmall());
+});
+element("#share").addEventListener("click", async () => {
+  writeLink(view.sharedPrompt());
+  const copied = await navigator.clipboard?.writeText(location.href).then(
+    () => true,
+    () => false,
+  );
+  element("#shared").textContent = copied ? "Link copied." : "Copy the link from the address bar.";
+  setTimeout(() => element("#shared").replaceChildren(), 5000);
+});
+watchAdapters(() => submitIf(isLive()));
+addEventListener("hashchange", followLink);
+
+followLink();
+try {
+  const device = describeAdapter(await findAdapter());
+  element("#device").textContent = device.software
+    ? `Running on ${device.name}, a slow stand-in for a GPU.`
+    : `Running on ${device.name}.`;
+  start.disabled = false;
+  warnOfMemory();
+  if (!form.matches(":focus-within")) followLink();
+} catch (error) {
+  element("#warning").textContent = (error as Error).message;
+}

@@ -40,7 +40,12 @@ export class AdapterSet {
 
     await this.engine.run(options, async ({ gpu }) => {
       const missing = active.filter(({ name }) => !this.downloaded.has(name));
-      const counted = transfer ?? countBytes(missing, options);
+      const counted =
+        transfer ??
+        countBytes(
+          missing.map((record) => record.shard_bytes),
+          options,
+        );
       for (const record of missing) {
         const folder = await Folder.open(this.site, record, "lora-i8", options.signal);
         this.downloaded.set(record.name, await readAdapter(new EntryReader(folder, counted), this.layers));

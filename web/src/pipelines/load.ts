@@ -1,5 +1,6 @@
 import type { LoadOptions, Model } from "../api.ts";
-import { describeAdapter, findAdapter, openGpu } from "../gpu/device.ts";
+import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
+import { openGpu } from "../gpu/device.ts";
 import type { Tuning } from "../gpu/gpu.ts";
 import { type DecoderConfig, languageModel } from "../models/decoder.ts";
 import { Weights } from "../models/weights.ts";
@@ -23,14 +24,14 @@ export async function load(
   const adapter = await findAdapter(options.gpu as GPU | undefined);
   const site = await fetchSite(url, signal);
   const base = await Folder.open(url, site.base, "web-weights", signal);
-  const vocabulary = site.adapters.find(({ folder }) => folder === site.tokenizer);
-  const tokenizer = await Tokenizer.fetch(vocabulary ? await Folder.open(url, vocabulary, "lora-i8", signal) : base, {
-    signal,
-  });
+  const bringer = site.adapters.find(({ folder }) => folder === site.tokenizer);
+  const vocabulary = bringer ? await Folder.open(url, bringer, "lora-i8", signal) : base;
+  const enabled = site.adapters.filter((record) => record.enabled && record.strength !== 0);
+  const shards = [site.base, ...enabled].map((record) => record.shard_bytes);
+  const transfer = countBytes([...Tokenizer.sizes(vocabulary), ...shards], options);
+  const tokenizer = await Tokenizer.fetch(vocabulary, transfer);
 
   const engine = new Engine(await openGpu(adapter, options.tuning));
-  const enabled = site.adapters.filter((record) => record.enabled && record.strength !== 0);
-  const transfer = countBytes([site.base, ...enabled], options);
   const weights = new Weights(engine.gpu, new EntryReader(base, transfer));
   const adapters = new AdapterSet(engine, url, site.adapters, weights.layers);
   const config = base.manifest.model;

@@ -10,6 +10,8 @@ interface TokenizerConfig {
 }
 
 /** A model's tokenizer and chat template. */
+const [DEFINITION, SETTINGS] = ["tokenizer/tokenizer.json", "tokenizer/tokenizer_config.json"];
+
 export class Tokenizer {
   private readonly codec: Codec;
 
@@ -20,10 +22,14 @@ export class Tokenizer {
     this.codec = new Codec(definition, config);
   }
 
+  static sizes(folder: Folder): number[] {
+    return [DEFINITION, SETTINGS].map((name) => folder.asset(name).bytes);
+  }
+
   static async fetch(folder: Folder, transfer: Transfer): Promise<Tokenizer> {
     const [definition, config] = await Promise.all([
-      folder.json<object>("tokenizer/tokenizer.json", transfer),
-      folder.json<TokenizerConfig>("tokenizer/tokenizer_config.json", transfer),
+      folder.json<object>(DEFINITION, transfer),
+      folder.json<TokenizerConfig>(SETTINGS, transfer),
     ]);
     return new Tokenizer(definition, config);
   }

@@ -11,9 +11,9 @@ export interface Transfer {
   readonly onBytes?: ((count: number) => void) | undefined;
 }
 
-/** Reports the shards of these folders as one download. */
-export function countBytes(folders: readonly { shard_bytes: number }[], options: DownloadOptions): Transfer {
-  const total = folders.reduce((sum, folder) => sum + folder.shard_bytes, 0);
+/** Reports files of these sizes as one download. */
+export function countBytes(sizes: readonly number[], options: DownloadOptions): Transfer {
+  const total = sizes.reduce((sum, size) => sum + size, 0);
   let loaded = 0;
   const onBytes = (count: number) => {
     loaded += count;

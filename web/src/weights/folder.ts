@@ -36,9 +36,14 @@ export class Folder {
     return file;
   }
 
-  async json<T>(name: string, transfer: Transfer): Promise<T> {
+  asset(name: string): FileRecord {
     const file = this.manifest.assets?.find((asset) => asset.name === name);
     if (!file) throw new Error(`${this.url.pathname} lists no ${name}.`);
+    return file;
+  }
+
+  async json<T>(name: string, transfer: Transfer): Promise<T> {
+    const file = this.asset(name);
     return parseJson(await download(pinned(new URL(name, this.url), file.sha256), file, transfer));
   }
 }

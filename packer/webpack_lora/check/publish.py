@@ -1,0 +1,90 @@
+"""A report as files: HTML for people, and JUnit XML for CI."""
+
+import base64
+import io
+import re
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+from PIL import Image
+
+from ..errors import InputError
+from ..templates import environment
+from ..weights.tensor import Floats
+from .cases import Case
+from .compare import ENGINE_TOLERANCE
+from .report import Report
+from .trace import DECODED, PICTURE, Expected, Trace
+
+_SIGNATURE = "webpack-lora verify"
+_DIFFERENCE_GAIN = 16
+_NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+Sample = dict[str, Any]
+"""What the HTML report shows of one case."""
+
+
+def check_replaceable(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(512)
+        if not start or _SIGNATURE.encode() in start:
+            return
+    if path.exists():
+        raise InputError(
+            f"{path} exists, and is not a report that webpack-lora wrote.\nMove it, or choose another name."
+        )
+
+
+def sample(case: Case, browser: Trace, expected: Expected) -> Sample:
+    options = case.options
+    prompt = options["prompt"] if "prompt" in options else options["messages"][0]["content"]
+    pictures = {}
+    if PICTURE in browser.outputs:
+        ours, theirs = browser.outputs[PICTURE][0], expected.packed.outputs[PICTURE][0]
+        pictures = {"Browser": ours, "Reference, same weights": theirs}
+        pictures[f"Difference \u00d7 {_DIFFERENCE_GAIN}"] = _DIFFERENCE_GAIN * np.abs(ours - theirs)
+        if expected.original:
+            original = (np.clip(expected.original.outputs[DECODED][0] / 2 + 0.5, 0, 1) * 255).round()
+            pictures["Reference, original weights"] = original
+            pictures[f"Packing loss \u00d7 {_DIFFERENCE_GAIN}"] = _DIFFERENCE_GAIN * np.abs(ours - original)
+    return {"prompt": prompt, "reply": browser.text, "pictures": {k: _data_url(v) for k, v in pictures.items()}}
+
+
+def _data_url(lines: Floats) -> str:
+    file = io.BytesIO()
+    Image.fromarray(np.clip(lines, 0, 255).astype(np.uint8).reshape(len(lines), -1, 3)).save(file, "PNG")
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def write_html(path: Path, report: Report, title: str, samples: dict[str, Sample]) -> None:
+    templates = environment()
+    # Each bar's place on a logarithmic scale from 1e-8 to 1.
+    templates.filters["bar"] = lambda error: (
+        f"{100 * (1 + np.log10(np.clip(np.nan_to_num(error, nan=1), 1e-8, 1)) / 8):.1f}%"
+    )
+    page = templates.get_template("webpack-lora/report.html").render(
+        generator=_SIGNATURE, report=report, title=title, samples=samples, tolerance=ENGINE_TOLERANCE
+    )
+    _write(path, page)
+
+
+def write_junit(path: Path, report: Report) -> None:
+    statuses = [check.status for check in report.checks]
+    counts = {"tests": len(statuses), "failures": statuses.count("failed"), "skipped": statuses.count("unchecked")}
+    suites = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(suites, "testsuite", {key: str(n) for key, n in counts.items()}, name=_SIGNATURE)
+    for check in report.checks:
+        case = ElementTree.SubElement(suite, "testcase", classname=check.kind, name=check.subject)
+        if check.status != "passed":
+            ElementTree.SubElement(case, "failure" if check.status == "failed" else "skipped", message=check.message)
+        ElementTree.SubElement(case, "system-out").text = check.message
+    ElementTree.indent(suites)
+    _write(path, _NOT_IN_XML.sub("\ufffd", ElementTree.tostring(suites, "unicode")) + "\n")
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, "utf-8", errors="replace")

@@ -1,0 +1,23 @@
+"""Jinja, set up so that all text stays text."""
+
+from pathlib import Path
+
+import jinja2
+from jinja2.sandbox import SandboxedEnvironment
+
+from .bundled import bundled
+from .units import show_bytes
+
+
+def environment(folder: Path | None = None) -> jinja2.Environment:
+    """Finds our templates under "webpack-lora/", and any others in `folder`."""
+    ours = jinja2.PrefixLoader({"webpack-lora": jinja2.FileSystemLoader(bundled("templates"))})
+    templates = SandboxedEnvironment(
+        loader=jinja2.ChoiceLoader([ours, jinja2.FileSystemLoader([folder] if folder else [], "utf-8-sig")]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["bytes"] = show_bytes
+    return templates

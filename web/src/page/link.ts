@@ -1,0 +1,36 @@
+// The form's settings, in the address's fragment, which is not sent to any server.
+import { bringSteps } from "./adapters.ts";
+import { elements, form } from "./dom.ts";
+
+const fields = () => elements<HTMLInputElement>("input[name], textarea[name]", form);
+
+export function writeLink(prompt: string): void {
+  const settings = new URLSearchParams(
+    fields().map(({ name, type, checked, value }) => [name, type === "checkbox" ? `${Number(checked)}` : value]),
+  );
+  settings.set("prompt", prompt);
+  history.replaceState(null, "", `#${settings}`);
+}
+
+/** Returns the names of the fields that kept their defaults, because the link's values do not suit them. */
+export function readLink(): string[] {
+  const settings = new URLSearchParams(location.hash.slice(1));
+  const refused: string[] = [];
+  form.reset();
+  for (const input of fields()) {
+    const value = settings.get(input.name);
+    if (value === null) continue;
+    if (input.type === "checkbox") {
+      input.checked = value === "1";
+      continue;
+    }
+    input.value = value;
+    // A slider takes any text, and moves to the nearest value that it has.
+    const suits = input.type === "range" ? Math.abs(input.valueAsNumber - Number(value)) < 1e-6 : input.validity.valid;
+    if (suits || input instanceof HTMLTextAreaElement) continue;
+    input.value = input.defaultValue;
+    refused.push(input.name);
+  }
+  if (!settings.has("steps") || refused.includes("steps")) bringSteps();
+  return refused;
+}

@@ -1,0 +1,41 @@
+// The runtime's interface, with the model in a worker.
+import type * as api from "../api.ts";
+import { Connection } from "./connection.ts";
+
+export const load: typeof api.load = async (site, options = {}) => {
+  if (options.gpu) throw new TypeError("A worker cannot be given a gpu. Import webpack-lora.js to choose one.");
+  const address = new URL(site, document.baseURI).href;
+  const worker = new Connection();
+  const facts = await worker.call<Pick<api.Model, "pipeline" | "device">>("load", address, options).catch((error) => {
+    worker.close(error);
+    throw error;
+  });
+  return {
+    ...facts,
+    get adapters() {
+      return worker.adapters;
+    },
+    setAdapters: async (strengths, options = {}) => worker.call("setAdapters", unwrapped(strengths), options),
+    generate: async (options) => worker.call("generate", null, options),
+    async *stream(options) {
+      const { ask, end } = worker.open("stream", null, { ...options, ...unwrapped({ messages: options.messages }) });
+      try {
+        for (;;) {
+          const piece = await ask<IteratorResult<string>>();
+          if (piece.done) return;
+          yield piece.value;
+        }
+      } finally {
+        end();
+      }
+    },
+    dispose: () => worker.close(new Error("The model has been disposed.")),
+  };
+};
+
+/** Vue and Svelte keep an application's state in proxies, which cannot be posted. */
+function unwrapped<T>(value: T): T {
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return value.map(unwrapped) as T;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, unwrapped(item)])) as T;
+}

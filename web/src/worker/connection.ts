@@ -1,0 +1,100 @@
+import type { AdapterInfo } from "../api.ts";
+import { type Answer, CALLBACKS, type Callback, type Request } from "./messages.ts";
+
+export type Options = { readonly [name in Callback]?: ((...values: never[]) => void) | undefined } & {
+  readonly signal?: AbortSignal | undefined;
+};
+
+interface Waiting {
+  readonly options: Options;
+  resolve(value: unknown): void;
+  reject(reason: unknown): void;
+}
+
+const BUILT_IN: Record<string, ErrorConstructor> = { RangeError, TypeError };
+
+function startWorker(): Worker {
+  const here = new URL(import.meta.url);
+  const script = new URL(`webpack-lora-worker.js${here.search}`, here);
+  if (script.origin === location.origin) return new Worker(script, { type: "module" });
+  // A worker's own script must be of the page's origin, but what it imports need not be.
+  const local = URL.createObjectURL(new Blob([`import ${JSON.stringify(script)};`], { type: "text/javascript" }));
+  const worker = new Worker(local, { type: "module" });
+  URL.revokeObjectURL(local);
+  return worker;
+}
+
+/** A worker, and the calls that await its answers. */
+export class Connection {
+  /** As of the last answer. */
+  adapters: readonly AdapterInfo[] = [];
+  private readonly worker = startWorker();
+  private readonly waiting = new Map<number, Waiting>();
+  private calls = 0;
+  private closed: { reason: unknown } | undefined;
+
+  constructor() {
+    this.worker.onmessage = ({ data }) => this.receive(data);
+    this.worker.onerror = ({ message }) =>
+      this.close(new Error(`The model's worker failed: ${message || "its script could not be downloaded"}.`));
+  }
+
+  /** Starts a call. `ask` gets its result, or its next piece, and `end` must follow. */
+  open(method: Request["method"], subject: unknown, options: Options) {
+    const id = this.calls++;
+    const { signal } = options;
+    const local: readonly string[] = ["signal", ...CALLBACKS];
+    const plain = Object.fromEntries(Object.entries(options).filter(([key]) => !local.includes(key)));
+    const end = () => {
+      signal?.removeEventListener("abort", abort);
+      this.worker.postMessage({ id, method: "end" } satisfies Request);
+    };
+    const abort = () => {
+      end();
+      // Only the worker knows whether it was too late to keep the old adapters.
+      if (method !== "setAdapters") this.settle(id)?.reject(signal?.reason);
+    };
+    signal?.addEventListener("abort", abort);
+    const ask = <T>() =>
+      new Promise<T>((resolve, reject) => {
+        if (this.closed) throw this.closed.reason;
+        signal?.throwIfAborted();
+        this.worker.postMessage({ id, method, subject, options: plain } satisfies Request);
+        this.waiting.set(id, { options, resolve, reject });
+      });
+    return { ask, end };
+  }
+
+  call<T>(method: Request["method"], subject: unknown, options: Options): Promise<T> {
+    const { ask, end } = this.open(method, subject, options);
+    return ask<T>().finally(end);
+  }
+
+  close(reason: unknown): void {
+    this.closed ??= { reason };
+    this.worker.terminate();
+    for (const id of [...this.waiting.keys()]) this.settle(id)?.reject(reason);
+  }
+
+  private settle(id: number): Waiting | undefined {
+    const call = this.waiting.get(id);
+    this.waiting.delete(id);
+    return call;
+  }
+
+  private receive(answer: Answer): void {
+    if ("callback" in answer) {
+      try {
+        this.waiting.get(answer.id)?.options[answer.callback]?.(...(answer.values as never[]));
+      } catch (error) {
+        this.settle(answer.id)?.reject(error);
+      }
+      return;
+    }
+    this.adapters = answer.adapters;
+    const call = this.settle(answer.id);
+    if ("value" in answer) call?.resolve(answer.value);
+    else if (call?.options.signal?.aborted) call.reject(call.options.signal.reason);
+    else call?.reject(Object.assign(new (BUILT_IN[answer.error.name] ?? Error)(answer.error.message), answer.error));
+  }
+}

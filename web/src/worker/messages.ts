@@ -1,0 +1,21 @@
+import type { AdapterInfo } from "../api.ts";
+
+export const CALLBACKS = ["onProgress", "onStep", "onToken"] as const;
+export type Callback = (typeof CALLBACKS)[number];
+
+/** A call to the worker. A stream is asked for again, under the same id, for each of its pieces. */
+export interface Request {
+  readonly id: number;
+  /** "end" cancels the call with this id, and has no answer. */
+  readonly method: "load" | "setAdapters" | "generate" | "stream" | "end";
+  /** The method's first argument, where that is not its options. */
+  readonly subject?: unknown;
+  readonly options?: object;
+}
+
+export type Outcome = { readonly value: unknown } | { readonly error: Pick<Error, "name" | "message"> };
+
+export type Answer = { readonly id: number } & (
+  | { readonly callback: Callback; readonly values: readonly unknown[] }
+  | (Outcome & { readonly adapters: readonly AdapterInfo[] })
+);

@@ -1,0 +1,51 @@
+// Holds one model, and answers the client.
+import type * as api from "../api.ts";
+import { type Answer, CALLBACKS, type Outcome, type Request } from "./messages.ts";
+
+interface Call {
+  readonly controller: AbortController;
+  pieces?: AsyncGenerator<string, void, undefined>;
+}
+
+const calls = new Map<number, Call>();
+const answer = (message: Answer) => postMessage(message);
+let model: api.Model;
+
+async function perform({ id, method, subject, options: given }: Request, call: Call): Promise<unknown> {
+  const relays = CALLBACKS.map((callback) => [callback, (...values: unknown[]) => answer({ id, callback, values })]);
+  const options = { ...given, ...Object.fromEntries(relays), signal: call.controller.signal };
+  switch (method) {
+    case "load": {
+      // The query is this file's, which changes whenever the runtime does.
+      const here = new URL(import.meta.url);
+      const runtime: typeof api = await import(new URL(`webpack-lora.js${here.search}`, here).href);
+      model = await runtime.load(subject as string, options);
+      return { pipeline: model.pipeline, device: model.device };
+    }
+    case "setAdapters":
+      return model.setAdapters(subject as Record<string, api.Strength>, options);
+    case "generate":
+      return model.generate(options);
+    default:
+      call.pieces ??= model.stream(options);
+      return call.pieces.next();
+  }
+}
+
+addEventListener("message", async ({ data: request }: MessageEvent<Request>) => {
+  const { id, method } = request;
+  const call = calls.get(id) ?? { controller: new AbortController() };
+  if (method === "end") {
+    calls.delete(id);
+    call.controller.abort();
+    await call.pieces?.return();
+    return;
+  }
+  calls.set(id, call);
+  const outcome: Outcome = await perform(request, call).then(
+    (value) => ({ value }),
+    // Cloning an error would lose a name that is not built in.
+    ({ name, message }: Error) => ({ error: { name, message } }),
+  );
+  answer({ id, ...outcome, adapters: model?.adapters ?? [] });
+});

@@ -8,8 +8,9 @@ endif
 BIOME := node web/node_modules/@biomejs/biome/bin/biome
 # The release that the documented figures were measured with.
 TORCH ?= torch==2.13.0
+RECORD := --expected site/expected --cases site/cases.json
 
-.PHONY: setup demo lint test format bench
+.PHONY: setup demo record train lint test format bench
 
 setup: .venv/installed web/node_modules/.package-lock.json
 	node web/build.mjs
@@ -26,9 +27,20 @@ setup: .venv/installed web/node_modules/.package-lock.json
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 
 demo: setup
-	$(BIN)/webpack-lora build site/pirate --rank 64
-	$(BIN)/webpack-lora verify --max-kl 0.015
+	$(BIN)/webpack-lora build --config site/demo/webpack-lora.toml
+	$(BIN)/webpack-lora verify $(RECORD)
+	$(BIN)/webpack-lora run --prompt "a fox on a blue background" --adapter 2step --adapter sunburst
 	@echo "To open the page, run: $(BIN)/webpack-lora serve"
+
+record: setup
+	$(BIN)/webpack-lora build --config site/demo/webpack-lora.toml
+	$(RM) -r site/expected
+	$(BIN)/webpack-lora verify --record $(RECORD)
+
+train: setup site/recipe/node_modules/.package-lock.json
+	$(BIN)/python -m pip install --quiet --group train
+	$(BIN)/python site/recipe/train.py
+	$(MAKE) record
 
 lint: setup
 	$(BIN)/ruff check
@@ -37,7 +49,11 @@ lint: setup
 	$(BIOME) ci
 	cd web && npx tsc
 
-test: lint
+# The test of the workflow is skipped where there is neither this nor an actionlint on the PATH.
+.venv/actionlint:
+	-micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge actionlint
+
+test: lint examples/vite/node_modules/.package-lock.json .venv/actionlint
 	$(BIN)/python -m pytest
 
 format: setup
@@ -47,4 +63,6 @@ format: setup
 
 bench: setup web/bench/node_modules/.package-lock.json
 	$(BIN)/python -m bench.matmul
+	$(BIN)/python -m bench.kernels
 	$(BIN)/python -m bench.pack
+	$(BIN)/python -m bench.demo

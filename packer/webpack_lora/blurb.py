@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
+from itertools import pairwise
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -108,7 +109,7 @@ def _opening(markdown: str) -> tuple[str | None, str | None]:
 def _blocks(markdown: str) -> Iterator[tuple[str, str]]:
     """The headings and paragraphs outside lists and quotes, as plain text."""
     tokens = MarkdownIt("commonmark").enable("table").parse(markdown)
-    for opening, inline in zip(tokens, tokens[1:], strict=False):
+    for opening, inline in pairwise(tokens):
         if opening.type in ("heading_open", "paragraph_open") and opening.level == 0:
             pieces = (
                 " " if child.type.endswith("break") else child.content if child.type in ("text", "code_inline") else ""

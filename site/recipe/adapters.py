@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Collection, Mapping
+from itertools import pairwise
 
 import torch
 from autoencoder import STACKS
@@ -62,7 +63,7 @@ def _lesson(painter: Painter, pause: float) -> Lesson:
     prompts = [prompt_for(*wish, styles) for wish in wishes]
     text, sigmas = painter.encode(prompts), painter.sigmas(MANY_STEPS)
     latents = noise = paused = torch.randn(BATCH, GRID**2, CHANNELS)
-    for sigma, following in zip(sigmas[:-1], sigmas[1:], strict=True):
+    for sigma, following in pairwise(sigmas):
         flow = painter.velocity(latents, sigma, text)
         if following < pause <= sigma:
             paused = latents + (pause - sigma) * flow

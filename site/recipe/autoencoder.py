@@ -45,8 +45,8 @@ def train_vae() -> Any:
 
 
 def _patches(vae: Any, images: torch.Tensor) -> torch.Tensor:
-    latents = torch.cat([vae.encode(batch).latent_dist.mode() for batch in images.flatten(0, 2).split(32)])
-    return functional.pixel_unshuffle(latents, 2).flatten(2).mT.unflatten(0, images.shape[:3])
+    latents = torch.cat([vae.encode(batch).latent_dist.mode() for batch in torch.split(images.flatten(0, 2), 32)])
+    return torch.unflatten(functional.pixel_unshuffle(latents, 2).flatten(2).mT, 0, images.shape[:3])
 
 
 def tokens_of(vae: Any, styles: tuple[str, ...]) -> torch.Tensor:

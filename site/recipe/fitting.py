@@ -22,10 +22,12 @@ def fit(
     """Goes on from the stage's checkpoint, if it has one. Muon, for the matrices, needs far fewer steps than Adam."""
     views = {name: _as_matrix(weight.detach()) for name, weight in weights.items()}
     matrices = {name for name, view in views.items() if view.ndim == 2 and "embed_tokens" not in name}
-    optimisers = [torch.optim.Muon([views[name] for name in sorted(matrices)], adjust_lr_fn="match_rms_adamw")]
+    muon = torch.optim.Muon(
+        [views[name] for name in sorted(matrices)], weight_decay=0.01, adjust_lr_fn="match_rms_adamw"
+    )
+    optimisers: list[torch.optim.Optimizer] = [muon]
     if others := [view for name, view in views.items() if name not in matrices]:
-        optimisers.append(torch.optim.Adam(others, betas=(0.9, 0.99)))  # type: ignore[arg-type]
-    optimisers[0].param_groups[0]["weight_decay"] = 0.01
+        optimisers.append(torch.optim.Adam(others, betas=(0.9, 0.99)))
 
     path, done = CHECKPOINTS / f"{stage}.pt", 0
     CHECKPOINTS.mkdir(exist_ok=True)

@@ -6,16 +6,16 @@ import shutil
 import subprocess
 
 import pytest
-from support.static import hosting
+from support.static import Quiet, hosting
 from webpack_lora.check.browser import Browser, PageError
 from webpack_lora.check.find_browser import find_browser
 
 from bench import drivers
 
 HELPERS = """
-const { load } = await import("/site/chat-site/assets/webpack-lora.js");
-const painter = () => (globalThis.painting ??= load("/site/image-site/site.json"));
-const talker = () => (globalThis.talking ??= load("/site/chat-site/site.json"));
+const { load } = await import(`/site/chat-site/assets/${module}.js`);
+const painter = () => (globalThis[`${module} painter`] ??= load("/site/image-site/site.json"));
+const talker = () => (globalThis[`${module} talker`] ??= load("/site/chat-site/site.json"));
 const paint = async (model, options) => (await model.generate({ prompt: "a fox", ...options })).data.join();
 const say = async (model, options) => Array.fromAsync(model.stream({ prompt: "a fox", maxNewTokens: 8, ...options }));
 """
@@ -25,7 +25,13 @@ const say = async (model, options) => Array.fromAsync(model.stream({ prompt: "a 
 def js(zoo):
     with Browser(zoo.image_site.parent) as browser:
         assert zoo.chat_site.parent == zoo.image_site.parent
-        yield lambda body: browser.evaluate(f"async () => {{ {HELPERS} {body} }}")
+        yield lambda body, module="webpack-lora": browser.evaluate(f"async (module) => {{ {HELPERS} {body} }}", module)
+
+
+@pytest.fixture(params=["webpack-lora", "webpack-lora-client"])
+def either(js, request):
+    """The runtime and the worker's client, which must act alike."""
+    return lambda body: js(body, request.param)
 
 
 def test_adapters_are_swapped_without_compiling_or_downloading_again(js):
@@ -47,8 +53,8 @@ def test_adapters_are_swapped_without_compiling_or_downloading_again(js):
     assert (made, info) == (0, [{"name": "style", "strength": 1, "blocks": 1}])
 
 
-def test_progress_reaches_its_total_and_a_download_can_be_cancelled(js):
-    reports, cancelled = js("""
+def test_progress_reaches_its_total_and_a_download_can_be_cancelled(either):
+    reports, cancelled = either("""
         const reports = [], stop = new AbortController();
         (await load("/site/chat-site/site.json", { onProgress: (each) => reports.push(each) })).dispose();
         const cancelled = load("/site/chat-site/site.json", { onProgress: () => stop.abort(), signal: stop.signal });
@@ -58,8 +64,8 @@ def test_progress_reaches_its_total_and_a_download_can_be_cancelled(js):
     assert cancelled == "AbortError"
 
 
-def test_a_cancelled_or_concurrent_picture_disturbs_no_other(js):
-    alone, steps, cancelled, together = js("""
+def test_a_cancelled_or_concurrent_picture_disturbs_no_other(either):
+    alone, steps, cancelled, together = either("""
         const model = await painter(), stop = new AbortController(), steps = [];
         const alone = [await paint(model, { seed: 1 }), await paint(model, { seed: 2 })];
         const onStep = (...step) => { steps.push(step); stop.abort(); };
@@ -70,8 +76,8 @@ def test_a_cancelled_or_concurrent_picture_disturbs_no_other(js):
     assert together == alone and alone[0] != alone[1]
 
 
-def test_replies_stream_and_are_sampled_by_seed(js):
-    greedy, together, narrow, sampled = js("""
+def test_replies_stream_and_are_sampled_by_seed(either):
+    greedy, together, narrow, sampled = either("""
         const model = await talker();
         const greedy = await say(model);
         for await (const _ of model.stream({ prompt: "left unfinished" })) break;
@@ -101,9 +107,9 @@ def test_replies_stream_and_are_sampled_by_seed(js):
         ("load('/site/chat-site/site.json').then((model) => (model.dispose(), say(model)))", "disposed"),
     ],
 )
-def test_mistakes_are_named(js, call, message):
+def test_mistakes_are_named(either, call, message):
     with pytest.raises(PageError, match=message):
-        js(f"await {call};")
+        either(f"await {call};")
 
 
 def test_an_adapter_for_another_base_is_refused_and_the_old_set_stays(js, zoo):
@@ -119,19 +125,42 @@ def test_an_adapter_for_another_base_is_refused_and_the_old_set_stays(js, zoo):
     assert "does not fit this base model" in message and same
 
 
-def test_a_worker_paints_the_same(js):
-    in_worker, in_page = js("""
-        const code = `import { load } from "${location.origin}/site/image-site/assets/webpack-lora.js";
-          const model = await load("${location.origin}/site/image-site/site.json");
-          postMessage(await model.generate({ prompt: "a fox" }));`;
-        const script = URL.createObjectURL(new Blob([code], { type: "text/javascript" }));
-        const worker = new Worker(script, { type: "module" });
-        const { data: image } = await new Promise((onmessage, onerror) => {
-          Object.assign(worker, { onmessage, onerror });
-        });
-        worker.terminate();
-        return [image.data.join(), await paint(await painter())];""")
-    assert in_worker == in_page
+def test_the_client_paints_the_same_in_a_worker(js):
+    picture = "return paint(await painter());"
+    assert js(picture, "webpack-lora-client") == js(picture)
+
+
+def test_state_errors_and_reasons_reach_the_caller(either):
+    assert either("""
+        const model = await talker(), stop = new AbortController(), tokens = [];
+        await model.setAdapters(new Proxy({ manner: new Proxy([0.5], {}) }, {}));
+        const strengths = model.adapters.map(({ strength }) => strength);
+        const messages = new Proxy([new Proxy({ role: "user", content: "hello" }, {})], {});
+        await say(model, { prompt: undefined, messages, onToken: (id) => tokens.push(id) });
+        await model.setAdapters({ tone: 1 });
+        const failure = (options) => say(model, options).catch((error) => error);
+        return [
+          strengths,
+          tokens.length,
+          (await failure({ maxNewTokens: 0 })) instanceof RangeError,
+          await failure({ onToken: () => stop.abort("my reason"), signal: stop.signal }),
+          await failure({ signal: AbortSignal.abort("too late") }),
+          await failure({ onToken() { throw "my mistake"; } }),
+        ];""") == [[0, [0.5]], 8, True, "my reason", "too late", "my mistake"]
+
+
+def test_the_client_on_another_origin(js, zoo):
+    class Sharing(Quiet):
+        def end_headers(self):
+            self.send_header("Access-Control-Allow-Origin", "*")
+            super().end_headers()
+
+    with hosting(zoo.chat_site, handler=Sharing) as address:
+        far, near = js(f"""
+            const client = await import("{address}assets/webpack-lora-client.js");
+            const model = await client.load("{address}site.json");
+            return [await say(model).finally(model.dispose), await say(await talker())];""")
+    assert far == near
 
 
 def test_node_paints_the_same(js, zoo):

@@ -91,7 +91,7 @@ def save_language_model(folder, family, dtype=torch.float32, shard_size="1GB", *
     return folder
 
 
-def klein(shape):
+def klein(shape, **text):
     sizes = KLEIN_SHAPES[shape]
     levels = len(sizes["vae"]["block_out_channels"])
     blocks = {"down_block_types": ("DownEncoderBlock2D",) * levels, "up_block_types": ("UpDecoderBlock2D",) * levels}
@@ -100,7 +100,7 @@ def klein(shape):
     pipeline = Flux2KleinPipeline(
         FlowMatchEulerDiscreteScheduler(**sizes["scheduler"]),
         vae,
-        language_model("qwen3", 2, **sizes["text"]),
+        language_model("qwen3", 2, **sizes["text"], **text),
         tokenizer(),
         randomise(Flux2Transformer2DModel(guidance_embeds=False, **sizes["transformer"]), 3),
         is_distilled=sizes["distilled"],

@@ -1,8 +1,9 @@
 """A plain static host with sites under sub-paths, and a visitor's browser."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Event
 
 from playwright.sync_api import sync_playwright
 from support.hub import serving
@@ -13,10 +14,21 @@ class Quiet(SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def copyfile(self, source, sink):
+        """Sends half of a shard, and the rest when the gate is open."""
+        data = source.read()
+        with suppress(ConnectionError):
+            sink.write(data[: len(data) // 2])
+            if self.path.endswith(".bin"):
+                self.server.gate.wait()
+            sink.write(data[len(data) // 2 :])
+
 
 @contextmanager
-def hosting(folder):
-    with serving(ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder))) as server:
+def hosting(folder, gate=None, handler=Quiet):
+    with serving(ThreadingHTTPServer(("127.0.0.1", 0), partial(handler, directory=folder))) as server:
+        server.gate = gate or Event()
+        server.gate.set()
         yield f"http://127.0.0.1:{server.server_port}/"
 
 
@@ -24,5 +36,7 @@ def hosting(folder):
 def visitor():
     with sync_playwright() as playwright:
         program = find_browser(playwright.chromium.executable_path)
-        with playwright.chromium.launch(executable_path=program, args=["--enable-unsafe-webgpu"]) as browser:
+        # plain.test is this machine under a name that browsers do not trust over http.
+        flags = ["--enable-unsafe-webgpu", "--host-resolver-rules=MAP plain.test 127.0.0.1", "--no-proxy-server"]
+        with playwright.chromium.launch(executable_path=program, args=flags) as browser:
             yield browser

@@ -8,11 +8,11 @@ from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from ..errors import InputError
 from ..templates import environment
-from ..weights.tensor import Floats
 from .cases import Case
 from .compare import ENGINE_TOLERANCE
 from .report import Report
@@ -41,7 +41,7 @@ def check_replaceable(path: Path) -> None:
 def sample(case: Case, browser: Trace, expected: Expected) -> Sample:
     options = case.options
     prompt = options["prompt"] if "prompt" in options else options["messages"][0]["content"]
-    pictures = {}
+    pictures: dict[str, NDArray[np.floating]] = {}
     if PICTURE in browser.outputs:
         ours, theirs = browser.outputs[PICTURE][0], expected.packed.outputs[PICTURE][0]
         pictures = {"Browser": ours, "Reference, same weights": theirs}
@@ -53,7 +53,7 @@ def sample(case: Case, browser: Trace, expected: Expected) -> Sample:
     return {"prompt": prompt, "reply": browser.text, "pictures": {k: _data_url(v) for k, v in pictures.items()}}
 
 
-def _data_url(lines: Floats) -> str:
+def _data_url(lines: NDArray[np.floating]) -> str:
     file = io.BytesIO()
     Image.fromarray(np.clip(lines, 0, 255).astype(np.uint8).reshape(len(lines), -1, 3)).save(file, "PNG")
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -45,7 +45,7 @@ def site_settings(
     misplaced: dict[str, object] = {"system": None if chat else recipe.system}
     if chat:
         misplaced |= {key: getattr(recipe, key) for key in ("prompt_length", "text_layers", "size", "guidance")}
-        misplaced["steps"] = next((each.steps for each in (recipe, *recipe.adapters) if each.steps is not None), None)
+        misplaced["steps"] = next((each.steps for each in recipe.adapters if each.steps is not None), recipe.steps)
     for key, value in misplaced.items():
         if value is not None:
             raise InputError(

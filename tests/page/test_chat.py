@@ -1,0 +1,104 @@
+import json
+
+import pytest
+from playwright.sync_api import expect
+from support import models
+from support.pages import MARKUP, assert_accessible, button, copied_link, ended, switch
+from webpack_lora import build
+
+SYSTEM = f"\nBe {MARKUP}"
+
+
+@pytest.fixture(scope="module")
+def site(zoo):
+    folder = models.save_peft_adapter(zoo.root / "parts", models.language_model("llama"), zoo.llama, r=8)
+    layers = [name for name in models.linear_layers(models.language_model("llama")) if name != "lm_head"]
+    spans = [{"start": 0, "end": 3, "alpha": 9}, {"start": 3, "end": 8, "alpha": 9}]
+    (folder / "mega_lora_blocks.json").write_text(json.dumps(dict.fromkeys(layers, spans)))
+    return build(folder, system=SYSTEM, examples=["Hello"], out=zoo.root / "talk").out
+
+
+def send(page, text):
+    page.get_by_label("Message").fill(text)
+    page.keyboard.press("Enter")
+    expect(page.locator(".user").last).to_have_text(text)
+    ended(page)
+    return page.locator(".turn").last.locator(".text").all_text_contents()
+
+
+def replies(page, stack, questions, system=SYSTEM, **options):
+    """What the runtime itself says."""
+    return page.evaluate(
+        """async ([stack, questions, content, options]) => {
+          const { load } = await import("./assets/webpack-lora.js");
+          const model = await (globalThis.model ??= load("site.json"));
+          await model.setAdapters(stack);
+          const messages = [{ role: "system", content }], answers = [];
+          for (const content of questions) {
+            messages.push({ role: "user", content });
+            answers.push((await Array.fromAsync(model.stream({ messages, maxNewTokens: 6, ...options }))).join(""));
+            messages.push({ role: "assistant", content: answers.at(-1) });
+          }
+          return answers;
+        }""",
+        [stack, questions, system, options],
+    )
+
+
+def test_each_side_of_a_comparison_goes_on_from_its_own_answers(visit, site):
+    page, questions = visit(site, "#length=6"), [MARKUP, "and then?"]
+    assert page.get_by_label("System prompt").input_value() == SYSTEM
+    switch(page, "Compare").check()
+    page.get_by_text("2 rank blocks").click()
+    page.get_by_label("Strength of parts").fill("2")
+    page.get_by_label("Block 2 of parts").fill("0.25")
+    adapted, base = map(list, zip(*(send(page, question) for question in questions), strict=True))
+    assert adapted == replies(page, {"parts": [2, 0.5]}, questions) != replies(page, {"parts": 2}, questions)
+    assert base == replies(page, {}, questions) != adapted
+    assert_accessible(page)
+
+    button(page, "New chat").click()
+    assert send(page, questions[0]) == [adapted[0], base[0]]
+    expect(page.locator(".turn")).to_have_count(1)
+
+
+def test_a_link_restores_a_sampled_reply(visit, site):
+    page = visit(site)
+    for label, value in {"Most tokens": "6", "Temperature": "1.5", "Seed": "4", "System prompt": "One\nTwo"}.items():
+        page.get_by_label(label).fill(value)
+    answer = send(page, "Hello")
+    assert answer == replies(page, {"parts": 1}, ["Hello"], "One\nTwo", temperature=1.5, seed=4)
+    other = visit(site, "#" + copied_link(page).partition("#")[2])
+    button(other, "Send").click()
+    ended(other)
+    assert other.locator(".text").all_text_contents() == answer
+
+
+def test_a_reply_can_be_cancelled_and_a_refused_message_is_kept(visit, site):
+    page = visit(site, "#length=1000")
+    expect(button(page, "Send")).to_be_enabled()
+    button(page, "Hello").click()
+    expect(page.locator(".text")).not_to_be_empty()
+    button(page, "Cancel").click()
+    ended(page, "Cancelled")
+
+    page.get_by_label("Message").fill("z" * 3000)
+    button(page, "Send").click()
+    expect(page.get_by_text("limit is 2048")).to_be_visible()
+    expect(page.get_by_label("Message")).to_have_value("z" * 3000)
+    expect(page.locator(".turn")).to_have_count(1)
+
+
+def test_the_models_output_stays_text(visit, site):
+    rewrite = f"""
+        const {{ set }} = Object.getOwnPropertyDescriptor(Worker.prototype, "onmessage");
+        Object.defineProperty(Worker.prototype, "onmessage", {{ set(receive) {{
+          set.call(this, (event) => {{
+            if (event.data.value?.done === false) event.data.value.value = {json.dumps(MARKUP)};
+            receive(event);
+          }});
+        }} }});"""
+    page = visit(site, "#length=1", rewrite)
+    expect(button(page, "Send")).to_be_enabled()
+    assert send(page, "Hello") == [MARKUP]
+    expect(page.locator("img")).to_have_count(0)

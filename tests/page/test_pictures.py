@@ -1,0 +1,227 @@
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+from support import models
+from support.commands import run_apart
+from support.pages import MARKUP, SAVING_DATA, assert_accessible, button, copied_link, ended, saved, switch
+from webpack_lora import build
+from webpack_lora.units import show_bytes
+
+PAINT = re.compile("paint$", re.IGNORECASE)
+
+
+@pytest.fixture(scope="module")
+def site(zoo):
+    second = models.save_diffusers_adapter(zoo.root / "ink", models.klein("even").transformer, seed=1)
+    (zoo.root / "pictures.toml").write_text(
+        f"""
+        title = '''{MARKUP}'''
+        description = '''About {MARKUP}'''
+        license = '''Terms {MARKUP}'''
+        examples = ["a fox", '''{MARKUP}''']
+        steps = 3
+        [[adapter]]
+        source = '{zoo.style}'
+        steps = 1
+        [[adapter]]
+        source = '{second}'
+        strength = 0.33
+        description = '''Of ink {MARKUP}'''
+        trigger_words = ["in ink", '''Trigger {MARKUP}''']
+        """,
+        "utf-8",
+    )
+    options = {"base": zoo.klein("even"), "size": "16x16", "prompt_length": 16, "out": zoo.root / "a b" / "pictures"}
+    return build(config=zoo.root / "pictures.toml", **options).out
+
+
+@pytest.fixture(scope="module")
+def large_site(zoo):
+    models.klein("even", vocab_size=500_000).save_pretrained(zoo.root / "large")
+    options = {"size": "16x16", "prompt_length": 8, "steps": 1, "examples": "a fox", "out": zoo.root / "large-site"}
+    return build(zoo.style, base=zoo.root / "large", **options).out
+
+
+def test_every_setting_reaches_the_picture_and_the_link(visit, site, tmp_path):
+    page = visit(site)
+    first = saved(page)
+    page.get_by_label("Prompt").fill("a cat & 狐 #1")
+    switch(page, "ink").check()
+    page.get_by_label("Strength of style").fill("0.5")
+    for label, value in {"Seed": "7", "Steps": "2", "Width": "24", "Height": "8"}.items():
+        page.get_by_label(label, exact=True).fill(value)
+    button(page, "Paint").click()
+    picture = saved(page)
+
+    flags = "--adapter style:0.5 --adapter ink:0.33 --seed 7 --steps 2 --size 24x8"
+    run_apart("run", site, "--prompt", "a cat & 狐 #1", *flags.split(), "--out", tmp_path / "run.png").succeeded()
+    assert first.shape == (16, 16, 3) and np.array_equal(picture, Image.open(tmp_path / "run.png").convert("RGB"))
+
+    other = visit(site, "#" + copied_link(page).partition("#")[2])
+    # It is wider than the site's own picture, so it waits to be asked.
+    expect(button(other, "Paint")).to_be_enabled()
+    expect(other.get_by_role("status")).to_be_empty()
+    button(other, "Paint").click()
+    assert np.array_equal(saved(other), picture)
+
+
+def test_a_switch_brings_steps_and_trigger_words_and_the_base_stands_beside(visit, site):
+    page = visit(site)
+    adapted, steps, prompt = saved(page), page.get_by_label("Steps"), page.get_by_label("Prompt")
+    switch(page, "Compare").check()
+    beside = saved(page, 1)
+    assert np.array_equal(saved(page), adapted) and not np.array_equal(beside, adapted)
+    expect(page.locator("figcaption")).to_contain_text(["With style", "Without adapters"])
+
+    switch(page, "style").uncheck()
+    expect(steps).to_have_value("3")
+    steps.fill("1")
+    steps.press("Enter")
+    assert np.array_equal(saved(page), beside)
+    expect(page.get_by_role("img")).to_have_count(1)
+
+    expect(button(page, "in ink")).to_be_hidden()
+    switch(page, "ink").check()
+    button(page, "in ink").dblclick()
+    expect(prompt).to_have_value("a fox, in ink")
+    expect(steps).to_have_value("1")
+
+
+def test_text_stays_text_and_the_page_is_accessible(visit, site):
+    page = visit(site, "#use.ink=1&compare=1")
+    button(page, MARKUP).click()
+    ended(page)
+    assert page.title() == page.get_by_role("heading", level=1).inner_text() == MARKUP
+    assert page.get_by_label("Prompt").input_value() == page.get_by_role("img").first.get_attribute("alt") == MARKUP
+    for opening in ("About", "Terms", "Of ink", "Trigger"):
+        expect(page.get_by_text(f"{opening} {MARKUP}")).to_be_visible()
+    assert_accessible(page)
+
+
+def test_the_keyboard_alone_is_enough(visit, site):
+    page = visit(site)
+    before = saved(page)
+    page.get_by_label("Prompt").focus()
+
+    def tab_to(control):
+        for _ in range(30):
+            page.keyboard.press("Tab")
+            if control.evaluate("element => element.matches(':focus-visible')"):
+                return
+        pytest.fail(f"Tab never reached {control}")
+
+    page.keyboard.type(" at sea")
+    page.keyboard.press("Enter")
+    assert not np.array_equal(saved(page), before)
+    tab_to(page.get_by_label("Strength of style"))
+    page.keyboard.press("ArrowLeft")
+    tab_to(switch(page, "ink"))
+    page.keyboard.press("Space")
+    tab_to(button(page, "Shuffle"))
+    page.keyboard.press("Enter")
+    ended(page)
+    assert re.search(r"strength.style=0.95&use.ink=1.*seed=[1-9]", page.url)
+
+
+def test_a_link_with_values_that_do_not_suit(visit, site):
+    page = visit(site, "#prompt=a+cat&use.style=0&steps=-1&width=17&seed=x&strength.ink=1e9&use.gone=1")
+    ended(page)
+    expect(page.get_by_text("cannot use the link's strength.ink, steps, width, seed")).to_be_visible()
+    values = [page.get_by_label(label).input_value() for label in ("Prompt", "Steps", "Width", "Strength of ink")]
+    assert values == ["a cat", "3", "16", "0.33"]
+
+
+def test_a_large_download_is_named_first_then_counted_and_can_be_cancelled(visit, large_site, gate):
+    files = [*large_site.glob("*/*.bin"), *large_site.glob("*/tokenizer/*")]
+    size = show_bytes(sum(file.stat().st_size for file in files))
+    gate.clear()
+    page = visit(large_site, script="Object.defineProperty(navigator, 'deviceMemory', { value: 0.03125 })")
+    expect(page.get_by_text("this device reports 0.03125 GB")).to_be_visible()
+    button(page, "a fox").click()
+    assert not any("site.json" in address for address in page.fetched)
+
+    button(page, f"Download {size} and paint").click()
+    expect(page.locator("#detail")).to_have_text(re.compile(rf"1\d\.\d MB of {size}"))
+    assert 0.3 < page.get_by_role("progressbar").evaluate("bar => bar.position") < 0.51
+    button(page, "Cancel").click()
+    ended(page, "Cancelled")
+    gate.set()
+    button(page, f"Download {size} and paint").click()
+    ended(page)
+    expect(button(page, "Paint")).to_be_focused()
+    assert len(page.workers) == 1
+
+
+def test_steps_are_counted_in_a_worker_and_can_be_cancelled(visit, site):
+    page = visit(site, "#steps=1000", "GPUAdapter.prototype.requestDevice = () => alert('The page took a device.')")
+    button(page, "Paint").click()
+    expect(page.locator("#detail")).to_have_text(re.compile(r"step ([2-9]|\d\d+) of 1000"))
+    button(page, "Cancel").click()
+    ended(page, "Cancelled")
+    expect(page.get_by_role("img")).to_have_count(0)
+    page.get_by_label("Steps").fill("1")
+    button(page, "Paint").click()
+    ended(page)
+
+
+def test_a_visitor_who_saves_data_is_asked_before_any_download(visit, site):
+    page = visit(site, script=SAVING_DATA)
+    expect(button(page, re.compile("^Download .* and paint"))).to_be_enabled()
+    assert not any("site.json" in address for address in page.fetched)
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"script": "delete Navigator.prototype.gpu"}, "Use a current Chrome"),
+        ({"script": "GPU.prototype.requestAdapter = async () => null"}, "graphics acceleration"),
+        ({"hostname": "plain.test"}, "Open this page over https"),
+        ({"java_script_enabled": False}, None),
+    ],
+)
+def test_a_browser_that_cannot_run_it_is_told_at_once(visit, site, settings, advice):
+    page = visit(site, **settings)
+    expect(page.get_by_text(advice) if advice else page.locator("noscript p")).to_be_visible()
+    expect(button(page, PAINT)).to_be_disabled()
+
+
+def test_the_page_opened_as_a_file(host, site):
+    with host[1].new_page() as page:
+        page.goto((site / "index.html").as_uri())
+        expect(page.get_by_text("webpack-lora serve")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("createCommandEncoder = function () { this.destroy(); return usual.call(this); }", "device was lost"),
+        ("popErrorScope = async () => new GPUOutOfMemoryError('No room.')", "GPU ran out of memory"),
+        ("createCommandEncoder = () => new ArrayBuffer(2 ** 35 - 1)", "browser ran out of memory"),
+    ],
+)
+def test_a_gpu_that_fails_is_explained_and_loaded_again(visit, site, fault, message):
+    page = visit(site)
+    before = saved(page)
+    page.workers[0].evaluate(f"() => {{ const p = GPUDevice.prototype, usual = p.createCommandEncoder; p.{fault}; }}")
+    button(page, "Paint").click()
+    expect(page.get_by_role("alert").filter(has_text=message)).to_contain_text("load the model again")
+    button(page, "Paint").click()
+    assert np.array_equal(saved(page), before)
+    expect(page.get_by_text(message)).to_be_hidden()
+
+
+def test_a_failed_download_can_be_tried_again(visit, site):
+    page = visit(site)
+    ended(page)
+    [shard] = site.glob("web_weights_ink/*.bin")
+    away = shard.rename(shard.with_suffix(".away"))
+    try:
+        switch(page, "ink").check()
+        expect(page.get_by_role("alert").filter(has_text="404")).to_contain_text(shard.name)
+    finally:
+        away.rename(shard)
+    button(page, "Paint").click()
+    ended(page)

@@ -1,0 +1,57 @@
+"""What a visitor does and sees."""
+
+import io
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import expect
+
+from bench import drivers
+
+expect.set_options(timeout=120_000)
+
+MARKUP = """</title></textarea><img src=x onerror=alert(1)> "'{{ 7 * 7 }} &amp; 狐"""
+# A page paints unasked only where the visitor is not saving data.
+SAVING_DATA = "Object.defineProperty(navigator, 'connection', { value: { saveData: true } })"
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=isinstance(name, str))
+
+
+def switch(page, name):
+    return page.get_by_role("switch", name=name)
+
+
+def ended(page, status="Done"):
+    expect(page.get_by_role("status")).to_have_text(status)
+    expect(button(page, "Cancel")).to_be_disabled()
+
+
+def saved(page, which=0):
+    """The picture that Save as PNG gives, once the page is idle."""
+    ended(page)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Save as PNG").nth(which).click()
+    assert download.value.suggested_filename.endswith(".png")
+    picture = Image.open(io.BytesIO(download.value.path().read_bytes()))
+    assert picture.format == "PNG"
+    return np.asarray(picture.convert("RGB"))
+
+
+def copied_link(page):
+    button(page, "Copy link").click()
+    expect(page.get_by_text("Link copied.")).to_be_visible()
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def assert_accessible(page):
+    """On a desktop and a small phone, light and dark."""
+    page.evaluate((drivers.WEB / "node_modules/axe-core/axe.min.js").read_text("utf-8"))
+    for width, scheme in ((1280, "light"), (1280, "dark"), (320, "light"), (320, "dark")):
+        page.set_viewport_size({"width": width, "height": 700})
+        page.emulate_media(color_scheme=scheme)
+        found = page.evaluate("axe.run({ preload: false })")
+        assert [(each["id"], each["nodes"][0]["html"]) for each in found["violations"]] == []
+        assert "color-contrast" in [each["id"] for each in found["passes"]]
+        assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -12,7 +12,7 @@ RECORD := --expected site/expected --cases site/cases.json
 
 .PHONY: setup demo record train lint test format bench
 
-setup: .venv/installed web/node_modules/.package-lock.json
+setup: .venv/installed web/node_modules/.package-lock.json web/wheels
 	node web/build.mjs
 	$(BIN)/python scripts/ensure_browser.py
 
@@ -22,6 +22,9 @@ setup: .venv/installed web/node_modules/.package-lock.json
 	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[reference,onnx]" --group dev
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/checkpoint-writer --group checkpoint-writer
 	$(BIN)/python -c "open('$@', 'w').close()"
+
+web/wheels: web/wheels.txt | .venv/installed
+	$(BIN)/python hatch_build.py
 
 %/node_modules/.package-lock.json: %/package-lock.json
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund
@@ -40,6 +43,7 @@ record: setup
 train: setup site/recipe/node_modules/.package-lock.json
 	$(BIN)/python -m pip install --quiet --group train
 	$(BIN)/python site/recipe/train.py
+	$(BIN)/python site/recipe/review.py
 	$(MAKE) record
 
 lint: setup
@@ -65,4 +69,4 @@ bench: setup web/bench/node_modules/.package-lock.json
 	$(BIN)/python -m bench.matmul
 	$(BIN)/python -m bench.kernels
 	$(BIN)/python -m bench.pack
-	$(BIN)/python -m bench.demo
+	$(BIN)/python -m bench.page

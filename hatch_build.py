@@ -2,11 +2,20 @@
 
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+def download_wheels(web: Path) -> None:
+    """Those that run under Pyodide. The platform is that of the release in web/package.json."""
+    platform = ["--only-binary=:all:", "--python-version=3.14", "--platform=pyemscripten_2026_0_wasm32"]
+    shutil.rmtree(web / "wheels", ignore_errors=True)
+    download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--require-hashes", *platform]
+    subprocess.run([*download, "--requirement=wheels.txt", "--dest=wheels"], cwd=web, check=True)
 
 
 class BundleHook(BuildHookInterface):  # type: ignore[type-arg]
@@ -19,7 +28,14 @@ class BundleHook(BuildHookInterface):  # type: ignore[type-arg]
         root = Path(self.root)
         # In a copy, so that the build neither trusts nor disturbs a checkout's own node_modules.
         with tempfile.TemporaryDirectory() as scratch:
-            shutil.copytree(root / "web", Path(scratch, "web"), ignore=shutil.ignore_patterns("node_modules", "dist"))
+            shutil.copytree(
+                root / "web", Path(scratch, "web"), ignore=shutil.ignore_patterns("node_modules", "dist", "wheels")
+            )
             install = [npm, "ci", "--omit=dev", "--ignore-scripts", "--no-audit", "--no-fund"]
             subprocess.run(install, cwd=Path(scratch, "web"), check=True)
+            download_wheels(Path(scratch, "web"))
             subprocess.run([node, "build.mjs", root], cwd=Path(scratch, "web"), check=True)
+
+
+if __name__ == "__main__":
+    download_wheels(Path(__file__).parent / "web")

@@ -1,5 +1,5 @@
 // Writes packer/webpack_lora/bundle. The argument is the project's root, where this runs in a copy of web/.
-import { cp, mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { cp, mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -16,6 +16,7 @@ const { metafile } = await build({
     "webpack-lora": "src/index.ts",
     "webpack-lora-client": "src/worker/client.ts",
     "webpack-lora-worker": "src/worker/worker.ts",
+    "converter/worker": "src/own/converter-worker.ts",
     page: "src/page/main.ts",
     harness: "src/harness.ts",
   },
@@ -33,11 +34,32 @@ await writeFile(join(bundle, "webpack-lora-client.d.ts"), 'export * from "./webp
 await cp(join(root, "site", "demo"), join(bundle, "demo"), { recursive: true });
 await cp(join(root, "templates"), join(bundle, "templates"), { recursive: true });
 
+// Each under an extension that any static host knows.
+const pyodide = join(web, "node_modules", "pyodide");
+for (const name of ["pyodide.asm.mjs", "pyodide.asm.wasm", "pyodide-lock.json", "python_stdlib.zip"]) {
+  await cp(join(pyodide, name), join(bundle, "converter", name.replace(".mjs", ".js")));
+}
+await cp(join(pyodide, "pyodide.mjs"), join(bundle, "converter", "pyodide.js"));
+const [numpy] = await readdir(join(web, "wheels"));
+await cp(join(web, "wheels", numpy), join(bundle, "converter", "numpy.zip"));
+const { version } = JSON.parse(await readFile(join(pyodide, "package.json"), "utf8"));
+await writeFile(
+  join(bundle, "converter", "LICENSES.txt"),
+  `Pyodide ${version}, unchanged, is under the Mozilla Public License 2.0: https://mozilla.org/MPL/2.0/
+Its source is at https://github.com/pyodide/pyodide/tree/${version}
+It holds Python, under the PSF License: https://docs.python.org/3/license.html
+numpy.zip is ${numpy}, under the BSD licence and the others that it contains.
+webpack_lora.zip and worker.js are webpack-lora, under ../LICENSES.txt.
+`,
+);
+
 const packages = new Set(
   Object.keys(metafile.inputs).map((path) => /node_modules\/((@[^/]+\/)?[^/]+)/.exec(path)?.[1]),
 );
 const licences = [`webpack-lora\n\n${await readFile(join(root, "LICENSE"), "utf8")}`];
 for (const name of [...packages].filter(Boolean).sort()) {
-  licences.push(`${name}\n\n${await readFile(join(web, "node_modules", name, "LICENSE"), "utf8")}`);
+  const folder = join(web, "node_modules", name);
+  const file = (await readdir(folder)).find((file) => /^licen[cs]e/i.test(file));
+  licences.push(`${name}\n\n${await readFile(join(folder, file), "utf8")}`);
 }
 await writeFile(join(bundle, "LICENSES.txt"), licences.join(`\n${"=".repeat(80)}\n\n`));

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -12,8 +12,9 @@ from .adapters.locate import STANDARD_NAMES, locate_weights
 from .adapters.read import read_adapter
 from .blurb import Blurb, card_blurb, metadata_blurb
 from .card import Card, read_card
-from .errors import InputError
+from .errors import InputError, a_few
 from .files import Files
+from .models.tokenizer import Tokenizer, has_tokenizer, read_template, read_tokenizer
 from .parallel import map_in_threads
 from .progress import Progress, log
 from .sources import Source, is_hub_name
@@ -21,7 +22,7 @@ from .weights import lora_i8
 from .weights.folder import PackedFolder, packed_format
 from .weights.lowrank import Factors
 from .weights.manifest import MANIFEST
-from .weights.rounding import LARGEST_UNASKED_ERROR, USUAL_CEILING, Budget, Loss, PackedLayer, pack_layer
+from .weights.rounding import LARGEST_UNASKED_ERROR, USUAL_CEILING, Budget, Loss, PackedLayer, pack_layer, round_layer
 from .weights.update import Update
 from .weights.writer import FolderWriter
 
@@ -46,7 +47,9 @@ class PackedAdapter:
 
 
 class AdapterSource:
-    def __init__(self, source: Source, alpha: float | None = None, skip: Sequence[str] = ()) -> None:
+    def __init__(
+        self, source: Source, alpha: float | None = None, skip: Sequence[str] = (), *, with_card: bool = True
+    ) -> None:
         self.source, self.alpha, self.skip = source, alpha, list(skip)
         if alpha is not None and not (math.isfinite(alpha) and alpha > 0):
             raise InputError(f"--alpha must be above zero, not {alpha:g}.")
@@ -66,7 +69,7 @@ class AdapterSource:
             self.files, self.file = locate_weights(source.files, source.file)
             self.adapter = read_adapter(self.files, self.file, alpha=alpha, skip=self.skip)
             self.label, self.recorded_base = self.adapter.label, self.adapter.recorded_base
-            self.card = read_card(source.files) if self.owns_folder else Card()
+            self.card = read_card(source.files) if with_card and self.owns_folder else Card()
             self.blurb = card_blurb(self.card) | metadata_blurb(self.adapter.metadata)
 
     @property
@@ -80,6 +83,11 @@ class AdapterSource:
         return None if self.packed else self.adapter.needs_base
 
     @property
+    def needs_cut(self) -> str | None:
+        full = [] if self.packed else [name for name, layer in self.adapter.layers.items() if not layer.low_rank]
+        return f"the update of {a_few(full, 1)} is not low-rank, and has to be cut to a rank" if full else None
+
+    @property
     def owns_folder(self) -> bool:
         """Whether the files around it are about it, unlike those beside a download."""
         return self.source.file is None or self.source.repo is not None or self.file in STANDARD_NAMES
@@ -88,6 +96,14 @@ class AdapterSource:
     def tokenizer_files(self) -> Files | None:
         """Where a tokenizer, chat template or stop tokens of its own would be."""
         return self.files.sub("tokenizer") if self.packed else self.files if self.owns_folder else None
+
+    def tokenizer(self, usual: Tokenizer, family: str) -> Tokenizer:
+        """The usual one, but for any vocabulary or chat template that was saved with it."""
+        files = self.tokenizer_files
+        if files is None:
+            return usual
+        own = read_tokenizer(files, family) if has_tokenizer(files) else usual
+        return own.with_template(read_template(files) or usual.settings.get("chat_template"))
 
     def saved_beside(self, names: Sequence[str]) -> dict[str, bytes]:
         """Those of the named tokenizer files that it has, as a packed folder keeps them."""
@@ -116,29 +132,14 @@ class AdapterSource:
         return {layer: self.update(layer) for layer in self.shapes}
 
     def write(self, writer: FolderWriter, name: str, budget: Budget, progress: Progress) -> PackedAdapter:
-        if why := self.needs_base:
-            raise InputError(f"{self.label} cannot be packed without its base: {why}.\nName the base with --base.")
-        losses: dict[str, Loss] = {}
-        shifted = []
+        losses = dict.fromkeys(sorted(self.shapes), Loss(0.0, 0.0, 0.0))
 
-        def layers() -> Iterator[tuple[str, PackedLayer]]:
-            names = sorted(self.shapes, key=lambda layer: f"{layer}.")
-            # An update that is not low-rank is as large as the base's matrix.
-            small = self.packed or all(layer.low_rank for layer in self.adapter.layers.values())
-            results = (map_in_threads if small else map)(lambda layer: self._pack_layer(layer, budget), names)
-            for done, (layer, (packed, loss)) in enumerate(zip(names, results, strict=True), 1):
-                losses[layer] = loss
-                shifted.append(packed.bias is not None and packed.bias.any())
-                progress(f"Packing {name}", done, len(names))
-                yield layer, packed
-            if not any(shifted) and not any(loss.update for loss in losses.values()):
-                raise InputError(
-                    f"{self.label} would change nothing: it is untrained, with every B or every scale zero.\n"
-                    "Use a checkpoint saved after training."
-                )
+        def pack(layer: str) -> PackedLayer:
+            packed, losses[layer] = self._pack_layer(layer, budget)
+            return packed
 
-        writer.add_assets({key: value for key, value in self.card.licence_files.items() if "/" not in key})
-        rank, blocks = lora_i8.write_adapter(writer, name, layers(), self._about())
+        # An update that is not low-rank is as large as the base's matrix.
+        rank, blocks = self._write(writer, name, pack, progress, threaded=not self.needs_cut)
         worst = max(losses, key=lambda layer: losses[layer].error)
         if budget.max_error is not None and losses[worst].error > budget.max_error:
             why = "--rank stops it" if budget.rank and losses[worst].cut else "rounding to int8 alone costs more"
@@ -146,6 +147,47 @@ class AdapterSource:
         whole = Loss.sum(losses.values())
         cut_error = whole.cut / whole.update if whole.update else 0.0
         return PackedAdapter(name, len(losses), rank, cut_error, whole.error, worst, losses[worst].error, blocks)
+
+    def write_uncut(self, writer: FolderWriter, name: str, progress: Progress) -> None:
+        """The same shards as `write` gives with no budget, without the cost of measuring their error."""
+
+        def pack(layer: str) -> PackedLayer:
+            return self._as_packed(layer) or round_layer(self.update(layer))
+
+        self._write(writer, name, pack, progress, threaded=False)
+
+    def _write(
+        self, writer: FolderWriter, name: str, pack: Callable[[str], PackedLayer], progress: Progress, *, threaded: bool
+    ) -> tuple[int, int]:
+        if why := self.needs_base:
+            raise InputError(f"{self.label} cannot be packed without its base: {why}.\nName the base with --base.")
+
+        def explained(layer: str) -> PackedLayer:
+            try:
+                return pack(layer)
+            except OverflowError as error:
+                raise InputError(
+                    f"{self.label}: the update of {layer} is too large for float32.\nCheck its alpha."
+                ) from error
+
+        def layers() -> Iterator[tuple[str, PackedLayer]]:
+            names, has_effect = sorted(self.shapes, key=lambda layer: f"{layer}."), False
+            results = (map_in_threads if threaded else map)(explained, names)
+            for done, (layer, packed) in enumerate(zip(names, results, strict=True), 1):
+                has_effect = has_effect or packed.has_effect
+                progress(f"Packing {name}", done, len(names))
+                yield layer, packed
+            if not has_effect:
+                raise InputError(
+                    f"{self.label} would change nothing: it is untrained, with every B or every scale zero.\n"
+                    "Use a checkpoint saved after training."
+                )
+
+        writer.add_assets({key: value for key, value in self.card.licence_files.items() if "/" not in key})
+        return lora_i8.write_adapter(writer, name, layers(), self._about())
+
+    def _as_packed(self, layer: str) -> PackedLayer | None:
+        return replace(lora_i8.read_layer(self.packed, layer), cut_error=None) if self.packed else None
 
     def _about(self) -> dict[str, object]:
         # A path is of no use elsewhere, and is nobody else's business.
@@ -163,17 +205,11 @@ class AdapterSource:
         }
 
     def _pack_layer(self, layer: str, budget: Budget) -> tuple[PackedLayer, Loss]:
-        if self.packed and budget.max_error is None:
-            packed = lora_i8.read_layer(self.packed, layer)
-            if budget.rank is None or packed.factors.rank <= budget.rank:
-                return replace(packed, cut_error=None), Loss(packed.factors.norm, 0.0, 0.0)
-        try:
-            update = self.update(layer)
-            packed, loss = pack_layer(update, budget)
-        except OverflowError as error:
-            raise InputError(
-                f"{self.label}: the update of {layer} is too large for float32.\nCheck its alpha."
-            ) from error
+        ready = self._as_packed(layer) if budget.max_error is None else None
+        if ready and (budget.rank is None or ready.factors.rank <= budget.rank):
+            return ready, Loss(ready.factors.norm, 0.0, 0.0)
+        update = self.update(layer)
+        packed, loss = pack_layer(update, budget)
         if budget == Budget() and not isinstance(update.change, Factors) and loss.error > LARGEST_UNASKED_ERROR:
             raise InputError(
                 f"{self.label}: the update of {layer} is not low-rank, "

@@ -7,8 +7,6 @@ from dataclasses import dataclass, fields
 from itertools import pairwise
 from typing import Any
 
-from markdown_it import MarkdownIt
-
 from .card import Card
 from .config import Config
 
@@ -96,7 +94,7 @@ def _tables(value: object) -> list[dict[str, Any]]:
 def _opening(markdown: str) -> tuple[str | None, str | None]:
     """A card's main heading, and the first paragraph of its introduction."""
     title = None
-    for tag, text in _blocks(markdown):
+    for tag, text in _blocks(markdown) if markdown else ():
         if tag == "h1" and title is None:
             title = "" if _BOILERPLATE.search(text) else text
         elif tag != "p" and not _INTRODUCTION.fullmatch(text):
@@ -108,6 +106,9 @@ def _opening(markdown: str) -> tuple[str | None, str | None]:
 
 def _blocks(markdown: str) -> Iterator[tuple[str, str]]:
     """The headings and paragraphs outside lists and quotes, as plain text."""
+    # Imported here because Pyodide lacks it.
+    from markdown_it import MarkdownIt
+
     tokens = MarkdownIt("commonmark").enable("table").parse(markdown)
     for opening, inline in pairwise(tokens):
         if opening.type in ("heading_open", "paragraph_open") and opening.level == 0:

@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-import yaml
-
 from .files import Files
 from .progress import log
 
@@ -31,6 +29,9 @@ class Card:
 
 
 def read_card(files: Files) -> Card:
+    # Imported here because Pyodide lacks it.
+    import yaml
+
     licences = {name: files.path(name).read_bytes() for name in files.names() if _LICENCE_FILE.fullmatch(name)}
     text = files.path("README.md").read_text("utf-8-sig", errors="replace") if "README.md" in files.names() else ""
     match = re.match(r"\s*---\n(.*?)\n---", text, re.DOTALL)

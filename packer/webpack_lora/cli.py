@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-_SOURCE = "a folder, a file or owner/repo[@revision][:file] on Hugging Face"
+_SOURCE = "a folder, a file, a zip or owner/repo[@revision][:file] on Hugging Face"
 SiteArgument = Annotated[Path, Argument(metavar="[SITE]", help="A built site.")]
 BaseOption = Annotated[str | None, Option(metavar="MODEL", help="The base model: a folder or owner/repo.")]
 RankOption = Annotated[int | None, Option(metavar="N", help="Cut any layer above this rank down to it.")]
@@ -78,6 +78,7 @@ def build(
     template: Annotated[Path | None, Option(metavar="FILE", help="A Jinja template, in place of the page.")] = None,
     merge: Annotated[bool, Option("--merge", help="Also write a base with each adapter folded in.")] = False,
     no_page: Annotated[bool, Option("--no-page", help="Write the weights and the runtime only.")] = False,
+    no_converter: Annotated[bool, Option("--no-converter", help="Take no adapters from visitors.")] = False,
     config: Annotated[Path | None, Option(metavar="FILE", help="A webpack-lora.toml.")] = None,
 ) -> None:
     """Pack adapters with their base, and write a site."""
@@ -107,6 +108,7 @@ def build(
             examples=example or None,
             template=template,
             page=not no_page,
+            converter=not no_converter,
             config=config,
             progress=progress,
         )

@@ -1,13 +1,13 @@
-"""Turns what a user typed into files: a folder, a file or `owner/repo[@revision][:file]`."""
+"""Turns what a user typed into files: a folder, a file, a zip or `owner/repo[@revision][:file]`."""
 
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from .archive import open_zip
 from .errors import InputError
 from .files import Files, LocalFiles
-from .hub import open_repository
 
 Location = str | os.PathLike[str]
 
@@ -41,10 +41,15 @@ def open_source(location: Location) -> Source:
         folder, file = (path, None) if path.is_dir() else (path.parent, path.name)
         # Not resolved: in the Hub's cache a file is a link to a blob, which has no name and no neighbours.
         absolute = Path(os.path.abspath(folder))  # noqa: PTH100
+        if file and path.suffix.lower() == ".zip" and (inside := open_zip(path)):
+            return Source(inside, None, path.stem, str(absolute / file))
         return Source(LocalFiles(folder), file, absolute.name, str(absolute / (file or "")))
     match = _HUB.fullmatch(text) if isinstance(location, str) else None
-    if not match or match["repo"].endswith((".safetensors", ".bin", ".pt", ".gguf", ".json")):
+    if not match or match["repo"].endswith((".safetensors", ".bin", ".pt", ".gguf", ".json", ".zip")):
         raise InputError(f"{text} does not exist.\nGive a folder, a file, or owner/repo on Hugging Face.")
+
+    # Imported here because Pyodide lacks its library.
+    from .hub import open_repository
 
     files, commit = open_repository(match["repo"], match["revision"])
     name, file = match["repo"].split("/")[1], None

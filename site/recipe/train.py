@@ -13,6 +13,7 @@ from prompts import TRIGGERS
 from safetensors.torch import save_file
 
 DEMO = Path(__file__).parent.parent / "demo"
+MODEL = DEMO / "emoji-painter"
 
 
 def factors(painter: Painter, name: str) -> dict[str, Any]:
@@ -41,7 +42,7 @@ def main() -> None:
     vae = train_vae()
     tokens = {styles: tokens_of(vae, styles) for styles in STACKS}
     painter = train_painter(vae, tokens[()])
-    painter.pipeline.to(torch.float16).save_pretrained(DEMO / "model")
+    painter.pipeline.to(torch.float16).save_pretrained(MODEL)
     painter.pipeline.to(torch.float32)
 
     train_styles(painter, tokens)

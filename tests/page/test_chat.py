@@ -19,6 +19,7 @@ def site(zoo):
 
 
 def send(page, text):
+    expect(button(page, "Send")).to_be_enabled()
     page.get_by_label("Message").fill(text)
     page.keyboard.press("Enter")
     expect(page.locator(".user").last).to_have_text(text)
@@ -99,6 +100,5 @@ def test_the_models_output_stays_text(visit, site):
           }});
         }} }});"""
     page = visit(site, "#length=1", rewrite)
-    expect(button(page, "Send")).to_be_enabled()
     assert send(page, "Hello") == [MARKUP]
     expect(page.locator("img")).to_have_count(0)

@@ -129,7 +129,7 @@ def test_the_keyboard_alone_is_enough(visit, site):
 def test_a_link_with_values_that_do_not_suit(visit, site):
     page = visit(site, "#prompt=a+cat&use.style=0&steps=-1&width=17&seed=x&strength.ink=1e9&use.gone=1")
     ended(page)
-    expect(page.get_by_text("cannot use the link's strength.ink, steps, width, seed")).to_be_visible()
+    expect(page.get_by_text("cannot use the link's strength.ink, steps, width, seed, adapter gone")).to_be_visible()
     values = [page.get_by_label(label).input_value() for label in ("Prompt", "Steps", "Width", "Strength of ink")]
     assert values == ["a cat", "3", "16", "0.33"]
 

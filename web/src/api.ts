@@ -1,7 +1,7 @@
 // The public interface. It is shipped unchanged as webpack-lora.d.ts, so it holds declarations only.
 
 export interface Progress {
-  /** Bytes of weights and tokenizer received so far. */
+  /** In a download, the bytes of weights and tokenizer received so far. */
   readonly loaded: number;
   readonly total: number;
 }
@@ -31,6 +31,25 @@ export interface AdapterInfo {
   readonly strength: Strength;
   /** How many rank blocks can be weighted apart. Most adapters have one. */
   readonly blocks: number;
+  /** Present on one that came from `addAdapter`. */
+  readonly own?: true;
+}
+
+export interface AddOptions {
+  /** Replaces an added adapter of this name. Default: the file's or the folder's, made unique. */
+  name?: string | undefined;
+  /** Whether the browser keeps it, so that a later `load` lists it. Default true. */
+  keep?: boolean | undefined;
+  /** Counts the layers that have been converted. */
+  onProgress?: ((progress: Progress) => void) | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface AddedAdapter {
+  readonly name: string;
+  readonly triggerWords: readonly string[];
+  /** What its user should be told, such as that it records no alpha. */
+  readonly notes: readonly string[];
 }
 
 export interface GenerateOptions {
@@ -76,6 +95,12 @@ export interface Model {
   readonly adapters: readonly AdapterInfo[];
   /** Replaces the set of active adapters, downloading any that are new. If it fails, the old set stays. */
   setAdapters(strengths: Readonly<Record<string, Strength>>, options?: DownloadOptions): Promise<void>;
+  /** Converts a trainer's files in the browser, and turns the adapter on beside the others. Nothing is uploaded. */
+  addAdapter(files: File | Iterable<File>, options?: AddOptions): Promise<AddedAdapter>;
+  /** Removes an added adapter, from the browser's storage too. */
+  removeAdapter(name: string): Promise<void>;
+  /** An added adapter, as a zip that `webpack-lora build` accepts. */
+  exportAdapter(name: string): Promise<Blob>;
   /** Paints a picture. Under Node, which has no ImageData, the result is a plain object with its fields. */
   generate(options: GenerateOptions): Promise<ImageData>;
   /** Yields a reply in pieces, each of whole characters. */

@@ -24,6 +24,7 @@ from ..weights.lora_i8 import BASE_FOLDER, adapter_folder
 from ..weights.manifest import MANIFEST, VERSION, file_sha256
 from ..weights.rounding import Budget
 from ..weights.writer import FolderWriter, shard_bytes_of
+from .converter import converter_files
 from .origins import Origins, note_origins
 from .page import PAGE, RUNTIME, Page, runtime_files
 from .recipe import DEFAULT_CONFIG, AdapterRecipe, Recipe, overridden, read_recipe
@@ -63,6 +64,7 @@ def build(
     examples: str | Sequence[str] | None = None,
     template: Location | None = None,
     page: bool = True,
+    converter: bool = True,
     config: Location | None = None,
     progress: Progress = ignore_progress,
 ) -> BuildResult:
@@ -86,6 +88,7 @@ def build(
             license=license,
             examples=_listed(examples),
             template=template,
+            converter=None if converter else False,
         )
         if template is not None and not page:
             raise InputError("--template and --no-page contradict each other.")
@@ -149,6 +152,7 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
                 )
                 records[-1]["merged"] = _describe(staging, f"{folder}/merged")
 
+        converter, converter_assets = converter_files() if recipe.converter else (None, {})
         site: dict[str, Any] = {
             "pipeline": base.pipeline,
             **site_wording(recipe, names, adapters),
@@ -156,12 +160,13 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
             "base": {"name": base.source.repo or base.source.name, **_describe(staging, BASE_FOLDER)},
             "tokenizer": adapter_folder(names[adapters.index(bringer)]) if bringer else BASE_FOLDER,
             "adapters": records,
+            "converter": converter,
         }
         site = {"format": FORMAT, "version": VERSION, "id": hashlib.sha256(json_bytes(site)).hexdigest()[:16], **site}
-        files = {SITE_FILE: json_bytes(site), **runtime_files()}
+        files = {SITE_FILE: json_bytes(site), **runtime_files(), **converter_assets}
         files |= page.files(site, model_facts(base, tokenizer)) if page else {}
         for file, data in files.items():
-            (staging / file).parent.mkdir(exist_ok=True)
+            (staging / file).parent.mkdir(parents=True, exist_ok=True)
             (staging / file).write_bytes(data)
         size = folder_bytes(staging)
 

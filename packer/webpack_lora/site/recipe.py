@@ -50,6 +50,7 @@ class Recipe:
     license: str | None = None
     examples: Sequence[str] | None = None
     template: Location | None = None
+    converter: bool = True
 
 
 R = TypeVar("R", Recipe, AdapterRecipe, Budget)
@@ -84,6 +85,7 @@ def read_recipe(path: Path) -> Recipe:
         "description": config.text,
         "license": config.text,
         "examples": config.texts,
+        "converter": config.flag,
         "template": lambda key: path.parent / config.text(key),
     }
     return overridden(recipe, **_given(config, readers))

@@ -7,7 +7,7 @@ from ..adapter_source import AdapterSource
 from ..errors import InputError
 from ..models.base import Base
 from ..models.language import saved_stop_tokens
-from ..models.tokenizer import Tokenizer, has_tokenizer, read_template, read_tokenizer
+from ..models.tokenizer import Tokenizer
 from ..progress import log
 from ..units import parse_picture_size
 from .recipe import Recipe
@@ -20,7 +20,7 @@ MOST_STEPS = 1000
 def choose_tokenizer(base: Base, adapters: Sequence[AdapterSource]) -> tuple[Tokenizer, AdapterSource | None]:
     """The site's tokenizer, and the adapter that it came with unless it is the base's."""
     usual = base.tokenizer()
-    brought = [(own, adapter) for adapter in adapters if (own := _own_tokenizer(adapter, base, usual)) != usual]
+    brought = [(own, adapter) for adapter in adapters if (own := adapter.tokenizer(usual, base.family)) != usual]
     for tokenizer, adapter in brought[1:]:
         if tokenizer != brought[0][0]:
             raise InputError(
@@ -28,14 +28,6 @@ def choose_tokenizer(base: Base, adapters: Sequence[AdapterSource]) -> tuple[Tok
                 "A site has one tokenizer, so build a site for each."
             )
     return brought[0] if brought else (usual, None)
-
-
-def _own_tokenizer(adapter: AdapterSource, base: Base, usual: Tokenizer) -> Tokenizer:
-    files = adapter.tokenizer_files
-    if files is None:
-        return usual
-    own = read_tokenizer(files, base.family) if has_tokenizer(files) else usual
-    return own.with_template(read_template(files) or usual.settings.get("chat_template"))
 
 
 def site_settings(

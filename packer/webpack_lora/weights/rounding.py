@@ -50,6 +50,11 @@ class PackedLayer:
         return Factors(up, self.down.astype(np.float32), self.down_scales.astype(np.float64))
 
     @property
+    def has_effect(self) -> bool:
+        shifts = self.bias is not None and self.bias.any()
+        return bool(shifts or (self.up.any(axis=0) & (self.down_scales != 0)).any())
+
+    @property
     def update(self) -> Update:
         return Update(self.factors, self.gain, self.bias, self.blocks)
 
@@ -93,12 +98,18 @@ def pack_layer(update: Update, budget: Budget) -> tuple[PackedLayer, Loss]:
         rank = min(max(rank + 1, source.spectrum.rank_for(left)), most)
 
 
+def round_layer(update: Update) -> PackedLayer:
+    """At its own rank. No matrices are multiplied, so it is quick without BLAS and gives the same bytes everywhere."""
+    source = update.change
+    assert isinstance(source, Factors)
+    return replace(_rounded(_level_columns(source) if len(update.blocks) > 1 else source, update), blocks=update.blocks)
+
+
 def _at_rank(update: Update, rank: int, spectrum: Spectrum | None = None) -> tuple[PackedLayer, Loss]:
     source = update.change
     if isinstance(source, Factors) and rank == source.rank:
-        kept = _level_columns(source) if len(update.blocks) > 1 else source
-        layer = replace(_rounded(kept, update), blocks=update.blocks)
-        return layer, Loss(source.norm, 0.0, distance(kept, layer.factors))
+        layer = round_layer(update)
+        return layer, Loss(source.norm, 0.0, distance(source, layer.factors))
     spectrum = spectrum or (source.spectrum_to(rank) if isinstance(source, Factors) else source.spectrum)
     kept, whole, lost = spectrum.cut(rank), spectrum.lost(0), spectrum.lost(rank)
     layer = replace(_rounded(kept, update), cut_error=lost / whole if whole else 0.0)
@@ -126,7 +137,7 @@ def _rounded(factors: Factors, update: Update) -> PackedLayer:
 
 def _level_columns(factors: Factors) -> Factors:
     """Pairs share B's row scales, so a weak one would be rounded in steps that suit a strong one."""
-    sizes = np.sqrt(np.diag(factors.grams[0]))
+    sizes = np.sqrt(np.square(factors.up, dtype=np.float64, order="C").sum(axis=0))
     return Factors(
         (factors.up / np.where(sizes > 0, sizes, 1)).astype(np.float32), factors.down, factors.weights * sizes
     )

@@ -12,7 +12,7 @@ const ENTRY_NAME = /^(.+)\.(lora_[AB]\.[qs]|gain|bias)$/;
 /** Reads an adapter, once its names and shapes are known to fit the base. */
 export async function readAdapter(entries: EntryReader, base: ReadonlyMap<string, Layer>): Promise<Adapter> {
   const { folder } = entries;
-  const misfit = (why: string) => new Error(`${folder.url.pathname} does not fit this base model: ${why}.`);
+  const misfit = (why: string) => new Error(`${folder.label} does not fit this base model: ${why}.`);
   const ranks = new Map<string, number>();
   for (const entry of folder.manifest.entries) {
     const [, name = "", part = ""] = ENTRY_NAME.exec(entry.name) ?? [];

@@ -1,6 +1,6 @@
 // The form's settings, in the address's fragment, which is not sent to any server.
 import { bringSteps } from "./adapters.ts";
-import { elements, form } from "./dom.ts";
+import { elements, field, form } from "./dom.ts";
 
 const fields = () => elements<HTMLInputElement>("input[name], textarea[name]", form);
 
@@ -12,11 +12,10 @@ export function writeLink(prompt: string): void {
   history.replaceState(null, "", `#${settings}`);
 }
 
-/** Returns the names of the fields that kept their defaults, because the link's values do not suit them. */
+/** Returns what the link asks for that this page cannot give. */
 export function readLink(): string[] {
   const settings = new URLSearchParams(location.hash.slice(1));
   const refused: string[] = [];
-  form.reset();
   for (const input of fields()) {
     const value = settings.get(input.name);
     if (value === null) continue;
@@ -30,6 +29,9 @@ export function readLink(): string[] {
     if (suits || input instanceof HTMLTextAreaElement) continue;
     input.value = input.defaultValue;
     refused.push(input.name);
+  }
+  for (const [name, value] of settings) {
+    if (name.startsWith("use.") && value === "1" && !field(name)) refused.push(`adapter ${name.slice("use.".length)}`);
   }
   if (!settings.has("steps") || refused.includes("steps")) bringSteps();
   return refused;

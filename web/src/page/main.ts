@@ -3,6 +3,7 @@ import { chosenAdapters, showAdapters, watchAdapters } from "./adapters.ts";
 import { chatView } from "./chat.ts";
 import { element, elements, field, form, prompt, showBytes } from "./dom.ts";
 import { readLink, writeLink } from "./link.ts";
+import { watchOwnAdapters } from "./own.ts";
 import { pictureView } from "./picture.ts";
 import { baseBytes, bytesToFetch, forgetModel, modelWith } from "./session.ts";
 import { showProblem, showResult } from "./status.ts";
@@ -45,7 +46,6 @@ function begin(): void {
   const { signal } = controller;
   const [values, chosen] = [new FormData(form), chosenAdapters()];
   const stacks = values.has("compare") && Object.keys(chosen).length ? [chosen, {}] : [chosen];
-  showProblem("");
   refresh();
   lastJob = lastJob.then(async () => {
     try {
@@ -66,12 +66,15 @@ function submitIf(wanted: boolean): void {
 }
 
 function followLink(): void {
-  const refused = readLink();
+  const refused = location.hash ? readLink() : [];
+  showProblem(refused.length ? `This page cannot use the link's ${refused.join(", ")}, and shows its own.` : "");
   refresh();
+}
+
+function paintUnasked(): void {
   // A stranger's link must not set this device to heavy work unasked.
   const isUsual = (input: HTMLInputElement) => input.valueAsNumber <= Number(input.dataset.usual);
-  if (!start.disabled && isLive() && elements<HTMLInputElement>("[data-usual]").every(isUsual)) begin();
-  if (refused.length) showProblem(`This page cannot use the link's ${refused.join(", ")}, and shows its own.`);
+  if (!start.disabled && isLive() && elements<HTMLInputElement>("[data-usual]").every(isUsual) && prompt.value) begin();
 }
 
 function warnOfMemory(): void {
@@ -84,6 +87,7 @@ function warnOfMemory(): void {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
+  showProblem("");
   if (!chats) writeLink(prompt.value);
   begin();
 });
@@ -121,8 +125,17 @@ element("#share").addEventListener("click", async () => {
   setTimeout(() => element("#shared").replaceChildren(), 5000);
 });
 watchAdapters(() => submitIf(isLive()));
-addEventListener("hashchange", followLink);
+addEventListener("hashchange", () => {
+  form.reset();
+  followLink();
+  paintUnasked();
+});
 
+await watchOwnAdapters(() => {
+  refresh();
+  // With the model at hand, a new adapter is shown at once, however large the site.
+  submitIf(!chats && isSmall());
+});
 followLink();
 try {
   const device = describeAdapter(await findAdapter());
@@ -131,7 +144,7 @@ try {
     : `Running on ${device.name}.`;
   start.disabled = false;
   warnOfMemory();
-  if (!form.matches(":focus-within")) followLink();
+  paintUnasked();
 } catch (error) {
   element("#warning").textContent = (error as Error).message;
 }

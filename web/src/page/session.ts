@@ -1,5 +1,6 @@
 // The page's model: loaded when it is first needed, and again if the GPU fails.
 import type * as api from "../api.ts";
+import type { OwnAdapter } from "../own/adapter.ts";
 import { adapterBytes, startingAdapters } from "./adapters.ts";
 import { form, showBytes } from "./dom.ts";
 import { showWork } from "./status.ts";
@@ -8,6 +9,7 @@ type Stack = Readonly<Record<string, api.Strength>>;
 
 export const baseBytes = Number(form.dataset.bytes);
 const downloaded = new Set<string>();
+const offered = new Map<string, OwnAdapter>();
 let model: api.Model | undefined;
 
 /** What has yet to be downloaded before these adapters can run. */
@@ -32,9 +34,25 @@ export async function modelWith(stack: Stack, signal: AbortSignal): Promise<api.
     model = await client.load("site.json", { onProgress, signal });
     for (const name of startingAdapters) downloaded.add(name);
   }
+  for (const { name, files } of offered.values()) {
+    // The model lists those that the browser kept before it loaded.
+    if (!Object.hasOwn(stack, name) || model.adapters.some((listed) => listed.name === name)) continue;
+    const named = [...files].map(([path, file]) => new File([file], path));
+    await model.addAdapter(named, { name, keep: false, signal });
+  }
   await model.setAdapters(stack, { onProgress, signal });
   for (const name of Object.keys(stack)) downloaded.add(name);
   return model;
+}
+
+/** Makes a visitor's adapter one that a stack may name. */
+export function offer(adapter: OwnAdapter): void {
+  offered.set(adapter.name, adapter);
+}
+
+export async function withdraw(name: string): Promise<void> {
+  offered.delete(name);
+  if (model?.adapters.some((listed) => listed.name === name)) await model.removeAdapter(name);
 }
 
 export function forgetModel(): void {

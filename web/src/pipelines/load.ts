@@ -4,13 +4,15 @@ import { openGpu } from "../gpu/device.ts";
 import type { Tuning } from "../gpu/gpu.ts";
 import { type DecoderConfig, languageModel } from "../models/decoder.ts";
 import { Weights } from "../models/weights.ts";
+import { keptAdapters } from "../own/store.ts";
 import { countBytes } from "../weights/download.ts";
-import { Folder } from "../weights/folder.ts";
+import { Folder, tokenizerFolder } from "../weights/folder.ts";
 import { EntryReader } from "../weights/reader.ts";
 import { fetchSite } from "../weights/site.ts";
 import { AdapterSet } from "./adapter-set.ts";
 import { Chat } from "./chat.ts";
 import { Engine } from "./engine.ts";
+import { OwnAdapters } from "./own-adapters.ts";
 import { type KleinConfig, klein, TextToImage } from "./text-to-image.ts";
 import { Tokenizer } from "./tokenizer.ts";
 
@@ -24,8 +26,8 @@ export async function load(
   const adapter = await findAdapter(options.gpu as GPU | undefined);
   const site = await fetchSite(url, signal);
   const base = await Folder.open(url, site.base, "web-weights", signal);
-  const bringer = site.adapters.find(({ folder }) => folder === site.tokenizer);
-  const vocabulary = bringer ? await Folder.open(url, bringer, "lora-i8", signal) : base;
+  const vocabulary = await tokenizerFolder(url, site, base, signal);
+  const kept = await keptAdapters(url);
   const enabled = site.adapters.filter((record) => record.enabled && record.strength !== 0);
   const shards = [site.base, ...enabled].map((record) => record.shard_bytes);
   const transfer = countBytes([...Tokenizer.sizes(vocabulary), ...shards], options);
@@ -33,7 +35,15 @@ export async function load(
 
   const engine = new Engine(await openGpu(adapter, options.tuning));
   const weights = new Weights(engine.gpu, new EntryReader(base, transfer));
-  const adapters = new AdapterSet(engine, url, site.adapters, weights.layers);
+  const adapters = new AdapterSet(engine, weights.layers);
+  for (const record of site.adapters) {
+    adapters.list({
+      ...record,
+      bytes: record.shard_bytes,
+      open: (signal) => Folder.open(url, record, "lora-i8", signal),
+    });
+  }
+  const own = new OwnAdapters(url, site, adapters, kept);
   const config = base.manifest.model;
   try {
     const pipeline =
@@ -56,6 +66,9 @@ export async function load(
         return adapters.info;
       },
       setAdapters: (strengths, options = {}) => adapters.set(strengths, options),
+      addAdapter: (files, options = {}) => own.add(files, options),
+      removeAdapter: (name) => own.remove(name),
+      exportAdapter: (name) => own.export(name),
       async generate(options) {
         if (pipeline instanceof Chat) throw new Error("This is a language model. Call stream, not generate.");
         return pipeline.generate(options);

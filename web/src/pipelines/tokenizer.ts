@@ -3,6 +3,7 @@ import { Tokenizer as Codec } from "@huggingface/tokenizers";
 import type { Message } from "../api.ts";
 import type { Transfer } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
+import { TOKENIZER_FILES } from "../weights/manifest.ts";
 
 interface TokenizerConfig {
   readonly chat_template?: string;
@@ -10,7 +11,7 @@ interface TokenizerConfig {
 }
 
 /** A model's tokenizer and chat template. */
-const [DEFINITION, SETTINGS] = ["tokenizer/tokenizer.json", "tokenizer/tokenizer_config.json"];
+const [DEFINITION, SETTINGS] = TOKENIZER_FILES;
 
 export class Tokenizer {
   private readonly codec: Codec;
@@ -23,7 +24,7 @@ export class Tokenizer {
   }
 
   static sizes(folder: Folder): number[] {
-    return [DEFINITION, SETTINGS].map((name) => folder.asset(name).bytes);
+    return TOKENIZER_FILES.map((name) => folder.asset(name).bytes);
   }
 
   static async fetch(folder: Folder, transfer: Transfer): Promise<Tokenizer> {

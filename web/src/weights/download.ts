@@ -30,7 +30,11 @@ export function pinned(url: URL, sha256: string): URL {
 }
 
 /** Fetches a file and checks it. One with no hash is revalidated instead. */
-export async function download(url: URL, promised: Promised, transfer: Transfer = {}): Promise<Uint8Array> {
+export async function download(
+  url: URL,
+  promised: Promised,
+  transfer: Transfer = {},
+): Promise<Uint8Array<ArrayBuffer>> {
   const { signal, onBytes } = transfer;
   const name = url.origin + url.pathname;
   let bytes: Uint8Array<ArrayBuffer>;
@@ -50,11 +54,15 @@ export async function download(url: URL, promised: Promised, transfer: Transfer 
     signal?.throwIfAborted();
     throw new Error(`Could not download ${name}: ${(cause as Error).message}.`, { cause });
   }
+  return checkBytes(bytes, promised, name, "Reload, or upload the site again");
+}
+
+export async function checkBytes(bytes: Uint8Array<ArrayBuffer>, promised: Promised, name: string, remedy: string) {
   if (promised.bytes !== undefined && bytes.length !== promised.bytes) {
-    throw new Error(`${name} has ${bytes.length} bytes, not ${promised.bytes}. Reload, or upload the site again.`);
+    throw new Error(`${name} has ${bytes.length} bytes, not ${promised.bytes}. ${remedy}.`);
   }
   if (promised.sha256 && (await sha256(bytes)) !== promised.sha256) {
-    throw new Error(`${name} does not have the SHA-256 that the site records. Reload, or upload the site again.`);
+    throw new Error(`${name} does not have the SHA-256 that is recorded for it. ${remedy}.`);
   }
   return bytes;
 }

@@ -1,23 +1,40 @@
-import { download, parseJson, pinned, type Transfer } from "./download.ts";
-import { checkFormat, type Entry, type FileRecord, type Manifest } from "./manifest.ts";
-import type { FolderRecord } from "./site.ts";
+import { checkBytes, download, parseJson, pinned, type Transfer } from "./download.ts";
+import { checkFormat, type Entry, type FileRecord, MANIFEST, type Manifest } from "./manifest.ts";
+import type { FolderRecord, Site } from "./site.ts";
 
-/** A weights folder on a server. */
+/** Gets a file, and checks it against its record. */
+type Read = (file: FileRecord, transfer: Transfer) => Promise<Uint8Array<ArrayBuffer>>;
+
+/** A weights folder, on a server or in the browser. */
 export class Folder {
   private readonly entries: ReadonlyMap<string, Entry>;
 
   private constructor(
-    readonly url: URL,
+    readonly label: string,
     readonly manifest: Manifest,
+    format: string,
+    readonly read: Read,
   ) {
+    checkFormat(label, manifest, format);
     this.entries = new Map(manifest.entries.map((entry) => [entry.name, entry]));
   }
 
   static async open(site: URL, record: FolderRecord, format: string, signal?: AbortSignal): Promise<Folder> {
-    const url = new URL(`${record.folder}/manifest.json`, site);
+    const url = new URL(`${record.folder}/${MANIFEST}`, site);
     const manifest = parseJson<Manifest>(await download(pinned(url, record.sha256), record, { signal }));
-    checkFormat(url, manifest, format);
-    return new Folder(url, manifest);
+    return new Folder(url.pathname, manifest, format, (file, transfer) => {
+      const address = new URL(file.name, url);
+      return download(manifest.files.includes(file) ? address : pinned(address, file.sha256), file, transfer);
+    });
+  }
+
+  static async ofFiles(label: string, files: ReadonlyMap<string, Blob>): Promise<Folder> {
+    const manifest: Manifest = await new Response(files.get(MANIFEST)).json();
+    return new Folder(label, manifest, "lora-i8", async (file) => {
+      const blob = files.get(file.name);
+      if (!blob) throw new Error(`${label} lacks ${file.name}. Add all of its files together.`);
+      return checkBytes(new Uint8Array(await blob.arrayBuffer()), file, `${file.name} of ${label}`, "Pack it again");
+    });
   }
 
   has(name: string): boolean {
@@ -26,24 +43,29 @@ export class Folder {
 
   entry(name: string): Entry {
     const entry = this.entries.get(name);
-    if (!entry) throw new Error(`${this.url.pathname} has no entry named ${name}.`);
+    if (!entry) throw new Error(`${this.label} has no entry named ${name}.`);
     return entry;
   }
 
   shard(index: number): FileRecord {
     const file = this.manifest.files[index];
-    if (!file) throw new Error(`${this.url.pathname} has an entry that runs past its last shard.`);
+    if (!file) throw new Error(`${this.label} has an entry that runs past its last shard.`);
     return file;
   }
 
   asset(name: string): FileRecord {
     const file = this.manifest.assets?.find((asset) => asset.name === name);
-    if (!file) throw new Error(`${this.url.pathname} lists no ${name}.`);
+    if (!file) throw new Error(`${this.label} lists no ${name}.`);
     return file;
   }
 
   async json<T>(name: string, transfer: Transfer): Promise<T> {
-    const file = this.asset(name);
-    return parseJson(await download(pinned(new URL(name, this.url), file.sha256), file, transfer));
+    return parseJson(await this.read(this.asset(name), transfer));
   }
+}
+
+/** The base, or the adapter that brings its own tokenizer. */
+export async function tokenizerFolder(url: URL, site: Site, base: Folder, signal?: AbortSignal): Promise<Folder> {
+  const bringer = site.adapters.find(({ folder }) => folder === site.tokenizer);
+  return bringer ? Folder.open(url, bringer, "lora-i8", signal) : base;
 }

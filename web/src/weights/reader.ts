@@ -1,4 +1,4 @@
-import { download, type Transfer } from "./download.ts";
+import type { Transfer } from "./download.ts";
 import type { Folder } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
 
@@ -55,7 +55,7 @@ export class EntryReader {
 
   private fetch(index: number): Promise<Uint8Array> {
     const file = this.folder.shard(index);
-    const pending = this.shards.get(index) ?? download(new URL(file.name, this.folder.url), file, this.transfer);
+    const pending = this.shards.get(index) ?? this.folder.read(file, this.transfer);
     this.shards.set(index, pending);
     return pending;
   }

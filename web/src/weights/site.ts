@@ -33,10 +33,12 @@ export interface ChatSettings {
 
 /** The contents of site.json. */
 export type Site = {
-  readonly base: FolderRecord;
+  readonly base: FolderRecord & { readonly name: string };
   readonly adapters: readonly AdapterRecord[];
   /** The folder that holds the tokenizer: the base's, or that of an adapter that brings its own. */
   readonly tokenizer: string;
+  /** The folder of Pyodide and the packer, if the site has them. */
+  readonly converter: string | null;
 } & (
   | { readonly pipeline: "text-to-image"; readonly settings: ImageSettings }
   | { readonly pipeline: "chat"; readonly settings: ChatSettings }
@@ -50,6 +52,6 @@ export async function fetchSite(url: URL, signal?: AbortSignal): Promise<Site> {
   } catch (cause) {
     throw new Error(`${url.pathname} is not JSON. Check that the address is that of a site.json.`, { cause });
   }
-  checkFormat(url, site, "webpack-lora-site");
+  checkFormat(url.pathname, site, "webpack-lora-site");
   return site;
 }

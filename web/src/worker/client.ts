@@ -16,6 +16,10 @@ export const load: typeof api.load = async (site, options = {}) => {
       return worker.adapters;
     },
     setAdapters: async (strengths, options = {}) => worker.call("setAdapters", unwrapped(strengths), options),
+    addAdapter: async (files, options = {}) =>
+      worker.call("addAdapter", files instanceof Blob ? files : [...files], options),
+    removeAdapter: (name) => worker.call("removeAdapter", name, {}),
+    exportAdapter: (name) => worker.call("exportAdapter", name, {}),
     generate: async (options) => worker.call("generate", null, options),
     async *stream(options) {
       const { ask, end } = worker.open("stream", null, { ...options, ...unwrapped({ messages: options.messages }) });

@@ -1,5 +1,6 @@
 import type { AdapterInfo } from "../api.ts";
 import { type Answer, CALLBACKS, type Callback, type Request } from "./messages.ts";
+import { startWorker, workerFailure } from "./start.ts";
 
 export type Options = { readonly [name in Callback]?: ((...values: never[]) => void) | undefined } & {
   readonly signal?: AbortSignal | undefined;
@@ -11,32 +12,21 @@ interface Waiting {
   reject(reason: unknown): void;
 }
 
+const HERE = new URL(import.meta.url);
 const BUILT_IN: Record<string, ErrorConstructor> = { RangeError, TypeError };
-
-function startWorker(): Worker {
-  const here = new URL(import.meta.url);
-  const script = new URL(`webpack-lora-worker.js${here.search}`, here);
-  if (script.origin === location.origin) return new Worker(script, { type: "module" });
-  // A worker's own script must be of the page's origin, but what it imports need not be.
-  const local = URL.createObjectURL(new Blob([`import ${JSON.stringify(script)};`], { type: "text/javascript" }));
-  const worker = new Worker(local, { type: "module" });
-  URL.revokeObjectURL(local);
-  return worker;
-}
 
 /** A worker, and the calls that await its answers. */
 export class Connection {
   /** As of the last answer. */
   adapters: readonly AdapterInfo[] = [];
-  private readonly worker = startWorker();
+  private readonly worker = startWorker(new URL(`webpack-lora-worker.js${HERE.search}`, HERE));
   private readonly waiting = new Map<number, Waiting>();
   private calls = 0;
   private closed: { reason: unknown } | undefined;
 
   constructor() {
     this.worker.onmessage = ({ data }) => this.receive(data);
-    this.worker.onerror = ({ message }) =>
-      this.close(new Error(`The model's worker failed: ${message || "its script could not be downloaded"}.`));
+    this.worker.onerror = (event) => this.close(workerFailure(event));
   }
 
   /** Starts a call. `ask` gets its result, or its next piece, and `end` must follow. */
@@ -52,7 +42,7 @@ export class Connection {
     const abort = () => {
       end();
       // Only the worker knows whether it was too late to keep the old adapters.
-      if (method !== "setAdapters") this.settle(id)?.reject(signal?.reason);
+      if (method !== "setAdapters" && method !== "addAdapter") this.settle(id)?.reject(signal?.reason);
     };
     signal?.addEventListener("abort", abort);
     const ask = <T>() =>

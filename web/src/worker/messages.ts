@@ -7,7 +7,15 @@ export type Callback = (typeof CALLBACKS)[number];
 export interface Request {
   readonly id: number;
   /** "end" cancels the call with this id, and has no answer. */
-  readonly method: "load" | "setAdapters" | "generate" | "stream" | "end";
+  readonly method:
+    | "load"
+    | "setAdapters"
+    | "addAdapter"
+    | "removeAdapter"
+    | "exportAdapter"
+    | "generate"
+    | "stream"
+    | "end";
   /** The method's first argument, where that is not its options. */
   readonly subject?: unknown;
   readonly options?: object;

@@ -24,6 +24,11 @@ async function perform({ id, method, subject, options: given }: Request, call: C
     }
     case "setAdapters":
       return model.setAdapters(subject as Record<string, api.Strength>, options);
+    case "addAdapter":
+      return model.addAdapter(subject as File[], options);
+    case "removeAdapter":
+    case "exportAdapter":
+      return model[method](subject as string);
     case "generate":
       return model.generate(options);
     default:

@@ -1,0 +1,226 @@
+"""A visitor's own adapter, converted under Pyodide."""
+
+import hashlib
+import json
+import re
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from playwright.sync_api import expect
+from safetensors.torch import load_file
+from support import models
+from support.pages import MARKUP, assert_accessible, button, ended, saved, switch
+from support.trainers import save, save_gguf
+from webpack_lora import build, pack
+
+SMALL = {"size": "16x16", "prompt_length": 16, "steps": 1, "examples": "a fox"}
+LAYER = "lora_unet_double_blocks_0_img_attn_qkv"
+
+
+@pytest.fixture(scope="module")
+def site(zoo):
+    return build(zoo.style, base=zoo.klein("even"), out=zoo.root / "own-site", **SMALL).out
+
+
+def kohya_file(path, width=128, **metadata):
+    torch.manual_seed(0)
+    factors = {"lora_down.weight": torch.randn(5, width), "lora_up.weight": torch.randn(3 * width, 5) / 9}
+    tensors = {f"{LAYER}.{key}": value.bfloat16() for key, value in (factors | {"alpha": torch.tensor(2)}).items()}
+    return save(Path(path), tensors, metadata)
+
+
+def drop(page, *paths):
+    """As the desktop does it, so that folders work too."""
+    expect(page.get_by_label("Try your own")).to_be_enabled()
+    devtools = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(Path(path).resolve()) for path in paths], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": kind, "x": 20, "y": 20, "data": data})
+
+
+def zip_of(page, name):
+    with page.expect_download() as download:
+        button(page, f"Save {name} as zip").click()
+    download.value.save_as(download.value.suggested_filename)
+    return Path(download.value.suggested_filename)
+
+
+def assert_same_shards(archive, source):
+    folder = pack(source, out=f"{archive.stem}-packed").out
+    with zipfile.ZipFile(archive) as opened:
+        ours = {name: hashlib.sha256(opened.read(name)).digest() for name in opened.namelist() if ".bin" in name}
+    assert ours and ours == {path.name: hashlib.sha256(path.read_bytes()).digest() for path in folder.glob("*.bin")}
+
+
+def test_it_paints_stacks_outlasts_a_reload_builds_and_goes(cli, visit, zoo, site):
+    file = kohya_file("Ink wash.safetensors", **{"modelspec.trigger_phrase": MARKUP})
+    page = visit(site)
+    sent = []
+    page.on("request", lambda request: request.method == "GET" or sent.append(request.url))
+    before = saved(page)
+    assert not any("converter" in address for address in page.fetched)
+
+    drop(page, file)
+    expect(page.get_by_text("With style + Ink-wash")).to_be_visible()
+    page.get_by_label("Strength of Ink-wash").fill("0.5")
+    stacked = saved(page)
+    assert sent == [] and not np.array_equal(stacked, before)
+    expect(button(page, MARKUP)).to_be_visible()
+    assert_accessible(page)
+
+    page.fetched.clear()
+    page.reload()
+    assert np.array_equal(saved(page), stacked)
+    assert not any("converter" in address for address in page.fetched)
+
+    archive = zip_of(page, "Ink-wash")
+    assert_same_shards(archive, file)
+    cli("build", zoo.style, archive, "--base", zoo.klein("even"), "--size=16x16", "--prompt-length=16").succeeded()
+    cli("run", "--prompt=a fox", "--adapter=style", "--adapter=Ink-wash:0.5", "--steps=1", "--out=run.png").succeeded()
+    assert np.array_equal(Image.open("run.png").convert("RGB"), stacked)
+
+    button(page, "Remove Ink-wash").click()
+    expect(page.get_by_text("With style", exact=True)).to_be_visible()
+    assert np.array_equal(saved(page), before)
+    page.reload()
+    ended(page)
+    expect(switch(page, "Ink-wash")).to_have_count(0)
+
+
+def test_diffusers_files_and_a_peft_pickle_with_blocks_give_the_command_lines_shards(cli, visit, zoo, site):
+    page = visit(site)
+    drop(page, zoo.style)
+    assert_same_shards(zip_of(page, "style-2"), zoo.style)
+
+    folder = shutil.copytree(zoo.manner, Path("pickled"))
+    weights = folder / "adapter_model.safetensors"
+    torch.save({name: value.half() for name, value in load_file(weights).items()}, folder / "adapter_model.bin")
+    weights.unlink()
+    spans = [{"start": 0, "end": 3, "alpha": 1}, {"start": 3, "end": 20, "alpha": 17}]
+    (folder / "mega_lora_blocks.json").write_text(json.dumps({"model.layers.1.self_attn.q_proj": spans}))
+    models.tokenizer().save_pretrained(folder)
+    page = visit(zoo.chat_site, "#length=2")
+    page.get_by_label("Try your own").set_input_files(list(folder.iterdir()))
+    assert_same_shards(zip_of(page, "my-adapter"), folder)
+    assert not any("shard" in address for address in page.fetched)
+
+    page.get_by_text("2 rank blocks").click()
+    page.get_by_label("Block 2 of my-adapter").fill("0")
+    page.get_by_label("Message").fill("Hello")
+    button(page, "Send").click()
+    ended(page)
+    expect(page.get_by_text("With tone + my-adapter")).to_be_visible()
+
+
+def test_a_wrong_file_gets_the_command_lines_message_and_the_page_goes_on(cli, visit, zoo, site):
+    Path("pointer.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+    shutil.copytree(zoo.klein("even"), "even")
+    page = visit(site)
+    before, alert = saved(page), page.locator("#own").get_by_role("alert")
+    for file in ("pointer.safetensors", kohya_file("wide.safetensors", width=64)):
+        message = cli("build", file, "--base", "even").err.partition("error: ")[2].strip()
+        drop(page, file)
+        expect(alert).to_have_text(message)
+
+    lokr = {"lycoris_proj_out.lokr_w1": torch.ones(4, 4), "lycoris_proj_out.lokr_w2": torch.ones(8, 32)}
+    drop(page, save(Path("lokr.safetensors"), lokr))
+    expect(alert).to_have_text(re.compile("not low-rank.*`webpack-lora pack", re.DOTALL))
+    button(page, "Paint").click()
+    assert np.array_equal(saved(page), before)
+
+    cli("pack", "lokr.safetensors", "--out", "packed").succeeded()
+    drop(page, shutil.make_archive("packed", "zip", "packed"))
+    expect(page.get_by_text("With style + lokr")).to_be_visible()
+
+
+def test_a_conversion_can_be_stopped_and_works_without_storage(cli, visit, site):
+    page = visit(site, script="IDBFactory.prototype.open = () => { throw new Error('Storage is off.'); }")
+    ended(page)
+    drop(page, kohya_file("ink.safetensors"))
+    expect(page.get_by_role("progressbar", name="Conversion")).to_be_visible()
+    button(page, "Stop converting").click()
+    expect(page.get_by_text("Cancelled the conversion.")).to_be_visible()
+    expect(switch(page, "ink")).to_have_count(0)
+
+    drop(page, "ink.safetensors")
+    expect(page.get_by_text("ink will be gone after a reload")).to_be_visible()
+    expect(page.get_by_text("With style + ink")).to_be_visible()
+
+
+def call(page, files, body, module="webpack-lora-client"):
+    page.evaluate("window.app ?? document.body.insertAdjacentHTML('beforeend', '<input id=app type=file multiple>')")
+    page.locator("#app").set_input_files(files)
+    return page.evaluate(f"""async () => {{
+        const {{ load }} = await import("./assets/{module}.js"), {{ files }} = app;
+        const model = await load("site.json"), failure = (error) => error.message;
+        const say = async (model) => `${{await Array.fromAsync(model.stream({{ prompt: "a", maxNewTokens: 6 }}))}}`;
+        {body} }}""")
+
+
+def test_the_api(cli, visit, zoo):
+    found = call(
+        visit(zoo.chat_site),
+        list(zoo.manner.iterdir()),
+        """const counts = [], stop = new AbortController(), alone = await say(model);
+        const stopped = model.addAdapter(files, { signal: stop.signal, onProgress: () => stop.abort("stopped") });
+        const reason = await stopped.catch((reason) => reason);
+        const added = await model.addAdapter(files, { name: "mine", onProgress: (each) => counts.push(each.loaded) });
+        const [listed, stacked] = [model.adapters.at(-1), await say(model)];
+        await model.setAdapters({ tone: 1, manner: 1 });
+        const same = stacked === (await say(model)) && stacked !== alone;
+        const later = await load("site.json"), kept = later.adapters.at(-1);
+        const zip = (await later.exportAdapter("mine")).type;
+        await later.removeAdapter("mine");
+        return { reason, added, counts, listed, same, kept, zip, left: (await load("site.json")).adapters.length,
+          refused: [await model.addAdapter(files, { name: "tone" }).catch(failure),
+            await model.addAdapter([]).catch(failure), await model.removeAdapter("tone").catch(failure)] };""",
+    )
+    mine = {"name": "mine", "blocks": 1, "own": True}
+    assert found == {
+        "reason": "stopped",
+        "added": {"name": "mine", "triggerWords": [], "notes": []},
+        "counts": [1, 2, 3, 4, 5, 6],
+        "listed": mine | {"strength": 1},
+        "same": True,
+        "kept": mine | {"strength": 0},
+        "zip": "application/zip",
+        "left": 2,
+        "refused": [
+            'An adapter cannot be named "tone" on this site.',
+            "files must be a File, or a list of them.",
+            'No adapter named "tone" was added with addAdapter.',
+        ],
+    }
+
+
+def test_what_needs_the_command_line_says_so(cli, visit, zoo):
+    dora = models.save_peft_adapter(Path("dora"), models.language_model("llama"), use_dora=True)
+    gguf = save_gguf(Path("tone.gguf"), load_file(zoo.tone / "adapter_model.safetensors"), "qwen2", 8, 12)
+    templated = shutil.copytree(zoo.tone, Path("templated"))
+    (templated / "chat_template.jinja").write_text("{{ messages[0].content }}")
+    page = visit(zoo.chat_site)
+    for files, words in ((dora, "it is a DoRA"), (gguf, "needs gguf"), (templated, "its own tokenizer")):
+        drop(page, files)
+        expect(page.get_by_role("alert").filter(has_text=words)).to_contain_text("`webpack-lora ")
+
+
+def test_a_site_without_the_converter_takes_packed_adapters_alone(cli, visit, zoo):
+    cli("build", zoo.tone, "--no-converter", "--out", zoo.root / "lean").succeeded()
+    assert sum(path.stat().st_size for path in (zoo.root / "lean/assets").rglob("*")) < 1e6
+    page = visit(zoo.root / "lean")
+    expect(page.get_by_label("Try your own")).to_have_count(0)
+    add = "return model.addAdapter(files, { keep: false }).then(({ name }) => name, failure);"
+
+    def added(folder):
+        return call(page, [path for path in folder.iterdir() if path.is_file()], add, "webpack-lora")
+
+    assert "built without the converter" in added(zoo.manner)
+    assert added(pack(zoo.manner, out="packed").out) == "manner"
+    assert "does not fit this base" in added(pack(zoo.style, out="other").out)
+    next(Path("packed").glob("*.bin")).unlink()
+    assert "Add all of its files" in added(Path("packed"))

@@ -1,0 +1,43 @@
+import { downloadZip } from "client-zip";
+import { MANIFEST, type Manifest } from "../weights/manifest.ts";
+
+/** The files of a folder, by their paths in it. */
+export type Files = ReadonlyMap<string, Blob>;
+
+/** A visitor's adapter, in the lora-i8 format. It is stored as it is, so its fields may only grow. */
+export interface OwnAdapter {
+  readonly name: string;
+  readonly files: Files;
+  readonly blocks: number;
+  readonly triggerWords: readonly string[];
+}
+
+const FOLDER_PREFIX = "web_weights_";
+
+/** The adapter in files that are ready to run. Those that need the converter give nothing. */
+export async function packedAdapter(files: Files): Promise<OwnAdapter | undefined> {
+  const manifest: Manifest | undefined = await new Response(files.get(MANIFEST)).json().catch(() => undefined);
+  if (manifest?.format !== "lora-i8" || !manifest.files) return undefined;
+  // Only the converter can tell whether that tokenizer is the site's.
+  if (manifest.assets?.some(({ name }) => name.startsWith("tokenizer/"))) return undefined;
+  const listed = [MANIFEST, ...[...manifest.files, ...(manifest.assets ?? [])].map(({ name }) => name)];
+  return {
+    name: manifest.merged?.slice(FOLDER_PREFIX.length) || "adapter",
+    files: new Map([...files].filter(([name]) => listed.includes(name))),
+    blocks: Math.max(1, ...Object.values(manifest.blocks ?? {}).map((blocks) => blocks.length)),
+    triggerWords: manifest.trigger_words ?? [],
+  };
+}
+
+export function freeName(wanted: string, taken: readonly string[]): string {
+  let name = wanted;
+  for (let number = 2; taken.includes(name); number++) name = `${wanted}-${number}`;
+  return name;
+}
+
+/** A zip that `webpack-lora build` takes as an adapter of this name. */
+export async function zipped({ name, files }: OwnAdapter): Promise<Blob> {
+  const manifest = { ...(await new Response(files.get(MANIFEST)).json()), merged: FOLDER_PREFIX + name };
+  const renamed = new Map(files).set(MANIFEST, new Blob([JSON.stringify(manifest)]));
+  return downloadZip([...renamed].map(([name, input]) => ({ name, input }))).blob();
+}

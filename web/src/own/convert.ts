@@ -1,0 +1,66 @@
+import type { DownloadOptions } from "../api.ts";
+import { Folder, tokenizerFolder } from "../weights/folder.ts";
+import { MANIFEST, TOKENIZER_FILES } from "../weights/manifest.ts";
+import type { Site } from "../weights/site.ts";
+import { startWorker, workerFailure } from "../worker/start.ts";
+import { type Files, type OwnAdapter, packedAdapter } from "./adapter.ts";
+
+export interface Order {
+  readonly files: Files;
+  /** The base's manifest, and the site's tokenizer. */
+  readonly base: Files;
+  readonly baseName: string;
+}
+
+interface Converted {
+  readonly files: Files;
+  readonly notes: readonly string[];
+}
+
+export type Report = Converted | { readonly error: string } | { readonly loaded: number; readonly total: number };
+
+export const byPath = (files: readonly File[]): Files =>
+  new Map(files.map((file) => [file.webkitRelativePath || file.name, file]));
+
+/** Packs a trainer's files with the command line's own Python, in a worker that lives only as long as that takes. */
+export async function convert(
+  url: URL,
+  site: Site,
+  files: Files,
+  options: DownloadOptions,
+): Promise<{ adapter: OwnAdapter; notes: readonly string[] }> {
+  if (!site.converter || typeof Worker === "undefined") {
+    const why = site.converter ? "The converter needs a browser" : "This site was built without the converter";
+    throw new Error(`${why}.\nRun \`webpack-lora pack\` on the adapter, and add the files that it writes.`);
+  }
+  const { signal } = options;
+  const folder = await Folder.open(url, site.base, "web-weights", signal);
+  const vocabulary = await tokenizerFolder(url, site, folder, signal);
+  const base = new Map([[MANIFEST, new Blob([JSON.stringify(folder.manifest)])]]);
+  for (const name of TOKENIZER_FILES)
+    base.set(name, new Blob([await vocabulary.read(vocabulary.asset(name), { signal })]));
+
+  const worker = startWorker(new URL(`${site.converter}/worker.js`, url));
+  const ended = new AbortController();
+  try {
+    const converted = await new Promise<Converted>((resolve, reject) => {
+      signal?.throwIfAborted();
+      signal?.addEventListener("abort", () => reject(signal.reason), { signal: ended.signal });
+      worker.onerror = (event) => {
+        // It would otherwise go on to the worker that this runs in, and be taken for that one's failure.
+        event.preventDefault();
+        reject(workerFailure(event));
+      };
+      worker.onmessage = ({ data }: MessageEvent<Report>) => {
+        if ("error" in data) reject(new Error(data.error));
+        else if ("files" in data) resolve(data);
+        else options.onProgress?.(data);
+      };
+      worker.postMessage({ files, base, baseName: site.base.name } satisfies Order);
+    });
+    return { adapter: (await packedAdapter(converted.files)) as OwnAdapter, notes: converted.notes };
+  } finally {
+    ended.abort();
+    worker.terminate();
+  }
+}

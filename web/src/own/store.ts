@@ -1,0 +1,30 @@
+// Keeps a visitor's adapters in the browser, apart for each site of an origin.
+import { createStore, del, entries, set } from "idb-keyval";
+import type { OwnAdapter } from "./adapter.ts";
+
+const store = () => createStore("webpack-lora", "adapters");
+const keyOf = (site: URL, name: string) => [site.origin + site.pathname, name];
+
+/** There are none where the browser's storage is turned off, or under Node. */
+export async function keptAdapters(site: URL): Promise<OwnAdapter[]> {
+  try {
+    const all = await entries<string[], OwnAdapter>(store());
+    return all.filter(([key, { name }]) => key[0] === keyOf(site, name)[0]).map(([, adapter]) => adapter);
+  } catch {
+    return [];
+  }
+}
+
+/** Returns a note for the visitor if it could not. */
+export async function keep(site: URL, adapter: OwnAdapter): Promise<string[]> {
+  try {
+    await set(keyOf(site, adapter.name), adapter, store());
+    return [];
+  } catch {
+    return [`The browser's storage is full or turned off, so ${adapter.name} will be gone after a reload.`];
+  }
+}
+
+export async function forget(site: URL, name: string): Promise<void> {
+  if ((await keptAdapters(site)).some((adapter) => adapter.name === name)) await del(keyOf(site, name), store());
+}

@@ -1,0 +1,43 @@
+// Files and folders dropped anywhere on the page.
+
+/** As deep as the packer looks for an adapter and its tokenizer. */
+const DEEPEST_FOLDER = 3;
+const MOST_FILES = 5000;
+
+async function* filesIn(entry: FileSystemEntry, depth = 0): AsyncGenerator<File> {
+  if (entry.name.startsWith(".")) return;
+  if (entry.isFile) {
+    const file = await new Promise<File>((resolve, reject) => (entry as FileSystemFileEntry).file(resolve, reject));
+    yield new File([file], entry.fullPath.slice(1));
+  } else if (depth <= DEEPEST_FOLDER) {
+    const reader = (entry as FileSystemDirectoryEntry).createReader();
+    const more = () => new Promise<FileSystemEntry[]>((resolve, reject) => reader.readEntries(resolve, reject));
+    for (let batch = await more(); batch.length; batch = await more()) {
+      for (const inner of batch) yield* filesIn(inner, depth + 1);
+    }
+  }
+}
+
+async function dropped({ items, files }: DataTransfer): Promise<File[]> {
+  // A transfer is emptied as soon as its event is over.
+  const entries = [...items].flatMap((item) => item.webkitGetAsEntry() ?? []);
+  if (!entries.some((entry) => entry.isDirectory)) return [...files];
+  const found: File[] = [];
+  for (const entry of entries) {
+    for await (const file of filesIn(entry)) {
+      if (found.push(file) > MOST_FILES) throw new Error(`That is over ${MOST_FILES} files. Drop the adapter's own.`);
+    }
+  }
+  return found;
+}
+
+export function watchDrops(receive: (files: Promise<File[]>) => void): void {
+  for (const type of ["dragover", "dragleave", "drop"] as const) {
+    addEventListener(type, (event) => {
+      if (!event.dataTransfer?.types.includes("Files")) return;
+      event.preventDefault();
+      document.body.classList.toggle("dragging", type === "dragover");
+      if (type === "drop") receive(dropped(event.dataTransfer));
+    });
+  }
+}

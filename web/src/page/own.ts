@@ -1,0 +1,86 @@
+// The visitor's own adapters. They are converted here, without the model, so that a wrong file costs no download.
+import { freeName, type OwnAdapter, zipped } from "../own/adapter.ts";
+import { byPath, convert } from "../own/convert.ts";
+import { forget, keep, keptAdapters } from "../own/store.ts";
+import { fetchSite } from "../weights/site.ts";
+import { adapterNames, addCard, removeCard } from "./adapters.ts";
+import { element, showBytes } from "./dom.ts";
+import { watchDrops } from "./drops.ts";
+import { offer, withdraw } from "./session.ts";
+
+const SITE = new URL("site.json", document.baseURI);
+
+function save(file: Blob, name: string): void {
+  const address = URL.createObjectURL(file);
+  Object.assign(document.createElement("a"), { href: address, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(address), 60_000);
+}
+
+/** Lists the adapters of earlier visits, and takes new ones. `onChange` is called when one comes or goes. */
+export async function watchOwnAdapters(onChange: () => void): Promise<void> {
+  const box = document.querySelector<HTMLElement>("#own");
+  if (!box) return;
+  const [picker, cancel] = [element<HTMLInputElement>("[type=file]", box), element("button", box)];
+  const [bar, note, problem] = [element("progress", box), element("[aria-live]", box), element("[role=alert]", box)];
+  const showProblem = ({ message }: Error) => problem.replaceChildren(message);
+  let converting: AbortController | undefined;
+
+  function list(adapter: OwnAdapter, on: boolean): void {
+    const { name } = adapter;
+    const size = showBytes([...adapter.files.values()].reduce((sum, file) => sum + file.size, 0));
+    const card = addCard(adapter, size, on);
+    offer(adapter);
+    element(".save", card).onclick = () => zipped(adapter).then((zip) => save(zip, `${name}.zip`), showProblem);
+    element(".remove", card).onclick = async () => {
+      removeCard(name);
+      picker.focus();
+      await Promise.all([withdraw(name), forget(SITE, name)]).catch(showProblem);
+      note.textContent = `Removed ${name}.`;
+      onChange();
+    };
+  }
+
+  async function add(reading: Promise<File[]>): Promise<void> {
+    converting?.abort();
+    const controller = new AbortController();
+    converting = controller;
+    const { signal } = controller;
+    const onProgress = ({ loaded, total }: { loaded: number; total: number }) => {
+      bar.setAttribute("value", `${loaded / total}`);
+      if (loaded === 1) note.textContent = `Converting ${total} layers`;
+    };
+    bar.removeAttribute("value");
+    bar.hidden = cancel.hidden = false;
+    problem.replaceChildren();
+    note.textContent = "Loading the converter";
+    box?.scrollIntoView({ block: "nearest" });
+    try {
+      const files = byPath(await reading);
+      const converted = await convert(SITE, await fetchSite(SITE, signal), files, { onProgress, signal });
+      // Another tab may have kept one of the same name.
+      const taken = [...adapterNames(), ...(await keptAdapters(SITE)).map(({ name }) => name)];
+      const adapter = { ...converted.adapter, name: freeName(converted.adapter.name, taken) };
+      const notes = [`Added ${adapter.name}.`, ...converted.notes, ...(await keep(SITE, adapter))];
+      list(adapter, true);
+      note.textContent = notes.join("\n");
+      onChange();
+    } catch (error) {
+      if (converting === controller) note.textContent = signal.aborted ? "Cancelled the conversion." : "";
+      if (!signal.aborted) showProblem(error as Error);
+    }
+    if (converting !== controller) return;
+    if (document.activeElement === cancel) picker.focus();
+    bar.hidden = cancel.hidden = true;
+  }
+
+  cancel.addEventListener("click", () => converting?.abort());
+  // Choosing a file is no change of the form's settings.
+  for (const type of ["input", "change"]) picker.addEventListener(type, (event) => event.stopPropagation());
+  picker.addEventListener("change", () => {
+    if (picker.files?.length) void add(Promise.resolve([...picker.files]));
+    picker.value = "";
+  });
+  watchDrops(add);
+  for (const adapter of await keptAdapters(SITE)) if (!adapterNames().includes(adapter.name)) list(adapter, false);
+  picker.disabled = false;
+}

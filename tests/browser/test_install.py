@@ -1,7 +1,9 @@
 """Installed outside the checkout, with neither PyTorch nor this folder in reach."""
 
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -9,7 +11,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 from support.commands import run_apart
+from support.pages import saved
+from support.static import visitor
 from webpack_lora import verify
 
 ROOT = Path(__file__).parents[2]
@@ -53,11 +58,27 @@ def test_the_main_job(zoo, repository, environment, tmp_path, kind):
     run(*pip, "uninstall", "--yes", "webpack-lora")
     run(*pip, "install", "--no-compile", requirement)
 
+    clean = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+
     def installed(*arguments):
-        clean = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
         return run_apart(*arguments, command=[shutil.which("webpack-lora", path=environment)], cwd=tmp_path, env=clean)
 
     installed("build", zoo.tone, "--rank", 64).succeeded()
     installed("verify").refused("torch", "[reference]")
     assert verify(tmp_path / "_site", record=True, expected=tmp_path / "expected").passed
     assert "0 failed, 0 unchecked" in installed("verify").succeeded().out
+
+    command = [shutil.which("webpack-lora", path=environment), "demo", "--port", "0"]
+    offline = clean | {"HF_HUB_OFFLINE": "1"}
+    with subprocess.Popen(command, cwd=tmp_path, env=offline, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            address = re.search(r"http://\S+", demo.stdout.readline())[0]
+            with visitor() as browser:
+                page = browser.new_page()
+                page.goto(address)
+                assert saved(page).shape == (64, 64, 3)
+                if kind == "wheel":
+                    page.get_by_label("Try your own").set_input_files(ROOT / "site/demo/sepia.safetensors")
+                    expect(page.get_by_text("With 2step + sepia-2")).to_be_visible()
+        finally:
+            demo.send_signal(signal.SIGINT if os.name == "posix" else signal.SIGTERM)

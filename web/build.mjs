@@ -49,7 +49,7 @@ await writeFile(
 Its source is at https://github.com/pyodide/pyodide/tree/${version}
 It holds Python, under the PSF License: https://docs.python.org/3/license.html
 numpy.zip is ${numpy}, under the BSD licence and the others that it contains.
-webpack_lora.zip and worker.js are webpack-lora, under ../LICENSES.txt.
+packer.zip holds webpack-lora, PyYAML, markdown-it-py and mdurl, each with its licence.
 `,
 );
 

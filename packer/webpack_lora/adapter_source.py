@@ -47,9 +47,7 @@ class PackedAdapter:
 
 
 class AdapterSource:
-    def __init__(
-        self, source: Source, alpha: float | None = None, skip: Sequence[str] = (), *, with_card: bool = True
-    ) -> None:
+    def __init__(self, source: Source, alpha: float | None = None, skip: Sequence[str] = ()) -> None:
         self.source, self.alpha, self.skip = source, alpha, list(skip)
         if alpha is not None and not (math.isfinite(alpha) and alpha > 0):
             raise InputError(f"--alpha must be above zero, not {alpha:g}.")
@@ -69,7 +67,7 @@ class AdapterSource:
             self.files, self.file = locate_weights(source.files, source.file)
             self.adapter = read_adapter(self.files, self.file, alpha=alpha, skip=self.skip)
             self.label, self.recorded_base = self.adapter.label, self.adapter.recorded_base
-            self.card = read_card(source.files) if with_card and self.owns_folder else Card()
+            self.card = read_card(source.files) if self.owns_folder else Card()
             self.blurb = card_blurb(self.card) | metadata_blurb(self.adapter.metadata)
 
     @property

@@ -72,8 +72,8 @@ class ZipFiles:
 def open_zip(path: Path) -> Files | None:
     """None for a PyTorch file, which is a zip too."""
     with damage_explained(str(path), "zip"), zipfile.ZipFile(path) as archive:
-        # Windows PowerShell writes backslashes.
-        listed = {member.filename.replace("\\", "/"): member for member in archive.infolist()}
+        # Windows PowerShell writes backslashes, and tar a leading dot.
+        listed = {member.filename.replace("\\", "/").removeprefix("./"): member for member in archive.infolist()}
     if any(name.endswith("/data.pkl") for name in listed):
         return None
     members = {name: member for name, member in listed.items() if all(map(_is_plain, name.split("/")))}

@@ -106,7 +106,7 @@ def _opening(markdown: str) -> tuple[str | None, str | None]:
 
 def _blocks(markdown: str) -> Iterator[tuple[str, str]]:
     """The headings and paragraphs outside lists and quotes, as plain text."""
-    # Imported here because Pyodide lacks it.
+    # Imported here because Pyodide takes a while to compile it.
     from markdown_it import MarkdownIt
 
     tokens = MarkdownIt("commonmark").enable("table").parse(markdown)

@@ -29,15 +29,17 @@ class Card:
 
 
 def read_card(files: Files) -> Card:
-    # Imported here because Pyodide lacks it.
-    import yaml
-
     licences = {name: files.path(name).read_bytes() for name in files.names() if _LICENCE_FILE.fullmatch(name)}
     text = files.path("README.md").read_text("utf-8-sig", errors="replace") if "README.md" in files.names() else ""
     match = re.match(r"\s*---\n(.*?)\n---", text, re.DOTALL)
+    if not match:
+        return Card({}, licences, text)
+    # Imported here because Pyodide takes a while to compile it.
+    import yaml
+
     try:
-        header = yaml.safe_load(match[1]) if match else None
+        header = yaml.safe_load(match[1])
     except yaml.YAMLError:
         log.warning("The header of %s is not valid YAML, and is left unread.", files.label("README.md"))
         header = None
-    return Card(header if isinstance(header, dict) else {}, licences, text[match.end() :] if match else text)
+    return Card(header if isinstance(header, dict) else {}, licences, text[match.end() :])

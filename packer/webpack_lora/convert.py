@@ -48,7 +48,7 @@ def convert(dropped: str, base_folder: str, base_name: str, out: str, progress: 
 
 
 def _convert(dropped: str, site: _Named, out: Path, progress: Progress) -> None:
-    adapter = AdapterSource(open_source(dropped), with_card=False)
+    adapter = AdapterSource(open_source(dropped))
     base = PackedBase(Source(site, None, site.name, site.name), None)
     base.check_fit(adapter.label, adapter.shapes)
     if why := adapter.needs_base or adapter.needs_cut:

@@ -18,7 +18,7 @@ def zipped(name, files):
     return Path(name)
 
 
-@pytest.mark.parametrize("folder", ["", "tone/", "runs\\tone\\"])
+@pytest.mark.parametrize("folder", ["", "./", "tone/", "runs\\tone\\"])
 def test_a_zip_gives_what_its_folder_gives(cli, zoo, folder):
     files = {folder + path.name: path.read_bytes() for path in zoo.tone.iterdir()}
     strays = ("__MACOSX/._adapter_model.safetensors", ".DS_Store", "../out.safetensors", "/top.safetensors", "C:/x.bin")

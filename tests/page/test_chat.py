@@ -80,8 +80,11 @@ def test_a_reply_can_be_cancelled_and_a_refused_message_is_kept(visit, site):
     expect(button(page, "Send")).to_be_enabled()
     button(page, "Hello").click()
     expect(page.locator(".text")).not_to_be_empty()
+    page.get_by_label("Message").fill("Too soon")
+    page.keyboard.press("Enter")
     button(page, "Cancel").click()
     ended(page, "Cancelled")
+    expect(page.get_by_label("Message")).to_have_value("Too soon")
 
     page.get_by_label("Message").fill("z" * 3000)
     button(page, "Send").click()

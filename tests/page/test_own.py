@@ -14,7 +14,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from safetensors.torch import load_file
 from support import models
-from support.pages import MARKUP, assert_accessible, button, ended, saved, switch
+from support.pages import MARKUP, SAVING_DATA, assert_accessible, button, ended, saved, switch
 from support.trainers import save, save_gguf
 from webpack_lora import build, pack
 
@@ -93,9 +93,18 @@ def test_it_paints_stacks_outlasts_a_reload_builds_and_goes(cli, visit, zoo, sit
 
 
 def test_diffusers_files_and_a_peft_pickle_with_blocks_give_the_command_lines_shards(cli, visit, zoo, site):
-    page = visit(site)
-    drop(page, zoo.style)
-    assert_same_shards(zip_of(page, "style-2"), zoo.style)
+    page, style = visit(site), shutil.copytree(zoo.style, Path("style"))
+    (style / "README.md").write_text("---\nlicense: mit\ninstance_prompt: ohwx\n---\n# Mine")
+    (style / "LICENSE").write_text("My terms.")
+    page.evaluate("""() => new MutationObserver(([{ target }]) => (window.shown ??= []).push(target.position))
+        .observe(document.querySelector("#own progress"), { attributeFilter: ["value"] })""")
+    drop(page, style)
+    assert_same_shards(zip_of(page, "style-2"), style)
+    expect(button(page, "ohwx")).to_be_visible()
+    shown = page.evaluate("shown")
+    assert shown == sorted(shown) and len(set(shown)) > 10 and shown[-1] == 1
+    with zipfile.ZipFile("style-2.zip") as archive:
+        assert archive.read("LICENSE") == b"My terms." and json.loads(archive.read("manifest.json"))["title"] == "Mine"
 
     folder = shutil.copytree(zoo.manner, Path("pickled"))
     weights = folder / "adapter_model.safetensors"
@@ -130,8 +139,8 @@ def test_a_wrong_file_gets_the_command_lines_message_and_the_page_goes_on(cli, v
     lokr = {"lycoris_proj_out.lokr_w1": torch.ones(4, 4), "lycoris_proj_out.lokr_w2": torch.ones(8, 32)}
     drop(page, save(Path("lokr.safetensors"), lokr))
     expect(alert).to_have_text(re.compile("not low-rank.*`webpack-lora pack", re.DOTALL))
-    button(page, "Paint").click()
-    assert np.array_equal(saved(page), before)
+    button(page, "Shuffle").click()
+    assert not np.array_equal(saved(page), before)
 
     cli("pack", "lokr.safetensors", "--out", "packed").succeeded()
     drop(page, shutil.make_archive("packed", "zip", "packed"))
@@ -150,6 +159,30 @@ def test_a_conversion_can_be_stopped_and_works_without_storage(cli, visit, site)
     drop(page, "ink.safetensors")
     expect(page.get_by_text("ink will be gone after a reload")).to_be_visible()
     expect(page.get_by_text("With style + ink")).to_be_visible()
+
+
+def test_one_that_is_replaced_during_a_download_or_whose_name_the_site_takes(cli, visit, zoo, gate):
+    options = {"base": zoo.klein("even"), "out": zoo.root / "changing", **SMALL}
+    page = visit(build(zoo.style, **options).out, script=SAVING_DATA)
+    expect(page.locator("#start")).to_be_enabled()
+    drop(page, kohya_file("ink.safetensors"))
+    expect(switch(page, "ink")).to_be_checked()
+    switch(page, "ink").uncheck()
+    gate.clear()
+    page.locator("#start").click()
+    expect(page.get_by_role("status")).to_have_text("Downloading")
+    button(page, "Remove ink").click()
+    gate.set()
+    ended(page)
+    drop(page, shutil.copy(zoo.style / "pytorch_lora_weights.safetensors", "ink.safetensors"))
+    expect(page.get_by_text("With style + ink")).to_be_visible()
+    doubled = saved(page)
+
+    build(zoo.style, name="ink", **options)
+    page.reload()
+    switch(page, "ink-2").check()
+    page.locator("#start").click()
+    assert np.array_equal(saved(page), doubled)
 
 
 def call(page, files, body, module="webpack-lora-client"):
@@ -207,6 +240,9 @@ def test_what_needs_the_command_line_says_so(cli, visit, zoo):
     for files, words in ((dora, "it is a DoRA"), (gguf, "needs gguf"), (templated, "its own tokenizer")):
         drop(page, files)
         expect(page.get_by_role("alert").filter(has_text=words)).to_contain_text("`webpack-lora ")
+    page = visit(zoo.chat_site, hostname="plain.test")
+    drop(page, zoo.tone)
+    expect(page.locator("#own").get_by_role("alert")).to_contain_text("over https")
 
 
 def test_a_site_without_the_converter_takes_packed_adapters_alone(cli, visit, zoo):

@@ -1,4 +1,5 @@
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,7 +7,17 @@ from PIL import Image
 from playwright.sync_api import expect
 from support import models
 from support.commands import run_apart
-from support.pages import MARKUP, SAVING_DATA, assert_accessible, button, copied_link, ended, saved, switch
+from support.pages import (
+    MARKUP,
+    SAVING_DATA,
+    assert_accessible,
+    assert_waits,
+    button,
+    copied_link,
+    ended,
+    saved,
+    switch,
+)
 from webpack_lora import build
 from webpack_lora.units import show_bytes
 
@@ -62,8 +73,7 @@ def test_every_setting_reaches_the_picture_and_the_link(visit, site, tmp_path):
 
     other = visit(site, "#" + copied_link(page).partition("#")[2])
     # It is wider than the site's own picture, so it waits to be asked.
-    expect(button(other, "Paint")).to_be_enabled()
-    expect(other.get_by_role("status")).to_be_empty()
+    assert_waits(other)
     button(other, "Paint").click()
     assert np.array_equal(saved(other), picture)
 
@@ -85,8 +95,9 @@ def test_a_switch_brings_steps_and_trigger_words_and_the_base_stands_beside(visi
 
     expect(button(page, "in ink")).to_be_hidden()
     switch(page, "ink").check()
+    prompt.fill("a robin inked.")
     button(page, "in ink").dblclick()
-    expect(prompt).to_have_value("a fox, in ink")
+    expect(prompt).to_have_value("a robin inked, in ink")
     expect(steps).to_have_value("1")
 
 
@@ -141,7 +152,7 @@ def test_a_large_download_is_named_first_then_counted_and_can_be_cancelled(visit
     page = visit(large_site, script="Object.defineProperty(navigator, 'deviceMemory', { value: 0.03125 })")
     expect(page.get_by_text("this device reports 0.03125 GB")).to_be_visible()
     button(page, "a fox").click()
-    assert not any("site.json" in address for address in page.fetched)
+    assert_waits(page)
 
     button(page, f"Download {size} and paint").click()
     expect(page.locator("#detail")).to_have_text(re.compile(rf"1\d\.\d MB of {size}"))
@@ -170,7 +181,38 @@ def test_steps_are_counted_in_a_worker_and_can_be_cancelled(visit, site):
 def test_a_visitor_who_saves_data_is_asked_before_any_download(visit, site):
     page = visit(site, script=SAVING_DATA)
     expect(button(page, re.compile("^Download .* and paint"))).to_be_enabled()
-    assert not any("site.json" in address for address in page.fetched)
+    assert_waits(page)
+
+
+def test_asking_again_does_not_start_the_download_again(visit, site, gate):
+    gate.clear()
+    page = visit(site)
+    expect(page.get_by_role("status")).to_have_text("Downloading")
+    page.get_by_label("Prompt").fill("a cat")
+    page.keyboard.press("Enter")
+    gate.set()
+    ended(page)
+    expect(page.get_by_role("img", name="a cat")).to_be_visible()
+    assert sum("webpack-lora-worker" in address for address in page.fetched) == 1
+
+
+def test_a_template_with_its_own_figures_and_anchors_and_then_a_redeploy(visit, zoo):
+    (zoo.root / "mine.html").write_text(
+        '{% extends "webpack-lora/index.html" %}{% block header %}'
+        '<form></form><figure></figure><progress></progress><a href="#device">Down</a>{% endblock %}'
+    )
+    options = {"size": "8x8", "prompt_length": 8, "steps": 1, "template": zoo.root / "mine.html"}
+    deploy = partial(build, zoo.style, base=zoo.klein("even"), out=zoo.root / "templated", **options)
+    page, late = visit(deploy().out), visit(zoo.root / "templated")
+    page.get_by_label("Prompt").fill("a cat")
+    page.get_by_role("link", name="Down").click()
+    button(page, "Paint").click()
+    assert saved(page).shape == (8, 8, 3)
+
+    deploy(name="other")
+    late.get_by_label("Prompt").fill("a cat")
+    button(late, "Paint").click()
+    expect(late.get_by_text("has been updated. Reload")).to_be_visible()
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,12 @@ def ended(page, status="Done"):
     expect(button(page, "Cancel")).to_be_disabled()
 
 
+def assert_waits(page):
+    """The page begins any work that it does unasked as it enables its button."""
+    expect(page.locator("#start")).to_be_enabled()
+    assert button(page, "Cancel").is_disabled() and page.get_by_role("status").inner_text() == ""
+
+
 def saved(page, which=0):
     """The picture that Save as PNG gives, once the page is idle."""
     ended(page)

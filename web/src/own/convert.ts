@@ -33,6 +33,7 @@ export async function convert(
     const why = site.converter ? "The converter needs a browser" : "This site was built without the converter";
     throw new Error(`${why}.\nRun \`webpack-lora pack\` on the adapter, and add the files that it writes.`);
   }
+  if (!isSecureContext) throw new Error("Files cannot be checked over plain http. Open this page over https.");
   const { signal } = options;
   const folder = await Folder.open(url, site.base, "web-weights", signal);
   const vocabulary = await tokenizerFolder(url, site, folder, signal);

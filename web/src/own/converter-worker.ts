@@ -15,7 +15,7 @@ async function start(): Promise<Pyodide.PyodideAPI> {
   const { default: createPyodideModule } = await import(beside("pyodide.asm.js").href);
   const [pyodide, ...archives] = await Promise.all([
     loadPyodide({ indexURL: beside(".").href, createPyodideModule }),
-    ...["numpy.zip", "webpack_lora.zip"].map((name) => download(beside(name), {})),
+    ...["numpy.zip", "packer.zip"].map((name) => download(beside(name), {})),
   ]);
   for (const archive of archives) pyodide.unpackArchive(archive, "zip", { extractDir: "/packages" });
   pyodide.runPython("import sys; sys.path.append('/packages')");

@@ -1,15 +1,23 @@
 // Keeps a visitor's adapters in the browser, apart for each site of an origin.
 import { createStore, del, entries, set } from "idb-keyval";
-import type { OwnAdapter } from "./adapter.ts";
+import { freeName, type OwnAdapter } from "./adapter.ts";
 
 const store = () => createStore("webpack-lora", "adapters");
 const keyOf = (site: URL, name: string) => [site.origin + site.pathname, name];
 
-/** There are none where the browser's storage is turned off, or under Node. */
-export async function keptAdapters(site: URL): Promise<OwnAdapter[]> {
+/** There are none where storage is turned off, or under Node. One whose name the site has since taken gets another. */
+export async function keptAdapters(site: URL, sitesOwn: readonly string[] = []): Promise<OwnAdapter[]> {
   try {
     const all = await entries<string[], OwnAdapter>(store());
-    return all.filter(([key, { name }]) => key[0] === keyOf(site, name)[0]).map(([, adapter]) => adapter);
+    const kept = all.filter(([key, { name }]) => key[0] === keyOf(site, name)[0]).map(([, adapter]) => adapter);
+    for (const [i, adapter] of kept.entries()) {
+      if (!sitesOwn.includes(adapter.name)) continue;
+      const name = freeName(adapter.name, [...sitesOwn, ...kept.map((each) => each.name)]);
+      kept[i] = { ...adapter, name };
+      await set(keyOf(site, name), kept[i], store());
+      await del(keyOf(site, adapter.name), store());
+    }
+    return kept;
   } catch {
     return [];
   }

@@ -47,11 +47,18 @@ export function showAdapters(): void {
   }
 }
 
+/** So that "ink" is not found in "pink". */
+const spaced = (text: string): string =>
+  ` ${text
+    .toLowerCase()
+    .match(/[\p{L}\p{N}]+|\S/gu)
+    ?.join(" ")} `;
+
 export function watchAdapters(onPrompt: () => void): void {
   for (const { toggle, steps } of cards()) if (steps) toggle.addEventListener("input", bringSteps);
   form.addEventListener("click", ({ target }) => {
     const words = (target as Element).closest<HTMLButtonElement>(".trigger")?.value;
-    if (!words || prompt.value.toLowerCase().includes(words.toLowerCase())) return;
+    if (!words || spaced(prompt.value).includes(spaced(words))) return;
     prompt.value = [prompt.value.replace(/[\s,.]+$/, ""), words].filter(Boolean).join(", ");
     onPrompt();
   });

@@ -1,14 +1,16 @@
-export function element<T extends HTMLElement>(selector: string, within: ParentNode = document): T {
+// A user's template may have forms and figures of its own, so all is looked for within ours.
+export const form = element<HTMLFormElement>("#webpack-lora", document);
+
+export function element<T extends HTMLElement>(selector: string, within: ParentNode = form): T {
   const found = within.querySelector<T>(selector);
   if (!found) throw new Error(`The page has no ${selector}.`);
   return found;
 }
 
-export const elements = <T extends HTMLElement>(selector: string, within: ParentNode = document): T[] => [
+export const elements = <T extends HTMLElement>(selector: string, within: ParentNode = form): T[] => [
   ...within.querySelectorAll<T>(selector),
 ];
 
-export const form = element<HTMLFormElement>("form");
 export const prompt = element<HTMLTextAreaElement>("#prompt");
 
 export const field = (name: string) => form.elements.namedItem(name) as HTMLInputElement | null;

@@ -4,6 +4,9 @@ import { elements, field, form } from "./dom.ts";
 
 const fields = () => elements<HTMLInputElement>("input[name], textarea[name]", form);
 
+/** Any other fragment points at a place in the page. */
+export const isLink = (): boolean => location.hash.includes("=");
+
 export function writeLink(prompt: string): void {
   const settings = new URLSearchParams(
     fields().map(({ name, type, checked, value }) => [name, type === "checkbox" ? `${Number(checked)}` : value]),

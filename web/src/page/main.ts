@@ -2,7 +2,7 @@ import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
 import { chosenAdapters, showAdapters, watchAdapters } from "./adapters.ts";
 import { chatView } from "./chat.ts";
 import { element, elements, field, form, prompt, showBytes } from "./dom.ts";
-import { readLink, writeLink } from "./link.ts";
+import { isLink, readLink, writeLink } from "./link.ts";
 import { watchOwnAdapters } from "./own.ts";
 import { pictureView } from "./picture.ts";
 import { baseBytes, bytesToFetch, forgetModel, modelWith } from "./session.ts";
@@ -15,12 +15,20 @@ const hints = navigator as Navigator & { deviceMemory?: number; connection?: { s
 const [start, cancel] = [element<HTMLButtonElement>("#start"), element<HTMLButtonElement>("#cancel")];
 const chats = form.dataset.pipeline === "chat";
 const verb = chats ? "Send" : "Paint";
-const view = chats ? chatView(() => running?.abort()) : pictureView();
+const view = chats ? chatView(stop) : pictureView();
 let running: AbortController | undefined;
+/** Apart from a job's, so that a job that takes another's place goes on with its download. */
+let downloads = new AbortController();
 let lastJob = Promise.resolve();
 
 const isSmall = () => bytesToFetch(chosenAdapters()) <= (hints.connection?.saveData ? 0 : LARGEST_UNASKED_BYTES);
 const isLive = () => !chats && baseBytes <= LARGEST_UNASKED_BYTES && isSmall();
+
+function stop(): void {
+  running?.abort();
+  downloads.abort();
+  downloads = new AbortController();
+}
 
 function refresh(): void {
   showAdapters();
@@ -28,6 +36,7 @@ function refresh(): void {
   start.textContent = isSmall() ? verb : `Download ${bytes} and ${verb.toLowerCase()}`;
   if (!running && document.activeElement === cancel) start.focus();
   cancel.disabled = !running;
+  start.ariaDisabled = `${chats && running !== undefined}`;
 }
 
 function explain(error: Error): string {
@@ -43,14 +52,14 @@ function begin(): void {
   running?.abort();
   const controller = new AbortController();
   running = controller;
-  const { signal } = controller;
+  const [signal, download] = [controller.signal, downloads.signal];
   const [values, chosen] = [new FormData(form), chosenAdapters()];
   const stacks = values.has("compare") && Object.keys(chosen).length ? [chosen, {}] : [chosen];
   refresh();
   lastJob = lastJob.then(async () => {
     try {
       signal.throwIfAborted();
-      const note = await view.run({ values, stacks, signal, modelWith: (stack) => modelWith(stack, signal) });
+      const note = await view.run({ values, stacks, signal, modelWith: (stack) => modelWith(stack, download) });
       if (running === controller) showResult("Done", note);
     } catch (error) {
       if (running === controller) showResult(signal.aborted ? "Cancelled" : "");
@@ -66,7 +75,7 @@ function submitIf(wanted: boolean): void {
 }
 
 function followLink(): void {
-  const refused = location.hash ? readLink() : [];
+  const refused = isLink() ? readLink() : [];
   showProblem(refused.length ? `This page cannot use the link's ${refused.join(", ")}, and shows its own.` : "");
   refresh();
 }
@@ -80,13 +89,15 @@ function paintUnasked(): void {
 function warnOfMemory(): void {
   const bytes = bytesToFetch(chosenAdapters());
   if (bytes < ((hints.deviceMemory ?? Infinity) * 2 ** 30) / 2) return;
-  element("#warning").textContent =
+  element("#warning", document).textContent =
     `This model needs over ${showBytes(bytes)} of memory, and this device reports ${hints.deviceMemory} GB in all. ` +
     "It may not load. Close other tabs first, or use a computer with more memory.";
 }
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
+  // The next message waits in its box until the reply has ended.
+  if (chats && running) return;
   showProblem("");
   if (!chats) writeLink(prompt.value);
   begin();
@@ -99,7 +110,7 @@ form.addEventListener(
   ({ target }) => (target as Element).closest("details")?.setAttribute("open", ""),
   true,
 );
-cancel.addEventListener("click", () => running?.abort());
+cancel.addEventListener("click", stop);
 prompt.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
@@ -126,12 +137,13 @@ element("#share").addEventListener("click", async () => {
 });
 watchAdapters(() => submitIf(isLive()));
 addEventListener("hashchange", () => {
+  if (!isLink()) return;
   form.reset();
   followLink();
   paintUnasked();
 });
 
-await watchOwnAdapters(() => {
+await watchOwnAdapters(stop, () => {
   refresh();
   // With the model at hand, a new adapter is shown at once, however large the site.
   submitIf(!chats && isSmall());
@@ -139,12 +151,12 @@ await watchOwnAdapters(() => {
 followLink();
 try {
   const device = describeAdapter(await findAdapter());
-  element("#device").textContent = device.software
+  element("#device", document).textContent = device.software
     ? `Running on ${device.name}, a slow stand-in for a GPU.`
     : `Running on ${device.name}.`;
   start.disabled = false;
   warnOfMemory();
   paintUnasked();
 } catch (error) {
-  element("#warning").textContent = (error as Error).message;
+  element("#warning", document).textContent = (error as Error).message;
 }

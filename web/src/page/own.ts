@@ -2,13 +2,10 @@
 import { freeName, type OwnAdapter, zipped } from "../own/adapter.ts";
 import { byPath, convert } from "../own/convert.ts";
 import { forget, keep, keptAdapters } from "../own/store.ts";
-import { fetchSite } from "../weights/site.ts";
-import { adapterNames, addCard, removeCard } from "./adapters.ts";
-import { element, showBytes } from "./dom.ts";
+import { adapterNames, addCard, chosenAdapters, removeCard } from "./adapters.ts";
+import { element, form, showBytes } from "./dom.ts";
 import { watchDrops } from "./drops.ts";
-import { offer, withdraw } from "./session.ts";
-
-const SITE = new URL("site.json", document.baseURI);
+import { currentSite, offer, SITE, withdraw } from "./session.ts";
 
 function save(file: Blob, name: string): void {
   const address = URL.createObjectURL(file);
@@ -17,8 +14,8 @@ function save(file: Blob, name: string): void {
 }
 
 /** Lists the adapters of earlier visits, and takes new ones. `onChange` is called when one comes or goes. */
-export async function watchOwnAdapters(onChange: () => void): Promise<void> {
-  const box = document.querySelector<HTMLElement>("#own");
+export async function watchOwnAdapters(stopWork: () => void, onChange: () => void): Promise<void> {
+  const box = form.querySelector<HTMLElement>("#own");
   if (!box) return;
   const [picker, cancel] = [element<HTMLInputElement>("[type=file]", box), element("button", box)];
   const [bar, note, problem] = [element("progress", box), element("[aria-live]", box), element("[role=alert]", box)];
@@ -32,6 +29,7 @@ export async function watchOwnAdapters(onChange: () => void): Promise<void> {
     offer(adapter);
     element(".save", card).onclick = () => zipped(adapter).then((zip) => save(zip, `${name}.zip`), showProblem);
     element(".remove", card).onclick = async () => {
+      if (Object.hasOwn(chosenAdapters(), name)) stopWork();
       removeCard(name);
       picker.focus();
       await Promise.all([withdraw(name), forget(SITE, name)]).catch(showProblem);
@@ -47,7 +45,7 @@ export async function watchOwnAdapters(onChange: () => void): Promise<void> {
     const { signal } = controller;
     const onProgress = ({ loaded, total }: { loaded: number; total: number }) => {
       bar.setAttribute("value", `${loaded / total}`);
-      if (loaded === 1) note.textContent = `Converting ${total} layers`;
+      if (loaded === 1) note.textContent = `Converting ${total} ${total === 1 ? "layer" : "layers"}`;
     };
     bar.removeAttribute("value");
     bar.hidden = cancel.hidden = false;
@@ -56,7 +54,7 @@ export async function watchOwnAdapters(onChange: () => void): Promise<void> {
     box?.scrollIntoView({ block: "nearest" });
     try {
       const files = byPath(await reading);
-      const converted = await convert(SITE, await fetchSite(SITE, signal), files, { onProgress, signal });
+      const converted = await convert(SITE, await currentSite(signal), files, { onProgress, signal });
       // Another tab may have kept one of the same name.
       const taken = [...adapterNames(), ...(await keptAdapters(SITE)).map(({ name }) => name)];
       const adapter = { ...converted.adapter, name: freeName(converted.adapter.name, taken) };
@@ -81,6 +79,6 @@ export async function watchOwnAdapters(onChange: () => void): Promise<void> {
     picker.value = "";
   });
   watchDrops(add);
-  for (const adapter of await keptAdapters(SITE)) if (!adapterNames().includes(adapter.name)) list(adapter, false);
+  for (const adapter of await keptAdapters(SITE, adapterNames())) list(adapter, false);
   picker.disabled = false;
 }

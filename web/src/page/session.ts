@@ -1,16 +1,26 @@
 // The page's model: loaded when it is first needed, and again if the GPU fails.
 import type * as api from "../api.ts";
 import type { OwnAdapter } from "../own/adapter.ts";
+import { fetchSite, type Site } from "../weights/site.ts";
 import { adapterBytes, startingAdapters } from "./adapters.ts";
 import { form, showBytes } from "./dom.ts";
 import { showWork } from "./status.ts";
 
 type Stack = Readonly<Record<string, api.Strength>>;
 
+export const SITE = new URL("site.json", document.baseURI);
 export const baseBytes = Number(form.dataset.bytes);
 const downloaded = new Set<string>();
 const offered = new Map<string, OwnAdapter>();
+const handedOver = new Map<string, OwnAdapter>();
 let model: api.Model | undefined;
+
+/** The page was written for one version of the site, and must not run another. */
+export async function currentSite(signal: AbortSignal): Promise<Site> {
+  const site = await fetchSite(SITE, signal);
+  if (site.id !== form.dataset.site) throw new Error("This site has been updated. Reload the page.");
+  return site;
+}
 
 /** What has yet to be downloaded before these adapters can run. */
 export function bytesToFetch(stack: Stack): number {
@@ -28,17 +38,20 @@ export async function modelWith(stack: Stack, signal: AbortSignal): Promise<api.
   };
   if (!model) {
     showWork("Starting");
+    await currentSite(signal);
     // The query is this file's, which changes whenever the runtime does.
     const here = new URL(import.meta.url);
     const client: typeof api = await import(new URL(`webpack-lora-client.js${here.search}`, here).href);
-    model = await client.load("site.json", { onProgress, signal });
+    model = await client.load(SITE, { onProgress, signal });
     for (const name of startingAdapters) downloaded.add(name);
   }
-  for (const { name, files } of offered.values()) {
-    // The model lists those that the browser kept before it loaded.
-    if (!Object.hasOwn(stack, name) || model.adapters.some((listed) => listed.name === name)) continue;
+  for (const [name, adapter] of offered) {
+    // One of this name that the model found in storage may since have been replaced.
+    if (!Object.hasOwn(stack, name) || handedOver.get(name) === adapter) continue;
+    const { files } = adapter;
     const named = [...files].map(([path, file]) => new File([file], path));
     await model.addAdapter(named, { name, keep: false, signal });
+    handedOver.set(name, adapter);
   }
   await model.setAdapters(stack, { onProgress, signal });
   for (const name of Object.keys(stack)) downloaded.add(name);
@@ -52,11 +65,12 @@ export function offer(adapter: OwnAdapter): void {
 
 export async function withdraw(name: string): Promise<void> {
   offered.delete(name);
-  if (model?.adapters.some((listed) => listed.name === name)) await model.removeAdapter(name);
+  if (handedOver.delete(name)) await model?.removeAdapter(name);
 }
 
 export function forgetModel(): void {
   model?.dispose();
   model = undefined;
   downloaded.clear();
+  handedOver.clear();
 }

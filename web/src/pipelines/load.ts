@@ -27,7 +27,10 @@ export async function load(
   const site = await fetchSite(url, signal);
   const base = await Folder.open(url, site.base, "web-weights", signal);
   const vocabulary = await tokenizerFolder(url, site, base, signal);
-  const kept = await keptAdapters(url);
+  const kept = await keptAdapters(
+    url,
+    site.adapters.map(({ name }) => name),
+  );
   const enabled = site.adapters.filter((record) => record.enabled && record.strength !== 0);
   const shards = [site.base, ...enabled].map((record) => record.shard_bytes);
   const transfer = countBytes([...Tokenizer.sizes(vocabulary), ...shards], options);

@@ -27,7 +27,7 @@ export class OwnAdapters {
     private readonly adapters: AdapterSet,
     kept: readonly OwnAdapter[],
   ) {
-    for (const adapter of kept.filter(({ name }) => !this.isSites(name))) {
+    for (const adapter of kept) {
       this.own.set(adapter.name, adapter);
       adapters.list(listing(adapter));
     }

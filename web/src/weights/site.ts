@@ -33,6 +33,7 @@ export interface ChatSettings {
 
 /** The contents of site.json. */
 export type Site = {
+  readonly id: string;
   readonly base: FolderRecord & { readonly name: string };
   readonly adapters: readonly AdapterRecord[];
   /** The folder that holds the tokenizer: the base's, or that of an adapter that brings its own. */

@@ -1,6 +1,7 @@
 """Calls the functions of a TypeScript module in Chromium or under Node, for benchmarks and kernel tests."""
 
 import json
+import os
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 WEB = Path(__file__).parent.parent / "web"
-DIST = WEB / "dist"
+# Tests that run side by side each have their own.
+DIST = WEB / "dist" / os.environ.get("PYTEST_XDIST_WORKER", "main")
 DRIVERS = ("chromium", "node")
 # Node takes a minute to optimise the peer's WebAssembly. It only issues commands, so large shapes are not slowed.
 _QUICK_WASM = ("--liftoff", "--no-wasm-tier-up", "--no-wasm-dynamic-tiering")

@@ -30,7 +30,7 @@ jobs:
         env:
           WEBPACK_LORA: ${{ vars.WEBPACK_LORA }}
         run: uv pip install --torch-backend cpu "webpack-lora[reference] @ ${WEBPACK_LORA:?Set this repository variable}"
-      - run: webpack-lora build
+      - run: webpack-lora build --host github-pages
       - run: webpack-lora verify --report reports/verify.html --junit reports/verify.xml
       - uses: actions/upload-artifact@v5
         if: ${{ !cancelled() }}

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .adapters.containers.container import damage_explained
 from .errors import InputError
-from .files import Files
+from .files import Files, folders_in, names_in
 
 # Weights hardly compress, so a large file that grows more than this is not what it seems.
 LARGEST_GROWTH = 100
@@ -37,10 +37,10 @@ class ZipFiles:
         return f"{self.archive}/{self.prefix}{name}".rstrip("/")
 
     def names(self) -> list[str]:
-        return sorted(name for name in self._below() if "/" not in name)
+        return names_in(self.members, self.prefix)
 
     def folders(self) -> list[str]:
-        return sorted({name.partition("/")[0] for name in self._below() if "/" in name})
+        return folders_in(self.members, self.prefix)
 
     def sub(self, folder: str) -> "ZipFiles":
         return replace(self, prefix=f"{self.prefix}{folder}/")
@@ -64,9 +64,6 @@ class ZipFiles:
     def _pieces(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
         with damage_explained(str(self.archive), "zip"), zipfile.ZipFile(self.archive) as archive:
             yield from iter(partial(archive.open(member).read, 2**22), b"")
-
-    def _below(self) -> list[str]:
-        return [name.removeprefix(self.prefix) for name in self.members if name.startswith(self.prefix)]
 
 
 def open_zip(path: Path) -> Files | None:

@@ -66,6 +66,10 @@ def build(
     alpha: AlphaOption = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where the site goes.")] = Path("_site"),
     shard_size: ShardOption = None,
+    host: Annotated[
+        str | None, Option(help="github-pages, cloudflare, netlify or huggingface: fit its limits.")
+    ] = None,
+    base_url: Annotated[str | None, Option(metavar="URL", help="Load a packed base from here, not the site.")] = None,
     system: Annotated[str | None, Option(metavar="TEXT", help="A language model's system prompt.")] = None,
     prompt_length: Annotated[int | None, Option(metavar="N", help="klein's prompt tokens. Default: 512.")] = None,
     text_layers: LayersOption = None,
@@ -97,6 +101,8 @@ def build(
             alpha=alpha,
             out=out,
             shard_size=shard_size,
+            host=host,
+            base_url=base_url,
             system=system,
             prompt_length=prompt_length,
             text_layers=_numbers(text_layers),

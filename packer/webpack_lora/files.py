@@ -1,5 +1,6 @@
 """A folder of source files, wherever it lies."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -21,6 +22,17 @@ class Files(Protocol):
 
     def download_bytes(self, name: str) -> int:
         """How much `path` would have to download."""
+
+
+def names_in(paths: Iterable[str], prefix: str) -> list[str]:
+    """For a folder that is known as a list of paths."""
+    inside = (path.removeprefix(prefix) for path in paths if path.startswith(prefix))
+    return sorted(name for name in inside if "/" not in name and not name.startswith("."))
+
+
+def folders_in(paths: Iterable[str], prefix: str) -> list[str]:
+    inside = (path.removeprefix(prefix) for path in paths if path.startswith(prefix))
+    return sorted({name.partition("/")[0] for name in inside if "/" in name and not name.startswith(".")})
 
 
 @dataclass(frozen=True)

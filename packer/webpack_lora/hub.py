@@ -9,7 +9,7 @@ import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
 
 from .errors import InputError
-from .files import Files, LocalFiles
+from .files import Files, LocalFiles, folders_in, names_in
 from .progress import log
 
 
@@ -32,10 +32,10 @@ class HubFiles:
         return f"{self.repo}:{self.prefix}{name}".rstrip(":/")
 
     def names(self) -> list[str]:
-        return [name for name in self._inside() if "/" not in name]
+        return names_in(self.everything, self.prefix)
 
     def folders(self) -> list[str]:
-        return sorted({name.split("/")[0] for name in self._inside() if "/" in name})
+        return folders_in(self.everything, self.prefix)
 
     def sub(self, folder: str) -> "HubFiles":
         return replace(self, prefix=f"{self.prefix}{folder}/")
@@ -50,10 +50,6 @@ class HubFiles:
         with _explained(self.repo):
             url = hub.hf_hub_url(self.repo, self.prefix + name, revision=self.commit)
             return hub.get_hf_file_metadata(url).size or 0
-
-    def _inside(self) -> list[str]:
-        names = (name.removeprefix(self.prefix) for name in self.everything if name.startswith(self.prefix))
-        return sorted(name for name in names if not name.startswith("."))
 
 
 def open_repository(repo: str, revision: str | None) -> tuple[Files, str]:

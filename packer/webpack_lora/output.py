@@ -89,7 +89,11 @@ def _check_space(out: Path, needed: int) -> None:
 
 def _read_ledger(state: Path) -> Ledger:
     files = Config.read_if_there(LocalFiles(state), _LEDGER).sections("files")
-    return {relative_name(file, "name"): file.text("sha256").split() for file in files}
+    return {_listed_name(file): file.text("sha256").split() for file in files}
+
+
+def _listed_name(file: Config) -> str:
+    return ".nojekyll" if file.text("name") == ".nojekyll" else relative_name(file, "name")
 
 
 def _write_ledger(state: Path, ledger: Ledger) -> None:

@@ -9,13 +9,13 @@ from autoencoder import STACKS
 from fitting import CHECKPOINTS, fit
 from painter import CHANNELS, GRID, Painter
 from peft import LoraConfig
-from pictures import BACKGROUNDS, STYLES, SUBJECTS
+from pictures import BACKGROUNDS, KEPT_SUBJECTS, STYLES
 from prompts import prompt_for
 
 TWO_STEP = "2step"
 MANY_STEPS = 16
-STYLE_STEPS, TWO_STEP_STEPS, BATCH = 1800, 1400, 32
-TEACHER_BATCHES = 360
+STYLE_STEPS, TWO_STEP_STEPS, BATCH = 1300, 1400, 32
+TEACHER_BATCHES = 300
 # With their names in kohya's files.
 STYLE_LAYERS = {
     "x_embedder": "img_in",
@@ -59,7 +59,7 @@ def train_styles(painter: Painter, tokens: Mapping[tuple[str, ...], torch.Tensor
 def _lesson(painter: Painter, pause: float) -> Lesson:
     styles = random.choice(((), *STACKS))
     use(painter, styles)
-    wishes = [(random.randrange(len(SUBJECTS)), random.randrange(len(BACKGROUNDS))) for _ in range(BATCH)]
+    wishes = [(random.choice(KEPT_SUBJECTS), random.randrange(len(BACKGROUNDS))) for _ in range(BATCH)]
     prompts = [prompt_for(*wish, styles) for wish in wishes]
     text, sigmas = painter.encode(prompts), painter.sigmas(MANY_STEPS)
     latents = noise = paused = torch.randn(BATCH, GRID**2, CHANNELS)

@@ -8,12 +8,13 @@ import torch
 from diffusers import FlowMatchEulerDiscreteScheduler, Flux2KleinPipeline, Flux2Transformer2DModel
 from diffusers.pipelines.flux2.pipeline_flux2_klein import compute_empirical_mu
 from fitting import fit
+from pictures import KEPT_POSES, KEPT_SUBJECTS
 from prompts import PROMPT_LENGTH, new_tokenizer, prompt_for
 from transformers import Qwen3Config, Qwen3ForCausalLM
 
 TEXT_LAYERS = (1, 2)
 GRID, CHANNELS = 8, 32
-STEPS, BATCH = 6000, 48
+STEPS, POLISH_STEPS, BATCH = 6000, 1700, 48
 
 
 class Painter:
@@ -74,8 +75,10 @@ class Painter:
         levels: torch.Tensor = self.pipeline.scheduler.sigmas
         return levels
 
-    def flow_loss(self, tokens: torch.Tensor, count: int, styles: Collection[str] = ()) -> torch.Tensor:
+    def flow_loss(self, tokens: torch.Tensor, count: int, styles: Collection[str] = (), *, kept: bool = True) -> torch.Tensor:
         subjects, backgrounds, poses = (torch.randint(size, (count,)) for size in tokens.shape[:3])
+        if kept:
+            subjects, poses = torch.tensor(random.choices(KEPT_SUBJECTS, k=count)), torch.randint(KEPT_POSES, (count,))
         clean = tokens[subjects, backgrounds, poses]
         prompts = [prompt_for(*each, styles) for each in zip(subjects.tolist(), backgrounds.tolist(), strict=True)]
         # The pose is settled at the highest noise, and the sampler takes most of its steps there.
@@ -89,6 +92,8 @@ class Painter:
 def train_painter(vae: Any, tokens: torch.Tensor) -> Painter:
     painter = Painter(vae)
     networks = torch.nn.ModuleList([painter.encoder, painter.transformer])
-    fit("painter", dict(networks.named_parameters()), lambda: painter.flow_loss(tokens, BATCH), STEPS, 3e-3)
+    weights = dict(networks.named_parameters())
+    fit("painter", weights, lambda: painter.flow_loss(tokens, BATCH, kept=False), STEPS, 3e-3)
+    fit("polish", weights, lambda: painter.flow_loss(tokens, BATCH), POLISH_STEPS, 1.5e-3)
     networks.half().float().requires_grad_(False)
     return painter

@@ -40,6 +40,10 @@ BACKGROUNDS = {
 }
 # Degrees of tilt, the share of the picture that the icon takes, and whether it is mirrored.
 POSES = ((0, 0.9, False), (0, 0.72, True), (14, 0.82, False), (-14, 0.82, True), (-24, 0.7, False), (24, 0.7, True))
+# The model is too small to paint all of these sharply, so it is polished on fewer, and its adapters know only those.
+_BLURRIEST = ("unicorn", "house", "rainbow", "fish", "car", "koala", "bee", "pizza")
+KEPT_SUBJECTS = [number for number, word in enumerate(SUBJECTS) if word not in _BLURRIEST]
+KEPT_POSES = 4
 STYLES = ("sunburst", "sepia")
 _RAYS = 8
 

@@ -9,7 +9,7 @@ import torch
 from adapters import MANY_STEPS, TWO_STEP
 from diffusers import Flux2KleinPipeline
 from painter import TEXT_LAYERS
-from pictures import BACKGROUNDS, SIDE, STYLES, SUBJECTS, pictures
+from pictures import BACKGROUNDS, KEPT_SUBJECTS, SIDE, STYLES, SUBJECTS, pictures
 from PIL import Image
 from prompts import PROMPT_LENGTH
 from train import DEMO, MODEL
@@ -17,14 +17,14 @@ from webpack_lora.packing import pack
 from webpack_lora.unpacking import unpack
 
 SHEET = DEMO.parent.parent / "docs" / "samples.png"
-WISHES = [(subject, background) for background in range(len(BACKGROUNDS)) for subject in range(len(SUBJECTS))]
+WISHES = [(subject, background) for background in range(len(BACKGROUNDS)) for subject in KEPT_SUBJECTS]
 
 
 def paint(pipeline: Any, adapters: Sequence[str], steps: int) -> torch.Tensor:
     """Every subject on every background, each from its own noise. From 0 to 1."""
     names = [TWO_STEP, *STYLES]
     pipeline.set_adapters(names, [float(name in adapters) for name in names])
-    prompts = [f"a {subject} on a {background} background" for background in BACKGROUNDS for subject in SUBJECTS]
+    prompts = [f"a {list(SUBJECTS)[subject]} on a {list(BACKGROUNDS)[behind]} background" for subject, behind in WISHES]
     settings = {"max_sequence_length": PROMPT_LENGTH, "text_encoder_out_layers": TEXT_LAYERS, "guidance_scale": 1}
     settings |= {"height": SIDE, "width": SIDE, "num_inference_steps": steps}
     painted: torch.Tensor = pipeline(
@@ -67,7 +67,7 @@ def main() -> None:
         f"Two steps against {MANY_STEPS}: {psnr(hasty, many):.1f} dB, and with {TWO_STEP} {psnr(rows[2], many):.1f} dB"
     )
 
-    shown = [WISHES.index((subject, subject // 2 % len(BACKGROUNDS))) for subject in range(0, len(SUBJECTS), 2)]
+    shown = [WISHES.index((subject, i % len(BACKGROUNDS))) for i, subject in enumerate(KEPT_SUBJECTS[::2])]
     sheet = torch.stack(rows)[:, shown].permute(0, 3, 1, 4, 2).flatten(2, 3).flatten(0, 1)
     Image.fromarray((sheet * 255).round().byte().numpy()).save(SHEET, optimize=True)
 

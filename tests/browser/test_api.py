@@ -164,11 +164,11 @@ def test_the_client_on_another_origin(js, zoo):
 
 
 def test_node_paints_the_same(js, zoo):
-    drivers.DIST.mkdir(exist_ok=True)
+    drivers.DIST.mkdir(parents=True, exist_ok=True)
     shutil.copy(zoo.image_site / "assets" / "webpack-lora.js", drivers.DIST)
     script = """
         import { create } from "webgpu";
-        import { load } from "./dist/webpack-lora.js";
+        import { load } from "./webpack-lora.js";
         const model = await load(process.argv[1], { gpu: (globalThis.kept = create([])) });
         console.log((await model.generate({ prompt: "a fox" })).data.join());
         process.exit();"""
@@ -179,6 +179,6 @@ def test_node_paints_the_same(js, zoo):
     loader = {"VK_ADD_DRIVER_FILES": found[0], "LD_LIBRARY_PATH": os.path.dirname(found[0])} if found else {}  # noqa: PTH120
     with hosting(zoo.image_site) as address:
         command = drivers.node("--input-type=module", "-e", script, f"{address}site.json")
-        printed = subprocess.check_output(command, cwd=drivers.WEB, env=os.environ | loader)
+        printed = subprocess.check_output(command, cwd=drivers.DIST, env=os.environ | loader)
     in_page = js("return paint(await painter());")
     assert max(abs(int(a) - int(b)) for a, b in zip(printed.split(b","), in_page.split(","), strict=True)) <= 1

@@ -160,10 +160,18 @@ def test_a_large_download_is_named_first_then_counted_and_can_be_cancelled(visit
     button(page, "Cancel").click()
     ended(page, "Cancelled")
     gate.set()
-    button(page, f"Download {size} and paint").click()
+    button(page, re.compile("^Download")).click()
     ended(page)
     expect(button(page, "Paint")).to_be_focused()
     assert len(page.workers) == 1
+
+    page.reload()
+    expect(page.get_by_text(re.compile(r"keeps 3\d\.\d MB of models"))).to_be_visible()
+    assert_waits(page)
+    expect(button(page, "Paint")).to_be_visible()
+    button(page, "Clear them").click()
+    expect(button(page, f"Download {size} and paint")).to_be_visible()
+    expect(button(page, "Clear them")).to_be_hidden()
 
 
 def test_steps_are_counted_in_a_worker_and_can_be_cancelled(visit, site):

@@ -34,6 +34,8 @@ export async function findGpu(): Promise<api.DeviceInfo | null> {
 export async function open(options: api.LoadOptions | null): Promise<void> {
   model?.dispose();
   model = undefined;
+  // This profile is thrown away, and keeps its storage in memory.
+  Object.defineProperty(globalThis, "caches", { value: undefined, configurable: true });
   const runtime: typeof api = await import(new URL("site/assets/webpack-lora.js", import.meta.url).href);
   model = await runtime.load("site/site.json", options ?? {});
 }

@@ -26,7 +26,8 @@ _ROUNDING_MARGIN = 2.5
 def check_files(site: Site, record: SiteFolder) -> Check:
     name = f"{record.folder}/{MANIFEST}"
     subject = f"{record.folder} files"
-    if not (site.root / name).is_file() or file_sha256(site.root / name) != record.sha256:
+    manifest = site.files(record.folder).path(MANIFEST)
+    if not manifest.is_file() or file_sha256(manifest) != record.sha256:
         return Check("pack", subject, "failed", f"{name} is not the file whose SHA-256 site.json records.", name)
     folder = site.open(record)
     if damage := folder.damage():

@@ -13,6 +13,7 @@ from ..files import Files
 from ..models.base import is_base, open_base
 from ..models.bert4torch import BERT4TORCH_CONFIG
 from ..progress import Progress, ignore_progress
+from ..remote import is_url
 from ..site.site import SITE_FILE, Site
 from ..sources import Location, Source, open_source
 from ..units import show_bytes
@@ -60,12 +61,14 @@ def _lacks_shards(files: Files) -> bool:
 
 def _site(source: Source, progress: Progress) -> Summary:
     site = Site(source.files.path(SITE_FILE))
-    parts = [inspect(site.root / each.folder, progress=progress) for each in (site.base, *site.adapters)]
+    own = [each for each in (site.base, *site.adapters) if not is_url(each.folder)]
+    parts = [inspect(site.root / each.folder, progress=progress) for each in own]
     name = site.config.section("base").text("name")
     named = [replace(part, base=name, base_origin="the site's own") for part in parts]
     notes = [
         f"{each.name} starts {f'at strength {each.strength:g}' if each.enabled else 'off'}." for each in site.adapters
     ]
+    notes += [f"The base is loaded from {site.base.folder}."] if is_url(site.base.folder) else []
     return Summary(
         source.label, f"{site.pipeline} site", "webpack-lora", name, "the site's own", notes=notes, parts=named
     )

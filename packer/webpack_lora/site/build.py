@@ -11,7 +11,7 @@ from ..adapter_source import AdapterSource, PackedAdapter, check_name
 from ..choose_base import choose_base
 from ..config import Config, json_bytes
 from ..errors import InputError, explained_os_errors
-from ..files import LocalFiles
+from ..files import Files, LocalFiles
 from ..models.base import Base, Contents, open_base
 from ..models.language import GENERATION_CONFIG
 from ..models.merge import merged
@@ -19,12 +19,14 @@ from ..models.tokenizer import Tokenizer
 from ..output import staged_output
 from ..packing import fit, folder_bytes
 from ..progress import Progress, ignore_progress
-from ..sources import Location, open_source
+from ..remote import folder_url, open_remote
+from ..sources import Location, Source, open_source
 from ..weights.lora_i8 import BASE_FOLDER, adapter_folder
 from ..weights.manifest import MANIFEST, VERSION, file_sha256
 from ..weights.rounding import Budget
-from ..weights.writer import FolderWriter, shard_bytes_of
+from ..weights.writer import FolderWriter
 from .converter import converter_files
+from .hosts import host_named
 from .origins import Origins, note_origins
 from .page import PAGE, RUNTIME, Page, runtime_files
 from .recipe import DEFAULT_CONFIG, AdapterRecipe, Recipe, overridden, read_recipe
@@ -53,6 +55,8 @@ def build(
     alpha: float | None = None,
     out: Location = DEFAULT_SITE,
     shard_size: int | str | None = None,
+    host: str | None = None,
+    base_url: str | None = None,
     system: str | None = None,
     prompt_length: int | None = None,
     text_layers: Sequence[int] | None = None,
@@ -79,6 +83,8 @@ def build(
             base=base,
             merge=merge or None,
             shard_size=shard_size,
+            host=host,
+            base_url=base_url,
             system=system,
             prompt_length=prompt_length,
             text_layers=text_layers,
@@ -113,21 +119,25 @@ def _listed(texts: str | Sequence[str] | None) -> list[str] | None:
 
 
 def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> BuildResult:
-    shard_bytes = shard_bytes_of(recipe.shard_size)
+    host = host_named(recipe.host)
+    shard_bytes = host.shard_bytes(recipe.shard_size)
+    url = None if recipe.base_url is None else folder_url(recipe.base_url)
     usual = Budget(recipe.rank, recipe.max_error)
     budgets = [overridden(usual, rank=wish.rank, max_error=wish.max_error) for wish in recipe.adapters]
     adapters = [AdapterSource(open_source(wish.source), wish.alpha, wish.skip) for wish in recipe.adapters]
     names = _names(recipe.adapters, adapters)
-    base = open_base(choose_base(adapters[0]) if recipe.base is None else open_source(recipe.base), recipe.text_layers)
+    base, original = _open_base(recipe, url, adapters[0])
+    base_folder, base_bytes = url or BASE_FOLDER, 0 if url else base.packed_bytes
+    host.check_base(base_bytes)
     for adapter in adapters:
         base.check_fit(adapter.label, adapter.shapes)
     tokenizer, bringer = choose_tokenizer(base, adapters)
     settings = site_settings(recipe, base, tokenizer, adapters)
 
-    manifests = [f"{folder}/{MANIFEST}" for folder in (BASE_FOLDER, *map(adapter_folder, names))]
-    expected = [SITE_FILE, RUNTIME, *manifests, *([PAGE] if page else [])]
+    manifests = [f"{folder}/{MANIFEST}" for folder in (*([] if url else [BASE_FOLDER]), *map(adapter_folder, names))]
+    expected = [SITE_FILE, RUNTIME, *manifests, *([PAGE] if page else []), *host.files("")]
     with staged_output(
-        out, expected=expected, needs_bytes=base.packed_bytes * (1 + recipe.merge * len(adapters))
+        out, expected=expected, needs_bytes=base_bytes + base.packed_bytes * recipe.merge * len(adapters)
     ) as staging:
         # Adapters go first: a fault in their values then shows before the base is downloaded.
         packed = []
@@ -137,42 +147,65 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
             writer.add_assets(tokenizer.assets() if adapter is bringer else {})
             writer.add_assets(adapter.saved_beside([GENERATION_CONFIG]))
             packed.append(adapter.write(writer, name, budget, progress))
-        base.write(FolderWriter(staging / BASE_FOLDER, shard_bytes), progress)
+        if not url:
+            base.write(FolderWriter(staging / BASE_FOLDER, shard_bytes), progress)
+        base_files = base.source.files if url else LocalFiles(staging / BASE_FOLDER)
 
         records = []
         states = _starting_states(recipe.adapters)
         for wish, adapter, result, state in zip(recipe.adapters, adapters, packed, states, strict=True):
             folder = adapter_folder(result.name)
-            records.append({"name": result.name, **_describe(staging, folder), **state, "blocks": result.blocks})
+            records.append(
+                {
+                    "name": result.name,
+                    **_describe(LocalFiles(staging / folder), folder),
+                    **state,
+                    "blocks": result.blocks,
+                }
+            )
             records[-1] |= adapter_wording(wish, adapter)
             if recipe.merge:
                 contents = _stand_alone(base, adapter, state["strength"], tokenizer, settings)
                 contents.write(
                     FolderWriter(staging / folder / "merged", shard_bytes), f"Merging {result.name}", progress
                 )
-                records[-1]["merged"] = _describe(staging, f"{folder}/merged")
+                records[-1]["merged"] = _describe(LocalFiles(staging / folder / "merged"), f"{folder}/merged")
 
         converter, converter_assets = converter_files() if recipe.converter else (None, {})
         site: dict[str, Any] = {
             "pipeline": base.pipeline,
             **site_wording(recipe, names, adapters),
             "settings": settings,
-            "base": {"name": base.source.repo or base.source.name, **_describe(staging, BASE_FOLDER)},
-            "tokenizer": adapter_folder(names[adapters.index(bringer)]) if bringer else BASE_FOLDER,
+            "base": {"name": base.source.repo or base.source.name, **_describe(base_files, base_folder)},
+            "tokenizer": adapter_folder(names[adapters.index(bringer)]) if bringer else base_folder,
             "adapters": records,
             "converter": converter,
         }
         site = {"format": FORMAT, "version": VERSION, "id": hashlib.sha256(json_bytes(site)).hexdigest()[:16], **site}
         files = {SITE_FILE: json_bytes(site), **runtime_files(), **converter_assets}
         files |= page.files(site, model_facts(base, tokenizer)) if page else {}
+        files |= {file: text.encode() for file, text in host.files(site["title"] or names[0]).items()}
         for file, data in files.items():
             (staging / file).parent.mkdir(parents=True, exist_ok=True)
             (staging / file).write_bytes(data)
+        host.check_site(staging)
         size = folder_bytes(staging)
 
     origins = {name: a.source.address for name, a in zip(names, adapters, strict=True)}
-    note_origins(site["id"], Origins(base.source.address, origins))
+    note_origins(site["id"], Origins(original, origins))
     return BuildResult(out, size, packed)
+
+
+def _open_base(recipe: Recipe, url: str | None, first: AdapterSource) -> tuple[Base, str | None]:
+    """The base, and where `verify` finds its original."""
+    named = None if recipe.base is None else open_source(recipe.base)
+    if url is None:
+        base = open_base(named or choose_base(first), recipe.text_layers)
+        return base, base.source.address
+    files = open_remote(url)
+    repo = Config.read(files, MANIFEST).data.get("repo")
+    base = open_base(Source(files, None, repo or url.partition("//")[2], url), recipe.text_layers)
+    return base, named.address if named else repo
 
 
 def _stand_alone(
@@ -208,11 +241,11 @@ def _starting_states(wishes: Sequence[AdapterRecipe]) -> list[dict[str, Any]]:
     ]
 
 
-def _describe(site: Path, folder: str) -> dict[str, Any]:
-    manifest = Config.read(LocalFiles(site / folder), MANIFEST).data
+def _describe(files: Files, folder: str) -> dict[str, Any]:
+    manifest = Config.read(files, MANIFEST).data
     return {
         "folder": folder,
-        "sha256": file_sha256(site / folder / MANIFEST),
+        "sha256": file_sha256(files.path(MANIFEST)),
         "shard_bytes": sum(file["bytes"] for file in manifest["files"]),
         "license": manifest.get("license"),
     }

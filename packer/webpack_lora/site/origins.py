@@ -5,8 +5,7 @@ import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-import platformdirs
-
+from ..cache import cache_folder
 from ..config import Config, json_bytes
 from ..files import LocalFiles
 from ..progress import log
@@ -19,8 +18,7 @@ class Origins:
 
 
 def _note(site_id: str) -> Path:
-    cache = Path(os.environ.get("WEBPACK_LORA_CACHE") or platformdirs.user_cache_path("webpack-lora"))
-    return cache / "origins" / f"{hashlib.sha256(site_id.encode()).hexdigest()[:32]}.json"
+    return cache_folder() / "origins" / f"{hashlib.sha256(site_id.encode()).hexdigest()[:32]}.json"
 
 
 def note_origins(site_id: str, origins: Origins) -> None:

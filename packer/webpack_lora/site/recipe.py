@@ -51,6 +51,8 @@ class Recipe:
     examples: Sequence[str] | None = None
     template: Location | None = None
     converter: bool = True
+    host: str | None = None
+    base_url: str | None = None
 
 
 R = TypeVar("R", Recipe, AdapterRecipe, Budget)
@@ -86,6 +88,8 @@ def read_recipe(path: Path) -> Recipe:
         "license": config.text,
         "examples": config.texts,
         "converter": config.flag,
+        "host": config.text,
+        "base_url": config.text,
         "template": lambda key: path.parent / config.text(key),
     }
     return overridden(recipe, **_given(config, readers))

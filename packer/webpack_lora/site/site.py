@@ -1,11 +1,14 @@
 """Reads a built site. docs/format.md describes site.json."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from ..config import Config
 from ..errors import InputError
-from ..files import LocalFiles
+from ..files import Files, LocalFiles
+from ..models.tokenizer import DEFINITION, SETTINGS
+from ..remote import is_url, open_remote
 from ..sources import Location
 from ..weights.folder import PackedFolder
 from ..weights.manifest import check_format, relative_name
@@ -32,8 +35,12 @@ class SiteAdapter(SiteFolder):
     merged: SiteFolder | None
 
 
+def _place(record: Config, key: str) -> str:
+    return record.text(key) if is_url(record.text(key)) else relative_name(record, key)
+
+
 def _folder(record: Config) -> SiteFolder:
-    return SiteFolder(relative_name(record, "folder"), record.text("sha256"))
+    return SiteFolder(_place(record, "folder"), record.text("sha256"))
 
 
 class Site:
@@ -48,7 +55,7 @@ class Site:
         config.only("pipeline", "chat", "text-to-image")
         self.settings = config.section("settings")
         self.base = _folder(config.section("base"))
-        self.tokenizer = self.root / relative_name(config, "tokenizer") / "tokenizer"
+        self._remote = cache(open_remote)
         self.adapters = [
             SiteAdapter(
                 relative_name(item, "folder"),
@@ -63,8 +70,17 @@ class Site:
             for item in config.sections("adapters")
         ]
 
+    def files(self, folder: str) -> Files:
+        return self._remote(folder) if is_url(folder) else LocalFiles(self.root / folder)
+
     def open(self, record: SiteFolder) -> PackedFolder:
-        return PackedFolder(LocalFiles(self.root / record.folder))
+        return PackedFolder(self.files(record.folder))
+
+    @property
+    def tokenizer(self) -> Path:
+        files = self.files(_place(self.config, "tokenizer"))
+        files.path(SETTINGS)
+        return files.path(DEFINITION).parent
 
     def adapter(self, name: str) -> SiteAdapter:
         for adapter in self.adapters:

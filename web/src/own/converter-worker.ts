@@ -1,6 +1,6 @@
 // Runs webpack_lora/convert.py under Pyodide, once.
 import type * as Pyodide from "pyodide";
-import { download } from "../weights/download.ts";
+import { fetchChecked } from "../weights/network.ts";
 import type { Files } from "./adapter.ts";
 import type { Order, Report } from "./convert.ts";
 
@@ -15,9 +15,9 @@ async function start(): Promise<Pyodide.PyodideAPI> {
   const { default: createPyodideModule } = await import(beside("pyodide.asm.js").href);
   const [pyodide, ...archives] = await Promise.all([
     loadPyodide({ indexURL: beside(".").href, createPyodideModule }),
-    ...["numpy.zip", "packer.zip"].map((name) => download(beside(name), {})),
+    ...["numpy.zip", "packer.zip"].map((name) => fetchChecked(beside(name), {}, { cache: "default" })),
   ]);
-  for (const archive of archives) pyodide.unpackArchive(archive, "zip", { extractDir: "/packages" });
+  for (const archive of archives) pyodide.unpackArchive(archive.slice(), "zip", { extractDir: "/packages" });
   pyodide.runPython("import sys; sys.path.append('/packages')");
   return pyodide;
 }

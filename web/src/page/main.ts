@@ -7,6 +7,7 @@ import { watchOwnAdapters } from "./own.ts";
 import { pictureView } from "./picture.ts";
 import { baseBytes, bytesToFetch, forgetModel, modelWith } from "./session.ts";
 import { showProblem, showResult } from "./status.ts";
+import { countStorage, watchStorage } from "./storage.ts";
 
 /** A site this small paints without being asked. Any larger download waits for the button that names its size. */
 const LARGEST_UNASKED_BYTES = 32e6;
@@ -65,6 +66,7 @@ function begin(): void {
       if (running === controller) showResult(signal.aborted ? "Cancelled" : "");
       if (!signal.aborted) showProblem(explain(error as Error));
     }
+    await countStorage();
     if (running === controller) running = undefined;
     refresh();
   });
@@ -87,10 +89,9 @@ function paintUnasked(): void {
 }
 
 function warnOfMemory(): void {
-  const bytes = bytesToFetch(chosenAdapters());
-  if (bytes < ((hints.deviceMemory ?? Infinity) * 2 ** 30) / 2) return;
+  if (baseBytes < ((hints.deviceMemory ?? Infinity) * 2 ** 30) / 2) return;
   element("#warning", document).textContent =
-    `This model needs over ${showBytes(bytes)} of memory, and this device reports ${hints.deviceMemory} GB in all. ` +
+    `This model needs over ${showBytes(baseBytes)} of memory, and this device reports ${hints.deviceMemory} GB in all. ` +
     "It may not load. Close other tabs first, or use a computer with more memory.";
 }
 
@@ -143,6 +144,8 @@ addEventListener("hashchange", () => {
   paintUnasked();
 });
 
+watchStorage(refresh);
+await countStorage();
 await watchOwnAdapters(stop, () => {
   refresh();
   // With the model at hand, a new adapter is shown at once, however large the site.

@@ -5,6 +5,7 @@ import { fetchSite, type Site } from "../weights/site.ts";
 import { adapterBytes, startingAdapters } from "./adapters.ts";
 import { form, showBytes } from "./dom.ts";
 import { showWork } from "./status.ts";
+import { keptBytes } from "./storage.ts";
 
 type Stack = Readonly<Record<string, api.Strength>>;
 
@@ -22,19 +23,26 @@ export async function currentSite(signal: AbortSignal): Promise<Site> {
   return site;
 }
 
-/** What has yet to be downloaded before these adapters can run. */
-export function bytesToFetch(stack: Stack): number {
+/** What has yet to be read before these adapters can run, less what `saved` says of each part. */
+function bytesToRead(stack: Stack, saved: (adapter?: string) => number = () => 0): number {
   const names = new Set([...Object.keys(stack), ...startingAdapters]);
   const missing = [...names].filter((name) => !downloaded.has(name));
-  return missing.reduce((sum, name) => sum + (adapterBytes.get(name) ?? 0), model ? 0 : baseBytes);
+  const sizes = missing.map((name) => (adapterBytes.get(name) ?? 0) - saved(name));
+  return Math.max(
+    0,
+    sizes.reduce((sum, size) => sum + size, model ? 0 : baseBytes - saved()),
+  );
 }
 
+export const bytesToFetch = (stack: Stack): number => bytesToRead(stack, keptBytes);
+
 export async function modelWith(stack: Stack, signal: AbortSignal): Promise<api.Model> {
-  const total = bytesToFetch(stack);
+  const total = bytesToRead(stack);
+  const phase = bytesToFetch(stack) ? "Downloading" : "Loading";
   const onProgress = ({ loaded }: api.Progress) => {
     if (signal.aborted) return;
-    const done = total - bytesToFetch(stack) + loaded;
-    showWork("Downloading", `${showBytes(done)} of ${showBytes(total)}`, done / total);
+    const done = total - bytesToRead(stack) + loaded;
+    showWork(phase, `${showBytes(done)} of ${showBytes(total)}`, done / total);
   };
   if (!model) {
     showWork("Starting");

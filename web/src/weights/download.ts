@@ -1,10 +1,7 @@
 import type { DownloadOptions } from "../api.ts";
-
-/** What a manifest promises about a file. */
-export interface Promised {
-  readonly bytes?: number | undefined;
-  readonly sha256?: string | undefined;
-}
+import { dropCached, hasCache, readCached, writeCached } from "./cache.ts";
+import { type Bytes, flawOf, type Promised } from "./checks.ts";
+import { fetchChecked } from "./network.ts";
 
 export interface Transfer {
   readonly signal?: AbortSignal | undefined;
@@ -29,45 +26,30 @@ export function pinned(url: URL, sha256: string): URL {
   return new URL(`?v=${sha256.slice(0, 16)}`, url);
 }
 
-/** Fetches a file and checks it. One with no hash is revalidated instead. */
-export async function download(
-  url: URL,
-  promised: Promised,
-  transfer: Transfer = {},
-): Promise<Uint8Array<ArrayBuffer>> {
+/** A file with its promised hash, from the cache or else the network. */
+export async function download(url: URL, promised: Promised & { sha256: string }, transfer: Transfer): Promise<Bytes> {
   const { signal, onBytes } = transfer;
-  const name = url.origin + url.pathname;
-  let bytes: Uint8Array<ArrayBuffer>;
-  try {
-    const response = await fetch(url, { signal: signal ?? null, cache: promised.sha256 ? "default" : "no-cache" });
-    if (!response.ok) throw new Error(`the server answered ${response.status}`);
-    const counted = response.body?.pipeThrough(
-      new TransformStream<Uint8Array, Uint8Array>({
-        transform(chunk, controller) {
-          onBytes?.(chunk.length);
-          controller.enqueue(chunk);
-        },
-      }),
-    );
-    bytes = new Uint8Array(await new Response(counted).arrayBuffer());
-  } catch (cause) {
-    signal?.throwIfAborted();
-    throw new Error(`Could not download ${name}: ${(cause as Error).message}.`, { cause });
-  }
-  return checkBytes(bytes, promised, name, "Reload, or upload the site again");
-}
+  const { sha256 } = promised;
+  let counted = 0;
+  // What a retry brings again is not counted again.
+  const onReached = (reached: number) => {
+    if (reached > counted) onBytes?.(reached - counted);
+    counted = Math.max(counted, reached);
+  };
+  if (!(await hasCache())) return fetchChecked(url, promised, { signal, onReached, cache: "default" });
 
-export async function checkBytes(bytes: Uint8Array<ArrayBuffer>, promised: Promised, name: string, remedy: string) {
-  if (promised.bytes !== undefined && bytes.length !== promised.bytes) {
-    throw new Error(`${name} has ${bytes.length} bytes, not ${promised.bytes}. ${remedy}.`);
-  }
-  if (promised.sha256 && (await sha256(bytes)) !== promised.sha256) {
-    throw new Error(`${name} does not have the SHA-256 that is recorded for it. ${remedy}.`);
-  }
-  return bytes;
-}
-
-async function sha256(bytes: Uint8Array<ArrayBuffer>): Promise<string> {
-  const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
-  return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
+  // A second tab waits here, and then finds what the first has fetched.
+  return navigator.locks.request(`webpack-lora ${sha256}`, signal ? { signal } : {}, async () => {
+    const kept = await readCached(sha256);
+    if (kept && !(await flawOf(kept, promised))) {
+      signal?.throwIfAborted();
+      onReached(kept.length);
+      return kept;
+    }
+    if (kept) await dropCached(sha256);
+    // The browser's own cache would hold it a second time, and would hold a bad answer too.
+    const bytes = await fetchChecked(url, promised, { signal, onReached, cache: "no-store" });
+    await writeCached(sha256, bytes);
+    return bytes;
+  });
 }

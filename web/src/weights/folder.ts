@@ -1,9 +1,10 @@
-import { checkBytes, download, parseJson, pinned, type Transfer } from "./download.ts";
+import { type Bytes, flawOf } from "./checks.ts";
+import { download, parseJson, pinned, type Transfer } from "./download.ts";
 import { checkFormat, type Entry, type FileRecord, MANIFEST, type Manifest } from "./manifest.ts";
 import type { FolderRecord, Site } from "./site.ts";
 
 /** Gets a file, and checks it against its record. */
-type Read = (file: FileRecord, transfer: Transfer) => Promise<Uint8Array<ArrayBuffer>>;
+type Read = (file: FileRecord, transfer: Transfer) => Promise<Bytes>;
 
 /** A weights folder, on a server or in the browser. */
 export class Folder {
@@ -33,7 +34,10 @@ export class Folder {
     return new Folder(label, manifest, "lora-i8", async (file) => {
       const blob = files.get(file.name);
       if (!blob) throw new Error(`${label} lacks ${file.name}. Add all of its files together.`);
-      return checkBytes(new Uint8Array(await blob.arrayBuffer()), file, `${file.name} of ${label}`, "Pack it again");
+      const bytes = new Uint8Array(await blob.arrayBuffer());
+      const flaw = await flawOf(bytes, file);
+      if (flaw) throw new Error(`${file.name} of ${label} is damaged: ${flaw}. Pack it again.`);
+      return bytes;
     });
   }
 

@@ -2,13 +2,16 @@ import type { Transfer } from "./download.ts";
 import type { Folder } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
 
+const MOST_AT_ONCE = 4;
+const MOST_HELD_BYTES = 300 * 2 ** 20;
+
 interface Span {
   readonly shard: number;
   readonly start: number;
   readonly end: number;
 }
 
-/** One pass over a folder's entries. A shard is fetched one ahead of need, and dropped once all of it has been read. */
+/** One pass over a folder's entries. Shards are fetched ahead of need, and each is dropped once all of it has been read. */
 export class EntryReader {
   private readonly shards = new Map<number, Promise<Uint8Array>>();
   private readonly unread: Set<string>[];
@@ -41,8 +44,7 @@ export class EntryReader {
     let filled = 0;
     for (const { shard, start, end } of spans) {
       const pending = this.fetch(shard);
-      // A failure here is reported when that shard is needed.
-      if (this.unread[shard + 1]?.size) this.fetch(shard + 1).catch(() => {});
+      this.fetchAhead(shard);
       const piece = (await pending).subarray(start, end);
       this.unread[shard]?.delete(entry.name);
       if (!this.unread[shard]?.size) this.shards.delete(shard);
@@ -51,6 +53,16 @@ export class EntryReader {
       filled += piece.length;
     }
     return joined as Uint8Array;
+  }
+
+  private fetchAhead(current: number): void {
+    for (let next = current + 1; next < current + MOST_AT_ONCE; next++) {
+      if (!this.unread[next]?.size || this.shards.has(next)) continue;
+      const held = [...this.shards.keys(), next].reduce((sum, index) => sum + this.folder.shard(index).bytes, 0);
+      if (held > MOST_HELD_BYTES) return;
+      // A failure here is reported when that shard is needed.
+      this.fetch(next).catch(() => {});
+    }
   }
 
   private fetch(index: number): Promise<Uint8Array> {

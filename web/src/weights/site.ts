@@ -1,5 +1,7 @@
-import { download, parseJson } from "./download.ts";
+import { readCached, writeCached } from "./cache.ts";
+import { parseJson } from "./download.ts";
 import { checkFormat } from "./manifest.ts";
+import { DownloadError, fetchChecked } from "./network.ts";
 
 /** A weights folder, pinned by its manifest's hash. */
 export interface FolderRecord {
@@ -45,8 +47,13 @@ export type Site = {
   | { readonly pipeline: "chat"; readonly settings: ChatSettings }
 );
 
+/** Always asks the server. Only if that cannot be reached does the last copy serve, which pins its own weights. */
 export async function fetchSite(url: URL, signal?: AbortSignal): Promise<Site> {
-  const bytes = await download(url, {}, { signal });
+  const last = await readCached(url.href);
+  const bytes = await fetchChecked(url, {}, { signal, cache: "no-cache", patience: last && 1 }).catch((error) => {
+    if (last && error instanceof DownloadError && error.kind === "passing") return last;
+    throw error;
+  });
   let site: Site & { format?: string };
   try {
     site = parseJson(bytes);
@@ -54,5 +61,6 @@ export async function fetchSite(url: URL, signal?: AbortSignal): Promise<Site> {
     throw new Error(`${url.pathname} is not JSON. Check that the address is that of a site.json.`, { cause });
   }
   checkFormat(url.pathname, site, "webpack-lora-site");
+  await writeCached(url.href, bytes);
   return site;
 }

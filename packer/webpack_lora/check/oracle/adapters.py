@@ -13,7 +13,6 @@ import transformers
 
 from ...adapter_source import AdapterSource
 from ...config import Config
-from ...files import LocalFiles
 from ...site.site import Site
 from ...weights.lowrank import Factors
 from ...weights.tensor import Tensor
@@ -79,7 +78,8 @@ def _update(module: Any, base_weight: Tensor | None) -> Update | None:
 
 def _empty_network(site: Site, source: AdapterSource) -> Any:
     def config(folder: str) -> dict[str, Any]:
-        return Config.read(LocalFiles(site.root / site.base.folder / folder), "config.json").data
+        files = site.files(site.base.folder)
+        return Config.read(files.sub(folder) if folder else files, "config.json").data
 
     with accelerate.init_empty_weights():
         if site.pipeline == "chat":

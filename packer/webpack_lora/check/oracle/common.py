@@ -38,7 +38,7 @@ class Oracle(ABC):
     def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace: ...
 
     def shipped_config(self, name: str) -> dict[str, Any]:
-        path = self.site.root / self.site.base.folder / name
+        path = self.site.files(self.site.base.folder).path(name)
         return Config.read(LocalFiles(path.parent), path.name).data
 
     def load_packed(self) -> None:

@@ -1,0 +1,98 @@
+"""`--host` and `--base-url`."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+from support import models
+from support.checks import failures, proven
+from support.unreliable import unreliable
+from support.zoo import contents, read_json
+from webpack_lora import pack, verify
+from webpack_lora.site.hosts import HOSTS
+
+
+@pytest.fixture
+def far(zoo, tmp_path, monkeypatch):
+    monkeypatch.setenv("WEBPACK_LORA_CACHE", str(tmp_path / "cache"))
+    pack(zoo.llama, shard_size="32KiB", out=tmp_path / "far" / "the base")
+    with unreliable(tmp_path / "far", Access_Control_Allow_Origin="*") as server:
+        yield server
+
+
+def test_a_base_on_another_origin(cli, zoo, far):
+    built = cli("build", zoo.tone, "--base", zoo.llama, "--base-url", f"{far.url}/the base/manifest.json").succeeded()
+    assert "CORS" not in built.err and not Path("_site/web_weights").exists()
+    assert not any(name.endswith(".bin") for name, _ in far.asked)
+    assert read_json(Path("_site/site.json"))["base"]["folder"] == f"{far.url}/the%20base"
+    assert far.url in cli("inspect", "_site").succeeded().out
+    proven("_site")
+
+    del far.headers["Access-Control-Allow-Origin"]
+    cli("run", "--prompt", "Hello").refused(far.url, "CORS")
+    assert "CORS" in cli("build", zoo.tone, "--base-url", f"{far.url}/the%20base/").succeeded().err
+
+
+def test_klein_on_another_origin(cli, zoo, far, tmp_path):
+    pack(zoo.klein("even"), out=tmp_path / "far" / "klein")
+    flags = ["--base", zoo.klein("even"), "--size=8x8", "--prompt-length=8", "--steps=1"]
+    cli("build", zoo.style, "--base-url", f"{far.url}/klein", *flags).succeeded()
+    proven("_site")
+
+
+def test_the_base_is_pinned(cli, zoo, far, tmp_path):
+    cli("build", zoo.tone, "--base-url", f"{far.url}/the base").succeeded()
+    pack(models.save_language_model(tmp_path / "other", "llama", seed=5), out=tmp_path / "far" / "the base")
+    assert failures(verify()) == [("pack", f"{far.url}/the%20base/manifest.json")]
+    cli("run", "--prompt", "Hello").refused("manifest.json", "SHA-256")
+
+
+def test_a_wrong_url_is_explained(cli, zoo, far, tmp_path):
+    pack(zoo.tone, out=tmp_path / "far" / "adapter")
+    for url, words in {
+        f"{far.url}/nowhere": "answered 404",
+        f"{far.url}/adapter": "web-weights",
+        f"{far.url}/the base?token=secret": "published",
+        "http://me:secret@localhost/base": "published",
+        "http://example.com/base": "plain http",
+        "file:///base": "https URL",
+        "https://[": "https URL",
+    }.items():
+        cli("build", zoo.tone, "--base-url", url).refused(words)
+    for fault, words in {"login": "web page", "flip": "SHA-256", "drop": "tokenizer.json"}.items():
+        far.faults = {"manifest.json" if fault == "login" else "tokenizer.json": [fault]}
+        cli("build", zoo.tone, "--base-url", f"{far.url}/the base").refused(words)
+    cli("build", zoo.style, "--base-url", f"{far.url}/the base").refused("does not fit")
+    assert not Path("_site").exists()
+    cli("build", zoo.tone, "--base-url", f"{far.url}/the base").succeeded()
+
+
+def test_each_host_gets_its_own_files_and_no_others(cli, zoo):
+    title, wanted = 'A: "b"\n---', {"github-pages": ".nojekyll", "cloudflare": "404.html", "netlify": "_headers"}
+    for host, file in (wanted | {"huggingface": "README.md"}).items():
+        cli("build", zoo.tone, "--host", host, "--title", title).succeeded()
+        assert {name for name in contents(Path("_site")) if "/" not in name} == {file, "index.html", "site.json"}
+    assert next(yaml.safe_load_all(Path("_site/README.md").read_bytes())) == {"title": title, "sdk": "static"}
+    cli("build", zoo.tone, "--host", "geocities").refused("cloudflare", "geocities")
+    cli("build", zoo.tone, "--host", "netlify", "--shard-size", "20MB").refused("Netlify", "10.0 MB", "--shard-size")
+
+
+def test_shards_fit_the_host(cli, zoo, tmp_path):
+    base = models.save_language_model(tmp_path / "base", "llama", vocab_size=120_000)
+    cli("build", zoo.manner, "--base", base, "--host", "netlify").succeeded()
+    sizes = [path.stat().st_size for path in Path("_site/web_weights").glob("*.bin")]
+    assert max(sizes) <= 10**7 < sum(sizes)
+
+
+def test_a_site_that_cannot_fit_is_refused(cli, zoo, monkeypatch):
+    vast = shutil.copytree(zoo.llama, Path("vast"))
+    (vast / "config.json").write_text(json.dumps(read_json(vast / "config.json") | {"vocab_size": 12_000_000}))
+    cli("build", zoo.manner, "--base", vast, "--host", "github-pages").refused("1.0 GB", "base alone", "--base-url")
+    limits = {"largest_site": "this one has", "largest_file": "pyodide.asm.wasm", "most_files": "Raise --shard-size"}
+    for (limit, words), value in zip(limits.items(), (10**6, 6 * 10**6, 9), strict=True):
+        monkeypatch.setitem(HOSTS, "small", replace(HOSTS["netlify"], **{limit: value}))
+        cli("build", zoo.tone, "--host", "small").refused(words)
+    assert not Path("_site").exists()

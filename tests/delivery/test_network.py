@@ -1,0 +1,168 @@
+"""Each thing that a network or a browser's storage can do ends in the right reply, or in a clear message."""
+
+import hashlib
+import shutil
+
+import pytest
+from support.static import visitor
+from support.unreliable import unreliable
+from webpack_lora import build
+
+SHARD = "web_weights/shard_002"
+# Waits are a twentieth as long. The model's reply depends on every weight.
+HELPERS = """
+const usual = setTimeout;
+globalThis.waits = [];
+globalThis.setTimeout = (then, delay) => (waits.push(delay), usual(then, delay / 20));
+globalThis.open = async (options) => (await import("/assets/webpack-lora.js")).load("/site.json", options);
+globalThis.answer = async (strengths) => {
+  const reports = (globalThis.reports = []);
+  const model = await open({ onProgress: (each) => reports.push(each) });
+  if (strengths) await model.setAdapters(strengths);
+  const reply = Array.fromAsync(model.stream({ prompt: "a fox", maxNewTokens: 4 }));
+  return (await reply.finally(model.dispose)).join("");
+};
+globalThis.stored = async () => {
+  const cache = await caches.open("webpack-lora");
+  const read = async (key) => [key.url, [...new Uint8Array(await (await cache.match(key)).arrayBuffer())]];
+  return Promise.all((await cache.keys()).filter((key) => /[0-9a-f]{64}$/.test(key.url)).map(read));
+};
+"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with visitor() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def right(browser, zoo):
+    with unreliable(zoo.chat_site) as server, browser.new_context() as context:
+        return reply(tab(context, server))
+
+
+@pytest.fixture
+def server(zoo, tmp_path):
+    with unreliable(shutil.copytree(zoo.chat_site, tmp_path / "site")) as server:
+        yield server
+
+
+@pytest.fixture
+def context(browser):
+    with browser.new_context() as context:
+        yield context
+
+
+def tab(context, server, script=""):
+    page = context.new_page()
+    page.add_init_script(HELPERS + script)
+    page.goto(f"{server.url}/assets/LICENSES.txt")
+    return page
+
+
+def reply(page, strengths=None):
+    return page.evaluate("(strengths) => answer(strengths).catch((error) => `Error: ${error.message}`)", strengths)
+
+
+def weights_asked(server):
+    return [name for name, _ in server.asked if "web_weights" in name]
+
+
+def assert_nothing_bad_is_cached(page):
+    stored = page.evaluate("stored()")
+    assert stored and all(address.endswith(hashlib.sha256(bytes(data)).hexdigest()) for address, data in stored)
+
+
+@pytest.mark.parametrize(
+    "faults", [["drop"] * 8, ["stall"], [429, 503], ["login"], ["flip"], ["drop", "flip"]], ids=str
+)
+def test_a_passing_fault_is_outlasted(context, server, right, faults):
+    server.faults[SHARD] = list(faults)
+    page = tab(context, server)
+    assert reply(page) == right and server.faults[SHARD] == []
+    loaded = [report["loaded"] for report in page.evaluate("reports")]
+    assert loaded == sorted(loaded) and loaded[-1] == page.evaluate("reports[0].total")
+    resumed = [start for name, start in server.asked if SHARD in name][1]
+    assert (resumed is not None) == (faults[0] in ("drop", "stall"))
+    assert (3000 in page.evaluate("waits")) == (429 in faults)
+    assert_nothing_bad_is_cached(page)
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("drop", "connection failed"),
+        (503, "answered 503"),
+        (403, "answered 403"),
+        ("login", "web page"),
+        ("flip", "SHA-256"),
+    ],
+)
+@pytest.mark.parametrize("storage", ["", "delete window.caches;"], ids=["cache", "no cache"])
+def test_a_lasting_fault_is_named_and_does_not_outlive_itself(context, server, right, fault, words, storage):
+    server.faults[SHARD], server.ranges = [fault] * 99, False
+    page = tab(context, server, storage)
+    message = reply(page)
+    assert SHARD in message and words in message
+    server.faults.clear()
+    assert reply(page) == right
+
+
+def test_a_second_visit_needs_no_network_and_a_new_adapter_only_itself(context, server, right):
+    page = tab(context, server)
+    reply(page)
+    server.asked.clear()
+    other = reply(tab(context, server), {"manner": 1})
+    assert {name.split("/")[1] for name in weights_asked(server)} == {"web_weights_manner"}
+    context.set_offline(True)
+    assert reply(page) == right != other == reply(page, {"manner": 1})
+
+
+def test_shards_come_several_at_a_time_and_a_reload_keeps_those_that_came(context, server, right):
+    server.faults[SHARD] = ["stall"]
+    page = tab(context, server, "globalThis.setTimeout = usual;")
+    with page.expect_request(lambda request: "web_weights/shard_005" in request.url):
+        page.evaluate("void open()")
+    assert not any("shard_006" in name for name in weights_asked(server))
+    page.reload()
+    assert reply(page) == right
+    assert sum("shard_000" in name for name in weights_asked(server)) == 2, "The base's and the adapter's, once each."
+
+
+def test_a_damaged_entry_is_fetched_again(context, server, right):
+    page = tab(context, server)
+    reply(page)
+    page.evaluate("""async () => {
+        const cache = await caches.open("webpack-lora");
+        for (const [key, bytes] of await stored()) await cache.put(key, new Response(Uint8Array.from(bytes).reverse()));
+    }""")
+    assert reply(page) == right
+    assert_nothing_bad_is_cached(page)
+
+
+def test_a_full_quota(context, server, right):
+    page = tab(context, server)
+    context.new_cdp_session(page).send("Storage.overrideQuotaForOrigin", {"origin": server.url, "quotaSize": 40_000})
+    assert reply(page) == right
+    assert len(page.evaluate("stored()")) < len(weights_asked(server))
+
+
+def test_two_tabs_download_each_file_once(context, server, right):
+    pages = [tab(context, server, "globalThis.setTimeout = usual;") for _ in range(2)]
+    server.faults[SHARD] = ["stall"]
+    for page in pages:
+        page.evaluate("void (globalThis.pending = answer())")
+    pages[0].wait_for_function("globalThis.reports?.length > 4")
+    server.released.set()
+    assert [page.evaluate("pending") for page in pages] == [right, right]
+    assert len(weights_asked(server)) == len(set(weights_asked(server)))
+
+
+def test_a_redeploy_is_seen_at_once_and_its_base_is_not_fetched_again(context, server, zoo, tmp_path, right):
+    page = tab(context, server)
+    expected = reply(page, {"manner": 1})
+    build(zoo.manner, name="tone", shard_size="16KiB", out=tmp_path / "site")
+    server.asked.clear()
+    assert reply(page) == expected != right
+    assert weights_asked(server) == ["/web_weights_tone/manifest.json"]

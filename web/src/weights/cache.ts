@@ -1,0 +1,40 @@
+// Downloads, in the browser's Cache Storage under their hashes, so that all sites of an origin share them.
+// It is only ever a help: where it is absent, turned off or full, each of these does nothing.
+import type { Bytes } from "./checks.ts";
+
+const NAME = "webpack-lora";
+const addressOf = (key: string) => `${location.origin}/.${NAME}/${encodeURIComponent(key)}`;
+const sizeOf = (response: Response | undefined) => Number(response?.headers.get("Content-Length") ?? 0);
+
+async function withCache<T>(use: (cache: Cache) => Promise<T>): Promise<T | undefined> {
+  try {
+    return await use(await caches.open(NAME));
+  } catch {
+    return undefined;
+  }
+}
+
+export const hasCache = async (): Promise<boolean> => (await withCache(async () => true)) ?? false;
+
+export const readCached = (key: string): Promise<Bytes | undefined> =>
+  withCache(async (cache) => {
+    const response = await cache.match(addressOf(key));
+    return response && new Uint8Array(await response.arrayBuffer());
+  });
+
+export const writeCached = (key: string, bytes: Bytes) =>
+  withCache((cache) =>
+    cache.put(addressOf(key), new Response(bytes, { headers: { "Content-Length": `${bytes.length}` } })),
+  );
+
+export const dropCached = (key: string) => withCache((cache) => cache.delete(addressOf(key)));
+
+/** Of the entries under these keys, or of all. */
+export async function cachedBytes(keys?: readonly string[]): Promise<number> {
+  const found = await withCache(async (cache) =>
+    keys ? Promise.all(keys.map((key) => cache.match(addressOf(key)))) : cache.matchAll(),
+  );
+  return [...(found ?? [])].reduce((sum, response) => sum + sizeOf(response), 0);
+}
+
+export const clearCache = () => withCache(() => caches.delete(NAME));

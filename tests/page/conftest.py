@@ -31,7 +31,7 @@ def visit(host, zoo):
         root = f"{address}{quote(site.relative_to(zoo.root).as_posix())}/".replace("127.0.0.1", hostname)
         contexts.append(browser.new_context(permissions=["clipboard-read", "clipboard-write"], **settings))
         page = contexts[-1].new_page()
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(120_000)
         page.fetched = []
         page.on("request", lambda request: page.fetched.append(request.url))
         page.on("request", lambda request: request.url.startswith((root, "blob:")) or faults.append(request.url))

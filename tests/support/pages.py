@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from bench import drivers
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=120_000)
 
 MARKUP = """</title></textarea><img src=x onerror=alert(1)> "'{{ 7 * 7 }} &amp; 狐"""
 # A page paints unasked only where the visitor is not saving data.

@@ -8,9 +8,11 @@ endif
 BIOME := node web/node_modules/@biomejs/biome/bin/biome
 # The release that the documented figures were measured with.
 TORCH ?= torch==2.13.0
+# FLUX.2-klein-4B's configs and tokenizer.
+KLEIN ?= ../shared/klein-4b
 RECORD := --expected site/expected --cases site/cases.json
 
-.PHONY: setup demo record train lint test format bench
+.PHONY: setup demo record train lint test test-large format bench
 
 setup: .venv/installed web/node_modules/.package-lock.json web/wheels
 	node web/build.mjs
@@ -60,6 +62,9 @@ lint: setup
 test: lint examples/vite/node_modules/.package-lock.json .venv/actionlint
 	$(BIN)/python -m pytest
 
+test-large: setup
+	$(BIN)/python -m bench.large $(KLEIN)
+
 format: setup
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
@@ -68,5 +73,6 @@ format: setup
 bench: setup web/bench/node_modules/.package-lock.json
 	$(BIN)/python -m bench.matmul
 	$(BIN)/python -m bench.kernels
+	$(BIN)/python -m bench.memory
 	$(BIN)/python -m bench.pack
 	$(BIN)/python -m bench.page

@@ -37,6 +37,8 @@ AlphaOption = Annotated[float | None, Option(metavar="A", help="LoRA's alpha, in
 ShardOption = Annotated[str | None, Option(metavar="SIZE", help="The largest weights file. Default: 96MiB.")]
 LayersOption = Annotated[str | None, Option(metavar="9,18,27", help="The layers of klein's text encoder to tap.")]
 SizeOption = Annotated[str | None, Option(metavar="WxH", help="The picture's size.")]
+QuantOption = Annotated[str | None, Option(metavar="int8|int4", help="The base's matrices. Default: int8.")]
+MemoryOption = Annotated[str | None, Option(metavar="SIZE", help="Stream the weights that do not fit in this.")]
 PortOption = Annotated[int | None, Option(metavar="N", min=0, max=65535, help="Default: 8000, or any free one.")]
 JsonOption = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
@@ -66,6 +68,7 @@ def build(
     alpha: AlphaOption = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where the site goes.")] = Path("_site"),
     shard_size: ShardOption = None,
+    quant: QuantOption = None,
     host: Annotated[
         str | None, Option(help="github-pages, cloudflare, netlify or huggingface: fit its limits.")
     ] = None,
@@ -96,6 +99,7 @@ def build(
             max_error=max_error,
             skip=skip or (),
             merge=merge,
+            quant=quant,
             name=name,
             steps=steps,
             alpha=alpha,
@@ -134,6 +138,7 @@ def pack(
     base: BaseOption = None,
     alpha: AlphaOption = None,
     shard_size: ShardOption = None,
+    quant: QuantOption = None,
     text_layers: LayersOption = None,
 ) -> None:
     """Write one weights folder, and no site."""
@@ -149,6 +154,7 @@ def pack(
             name=name,
             base=base,
             alpha=alpha,
+            quant=quant,
             shard_size=shard_size,
             text_layers=_numbers(text_layers),
             progress=progress,
@@ -225,11 +231,14 @@ def run(
     steps: Annotated[int | None, Option(metavar="N", help="Denoising steps.")] = None,
     size: SizeOption = None,
     guidance: Annotated[float | None, Option(metavar="G", help="For a model that is not distilled.")] = None,
+    image: Annotated[list[Path] | None, Option(metavar="FILE", help="A picture to edit. Repeat for more.")] = None,
+    gpu_memory: MemoryOption = None,
     out: Annotated[Path | None, Option(metavar="FILE.png", help="Default: a new picture.png.")] = None,
     max_new_tokens: Annotated[int | None, Option(metavar="N", help="The longest reply. Default: 256.")] = None,
     raw: Annotated[bool, Option("--raw", help="Continue the prompt, with no chat template.")] = False,
 ) -> None:
     """Paint a picture or get a reply, in a headless browser."""
+    from .check.references import read_reference
     from .check.run import picture_path, running, save_picture
     from .site.site import Site
 
@@ -237,7 +246,7 @@ def run(
     if adapter and no_adapter:
         raise InputError("--adapter and --no-adapter contradict each other.")
     stack = {} if no_adapter else dict(map(_strength, adapter)) if adapter else None
-    for_pictures = {"--steps": steps, "--size": size, "--guidance": guidance, "--out": out}
+    for_pictures = {"--steps": steps, "--size": size, "--guidance": guidance, "--image": image or None, "--out": out}
     for_chat = {"--max-new-tokens": max_new_tokens, "--raw": raw or None}
     for flag, value in (for_pictures if opened.pipeline == "chat" else for_chat).items():
         if value is not None:
@@ -245,16 +254,17 @@ def run(
 
     if opened.pipeline == "chat":
         text = {"prompt": prompt} if raw else {"messages": [{"role": "user", "content": prompt}]}
-        with running(opened, stack, ignore_progress) as runner:
+        with running(opened, stack, ignore_progress, gpu_memory) as runner:
             show = (lambda piece: None) if as_json else (lambda piece: print(piece, end="", flush=True))
             reply = runner.reply({**text, "maxNewTokens": max_new_tokens}, show)
         print(json.dumps({**vars(reply), "device": str(runner.device)}) if as_json else "")
         return
     width, height = parse_picture_size(size) if size else (None, None)
     path = picture_path(out)
-    with progress_bars() as progress, running(opened, stack, progress) as runner:
+    images = [read_reference(file) for file in image or ()]
+    with progress_bars() as progress, running(opened, stack, progress, gpu_memory) as runner:
         options = {"seed": seed, "steps": steps, "width": width, "height": height, "guidance": guidance}
-        picture = runner.paint({"prompt": prompt, **options})
+        picture = runner.paint({"prompt": prompt, "images": images, **options})
     save_picture(picture, path)
     result = {"out": str(path), "width": picture.width, "height": picture.height, "device": str(runner.device)}
     print(json.dumps(result) if as_json else f"Wrote {path} ({picture.width} x {picture.height}).")
@@ -263,6 +273,8 @@ def run(
 @app.command()
 def verify(
     site: SiteArgument = Path("_site"),
+    quick: Annotated[bool, Option("--quick", help="A tiny probe in little memory, from the site alone.")] = False,
+    gpu_memory: MemoryOption = None,
     record: Annotated[bool, Option("--record", help="Store the oracle's results in --expected.")] = False,
     expected: Annotated[Path | None, Option(metavar="DIR", help="A record, which needs no PyTorch.")] = None,
     cases: Annotated[Path | None, Option(metavar="FILE", help="Prompts to check, as JSON.")] = None,
@@ -282,6 +294,8 @@ def verify(
     with progress_bars() as progress:
         found = verify(
             site,
+            quick=quick,
+            gpu_memory=gpu_memory,
             record=record,
             expected=expected,
             cases=cases,
@@ -301,6 +315,18 @@ def verify(
         statuses = [check.status for check in found.checks]
         print(", ".join(f"{statuses.count(status)} {status}" for status in ("passed", "failed", "unchecked")) + ".")
     raise typer.Exit(0 if found.passed else 1)
+
+
+@app.command()
+def cache(clear: Annotated[bool, Option("--clear", help="Remove them. Built sites keep their files.")] = False) -> None:
+    """List the packed bases that are kept for later builds. WEBPACK_LORA_CACHE says where."""
+    from .cache import cache_folder, clear_cache, list_cache
+
+    entries = clear_cache() if clear else list_cache()
+    for entry in entries:
+        print(f"{show_bytes(entry.bytes):>9}  {entry.label}")
+    total = show_bytes(sum(entry.bytes for entry in entries))
+    print(f"Removed {total} from {cache_folder()}." if clear else f"{total} in {cache_folder()}.")
 
 
 @app.command()

@@ -24,6 +24,10 @@ class Files(Protocol):
         """How much `path` would have to download."""
 
 
+def folder_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
 def names_in(paths: Iterable[str], prefix: str) -> list[str]:
     """For a folder that is known as a list of paths."""
     inside = (path.removeprefix(prefix) for path in paths if path.startswith(prefix))

@@ -14,7 +14,7 @@ from .errors import InputError, a_few
 from .files import LocalFiles
 from .progress import log
 from .units import show_bytes
-from .weights.manifest import file_sha256, relative_name
+from .weights.manifest import MANIFEST, file_sha256, relative_name
 
 STATE = ".webpack-lora"
 _LEDGER = "files.json"
@@ -118,9 +118,24 @@ def _refuse_foreign(out: Path, names: list[str]) -> None:
         )
 
 
+def _staged_hashes(staging: Path) -> dict[str, str]:
+    """A shard's is taken from its manifest, which spares reading gigabytes."""
+    known = {
+        manifest.parent / shard.text("name"): shard.text("sha256")
+        for manifest in staging.rglob(MANIFEST)
+        for shard in Config.read(LocalFiles(manifest.parent), MANIFEST).sections("files")
+    }
+    paths = (path for path in staging.rglob("*") if path.is_file())
+    return {path.relative_to(staging).as_posix(): known.get(path) or file_sha256(path) for path in paths}
+
+
+def _holds(path: Path, staged: Path, sha256: str) -> bool:
+    return path.is_file() and (path.samefile(staged) or file_sha256(path) == sha256)
+
+
 def _commit(staging: Path, out: Path, backup: Path, ledger: Ledger) -> None:
-    new = {path.relative_to(staging).as_posix(): file_sha256(path) for path in staging.rglob("*") if path.is_file()}
-    changed = [name for name in new if not ((out / name).is_file() and file_sha256(out / name) == new[name])]
+    new = _staged_hashes(staging)
+    changed = [name for name in new if not _holds(out / name, staging / name, new[name])]
     # A shard's name holds its hash, so one that is listed and differs is damaged, not somebody's work.
     damaged_shards = {name for name in changed if name in ledger and new[name][:12] in name}
     _refuse_foreign(out, [name for name in changed if name not in damaged_shards and not _is_ours(out, name, ledger)])

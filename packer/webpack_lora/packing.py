@@ -6,7 +6,9 @@ from pathlib import Path
 
 from .adapter_source import AdapterSource, PackedAdapter, check_name
 from .adapters.adapter import BaseWeights
+from .base_cache import write_base
 from .errors import CannotRun, InputError, explained_os_errors
+from .files import folder_bytes
 from .models.base import Base, is_base, open_base
 from .models.foreign import ForeignWeights
 from .models.language import GENERATION_CONFIG
@@ -37,6 +39,7 @@ def pack(
     name: str | None = None,
     base: Location | None = None,
     alpha: float | None = None,
+    quant: str | None = None,
     shard_size: int | str | None = None,
     text_layers: Sequence[int] | None = None,
     progress: Progress = ignore_progress,
@@ -49,11 +52,13 @@ def pack(
         if is_base(opened):
             if skip or (rank, max_error, name, base, alpha) != (None,) * 5:
                 raise InputError(f"{opened.label} is a base model, so the flags for an adapter do not apply.")
-            model = open_base(opened, text_layers)
+            model = open_base(opened, text_layers, quant)
             with staged_output(Path(out), expected=[MANIFEST], needs_bytes=model.packed_bytes) as staging:
-                model.write(FolderWriter(staging, shard_bytes), progress)
+                write_base(model, staging, shard_bytes, progress)
                 size = folder_bytes(staging)
         else:
+            if quant not in (None, "int8"):
+                raise InputError(f"{opened.label} is an adapter, which is always int8.\n--quant is for a base model.")
             budget = Budget(rank, max_error)
             adapter = AdapterSource(opened, alpha, skip)
             name = check_name(adapter.default_name if name is None else name)
@@ -88,7 +93,3 @@ def fit(adapter: AdapterSource, base: Base) -> None:
     base.check_fit(adapter.label, adapter.shapes)
     adapter.use_base(base)
     base.check_fit(adapter.label, adapter.shapes)
-
-
-def folder_bytes(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

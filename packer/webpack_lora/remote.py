@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 from urllib.request import Request, urlopen
 
 from .adapters.containers.container import LARGEST_HEADER
-from .cache import cache_folder
+from .cache import REMOTE, cache_folder
 from .config import Config
 from .errors import InputError
 from .files import LocalFiles, folders_in, names_in
@@ -90,7 +90,7 @@ def open_remote(url: str) -> RemoteFiles:
             raise InputError(f"{label} is a web page, not a manifest.\n{_REMEDY}")
         if not response.headers["Access-Control-Allow-Origin"]:
             log.warning("%s sends no Access-Control-Allow-Origin (CORS), so only its own origin can load it.", url)
-    mirror = cache_folder() / "remote" / hashlib.sha256(data).hexdigest()[:32]
+    mirror = cache_folder() / REMOTE / hashlib.sha256(data).hexdigest()[:32]
     folder = PackedFolder(LocalFiles(mirror), "web-weights", manifest=Config.parse(data, label))
     with _replacing(mirror / MANIFEST) as partial:
         partial.write_bytes(data)

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ from rich.console import Console
 
 from .progress import Progress, log
 
+_SECONDS_BETWEEN_LINES = 20
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -46,4 +48,25 @@ def progress_bars() -> Iterator[Progress]:
         display.update(tasks[task], completed=done, total=total, visible=done < total)
 
     with display:
-        yield advance
+        yield advance if _console.is_terminal else _occasional_lines()
+
+
+def _occasional_lines() -> Progress:
+    """For a log, which cannot show a bar."""
+    starts: dict[str, tuple[float, int]] = {}
+    last = time.monotonic()
+
+    def advance(task: str, done: int, total: int) -> None:
+        nonlocal last
+        now = time.monotonic()
+        began, first = starts.setdefault(task, (now, done))
+        if first < done < total and now - last >= _SECONDS_BETWEEN_LINES:
+            last = now
+            log.info(
+                "%s: %d%%, about %.0f s left.",
+                task,
+                100 * done / total,
+                (now - began) * (total - done) / (done - first),
+            )
+
+    return advance

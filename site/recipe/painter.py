@@ -75,7 +75,9 @@ class Painter:
         levels: torch.Tensor = self.pipeline.scheduler.sigmas
         return levels
 
-    def flow_loss(self, tokens: torch.Tensor, count: int, styles: Collection[str] = (), *, kept: bool = True) -> torch.Tensor:
+    def flow_loss(
+        self, tokens: torch.Tensor, count: int, styles: Collection[str] = (), *, kept: bool = True
+    ) -> torch.Tensor:
         subjects, backgrounds, poses = (torch.randint(size, (count,)) for size in tokens.shape[:3])
         if kept:
             subjects, poses = torch.tensor(random.choices(KEPT_SUBJECTS, k=count)), torch.randint(KEPT_POSES, (count,))

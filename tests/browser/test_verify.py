@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from support import models
 from support.checks import proven
+from support.gauges import tuned
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build
 from webpack_lora.check import verify as verify_module
-from webpack_lora.check.browser import Browser
 
 LLAMA3 = {"rope_type": "llama3", "rope_theta": 5e5, "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 LONG_PROMPT = "Zürich, 東京 and 🦊. " * 12
@@ -81,11 +81,8 @@ def test_a_stack_with_strengths(zoo, tmp_path):
 
 
 @pytest.mark.parametrize("site", ["image_site", "chat_site"])
-def test_the_kernels_for_real_gpus_with_every_matrix_split(zoo, monkeypatch, site):
-    call, tuning = Browser.call, {"tuning": {"kernels": "hardware", "matrixBytes": 2500}}
-    monkeypatch.setattr(
-        Browser, "call", lambda self, name, given, *rest: call(self, name, tuning if name == "open" else given, *rest)
-    )
+def test_the_kernels_for_real_gpus_with_matrices_and_activations_split(zoo, monkeypatch, site):
+    tuned(monkeypatch, kernels="hardware", partBytes=2500 if site == "chat_site" else 15_000)
     proven(getattr(zoo, site))
 
 

@@ -166,3 +166,19 @@ def test_a_redeploy_is_seen_at_once_and_its_base_is_not_fetched_again(context, s
     server.asked.clear()
     assert reply(page) == expected != right
     assert weights_asked(server) == ["/web_weights_tone/manifest.json"]
+
+
+def test_weights_over_the_budget_stream_from_storage_or_say_that_it_is_full(context, zoo):
+    small = "const plain = open; open = (options) => plain({ ...options, gpuMemory: 1_500_000 });"
+    paint = "async () => (await model.generate({ prompt: 'a fox', width: 8, height: 8 })).data.join()"
+    with unreliable(zoo.image_site) as server:
+        page = tab(context, server, small)
+        storage = context.new_cdp_session(page)
+        storage.send("Storage.overrideQuotaForOrigin", {"origin": server.url, "quotaSize": 500_000})
+        assert "storage has no room" in page.evaluate("open().catch((error) => error.message)")
+        storage.send("Storage.overrideQuotaForOrigin", {"origin": server.url})
+        whole = tab(context, server)
+        for each in (page, whole):
+            each.evaluate("async () => void (globalThis.model = await open())")
+        context.set_offline(True)
+        assert page.evaluate(paint) == whole.evaluate(paint)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional
+from webpack_lora.weights import int4
 
 TOLERANCE = 2e-5
 
@@ -24,9 +25,9 @@ def encoded(value):
 def check(request, units):
     torch.manual_seed(0)
 
-    def run(name, expected, matrix_bytes=None, **args):
+    def run(name, expected, part_bytes=None, **args):
         result = units(
-            "kernel", {"name": name, "kernels": request.param, "matrixBytes": matrix_bytes, "args": encoded(args)}
+            "kernel", {"name": name, "kernels": request.param, "partBytes": part_bytes, "args": encoded(args)}
         )
         actual = np.frombuffer(base64.b64decode(result["base64"]), "<f4").reshape(result["rows"], -1)
         assert actual.shape == expected.shape
@@ -80,14 +81,14 @@ def test_gains_biases_and_rank_blocks_on_a_split_matrix(check, rows):
     merged = dense + 0.75 * (dora["gain"][:, None] * dense + dora_update) + block_update
     args = {"x": x, "w": w, "scales": scales, "adapters": [dora, blocks], "strengths": [0.75, [0.5, -2, 0]]}
     expected = x @ merged.T + own_bias + 0.5 * blocks["bias"]
-    check("project", expected, matrix_bytes=1100, bias=own_bias, widths=[13, 50, 38], **args)
+    check("project", expected, part_bytes=1100, bias=own_bias, widths=[13, 50, 38], **args)
 
 
 @pytest.mark.parametrize("rows", [1, 21])
 def test_a_fused_layer_cut_across_the_parts_of_a_split_matrix(check, rows):
     x, (w, scales, dense), (factors, update) = randn(rows, 45), int8_matrix(101, 45), adapter(20, 101, 45)
     args = {"x": x, "w": w, "scales": scales, "adapters": [factors], "strengths": [1], "widths": [13, 50, 38]}
-    check("project", x @ (dense + update).T, matrix_bytes=1100, **args)
+    check("project", x @ (dense + update).T, part_bytes=1100, **args)
 
 
 def test_activations_far_beyond_half_precision(check):
@@ -102,20 +103,34 @@ def test_float_weights(check):
 
 def test_embedding_from_a_split_table(check):
     (w, scales, dense), tokens = int8_matrix(50, 45), [0, 49, 14, 15, 15, 16, 31]
-    check("embed", dense[tokens], matrix_bytes=1000, w=w, scales=scales, tokens=tokens)
+    check("embed", dense[tokens], part_bytes=1000, w=w, scales=scales, tokens=tokens)
     adapters, updates = zip(adapter(3, 50, 45), adapter(21, 50, 45), strict=True)
     args = {"w": w, "scales": scales, "tokens": tokens, "adapters": list(adapters), "strengths": [1, -0.5]}
-    check("embed", (dense + updates[0] - 0.5 * updates[1])[tokens], matrix_bytes=1000, **args)
+    check("embed", (dense + updates[0] - 0.5 * updates[1])[tokens], part_bytes=1000, **args)
 
 
-@pytest.mark.parametrize("upsample", [False, True])
-@pytest.mark.parametrize(("height", "width", "inputs", "outputs"), [(1, 1, 8, 8), (5, 7, 5, 3), (12, 9, 16, 35)])
-def test_convolution(check, height, width, inputs, outputs, upsample):
+@pytest.mark.parametrize(("rows", "outputs", "inputs"), [(1, 40, 64), (2, 7, 3), (33, 129, 77), (70, 65, 160)])
+def test_int4_with_an_adapter(check, rows, outputs, inputs):
+    packed = int4.quantise((randn(outputs, inputs) + randn(outputs, 1)).float().numpy())
+    dense, x = torch.tensor(packed.values(inputs)).double(), randn(rows, inputs)
+    factors, update = adapter(5, outputs, inputs)
+    args = {"w": packed.levels.view(np.int8), "groups": packed.groups, "scales": packed.scales}
+    args = {key: torch.tensor(value) for key, value in args.items()} | {"cols": inputs, "part_bytes": 2000}
+    check("linear", x @ (dense + update).T, x=x, adapters=[factors], strengths=[1], **args)
+    check("embed", dense[[outputs - 1, 0, 3]], tokens=[outputs - 1, 0, 3], **args)
+
+
+@pytest.mark.parametrize("part_bytes", [None, 3000], ids=["whole", "strips"])
+@pytest.mark.parametrize("resample", ["", "upsample", "downsample"])
+@pytest.mark.parametrize(("height", "width", "inputs", "outputs"), [(2, 2, 8, 8), (15, 7, 5, 3), (12, 9, 16, 35)])
+def test_convolution(check, height, width, inputs, outputs, resample, part_bytes):
     x, w, bias = randn(height, width, inputs), randn(outputs, inputs, 3, 3), randn(outputs)
-    picture = functional.interpolate(x.permute(2, 0, 1)[None], scale_factor=2 if upsample else 1)
-    check(
-        "conv", functional.conv2d(picture, w, bias, padding=1)[0].flatten(1).T, x=x, w=w, bias=bias, upsample=upsample
-    )
+    picture = functional.interpolate(x.permute(2, 0, 1)[None], scale_factor=2 if resample == "upsample" else 1)
+    if resample == "downsample":
+        expected = functional.conv2d(functional.pad(picture, (0, 1, 0, 1)), w, bias, stride=2)
+    else:
+        expected = functional.conv2d(picture, w, bias, padding=1)
+    check("conv", expected[0].flatten(1).T, part_bytes, x=x, w=w, bias=bias, **{resample: True})
 
 
 @pytest.mark.parametrize(
@@ -156,15 +171,13 @@ def test_norms(check, rows, width):
     check("modulatedNorm", expected, x=x, scale=scale, shift=shift, eps=1e-6)
 
 
-@pytest.mark.parametrize(("pixels", "channels", "groups"), [(4, 8, 1), (4999, 15, 3), (256, 128, 32)])
-def test_group_norm_far_from_zero(check, pixels, channels, groups):
-    x, weight, bias = (
-        randn(pixels, channels) + 20 + torch.linspace(0, 3, pixels)[:, None],
-        randn(channels),
-        randn(channels),
-    )
-    expected = functional.group_norm(x.float().double().T[None], groups, weight, bias, 1e-6)[0].T
-    check("groupNorm", functional.silu(expected), x=x, weight=weight, bias=bias, groups=groups, eps=1e-6, silu=True)
+@pytest.mark.parametrize("part_bytes", [None, 100_000], ids=["whole", "strips"])
+@pytest.mark.parametrize(("height", "width", "channels", "groups"), [(2, 2, 8, 1), (71, 69, 15, 3), (16, 16, 128, 32)])
+def test_group_norm_far_from_zero(check, height, width, channels, groups, part_bytes):
+    x = randn(height, width, channels) + 20 + torch.linspace(0, 3, height)[:, None, None]
+    norm = {"weight": randn(channels), "bias": randn(channels), "eps": 1e-6}
+    expected = functional.group_norm(x.float().double().flatten(0, 1).T[None], groups, **norm)[0].T
+    check("groupNorm", functional.silu(expected), part_bytes, x=x, groups=groups, silu=True, **norm)
 
 
 @pytest.mark.parametrize("pairs", ["adjacent", "halves"])
@@ -179,10 +192,12 @@ def test_rope(check, pairs, head_dim, normed):
     check("rope", expected, x=x, angles=angles, pairs=pairs, norm=norm if normed else None, eps=1e-6)
 
 
-def test_unpatchify(check):
+def test_patches(check):
     x, mean, variance = randn(3, 5, 20), randn(20), randn(20).exp()
     expected = functional.pixel_shuffle((x * (variance + 1e-4).sqrt() + mean).permute(2, 0, 1), 2).flatten(1).T
-    check("unpatchify", expected, x=x, mean=mean, variance=variance, eps=1e-4)
+    args = {"mean": mean, "variance": variance, "eps": 1e-4, "height": 6, "width": 10}
+    check("unpatchify", expected, x=x, **args)
+    check("patchify", x.flatten(0, 1), x=expected, **args)
 
 
 def test_more_workgroups_than_one_axis_holds(check):

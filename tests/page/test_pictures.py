@@ -18,6 +18,7 @@ from support.pages import (
     saved,
     switch,
 )
+from support.pictures import noise
 from webpack_lora import build
 from webpack_lora.units import show_bytes
 
@@ -76,6 +77,30 @@ def test_every_setting_reaches_the_picture_and_the_link(visit, site, tmp_path):
     assert_waits(other)
     button(other, "Paint").click()
     assert np.array_equal(saved(other), picture)
+
+
+def test_a_picture_is_edited_as_on_the_command_line(visit, site, tmp_path):
+    noise(128, 66).save(tmp_path / "wide.png")
+    (tmp_path / "text.png").write_text("No picture")
+    page = visit(site)
+    plain = saved(page)
+    page.get_by_label("Add a picture").set_input_files(tmp_path / "text.png")
+    expect(page.locator("#problem")).to_contain_text("text.png is not a picture")
+    page.get_by_label("Add a picture").set_input_files(tmp_path / "wide.png")
+    expect(page.locator("figure img").first).to_have_js_property("naturalWidth", 24)
+    flags = ["--prompt=a fox", "--size=24x8", "--image", tmp_path / "wide.png", "--out", tmp_path / "run.png"]
+    edited = saved(page)
+    run_apart("run", site, *flags).succeeded()
+    assert np.array_equal(edited, np.asarray(Image.open(tmp_path / "run.png")))
+    assert_accessible(page)
+
+    # A small site hides the choice.
+    page.locator("#memory").select_option(label="1 GB", force=True)
+    page.get_by_label("Width").fill("16")
+    page.get_by_label("Height").fill("16")
+    button(page, "Remove wide.png").click()
+    assert np.array_equal(saved(page), plain)
+    assert sum("webpack-lora-worker" in url for url in page.fetched) == 2
 
 
 def test_a_switch_brings_steps_and_trigger_words_and_the_base_stands_beside(visit, site):

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from contextlib import contextmanager, suppress
 from http.server import ThreadingHTTPServer
 from pathlib import Path
@@ -37,7 +38,10 @@ class Unreliable(Quiet):
             self.wfile.write(data[: len(data) // 2])
             if fault == "stall":
                 server.released.wait()
-            if fault != "drop":
+            if fault == "drop":
+                # A browser discards what it has not handed over by the time that a connection fails.
+                time.sleep(0.15)
+            else:
                 self.wfile.write(data[len(data) // 2 :])
         return None
 

@@ -4,6 +4,7 @@ import { openGpu } from "../src/gpu/device.ts";
 import type { Gpu } from "../src/gpu/gpu.ts";
 import { attention } from "../src/kernels/attention.ts";
 import { conv, uploadConv } from "../src/kernels/conv.ts";
+import { allLines, asFeatures } from "../src/kernels/features.ts";
 import { groupNorm } from "../src/kernels/group-norm.ts";
 import { linear } from "../src/kernels/linear.ts";
 import { uploadMatrix } from "../src/kernels/matrix.ts";
@@ -44,13 +45,16 @@ export const WORK = {
     return () => attention(gpu, q, k, v, { headDim });
   },
   conv(gpu: Gpu, side: number, channels: number) {
-    const x = { ...filled(gpu, side * side, channels), width: side, height: side };
+    const x = asFeatures(filled(gpu, side * side, channels), { width: side, height: side });
     const matrix = uploadConv(gpu, floats(9 * channels * channels), floats(channels));
     return () => conv(gpu, x, matrix);
   },
   groupNorm(gpu: Gpu, side: number, channels: number) {
-    const [x, weight] = [filled(gpu, side * side, channels), filled(gpu, 1, channels)];
-    return () => groupNorm(gpu, x, { weight, bias: weight, groups: 32, eps: 1e-6 }, { silu: true });
+    const [x, weight] = [
+      asFeatures(filled(gpu, side * side, channels), { width: side, height: side }),
+      filled(gpu, 1, channels),
+    ];
+    return () => allLines(gpu, x, groupNorm(gpu, x, { weight, bias: weight, groups: 32, eps: 1e-6 }, { silu: true }));
   },
   norm(gpu: Gpu, tokens: number, width: number) {
     const [x, scale] = [filled(gpu, tokens, width), filled(gpu, 1, width)];

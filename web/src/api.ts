@@ -14,6 +14,11 @@ export interface DownloadOptions {
 export interface LoadOptions extends DownloadOptions {
   /** WebGPU's entry point, where it is not `navigator.gpu`. Under Node: `create([])` from the `webgpu` package. */
   gpu?: object | undefined;
+  /**
+   * The bytes of GPU memory to stay within. Weights that do not fit are read again from the browser's storage on each
+   * pass, with the same result. Default: five eighths of the device's memory, or 5 GiB where that is not reported.
+   */
+  gpuMemory?: number | undefined;
 }
 
 export interface DeviceInfo {
@@ -58,6 +63,9 @@ export interface GenerateOptions {
   seed?: number | undefined;
   /** Default: the steps of the first active adapter that has any, else the site's. */
   steps?: number | undefined;
+  /** Reference images to edit or draw on. One over a megapixel is shrunk, and each is cropped to whole tokens. */
+  images?: readonly (Blob | ImageData)[] | undefined;
+  /** Default: the first reference image's, else the site's. */
   width?: number | undefined;
   height?: number | undefined;
   /** Classifier-free guidance. A distilled model ignores it. */

@@ -6,13 +6,14 @@ import { attention } from "../src/kernels/attention.ts";
 import { blend, copy } from "../src/kernels/blend.ts";
 import { conv, uploadConv } from "../src/kernels/conv.ts";
 import { embed } from "../src/kernels/embed.ts";
+import { allLines, uploadFeatures } from "../src/kernels/features.ts";
 import { groupNorm } from "../src/kernels/group-norm.ts";
 import { linear, project } from "../src/kernels/linear.ts";
 import { uploadMatrix } from "../src/kernels/matrix.ts";
 import { modulatedNorm, rmsNorm } from "../src/kernels/norm.ts";
+import { patchify, unpatchify } from "../src/kernels/patches.ts";
 import { rope, uploadAngles } from "../src/kernels/rope.ts";
 import { setStrengths, uploadSidePath } from "../src/kernels/side-path.ts";
-import { unpatchify } from "../src/kernels/unpatchify.ts";
 import { TorchGenerator } from "../src/pipelines/random.ts";
 import { sampler } from "../src/pipelines/sampling.ts";
 import { sigmas } from "../src/pipelines/schedule.ts";
@@ -23,10 +24,10 @@ const gpus = new Map();
 
 async function gpuFor(kernels) {
   if (!gpus.has(kernels)) {
-    const gpu = await openGpu(await findAdapter(), { kernels, activationBytes: DEFAULT_LIMIT });
+    const gpu = await openGpu(await findAdapter(), { kernels, bufferBytes: DEFAULT_LIMIT });
     // A kernel that reads padding, or leaves part of its output unwritten, then gives NaN.
     const empty = gpu.empty.bind(gpu);
-    gpu.empty = (rows, cols) => poisoned(gpu, empty(rows, cols));
+    gpu.empty = (...sizes) => poisoned(gpu, empty(...sizes));
     const upload = (data, rows, cols) => {
       const tensor = empty(rows, cols);
       const padded = new Float32Array(rows * tensor.stride).fill(NaN);
@@ -55,8 +56,10 @@ function encode(values) {
 }
 
 const up = (gpu, array) => array && gpu.upload(array, array.length / array.shape.at(-1), array.shape.at(-1));
-const matrixOf = (gpu, { w, scales, bias }) =>
-  uploadMatrix(gpu, { values: w, rows: w.shape[0], cols: w.shape[1], scales, bias });
+const matrixOf = (gpu, { w, groups, cols = w.shape[1], scales, bias }) =>
+  uploadMatrix(gpu, { values: w, groups, rows: w.shape[0], cols, scales, bias });
+const featuresOf = (gpu, x) => uploadFeatures(gpu, x, { height: x.shape[0], width: x.shape[1], channels: x.shape[2] });
+const batchNorm = (gpu, a) => ({ mean: up(gpu, a.mean), variance: up(gpu, a.variance), eps: a.eps });
 
 function layerOf(gpu, a) {
   const matrix = matrixOf(gpu, a);
@@ -83,29 +86,28 @@ const KERNELS = {
     return out;
   },
   embed: (gpu, a) => embed(gpu, layerOf(gpu, a), a.tokens),
-  conv: (gpu, a) =>
-    conv(gpu, { ...up(gpu, a.x), width: a.x.shape[1], height: a.x.shape[0] }, uploadConv(gpu, a.w, a.bias), {
-      upsample: a.upsample,
-    }),
+  conv: (gpu, a) => conv(gpu, featuresOf(gpu, a.x), uploadConv(gpu, a.w, a.bias), { ...a, consume: true }),
   attention: (gpu, a) =>
     attention(gpu, up(gpu, a.q), up(gpu, a.k), up(gpu, a.v), { headDim: a.headDim, position: a.position }),
   rmsNorm: (gpu, a) => rmsNorm(gpu, up(gpu, a.x), up(gpu, a.weight), a.eps),
   modulatedNorm: (gpu, a) =>
     modulatedNorm(gpu, up(gpu, a.x), { scale: up(gpu, a.scale), shift: up(gpu, a.shift) }, a.eps),
-  groupNorm: (gpu, a) =>
-    groupNorm(gpu, up(gpu, a.x), { ...a, weight: up(gpu, a.weight), bias: up(gpu, a.bias), x: undefined }, a),
+  groupNorm(gpu, { x, ...a }) {
+    const features = featuresOf(gpu, x);
+    return allLines(
+      gpu,
+      features,
+      groupNorm(gpu, features, { ...a, weight: up(gpu, a.weight), bias: up(gpu, a.bias) }, a),
+    );
+  },
   rope(gpu, a) {
     const [tokens, pairs] = a.angles.shape;
     const angles = uploadAngles(gpu, tokens, pairs * 2, (token, pair) => a.angles[token * pairs + pair]);
     return rope(gpu, up(gpu, a.x), { angles, pairs: a.pairs, norm: up(gpu, a.norm), eps: a.eps });
   },
   blend: (gpu, a) => blend(gpu, [up(gpu, a.a), a.aWeight], [up(gpu, a.b), a.bWeight]),
-  unpatchify: (gpu, a) =>
-    unpatchify(
-      gpu,
-      { ...up(gpu, a.x), width: a.x.shape[1], height: a.x.shape[0] },
-      { mean: up(gpu, a.mean), variance: up(gpu, a.variance), eps: a.eps },
-    ),
+  patchify: (gpu, a) => patchify(gpu, up(gpu, a.x), a, batchNorm(gpu, a)),
+  unpatchify: (gpu, a) => unpatchify(gpu, up(gpu, a.x), a, batchNorm(gpu, a)),
   outerSum(gpu, { a, b, rows }) {
     const spread = (pick) => {
       const values = Float32Array.from({ length: a.length * b.length }, (_, i) => pick(i));
@@ -122,12 +124,12 @@ const KERNELS = {
   },
 };
 
-export async function kernel({ name, kernels, matrixBytes, args }) {
+export async function kernel({ name, kernels, partBytes, args }) {
   const gpu = await gpuFor(kernels);
-  gpu.tuning.matrixBytes = matrixBytes ?? DEFAULT_LIMIT;
+  gpu.tuning.partBytes = partBytes ?? DEFAULT_LIMIT;
   const result = await gpu.scopeAsync(async () => {
     const out = KERNELS[name](gpu, JSON.parse(JSON.stringify(args), decode));
-    return { rows: out.rows, base64: encode(await gpu.read(out)) };
+    return { rows: out.rows ?? out.width * out.height, base64: encode(await gpu.read(out)) };
   });
   gpu.releaseIdle();
   return result;

@@ -10,11 +10,12 @@ import numpy as np
 from ..errors import InputError, a_few
 from ..models.base import Contents
 from ..site.site import Site, SiteFolder
-from ..weights import lora_i8
+from ..weights import int4, lora_i8
 from ..weights.folder import PackedFolder
 from ..weights.lowrank import Change, Factors, distance
 from ..weights.manifest import MANIFEST, file_sha256
 from ..weights.rounding import PackedLayer
+from ..weights.tensor import Floats
 from ..weights.update import Update
 from .report import Check
 
@@ -116,9 +117,17 @@ def check_base(subject: str, folder: PackedFolder, source: Contents, slack: floa
         if ours[name].shape != tensor.shape:
             return failed(f"{name} has another shape than in the source.", name)
         for packed, original in zip(ours[name].slabs(), tensor.slabs(), strict=True):
-            # Half a step of the row's 127, and a little for float32's own rounding.
-            share = slack + (0.5001 / 127 if f"{name}.q" in folder.entries else 0)
-            allowed = np.abs(original).max(axis=-1, keepdims=True) * share
-            if (np.abs(packed - original) > allowed).any():
+            if not _within_rounding(packed, original, ours[name].dtype, slack):
                 return failed(f"{name} differs from the source by more than rounding.", name)
     return Check("pack", subject, "passed", f"{len(ours)} tensors match the source within rounding.")
+
+
+def _within_rounding(packed: Floats, original: Floats, kind: str, slack: float) -> bool:
+    largest = np.abs(original).max(axis=-1, keepdims=True)
+    if kind != "U4":
+        # Half a step of the row's 127, and a little for float32's own rounding.
+        return bool((np.abs(packed - original) <= largest * (slack + (0.5001 / 127 if kind == "I8" else 0))).all())
+    # No group is worse than sixteen even levels between its ends, and the rounding of its spread and centre.
+    groups = int4.grouped(original)
+    allowed = np.ptp(groups, axis=-1) / 30 + largest * (slack + 1.2 / 127)
+    return bool((np.sqrt(np.square(int4.grouped(packed) - groups).mean(axis=-1)) <= allowed).all())

@@ -12,6 +12,7 @@ from PIL.PngImagePlugin import PngInfo
 from ..errors import InputError
 from ..progress import Progress, log
 from ..site.site import Site
+from ..units import parse_bytes
 from ..weights.update import Strength
 from .browser import Browser, Device, PageError
 
@@ -51,19 +52,26 @@ class Runner:
 
 
 @contextmanager
-def running(site: Site, adapters: Mapping[str, Strength] | None, progress: Progress) -> Iterator[Runner]:
+def running(
+    site: Site, adapters: Mapping[str, Strength] | None, progress: Progress, gpu_memory: str | None = None
+) -> Iterator[Runner]:
     """Loads the site with these adapters, or with its enabled ones."""
     for name in adapters or ():
         site.adapter(name)
+    options = load_options(gpu_memory)
     with Browser(site.root) as browser:
         log.info("Running in %s.", browser.device)
         try:
-            browser.call("open", None)
+            browser.call("open", options)
             if adapters is not None:
                 browser.call("setAdapters", dict(adapters))
             yield Runner(browser, progress)
         except PageError as error:
             raise InputError(str(error)) from error
+
+
+def load_options(gpu_memory: int | str | None) -> dict[str, object]:
+    return {} if gpu_memory is None else {"gpuMemory": parse_bytes(gpu_memory)}
 
 
 def _given(options: Mapping[str, object]) -> dict[str, object]:

@@ -21,10 +21,13 @@ from .pack_check import check_adapter, check_base, check_files
 from .publish import Sample, check_replaceable, sample, write_html, write_junit
 from .record import read_record, write_record
 from .report import Check, Report
+from .run import load_options
 from .trace import DECODED, PICTURE, Expected, Trace
 
 REFERENCE_PACKAGES = ("torch", "transformers", "diffusers", "peft", "accelerate")
 DEFAULT_EXPECTED = "expected"
+_QUICK_GPU_MEMORY = "2GiB"
+_NOT_WHEN_QUICK = "--quick reads no sources."
 
 Layers = Mapping[str, Update]
 
@@ -36,6 +39,8 @@ def missing_reference() -> list[str]:
 def verify(
     site: Location = DEFAULT_SITE,
     *,
+    quick: bool = False,
+    gpu_memory: int | str | None = None,
     record: bool = False,
     expected: Location | None = None,
     cases: Location | None = None,
@@ -52,6 +57,9 @@ def verify(
         opened = Site(site)
         if (min_psnr if opened.pipeline == "chat" else max_kl) is not None:
             raise InputError("--min-psnr is for a site that paints, and --max-kl for one that chats.")
+        if quick and (base, min_psnr, max_kl, adapters or None) != (None,) * 4:
+            raise InputError(f"{_NOT_WHEN_QUICK}\nLeave it out to use --base, --adapter, --min-psnr or --max-kl.")
+        loading = load_options(_QUICK_GPU_MEMORY if quick and gpu_memory is None else gpu_memory)
         store = Path(DEFAULT_EXPECTED if expected is None else expected)
         recorded = not record and (expected is not None or (bool(missing_reference()) and store.is_dir()))
         if not recorded and missing_reference():
@@ -71,9 +79,13 @@ def verify(
             skipped = "The site's files are damaged, so it was not run."
             found = Report([*checks, *(Check(kind, "all", "unchecked", skipped) for kind in ("engine", "loss"))], None)
         else:
-            planned = plan_cases(opened, None if cases is None else Path(cases))
+            planned = plan_cases(opened, None if cases is None else Path(cases), quick=quick)
             results = read_record(store, opened, planned) if recorded else []
-            originals = find_originals(opened, base, adapters or {})
+            if quick:
+                unread = {adapter.name: _NOT_WHEN_QUICK for adapter in opened.adapters}
+                originals = Originals(base_absent=_NOT_WHEN_QUICK, adapters_absent=unread)
+            else:
+                originals = find_originals(opened, base, adapters or {})
             with Browser(opened.root) as browser:
                 log.info("Running in %s.", browser.device)
                 layers: dict[str, tuple[Layers, str]]
@@ -85,7 +97,7 @@ def verify(
                 if (min_psnr, max_kl) != (None, None) and any(result.original is None for result in results):
                     raise InputError(f"The limit on packing loss cannot be checked. {no_loss}")
                 checks += _check_sources(opened, originals, layers)
-                ran, samples = _check_cases(browser, planned, results, (min_psnr, max_kl), no_loss, progress)
+                ran, samples = _check_cases(browser, loading, planned, results, (min_psnr, max_kl), no_loss, progress)
             in_order = sorted(checks + ran, key=lambda check: ("pack", "engine", "loss").index(check.kind))
             found = Report(in_order, str(browser.device))
             if record and found.passed:
@@ -101,6 +113,7 @@ def verify(
 
 def _check_cases(
     browser: Browser,
+    loading: Mapping[str, object],
     cases: list[Case],
     results: list[Expected],
     limits: tuple[float | None, float | None],
@@ -111,7 +124,7 @@ def _check_cases(
     for done, (case, result) in enumerate(zip(cases, results, strict=True)):
         progress("Running the browser", done, len(cases))
         try:
-            trace = _trace_browser(browser, case, result.packed.reply, first=done == 0)
+            trace = _trace_browser(browser, case, result.packed.reply, loading if done == 0 else None)
         except PageError as error:
             checks.append(Check("engine", case.label, "failed", f"The site failed in the browser: {error}"))
             checks.append(Check("loss", case.label, "unchecked", "The browser gave no result."))
@@ -171,10 +184,12 @@ def _check_merged(site: Site, adapter: SiteAdapter, originals: Originals, layers
 def _why_no_loss(originals: Originals, recorded: bool) -> str:
     if recorded:
         return "The record was made without the sources."
-    return " ".join([*([] if originals.base else [originals.base_absent]), *originals.adapters_absent.values()])
+    reasons = [*([] if originals.base else [originals.base_absent]), *originals.adapters_absent.values()]
+    return " ".join(dict.fromkeys(reasons))
 
 
-def _trace_browser(browser: Browser, case: Case, forced: list[int], *, first: bool) -> Trace:
+def _trace_browser(browser: Browser, case: Case, forced: list[int], loading: Mapping[str, object] | None) -> Trace:
+    """The first case loads the site, and runs it as that leaves it."""
     trace = Trace()
 
     def receive(query: dict[str, str], body: bytes) -> None:
@@ -184,14 +199,14 @@ def _trace_browser(browser: Browser, case: Case, forced: list[int], *, first: bo
             pixels = np.frombuffer(body, np.uint8).reshape(int(query["height"]), -1, 4)
             trace.add(PICTURE, pixels[..., :3].astype(np.float32).reshape(len(pixels), -1))
 
-    if first:
-        browser.call("open", None)
+    if loading is not None:
+        browser.call("open", loading)
     else:
         browser.call("setAdapters", case.stack)
     if "maxNewTokens" in case.options:
         trace.text = browser.call("reply", {"options": case.options, "probe": {"forced": forced}}, receive)["text"]
         return trace.joined()
-    browser.call("paint", {"options": case.options, "probe": {}}, receive)
+    browser.call("paint", {"options": case.options, "probe": case.probe}, receive)
     lines = case.options["height"]
     trace.outputs[DECODED] = [values.reshape(lines, -1) for values in trace.outputs.get(DECODED, [])]
     return trace

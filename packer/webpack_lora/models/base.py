@@ -1,8 +1,9 @@
 """A base model from any source, ready to be checked against adapters and packed."""
 
 import math
+import statistics
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -35,7 +36,7 @@ class Contents:
 
     tensors: dict[str, Tensor]
     matrices: Collection[str]
-    """The tensors that become int8."""
+    """The tensors that are quantised."""
     assets: dict[str, bytes]
     about: dict[str, Any]
 
@@ -43,10 +44,18 @@ class Contents:
         writer.add_assets(self.assets)
         done, total = 0, sum(tensor.size for tensor in self.tensors.values())
         for name, tensor in self.tensors.items():
-            (web_weights.write_matrix if name in self.matrices else web_weights.write_floats)(writer, name, tensor)
             done += tensor.size
-            progress(task, done, total)
-        writer.finish({"format": web_weights.FORMAT}, self.about)
+            if name not in writer.written:
+                writer.mark(name, self._writer_for(name)(writer, name, tensor))
+                progress(task, done, total)
+        errors = [error for error in writer.written.values() if error is not None]
+        measured = {"error": round(statistics.fmean(errors), 6)} if errors else {}
+        writer.finish({"format": web_weights.FORMAT}, self.about | measured)
+
+    def _writer_for(self, name: str) -> Callable[[FolderWriter, str, Tensor], float | None]:
+        if name not in self.matrices:
+            return web_weights.write_floats
+        return web_weights.write_int4 if self.about["quant"] == "int4" else web_weights.write_int8
 
 
 class Base(ABC):
@@ -55,6 +64,7 @@ class Base(ABC):
     model: dict[str, Any]
     defaults: dict[str, Any]
     matrices: Mapping[str, tuple[int, ...]]
+    quant: str
     packed_bytes: int
     family: str
     """The text model's type in transformers."""
@@ -112,13 +122,14 @@ def layer_name(packed_name: str) -> str:
 
 
 class CheckpointBase(Base):
-    def __init__(self, source: Source, checkpoint: Checkpoint) -> None:
-        self.source, self.checkpoint = source, checkpoint
+    def __init__(self, source: Source, checkpoint: Checkpoint, quant: str) -> None:
+        self.source, self.checkpoint, self.quant = source, checkpoint, quant
         self.pipeline, self.model, self.defaults = checkpoint.pipeline, checkpoint.model, checkpoint.defaults
         self.matrices = checkpoint.matrices()
         self.family = checkpoint.components[0].config.text("model_type")
         planned = (tensor for part in checkpoint.components for tensor in part.tensors)
-        self.packed_bytes = sum(math.prod(tensor.shape) * (1 if tensor.quantised else 4) for tensor in planned)
+        each = web_weights.BYTES_A_WEIGHT[quant]
+        self.packed_bytes = int(sum(math.prod(tensor.shape) * (each if tensor.quantised else 4) for tensor in planned))
 
     def tokenizer(self) -> Tokenizer:
         return read_tokenizer(self.checkpoint.tokenizer_files, self.family)
@@ -130,6 +141,11 @@ class CheckpointBase(Base):
         return self.checkpoint.open()
 
     def contents(self) -> Contents:
+        assets, about = self.description()
+        return Contents(self.tensors, self.matrices, assets, about)
+
+    def description(self) -> tuple[dict[str, bytes], dict[str, Any]]:
+        """All but the tensors, so it downloads little."""
         card = read_card(self.source.files)
         assets = self.checkpoint.config_files() | self.tokenizer().assets() | card.licence_files
         about: dict[str, Any] = {
@@ -138,8 +154,7 @@ class CheckpointBase(Base):
             "model": self.model,
             "defaults": self.defaults,
         }
-        about |= {"repo": self.source.repo, "license": card.license}
-        return Contents(self.tensors, self.matrices, assets, about)
+        return assets, about | {"quant": self.quant, "repo": self.source.repo, "license": card.license}
 
 
 class PackedBase(Base):
@@ -150,7 +165,8 @@ class PackedBase(Base):
         self.pipeline, self.family = manifest.text("pipeline"), manifest.text("family")
         self.model, self.defaults = manifest.section("model").data, dict(manifest.section("defaults").data)
         entries = self.folder.entries.values()
-        self.matrices = {entry.name.removesuffix(".q"): entry.shape for entry in entries if entry.kind == "i8"}
+        self.matrices = {entry.name.removesuffix(".q"): entry.shape for entry in entries if entry.name.endswith(".q")}
+        self.quant = manifest.text("quant", "int8")
         self.packed_bytes = sum(entry.bytes for entry in entries)
         if text_layers is not None and "text_layers" in self.defaults:
             count, packed = len(self.defaults["text_layers"]), self.model["text_encoder"]["layers"]
@@ -164,7 +180,7 @@ class PackedBase(Base):
         return self.folder.tensors()
 
     def contents(self) -> Contents:
-        own = ("pipeline", "family", "model", "defaults", "repo", "license")
+        own = ("pipeline", "family", "model", "defaults", "quant", "repo", "license", "error")
         about = {key: self.folder.manifest.data.get(key) for key in own}
         return Contents(self.tensors, self.matrices, self.folder.read_assets(), about)
 
@@ -200,14 +216,18 @@ def _is_packed_base(source: Source) -> bool:
     return packed_format(source.files) == web_weights.FORMAT
 
 
-def open_base(source: Source, text_layers: Sequence[int] | None = None) -> Base:
+def open_base(source: Source, text_layers: Sequence[int] | None = None, quant: str | None = None) -> Base:
+    wanted = web_weights.check_quant(quant)
     names = source.files.names()
     if packed_format(source.files):
-        return PackedBase(source, text_layers)
+        packed = PackedBase(source, text_layers)
+        if quant not in (None, packed.quant):
+            raise InputError(f"{source.label} is already packed as {packed.quant}.\nFor {quant}, give its original.")
+        return packed
     if INDEX in names:
-        return CheckpointBase(source, plan_klein(source.files, text_layers))
+        return CheckpointBase(source, plan_klein(source.files, text_layers), wanted)
     if CONFIG in names or BERT4TORCH_CONFIG in names:
-        return CheckpointBase(source, plan_language_model(source.files, source.file))
+        return CheckpointBase(source, plan_language_model(source.files, source.file), wanted)
     raise InputError(
         f"{source.label} is not a base model: there is no {CONFIG} or {INDEX} in {source.files.label()}.\n"
         "Give a transformers model's folder, or a diffusers pipeline's."

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ..archive import ZipFiles
 from ..config import Config, json_bytes
-from ..files import Files
+from ..files import Files, LocalFiles
 from ..weights.tensor import Tensor
 from .component import Component
 
@@ -22,11 +23,22 @@ class Checkpoint:
     tokenizer_files: Files
 
     def matrices(self) -> dict[str, tuple[int, ...]]:
-        """The shapes of the tensors that become int8, by their packed names."""
+        """The shapes of the tensors that are quantised, by their packed names."""
         return {part.prefix + t.name: t.shape for part in self.components for t in part.tensors if t.quantised}
 
     def download_bytes(self) -> int:
         return sum(part.files.download_bytes(name) for part in self.components for name in part.weights_files())
+
+    def stamps(self) -> list[object]:
+        """Changes if the weights do, or which of them are packed. A repository's commit stands for its files."""
+        paths = []
+        for part in self.components:
+            if isinstance(part.files, LocalFiles):
+                paths += map(part.files.path, part.weights_files())
+            elif isinstance(part.files, ZipFiles):
+                paths.append(part.files.archive)
+        files = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in paths]
+        return [files, [[part.prefix + tensor.name for tensor in part.tensors] for part in self.components]]
 
     def open(self) -> dict[str, Tensor]:
         return {name: tensor for part in self.components for name, tensor in part.open().items()}

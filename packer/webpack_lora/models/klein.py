@@ -55,6 +55,7 @@ def plan_klein(files: Files, text_layers: Sequence[int] | None) -> Checkpoint:
         "width": side,
         "height": side,
         "guidance": 1.0 if distilled else 4.0,
+        "references": 4,
     }
     configs = {INDEX: index, "scheduler/scheduler_config.json": scheduler}
     configs |= {part.prefix.replace(".", "/config.json"): part.config for part in (encoder, transformer, vae)}

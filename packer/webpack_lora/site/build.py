@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from ..adapter_source import AdapterSource, PackedAdapter, check_name
+from ..base_cache import write_base
 from ..choose_base import choose_base
 from ..config import Config, json_bytes
 from ..errors import InputError, explained_os_errors
-from ..files import Files, LocalFiles
+from ..files import Files, LocalFiles, folder_bytes
 from ..models.base import Base, Contents, open_base
 from ..models.language import GENERATION_CONFIG
 from ..models.merge import merged
 from ..models.tokenizer import Tokenizer
 from ..output import staged_output
-from ..packing import fit, folder_bytes
+from ..packing import fit
 from ..progress import Progress, ignore_progress
 from ..remote import folder_url, open_remote
 from ..sources import Location, Source, open_source
@@ -50,6 +51,7 @@ def build(
     max_error: float | None = None,
     skip: Sequence[str] = (),
     merge: bool = False,
+    quant: str | None = None,
     name: str | None = None,
     steps: int | None = None,
     alpha: float | None = None,
@@ -82,6 +84,7 @@ def build(
             adapters=[AdapterRecipe(source) for source in sources] or None,
             base=base,
             merge=merge or None,
+            quant=quant,
             shard_size=shard_size,
             host=host,
             base_url=base_url,
@@ -148,7 +151,7 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
             writer.add_assets(adapter.saved_beside([GENERATION_CONFIG]))
             packed.append(adapter.write(writer, name, budget, progress))
         if not url:
-            base.write(FolderWriter(staging / BASE_FOLDER, shard_bytes), progress)
+            write_base(base, staging / BASE_FOLDER, shard_bytes, progress)
         base_files = base.source.files if url else LocalFiles(staging / BASE_FOLDER)
 
         records = []
@@ -200,11 +203,11 @@ def _open_base(recipe: Recipe, url: str | None, first: AdapterSource) -> tuple[B
     """The base, and where `verify` finds its original."""
     named = None if recipe.base is None else open_source(recipe.base)
     if url is None:
-        base = open_base(named or choose_base(first), recipe.text_layers)
+        base = open_base(named or choose_base(first), recipe.text_layers, recipe.quant)
         return base, base.source.address
     files = open_remote(url)
     repo = Config.read(files, MANIFEST).data.get("repo")
-    base = open_base(Source(files, None, repo or url.partition("//")[2], url), recipe.text_layers)
+    base = open_base(Source(files, None, repo or url.partition("//")[2], url), recipe.text_layers, recipe.quant)
     return base, named.address if named else repo
 
 

@@ -13,6 +13,7 @@ from ..sources import Location
 from ..weights.rounding import Budget
 
 DEFAULT_CONFIG = "webpack-lora.toml"
+MOST_REFERENCES = 10
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Recipe:
     rank: int | None = None
     max_error: float | None = None
     merge: bool = False
+    quant: str | None = None
     shard_size: int | str | None = None
     system: str | None = None
     prompt_length: int | None = None
@@ -45,6 +47,7 @@ class Recipe:
     size: str | None = None
     steps: int | None = None
     guidance: float | None = None
+    references: int | None = None
     title: str | None = None
     description: str | None = None
     license: str | None = None
@@ -76,6 +79,7 @@ def read_recipe(path: Path) -> Recipe:
         "rank": config.integer,
         "max_error": config.number,
         "merge": config.flag,
+        "quant": config.text,
         "shard_size": config.data.get,
         "system": config.text,
         "prompt_length": config.integer,
@@ -83,6 +87,7 @@ def read_recipe(path: Path) -> Recipe:
         "size": lambda key: str(config.data[key]),
         "steps": config.integer,
         "guidance": config.number,
+        "references": lambda key: config.integer(key, least=0, most=MOST_REFERENCES),
         "title": config.text,
         "description": config.text,
         "license": config.text,

@@ -36,7 +36,9 @@ def site_settings(
     chat = base.pipeline == "chat"
     misplaced: dict[str, object] = {"system": None if chat else recipe.system}
     if chat:
-        misplaced |= {key: getattr(recipe, key) for key in ("prompt_length", "text_layers", "size", "guidance")}
+        misplaced |= {
+            key: getattr(recipe, key) for key in ("prompt_length", "text_layers", "size", "guidance", "references")
+        }
         misplaced["steps"] = next((each.steps for each in recipe.adapters if each.steps is not None), recipe.steps)
     for key, value in misplaced.items():
         if value is not None:
@@ -83,6 +85,8 @@ def _image_settings(recipe: Recipe, base: Base, tokenizer: Tokenizer) -> dict[st
         settings["steps"] = _within("steps", recipe.steps, MOST_STEPS)
     if recipe.guidance is not None:
         settings["guidance"] = recipe.guidance
+    if recipe.references is not None:
+        settings["references"] = recipe.references
     for adapter in recipe.adapters:
         if adapter.steps is not None:
             _within("--steps", adapter.steps, MOST_STEPS)

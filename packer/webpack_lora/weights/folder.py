@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from ..config import Config
 from ..errors import InputError
 from ..files import Files
-from .manifest import KINDS, MANIFEST, Entry, FileRecord, check_format, file_sha256
+from .int4 import GROUP, Int4Rows
+from .manifest import KINDS, MANIFEST, Entry, FileRecord, check_format, file_sha256, stored_shape
 from .quantise import dequantise_rows
 from .tensor import SLAB_VALUES, Floats, Tensor
 
@@ -72,7 +73,7 @@ class PackedFolder:
         stop = rows if stop is None else stop
         row_bytes = entry.bytes // rows
         raw = self._read(entry, entry.off + start * row_bytes, (stop - start) * row_bytes)
-        return np.frombuffer(raw, KINDS[entry.kind]).reshape((stop - start, *entry.shape[1:]))
+        return np.frombuffer(raw, KINDS[entry.kind]).reshape((stop - start, *stored_shape(entry.kind, entry.shape)[1:]))
 
     def slabs(self, name: str) -> Iterator[NDArray[Any]]:
         rows, *rest = self.entry(name).shape
@@ -80,19 +81,23 @@ class PackedFolder:
         return (self.array(name, start, min(start + step, rows)) for start in range(0, rows, step))
 
     def tensors(self) -> dict[str, Tensor]:
-        """Everything as float32, with each `.q` and `.s` as the one matrix that they stand for."""
-        names = [name.removesuffix(".q") for name in self.entries if not name.endswith(".s")]
+        """Everything as float32, with each `.q`, `.g` and `.s` as the one matrix that they stand for."""
+        names = [name.removesuffix(".q") for name in self.entries if not name.endswith((".g", ".s"))]
         return {name: self._tensor(name) for name in names}
 
     def _tensor(self, name: str) -> Tensor:
         quantised = name not in self.entries
 
         def load(start: int, stop: int) -> Floats:
+            if entry.kind == "u4":
+                return Int4Rows(*(self.array(f"{name}.{part}", start, stop) for part in "qgs")).values(entry.shape[1])
             if quantised:
                 return dequantise_rows(self.array(f"{name}.q", start, stop), self.array(f"{name}.s", start, stop))
             return self.array(name, start, stop).astype(np.float32)
 
         entry = self.entries[f"{name}.q" if quantised else name]
+        if entry.kind == "u4" and self.entry(f"{name}.g").shape != (entry.shape[0], -(-entry.shape[1] // GROUP), 2):
+            raise InputError(f"{self.manifest.label} is damaged: {name}.g does not fit its matrix.")
         return Tensor(name, self.files.label(), entry.shape, entry.kind.upper(), load)
 
     def _read(self, entry: Entry, offset: int, count: int) -> bytes:

@@ -12,8 +12,8 @@ from ..errors import InputError
 MANIFEST = "manifest.json"
 VERSION = 1
 ALIGNMENT = 256
-KINDS = {"i8": "i1", "f16": "<f2", "f32": "<f4"}
-_KIND_BYTES = {"i8": 1, "f16": 2, "f32": 4}
+KINDS = {"i8": "i1", "u4": "u1", "f16": "<f2", "f32": "<f4"}
+_KIND_BYTES = {"i8": 1, "u4": 1, "f16": 2, "f32": 4}
 _RELATIVE_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
 
 
@@ -31,7 +31,9 @@ class Entry:
         kind, shape = config.text("kind"), tuple(config.integers("shape"))
         if kind not in KINDS:
             config.unsupported("kind")
-        size = math.prod(shape) * _KIND_BYTES[kind]
+        if kind == "u4" and len(shape) != 2:
+            config.wrong("shape", "a matrix's")
+        size = entry_bytes(kind, shape)
         if config.integer("bytes", most=2**40) != size:
             config.wrong("bytes", f"{size}, to match its shape")
         off = config.integer("off", least=0, most=2**40)
@@ -49,6 +51,14 @@ class FileRecord:
     @classmethod
     def parse(cls, config: Config) -> "FileRecord":
         return cls(relative_name(config, "name"), config.integer("bytes", least=0, most=2**40), config.text("sha256"))
+
+
+def stored_shape(kind: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return (shape[0], (shape[1] + 1) // 2) if kind == "u4" else shape
+
+
+def entry_bytes(kind: str, shape: tuple[int, ...]) -> int:
+    return math.prod(stored_shape(kind, shape)) * _KIND_BYTES[kind]
 
 
 def relative_name(config: Config, key: str) -> str:

@@ -1,7 +1,6 @@
 """Writes a weights folder: shards, the files beside them, and the manifest."""
 
 import hashlib
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from ..config import json_bytes
 from ..errors import InputError
 from ..units import parse_bytes
-from .manifest import ALIGNMENT, KINDS, MANIFEST, VERSION, Entry, FileRecord
+from .manifest import ALIGNMENT, KINDS, MANIFEST, VERSION, Entry, FileRecord, entry_bytes
 
 DEFAULT_SHARD_BYTES = 96 * 2**20
 SMALLEST_SHARD = 1024
@@ -38,9 +37,14 @@ class FolderWriter:
         self._open = folder / "shard.partial"
         self._digest = hashlib.sha256()
         self._used = 0
+        self.written: dict[str, float | None] = {}
+        """The tensors that are whole, with any error that was measured."""
+
+    def mark(self, name: str, error: float | None) -> None:
+        self.written[name] = error
 
     def add(self, name: str, kind: str, shape: tuple[int, ...], slabs: Iterable[NDArray[Any]]) -> None:
-        size = math.prod(shape) * np.dtype(KINDS[kind]).itemsize
+        size = entry_bytes(kind, shape)
         padding = -self._used % ALIGNMENT
         room = self._capacity - self._used - padding
         if room == 0 or room < size <= self._capacity:

@@ -1,5 +1,6 @@
+import type { Memory } from "./memory.ts";
 import { PARAMS_BYTES, type Program } from "./program.ts";
-import { ceilDiv, isTensor, type Tensor } from "./tensor.ts";
+import { isTensor, runs, type Tensor } from "./tensor.ts";
 import { COPY_DST, STORAGE, UNIFORM } from "./usage.ts";
 
 /**
@@ -19,29 +20,41 @@ export class Commands {
   private readonly bindGroups = new Map<string, GPUBindGroup>();
   private readonly ids = new WeakMap<object, number>();
   private idCount = 0;
-  private open: { encoder: GPUCommandEncoder; pass: GPUComputePassEncoder; dispatches: number } | undefined;
+  private open:
+    | { encoder: GPUCommandEncoder; pass: GPUComputePassEncoder; dispatches: number; work: number }
+    | undefined;
 
-  constructor(private readonly device: GPUDevice) {
-    this.uniforms = device.createBuffer({ size: this.params.byteLength, usage: UNIFORM | COPY_DST });
-    this.placeholder = device.createBuffer({ size: 16, usage: STORAGE });
+  constructor(
+    private readonly device: GPUDevice,
+    memory: Memory,
+    private readonly submissionWork: number,
+  ) {
+    this.uniforms = memory.create(this.params.byteLength, UNIFORM | COPY_DST);
+    this.placeholder = memory.create(16, STORAGE);
   }
 
-  dispatch(program: Program, args: Arguments, groups: number): void {
-    if (!this.open) {
-      const encoder = this.device.createCommandEncoder();
-      this.open = { encoder, pass: encoder.beginComputePass(), dispatches: 0 };
+  /** `work` counts its floating-point operations, where they are many. */
+  dispatch(program: Program, args: Arguments, groups: number, work: number): void {
+    const bindGroup = this.bindGroup(program, args);
+    for (const { first, count } of runs(groups, Math.min(MAX_GROUPS, (groups * this.submissionWork) / work))) {
+      const share = (work * count) / groups;
+      if (this.open && this.open.work + share > this.submissionWork) this.submit();
+      if (!this.open) {
+        const encoder = this.device.createCommandEncoder();
+        this.open = { encoder, pass: encoder.beginComputePass(), dispatches: 0, work: 0 };
+      }
+      const at = this.open.dispatches++ * PARAMS_BYTES;
+      program.params.forEach(({ name, float }, i) => {
+        const value = name === "firstGroup" ? first : parameter(program, args, name);
+        if (float) this.params.setFloat32(at + 4 * i, value, true);
+        else this.params.setUint32(at + 4 * i, value, true);
+      });
+      this.open.work += share;
+      this.open.pass.setPipeline(program.pipeline);
+      this.open.pass.setBindGroup(0, bindGroup, [at]);
+      this.open.pass.dispatchWorkgroups(count);
+      if (this.open.dispatches === DISPATCHES_PER_SUBMISSION) this.submit();
     }
-    const at = this.open.dispatches++ * PARAMS_BYTES;
-    program.params.forEach(({ name, float }, i) => {
-      const value = parameter(program, args, name);
-      if (float) this.params.setFloat32(at + 4 * i, value, true);
-      else this.params.setUint32(at + 4 * i, value, true);
-    });
-    const folds = ceilDiv(groups, MAX_GROUPS);
-    this.open.pass.setPipeline(program.pipeline);
-    this.open.pass.setBindGroup(0, this.bindGroup(program, args), [at]);
-    this.open.pass.dispatchWorkgroups(ceilDiv(groups, folds), folds);
-    if (this.open.dispatches === DISPATCHES_PER_SUBMISSION) this.submit();
   }
 
   submit(): void {

@@ -4,15 +4,29 @@ import { Gpu, type Tuning } from "./gpu.ts";
 const DEFAULT_BINDING_BYTES = 128 * 2 ** 20;
 // Kernels index with 32 bits, and some drivers treat the top one as a sign.
 const LARGEST_BINDING_BYTES = 2 ** 31 - 256;
+// A third of a second at 100 GFLOP/s, which is a weak GPU, and at 6, which is two cores.
+const SUBMISSION_WORK = { hardware: 2 ** 35, software: 2 ** 31 };
+
+/** WebGPU does not say how much memory a GPU has. This share of 8 GB holds klein-4B's transformer. */
+function usualBudget(): number {
+  const { deviceMemory = 8 } = (globalThis.navigator ?? {}) as { deviceMemory?: number };
+  return (5 / 8) * deviceMemory * 2 ** 30;
+}
 
 export async function openGpu(adapter: GPUAdapter, tuning: Partial<Tuning> = {}): Promise<Gpu> {
   const { maxStorageBufferBindingSize, maxBufferSize } = adapter.limits;
-  const activationBytes =
-    tuning.activationBytes ?? Math.min(maxStorageBufferBindingSize, maxBufferSize, LARGEST_BINDING_BYTES);
-  // Everything runs within the default limits. Larger buffers, where there are any, only allow larger pictures.
+  const bufferBytes = tuning.bufferBytes ?? Math.min(maxStorageBufferBindingSize, maxBufferSize, LARGEST_BINDING_BYTES);
+  // Larger buffers than the default, where there are any, only allow pictures over 2048 px and very long texts.
   const device = await adapter.requestDevice({
-    requiredLimits: { maxStorageBufferBindingSize: activationBytes, maxBufferSize: activationBytes },
+    requiredLimits: { maxStorageBufferBindingSize: bufferBytes, maxBufferSize: bufferBytes },
   });
   const kernels = describeAdapter(adapter).software ? "software" : "hardware";
-  return new Gpu(device, { kernels, matrixBytes: DEFAULT_BINDING_BYTES, ...tuning, activationBytes });
+  return new Gpu(device, {
+    kernels,
+    bufferBytes,
+    partBytes: Math.min(bufferBytes, DEFAULT_BINDING_BYTES),
+    memoryBudget: usualBudget(),
+    submissionWork: SUBMISSION_WORK[kernels],
+    ...tuning,
+  });
 }

@@ -1,19 +1,27 @@
 import { type Arguments, Commands } from "./commands.ts";
+import { Memory } from "./memory.ts";
 import { Pool } from "./pool.ts";
 import { compile, type Kernel, type Program, type Variant } from "./program.ts";
-import { isTensor, restride, roundUp, type Tensor } from "./tensor.ts";
+import { mebibytes, type Parted, partsOf, restride, roundUp, type Tensor } from "./tensor.ts";
 import { COPY_DST, COPY_SRC, MAP_READ, STORAGE } from "./usage.ts";
 
 export interface Tuning {
   /** A software driver pays dearly for barriers and loads, and a GPU for idle threads: each has its kernels. */
   readonly kernels: "software" | "hardware";
-  /** The most that one activation may take. */
-  readonly activationBytes: number;
-  /** A weight matrix larger than this is split by rows. */
-  readonly matrixBytes: number;
+  /** The most that one buffer may take. */
+  readonly bufferBytes: number;
+  /** Weights and activations larger than this are split, where they can be. */
+  readonly partBytes: number;
+  /** The most that all buffers may take. */
+  readonly memoryBudget: number;
+  /** The floating-point operations in one submission. A driver resets the GPU if one takes seconds. */
+  readonly submissionWork: number;
 }
 
-const mebibytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+/** How many full submissions may be queued between two waits. */
+const SUBMISSIONS_AHEAD = 8;
+
+const buffersOf = (value: unknown): GPUBuffer[] => partsOf(value).map(({ buffer }) => buffer);
 const brief = (message: string): string => message.replace(/\.?(\n.*)?$/s, "");
 
 /** The model's buffers may be gone or unfilled after one of these, so it has to be loaded again. */
@@ -23,10 +31,13 @@ class GpuError extends Error {
 
 /** A device, with its buffers, compiled kernels and pending commands. */
 export class Gpu {
+  readonly memory: Memory;
   private readonly commands: Commands;
   private readonly pool = new Pool((bytes) => this.createBuffer(bytes));
   private readonly programs = new Map<string, Program>();
   private readBack: GPUBuffer | undefined;
+  private made: GPUBuffer[] | undefined;
+  private queued = { work: 0, earlier: Promise.resolve() as Promise<unknown> };
   private lost: GPUDeviceLostInfo | undefined;
 
   constructor(
@@ -37,19 +48,22 @@ export class Gpu {
       this.lost = info;
     });
     this.watchForErrors();
-    this.commands = new Commands(device);
+    this.memory = new Memory(device, tuning.memoryBudget);
+    this.memory.reclaimers.push(() => this.releaseIdle());
+    this.commands = new Commands(device, this.memory, tuning.submissionWork);
   }
 
-  run(kernel: Kernel, variant: Variant, args: Arguments, groups: number): void {
+  run(kernel: Kernel, variant: Variant, args: Arguments, groups: number, work = 0): void {
     const key = kernel.name + JSON.stringify(variant);
     const program = this.programs.get(key) ?? compile(this.device, kernel, variant);
     this.programs.set(key, program);
-    this.commands.dispatch(program, args, groups);
+    this.commands.dispatch(program, args, groups, work);
+    this.queued.work += work;
   }
 
   /** A tensor with arbitrary contents, valid until its scope ends. Rows start on a multiple of four. */
-  empty(rows: number, cols: number): Tensor {
-    return this.allocate(rows, cols, (bytes) => this.pool.take(bytes));
+  empty(rows: number, cols: number, leastBytes = 0): Tensor {
+    return this.allocate(rows, cols, (bytes) => this.pool.take(Math.max(bytes, leastBytes)));
   }
 
   /** A tensor outside any scope. Its owner destroys the buffer. */
@@ -63,7 +77,7 @@ export class Gpu {
     return tensor;
   }
 
-  /** Runs `work`, then frees the tensors that it made, except one that it returns. */
+  /** Runs `work`, then frees the tensors that it made, except those that it returns. */
   scope<T>(work: () => T): T {
     let result: T | undefined;
     this.pool.enter();
@@ -71,7 +85,7 @@ export class Gpu {
       result = work();
       return result;
     } finally {
-      this.pool.leave(isTensor(result) ? result.buffer : undefined);
+      this.pool.leave(buffersOf(result));
     }
   }
 
@@ -83,29 +97,54 @@ export class Gpu {
       result = await work();
       return result;
     } finally {
-      this.pool.leave(isTensor(result) ? result.buffer : undefined);
+      this.pool.leave(buffersOf(result));
     }
   }
 
   /** Frees a tensor before its scope ends. */
-  free(tensor: Tensor): void {
-    this.pool.giveBack(tensor.buffer);
+  free(tensor: Tensor | Parted): void {
+    for (const buffer of buffersOf(tensor)) this.pool.giveBack(buffer);
   }
 
-  /** Returns the memory of freed tensors to the driver. */
-  releaseIdle(): void {
-    this.destroyBuffers(this.pool.drain());
+  /** Returns the memory of freed tensors to the driver, and says whether there was any. */
+  releaseIdle(): boolean {
+    const idle = this.pool.drain();
+    if (idle.length) this.destroyBuffers(idle);
+    return idle.length > 0;
+  }
+
+  /** The same where it is much. It waits first, because a driver keeps a buffer until its commands have run. */
+  async trim(): Promise<void> {
+    if (this.pool.idleBytes < this.tuning.partBytes) return;
+    await this.finish();
+    this.releaseIdle();
+  }
+
+  /** Returns the buffers that `work` made, too. If it throws, they are destroyed. */
+  owning<T>(work: () => T): [T, GPUBuffer[]] {
+    const made: GPUBuffer[] = [];
+    this.made = made;
+    try {
+      return [work(), made];
+    } catch (error) {
+      this.destroyBuffers(made);
+      throw error;
+    } finally {
+      this.made = undefined;
+    }
   }
 
   /** A buffer outside any scope, for weights. */
   createBuffer(bytes: number): GPUBuffer {
-    return this.device.createBuffer({ size: roundUp(bytes, 16), usage: STORAGE | COPY_SRC | COPY_DST });
+    const buffer = this.memory.create(roundUp(bytes, 16), STORAGE | COPY_SRC | COPY_DST);
+    this.made?.push(buffer);
+    return buffer;
   }
 
   destroyBuffers(buffers: readonly GPUBuffer[]): void {
     this.submit();
     this.commands.forgetBindGroups();
-    for (const buffer of buffers) buffer.destroy();
+    for (const buffer of buffers) this.memory.destroy(buffer);
   }
 
   write(buffer: GPUBuffer, byteOffset: number, data: ArrayBufferView): void {
@@ -118,12 +157,35 @@ export class Gpu {
     this.commands.submit();
   }
 
-  /** The tensor's rows, without padding. */
-  async read(x: Tensor): Promise<Float32Array> {
+  /** Submits, and waits if the GPU is far behind, since nothing that is queued can be cancelled. */
+  async keepUp(): Promise<void> {
+    this.submit();
+    const { work, earlier } = this.queued;
+    if (work < SUBMISSIONS_AHEAD * this.tuning.submissionWork) return;
+    // A lost device is reported by the next check.
+    this.queued = { work: 0, earlier: this.device.queue.onSubmittedWorkDone().catch(() => {}) };
+    await earlier;
+  }
+
+  /** The rows, without padding. */
+  async read(x: Tensor | Parted): Promise<Float32Array> {
+    const parts = partsOf(x);
+    if (parts.length === 1) return this.readPart(parts[0] as Tensor);
+    const values = new Float32Array(parts.reduce((sum, { rows, cols }) => sum + rows * cols, 0));
+    let filled = 0;
+    for (const part of parts) {
+      values.set(await this.readPart(part), filled);
+      filled += part.rows * part.cols;
+    }
+    return values;
+  }
+
+  private async readPart(x: Tensor): Promise<Float32Array> {
     const bytes = ((x.rows - 1) * x.stride + x.cols) * 4;
     if (!this.readBack || this.readBack.size < bytes) {
-      this.readBack?.destroy();
-      this.readBack = this.device.createBuffer({ size: bytes, usage: MAP_READ | COPY_DST });
+      const smaller = this.readBack;
+      this.readBack = this.memory.create(bytes, MAP_READ | COPY_DST);
+      if (smaller) this.memory.destroy(smaller);
     }
     const { readBack } = this;
     this.submit();
@@ -154,9 +216,9 @@ export class Gpu {
   private allocate(rows: number, cols: number, obtain: (bytes: number) => GPUBuffer): Tensor {
     const stride = roundUp(cols, 4);
     const bytes = rows * stride * 4;
-    if (bytes > this.tuning.activationBytes) {
+    if (bytes > this.tuning.bufferBytes) {
       throw new Error(
-        `This needs a buffer of ${mebibytes(bytes)}, and the GPU allows ${mebibytes(this.tuning.activationBytes)}. ` +
+        `This needs a buffer of ${mebibytes(bytes)}, and the GPU allows ${mebibytes(this.tuning.bufferBytes)}. ` +
           "Ask for a smaller picture or a shorter text.",
       );
     }
@@ -174,7 +236,9 @@ export class Gpu {
     const [memory, internal, validation] = await Promise.all(pending);
     if (this.lost) throw this.lostError(this.lost.message);
     if (memory) {
-      throw new GpuError(`The GPU ran out of memory (${brief(memory.message)}). Close other tabs, or ask for less.`);
+      throw new GpuError(
+        `The GPU ran out of memory (${brief(memory.message)}). Close other tabs, or lower the GPU memory budget.`,
+      );
     }
     const error = internal ?? validation;
     if (error) throw new GpuError(`The GPU refused a command: ${error.message}`);

@@ -9,12 +9,11 @@ export class Pool {
   constructor(private readonly create: (bytes: number) => GPUBuffer) {}
 
   take(bytes: number): GPUBuffer {
-    const sized = this.buffers.get(bytes) ?? [];
-    this.buffers.set(bytes, sized);
-    let buffer = sized.find((candidate) => !this.lent.has(candidate));
+    let buffer = this.buffers.get(bytes)?.find((candidate) => !this.lent.has(candidate));
     if (!buffer) {
       buffer = this.create(bytes);
-      sized.push(buffer);
+      // Looked up again, since making room for it may have drained the pool.
+      this.buffers.set(bytes, [...(this.buffers.get(bytes) ?? []), buffer]);
     }
     this.lent.set(buffer, this.depth);
     return buffer;
@@ -24,11 +23,11 @@ export class Pool {
     this.depth++;
   }
 
-  /** Takes back the scope's buffers, except `kept`, which passes to the scope around it. */
-  leave(kept: GPUBuffer | undefined): void {
+  /** Takes back the scope's buffers, except `kept`, which pass to the scope around it. */
+  leave(kept: readonly GPUBuffer[]): void {
     for (const [buffer, depth] of this.lent) {
       if (depth < this.depth) continue;
-      if (buffer === kept) this.lent.set(buffer, this.depth - 1);
+      if (kept.includes(buffer)) this.lent.set(buffer, this.depth - 1);
       else this.lent.delete(buffer);
     }
     this.depth--;
@@ -36,6 +35,10 @@ export class Pool {
 
   giveBack(buffer: GPUBuffer): void {
     this.lent.delete(buffer);
+  }
+
+  get idleBytes(): number {
+    return [...this.buffers.values()].flat().reduce((sum, each) => sum + (this.lent.has(each) ? 0 : each.size), 0);
   }
 
   /** Forgets the buffers that are not lent, and returns them to be destroyed. */

@@ -26,15 +26,14 @@ const PRELUDE = `
 @group(0) @binding(0) var<uniform> p: Params;
 struct Invocation {
   @builtin(workgroup_id) group: vec3u,
-  @builtin(num_workgroups) groups: vec3u,
   @builtin(local_invocation_index) thread: u32,
 }
-// A dispatch has at most 65,535 workgroups along an axis, so long ones are folded onto a second.
-fn groupIndex(at: Invocation) -> u32 { return at.group.y * at.groups.x + at.group.x; }
+// Long work is cut into several dispatches.
+fn groupIndex(at: Invocation) -> u32 { return p.firstGroup + at.group.x; }
 `;
 
 export function compile(device: GPUDevice, kernel: Kernel, variant: Variant): Program {
-  const code = PRELUDE + new Template(kernel.source).render(variant);
+  const code = PRELUDE + new Template(kernel.source).render(variant).replace("struct Params {", "$& firstGroup: u32,");
   const bare = code.replaceAll(/\/\/.*/g, "");
   const storage = [...bare.matchAll(/@binding\((\d+)\) var<storage(, read_write)?> (\w+)/g)].sort(
     (a, b) => Number(a[1]) - Number(b[1]),

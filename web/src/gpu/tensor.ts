@@ -7,11 +7,31 @@ export interface Tensor {
   readonly cols: number;
 }
 
+/** Rows that may be too many for one buffer, from the first to the last. */
+export interface Parted {
+  readonly parts: readonly Tensor[];
+}
+
 export const isTensor = (value: unknown): value is Tensor =>
   typeof value === "object" && value !== null && "stride" in value;
 
+export const partsOf = (value: unknown): readonly Tensor[] =>
+  isTensor(value) ? [value] : ((value as Parted | undefined)?.parts ?? []);
+
+export const mebibytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 export const ceilDiv = (value: number, divisor: number): number => Math.ceil(value / divisor);
 export const roundUp = (value: number, multiple: number): number => ceilDiv(value, multiple) * multiple;
+
+export const rowBytes = (cols: number): number => roundUp(cols, 4) * 4;
+
+/** Cuts `total` into runs of about one length, none over `most` unless that is less than one. */
+export function runs(total: number, most: number): { first: number; count: number }[] {
+  const each = ceilDiv(total, ceilDiv(total, Math.max(1, Math.floor(Math.min(most, total)))));
+  return Array.from({ length: ceilDiv(total, each) }, (_, i) => ({
+    first: i * each,
+    count: Math.min(each, total - i * each),
+  }));
+}
 
 export function sliceRows(x: Tensor, first: number, rows: number): Tensor {
   return { ...x, offset: x.offset + first * x.stride, rows };

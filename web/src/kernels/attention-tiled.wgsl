@@ -25,10 +25,9 @@ fn {{ name }}(row: u32) -> f32 {
 fn main(
   // Not an Invocation: one field that varies by thread would taint the others, and barriers depend on these.
   @builtin(workgroup_id) id: vec3u,
-  @builtin(num_workgroups) groups: vec3u,
   @builtin(local_invocation_index) thread: u32,
 ) {
-  let group = groupIndex(Invocation(id, groups, 0));
+  let group = groupIndex(Invocation(id, 0));
   let tiles = (p.queries + {{ groupRows - 1 }}) / {{ groupRows }};
   let head = group / tiles;
   if (head >= p.heads) { return; }

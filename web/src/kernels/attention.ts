@@ -36,12 +36,13 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
     v,
     out,
   };
+  const work = 4 * q.rows * k.rows * q.cols;
   if (gpu.tuning.kernels === "software" || headDim > WIDEST_TILED_HEAD) {
     const tileRows = q.rows === 1 ? 1 : 4;
-    gpu.run(REGISTERS, { headDim, aligned, tileRows }, args, ceilDiv(heads * ceilDiv(q.rows, tileRows), 4));
+    gpu.run(REGISTERS, { headDim, aligned, tileRows }, args, ceilDiv(heads * ceilDiv(q.rows, tileRows), 4), work);
   } else {
     const tile = { down: 8, tileRows: q.rows <= 8 ? 1 : headDim > 128 ? 2 : 4 };
-    gpu.run(TILED, { headDim, aligned, ...tile }, args, heads * ceilDiv(q.rows, tile.down * tile.tileRows));
+    gpu.run(TILED, { headDim, aligned, ...tile }, args, heads * ceilDiv(q.rows, tile.down * tile.tileRows), work);
   }
   return out;
 }

@@ -15,7 +15,7 @@ fn main(at: Invocation) {
     let rank = p.firstRow + row;
     let group = (ids[token] * (p.rank / 16) + rank / 16) * 5;
     let share = unpack4x8snorm(up[group + 1 + rank % 16 / 4])[rank % 4] * bitcast<f32>(up[group]);
-    sum += weightQuad(row * p.quads, quad) * (weightScale(row) * share);
+    sum += weightQuad(weightRow(row), quad) * (weightScale(row) * share);
   }
   out[token * p.outStride / 4 + quad] += sum;
 }

@@ -12,5 +12,5 @@ fn main(at: Invocation) {
   let row = ids[token] - p.firstRow;
   if (row >= p.partRows) { return; }
   let quad = i % p.quads;
-  out[token * p.outStride / 4 + quad] = weightQuad(row * p.quads, quad) * weightScale(row);
+  out[token * p.outStride / 4 + quad] = weightQuad(weightRow(row), quad) * weightScale(row);
 }

@@ -1,5 +1,7 @@
+import type { Arguments } from "../gpu/commands.ts";
 import type { Gpu } from "../gpu/gpu.ts";
 import { ceilDiv, type Tensor } from "../gpu/tensor.ts";
+import type { Features, Transfer } from "./features.ts";
 import source from "./group-norm.wgsl";
 import siluSource from "./silu.wgsl";
 import { runTeams, teamKernel } from "./team.ts";
@@ -14,20 +16,30 @@ export interface GroupNorm {
   readonly eps: number;
 }
 
-/** x: [pixels, channels] */
-export function groupNorm<T extends Tensor>(gpu: Gpu, x: T, norm: GroupNorm, { silu = false } = {}): T {
+/** Measures the whole picture, and returns what normalises any of its lines. */
+export function groupNorm(
+  gpu: Gpu,
+  { parts, width, height, channels }: Features,
+  norm: GroupNorm,
+  { silu = false } = {},
+): Transfer {
   const { groups } = norm;
-  const chunks = ceilDiv(x.rows, CHUNK_PIXELS);
-  const common = { ...norm, x, pixels: x.rows, groupWidth: x.cols / groups, chunks, silu };
-  const run = (stage: string, tasks: number, lanes: number, stats: Tensor | null, out: Tensor) => {
-    const variant = { stage, chunkPixels: CHUNK_PIXELS };
-    runTeams(gpu, GROUP_NORM, { tasks, lanes, variant }, { ...common, stats, out });
-    return out;
-  };
-  const out = gpu.scope(() => {
-    const ofChunks = run("chunks", chunks * groups, 4, null, gpu.empty(1, chunks * groups * 2));
-    const ofGroups = run("groups", groups, 64, ofChunks, gpu.empty(1, groups * 2));
-    return run("result", x.rows * groups, 4, ofGroups, gpu.empty(x.rows, x.cols));
+  const common = { ...norm, groupWidth: channels / groups, silu, x: null, stats: null, chunks: 0, firstChunk: 0 };
+  const run = (stage: string, tasks: number, lanes: number, args: Arguments) =>
+    runTeams(gpu, GROUP_NORM, { tasks, lanes, variant: { stage, chunkPixels: CHUNK_PIXELS } }, { ...common, ...args });
+  const chunksIn = (x: Tensor) => ceilDiv(x.rows, CHUNK_PIXELS);
+
+  const stats = gpu.empty(groups, 4);
+  gpu.scope(() => {
+    const all = parts.reduce((sum, x) => sum + chunksIn(x), 0);
+    const ofChunks = gpu.empty(all * groups, 4);
+    let firstChunk = 0;
+    for (const x of parts) {
+      const chunks = chunksIn(x);
+      run("chunks", chunks * groups, 4, { x, pixels: x.rows, chunks, firstChunk, out: ofChunks });
+      firstChunk += chunks;
+    }
+    run("groups", groups, 64, { pixels: width * height, chunks: all, stats: ofChunks, out: stats });
   });
-  return { ...x, ...out };
+  return (x, out) => run("result", x.rows * groups, 4, { x, pixels: x.rows, stats, out });
 }

@@ -1,23 +1,22 @@
 // Group norm in three stages: statistics of each chunk of pixels, those of each whole group, and the result.
 // Chunks keep their own means, because the mean of squares less the squared mean cancels badly in float32.
 struct Params {
-  pixels: u32, groups: u32, groupWidth: u32, chunks: u32, eps: f32, silu: u32,
-  xOffset: u32, xStride: u32, weightOffset: u32, biasOffset: u32, outStride: u32,
+  pixels: u32, groups: u32, groupWidth: u32, chunks: u32, firstChunk: u32, eps: f32, silu: u32,
+  xOffset: u32, xStride: u32, weightOffset: u32, biasOffset: u32, outOffset: u32, outStride: u32,
 }
 @group(0) @binding(1) var<storage> x: array<f32>;
-@group(0) @binding(2) var<storage> stats: array<vec2f>;
+// Of a chunk: mean, variance and pixels. Of a group: mean and gain.
+@group(0) @binding(2) var<storage> stats: array<vec4f>;
 @group(0) @binding(3) var<storage> weight: array<f32>;
 @group(0) @binding(4) var<storage> bias: array<f32>;
 @group(0) @binding(5) var<storage, read_write> out: array<f32>;
-
-fn chunkPixels(chunk: u32) -> u32 { return min({{ chunkPixels }}, p.pixels - chunk * {{ chunkPixels }}); }
 
 @compute @workgroup_size(64)
 fn main(at: Invocation) {
 {% if stage == "chunks" %}
   let me = join(at, p.chunks * p.groups);
   let chunk = me.task / p.groups;
-  let pixels = chunkPixels(chunk);
+  let pixels = min({{ chunkPixels }}, p.pixels - chunk * {{ chunkPixels }});
   let start = p.xOffset + chunk * {{ chunkPixels }} * p.xStride + me.task % p.groups * p.groupWidth;
   var sum = 0f;
   for (var pixel = me.lane; pixel < pixels; pixel += {{ lanes }}) {
@@ -31,20 +30,21 @@ fn main(at: Invocation) {
       squares += centred * centred;
     }
   }
-  let result = vec2f(mean, teamSum(me, vec4f(squares)).x / f32(pixels * p.groupWidth));
+  let result = vec3f(mean, teamSum(me, vec4f(squares)).x / f32(pixels * p.groupWidth), f32(pixels));
 {% elif stage == "groups" %}
   let me = join(at, p.groups);
   var sum = 0f;
   for (var chunk = me.lane; chunk < p.chunks; chunk += {{ lanes }}) {
-    sum += stats[chunk * p.groups + me.task].x * f32(chunkPixels(chunk));
+    let own = stats[chunk * p.groups + me.task];
+    sum += own.x * own.z;
   }
   let mean = teamSum(me, vec4f(sum)).x / f32(p.pixels);
   var squares = 0f;
   for (var chunk = me.lane; chunk < p.chunks; chunk += {{ lanes }}) {
     let own = stats[chunk * p.groups + me.task];
-    squares += (own.y + (own.x - mean) * (own.x - mean)) * f32(chunkPixels(chunk));
+    squares += (own.y + (own.x - mean) * (own.x - mean)) * own.z;
   }
-  let result = vec2f(mean, inverseSqrt(teamSum(me, vec4f(squares)).x / f32(p.pixels) + p.eps));
+  let result = vec3f(mean, inverseSqrt(teamSum(me, vec4f(squares)).x / f32(p.pixels) + p.eps), 0);
 {% endif %}
 {% if stage == "result" %}
   let me = join(at, p.pixels * p.groups);
@@ -55,12 +55,11 @@ fn main(at: Invocation) {
   for (var i = group * p.groupWidth + me.lane; i < (group + 1) * p.groupWidth; i += {{ lanes }}) {
     let normal = (x[p.xOffset + pixel * p.xStride + i] - whole.x) * whole.y;
     let value = normal * weight[p.weightOffset + i] + bias[p.biasOffset + i];
-    out[pixel * p.outStride + i] = select(value, silu(value), p.silu != 0);
+    out[p.outOffset + pixel * p.outStride + i] = select(value, silu(value), p.silu != 0);
   }
 {% else %}
   if (me.lane == 0 && !me.spare) {
-    out[me.task * 2] = result.x;
-    out[me.task * 2 + 1] = result.y;
+    for (var i = 0u; i < 3; i++) { out[(p.firstChunk * p.groups + me.task) * 4 + i] = result[i]; }
   }
 {% endif %}
 }

@@ -42,8 +42,21 @@ export interface Product {
   readonly rows: number;
   /** `x @ A.T`, and the Bs that take it the rest of the way. */
   readonly side?: { readonly low: Tensor; readonly up: GPUBuffer; readonly adjustments: number } | undefined;
-  /** Makes it a 3 x 3 convolution with this output size. */
-  readonly conv?: { readonly width: number; readonly height: number; readonly upsample: boolean } | undefined;
+  readonly conv?: Window | undefined;
+}
+
+/** Makes a product some lines of a 3 x 3 convolution. */
+export interface Window {
+  /** Of the whole input, after any upsampling. */
+  readonly width: number;
+  readonly height: number;
+  readonly upsample: boolean;
+  readonly downsample: boolean;
+  /** The output's. */
+  readonly firstLine: number;
+  readonly pixels: number;
+  /** The input's line at which x begins. */
+  readonly firstSource: number;
 }
 
 export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Tensor {
@@ -51,7 +64,7 @@ export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Ten
   if (!conv && x.cols !== matrix.cols) {
     throw new Error(`A matrix with ${matrix.cols} inputs was given ${x.cols}: the weights do not fit their settings.`);
   }
-  const rows = conv ? conv.width * conv.height : x.rows;
+  const rows = conv?.pixels ?? x.rows;
   const out = epilogue.into ?? gpu.empty(rows, product.rows);
   const factor = epilogue.factor?.rows === 1 ? { ...epilogue.factor, stride: 0 } : epilogue.factor;
   const variant = { kind: matrix.kind, ragged: x.cols % 4 !== 0, conv: conv !== undefined };
@@ -60,44 +73,56 @@ export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Ten
     const cols = Math.min(part.firstRow + part.rows, product.firstRow + product.rows) - first;
     if (cols <= 0) continue;
     const window = (tensor?: Tensor) => (tensor ? sliceCols(tensor, first - product.firstRow, cols) : null);
-    launch(gpu, variant, rows, cols, {
-      ...conv,
-      rows,
-      cols,
-      x,
-      inner: x.cols,
-      w: part.buffer,
-      quads: matrix.quads,
-      partRows: part.rows,
-      firstRow: first - part.firstRow,
-      low: side?.low ?? null,
-      up: side?.up ?? null,
-      sideQuads: (side?.low.cols ?? 0) / 4,
-      firstSideRow: first,
-      adjustments: side?.adjustments ?? 0,
-      silu: epilogue.silu ?? false,
-      hasFactor: factor !== undefined,
-      factor: window(factor),
-      hasResidual: epilogue.residual !== undefined,
-      residual: window(epilogue.residual),
-      out: window(out),
-    });
+    launch(
+      gpu,
+      variant,
+      { rows, cols, inner: matrix.cols + (side?.low.cols ?? 0) },
+      {
+        ...conv,
+        rows,
+        cols,
+        x,
+        inner: x.cols,
+        w: part.buffer,
+        quads: matrix.quads,
+        partRows: part.rows,
+        firstRow: first - part.firstRow,
+        low: side?.low ?? null,
+        up: side?.up ?? null,
+        sideQuads: (side?.low.cols ?? 0) / 4,
+        firstSideRow: first,
+        adjustments: side?.adjustments ?? 0,
+        silu: epilogue.silu ?? false,
+        hasFactor: factor !== undefined,
+        factor: window(factor),
+        hasResidual: epilogue.residual !== undefined,
+        residual: window(epilogue.residual),
+        out: window(out),
+      },
+    );
   }
   return out;
 }
 
-function launch(gpu: Gpu, variant: Variant, rows: number, cols: number, args: Arguments): void {
+function launch(gpu: Gpu, variant: Variant, sizes: Record<"rows" | "cols" | "inner", number>, args: Arguments): void {
+  const { rows, cols } = sizes;
+  const work = 2 * rows * cols * sizes.inner;
   if (rows <= 2) {
     const { lanes, tileCols } = VECTOR_TEAM;
-    runTeams(gpu, VECTOR, { tasks: rows * ceilDiv(cols, tileCols), lanes, variant: { ...variant, tileCols } }, args);
+    runTeams(
+      gpu,
+      VECTOR,
+      { tasks: rows * ceilDiv(cols, tileCols), lanes, variant: { ...variant, tileCols }, work },
+      args,
+    );
   } else if (gpu.tuning.kernels === "software") {
     const tile = REGISTER_TILE;
     const tiles = ceilDiv(rows, tile.tileRows) * ceilDiv(cols, tile.tileCols);
-    gpu.run(REGISTERS, { ...variant, ...tile }, args, ceilDiv(tiles, tile.threads));
+    gpu.run(REGISTERS, { ...variant, ...tile }, args, ceilDiv(tiles, tile.threads), work);
   } else {
     const groups = (tile: typeof LARGE_TILE) =>
       ceilDiv(rows, tile.down * tile.tileRows) * ceilDiv(cols, tile.across * tile.tileCols);
     const tile = groups(LARGE_TILE) >= FEWEST_LARGE_TILES ? LARGE_TILE : SMALL_TILE;
-    gpu.run(TILED, { ...variant, ...tile }, args, groups(tile));
+    gpu.run(TILED, { ...variant, ...tile }, args, groups(tile), work);
   }
 }

@@ -11,7 +11,7 @@ struct Params {
   hasFactor: u32, factorOffset: u32, factorStride: u32,
   hasResidual: u32, residualOffset: u32, residualStride: u32,
 {% if conv %}
-  width: u32, height: u32, upsample: u32,
+  width: u32, height: u32, upsample: u32, downsample: u32, firstLine: u32, firstSource: u32,
 {% endif %}
 }
 
@@ -35,7 +35,9 @@ fn withoutPadding(values: vec4f, quad: u32) -> vec4f {
 // A 3 x 3 convolution: x is [pixels, channels], and a row of w is nine taps of `inner` channels.
 fn baseInputRow(row: u32) -> vec2u {
   let pixel = min(row, p.rows - 1);
-  return vec2u(pixel % p.width, pixel / p.width);
+  let across = p.width >> p.downsample;
+  // Downsampling pads only the right and the bottom, so its taps are centred on odd pixels.
+  return (vec2u(pixel % across, p.firstLine + pixel / across) << vec2u(p.downsample)) + p.downsample;
 }
 fn baseStep(quad: u32) -> vec3u {
   let tapQuads = p.quads / 9;
@@ -46,7 +48,7 @@ fn baseInput(pixel: vec2u, step: vec3u) -> vec4f {
   // One before the edge wraps around, and so fails the same test as one past it.
   let at = pixel + step.xy;
   let inside = all(at < vec2u(p.width, p.height));
-  let source = select(vec2u(), at >> vec2u(p.upsample), inside);
+  let source = select(vec2u(), (at >> vec2u(p.upsample)) - vec2u(0, p.firstSource), inside);
   let values = x[(p.xOffset >> 2) + (source.y * (p.width >> p.upsample) + source.x) * (p.xStride >> 2) + step.z];
   return select(vec4f(), withoutPadding(values, step.z), inside);
 }
@@ -56,7 +58,7 @@ fn baseStep(quad: u32) -> u32 { return quad; }
 fn baseInput(start: u32, quad: u32) -> vec4f { return withoutPadding(x[start + quad], quad); }
 {% endif %}
 fn baseQuads() -> u32 { return p.quads; }
-fn baseWeightRow(col: u32) -> u32 { return (p.firstRow + min(col, p.cols - 1)) * p.quads; }
+fn baseWeightRow(col: u32) -> u32 { return weightRow(p.firstRow + min(col, p.cols - 1)); }
 fn baseWeight(start: u32, quad: u32) -> vec4f { return weightQuad(start, quad); }
 fn baseScale(col: u32) -> f32 {
   let inside = min(col, p.cols - 1);
@@ -88,5 +90,5 @@ fn store(row: u32, col: u32, sum: f32) {
   out[p.outOffset + row * p.outStride + col] = value;
 }
 
-// Only int8 layers take adapters.
-{% set phases = ["base", "side"] if kind == "i8" else ["base"] %}
+// Only quantised layers take adapters.
+{% set phases = ["base", "side"] if kind != "f32" else ["base"] %}

@@ -1,7 +1,7 @@
 import type { Gpu } from "../gpu/gpu.ts";
-import { ceilDiv } from "../gpu/tensor.ts";
+import { ceilDiv, roundUp, runs } from "../gpu/tensor.ts";
 
-/** Rows of a matrix in one buffer: the values, four to a quad, and then each row's scale and bias. */
+/** Rows of a matrix in one buffer: the values, four to a quad, then int4's groups, then each row's scale and bias. */
 export interface MatrixPart {
   readonly buffer: GPUBuffer;
   readonly firstRow: number;
@@ -10,7 +10,7 @@ export interface MatrixPart {
 
 /** A weight matrix on the GPU, [rows, cols], in as many parts as the binding limit needs. */
 export interface Matrix {
-  readonly kind: "i8" | "f32";
+  readonly kind: "i8" | "u4" | "f32";
   readonly rows: number;
   readonly cols: number;
   /** Groups of four values in a row, the last padded with zeros. */
@@ -18,8 +18,12 @@ export interface Matrix {
   readonly parts: readonly MatrixPart[];
 }
 
+type Values = Int8Array | Float32Array;
+
 export interface HostMatrix {
-  readonly values: Int8Array | Float32Array;
+  readonly values: Values;
+  /** Makes the values int4, two to a byte. It holds each group's spread and centre. */
+  readonly groups?: Int8Array | undefined;
   readonly rows: number;
   readonly cols: number;
   readonly scales?: Float32Array | undefined;
@@ -30,42 +34,50 @@ export interface HostMatrix {
 export const SNORM = 127;
 
 const TRAILER_BYTES = 16;
-const quadBytes = (kind: Matrix["kind"]): number => (kind === "i8" ? 4 : 16);
+const GROUP_QUADS = 8;
+
+function bytesInRow(kind: Matrix["kind"], quads: number): { values: number; groups: number } {
+  if (kind !== "u4") return { values: quads * (kind === "i8" ? 4 : 16), groups: 0 };
+  const groups = ceilDiv(quads, GROUP_QUADS);
+  return { values: groups * GROUP_QUADS * 2, groups: roundUp(groups, 2) * 2 };
+}
 
 export function uploadMatrix(gpu: Gpu, host: HostMatrix): Matrix {
-  const { values, rows, cols } = host;
-  const kind = values instanceof Int8Array ? "i8" : "f32";
+  const { values, groups, rows, cols } = host;
+  const kind = groups ? "u4" : values instanceof Int8Array ? "i8" : "f32";
   const quads = ceilDiv(cols, 4);
-  const rowBytes = quads * quadBytes(kind) + TRAILER_BYTES;
-  const rowsPerPart = Math.max(1, Math.floor(gpu.tuning.matrixBytes / rowBytes));
-  const parts: MatrixPart[] = [];
-  for (let firstRow = 0; firstRow < rows; firstRow += rowsPerPart) {
-    const count = Math.min(rowsPerPart, rows - firstRow);
-    const buffer = gpu.createBuffer(count * rowBytes);
-    gpu.write(buffer, 0, padRows(values.subarray(firstRow * cols, (firstRow + count) * cols), cols, quads * 4));
-    parts.push({ buffer, firstRow, rows: count });
-  }
+  const row = bytesInRow(kind, quads);
+  const whole = row.values + row.groups + TRAILER_BYTES;
+  const parts = runs(rows, (gpu.tuning.partBytes - 16) / whole).map(({ first, count }) => {
+    const buffer = gpu.createBuffer(count * whole);
+    gpu.write(buffer, 0, paddedRows(values, rows, first, count, row.values));
+    if (groups) gpu.write(buffer, count * row.values, paddedRows(groups, rows, first, count, row.groups));
+    return { buffer, firstRow: first, rows: count };
+  });
   const matrix = { kind, rows, cols, quads, parts } as const;
   writeScales(gpu, matrix, host.scales, host.bias);
   return matrix;
 }
 
 export function writeScales(gpu: Gpu, matrix: Matrix, scales?: Float32Array, bias?: Float32Array): void {
-  const unit = matrix.kind === "i8" ? SNORM : 1;
+  const unit = matrix.kind === "f32" ? 1 : SNORM;
+  const { values, groups } = bytesInRow(matrix.kind, matrix.quads);
   for (const { buffer, firstRow, rows } of matrix.parts) {
     const trailer = new Float32Array(rows * 4);
     for (let row = 0; row < rows; row++) {
       trailer[row * 4] = (scales?.[firstRow + row] ?? 1) * unit;
       trailer[row * 4 + 1] = bias?.[firstRow + row] ?? 0;
     }
-    gpu.write(buffer, rows * matrix.quads * quadBytes(matrix.kind), trailer);
+    gpu.write(buffer, rows * (values + groups), trailer);
   }
 }
 
-function padRows(values: Int8Array | Float32Array, cols: number, width: number): Int8Array | Float32Array {
-  if (cols === width) return values;
-  const rows = values.length / cols;
-  const padded = values instanceof Int8Array ? new Int8Array(rows * width) : new Float32Array(rows * width);
-  for (let row = 0; row < rows; row++) padded.set(values.subarray(row * cols, (row + 1) * cols), row * width);
+/** `count` of an array's rows, each of `width` bytes. */
+function paddedRows(values: Values, rows: number, first: number, count: number, width: number): Uint8Array {
+  const own = values.byteLength / rows;
+  const bytes = new Uint8Array(values.buffer, values.byteOffset + first * own, count * own);
+  if (own === width) return bytes;
+  const padded = new Uint8Array(count * width);
+  for (let row = 0; row < count; row++) padded.set(bytes.subarray(row * own, (row + 1) * own), row * width);
   return padded;
 }

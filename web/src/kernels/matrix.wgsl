@@ -2,12 +2,28 @@
 {% if kind == "i8" %}
 @group(0) @binding(1) var<storage> w: array<u32>;
 
+fn weightRow(row: u32) -> u32 { return row * p.quads; }
 fn weightQuad(start: u32, quad: u32) -> vec4f { return unpack4x8snorm(w[start + quad]); }
 fn weightScale(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * p.quads + row * 4]); }
 fn weightBias(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * p.quads + row * 4 + 1]); }
+{% elif kind == "u4" %}
+@group(0) @binding(1) var<storage> w: array<u32>;
+
+// A group of 32 takes four words, and two groups share a word for their spreads and centres.
+fn valueWords() -> u32 { return ((p.quads + 7) >> 3) * 4; }
+fn groupWords() -> u32 { return (p.quads + 15) >> 4; }
+fn weightRow(row: u32) -> u32 { return row; }
+fn weightQuad(row: u32, quad: u32) -> vec4f {
+  let levels = (vec4u(w[row * valueWords() + (quad >> 1)] >> ((quad & 1) * 16)) >> vec4u(0, 4, 8, 12)) & vec4u(15);
+  let group = unpack4x8snorm(w[p.partRows * valueWords() + row * groupWords() + (quad >> 4)] >> ((quad & 8) * 2));
+  return (vec4f(levels) / 7.5 - 1) * group.x + group.y;
+}
+fn weightScale(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * (valueWords() + groupWords()) + row * 4]); }
+fn weightBias(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * (valueWords() + groupWords()) + row * 4 + 1]); }
 {% else %}
 @group(0) @binding(1) var<storage> w: array<vec4f>;
 
+fn weightRow(row: u32) -> u32 { return row * p.quads; }
 fn weightQuad(start: u32, quad: u32) -> vec4f { return w[start + quad]; }
 fn weightScale(row: u32) -> f32 { return w[p.partRows * p.quads + row].x; }
 fn weightBias(row: u32) -> f32 { return w[p.partRows * p.quads + row].y; }

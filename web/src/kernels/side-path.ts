@@ -91,7 +91,3 @@ export function setStrengths(
   );
   gpu.write(path.up, path.adjustments * 4, adjustments);
 }
-
-export function sidePathBuffers(path: SidePath): GPUBuffer[] {
-  return [path.up, ...path.down.parts.map((part) => part.buffer)];
-}

@@ -11,9 +11,10 @@ export interface Teams {
   /** Threads to a task on a GPU: a power of two, at most 64. A software driver always has one. */
   readonly lanes: number;
   readonly variant?: Variant;
+  readonly work?: number;
 }
 
 export function runTeams(gpu: Gpu, kernel: Kernel, teams: Teams, args: Arguments): void {
   const lanes = gpu.tuning.kernels === "software" ? 1 : teams.lanes;
-  gpu.run(kernel, { ...teams.variant, lanes }, args, ceilDiv(teams.tasks * lanes, 64));
+  gpu.run(kernel, { ...teams.variant, lanes }, args, ceilDiv(teams.tasks * lanes, 64), teams.work);
 }

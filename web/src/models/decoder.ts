@@ -4,11 +4,13 @@ import { sliceCols, sliceRows, type Tensor } from "../gpu/tensor.ts";
 import { attention } from "../kernels/attention.ts";
 import { copy } from "../kernels/blend.ts";
 import { embed } from "../kernels/embed.ts";
-import { linear } from "../kernels/linear.ts";
+import { type Linear, linear } from "../kernels/linear.ts";
 import { rmsNorm } from "../kernels/norm.ts";
 import { rope, uploadAngles } from "../kernels/rope.ts";
+import type { BlockReader, WeightsOf } from "./block-reader.ts";
+import { HEAD, onLayer, TABLE } from "./layers.ts";
 import type { Pass } from "./pass.ts";
-import type { BlockReader, Weights, WeightsOf } from "./weights.ts";
+import type { Block, Weights } from "./weights.ts";
 
 export interface DecoderConfig {
   /** The layers that were packed. A text encoder may have had more. */
@@ -47,7 +49,7 @@ const readLayer = async (w: BlockReader) => ({
 export function decoder(weights: Weights, config: DecoderConfig, component = "") {
   return {
     config,
-    table: weights.block(component, "model.embed_tokens", (w) => w.embedding("")),
+    table: weights.block(component, TABLE, (w) => w.linear("")),
     layers: Array.from({ length: config.layers }, (_, i) => weights.block(component, `model.layers.${i}`, readLayer)),
     norm:
       config.layers === config.full_layers
@@ -58,9 +60,12 @@ export function decoder(weights: Weights, config: DecoderConfig, component = "")
 
 export function languageModel(weights: Weights, config: DecoderConfig) {
   const body = decoder(weights, config);
-  const head = weights.block("", "lm_head", async (w) =>
-    w.linear("", config.tied ? (await body.table.weights()).matrix : undefined),
-  );
+  const head: Block<Linear> = config.tied
+    ? {
+        name: HEAD,
+        weights: async (signal) => onLayer(weights.layers, HEAD, (await body.table.weights(signal)).matrix),
+      }
+    : weights.block("", HEAD, (w) => w.linear(""));
   return { ...body, head };
 }
 
@@ -98,13 +103,13 @@ function place(gpu: Gpu, c: DecoderConfig, position: number, tokens: number, vis
 }
 
 async function lookUp(pass: Pass, model: Decoder, tokens: readonly number[]): Promise<Tensor> {
-  const x = embed(pass.gpu, await model.table.weights(), tokens);
+  const x = embed(pass.gpu, await pass.weights(model.table), tokens);
   await pass.reached(model.table.name, x);
   return x;
 }
 
 async function finalNorm(pass: Pass, { norm, config }: Decoder, x: Tensor): Promise<Tensor> {
-  return norm ? rmsNorm(pass.gpu, x, await norm.weights(), config.eps) : x;
+  return norm ? rmsNorm(pass.gpu, x, await pass.weights(norm), config.eps) : x;
 }
 
 /** Adds tokens to the cache at `position`, and returns the logits that follow the last `logitRows` of them. */

@@ -1,12 +1,14 @@
-// FLUX.2's transformer. Text and picture travel as one tensor, the text's rows first.
+// FLUX.2's transformer. Tokens travel in chunks: the text's first, then the picture's, then each reference's.
 import type { Gpu } from "../gpu/gpu.ts";
-import { chunkCols, sliceCols, sliceRows, type Tensor } from "../gpu/tensor.ts";
-import { attention } from "../kernels/attention.ts";
+import { chunkCols, type Parted, sliceCols, sliceRows, type Tensor } from "../gpu/tensor.ts";
+import type { Size } from "../kernels/features.ts";
 import { linear, project } from "../kernels/linear.ts";
 import { modulatedNorm } from "../kernels/norm.ts";
-import { rope, uploadAngles } from "../kernels/rope.ts";
+import { uploadAngles } from "../kernels/rope.ts";
+import type { BlockReader, WeightsOf } from "./block-reader.ts";
+import { aroundAttention, type Chunk, type ChunkAttention, chunksOf } from "./chunks.ts";
 import type { Pass } from "./pass.ts";
-import type { BlockReader, Weights, WeightsOf } from "./weights.ts";
+import type { Weights } from "./weights.ts";
 
 export interface Flux2Config {
   readonly channels: number;
@@ -90,51 +92,24 @@ function modulation(packed: Tensor): Modulation {
   return { shift, scale, gate };
 }
 
-/** The text's or the picture's part in the double blocks. */
-interface Stream {
-  readonly name: "text" | "image";
-  readonly rowsOf: (joint: Tensor) => Tensor;
-  readonly attention: Modulation;
-  readonly mlp: Modulation;
-}
-
-function stream(name: Stream["name"], first: number, rows: number, packed: Tensor): Stream {
-  const [attention, mlp] = chunkCols(packed, 2);
-  return { name, rowsOf: (x) => sliceRows(x, first, rows), attention: modulation(attention), mlp: modulation(mlp) };
-}
-
 /** Each stream has its own weights, and they meet in attention. x: [tokens, width] */
 function doubleBlock(
   gpu: Gpu,
   c: Flux2Config,
-  weights: WeightsOf<typeof readDouble>,
+  w: WeightsOf<typeof readStream>,
   x: Tensor,
-  streams: readonly Stream[],
-  angles: Tensor,
-): Tensor {
-  const joint = () => gpu.empty(x.rows, x.cols);
-  const [q, k, v, out] = [joint(), joint(), joint(), joint()];
-  for (const { name, rowsOf, attention: mod } of streams) {
-    const w = weights[name];
-    const rotation = { angles: rowsOf(angles), pairs: "adjacent", eps: c.eps } as const;
-    gpu.scope(() => {
-      const h = modulatedNorm(gpu, rowsOf(x), mod, c.eps);
-      rope(gpu, linear(gpu, h, w.q), { ...rotation, norm: w.qNorm }, rowsOf(q));
-      rope(gpu, linear(gpu, h, w.k), { ...rotation, norm: w.kNorm }, rowsOf(k));
-      linear(gpu, h, w.v, { into: rowsOf(v) });
-    });
-  }
-  const attended = attention(gpu, q, k, v, { headDim: c.head_dim });
-  for (const { name, rowsOf, attention: mod, mlp } of streams) {
-    const w = weights[name];
-    gpu.scope(() => {
-      const mixed = linear(gpu, rowsOf(attended), w.out, { factor: mod.gate, residual: rowsOf(x) });
-      const [gate, up] = project(gpu, modulatedNorm(gpu, mixed, mlp, c.eps), w.mlpIn, [c.mlp_width, c.mlp_width]);
-      const hidden = up({ factor: gate({ silu: true }) });
-      linear(gpu, hidden, w.mlpOut, { factor: mlp.gate, residual: mixed, into: rowsOf(out) });
-    });
-  }
-  return out;
+  packed: Tensor,
+  attention: ChunkAttention,
+) {
+  const [mod, mlp] = chunkCols(packed, 2).map(modulation) as [Modulation, Modulation];
+  const h = modulatedNorm(gpu, x, mod, c.eps);
+  gpu.scope(() => attention.add(linear(gpu, h, w.k), w.kNorm, linear(gpu, h, w.v)));
+  return () => {
+    const attended = gpu.scope(() => attention.attend(linear(gpu, h, w.q), w.qNorm));
+    const mixed = linear(gpu, attended, w.out, { factor: mod.gate, residual: x });
+    const [gate, up] = project(gpu, modulatedNorm(gpu, mixed, mlp, c.eps), w.mlpIn, [c.mlp_width, c.mlp_width]);
+    return linear(gpu, up({ factor: gate({ silu: true }) }), w.mlpOut, { factor: mlp.gate, residual: mixed });
+  };
 }
 
 /** Attention and the MLP side by side, between two fused layers. x: [tokens, width] */
@@ -144,33 +119,41 @@ function singleBlock(
   w: WeightsOf<typeof readSingle>,
   x: Tensor,
   mod: Modulation,
-  angles: Tensor,
-): Tensor {
+  attention: ChunkAttention,
+) {
   const width = x.cols;
-  const rotation = { angles, pairs: "adjacent", eps: c.eps } as const;
   const h = modulatedNorm(gpu, x, mod, c.eps);
-  const [qkv, gate, up] = project(gpu, h, w.fused, [3 * width, c.mlp_width, c.mlp_width]);
-  const both = gpu.empty(x.rows, width + c.mlp_width);
-  gpu.scope(() => {
-    const [q, k, v] = chunkCols(qkv(), 3);
-    const queries = rope(gpu, q, { ...rotation, norm: w.qNorm });
-    const keys = rope(gpu, k, { ...rotation, norm: w.kNorm });
-    attention(gpu, queries, keys, v, { headDim: c.head_dim, into: sliceCols(both, 0, width) });
-  });
-  up({ factor: gate({ silu: true }), into: sliceCols(both, width, c.mlp_width) });
-  return linear(gpu, both, w.out, { factor: mod.gate, residual: x });
+  const [q, k, v, gate, up] = project(gpu, h, w.fused, [width, width, width, c.mlp_width, c.mlp_width]);
+  gpu.scope(() => attention.add(k(), w.kNorm, v()));
+  return () => {
+    const both = gpu.empty(x.rows, width + c.mlp_width);
+    gpu.scope(() => void attention.attend(q(), w.qNorm, sliceCols(both, 0, width)));
+    up({ factor: gate({ silu: true }), into: sliceCols(both, width, c.mlp_width) });
+    return linear(gpu, both, w.out, { factor: mod.gate, residual: x });
+  };
 }
 
-/** RoPE's angles. The axes are (time, row, column, place in the text), and each token uses one or two of them. */
-export function positions(gpu: Gpu, c: Flux2Config, text: number, grid: { width: number; height: number }): Tensor {
+const TIME_BETWEEN_PICTURES = 10;
+
+/** RoPE's angles, for the text, the picture and each reference. The axes are (time, row, column, place in the text). */
+export function positions(gpu: Gpu, c: Flux2Config, text: number, grids: readonly Size[]): Tensor {
   const pairs = c.rope_axes.flatMap((dim, axis) =>
     Array.from({ length: dim / 2 }, (_, i) => ({ axis, frequency: c.rope_theta ** ((-2 * i) / dim) })),
   );
-  return uploadAngles(gpu, text + grid.width * grid.height, c.head_dim, (token, pair) => {
+  const places = [
+    ...Array.from({ length: text }, (_, token) => [0, 0, 0, token]),
+    ...grids.flatMap(({ width, height }, i) =>
+      Array.from({ length: width * height }, (_, cell) => [
+        i * TIME_BETWEEN_PICTURES,
+        Math.floor(cell / width),
+        cell % width,
+        0,
+      ]),
+    ),
+  ];
+  return uploadAngles(gpu, places.length, c.head_dim, (token, pair) => {
     const { axis, frequency } = pairs[pair] as (typeof pairs)[number];
-    const cell = token - text;
-    const place = cell < 0 ? [0, 0, 0, token] : [0, Math.floor(cell / grid.width), cell % grid.width, 0];
-    return (place[axis] as number) * frequency;
+    return (places[token]?.[axis] as number) * frequency;
   });
 }
 
@@ -190,6 +173,8 @@ function sinusoid(timestep: number, channels: number): Float32Array {
 export interface Conditioning {
   /** [textTokens, the text encoder's taps] */
   readonly text: Tensor;
+  /** [tokens, channels] each */
+  readonly references: readonly Tensor[];
   readonly timestep: number;
   readonly angles: Tensor;
 }
@@ -200,27 +185,41 @@ export async function velocity(pass: Pass, model: Flux2, latents: Tensor, given:
   const { config: c } = model;
   const { text, angles } = given;
 
-  const inputs = await model.inputs.weights();
+  const inputs = await pass.weights(model.inputs);
   const waves = gpu.upload(sinusoid(given.timestep, c.time_channels), 1, c.time_channels);
   // Every use of the time embedding begins with a SiLU.
   const time = linear(gpu, linear(gpu, waves, inputs.time1, { silu: true }), inputs.time2, { silu: true });
-  const words = stream("text", 0, text.rows, linear(gpu, time, inputs.textModulation));
-  const image = stream("image", text.rows, latents.rows, linear(gpu, time, inputs.imageModulation));
+  const double = { text: linear(gpu, time, inputs.textModulation), image: linear(gpu, time, inputs.imageModulation) };
   const single = modulation(linear(gpu, time, inputs.singleModulation));
-  let x = gpu.empty(text.rows + latents.rows, time.cols);
-  await pass.reached("transformer.context_embedder", linear(gpu, text, inputs.text, { into: words.rowsOf(x) }));
-  await pass.reached("transformer.x_embedder", linear(gpu, latents, inputs.image, { into: image.rowsOf(x) }));
+  const chunks = chunksOf(gpu, time.cols + c.mlp_width, [text, latents, ...given.references]);
+  const sequence = { chunks, width: time.cols, angles };
+  const only = (stream: Chunk["stream"], { parts }: Parted) => parts.filter((_, i) => chunks[i]?.stream === stream);
+  let x: Parted = { parts: chunks.map(({ stream, input }) => linear(gpu, input, inputs[stream])) };
+  await pass.reached("transformer.context_embedder", { parts: only("text", x) });
+  await pass.reached("transformer.x_embedder", { parts: only("image", x) });
 
   for (const block of model.double) {
-    x = await pass.through(block, x, (w, x) => doubleBlock(gpu, c, w, x, [words, image], angles));
+    x = await pass.through(block, x, (w, all) =>
+      aroundAttention(gpu, c, sequence, all, (x, stream, attention) =>
+        doubleBlock(gpu, c, w[stream], x, double[stream], attention),
+      ),
+    );
   }
   for (const block of model.single) {
-    x = await pass.through(block, x, (w, x) => singleBlock(gpu, c, w, x, single, angles));
+    x = await pass.through(block, x, (w, all) =>
+      aroundAttention(gpu, c, sequence, all, (x, _, attention) => singleBlock(gpu, c, w, x, single, attention)),
+    );
   }
 
-  const output = await model.output.weights();
+  const output = await pass.weights(model.output);
   const [scale, shift] = chunkCols(linear(gpu, time, output.modulation), 2);
-  const result = linear(gpu, modulatedNorm(gpu, image.rowsOf(x), { scale, shift }, c.eps), output.out);
+  const result = gpu.empty(angles.rows - text.rows, latents.cols);
+  let filled = 0;
+  for (const part of only("image", x)) {
+    const into = sliceRows(result, filled, part.rows);
+    gpu.scope(() => void linear(gpu, modulatedNorm(gpu, part, { scale, shift }, c.eps), output.out, { into }));
+    filled += part.rows;
+  }
   await pass.reached("transformer.proj_out", result);
-  return result;
+  return sliceRows(result, 0, latents.rows);
 }

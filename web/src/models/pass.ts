@@ -1,9 +1,9 @@
 import type { Gpu } from "../gpu/gpu.ts";
-import type { Tensor } from "../gpu/tensor.ts";
+import type { Parted, Tensor } from "../gpu/tensor.ts";
 import type { Block } from "./weights.ts";
 
 /** Is shown the output of each block, under upstream's name for it. */
-export type Observer = (name: string, output: Tensor) => Promise<void>;
+export type Observer = (name: string, output: Tensor | Parted) => Promise<void>;
 
 /** One run through a model. */
 export class Pass {
@@ -13,16 +13,20 @@ export class Pass {
     private readonly observer: Observer | undefined,
   ) {}
 
+  weights<W>(block: Block<W>): Promise<W> {
+    return block.weights(this.signal);
+  }
+
   /** Marks the end of a block: its work goes to the GPU, and the pass may be cancelled. */
-  async reached(name: string, output: Tensor): Promise<void> {
-    this.gpu.submit();
+  async reached(name: string, output: Tensor | Parted): Promise<void> {
+    await this.gpu.keepUp();
     this.signal?.throwIfAborted();
     await this.observer?.(name, output);
   }
 
   /** Runs one block, keeping only its output. The input is freed. */
-  async through<W, X extends Tensor>(block: Block<W>, x: X, forward: (w: W, x: X) => X): Promise<X> {
-    const weights = await block.weights();
+  async through<W, X extends Tensor | Parted>(block: Block<W>, x: X, forward: (w: W, x: X) => X): Promise<X> {
+    const weights = await this.weights(block);
     const output = this.gpu.scope(() => forward(weights, x));
     this.gpu.free(x);
     await this.reached(block.name, output);

@@ -1,16 +1,21 @@
-// The decoder of FLUX.2's autoencoder.
+// FLUX.2's autoencoder.
 import type { Gpu } from "../gpu/gpu.ts";
+import { rowBytes, sliceCols, type Tensor } from "../gpu/tensor.ts";
 import { attention } from "../kernels/attention.ts";
-import { conv, type Features } from "../kernels/conv.ts";
+import { type Convolution, conv } from "../kernels/conv.ts";
+import { allLines, asFeatures, type Features, type Size } from "../kernels/features.ts";
 import { groupNorm } from "../kernels/group-norm.ts";
 import { linear } from "../kernels/linear.ts";
-import { unpatchify } from "../kernels/unpatchify.ts";
+import { patchify, unpatchify } from "../kernels/patches.ts";
+import type { BlockReader, WeightsOf } from "./block-reader.ts";
+import { dotted } from "./layers.ts";
 import type { Pass } from "./pass.ts";
-import type { BlockReader, Weights, WeightsOf } from "./weights.ts";
+import type { Weights } from "./weights.ts";
 
 export interface VaeConfig {
   /** Resolutions. Each but the last ends by doubling the picture. */
   readonly levels: number;
+  /** In each level of the decoder. The encoder has one fewer. */
   readonly resnets: number;
   readonly groups: number;
   readonly attention: boolean;
@@ -27,11 +32,11 @@ const readNorm = async (w: BlockReader, { groups }: VaeConfig) => ({
   eps: NORM_EPS,
 });
 
-const readInput = async (w: BlockReader, c: VaeConfig) => ({
+const readLatent = async (w: BlockReader, c: VaeConfig, mix: string) => ({
   mean: await w.vector("bn.running_mean"),
   variance: await w.vector("bn.running_var"),
   eps: c.batch_norm_eps,
-  mix: w.has("post_quant_conv.weight") ? { matrix: await w.matrix("post_quant_conv") } : undefined,
+  mix: w.has(mix, "weight") ? { matrix: await w.matrix(mix) } : undefined,
 });
 
 const readResnet = async (w: BlockReader, c: VaeConfig) => ({
@@ -56,56 +61,101 @@ const readOutput = async (w: BlockReader, c: VaeConfig) => ({
 });
 
 function resnet(gpu: Gpu, w: WeightsOf<typeof readResnet>, x: Features): Features {
-  const h = gpu.scope(() => conv(gpu, groupNorm(gpu, x, w.norm1, { silu: true }), w.conv1));
-  const normal = groupNorm(gpu, h, w.norm2, { silu: true });
-  gpu.free(h);
-  return conv(gpu, normal, w.conv2, { residual: w.shortcut ? linear(gpu, x, w.shortcut) : x });
+  const h = conv(gpu, x, w.conv1, { norm: groupNorm(gpu, x, w.norm1, { silu: true }) });
+  const norm = groupNorm(gpu, h, w.norm2, { silu: true });
+  return conv(gpu, h, w.conv2, { norm, consume: true, residual: x, shortcut: w.shortcut });
 }
 
 /** One head, as wide as the features, over the whole picture. */
 function selfAttention(gpu: Gpu, w: WeightsOf<typeof readAttention>, x: Features): Features {
-  const h = groupNorm(gpu, x, w.norm);
-  const attended = attention(gpu, linear(gpu, h, w.q), linear(gpu, h, w.k), linear(gpu, h, w.v), { headDim: x.cols });
-  return { ...x, ...linear(gpu, attended, w.out, { residual: x }) };
+  const h = allLines(gpu, x, groupNorm(gpu, x, w.norm));
+  const attended = attention(gpu, linear(gpu, h, w.q), linear(gpu, h, w.k), linear(gpu, h, w.v), { headDim: h.cols });
+  return asFeatures(linear(gpu, attended, w.out, { residual: allLines(gpu, x) }), x);
 }
 
-/** Returns the function from latent tokens to the picture, [pixels, 3] in -1 to 1. */
-export function vaeDecoder(weights: Weights, config: VaeConfig): (pass: Pass, tokens: Features) => Promise<Features> {
-  const stages: ((pass: Pass, x: Features) => Promise<Features>)[] = [];
-  function add<W>(
+type Stage = (pass: Pass, x: Features) => Promise<Features>;
+
+/** The kinds of stage, for the encoder or the decoder. */
+function stagesOf(weights: Weights, config: VaeConfig, half: string) {
+  function stage<W>(
     path: string,
     read: (w: BlockReader, c: VaeConfig) => Promise<W>,
     forward: (gpu: Gpu, w: W, x: Features) => Features,
-  ): void {
-    const block = weights.block("vae", path, (w) => read(w, config));
-    stages.push((pass, x) => pass.through(block, x, (w, x) => forward(pass.gpu, w, x)));
+  ): Stage {
+    const block = weights.block("vae", dotted(half, path), (w) => read(w, config));
+    return (pass, x) => pass.through(block, x, (w, x) => forward(pass.gpu, w, x));
   }
+  return {
+    conv: (path: string, name: string, options?: Convolution) =>
+      stage(
+        path,
+        (w) => w.conv(name),
+        (gpu, w, x) => conv(gpu, x, w, options),
+      ),
+    resnets: (path: string, count: number) =>
+      Array.from({ length: count }, (_, i) => stage(`${path}.resnets.${i}`, readResnet, resnet)),
+    middle: () => [
+      stage("mid_block.resnets.0", readResnet, resnet),
+      ...(config.attention ? [stage("mid_block.attentions.0", readAttention, selfAttention)] : []),
+      stage("mid_block.resnets.1", readResnet, resnet),
+    ],
+    output: () =>
+      stage("", readOutput, (gpu, w, x) => conv(gpu, x, w.conv, { norm: groupNorm(gpu, x, w.norm, { silu: true }) })),
+  };
+}
 
-  const input = weights.block("vae", "", (w) => readInput(w, config));
-  add(
-    "decoder.conv_in",
-    (w) => w.conv(""),
-    (gpu, w, x) => conv(gpu, x, w),
-  );
-  add("decoder.mid_block.resnets.0", readResnet, resnet);
-  if (config.attention) add("decoder.mid_block.attentions.0", readAttention, selfAttention);
-  add("decoder.mid_block.resnets.1", readResnet, resnet);
+async function through(pass: Pass, stages: readonly Stage[], input: Features): Promise<Features> {
+  let x = input;
+  for (const stage of stages) {
+    await pass.gpu.trim();
+    x = await stage(pass, x);
+  }
+  return x;
+}
+
+export function vaeDecoder(weights: Weights, config: VaeConfig) {
+  const make = stagesOf(weights, config, "decoder");
+  const latent = weights.block("vae", "", (w) => readLatent(w, config, "post_quant_conv"));
+  const stages = [make.conv("conv_in", ""), ...make.middle()];
   for (let level = 0; level < config.levels; level++) {
-    for (let i = 0; i < config.resnets; i++) add(`decoder.up_blocks.${level}.resnets.${i}`, readResnet, resnet);
-    if (level === config.levels - 1) break;
-    add(
-      `decoder.up_blocks.${level}.upsamplers.0`,
-      (w) => w.conv("conv"),
-      (gpu, w, x) => conv(gpu, x, w, { upsample: true }),
-    );
+    stages.push(...make.resnets(`up_blocks.${level}`, config.resnets));
+    if (level < config.levels - 1)
+      stages.push(make.conv(`up_blocks.${level}.upsamplers.0`, "conv", { upsample: true }));
   }
-  add("decoder", readOutput, (gpu, w, x) => conv(gpu, groupNorm(gpu, x, w.norm, { silu: true }), w.conv));
+  stages.push(make.output());
+  const [outputs = 0, inputs = 0] = weights.shape(`vae.decoder.up_blocks.${config.levels - 1}.resnets.0.conv1.weight`);
 
-  return async (pass, tokens) => {
-    const w = await input.weights();
-    let x = unpatchify(pass.gpu, tokens, { mean: w.mean, variance: w.variance, eps: w.eps });
-    if (w.mix) x = { ...x, ...linear(pass.gpu, x, w.mix) };
-    for (const stage of stages) x = await stage(pass, x);
-    return x;
+  return {
+    /** The first resnet at full size holds this much, whatever else it needs. */
+    leastBytesPerPixel: rowBytes(inputs) + rowBytes(outputs),
+    /** Tokens to the picture, in -1 to 1. */
+    async decode(pass: Pass, tokens: Tensor, grid: Size): Promise<Features> {
+      const w = await pass.weights(latent);
+      const size = { width: 2 * grid.width, height: 2 * grid.height };
+      const x = unpatchify(pass.gpu, tokens, size, w);
+      return through(pass, stages, asFeatures(w.mix ? linear(pass.gpu, x, w.mix) : x, size));
+    },
+  };
+}
+
+/** Returns the function from a picture in -1 to 1 to its tokens. */
+export function vaeEncoder(weights: Weights, config: VaeConfig): (pass: Pass, picture: Features) => Promise<Tensor> {
+  const make = stagesOf(weights, config, "encoder");
+  const stages = [make.conv("conv_in", "")];
+  for (let level = 0; level < config.levels; level++) {
+    stages.push(...make.resnets(`down_blocks.${level}`, config.resnets - 1));
+    if (level < config.levels - 1)
+      stages.push(make.conv(`down_blocks.${level}.downsamplers.0`, "conv", { downsample: true }));
+  }
+  stages.push(...make.middle(), make.output());
+  const latent = weights.block("vae", "", (w) => readLatent(w, config, "quant_conv"));
+
+  return async (pass, picture) => {
+    const { gpu } = pass;
+    const features = await through(pass, stages, picture);
+    const w = await pass.weights(latent);
+    const x = allLines(gpu, features);
+    // The other half is the variance, which editing does not use.
+    return patchify(gpu, sliceCols(w.mix ? linear(gpu, x, w.mix) : x, 0, x.cols / 2), features, w);
   };
 }

@@ -1,113 +1,99 @@
 import type { Gpu } from "../gpu/gpu.ts";
-import type { Tensor } from "../gpu/tensor.ts";
-import { uploadConv } from "../kernels/conv.ts";
-import { type Matrix, uploadMatrix } from "../kernels/matrix.ts";
-import type { SidePath } from "../kernels/side-path.ts";
-import type { EntryReader } from "../weights/reader.ts";
-
-/** A linear layer or an embedding, which adapters can be put on. */
-export interface Layer {
-  readonly matrix: Matrix;
-  readonly lookedUp: boolean;
-  side: SidePath | undefined;
-}
+import type { Transfer } from "../weights/download.ts";
+import type { Folder } from "../weights/folder.ts";
+import { EntryReader } from "../weights/reader.ts";
+import { BlockReader } from "./block-reader.ts";
+import { dotted, type Layers, layersOf } from "./layers.ts";
 
 /** The weights of one stretch of a forward pass. They are asked for when needed, and used only until the next. */
 export interface Block<T> {
   readonly name: string;
-  weights(): Promise<T>;
+  weights(signal: AbortSignal | undefined): Promise<T>;
 }
 
-const dotted = (...names: string[]): string => names.filter(Boolean).join(".");
+interface Slot {
+  readonly component: string;
+  readonly path: string;
+  readonly read: (w: BlockReader) => Promise<unknown>;
+  resident?: { readonly weights: unknown; readonly buffers: readonly GPUBuffer[] } | undefined;
+}
 
-/** A base model's weights. Every block stays on the GPU once it has been asked for. */
+/** From the least used: once a prompt, once a picture, and once a step or a token. */
+const EVICTION_ORDER = ["text_encoder", "vae", "transformer", ""];
+
+/** A base model's weights. Blocks stay on the GPU until the budget needs their room, and are then read again. */
 export class Weights {
-  /** By the names that adapters use, which lack the component. */
-  readonly layers = new Map<string, Layer>();
-  private readonly blocks: Block<unknown>[] = [];
+  readonly layers: Layers;
+  private readonly slots: Slot[] = [];
+  private inUse: Slot | undefined;
+  /** Serves a run of blocks that follow each other, and so share shards. */
+  private sweep: { readonly entries: EntryReader; next: number } | undefined;
 
   constructor(
     private readonly gpu: Gpu,
-    private readonly entries: EntryReader,
-  ) {}
+    private readonly folder: Folder,
+  ) {
+    this.layers = layersOf(folder.manifest);
+    // Before idle activations, which the next block would only make again.
+    gpu.memory.reclaimers.unshift(() => this.evictOne());
+  }
 
   /** `component` is "" or such as "transformer". `read` names tensors relative to `path`, and "" is the module at `path`. */
   block<T>(component: string, path: string, read: (w: BlockReader) => Promise<T>): Block<T> {
-    let loaded: Promise<T> | undefined;
-    const reader = new BlockReader(this.gpu, this.entries, this.layers, component, path);
-    const block = { name: dotted(component, path), weights: () => (loaded ??= read(reader)) };
-    this.blocks.push(block);
-    return block;
+    const slot: Slot = { component, path, read };
+    const index = this.slots.push(slot) - 1;
+    const weights = async (signal: AbortSignal | undefined) => {
+      this.inUse = slot;
+      if (!slot.resident) {
+        if (this.sweep?.next !== index) this.sweep = { entries: new EntryReader(this.folder, { signal }), next: index };
+        this.sweep.next++;
+        await this.load(slot, this.sweep.entries);
+      }
+      return slot.resident?.weights as T;
+    };
+    return { name: dotted(component, path), weights };
   }
 
-  async loadAll(): Promise<void> {
-    for (const block of this.blocks) {
-      await block.weights();
-      // The driver holds a copy of each upload until it is done.
-      await this.gpu.finish();
+  shape(name: string): readonly number[] {
+    return this.folder.entry(name).shape;
+  }
+
+  /** Downloads all of them: to the GPU if they fit, and else only to the browser's storage. */
+  async prepare(transfer: Transfer): Promise<void> {
+    const entries = new EntryReader(this.folder, transfer);
+    const bytes = this.folder.manifest.files.reduce((sum, file) => sum + file.bytes, 0);
+    if (bytes > this.gpu.memory.budget) return entries.store();
+    for (const slot of this.slots) await this.load(slot, entries);
+  }
+
+  /** Ends a job. */
+  rest(): void {
+    this.inUse = undefined;
+    this.sweep = undefined;
+  }
+
+  private async load(slot: Slot, entries: EntryReader): Promise<void> {
+    // A driver keeps a copy of each upload, and each evicted buffer, until its work is done.
+    await this.gpu.finish();
+    const loading = { gpu: this.gpu, entries, layers: this.layers, buffers: [] };
+    try {
+      const weights = await slot.read(new BlockReader(loading, slot.component, slot.path));
+      slot.resident = { weights, buffers: loading.buffers };
+    } catch (error) {
+      this.gpu.destroyBuffers(loading.buffers);
+      throw error;
     }
   }
-}
 
-/** Puts named tensors on the GPU. */
-export class BlockReader {
-  constructor(
-    private readonly gpu: Gpu,
-    private readonly entries: EntryReader,
-    private readonly layers: Map<string, Layer>,
-    private readonly component: string,
-    private readonly path: string,
-  ) {}
-
-  under(name: string): BlockReader {
-    return new BlockReader(this.gpu, this.entries, this.layers, this.component, dotted(this.path, name));
-  }
-
-  has(...names: string[]): boolean {
-    return this.entries.folder.has(this.full(...names));
-  }
-
-  async vector(name: string): Promise<Tensor> {
-    const values = await this.entries.floats(this.full(name));
-    const tensor = this.gpu.lasting(1, values.length);
-    this.gpu.write(tensor.buffer, 0, values);
-    return tensor;
-  }
-
-  /** The weight and any bias of a linear layer, an embedding or a 1 x 1 convolution. */
-  async matrix(name: string): Promise<Matrix> {
-    const weight = this.full(name, "weight");
-    const quantised = this.has(name, "weight.q");
-    const [rows = 0, cols = 0] = this.entries.folder.entry(quantised ? `${weight}.q` : weight).shape;
-    const values = await (quantised ? this.entries.int8(`${weight}.q`) : this.entries.floats(weight));
-    const scales = quantised ? await this.entries.floats(`${weight}.s`) : undefined;
-    const bias = this.has(name, "bias") ? await this.entries.floats(this.full(name, "bias")) : undefined;
-    return uploadMatrix(this.gpu, { values, rows, cols, scales, bias });
-  }
-
-  /** A layer that takes adapters. A tied one is given its matrix. */
-  async linear(name: string, tied?: Matrix): Promise<Layer> {
-    return this.adaptable(name, tied ?? (await this.matrix(name)), false);
-  }
-
-  async embedding(name: string): Promise<Layer> {
-    return this.adaptable(name, await this.matrix(name), true);
-  }
-
-  async conv(name: string): Promise<Matrix> {
-    const weight = await this.entries.floats(this.full(name, "weight"));
-    return uploadConv(this.gpu, weight, await this.entries.floats(this.full(name, "bias")));
-  }
-
-  private adaptable(name: string, matrix: Matrix, lookedUp: boolean): Layer {
-    const layer = { matrix, lookedUp, side: undefined };
-    this.layers.set(dotted(this.path, name), layer);
-    return layer;
-  }
-
-  private full(...names: string[]): string {
-    return dotted(this.component, this.path, ...names);
+  /** The last goes first. Passes repeat, so dropping the one that was used longest ago would drop the next one needed. */
+  private evictOne(): boolean {
+    for (const component of EVICTION_ORDER) {
+      const slot = this.slots.findLast((each) => each.component === component && each.resident && each !== this.inUse);
+      if (!slot?.resident) continue;
+      this.gpu.destroyBuffers(slot.resident.buffers);
+      slot.resident = undefined;
+      return true;
+    }
+    return false;
   }
 }
-
-export type WeightsOf<Read extends (...args: never[]) => Promise<unknown>> = Awaited<ReturnType<Read>>;

@@ -5,7 +5,8 @@ import { element, elements, field, form, prompt, showBytes } from "./dom.ts";
 import { isLink, readLink, writeLink } from "./link.ts";
 import { watchOwnAdapters } from "./own.ts";
 import { pictureView } from "./picture.ts";
-import { baseBytes, bytesToFetch, forgetModel, modelWith } from "./session.ts";
+import { watchReferences } from "./references.ts";
+import { baseBytes, bytesToFetch, forgetModel, memory, modelWith } from "./session.ts";
 import { showProblem, showResult } from "./status.ts";
 import { countStorage, watchStorage } from "./storage.ts";
 
@@ -91,8 +92,8 @@ function paintUnasked(): void {
 function warnOfMemory(): void {
   if (baseBytes < ((hints.deviceMemory ?? Infinity) * 2 ** 30) / 2) return;
   element("#warning", document).textContent =
-    `This model needs over ${showBytes(baseBytes)} of memory, and this device reports ${hints.deviceMemory} GB in all. ` +
-    "It may not load. Close other tabs first, or use a computer with more memory.";
+    `This model has ${showBytes(baseBytes)} of weights, and this device reports ${hints.deviceMemory} GB of memory. ` +
+    "What does not fit is read from storage again and again, which is slower. Close other tabs first.";
 }
 
 form.addEventListener("submit", (event) => {
@@ -137,6 +138,11 @@ element("#share").addEventListener("click", async () => {
   setTimeout(() => element("#shared").replaceChildren(), 5000);
 });
 watchAdapters(() => submitIf(isLive()));
+watchReferences(() => submitIf(isLive()));
+memory.addEventListener("change", () => {
+  stop();
+  lastJob = lastJob.then(forgetModel);
+});
 addEventListener("hashchange", () => {
   if (!isLink()) return;
   form.reset();

@@ -1,4 +1,5 @@
 import { element, elements, prompt } from "./dom.ts";
+import { references } from "./references.ts";
 import { showWork } from "./status.ts";
 import { captionOf, type Job, numberIn, type View } from "./view.ts";
 
@@ -24,6 +25,7 @@ async function run({ values, stacks, signal, modelWith }: Job): Promise<string> 
   const names = ["seed", "steps", "width", "height", "guidance"];
   const settings = Object.fromEntries(names.map((name) => [name, numberIn(values, name)]));
   const text = String(values.get("prompt"));
+  const images = references();
   let seconds = 0;
   for (const [i, stack] of stacks.entries()) {
     const model = await modelWith(stack);
@@ -32,7 +34,7 @@ async function run({ values, stacks, signal, modelWith }: Job): Promise<string> 
       showWork(phase, done < steps ? `step ${done + 1} of ${steps}` : "decoding", done / (steps + 1));
     onStep(0, settings.steps as number);
     const start = performance.now();
-    const image = await model.generate({ ...settings, prompt: text, onStep, signal });
+    const image = await model.generate({ ...settings, prompt: text, images, onStep, signal });
     seconds += (performance.now() - start) / 1000;
     await show(figures[i] as HTMLElement, image, { text, seed: `${settings.seed}`, caption: captionOf(stack) });
     // What follows was painted from other settings, and is no fair comparison.

@@ -3,13 +3,14 @@ import type * as api from "../api.ts";
 import type { OwnAdapter } from "../own/adapter.ts";
 import { fetchSite, type Site } from "../weights/site.ts";
 import { adapterBytes, startingAdapters } from "./adapters.ts";
-import { form, showBytes } from "./dom.ts";
+import { element, form, showBytes } from "./dom.ts";
 import { showWork } from "./status.ts";
 import { keptBytes } from "./storage.ts";
 
 type Stack = Readonly<Record<string, api.Strength>>;
 
 export const SITE = new URL("site.json", document.baseURI);
+export const memory = element<HTMLSelectElement>("#memory");
 export const baseBytes = Number(form.dataset.bytes);
 const downloaded = new Set<string>();
 const offered = new Map<string, OwnAdapter>();
@@ -50,7 +51,7 @@ export async function modelWith(stack: Stack, signal: AbortSignal): Promise<api.
     // The query is this file's, which changes whenever the runtime does.
     const here = new URL(import.meta.url);
     const client: typeof api = await import(new URL(`webpack-lora-client.js${here.search}`, here).href);
-    model = await client.load(SITE, { onProgress, signal });
+    model = await client.load(SITE, { gpuMemory: Number(memory.value) || undefined, onProgress, signal });
     for (const name of startingAdapters) downloaded.add(name);
   }
   for (const [name, adapter] of offered) {

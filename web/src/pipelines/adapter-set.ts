@@ -1,6 +1,6 @@
 import type { AdapterInfo, DownloadOptions, Strength } from "../api.ts";
 import { type Adapter, AdapterStack, readAdapter } from "../models/adapters.ts";
-import type { Layer } from "../models/weights.ts";
+import type { Layers } from "../models/layers.ts";
 import { countBytes, type Transfer } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
 import { EntryReader } from "../weights/reader.ts";
@@ -28,7 +28,7 @@ export class AdapterSet {
 
   constructor(
     private readonly engine: Engine,
-    private readonly layers: ReadonlyMap<string, Layer>,
+    private readonly layers: Layers,
   ) {
     this.stack = new AdapterStack(engine.gpu, layers);
   }
@@ -91,12 +91,16 @@ export class AdapterSet {
   }
 
   private async apply(strengths: Map<string, Strength>): Promise<void> {
-    this.stack.set(
-      this.among(strengths).map(({ name }) => ({
-        adapter: this.read.get(name) as Adapter,
-        strength: strengths.get(name) ?? 0,
-      })),
-    );
+    const active = (of: Map<string, Strength>) =>
+      this.among(of).map(({ name }) => ({ adapter: this.read.get(name) as Adapter, strength: of.get(name) ?? 0 }));
+    try {
+      this.stack.set(active(strengths));
+    } catch (error) {
+      // The budget can run out halfway.
+      this.stack.set([]);
+      this.stack.set(active(this.strengths));
+      throw error;
+    }
     this.strengths = strengths;
     await this.engine.gpu.finish();
   }

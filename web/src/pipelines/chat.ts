@@ -59,7 +59,9 @@ export class Chat {
 
     const count = Math.min(wanted, config.context - pending.length);
     const history = () => gpu.lasting(pending.length + count, config.kv_heads * config.head_dim);
-    const cache = Array.from({ length: config.layers }, () => ({ keys: history(), values: history() }));
+    const [cache, buffers] = gpu.owning(() =>
+      Array.from({ length: config.layers }, () => ({ keys: history(), values: history() })),
+    );
     try {
       for (let made = 0, position = 0; made < count; made++) {
         const logits = await this.engine.run(options, (pass) => this.advance(pass, pending, position, cache, options));
@@ -69,7 +71,7 @@ export class Chat {
         yield token;
       }
     } finally {
-      gpu.destroyBuffers(cache.flatMap(({ keys, values }) => [keys.buffer, values.buffer]));
+      gpu.destroyBuffers(buffers);
       gpu.releaseIdle();
     }
   }

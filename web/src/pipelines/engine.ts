@@ -1,5 +1,7 @@
 import type { Gpu } from "../gpu/gpu.ts";
-import { Pass } from "../models/pass.ts";
+import { partsOf } from "../gpu/tensor.ts";
+import { type Observer, Pass } from "../models/pass.ts";
+import type { Weights } from "../models/weights.ts";
 
 /**
  * How `webpack-lora verify` looks inside. It is not public, but verify must still drive sites that earlier releases
@@ -10,6 +12,8 @@ export interface Probe {
   record(name: string, values: Float32Array, cols: number): Promise<void> | void;
   /** Tokens that a language model must follow in place of its own choices. */
   readonly forced?: readonly number[];
+  /** In place of the site's. */
+  readonly promptLength?: number;
 }
 
 export interface JobOptions {
@@ -22,18 +26,23 @@ export class Engine {
   private last: Promise<unknown> = Promise.resolve();
   private disposed = false;
 
-  constructor(readonly gpu: Gpu) {}
+  constructor(
+    readonly gpu: Gpu,
+    private readonly weights: Weights,
+  ) {}
 
   /** Runs `job` after those before it, and frees its tensors when it ends. */
   run<T>({ signal, probe }: JobOptions, job: (pass: Pass) => Promise<T>): Promise<T> {
     const { gpu } = this;
-    const pass = new Pass(gpu, signal, probe && (async (name, x) => probe.record(name, await gpu.read(x), x.cols)));
+    const observer: Observer = async (name, x) => probe?.record(name, await gpu.read(x), partsOf(x)[0]?.cols ?? 0);
+    const pass = new Pass(gpu, signal, probe && observer);
     const result = this.last.then(async () => {
       this.checkAlive();
       signal?.throwIfAborted();
       try {
         return await gpu.scopeAsync(() => job(pass));
       } finally {
+        this.weights.rest();
         this.checkAlive();
       }
     });

@@ -7,11 +7,11 @@ import { Weights } from "../models/weights.ts";
 import { keptAdapters } from "../own/store.ts";
 import { countBytes } from "../weights/download.ts";
 import { Folder, tokenizerFolder } from "../weights/folder.ts";
-import { EntryReader } from "../weights/reader.ts";
 import { fetchSite } from "../weights/site.ts";
 import { AdapterSet } from "./adapter-set.ts";
 import { Chat } from "./chat.ts";
 import { Engine } from "./engine.ts";
+import { whole } from "./options.ts";
 import { OwnAdapters } from "./own-adapters.ts";
 import { type KleinConfig, klein, TextToImage } from "./text-to-image.ts";
 import { Tokenizer } from "./tokenizer.ts";
@@ -22,6 +22,8 @@ export async function load(
   options: LoadOptions & { tuning?: Partial<Tuning> } = {},
 ): Promise<Model> {
   const { signal } = options;
+  const budget =
+    options.gpuMemory === undefined ? {} : { memoryBudget: whole("gpuMemory", options.gpuMemory, { least: 2 ** 17 }) };
   const url = new URL(address, globalThis.location?.href);
   const adapter = await findAdapter(options.gpu as GPU | undefined);
   const site = await fetchSite(url, signal);
@@ -36,8 +38,9 @@ export async function load(
   const transfer = countBytes([...Tokenizer.sizes(vocabulary), ...shards], options);
   const tokenizer = await Tokenizer.fetch(vocabulary, transfer);
 
-  const engine = new Engine(await openGpu(adapter, options.tuning));
-  const weights = new Weights(engine.gpu, new EntryReader(base, transfer));
+  const gpu = await openGpu(adapter, { ...budget, ...options.tuning });
+  const weights = new Weights(gpu, base);
+  const engine = new Engine(gpu, weights);
   const adapters = new AdapterSet(engine, weights.layers);
   for (const record of site.adapters) {
     adapters.list({
@@ -59,7 +62,7 @@ export async function load(
             site.settings,
             () => adapters.steps,
           );
-    await weights.loadAll();
+    await weights.prepare(transfer);
     await adapters.set(Object.fromEntries(enabled.map(({ name, strength }) => [name, strength])), options, transfer);
 
     return {

@@ -1,14 +1,17 @@
 import type { GenerateOptions } from "../api.ts";
 import type { Tensor } from "../gpu/tensor.ts";
 import { blend } from "../kernels/blend.ts";
-import { type DecoderConfig, decoder, encode } from "../models/decoder.ts";
+import { type Size, uploadFeatures } from "../kernels/features.ts";
+import { type DecoderConfig, decoder } from "../models/decoder.ts";
 import { type Flux2Config, flux2, positions, velocity } from "../models/flux2.ts";
 import type { Pass } from "../models/pass.ts";
-import { type VaeConfig, vaeDecoder } from "../models/vae.ts";
+import { type VaeConfig, vaeDecoder, vaeEncoder } from "../models/vae.ts";
 import type { Weights } from "../models/weights.ts";
 import type { ImageSettings } from "../weights/site.ts";
 import type { Engine, JobOptions } from "./engine.ts";
 import { finite, text, whole } from "./options.ts";
+import { readReference, toImageData } from "./pictures.ts";
+import { Prompts } from "./prompts.ts";
 import { TorchGenerator } from "./random.ts";
 import { type SchedulerConfig, sigmas } from "./schedule.ts";
 import type { Tokenizer } from "./tokenizer.ts";
@@ -26,37 +29,38 @@ export function klein(weights: Weights, config: KleinConfig) {
     config,
     textEncoder: decoder(weights, config.text_encoder, "text_encoder"),
     transformer: flux2(weights, config.transformer),
-    decode: vaeDecoder(weights, config.vae),
+    decoder: vaeDecoder(weights, config.vae),
+    encodePicture: vaeEncoder(weights, config.vae),
+    layers: weights.layers,
   };
 }
 
 const MOST_STEPS = 1000;
 const LONGEST_SIDE = 4096;
 
-/** The picture's size in tokens. */
-interface Grid {
-  readonly width: number;
-  readonly height: number;
-}
-
 export class TextToImage {
+  private readonly prompts: Prompts;
+  private readonly tokenSide: number;
+
   constructor(
     private readonly engine: Engine,
     private readonly model: ReturnType<typeof klein>,
-    private readonly tokenizer: Tokenizer,
+    tokenizer: Tokenizer,
     private readonly settings: ImageSettings,
     private readonly adapterSteps: () => number | undefined,
-  ) {}
+  ) {
+    this.prompts = new Prompts(engine.gpu, model.textEncoder, model.layers, tokenizer, settings);
+    this.tokenSide = 2 ** model.config.vae.levels;
+  }
 
   async generate(options: GenerateOptions & JobOptions): Promise<ImageData> {
     const { settings, model } = this;
     const prompt = text("prompt", options.prompt);
     const seed = whole("seed", options.seed ?? 0);
     const guidance = finite("guidance", options.guidance ?? settings.guidance);
-    const grid = {
-      width: this.tokensAlong("width", options.width ?? settings.width),
-      height: this.tokensAlong("height", options.height ?? settings.height),
-    };
+    const { images = [] } = options;
+    if (!Array.isArray(images)) throw new TypeError("images must be an array.");
+    whole("The number of reference images", images.length, { most: settings.references });
 
     try {
       return await this.engine.run(options, async (pass) => {
@@ -64,9 +68,23 @@ export class TextToImage {
         // Read here, where any earlier call to setAdapters has taken effect.
         const usualSteps = this.adapterSteps() ?? settings.steps;
         const steps = whole("steps", options.steps ?? usualSteps, { least: 1, most: MOST_STEPS });
-        const wanted = await this.encodePrompt(pass, prompt, options);
-        const unwanted = guidance > 1 && !model.config.distilled && (await this.encodePrompt(pass, "", options));
-        const angles = positions(gpu, model.config.transformer, settings.prompt_length, grid);
+        const pictures = await Promise.all(images.map((image, i) => readReference(image, i, this.tokenSide)));
+        const usual = pictures[0] ?? settings;
+        const size = { width: options.width ?? usual.width, height: options.height ?? usual.height };
+        const grid = this.gridOf(size);
+        // Now, and not after all the steps.
+        gpu.memory.require(size.width * size.height * model.decoder.leastBytesPerPixel);
+
+        const guided = guidance > 1 && !model.config.distilled;
+        const [wanted, unwanted] = await this.prompts.encode(pass, prompt, guided, options.probe);
+        const references: Tensor[] = [];
+        for (const { values, ...size } of pictures) {
+          const upload = () => uploadFeatures(gpu, values, { ...size, channels: 3 });
+          references.push(await gpu.scopeAsync(() => model.encodePicture(pass, upload())));
+        }
+        await gpu.trim();
+        const grids = [grid, ...pictures.map((picture) => this.gridOf(picture))];
+        const angles = positions(gpu, model.config.transformer, wanted.rows, grids);
         const levels = sigmas(model.config.scheduler, grid.width * grid.height, steps);
         let latents = this.noise(pass, seed, grid);
 
@@ -75,7 +93,7 @@ export class TextToImage {
           const timestep = Math.fround(sigma * model.config.scheduler.timesteps);
           const before = latents;
           const towards = (text: Tensor) =>
-            gpu.scopeAsync(() => velocity(pass, model.transformer, before, { text, timestep, angles }));
+            gpu.scopeAsync(() => velocity(pass, model.transformer, before, { text, references, timestep, angles }));
           latents = await gpu.scopeAsync(async () => {
             let flow = await towards(wanted);
             if (unwanted) flow = blend(gpu, [flow, guidance], [await towards(unwanted), 1 - guidance]);
@@ -89,7 +107,7 @@ export class TextToImage {
 
         // The decoder's activations have other sizes, and are the largest of all.
         gpu.releaseIdle();
-        const picture = await model.decode(pass, { ...latents, ...grid });
+        const picture = await model.decoder.decode(pass, latents, grid);
         return toImageData(await gpu.read(picture), picture.width, picture.height);
       });
     } finally {
@@ -97,39 +115,23 @@ export class TextToImage {
     }
   }
 
-  private tokensAlong(side: string, pixels: number): number {
-    const tokenSide = 2 ** this.model.config.vae.levels;
-    if (whole(side, pixels, { least: tokenSide, most: LONGEST_SIDE }) % tokenSide !== 0) {
-      throw new RangeError(`${side} must be a multiple of ${tokenSide}, not ${pixels}.`);
+  /** A picture's size in tokens. */
+  private gridOf(size: Size): Size {
+    const { tokenSide } = this;
+    for (const side of ["width", "height"] as const) {
+      if (whole(side, size[side], { least: tokenSide, most: LONGEST_SIDE }) % tokenSide !== 0) {
+        throw new RangeError(`${side} must be a multiple of ${tokenSide}, not ${size[side]}.`);
+      }
     }
-    return pixels / tokenSide;
-  }
-
-  private async encodePrompt(pass: Pass, prompt: string, { probe }: JobOptions): Promise<Tensor> {
-    const { prompt_length: length, text_layers: taps } = this.settings;
-    const rendered = this.tokenizer.render([{ role: "user", content: prompt }], { enable_thinking: false });
-    const real = this.tokenizer.encode(rendered, { specials: true }).slice(0, length);
-    const tokens = [...real, ...new Array<number>(length - real.length).fill(this.tokenizer.padId)];
-    await probe?.record("tokens", Float32Array.from(tokens), 1);
-    return pass.gpu.scopeAsync(() => encode(pass, this.model.textEncoder, tokens, { real: real.length, taps }));
+    return { width: size.width / tokenSide, height: size.height / tokenSide };
   }
 
   /** diffusers draws it a channel at a time, and a row here is a token. */
-  private noise({ gpu }: Pass, seed: number, grid: Grid): Tensor {
+  private noise({ gpu }: Pass, seed: number, grid: Size): Tensor {
     const tokens = grid.width * grid.height;
     const { channels } = this.model.config.transformer;
     const drawn = new TorchGenerator(seed).normal(channels * tokens);
     const transposed = drawn.map((_, i) => drawn[(i % channels) * tokens + Math.floor(i / channels)] as number);
     return gpu.upload(transposed, tokens, channels);
   }
-}
-
-function toImageData(rgb: Float32Array, width: number, height: number): ImageData {
-  if (!rgb.every(Number.isFinite)) throw new Error("The picture overflowed. Lower the adapter's strength.");
-  const data = new Uint8ClampedArray(width * height * 4).fill(255);
-  rgb.forEach((value, i) => {
-    data[i + Math.floor(i / 3)] = (value / 2 + 0.5) * 255;
-  });
-  if (typeof ImageData === "undefined") return { data, width, height, colorSpace: "srgb" };
-  return new ImageData(data, width, height);
 }

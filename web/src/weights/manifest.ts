@@ -1,6 +1,6 @@
 export interface Entry {
   readonly name: string;
-  readonly kind: "i8" | "f16" | "f32";
+  readonly kind: "i8" | "u4" | "f16" | "f32";
   readonly shape: readonly number[];
   readonly shard: number;
   readonly off: number;

@@ -1,3 +1,4 @@
+import { cachedBytes, hasCache } from "./cache.ts";
 import type { Transfer } from "./download.ts";
 import type { Folder } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
@@ -36,6 +37,24 @@ export class EntryReader {
     const { buffer, byteOffset, length } = await this.bytes(entry);
     if (entry.kind === "f32") return new Float32Array(buffer, byteOffset, length / 4);
     return new Float32Array(new Uint16Array(buffer, byteOffset, length / 2)).map(fromHalf);
+  }
+
+  /** Downloads every shard to the browser's storage, where it has any, and keeps none in memory. */
+  async store(): Promise<void> {
+    const { files } = this.folder.manifest;
+    const stores = await hasCache();
+    for (const [index, file] of files.entries()) {
+      const pending = this.fetch(index);
+      this.fetchAhead(index);
+      await pending;
+      this.shards.delete(index);
+      if (!stores || (await cachedBytes([file.sha256]))) continue;
+      const total = files.reduce((sum, { bytes }) => sum + bytes, 0);
+      throw new Error(
+        `This model is over the GPU memory budget, and the browser's storage has no room for its ${Math.ceil(total / 1e6)} MB. ` +
+          "Free some disk space, leave any private window, or raise the budget.",
+      );
+    }
   }
 
   private async bytes(entry: Entry): Promise<Uint8Array> {

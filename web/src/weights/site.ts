@@ -25,6 +25,8 @@ export interface ImageSettings {
   readonly width: number;
   readonly height: number;
   readonly guidance: number;
+  /** The most reference images that one picture may have. */
+  readonly references: number;
 }
 
 export interface ChatSettings {

@@ -20,7 +20,14 @@ export const load: typeof api.load = async (site, options = {}) => {
       worker.call("addAdapter", files instanceof Blob ? files : [...files], options),
     removeAdapter: (name) => worker.call("removeAdapter", name, {}),
     exportAdapter: (name) => worker.call("exportAdapter", name, {}),
-    generate: async (options) => worker.call("generate", null, options),
+    generate: async (options) => {
+      const { images } = options;
+      return worker.call(
+        "generate",
+        null,
+        Array.isArray(images) ? { ...options, ...{ images: [...images] } } : options,
+      );
+    },
     async *stream(options) {
       const { ask, end } = worker.open("stream", null, { ...options, ...unwrapped({ messages: options.messages }) });
       try {

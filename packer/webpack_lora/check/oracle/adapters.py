@@ -9,7 +9,6 @@ import diffusers
 import numpy as np
 import peft
 import torch
-import transformers
 
 from ...adapter_source import AdapterSource
 from ...config import Config
@@ -17,7 +16,7 @@ from ...site.site import Site
 from ...weights.lowrank import Factors
 from ...weights.tensor import Tensor
 from ...weights.update import Update
-from .common import floats, text_config
+from .common import empty_text_model, floats
 
 
 def upstream_reader(source: AdapterSource) -> str | None:
@@ -81,9 +80,9 @@ def _empty_network(site: Site, source: AdapterSource) -> Any:
         files = site.files(site.base.folder)
         return Config.read(files.sub(folder) if folder else files, "config.json").data
 
+    if site.pipeline == "chat":
+        return empty_text_model(config(""))
+    if all(name.startswith("model.") for name in source.shapes):
+        return empty_text_model(config("text_encoder"))
     with accelerate.init_empty_weights():
-        if site.pipeline == "chat":
-            return transformers.AutoModelForCausalLM.from_config(text_config(config("")))
-        if all(name.startswith("model.") for name in source.shapes):
-            return transformers.AutoModelForCausalLM.from_config(text_config(config("text_encoder")))
         return diffusers.Flux2Transformer2DModel.from_config(config("transformer"))

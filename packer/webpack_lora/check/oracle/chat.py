@@ -10,7 +10,8 @@ from ...models.checkpoint import Checkpoint
 from ...site.site import Site
 from ..cases import Case
 from ..trace import LOGITS, TOKENS, Trace
-from .common import Oracle, floats, listening, original_text_model, text_config
+from .common import Oracle, empty_text_model, floats, listening, original_text_model
+from .weights import LentWeights
 
 
 class ChatOracle(Oracle):
@@ -18,14 +19,12 @@ class ChatOracle(Oracle):
         """Holds the source's weights, or with no source the site's."""
         super().__init__(site)
         self.tokenizer = tokenizer
-        if source:
+        tensors = self.tensors(source)
+        if source and not tensors:
             self.model = original_text_model(source.components[0])
         else:
-            config = text_config(self.shipped_config("config.json"))
-            self.model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
-        self.networks = {"": self.model}
-        if not source:
-            self.load_packed()
+            self.model = empty_text_model(self.shipped_config("config.json"))
+        self.weights = LentWeights({"": self.model}, tensors)
         if getattr(self.model.config, "rope_rank", None) == "adjacent":
             self._turn_neighbours()
 

@@ -1,7 +1,8 @@
-"""What the two oracles share: putting weights into upstream's modules, and listening to their blocks."""
+"""What the two oracles share: making upstream's modules, and listening to their blocks."""
 
 import codecs
 import logging
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import accelerate
 import diffusers
 import torch
 import transformers
@@ -20,16 +22,17 @@ from ...models.component import Component
 from ...models.tokenizer import TOKENIZER_FILES, has_tokenizer, read_template, tokenizer_settings
 from ...site.site import Site
 from ...weights.tensor import Floats, Tensor
-from ...weights.update import Strength, Update
 from ..cases import Case
 from ..trace import Trace
+from .weights import LentWeights
+
+LARGEST_LOADED_BYTES = 4 * 2**30
 
 
 class Oracle(ABC):
     """Upstream's model, in float32."""
 
-    networks: dict[str, Any]
-    """By the prefix that their tensors have when packed."""
+    weights: LentWeights
 
     def __init__(self, site: Site) -> None:
         self.site = site
@@ -41,35 +44,11 @@ class Oracle(ABC):
         path = self.site.files(self.site.base.folder).path(name)
         return Config.read(LocalFiles(path.parent), path.name).data
 
-    def load_packed(self) -> None:
-        tensors: dict[str, Tensor] = self.site.open(self.site.base).tensors()
-        for prefix, network in self.networks.items():
-            # A merged adapter can have given a bias to a layer that had none.
-            for name, module in network.named_modules():
-                if f"{prefix}{name}.bias" in tensors and module.bias is None:
-                    module.bias = torch.nn.Parameter(torch.empty(len(module.weight)))
-            for name, parameter in network.state_dict().items():
-                if prefix + name in tensors:
-                    parameter.copy_(torch.from_numpy(tensors[prefix + name].read()))
-
-    @contextmanager
-    def adapted(self, stack: Sequence[tuple[Mapping[str, Update], Strength]]) -> Iterator[None]:
-        """Merges adapters into the weights, which shares nothing with the runtime's side path."""
-        modules = {name: module for network in self.networks.values() for name, module in network.named_modules()}
-        with ExitStack() as undo:
-            for name in {name for layers, _ in stack for name in layers}:
-                module = modules[name]
-                updates = [layers[name].weighted(strength) for layers, strength in stack if name in layers]
-                change = sum(update.difference(floats(module.weight)) for update in updates)
-                # A new parameter, so that one tied to it stays as it was.
-                undo.callback(setattr, module, "weight", module.weight)
-                module.weight = torch.nn.Parameter(module.weight + torch.from_numpy(change))
-                if shifts := [torch.from_numpy(update.bias) for update in updates if update.bias is not None]:
-                    undo.callback(setattr, module, "bias", module.bias)
-                    module.bias = torch.nn.Parameter(
-                        torch.stack(shifts).sum(0) + (0 if module.bias is None else module.bias)
-                    )
-            yield
+    def tensors(self, source: Checkpoint | None) -> Mapping[str, Tensor]:
+        """The site's or the source's. None of a source that is small enough for upstream to load it whole."""
+        if source is None:
+            return self.site.open(self.site.base).tensors()
+        return source.open() if 4 * sum(map(math.prod, source.matrices().values())) > LARGEST_LOADED_BYTES else {}
 
 
 @contextmanager
@@ -92,6 +71,11 @@ def floats(tensor: torch.Tensor) -> Floats:
 
 def text_config(settings: dict[str, Any]) -> Any:
     return transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
+
+
+def empty_text_model(settings: dict[str, Any]) -> Any:
+    with accelerate.init_empty_weights(include_buffers=False):
+        return transformers.AutoModelForCausalLM.from_config(text_config(settings), dtype=torch.float32).eval()
 
 
 def original_text_model(part: Component) -> Any:

@@ -42,7 +42,7 @@ def expect(
     oracle = kind(site, tokenizer, None)
     results = {}
     for case in cases:
-        with oracle.adapted([(packed_layers[name], strength) for name, strength in case.stack.items()]):
+        with oracle.weights.adapted([(packed_layers[name], strength) for name, strength in case.stack.items()]):
             results[case.label] = Expected(oracle.run(case), None)
         progress(_TASK, len(results), total)
 
@@ -53,7 +53,7 @@ def expect(
         oracle = kind(site, tokenizer, originals.base.checkpoint)
         for done, case in enumerate(comparable, len(cases) + 1):
             packed = results[case.label].packed
-            with oracle.adapted([(source_layers[name], strength) for name, strength in case.stack.items()]):
+            with oracle.weights.adapted([(source_layers[name], strength) for name, strength in case.stack.items()]):
                 results[case.label] = Expected(packed, oracle.run(case, packed.reply).only(TOKENS, LOGITS, DECODED))
             progress(_TASK, done, total)
     return list(results.values())

@@ -4,21 +4,23 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import accelerate
 import diffusers
 import numpy as np
 import torch
-import transformers
 
 from ...models.checkpoint import Checkpoint
 from ...site.site import Site
 from ..cases import Case
+from ..references import decoded
 from ..trace import DECODED, PICTURE, TOKENS, Trace
-from .common import Oracle, floats, listening, local_folder, original_text_model, text_config, variant
+from .common import Oracle, empty_text_model, floats, listening, local_folder, original_text_model, variant
+from .weights import LentWeights
 
 _BLOCKS = re.compile(
     r"text_encoder\.model\.(embed_tokens|layers\.(?P<layer>\d+))"
     r"|transformer\.(context_embedder|x_embedder|(single_)?transformer_blocks\.\d+|proj_out)"
-    r"|vae\.decoder(\.conv_in|\.(mid_block|up_blocks\.\d+)\.(resnets|attentions|upsamplers)\.\d+)?"
+    r"|vae\.(de|en)coder(\.conv_in|\.(mid_block|(up|down)_blocks\.\d+)\.(resnets|attentions|(up|down)samplers)\.\d+)?"
 )
 
 
@@ -28,7 +30,8 @@ class KleinOracle(Oracle):
         super().__init__(site)
         self.taps = site.settings.integers("text_layers")
         classes: list[Any] = [diffusers.Flux2Transformer2DModel, diffusers.AutoencoderKLFlux2]
-        if source:
+        tensors = self.tensors(source)
+        if source and not tensors:
             encoder = original_text_model(source.components[0])
             transformer, vae = (
                 network.from_pretrained(local_folder(part), variant=variant(part), torch_dtype=torch.float32)
@@ -36,10 +39,13 @@ class KleinOracle(Oracle):
             )
         else:
             encoder = self._unloaded_encoder()
-            transformer, vae = (
-                network.from_config(self.shipped_config(f"{name}/config.json")).eval()
-                for network, name in zip(classes, ("transformer", "vae"), strict=True)
-            )
+            with accelerate.init_empty_weights(include_buffers=False):
+                transformer, vae = (
+                    network.from_config(self.shipped_config(f"{name}/config.json")).eval()
+                    for network, name in zip(classes, ("transformer", "vae"), strict=True)
+                )
+        # The pipeline has logits computed, and drops them.
+        encoder.lm_head = torch.nn.Identity()
         scheduler = self.shipped_config("scheduler/scheduler_config.json")
         self.pipeline = diffusers.Flux2KleinPipeline(
             diffusers.FlowMatchEulerDiscreteScheduler.from_config(scheduler),
@@ -51,15 +57,13 @@ class KleinOracle(Oracle):
         )
         self.pipeline.set_progress_bar_config(disable=True)
         self.networks = {"text_encoder.": encoder, "transformer.": transformer, "vae.": vae}
-        if not source:
-            self.load_packed()
+        self.weights = LentWeights(self.networks, tensors)
 
     def _unloaded_encoder(self) -> Any:
         settings = self.shipped_config("text_encoder/config.json")
-        # One layer more than is tapped, left random, because transformers norms its last layer's output.
+        # One layer more than is tapped, left blank, because transformers norms its last layer's output.
         layers = min(settings["num_hidden_layers"], max(self.taps) + 1)
-        config = text_config(settings | {"num_hidden_layers": layers, "layer_types": ["full_attention"] * layers})
-        return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
+        return empty_text_model(settings | {"num_hidden_layers": layers, "layer_types": ["full_attention"] * layers})
 
     def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace:
         trace, options = Trace(), case.options
@@ -81,12 +85,13 @@ class KleinOracle(Oracle):
         ):
             [picture] = self.pipeline(
                 prompt=options["prompt"],
+                image=[decoded(each) for each in options.get("images", ())] or None,
                 width=options["width"],
                 height=options["height"],
                 num_inference_steps=options["steps"],
                 guidance_scale=options["guidance"],
                 generator=torch.Generator("cpu").manual_seed(options["seed"]),
-                max_sequence_length=self.site.settings.integer("prompt_length"),
+                max_sequence_length=case.probe.get("promptLength", self.site.settings.integer("prompt_length")),
                 text_encoder_out_layers=self.taps,
                 callback_on_step_end=after_step,
             ).images

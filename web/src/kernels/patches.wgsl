@@ -1,4 +1,4 @@
-// Undoes a batch norm, then spreads each token over 2 x 2 pixels: its channel 4c + 2dy + dx is channel c of a pixel.
+// A token is 2 x 2 pixels after a batch norm: its channel 4c + 2dy + dx is channel c of a pixel.
 struct Params {
   width: u32, height: u32, channels: u32, eps: f32,
   xOffset: u32, xStride: u32, meanOffset: u32, varianceOffset: u32, outStride: u32,
@@ -16,7 +16,12 @@ fn main(at: Invocation) {
   if (pixel >= p.width * p.height) { return; }
   let place = vec2u(pixel % p.width, pixel / p.width);
   let token = place.y / 2 * (p.width / 2) + place.x / 2;
-  let source = 4 * channel + 2 * (place.y % 2) + place.x % 2;
-  out[pixel * p.outStride + channel] =
-    x[p.xOffset + token * p.xStride + source] * sqrt(variance[p.varianceOffset + source] + p.eps) + mean[p.meanOffset + source];
+  let wide = 4 * channel + 2 * (place.y % 2) + place.x % 2;
+  let spread = sqrt(variance[p.varianceOffset + wide] + p.eps);
+  let centre = mean[p.meanOffset + wide];
+{% if toTokens %}
+  out[token * p.outStride + wide] = (x[p.xOffset + pixel * p.xStride + channel] - centre) / spread;
+{% else %}
+  out[pixel * p.outStride + channel] = x[p.xOffset + token * p.xStride + wide] * spread + centre;
+{% endif %}
 }

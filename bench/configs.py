@@ -1,0 +1,44 @@
+"""The configs of published models, as far as their sizes go."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+Configs = dict[str, dict[str, Any]]
+
+
+def _decoder(family: str, width: int, mlp: int, layers: int, heads: int, kv_heads: int, words: int) -> dict[str, Any]:
+    sizes = {"hidden_size": width, "intermediate_size": mlp, "num_hidden_layers": layers, "vocab_size": words}
+    return {"model_type": family, **sizes, "num_attention_heads": heads, "num_key_value_heads": kv_heads}
+
+
+def _klein(heads: int, double: int, single: int, text: dict[str, Any]) -> Configs:
+    classes = {
+        "transformer": "Flux2Transformer2DModel",
+        "vae": "AutoencoderKLFlux2",
+        "scheduler": "FlowMatchEulerDiscreteScheduler",
+    }
+    index = {"_class_name": "Flux2KleinPipeline", "is_distilled": True}
+    blocks = {"num_attention_heads": heads, "num_layers": double, "num_single_layers": single}
+    return {
+        "model_index.json": index | {key: ["diffusers", name] for key, name in classes.items()},
+        "scheduler/scheduler_config.json": {"use_dynamic_shifting": True},
+        "text_encoder/config.json": text | {"head_dim": 128, "rope_theta": 1_000_000},
+        "transformer/config.json": blocks | {"joint_attention_dim": 3 * text["hidden_size"], "guidance_embeds": False},
+        "vae/config.json": {},
+    }
+
+
+MODELS: dict[str, Configs] = {
+    "klein-4B": _klein(24, 5, 20, _decoder("qwen3", 2560, 9728, 36, 32, 8, 151936) | {"tie_word_embeddings": True}),
+    "klein-9B": _klein(32, 8, 24, _decoder("qwen3", 4096, 12288, 36, 32, 8, 151936)),
+    "Yi-6B": {"config.json": _decoder("llama", 4096, 11008, 32, 32, 4, 64000)},
+    "LLaMA-33B": {"config.json": _decoder("llama", 6656, 17920, 60, 52, 52, 32000)},
+}
+
+
+def write_configs(folder: Path, configs: Configs) -> Path:
+    for name, config in configs.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(json.dumps(config), "utf-8")
+    return folder

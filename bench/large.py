@@ -1,0 +1,101 @@
+"""Builds and verifies klein at full size, with random weights. It prints time and memory, and fails if wrong."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import torch
+from safetensors.torch import save_file
+
+from .configs import MODELS, write_configs
+from .pack import klein_shapes, random_factors
+from .random_klein import fill
+
+PARTS = ("int8", "int4", "9B")
+
+
+def _memory(process: psutil.Process) -> int:
+    """Of the process and all below it, with pages that they share counted once where the system can tell."""
+    total = 0
+    with suppress(psutil.Error):
+        for each in (process, *process.children(recursive=True)):
+            with suppress(psutil.Error):
+                info = each.memory_full_info()
+                total += getattr(info, "pss", info.rss)
+    return total
+
+
+def measured(label: str, *arguments: object) -> None:
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen([sys.executable, "-m", "webpack_lora", *map(str, arguments)]) as process:
+        while process.poll() is None:
+            peak = max(peak, _memory(process))
+            time.sleep(0.5)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, label)
+    print(f"== {label}: {time.perf_counter() - start:.0f} s, {peak / 2**20:,.0f} MiB at most\n", flush=True)
+
+
+def _adapter(path: Path, shapes: dict[str, tuple[int, int]]) -> Path:
+    save_file(random_factors("transformer.", shapes, 64, torch.bfloat16), path)
+    return path
+
+
+def _copy(source: Path, target: Path) -> Path:
+    """Without the source's permissions, which may be read-only."""
+    for path in filter(Path.is_file, source.rglob("*")):
+        (target / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target / path.relative_to(source))
+    return target
+
+
+def klein_4b(published: Path, scratch: Path, quants: list[str]) -> None:
+    base = fill(_copy(published, scratch / "klein-4b"))
+    first, second = (_adapter(scratch / f"{name}.safetensors", klein_shapes()) for name in ("first", "second"))
+    for quant in quants:
+        flags = ["--base", base, "--quant", quant, "--rank", 64, "--alpha", 64]
+        measured(f"build, {quant}", "build", first, *flags, "--out", scratch / "sites" / "first")
+        measured(f"build with another adapter, {quant}", "build", second, *flags, "--out", scratch / "sites" / "second")
+        measured(f"verify --quick, {quant}", "verify", scratch / "sites" / "second", "--quick")
+        for folder in ("sites", "cache"):
+            shutil.rmtree(scratch / folder)
+    shutil.rmtree(base)
+
+
+def klein_9b(published: Path, scratch: Path) -> None:
+    """Every kind of block at its full width, once."""
+    configs = dict(MODELS["klein-9B"])
+    configs["transformer/config.json"] = configs["transformer/config.json"] | {"num_layers": 1, "num_single_layers": 1}
+    configs["text_encoder/config.json"] = configs["text_encoder/config.json"] | {"num_hidden_layers": 4}
+    base = fill(write_configs(_copy(published, scratch / "klein-9b"), configs))
+    shapes = {name: shape for name, shape in klein_shapes(4096).items() if "blocks.0." in name}
+    adapter = _adapter(scratch / "wide.safetensors", shapes)
+    measured("build, 9B's widths", "build", adapter, "--base", base, "--alpha", 64, "--out", scratch / "wide")
+    measured("verify --quick, 9B's widths", "verify", scratch / "wide", "--quick")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("published", type=Path, help="FLUX.2-klein-4B's configs and tokenizer, without its weights.")
+    parser.add_argument("--only", choices=PARTS, action="append")
+    options = parser.parse_args()
+    if not (options.published / "model_index.json").is_file():
+        parser.error(f"{options.published} has no model_index.json. docs/benchmarks.md says how to get it.")
+    parts = options.only or PARTS
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["WEBPACK_LORA_CACHE"] = str(Path(scratch, "cache"))
+        if quants := [part for part in parts if part != "9B"]:
+            klein_4b(options.published, Path(scratch), quants)
+        if "9B" in parts:
+            klein_9b(options.published, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

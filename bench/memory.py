@@ -1,0 +1,73 @@
+"""The GPU memory that full-size models take under WebGPU's default limits, with a rank-64 adapter. It needs no GPU."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from webpack_lora.models.base import CheckpointBase, open_base
+from webpack_lora.sources import open_source
+from webpack_lora.weights import int4
+from webpack_lora.weights.manifest import entry_bytes
+
+from .configs import MODELS, write_configs
+from .drivers import WEB, Call, compile_module, driving
+
+PLANNER = WEB / "bench" / "plan.ts"
+# The model, its quantisation, a picture's side or a prompt's tokens, reference images, and the budget in GiB.
+JOBS = (
+    ("klein-4B", "int8", 512, 0, 16),
+    ("klein-4B", "int8", 512, 0, 5),
+    ("klein-4B", "int8", 512, 0, 2),
+    ("klein-4B", "int4", 512, 0, 3),
+    ("klein-4B", "int8", 1024, 0, 16),
+    ("klein-4B", "int8", 1024, 0, 2),
+    ("klein-4B", "int8", 1024, 2, 3),
+    ("klein-9B", "int8", 1024, 1, 4),
+    ("Yi-6B", "int8", 512, 0, 8),
+    ("Yi-6B", "int8", 512, 0, 2),
+    ("LLaMA-33B", "int4", 512, 0, 24),
+    ("LLaMA-33B", "int8", 512, 0, 4),
+)
+
+
+def _entries(base: CheckpointBase) -> Iterator[tuple[str, str, tuple[int, ...]]]:
+    for part in base.checkpoint.components:
+        for tensor in part.tensors:
+            name, shape = part.prefix + tensor.name, tensor.shape
+            if not tensor.quantised:
+                yield name, "f32", shape
+                continue
+            yield f"{name}.q", "u4" if base.quant == "int4" else "i8", shape
+            if base.quant == "int4":
+                yield f"{name}.g", "i8", (shape[0], math.ceil(shape[1] / int4.GROUP), 2)
+            yield f"{name}.s", "f32", shape[:1]
+
+
+def plan(call: Call, model: str, quant: str, size: int, references: int, gibibytes: float) -> dict[str, int]:
+    with tempfile.TemporaryDirectory() as folder:
+        base = open_base(open_source(write_configs(Path(folder), MODELS[model])), quant=quant)
+    assert isinstance(base, CheckpointBase)
+    entries = [
+        {"name": name, "kind": kind, "shape": shape, "shard": i, "off": 0, "bytes": entry_bytes(kind, shape)}
+        for i, (name, kind, shape) in enumerate(_entries(base))
+    ]
+    job: dict[str, Any] = {"entries": entries, "model": base.model, "settings": base.defaults, "rank": 64}
+    found: dict[str, int] = call("plan", job | {"size": size, "references": references, "budget": gibibytes * 2**30})
+    return found | {"packed": base.packed_bytes}
+
+
+def main() -> None:
+    print("| Model | Packed, GB | Job | Budget, GiB | Peak, MiB | Largest buffer, MiB | Read a step or token, MiB |")
+    with driving("node", compile_module(PLANNER)) as call:
+        for job in JOBS:
+            (model, quant, size, references, budget), found = job, plan(call, *job)
+            what = f"{size} px" if "klein" in model else f"{size} tokens"
+            what += f", {references} to edit" if references else ""
+            sizes = " | ".join(f"{found[key] / 2**20:,.0f}" for key in ("peak", "largest", "streamed"))
+            print(f"| {model}, {quant} | {found['packed'] / 1e9:.1f} | {what} | {budget} | {sizes} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""A base is packed once, even across interruptions, and never wrongly reused."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from support import models
+from support.zoo import contents
+from webpack_lora import base_cache, build, pack, terminal
+from webpack_lora.weights import web_weights
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("WEBPACK_LORA_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def rounded(monkeypatch):
+    """The matrices that have been packed."""
+    names, write = [], web_weights.write_int8
+    monkeypatch.setattr(web_weights, "write_int8", lambda *given: (names.append(given[1]), write(*given))[1])
+    return names
+
+
+def test_a_second_adapter_reuses_the_base_until_the_cache_is_cleared(cli, zoo, cache, rounded):
+    cli("build", zoo.tone).succeeded()
+    count = len(rounded)
+    assert "comes from the cache" in cli("build", zoo.manner, "--out=second").succeeded().err
+    assert len(rounded) == count > 0 and contents(Path("second/web_weights")) == contents(Path("_site/web_weights"))
+    assert f"{zoo.llama}, int8\n" in cli("cache").succeeded().out
+
+    (cache / "bases" / "mine").mkdir()
+    before = contents(Path("_site"))
+    assert "Removed" in cli("cache", "--clear").succeeded().out
+    assert cli("cache").out.startswith("0 bytes") and (cache / "bases" / "mine").exists()
+    assert contents(Path("_site")) == before
+    cli("build", zoo.manner).succeeded()
+    assert len(rounded) == 2 * count
+
+
+def test_changed_weights_are_packed_again(zoo, tmp_path, cache):
+    base = shutil.copytree(zoo.llama, tmp_path / "base")
+    other = models.save_language_model(tmp_path / "other", "llama", seed=5)
+    first = contents(pack(base, out=tmp_path / "out").out)
+    shutil.copy2(other / "model.safetensors", base)
+    assert contents(pack(base, out=tmp_path / "out").out) == contents(pack(other, out=tmp_path / "right").out) != first
+    assert len(list(cache.glob("bases/*/weights"))) == 2
+
+
+def test_damage_through_a_sites_link_does_not_reach_the_next_build(zoo, tmp_path, monkeypatch):
+    monkeypatch.setattr(base_cache, "_SMALLEST_LINKED_BYTES", 0)
+    site = build(zoo.tone, out=tmp_path / "site").out
+    whole, [shard] = contents(site), site.glob("web_weights/*.bin")
+    assert shard.stat().st_nlink == 2 and contents(build(zoo.tone, out=site).out) == whole
+    with shard.open("r+b") as file:
+        file.write(b"damage")
+    assert contents(build(zoo.tone, out=site).out) == whole
+
+
+@pytest.mark.parametrize("quant", ["int8", "int4"])
+@pytest.mark.parametrize("damaged", [None, "shard_001.*", "shard.partial"])
+def test_an_interrupted_pack_goes_on_and_gives_the_same_bytes(zoo, tmp_path, cache, quant, damaged):
+    def packed(stop=None):
+        seen = []
+
+        def progress(task, done, total):
+            seen.append(done)
+            if stop and done > stop * total:
+                raise KeyboardInterrupt
+
+        return contents(
+            pack(zoo.llama, out=tmp_path / "out", quant=quant, shard_size="4KiB", progress=progress).out
+        ), seen
+
+    right, everything = packed()
+    shutil.rmtree(cache)
+    for stop in (0.3, 0.6):
+        with pytest.raises(KeyboardInterrupt):
+            packed(stop)
+    for path in cache.glob(f"bases/*/weights/{damaged}"):
+        path.write_bytes(path.read_bytes()[::-1])
+    resumed, rest = packed()
+    assert resumed == right
+    assert len(rest) == len(everything) if damaged else len(rest) < len(everything) * 0.6
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(cli, zoo, cache):
+    cache.write_text("A file is in the way.")
+    assert "cannot be cached" in cli("build", zoo.tone).succeeded().err
+
+
+def test_a_log_is_told_the_time_left(cli, zoo, monkeypatch):
+    monkeypatch.setattr(terminal, "_SECONDS_BETWEEN_LINES", 0)
+    assert "%, about 0 s left." in cli("pack", zoo.llama, "--out=out").succeeded().err

@@ -1,0 +1,34 @@
+import { mebibytes } from "./tensor.ts";
+
+/** Counts the buffers that exist, and keeps them within a budget. */
+export class Memory {
+  used = 0;
+  /** Each destroys something that can be made again, and says whether it found anything. Earlier ones go first. */
+  readonly reclaimers: (() => boolean)[] = [];
+
+  constructor(
+    private readonly device: GPUDevice,
+    readonly budget: number,
+  ) {}
+
+  create(size: number, usage: number): GPUBuffer {
+    while (this.used + size > this.budget) {
+      if (!this.reclaimers.some((reclaim) => reclaim())) this.require(this.used + size);
+    }
+    this.used += size;
+    return this.device.createBuffer({ size, usage });
+  }
+
+  destroy(buffer: GPUBuffer): void {
+    this.used -= buffer.size;
+    buffer.destroy();
+  }
+
+  require(bytes: number): void {
+    if (bytes <= this.budget) return;
+    throw new RangeError(
+      `This needs over ${mebibytes(bytes)} of GPU memory, and the budget is ${mebibytes(this.budget)}. ` +
+        "Raise the budget, or ask for a smaller picture or a shorter text.",
+    );
+  }
+}

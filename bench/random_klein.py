@@ -65,7 +65,7 @@ def fill(folder: Path) -> Path:
         if 2 * sum(map(math.prod, [*shards[-1].values(), shape])) > _TEXT_SHARD_BYTES:
             shards.append({})
         shards[-1][name] = shape
-    places = {}
+    places: dict[str, str] = {}
     for number, shard in enumerate(shards, 1):
         file = f"model-{number:05}-of-{len(shards):05}.safetensors"
         _save(folder / "text_encoder" / file, shard, pool)

@@ -1,6 +1,7 @@
 """A base model as upstream saved it, planned from its configs alone so that mistakes show before any download."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ..archive import ZipFiles
@@ -31,7 +32,7 @@ class Checkpoint:
 
     def stamps(self) -> list[object]:
         """Changes if the weights do, or which of them are packed. A repository's commit stands for its files."""
-        paths = []
+        paths: list[Path] = []
         for part in self.components:
             if isinstance(part.files, LocalFiles):
                 paths += map(part.files.path, part.weights_files())

@@ -60,7 +60,7 @@ def _quantise(values: Floats) -> Int4Rows:
     spread, centre = (steps * scales[:, None]).reshape(-1, 2).T
     chosen = _nearest(x, spread, centre).astype(np.uint8)
     paired = (chosen[::2] | chosen[1::2] << 4).T.reshape(rows, -1)[:, : (cols + 1) // 2]
-    return Int4Rows(paired, steps.reshape(rows, -1, 2), scales)
+    return Int4Rows(paired.astype(np.uint8), steps.reshape(rows, -1, 2), scales)
 
 
 def _nearest(x: Floats, spread: Floats, centre: Floats) -> Floats:

@@ -12,6 +12,7 @@ from .config import Config, json_bytes
 from .errors import InputError
 from .files import LocalFiles
 from .models.base import Base, CheckpointBase
+from .output import check_space
 from .progress import Progress, log
 from .units import show_bytes
 from .weights.folder import PackedFolder
@@ -25,18 +26,35 @@ _SMALLEST_LINKED_BYTES = 10**9
 def write_base(base: Base, out: Path, shard_bytes: int, progress: Progress) -> None:
     with _cached(base, shard_bytes, progress) as kept:
         if kept is None:
+            out.mkdir(exist_ok=True)
+            check_space(out, base.packed_bytes)
             base.write(FolderWriter(out, shard_bytes), progress)
         else:
-            place = _link if base.packed_bytes >= _SMALLEST_LINKED_BYTES else shutil.copyfile
-            shutil.copytree(kept, out, copy_function=place, dirs_exist_ok=True)
+            for file in filter(Path.is_file, kept.rglob("*")):
+                _place(file, out / file.relative_to(kept), link=_links(base))
     _show_cost(PackedFolder(LocalFiles(out)))
 
 
-def _link(source: str, target: str) -> None:
-    try:
-        Path(target).hardlink_to(source)
-    except OSError:
-        shutil.copyfile(source, target)
+def bytes_needed(base: Base, out: Path) -> int:
+    """On the disk of `out`, as far as that is certain before the cache is opened."""
+    disks = {
+        next(each for each in (path, *path.parents) if each.exists()).stat().st_dev
+        for path in (out.absolute(), cache_folder().absolute())
+    }
+    return 0 if _links(base) and len(disks) == 1 else base.packed_bytes
+
+
+def _links(base: Base) -> bool:
+    return isinstance(base, CheckpointBase) and base.packed_bytes >= _SMALLEST_LINKED_BYTES
+
+
+def _place(source: Path, target: Path, *, link: bool) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if link:
+        with suppress(OSError):
+            return target.hardlink_to(source)
+    shutil.copyfile(source, target)
+    return None
 
 
 @contextmanager
@@ -63,7 +81,10 @@ def _filled(entry: Path, base: CheckpointBase, shard_bytes: int, progress: Progr
         note = Config.read_if_there(LocalFiles(entry), NOTE).data
     assets, about = base.description()
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in assets.items()}
-    identity = _digest([version("webpack-lora"), hashes, about, base.checkpoint.stamps()])
+    planned = [tensor.name for part in base.checkpoint.components for tensor in part.tensors]
+    # A repository's address holds its commit, whether its files come from the Hub or from the Hub's cache.
+    stamps = [] if base.source.repo else base.checkpoint.stamps()
+    identity = _digest([version("webpack-lora"), hashes, about, planned, stamps])
     current = note.get("identity") == identity
     if current and note.get("stamps") == _stamps(weights):
         log.info("%s was packed before, and comes from the cache.", base.source.label)

@@ -42,7 +42,7 @@ def staged_output(out: Path, *, expected: list[str], needs_bytes: int) -> Iterat
                     shutil.rmtree(leftover, ignore_errors=True)
                 ledger = _read_ledger(state)
                 _refuse_foreign(out, [name for name in expected if not _is_ours(out, name, ledger)])
-                _check_space(out, needs_bytes)
+                check_space(out, needs_bytes)
                 staging.mkdir()
                 yield staging
                 _commit(staging, out, backup, ledger)
@@ -78,7 +78,7 @@ def _remove_if_unused(state: Path, folders: list[Path]) -> None:
             folder.rmdir()
 
 
-def _check_space(out: Path, needed: int) -> None:
+def check_space(out: Path, needed: int) -> None:
     free = shutil.disk_usage(out).free
     if free < needed:
         raise InputError(
@@ -130,7 +130,8 @@ def _staged_hashes(staging: Path) -> dict[str, str]:
 
 
 def _holds(path: Path, staged: Path, sha256: str) -> bool:
-    return path.is_file() and (path.samefile(staged) or file_sha256(path) == sha256)
+    # Some Windows drives number no files, and there all would seem to be the same one.
+    return path.is_file() and ((staged.stat().st_nlink > 1 and path.samefile(staged)) or file_sha256(path) == sha256)
 
 
 def _commit(staging: Path, out: Path, backup: Path, ledger: Ledger) -> None:

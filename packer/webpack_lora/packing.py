@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .adapter_source import AdapterSource, PackedAdapter, check_name
 from .adapters.adapter import BaseWeights
-from .base_cache import write_base
+from .base_cache import bytes_needed, write_base
 from .errors import CannotRun, InputError, explained_os_errors
 from .files import folder_bytes
 from .models.base import Base, is_base, open_base
@@ -53,7 +53,7 @@ def pack(
             if skip or (rank, max_error, name, base, alpha) != (None,) * 5:
                 raise InputError(f"{opened.label} is a base model, so the flags for an adapter do not apply.")
             model = open_base(opened, text_layers, quant)
-            with staged_output(Path(out), expected=[MANIFEST], needs_bytes=model.packed_bytes) as staging:
+            with staged_output(Path(out), expected=[MANIFEST], needs_bytes=bytes_needed(model, Path(out))) as staging:
                 write_base(model, staging, shard_bytes, progress)
                 size = folder_bytes(staging)
         else:

@@ -30,6 +30,9 @@ def test_a_base_on_another_origin(cli, zoo, far):
     assert read_json(Path("_site/site.json"))["base"]["folder"] == f"{far.url}/the%20base"
     assert far.url in cli("inspect", "_site").succeeded().out
     proven("_site")
+    cli("run", "--prompt", "Hello").succeeded()
+    shards = [name for name, _ in far.asked if name.endswith(".bin")]
+    assert len(shards) == len(set(shards)) > 1
 
     del far.headers["Access-Control-Allow-Origin"]
     cli("run", "--prompt", "Hello").refused(far.url, "CORS")

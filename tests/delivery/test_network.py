@@ -75,7 +75,9 @@ def assert_nothing_bad_is_cached(page):
 
 
 @pytest.mark.parametrize(
-    "faults", [["drop"] * 8, ["stall"], [429, 503], ["login"], ["flip"], ["drop", "flip"]], ids=str
+    "faults",
+    [["drop"] * 8, ["stall"], [429, 503], ["login"], ["flip"], ["drop", "flip"], ["flip", *["drop"] * 6]],
+    ids=str,
 )
 def test_a_passing_fault_is_outlasted(context, server, right, faults):
     server.faults[SHARD] = list(faults)
@@ -115,6 +117,8 @@ def test_a_second_visit_needs_no_network_and_a_new_adapter_only_itself(context, 
     server.asked.clear()
     other = reply(tab(context, server), {"manner": 1})
     assert {name.split("/")[1] for name in weights_asked(server)} == {"web_weights_manner"}
+    server.faults["site.json"] = ["login"]
+    assert reply(page) == right
     context.set_offline(True)
     assert reply(page) == right != other == reply(page, {"manner": 1})
 
@@ -164,6 +168,7 @@ def test_a_redeploy_is_seen_at_once_and_its_base_is_not_fetched_again(context, s
     expected = reply(page, {"manner": 1})
     build(zoo.manner, name="tone", shard_size="16KiB", out=tmp_path / "site")
     server.asked.clear()
+    server.faults["site.json"] = [503, 429]
     assert reply(page) == expected != right
     assert weights_asked(server) == ["/web_weights_tone/manifest.json"]
 
@@ -182,3 +187,8 @@ def test_weights_over_the_budget_stream_from_storage_or_say_that_it_is_full(cont
             each.evaluate("async () => void (globalThis.model = await open())")
         context.set_offline(True)
         assert page.evaluate(paint) == whole.evaluate(paint)
+
+
+@pytest.mark.parametrize(("mebibytes", "ahead"), [(1, 3), (96, 2), (400, 0)])
+def test_fetching_ahead_is_bounded_in_memory(units, mebibytes, ahead):
+    assert units("shardsAhead", {"bytes": mebibytes * 2**20}) == ahead

@@ -10,7 +10,8 @@ from support.zoo import contents, edit_json, read_json
 
 
 @pytest.fixture
-def hub(zoo, tmp_path):
+def hub(zoo, tmp_path, monkeypatch):
+    monkeypatch.setenv("WEBPACK_LORA_CACHE", str(tmp_path / "cache"))
     adapter = shutil.copytree(zoo.tone, tmp_path / "adapter")
     edit_json(adapter / "adapter_config.json", base_model_name_or_path="lab/base")
     with serving(Hub(tmp_path / "hub-cache")) as server:
@@ -29,7 +30,8 @@ def test_the_base_comes_from_the_adapters_config_and_then_from_the_cache(hub, tm
     assert read_json(tmp_path / "_site" / "site.json")["base"]["name"] == "lab/base"
     hub.shutdown()
     hub.server_close()
-    assert "comes from its cache" in hub.build("lab/tone", "--out", "offline").succeeded().err
+    said = hub.build("lab/tone", "--out", "offline").succeeded().err
+    assert "comes from its cache" in said and "packed before" in said
     assert contents(tmp_path / "offline") == contents(tmp_path / "_site")
     hub.build("lab/other").refused("cannot be reached", "lab/other")
 

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import models
@@ -54,6 +55,9 @@ def test_damage_through_a_sites_link_does_not_reach_the_next_build(zoo, tmp_path
     site = build(zoo.tone, out=tmp_path / "site").out
     whole, [shard] = contents(site), site.glob("web_weights/*.bin")
     assert shard.stat().st_nlink == 2 and contents(build(zoo.tone, out=site).out) == whole
+    with monkeypatch.context() as full:
+        full.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
+        assert contents(build(zoo.tone, out=tmp_path / "second").out) == whole
     with shard.open("r+b") as file:
         file.write(b"damage")
     assert contents(build(zoo.tone, out=site).out) == whole

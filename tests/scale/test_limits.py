@@ -8,7 +8,7 @@ from support.checks import proven
 from support.gauges import GAUGES, tuned
 from support.pictures import noise
 from support.zoo import PROMPT_LENGTH
-from webpack_lora import build
+from webpack_lora import build, pack
 from webpack_lora.check.browser import Browser, PageError
 
 from bench import drivers, memory
@@ -110,6 +110,34 @@ def test_a_prompt_is_encoded_again_only_if_it_or_its_adapters_changed(js):
     pictures, submissions = zip(*runs, strict=True)
     assert [count > min(submissions) for count in submissions] == [True, False, False, True, True, False, True, True]
     assert [pictures.index(picture) for picture in pictures] == [0, 0, 2, 3, 4, 4, 6, 0]
+
+
+def test_a_prompt_whose_encoding_failed_is_not_kept(js):
+    message, same = js("""
+        const model = await open("sharded"), right = await paint(model);
+        const { setBindGroup } = GPUComputePassEncoder.prototype;
+        await paint(model, { prompt: "a cat" });
+        GPUComputePassEncoder.prototype.setBindGroup = () => {};
+        const message = await paint(model).catch((error) => error.message);
+        GPUComputePassEncoder.prototype.setBindGroup = setBindGroup;
+        return [message, right === (await paint(model).finally(model.dispose))];""")
+    assert "refused a command" in message and same
+
+
+def test_each_byte_is_counted_once(js):
+    last = js("let last; (await open('sharded', { onProgress: (each) => (last = each) })).dispose(); return last;")
+    assert last["loaded"] == last["total"]
+
+
+def test_an_adapter_over_the_budget_changes_nothing(js, zoo):
+    heavy = models.save_diffusers_adapter(zoo.root / "heavy", models.klein("even").transformer, r=128)
+    names = [path.name for path in pack(heavy, out=zoo.root / "heavy-packed").out.iterdir() if path.is_file()]
+    message, listed, same = js(f"""
+        const model = await open("sharded", {{ gpuMemory: 1_200_000 }}), before = await paint(model);
+        const get = async (name) => new File([await (await fetch(`/site/heavy-packed/${{name}}`)).blob()], name);
+        const message = await model.addAdapter(await Promise.all({names}.map(get))).catch((error) => error.message);
+        return [message, model.adapters.length, before === (await paint(model).finally(model.dispose))];""")
+    assert "budget" in message and (listed, same) == (2, True)
 
 
 def test_long_work_is_cut_into_short_submissions(js):

@@ -8,6 +8,7 @@ interface Call<Options> {
   readonly probe?: Omit<Probe, "record">;
 }
 
+const usualFetch = fetch.bind(globalThis);
 let model: api.Model | undefined;
 
 function loaded(): api.Model {
@@ -31,13 +32,18 @@ export async function findGpu(): Promise<api.DeviceInfo | null> {
   return findAdapter().then(describeAdapter, () => null);
 }
 
-export async function open(options: api.LoadOptions | null): Promise<void> {
+/** `mirrored` is the URL of a base whose shards are served under /mirror/. Its other files still test its own server. */
+export async function open({ mirrored, ...options }: api.LoadOptions & { mirrored?: string }): Promise<void> {
+  globalThis.fetch = (given, init) => {
+    const [address, shards] = [String(given), `${mirrored}/shard_`];
+    return usualFetch(mirrored && address.startsWith(shards) ? address.replace(shards, "/mirror/shard_") : given, init);
+  };
   model?.dispose();
   model = undefined;
   // This profile is thrown away, and keeps its storage in memory.
   Object.defineProperty(globalThis, "caches", { value: undefined, configurable: true });
   const runtime: typeof api = await import(new URL("site/assets/webpack-lora.js", import.meta.url).href);
-  model = await runtime.load("site/site.json", options ?? {});
+  model = await runtime.load("site/site.json", options);
 }
 
 export async function setAdapters(strengths: Record<string, api.Strength>): Promise<void> {

@@ -18,6 +18,7 @@ import { TorchGenerator } from "../src/pipelines/random.ts";
 import { sampler } from "../src/pipelines/sampling.ts";
 import { sigmas } from "../src/pipelines/schedule.ts";
 import { Tokenizer } from "../src/pipelines/tokenizer.ts";
+import { EntryReader } from "../src/weights/reader.ts";
 
 const DEFAULT_LIMIT = 128 * 2 ** 20;
 const gpus = new Map();
@@ -133,6 +134,23 @@ export async function kernel({ name, kernels, partBytes, args }) {
   });
   gpu.releaseIdle();
   return result;
+}
+
+/** The most shards that are asked for ahead of the one being read, where each claims this size. */
+export async function shardsAhead({ bytes }) {
+  const entries = Array.from({ length: 9 }, (_, shard) => ({ name: `${shard}`, shard, off: 0, bytes }));
+  let [asked, most] = [0, 0];
+  const read = async () => {
+    asked++;
+    return new Uint8Array(1);
+  };
+  const at = (index) => entries[index];
+  const reader = new EntryReader({ manifest: { entries, files: entries }, entry: at, shard: at, read }, {});
+  for (const { name, shard } of entries) {
+    await reader.int8(name);
+    most = Math.max(most, asked - shard - 1);
+  }
+  return most;
 }
 
 export const noise = ({ seed, count }) => Array.from(new TorchGenerator(seed).normal(count));

@@ -51,9 +51,9 @@ class Browser:
     device: Device
     path: Path
 
-    def __init__(self, site: Path | None = None) -> None:
-        """The site, if there is one, is served under /site/."""
-        self._site = site
+    def __init__(self, site: Path | None = None, mirror: Path | None = None) -> None:
+        """The site is served under /site/, and any copy of its remote base under /mirror/."""
+        self._folders = {"site": site, "mirror": mirror}
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._resources = AsyncExitStack()
@@ -146,8 +146,9 @@ class Browser:
 
         app = web.Application(client_max_size=2**31)
         app.add_routes([web.get("/", blank), web.get("/harness.js", harness), web.post("/message", message)])
-        if self._site:
-            app.router.add_get("/site/{path:.*}", static_files(self._site))
+        for name, folder in self._folders.items():
+            if folder:
+                app.router.add_get(f"/{name}/{{path:.*}}", static_files(folder))
         return app
 
 

@@ -11,8 +11,10 @@ from PIL.PngImagePlugin import PngInfo
 
 from ..errors import InputError
 from ..progress import Progress, log
+from ..remote import is_url
 from ..site.site import Site
 from ..units import parse_bytes
+from ..weights.manifest import MANIFEST
 from ..weights.update import Strength
 from .browser import Browser, Device, PageError
 
@@ -58,8 +60,8 @@ def running(
     """Loads the site with these adapters, or with its enabled ones."""
     for name in adapters or ():
         site.adapter(name)
-    options = load_options(gpu_memory)
-    with Browser(site.root) as browser:
+    options = load_options(site, gpu_memory)
+    with Browser(site.root, mirror_of(site, progress)) as browser:
         log.info("Running in %s.", browser.device)
         try:
             browser.call("open", options)
@@ -70,8 +72,20 @@ def running(
             raise InputError(str(error)) from error
 
 
-def load_options(gpu_memory: int | str | None) -> dict[str, object]:
-    return {} if gpu_memory is None else {"gpuMemory": parse_bytes(gpu_memory)}
+def load_options(site: Site, gpu_memory: int | str | None) -> dict[str, object]:
+    budget = {} if gpu_memory is None else {"gpuMemory": parse_bytes(gpu_memory)}
+    return {**budget, "mirrored": site.base.folder if is_url(site.base.folder) else None}
+
+
+def mirror_of(site: Site, progress: Progress) -> Path | None:
+    """A remote base's shards on this machine. The headless browser keeps none, and may need each at every step."""
+    if not is_url(site.base.folder):
+        return None
+    base = site.open(site.base)
+    for done, shard in enumerate(base.shards, 1):
+        base.files.path(shard)
+        progress("Downloading the base", done, len(base.shards))
+    return base.files.path(MANIFEST).parent
 
 
 def _given(options: Mapping[str, object]) -> dict[str, object]:

@@ -21,7 +21,7 @@ from .pack_check import check_adapter, check_base, check_files
 from .publish import Sample, check_replaceable, sample, write_html, write_junit
 from .record import read_record, write_record
 from .report import Check, Report
-from .run import load_options
+from .run import load_options, mirror_of
 from .trace import DECODED, PICTURE, Expected, Trace
 
 REFERENCE_PACKAGES = ("torch", "transformers", "diffusers", "peft", "accelerate")
@@ -59,7 +59,7 @@ def verify(
             raise InputError("--min-psnr is for a site that paints, and --max-kl for one that chats.")
         if quick and (base, min_psnr, max_kl, adapters or None) != (None,) * 4:
             raise InputError(f"{_NOT_WHEN_QUICK}\nLeave it out to use --base, --adapter, --min-psnr or --max-kl.")
-        loading = load_options(_QUICK_GPU_MEMORY if quick and gpu_memory is None else gpu_memory)
+        loading = load_options(opened, _QUICK_GPU_MEMORY if quick and gpu_memory is None else gpu_memory)
         store = Path(DEFAULT_EXPECTED if expected is None else expected)
         recorded = not record and (expected is not None or (bool(missing_reference()) and store.is_dir()))
         if not recorded and missing_reference():
@@ -86,7 +86,7 @@ def verify(
                 originals = Originals(base_absent=_NOT_WHEN_QUICK, adapters_absent=unread)
             else:
                 originals = find_originals(opened, base, adapters or {})
-            with Browser(opened.root) as browser:
+            with Browser(opened.root, mirror_of(opened, progress)) as browser:
                 log.info("Running in %s.", browser.device)
                 layers: dict[str, tuple[Layers, str]]
                 if recorded:

@@ -31,15 +31,14 @@ class Checkpoint:
         return sum(part.files.download_bytes(name) for part in self.components for name in part.weights_files())
 
     def stamps(self) -> list[object]:
-        """Changes if the weights do, or which of them are packed. A repository's commit stands for its files."""
+        """Changes if a file of weights on this machine does."""
         paths: list[Path] = []
         for part in self.components:
             if isinstance(part.files, LocalFiles):
                 paths += map(part.files.path, part.weights_files())
             elif isinstance(part.files, ZipFiles):
                 paths.append(part.files.archive)
-        files = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in paths]
-        return [files, [[part.prefix + tensor.name for tensor in part.tensors] for part in self.components]]
+        return [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in paths]
 
     def open(self) -> dict[str, Tensor]:
         return {name: tensor for part in self.components for name, tensor in part.open().items()}

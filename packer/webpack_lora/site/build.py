@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..adapter_source import AdapterSource, PackedAdapter, check_name
-from ..base_cache import write_base
+from ..base_cache import bytes_needed, write_base
 from ..choose_base import choose_base
 from ..config import Config, json_bytes
 from ..errors import InputError, explained_os_errors
@@ -130,8 +130,8 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
     adapters = [AdapterSource(open_source(wish.source), wish.alpha, wish.skip) for wish in recipe.adapters]
     names = _names(recipe.adapters, adapters)
     base, original = _open_base(recipe, url, adapters[0])
-    base_folder, base_bytes = url or BASE_FOLDER, 0 if url else base.packed_bytes
-    host.check_base(base_bytes)
+    base_folder = url or BASE_FOLDER
+    host.check_base(0 if url else base.packed_bytes)
     for adapter in adapters:
         base.check_fit(adapter.label, adapter.shapes)
     tokenizer, bringer = choose_tokenizer(base, adapters)
@@ -140,7 +140,9 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
     manifests = [f"{folder}/{MANIFEST}" for folder in (*([] if url else [BASE_FOLDER]), *map(adapter_folder, names))]
     expected = [SITE_FILE, RUNTIME, *manifests, *([PAGE] if page else []), *host.files("")]
     with staged_output(
-        out, expected=expected, needs_bytes=base_bytes + base.packed_bytes * recipe.merge * len(adapters)
+        out,
+        expected=expected,
+        needs_bytes=(0 if url else bytes_needed(base, out)) + base.packed_bytes * recipe.merge * len(adapters),
     ) as staging:
         # Adapters go first: a fault in their values then shows before the base is downloaded.
         packed = []

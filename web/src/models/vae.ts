@@ -6,11 +6,11 @@ import { type Convolution, conv } from "../kernels/conv.ts";
 import { allLines, asFeatures, type Features, type Size } from "../kernels/features.ts";
 import { groupNorm } from "../kernels/group-norm.ts";
 import { linear } from "../kernels/linear.ts";
-import { patchify, unpatchify } from "../kernels/patches.ts";
+import { type BatchNorm, patchify, unpatchify } from "../kernels/patches.ts";
 import type { BlockReader, WeightsOf } from "./block-reader.ts";
 import { dotted } from "./layers.ts";
 import type { Pass } from "./pass.ts";
-import type { Weights } from "./weights.ts";
+import type { Block, Weights } from "./weights.ts";
 
 export interface VaeConfig {
   /** Resolutions. Each but the last ends by doubling the picture. */
@@ -32,11 +32,10 @@ const readNorm = async (w: BlockReader, { groups }: VaeConfig) => ({
   eps: NORM_EPS,
 });
 
-const readLatent = async (w: BlockReader, c: VaeConfig, mix: string) => ({
-  mean: await w.vector("bn.running_mean"),
-  variance: await w.vector("bn.running_var"),
+const readBatchNorm = async (w: BlockReader, c: VaeConfig) => ({
+  mean: await w.vector("running_mean"),
+  variance: await w.vector("running_var"),
   eps: c.batch_norm_eps,
-  mix: w.has(mix, "weight") ? { matrix: await w.matrix(mix) } : undefined,
 });
 
 const readResnet = async (w: BlockReader, c: VaeConfig) => ({
@@ -113,9 +112,23 @@ async function through(pass: Pass, stages: readonly Stage[], input: Features): P
   return x;
 }
 
-export function vaeDecoder(weights: Weights, config: VaeConfig) {
+/** The 1 x 1 convolution on either side of the latents, where there is one. */
+function mixer(weights: Weights, path: string): (pass: Pass, x: Tensor) => Promise<Tensor> {
+  const block = weights.block("vae", path, async (w) => (w.has("weight") ? w.matrix("") : undefined));
+  return async (pass, x) => {
+    const matrix = await pass.weights(block);
+    return matrix ? linear(pass.gpu, x, { matrix }) : x;
+  };
+}
+
+export function autoencoder(weights: Weights, config: VaeConfig) {
+  const norm = weights.block("vae", "bn", (w) => readBatchNorm(w, config));
+  return { ...decoder(weights, config, norm), encode: encoder(weights, config, norm) };
+}
+
+function decoder(weights: Weights, config: VaeConfig, norm: Block<BatchNorm>) {
   const make = stagesOf(weights, config, "decoder");
-  const latent = weights.block("vae", "", (w) => readLatent(w, config, "post_quant_conv"));
+  const mix = mixer(weights, "post_quant_conv");
   const stages = [make.conv("conv_in", ""), ...make.middle()];
   for (let level = 0; level < config.levels; level++) {
     stages.push(...make.resnets(`up_blocks.${level}`, config.resnets));
@@ -130,16 +143,15 @@ export function vaeDecoder(weights: Weights, config: VaeConfig) {
     leastBytesPerPixel: rowBytes(inputs) + rowBytes(outputs),
     /** Tokens to the picture, in -1 to 1. */
     async decode(pass: Pass, tokens: Tensor, grid: Size): Promise<Features> {
-      const w = await pass.weights(latent);
       const size = { width: 2 * grid.width, height: 2 * grid.height };
-      const x = unpatchify(pass.gpu, tokens, size, w);
-      return through(pass, stages, asFeatures(w.mix ? linear(pass.gpu, x, w.mix) : x, size));
+      const x = unpatchify(pass.gpu, tokens, size, await pass.weights(norm));
+      return through(pass, stages, asFeatures(await mix(pass, x), size));
     },
   };
 }
 
 /** Returns the function from a picture in -1 to 1 to its tokens. */
-export function vaeEncoder(weights: Weights, config: VaeConfig): (pass: Pass, picture: Features) => Promise<Tensor> {
+function encoder(weights: Weights, config: VaeConfig, norm: Block<BatchNorm>) {
   const make = stagesOf(weights, config, "encoder");
   const stages = [make.conv("conv_in", "")];
   for (let level = 0; level < config.levels; level++) {
@@ -148,14 +160,13 @@ export function vaeEncoder(weights: Weights, config: VaeConfig): (pass: Pass, pi
       stages.push(make.conv(`down_blocks.${level}.downsamplers.0`, "conv", { downsample: true }));
   }
   stages.push(...make.middle(), make.output());
-  const latent = weights.block("vae", "", (w) => readLatent(w, config, "quant_conv"));
+  const mix = mixer(weights, "quant_conv");
 
-  return async (pass, picture) => {
+  return async (pass: Pass, picture: Features): Promise<Tensor> => {
     const { gpu } = pass;
     const features = await through(pass, stages, picture);
-    const w = await pass.weights(latent);
-    const x = allLines(gpu, features);
+    const x = await mix(pass, allLines(gpu, features));
     // The other half is the variance, which editing does not use.
-    return patchify(gpu, sliceCols(w.mix ? linear(gpu, x, w.mix) : x, 0, x.cols / 2), features, w);
+    return patchify(gpu, sliceCols(x, 0, x.cols / 2), features, await pass.weights(norm));
   };
 }

@@ -69,9 +69,12 @@ export class AdapterSet {
     return this.engine.run({ signal }, async () => {
       const adapter = await this.readWhole(listing, { signal });
       signal?.throwIfAborted();
+      const strengths = new Map(this.strengths).set(listing.name, 1);
+      const listings = new Map(this.listings).set(listing.name, listing);
+      this.upload(strengths, listings, new Map(this.read).set(listing.name, adapter));
       this.read.set(listing.name, adapter);
       this.list(listing);
-      await this.apply(new Map(this.strengths).set(listing.name, 1));
+      await this.apply(strengths);
     });
   }
 
@@ -91,18 +94,21 @@ export class AdapterSet {
   }
 
   private async apply(strengths: Map<string, Strength>): Promise<void> {
-    const active = (of: Map<string, Strength>) =>
-      this.among(of).map(({ name }) => ({ adapter: this.read.get(name) as Adapter, strength: of.get(name) ?? 0 }));
-    try {
-      this.stack.set(active(strengths));
-    } catch (error) {
-      // The budget can run out halfway.
-      this.stack.set([]);
-      this.stack.set(active(this.strengths));
-      throw error;
-    }
+    this.upload(strengths);
     this.strengths = strengths;
     await this.engine.gpu.finish();
+  }
+
+  /** The budget can run out halfway, and then the present set goes back. */
+  private upload(strengths: ReadonlyMap<string, Strength>, listings = this.listings, read = this.read): void {
+    const names = [...listings.keys()].filter((name) => strengths.has(name));
+    try {
+      this.stack.set(names.map((name) => ({ adapter: read.get(name) as Adapter, strength: strengths.get(name) ?? 0 })));
+    } catch (error) {
+      this.stack.set([]);
+      if (strengths !== this.strengths) this.upload(this.strengths);
+      throw error;
+    }
   }
 
   private checked(name: string, strength: Strength): Strength {

@@ -5,7 +5,7 @@ import { type Size, uploadFeatures } from "../kernels/features.ts";
 import { type DecoderConfig, decoder } from "../models/decoder.ts";
 import { type Flux2Config, flux2, positions, velocity } from "../models/flux2.ts";
 import type { Pass } from "../models/pass.ts";
-import { type VaeConfig, vaeDecoder, vaeEncoder } from "../models/vae.ts";
+import { autoencoder, type VaeConfig } from "../models/vae.ts";
 import type { Weights } from "../models/weights.ts";
 import type { ImageSettings } from "../weights/site.ts";
 import type { Engine, JobOptions } from "./engine.ts";
@@ -29,8 +29,7 @@ export function klein(weights: Weights, config: KleinConfig) {
     config,
     textEncoder: decoder(weights, config.text_encoder, "text_encoder"),
     transformer: flux2(weights, config.transformer),
-    decoder: vaeDecoder(weights, config.vae),
-    encodePicture: vaeEncoder(weights, config.vae),
+    vae: autoencoder(weights, config.vae),
     layers: weights.layers,
   };
 }
@@ -73,14 +72,14 @@ export class TextToImage {
         const size = { width: options.width ?? usual.width, height: options.height ?? usual.height };
         const grid = this.gridOf(size);
         // Now, and not after all the steps.
-        gpu.memory.require(size.width * size.height * model.decoder.leastBytesPerPixel);
+        gpu.memory.require(size.width * size.height * model.vae.leastBytesPerPixel);
 
         const guided = guidance > 1 && !model.config.distilled;
         const [wanted, unwanted] = await this.prompts.encode(pass, prompt, guided, options.probe);
         const references: Tensor[] = [];
         for (const { values, ...size } of pictures) {
           const upload = () => uploadFeatures(gpu, values, { ...size, channels: 3 });
-          references.push(await gpu.scopeAsync(() => model.encodePicture(pass, upload())));
+          references.push(await gpu.scopeAsync(() => model.vae.encode(pass, upload())));
         }
         await gpu.trim();
         const grids = [grid, ...pictures.map((picture) => this.gridOf(picture))];
@@ -107,7 +106,7 @@ export class TextToImage {
 
         // The decoder's activations have other sizes, and are the largest of all.
         gpu.releaseIdle();
-        const picture = await model.decoder.decode(pass, latents, grid);
+        const picture = await model.vae.decode(pass, latents, grid);
         return toImageData(await gpu.read(picture), picture.width, picture.height);
       });
     } finally {

@@ -5,12 +5,13 @@ export interface Attempts {
   readonly signal?: AbortSignal | undefined;
   /** Is given how far the file has come, which can go back. */
   readonly onReached?: ((bytes: number) => void) | undefined;
-  /** How many attempts in a row may bring nothing new. */
-  readonly patience?: number | undefined;
+  /** Gives up at once if the server cannot be reached. */
+  readonly hasty?: boolean | undefined;
   readonly cache: RequestCache;
 }
 
-const USUAL_PATIENCE = 5;
+/** How many attempts in a row may bring nothing new. */
+const PATIENCE = 5;
 const STALL_SECONDS = 30;
 const LONGEST_WAIT_SECONDS = 60;
 const REMEDIES = {
@@ -25,7 +26,8 @@ export class DownloadError extends Error {
   constructor(
     message: string,
     readonly kind: keyof typeof REMEDIES,
-    readonly waitSeconds = 0,
+    /** Only a server that answered has said anything of this. */
+    readonly waitSeconds?: number,
   ) {
     super(message);
   }
@@ -116,7 +118,7 @@ function pause(seconds: number, signal: AbortSignal | undefined): Promise<void> 
 }
 
 export async function fetchChecked(url: URL, promised: Promised, options: Attempts): Promise<Bytes> {
-  const { signal, patience = USUAL_PATIENCE } = options;
+  const { signal, hasty } = options;
   const incoming = new Incoming(promised.bytes);
   let [fruitless, furthest, wasWrong] = [0, 0, false];
   for (;;) {
@@ -133,11 +135,12 @@ export async function fetchChecked(url: URL, promised: Promised, options: Attemp
       const { kind, message, waitSeconds } = error;
       fruitless = incoming.length > furthest ? 1 : fruitless + 1;
       furthest = Math.max(furthest, incoming.length);
+      const patience = hasty && waitSeconds === undefined ? 1 : PATIENCE;
       if (kind === "final" || (kind === "wrong" && wasWrong) || fruitless >= patience) {
         throw new DownloadError(`Could not download ${url.origin}${url.pathname}: ${message}. ${REMEDIES[kind]}`, kind);
       }
-      if (kind === "wrong") [wasWrong, incoming.length] = [true, 0];
-      await pause(Math.min(Math.max(waitSeconds, 2 ** (fruitless - 2)), LONGEST_WAIT_SECONDS), signal);
+      if (kind === "wrong") [wasWrong, incoming.length, furthest] = [true, 0, 0];
+      await pause(Math.min(Math.max(waitSeconds ?? 0, 2 ** (fruitless - 2)), LONGEST_WAIT_SECONDS), signal);
     }
   }
 }

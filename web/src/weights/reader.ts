@@ -1,4 +1,4 @@
-import { cachedBytes, hasCache } from "./cache.ts";
+import { cachedBytes } from "./cache.ts";
 import type { Transfer } from "./download.ts";
 import type { Folder } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
@@ -39,20 +39,20 @@ export class EntryReader {
     return new Float32Array(new Uint16Array(buffer, byteOffset, length / 2)).map(fromHalf);
   }
 
-  /** Downloads every shard to the browser's storage, where it has any, and keeps none in memory. */
+  /** Downloads every shard to the browser's storage, and keeps none in memory. Node has none, and asks its server again. */
   async store(): Promise<void> {
     const { files } = this.folder.manifest;
-    const stores = await hasCache();
+    if (!globalThis.caches) return;
     for (const [index, file] of files.entries()) {
       const pending = this.fetch(index);
       this.fetchAhead(index);
       await pending;
       this.shards.delete(index);
-      if (!stores || (await cachedBytes([file.sha256]))) continue;
+      if (await cachedBytes([file.sha256])) continue;
       const total = files.reduce((sum, { bytes }) => sum + bytes, 0);
       throw new Error(
         `This model is over the GPU memory budget, and the browser's storage has no room for its ${Math.ceil(total / 1e6)} MB. ` +
-          "Free some disk space, leave any private window, or raise the budget.",
+          "Clear the models that it keeps, free some disk space, leave any private window, or raise the budget.",
       );
     }
   }

@@ -52,7 +52,7 @@ export type Site = {
 /** Always asks the server. Only if that cannot be reached does the last copy serve, which pins its own weights. */
 export async function fetchSite(url: URL, signal?: AbortSignal): Promise<Site> {
   const last = await readCached(url.href);
-  const bytes = await fetchChecked(url, {}, { signal, cache: "no-cache", patience: last && 1 }).catch((error) => {
+  const bytes = await fetchChecked(url, {}, { signal, cache: "no-cache", hasty: Boolean(last) }).catch((error) => {
     if (last && error instanceof DownloadError && error.kind === "passing") return last;
     throw error;
   });
@@ -60,6 +60,8 @@ export async function fetchSite(url: URL, signal?: AbortSignal): Promise<Site> {
   try {
     site = parseJson(bytes);
   } catch (cause) {
+    // A network's login page.
+    if (last) return parseJson(last);
     throw new Error(`${url.pathname} is not JSON. Check that the address is that of a site.json.`, { cause });
   }
   checkFormat(url.pathname, site, "webpack-lora-site");

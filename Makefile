@@ -60,7 +60,7 @@ lint: setup
 	-micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge actionlint
 
 test: lint examples/vite/node_modules/.package-lock.json .venv/actionlint
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-large: setup
 	$(BIN)/python -m bench.large $(KLEIN)

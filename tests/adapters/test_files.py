@@ -74,10 +74,10 @@ def test_what_a_failed_download_leaves(cli, tmp_path, data, words, name):
     cli("build", tmp_path).refused(name, *words)
 
 
-def test_an_archive(cli, zoo):
-    with zipfile.ZipFile("lora.zip", "w") as archive:
+def test_an_archive_under_another_name(cli, zoo):
+    with zipfile.ZipFile("lora.bin", "w") as archive:
         archive.write(zoo.tone / WEIGHTS, WEIGHTS)
-    cli("build", "lora.zip").refused("Unzip")
+    cli("build", "lora.bin").refused("Unzip")
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_only_what_runs_is_shipped(zoo, tmp_path):
     pack(zoo.klein("even"), out=tmp_path / "klein")
     names = " ".join(PackedFolder(LocalFiles(tmp_path / "klein")).entries)
     assert "text_encoder.model.layers.2." in names
-    assert not any(unused in names for unused in ("model.layers.3.", "lm_head", "vae.encoder", "model.norm"))
+    assert not any(unused in names for unused in ("model.layers.3.", "lm_head", "model.norm"))
     pack(models.save_language_model(tmp_path / "tied", "llama", tie_word_embeddings=True), out=tmp_path / "once")
     assert "lm_head.weight.q" not in PackedFolder(LocalFiles(tmp_path / "once")).entries
 
@@ -42,7 +42,7 @@ def test_only_what_runs_is_shipped(zoo, tmp_path):
 def test_the_plan_for_klein_4b(shared):
     plan = plan_klein(LocalFiles(shared / "klein-4b"), None)
     counts = [sum(torch.Size(each.shape).numel() for each in part.tensors) / 1e9 for part in plan.components]
-    assert counts == pytest.approx([2.725 + 0.389, 3.876, 0.050], abs=0.001)
+    assert counts == pytest.approx([2.725 + 0.389, 3.876, 0.050 + 0.034], abs=0.001)
     assert plan.defaults | {"text_layers": [9, 18, 27], "prompt_length": 512, "steps": 4, "width": 512} == plan.defaults
 
 

@@ -86,10 +86,13 @@ def test_a_config_file_describes_several_adapters(cli, zoo):
 
 
 def test_no_page_leaves_the_runtime_and_its_types(cli, zoo):
-    cli("build", zoo.tone, "--no-page").succeeded()
+    cli("build", zoo.tone, "--no-page", "--no-converter").succeeded()
     assert not Path("_site/index.html").exists()
     assert {path.name for path in Path("_site/assets").iterdir()} == {
         "webpack-lora.js",
         "webpack-lora.d.ts",
+        "webpack-lora-client.js",
+        "webpack-lora-client.d.ts",
+        "webpack-lora-worker.js",
         "LICENSES.txt",
     }

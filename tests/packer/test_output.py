@@ -110,7 +110,8 @@ def test_ctrl_c_among_the_last_moves_waits_for_them(zoo, sites, monkeypatch):
     assert contents(site) == new
 
 
-def test_a_build_that_is_killed_while_packing(zoo, sites):
+def test_a_build_that_is_killed_while_packing(zoo, sites, tmp_path, monkeypatch):
+    monkeypatch.setenv("WEBPACK_LORA_CACHE", str(tmp_path / "empty cache"))
     site, old, new = sites
     script = "import os, sys, webpack_lora; webpack_lora.build(sys.argv[1], out=sys.argv[2], progress=lambda task, done, total: 'base' in task and os._exit(9))"  # noqa: E501
     assert subprocess.run([sys.executable, "-c", script, zoo.manner, site], check=False).returncode == 9

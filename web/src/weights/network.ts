@@ -121,11 +121,11 @@ export async function fetchChecked(url: URL, promised: Promised, options: Attemp
   const { signal, hasty } = options;
   const incoming = new Incoming(promised.bytes);
   let [fruitless, furthest, wasWrong] = [0, 0, false];
-  for (;;) {
+  // The browser's own cache keeps a bad answer too, if the server's headers say so.
+  for (let cache = options.cache; ; cache = cache === "no-store" ? cache : "reload") {
     signal?.throwIfAborted();
     try {
-      const bypass = wasWrong && options.cache !== "no-store";
-      await receive(url, incoming, promised, bypass ? { ...options, cache: "reload" } : options);
+      await receive(url, incoming, promised, { ...options, cache });
       const flaw = await flawOf(incoming.bytes, promised);
       if (flaw) throw new DownloadError(flaw, "wrong");
       return incoming.bytes;
@@ -133,6 +133,7 @@ export async function fetchChecked(url: URL, promised: Promised, options: Attemp
       signal?.throwIfAborted();
       if (!(error instanceof DownloadError)) throw error;
       const { kind, message, waitSeconds } = error;
+      if (kind === "final" && cache === "default") continue;
       fruitless = incoming.length > furthest ? 1 : fruitless + 1;
       furthest = Math.max(furthest, incoming.length);
       const patience = hasty && waitSeconds === undefined ? 1 : PATIENCE;

@@ -12,10 +12,12 @@ from pathlib import Path
 
 import psutil
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 
 from .configs import MODELS, write_configs
 from .pack import klein_shapes, random_factors
+from .page import new_visitor
 from .random_klein import fill
 
 PARTS = ("int8", "int4", "9B")
@@ -43,6 +45,27 @@ def measured(label: str, *arguments: object) -> None:
     print(f"== {label}: {time.perf_counter() - start:.0f} s, {peak / 2**20:,.0f} MiB at most\n", flush=True)
 
 
+def visit(site: Path, picture: Path) -> None:
+    """The page, streaming from the browser's storage, must paint what `run` painted."""
+    with new_visitor(site) as (page, address):
+        page.goto(address)
+        page.get_by_label("Prompt").fill("a fox")
+        page.get_by_label("GPU memory").select_option(label="2 GB")
+        start = time.perf_counter()
+        page.get_by_role("button", name="and paint").click()
+        page.locator("#status:has-text('Painting'), #problem:not(:empty)").wait_for()
+        loaded = time.perf_counter() - start
+        page.context.set_offline(True)
+        outcome = page.locator("#status:has-text('Done'), #problem:not(:empty)").inner_text()
+        if outcome != "Done":
+            raise SystemExit(outcome)
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Save as PNG").first.click()
+        if Image.open(download.value.path()).convert("RGB").tobytes() != Image.open(picture).tobytes():
+            raise SystemExit("The page's picture differs from the command line's.")
+    print(f"== the page: {loaded:.0f} s to store the weights, {time.perf_counter() - start:.0f} s in all\n", flush=True)
+
+
 def _adapter(path: Path, shapes: dict[str, tuple[int, int]]) -> Path:
     save_file(random_factors("transformer.", shapes, 64, torch.bfloat16), path)
     return path
@@ -61,9 +84,14 @@ def klein_4b(published: Path, scratch: Path, quants: list[str]) -> None:
     first, second = (_adapter(scratch / f"{name}.safetensors", klein_shapes()) for name in ("first", "second"))
     for quant in quants:
         flags = ["--base", base, "--quant", quant, "--rank", 64, "--alpha", 64]
+        flags += ["--size", "64x64", "--prompt-length", 16, "--steps", 1]
         measured(f"build, {quant}", "build", first, *flags, "--out", scratch / "sites" / "first")
         measured(f"build with another adapter, {quant}", "build", second, *flags, "--out", scratch / "sites" / "second")
         measured(f"verify --quick, {quant}", "verify", scratch / "sites" / "second", "--quick")
+        if quant == "int8":
+            site, picture = scratch / "sites" / "second", scratch / "fox.png"
+            measured("run, within 4 GiB", "run", site, "--prompt", "a fox", "--gpu-memory", "4GiB", "--out", picture)
+            visit(site, picture)
         for folder in ("sites", "cache"):
             shutil.rmtree(scratch / folder)
     shutil.rmtree(base)

@@ -31,6 +31,7 @@ jobs:
           WEBPACK_LORA: ${{ vars.WEBPACK_LORA }}
         run: uv pip install --torch-backend cpu "webpack-lora[reference] @ ${WEBPACK_LORA:?Set this repository variable}"
       - run: webpack-lora build --host github-pages
+      # For klein, set base_url in webpack-lora.toml, and add --quick here.
       - run: webpack-lora verify --report reports/verify.html --junit reports/verify.xml
       - uses: actions/upload-artifact@v5
         if: ${{ !cancelled() }}

@@ -14,7 +14,7 @@ from prompts import prompt_for
 
 TWO_STEP = "2step"
 MANY_STEPS = 16
-STYLE_STEPS, TWO_STEP_STEPS, BATCH = 1300, 3400, 32
+STYLE_STEPS, TWO_STEP_STEPS, BATCH = 1300, 1400, 32
 TEACHER_BATCHES = 300
 # With their names in kohya's files.
 STYLE_LAYERS = {

@@ -27,6 +27,7 @@ from .trace import DECODED, PICTURE, Expected, Trace
 REFERENCE_PACKAGES = ("torch", "transformers", "diffusers", "peft", "accelerate")
 DEFAULT_EXPECTED = "expected"
 _QUICK_GPU_MEMORY = "2GiB"
+_SLOW_IN_SOFTWARE_BYTES = 2 * 10**9
 _NOT_WHEN_QUICK = "--quick reads no sources."
 
 Layers = Mapping[str, Update]
@@ -88,6 +89,9 @@ def verify(
                 originals = find_originals(opened, base, adapters or {})
             with Browser(opened.root, mirror_of(opened, progress)) as browser:
                 log.info("Running in %s.", browser.device)
+                large = opened.config.section("base").integer("shard_bytes", most=2**50) > _SLOW_IN_SOFTWARE_BYTES
+                if large and browser.device.software and not quick:
+                    log.warning("A model of this size can take an hour or more here. --quick takes minutes.")
                 layers: dict[str, tuple[Layers, str]]
                 if recorded:
                     layers = {name: (source.updates(), "webpack-lora") for name, source in originals.adapters.items()}

@@ -14,8 +14,8 @@ from prompts import prompt_for
 
 TWO_STEP = "2step"
 MANY_STEPS = 16
-STYLE_STEPS, TWO_STEP_STEPS, BATCH = 1300, 1400, 32
-TEACHER_BATCHES = 300
+STYLE_STEPS, TWO_STEP_STEPS, JOINT_STEPS, BATCH = 1300, 1400, 600, 32
+TEACHER_BATCHES, JOINT_TEACHER_BATCHES = 300, 200
 # With their names in kohya's files.
 STYLE_LAYERS = {
     "x_embedder": "img_in",
@@ -71,13 +71,21 @@ def _lesson(painter: Painter, pause: float) -> Lesson:
     return styles, prompts, noise, paused, latents
 
 
-def train_two_steps(painter: Painter) -> None:
-    start, pause, _ = painter.sigmas(2)
-    path = CHECKPOINTS / "lessons.pt"
+def _lessons(painter: Painter, stage: str, count: int) -> list[Lesson]:
+    path, pause = CHECKPOINTS / f"{stage} lessons.pt", float(painter.sigmas(2)[1])
     if not path.exists():
+        random.seed(path.stem)
+        torch.manual_seed(random.getrandbits(32))
         with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
-            torch.save([_lesson(painter, float(pause)) for _ in range(TEACHER_BATCHES)], path)
+            torch.save([_lesson(painter, pause) for _ in range(count)], path)
     lessons: list[Lesson] = torch.load(path)
+    return lessons
+
+
+def train_two_steps(painter: Painter) -> None:
+    """Each step learns its own part of the teacher's path."""
+    start, pause, _ = painter.sigmas(2)
+    lessons = _lessons(painter, TWO_STEP, TEACHER_BATCHES)
     layers = [
         name
         for name, module in painter.transformer.named_modules()
@@ -98,3 +106,18 @@ def train_two_steps(painter: Painter) -> None:
         return total
 
     fit(TWO_STEP, weights, loss, TWO_STEP_STEPS, 1.5e-3)
+
+
+def join_two_steps(painter: Painter) -> None:
+    """Only the end counts now, so the first step may leave the teacher's path where that helps the second."""
+    start, pause, _ = painter.sigmas(2)
+    lessons, weights = _lessons(painter, "joint", JOINT_TEACHER_BATCHES), _weights_of(painter, [TWO_STEP])
+
+    def loss() -> torch.Tensor:
+        styles, prompts, noise, _, end = random.choice(lessons)
+        use(painter, [TWO_STEP, *styles], weights)
+        text = painter.encode(prompts)
+        own = noise + (pause - start) * painter.velocity(noise, start, text)
+        return (own - pause * painter.velocity(own, pause, text) - end).square().mean()
+
+    fit("joint", weights, loss, JOINT_STEPS, 5e-4)

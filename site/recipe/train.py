@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from adapters import STYLE_LAYERS, TWO_STEP, train_styles, train_two_steps
+from adapters import STYLE_LAYERS, TWO_STEP, join_two_steps, train_styles, train_two_steps
 from autoencoder import STACKS, tokens_of, train_vae
 from diffusers import Flux2KleinPipeline
 from painter import Painter, train_painter
@@ -49,6 +49,7 @@ def main() -> None:
     save_for_diffusers(painter, "sunburst")
     save_as_kohya(painter, "sepia", "Brown ink on old paper.")
     train_two_steps(painter)
+    join_two_steps(painter)
     save_for_diffusers(painter, TWO_STEP)
 
 

@@ -15,6 +15,9 @@ from webpack_lora.site.site import Site
 
 SOURCES = Path(__file__).parents[2] / "site"
 CASES = SOURCES / "cases.json"
+SUBJECTS = """apple avocado butterfly cactus cat dog fox frog ghost hamburger lion mushroom octopus owl panda penguin pig
+robot rocket sailboat strawberry sunflower turtle whale"""
+COLOURS = ("black", "blue", "green", "pink", "purple", "red", "white", "yellow")
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +43,8 @@ def test_the_record_holds_in_the_browser_and_is_what_diffusers_gives(site, tmp_p
 
 def test_two_steps_come_closer_to_sixteen_with_the_adapter():
     pipeline = Flux2KleinPipeline.from_pretrained(SOURCES / "demo/emoji-painter", torch_dtype=torch.float32)
-    prompts = [f"a {name} on a blue background" for name in ("fox", "panda", "rocket", "cactus", "owl", "dog")] * 3
+    # All of them, because in a small sample the few that settle on another pose outweigh the rest.
+    prompts = [f"a {name} on a {colour} background" for colour in COLOURS for name in SUBJECTS.split()]
     settings = {"max_sequence_length": 16, "text_encoder_out_layers": (1, 2), "guidance_scale": 1, "output_type": "np"}
 
     def paint(steps):

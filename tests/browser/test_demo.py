@@ -15,8 +15,8 @@ from webpack_lora.site.site import Site
 
 SOURCES = Path(__file__).parents[2] / "site"
 CASES = SOURCES / "cases.json"
-SUBJECTS = """apple avocado butterfly cactus cat dog fox frog ghost hamburger lion mushroom octopus owl panda penguin pig
-robot rocket sailboat strawberry sunflower turtle whale"""
+SUBJECTS = """apple avocado butterfly cactus cat dog fox frog ghost hamburger lion mushroom octopus owl panda penguin
+pig robot rocket sailboat strawberry sunflower turtle whale"""
 COLOURS = ("black", "blue", "green", "pink", "purple", "red", "white", "yellow")
 
 

@@ -118,6 +118,7 @@ def join_two_steps(painter: Painter) -> None:
         use(painter, [TWO_STEP, *styles], weights)
         text = painter.encode(prompts)
         own = noise + (pause - start) * painter.velocity(noise, start, text)
-        return (own - pause * painter.velocity(own, pause, text) - end).square().mean()
+        painted: torch.Tensor = own - pause * painter.velocity(own, pause, text)
+        return (painted - end).square().mean()
 
     fit("joint", weights, loss, JOINT_STEPS, 5e-4)

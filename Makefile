@@ -59,8 +59,10 @@ lint: setup
 .venv/actionlint:
 	-micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge actionlint
 
-test: lint examples/vite/node_modules/.package-lock.json .venv/actionlint
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# One process more than a CI runner has cores, because many tests wait on a browser or a server.
+test:
+	$(MAKE) --jobs=2 lint examples/vite/node_modules/.package-lock.json .venv/actionlint
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 test-large: setup
 	$(BIN)/python -m bench.large $(KLEIN)

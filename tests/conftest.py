@@ -3,6 +3,8 @@ import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.flags import LEAN
+from webpack_lora.check import browser
 
 from bench import drivers
 
@@ -15,6 +17,8 @@ for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(threads, "1")
 # A background job starts with Ctrl-C ignored, and so would every command that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Commands that run in a process of their own keep the flags that users get.
+browser._COMMON_FLAGS.append(LEAN)
 
 
 def pytest_addoption(parser):

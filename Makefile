@@ -18,10 +18,12 @@ setup: .venv/installed web/node_modules/.package-lock.json web/wheels
 	node web/build.mjs
 	$(BIN)/python scripts/ensure_browser.py
 
+# pip would compile on one core.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[reference,onnx]" --group dev
+	$(BIN)/python -m pip install --quiet --no-compile "$(TORCH)" --editable ".[reference,onnx]" --group dev
+	$(BIN)/python -c "import compileall; compileall.compile_dir('.venv', quiet=2, workers=0)"
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/checkpoint-writer --group checkpoint-writer
 	$(BIN)/python -c "open('$@', 'w').close()"
 

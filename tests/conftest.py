@@ -18,7 +18,7 @@ for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
 # A background job starts with Ctrl-C ignored, and so would every command that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Commands that run in a process of their own keep the flags that users get.
-browser._COMMON_FLAGS.append(LEAN)
+browser._COMMON_FLAGS.extend(LEAN)
 
 
 def pytest_addoption(parser):

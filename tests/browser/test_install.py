@@ -58,7 +58,7 @@ def test_the_main_job(zoo, repository, environment, tmp_path, kind):
     run(*pip, "uninstall", "--yes", "webpack-lora")
     run(*pip, "install", "--no-compile", requirement)
 
-    clean = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    clean = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")}
 
     def installed(*arguments):
         return run_apart(*arguments, command=[shutil.which("webpack-lora", path=environment)], cwd=tmp_path, env=clean)

@@ -7,4 +7,5 @@ _QUIET = (
     "AimEnabled,HttpsUpgrades,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,"
     "PreconnectToSearch,msForceBrowserSignIn"
 )
-LEAN = f"--disable-features={_POPUPS},{_QUIET}"
+# Compositing through a software GPU is slower than without one. WebGPU is not affected.
+LEAN = [f"--disable-features={_POPUPS},{_QUIET}", "--disable-gpu-compositing"]

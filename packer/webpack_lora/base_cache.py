@@ -52,9 +52,9 @@ def _place(source: Path, target: Path, *, link: bool) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     if link:
         with suppress(OSError):
-            return target.hardlink_to(source)
+            target.hardlink_to(source)
+            return
     shutil.copyfile(source, target)
-    return None
 
 
 @contextmanager

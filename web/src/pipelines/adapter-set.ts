@@ -85,8 +85,8 @@ export class AdapterSet {
     });
   }
 
-  private among(strengths: ReadonlyMap<string, Strength>): Listing[] {
-    return [...this.listings.values()].filter(({ name }) => strengths.has(name));
+  private among(strengths: ReadonlyMap<string, Strength>, listings = this.listings): Listing[] {
+    return [...listings.values()].filter(({ name }) => strengths.has(name));
   }
 
   private async readWhole(listing: Listing, transfer: Transfer): Promise<Adapter> {
@@ -101,7 +101,7 @@ export class AdapterSet {
 
   /** The budget can run out halfway, and then the present set goes back. */
   private upload(strengths: ReadonlyMap<string, Strength>, listings = this.listings, read = this.read): void {
-    const names = [...listings.keys()].filter((name) => strengths.has(name));
+    const names = this.among(strengths, listings).map(({ name }) => name);
     try {
       this.stack.set(names.map((name) => ({ adapter: read.get(name) as Adapter, strength: strengths.get(name) ?? 0 })));
     } catch (error) {

@@ -10,6 +10,7 @@ BIOME := node web/node_modules/@biomejs/biome/bin/biome
 TORCH ?= torch==2.13.0
 # FLUX.2-klein-4B's configs and tokenizer.
 KLEIN ?= ../shared/klein-4b
+CONDA = micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge
 RECORD := --expected site/expected --cases site/cases.json
 
 .PHONY: setup demo record train lint test test-large format bench
@@ -59,11 +60,17 @@ lint: setup
 
 # The test of the workflow is skipped where there is neither this nor an actionlint on the PATH.
 .venv/actionlint:
-	-micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge actionlint
+	-$(CONDA) actionlint
+
+# The kernels' second driver, which has float16. Its tests are skipped where there is no micromamba to install it.
+.venv/lavapipe: | .venv/installed
+ifeq ($(shell uname),Linux)
+	if command -v micromamba; then $(CONDA) mesa-lavapipe libvulkan-loader; fi
+endif
 
 # One process more than a CI runner has cores, because many tests wait on a browser or a server.
 test:
-	$(MAKE) --jobs=2 lint examples/vite/node_modules/.package-lock.json .venv/actionlint
+	$(MAKE) --jobs=2 lint examples/vite/node_modules/.package-lock.json .venv/actionlint .venv/lavapipe
 	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 test-large: setup
@@ -75,8 +82,9 @@ format: setup
 	$(BIOME) check --write
 
 bench: setup web/bench/node_modules/.package-lock.json
-	$(BIN)/python -m bench.matmul
-	$(BIN)/python -m bench.kernels
+	$(BIN)/python -m pip install --quiet --group bench
+	$(BIN)/webpack-lora bench --rounds 15
+	$(BIN)/python -m bench.peer
 	$(BIN)/python -m bench.memory
 	$(BIN)/python -m bench.pack
 	$(BIN)/python -m bench.page

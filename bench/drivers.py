@@ -1,26 +1,36 @@
-"""Calls the functions of a TypeScript module in Chromium or under Node, for benchmarks and kernel tests."""
+"""Runs a TypeScript module on one of several WebGPU drivers, for benchmarks and kernel tests."""
 
-import json
 import os
+import platform
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+
+from webpack_lora.speed.drivers import Call, in_browser, in_node
 
 WEB = Path(__file__).parent.parent / "web"
 # Tests that run side by side each have their own.
 DIST = WEB / "dist" / os.environ.get("PYTEST_XDIST_WORKER", "main")
-DRIVERS = ("chromium", "node")
+LAVAPIPE = WEB.parent / ".venv" / "lavapipe"
+# "node" takes the machine's own GPU.
+DRIVERS = ("chromium", "lavapipe", "node")
 # Node takes a minute to optimise the peer's WebAssembly. It only issues commands, so large shapes are not slowed.
 _QUICK_WASM = ("--liftoff", "--no-wasm-tier-up", "--no-wasm-dynamic-tiering")
-
-Call = Callable[[str, Any], Any]
 
 
 def node(*arguments: str | Path) -> list[str]:
     return [shutil.which("node") or "node", *map(str, arguments)]
+
+
+def lavapipe_settings(subgroup_width: int = 8) -> dict[str, str]:
+    """The environment in which Dawn finds Mesa's software driver."""
+    return {
+        "VK_DRIVER_FILES": str(LAVAPIPE / "share" / "vulkan" / "icd.d" / f"lvp_icd.{platform.machine()}.json"),
+        "LD_LIBRARY_PATH": str(LAVAPIPE / "lib"),
+        "LP_NATIVE_VECTOR_WIDTH": str(32 * subgroup_width),
+    }
 
 
 def compile_module(source: Path) -> str:
@@ -30,24 +40,8 @@ def compile_module(source: Path) -> str:
 
 
 @contextmanager
-def driving(driver: str, module: str) -> Iterator[Call]:
-    if driver == "chromium":
-        from webpack_lora.check.browser import Browser
-
-        with Browser(DIST) as browser:
-            script = "async ([module, name, argument]) => (await import('/site/' + module))[name](JSON.parse(argument))"
-            yield lambda name, argument: browser.evaluate(script, [module, name, json.dumps(argument)])
-        return
-
-    command = node(*_QUICK_WASM, WEB / "test" / "node-driver.mjs", DIST / module)
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as process:
-
-        def call(name: str, argument: Any) -> Any:
-            assert process.stdin and process.stdout
-            print(json.dumps([name, argument]), file=process.stdin, flush=True)
-            outcome = json.loads(next(line for line in process.stdout if line.startswith('{"outcome"')))["outcome"]
-            if "error" in outcome:
-                raise RuntimeError(outcome["error"])
-            return outcome.get("value")
-
+def driving(driver: str, module: str, subgroup_width: int = 8) -> Iterator[Call]:
+    settings = os.environ | (lavapipe_settings(subgroup_width) if driver == "lavapipe" else {})
+    path = DIST / module
+    with in_browser(path) if driver == "chromium" else in_node(path, _QUICK_WASM, cwd=WEB, env=settings) as (_, call):
         yield call

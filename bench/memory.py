@@ -8,11 +8,12 @@ from typing import Any
 
 from webpack_lora.models.base import CheckpointBase, open_base
 from webpack_lora.sources import open_source
+from webpack_lora.speed.drivers import Call
 from webpack_lora.weights import int4
 from webpack_lora.weights.manifest import entry_bytes
 
 from .configs import MODELS, write_configs
-from .drivers import WEB, Call, compile_module, driving
+from .drivers import WEB, compile_module, driving
 
 PLANNER = WEB / "bench" / "plan.ts"
 # The model, its quantisation, a picture's side or a prompt's tokens, reference images, and the budget in GiB.

@@ -1,5 +1,7 @@
 import os
 import signal
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -22,15 +24,39 @@ browser._COMMON_FLAGS.extend(LEAN)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--driver", choices=drivers.DRIVERS, default="chromium", help="What runs the kernel tests.")
+    parser.addoption("--driver", choices=drivers.DRIVERS, help="Run the kernel tests on this alone.")
 
 
 @pytest.fixture(scope="session")
-def units(request):
+def lavapipe():
+    if not drivers.LAVAPIPE.is_dir():
+        pytest.skip("`make test` installs lavapipe on Linux, where there is micromamba.")
+    return drivers.lavapipe_settings()
+
+
+@pytest.fixture(scope="session")
+def units_module():
+    return drivers.compile_module(drivers.WEB / "test" / "units.ts")
+
+
+@pytest.fixture(scope="session")
+def units_on(units_module):
+    with ExitStack() as stack:
+        yield cache(lambda driver: stack.enter_context(drivers.driving(driver, units_module)))
+
+
+@pytest.fixture(scope="session")
+def units(request, units_on):
     """Calls a function of web/test/units.ts."""
-    module = drivers.compile_module(drivers.WEB / "test" / "units.ts")
-    with drivers.driving(request.config.getoption("driver"), module) as call:
-        yield call
+    return units_on(request.config.getoption("driver") or "chromium")
+
+
+@pytest.fixture
+def gpu_units(request, driver, units_on):
+    """The same, on the test's own driver."""
+    if driver == "lavapipe":
+        request.getfixturevalue("lavapipe")
+    return units_on(driver)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,5 +1,5 @@
 // Writes packer/webpack_lora/bundle. The argument is the project's root, where this runs in a copy of web/.
-import { cp, mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { cp, mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -19,6 +19,7 @@ const { metafile } = await build({
     "converter/worker": "src/own/converter-worker.ts",
     page: "src/page/main.ts",
     harness: "src/harness.ts",
+    "bench/main": "src/bench/main.ts",
   },
   outdir: bundle,
   bundle: true,
@@ -31,6 +32,9 @@ const { metafile } = await build({
 });
 await cp(join(web, "src", "api.ts"), join(bundle, "webpack-lora.d.ts"));
 await writeFile(join(bundle, "webpack-lora-client.d.ts"), 'export * from "./webpack-lora.js";\n');
+// With no package.json beside it, only this extension tells Node that it is a module.
+await rename(join(bundle, "bench", "main.js"), join(bundle, "bench", "main.mjs"));
+await cp(join(web, "src", "bench", "node-driver.mjs"), join(bundle, "bench", "node-driver.mjs"));
 await cp(join(root, "site", "demo"), join(bundle, "demo"), { recursive: true });
 await cp(join(root, "templates"), join(bundle, "templates"), { recursive: true });
 

@@ -318,6 +318,21 @@ def verify(
 
 
 @app.command()
+def bench(
+    as_json: JsonOption = False,
+    node: Annotated[bool, Option("--node", help="Run under Node, even where there is a browser.")] = False,
+    rounds: Annotated[int, Option(metavar="N", min=1, max=1000, help="How often each kernel is timed.")] = 3,
+) -> None:
+    """Measure the GPU's peaks, and each kernel's share of them at klein's shapes."""
+    from .speed.measure import measure
+    from .speed.text import lines
+
+    with progress_bars() as progress:
+        speed = measure(node=node, rounds=rounds, progress=progress)
+    print(json.dumps(asdict(speed), indent=2) if as_json else "\n".join(lines(speed)))
+
+
+@app.command()
 def cache(clear: Annotated[bool, Option("--clear", help="Remove them. Built sites keep their files.")] = False) -> None:
     """List the packed bases that are kept for later builds. WEBPACK_LORA_CACHE says where."""
     from .cache import cache_folder, clear_cache, list_cache

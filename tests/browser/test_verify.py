@@ -82,7 +82,8 @@ def test_a_stack_with_strengths(zoo, tmp_path):
 
 @pytest.mark.parametrize("site", ["image_site", "chat_site"])
 def test_the_kernels_for_real_gpus_with_matrices_and_activations_split(zoo, monkeypatch, site):
-    tuned(monkeypatch, kernels="hardware", partBytes=2500 if site == "chat_site" else 15_000)
+    kernels = {"teams": "subgroups", "matmul": "tiles-64", "float16": False}
+    tuned(monkeypatch, kernels=kernels, partBytes=2500 if site == "chat_site" else 15_000)
     proven(getattr(zoo, site))
 
 

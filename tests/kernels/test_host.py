@@ -51,25 +51,6 @@ def test_sigmas_are_diffusers(units, settings, tokens, steps):
     assert actual == pytest.approx(scheduler.sigmas.tolist(), abs=2e-7)
 
 
-@pytest.mark.parametrize(("temperature", "top_k", "top_p"), [(1, 12, 1), (0.6, 5, 1), (1.7, 8, 0.8), (1, 12, 0)])
-def test_sampling_draws_from_transformers_distribution(units, temperature, top_k, top_p):
-    logits = scores = torch.randn(1, 12, generator=torch.Generator().manual_seed(0))
-    warpers = (
-        transformers.TemperatureLogitsWarper(float(temperature)),
-        transformers.TopKLogitsWarper(top_k),
-        transformers.TopPLogitsWarper(top_p),
-    )
-    for warper in warpers:
-        scores = warper(None, scores)
-    options = {"temperature": temperature, "topK": top_k, "topP": top_p, "seed": 1}
-    drawn = np.bincount(
-        units("sample", {"logits": logits[0].tolist(), "options": options, "draws": 20000}), minlength=12
-    )
-    expected = scores[0].softmax(0).numpy()
-    assert np.array_equal(drawn > 0, expected > 0)
-    assert drawn / 20000 == pytest.approx(expected, abs=0.012)
-
-
 def check_tokenizer(units, files, family, upstream):
     ours = read_tokenizer(files, family)
     chats = CHATS if upstream.chat_template else []

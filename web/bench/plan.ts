@@ -35,12 +35,17 @@ function countingAdapter() {
     const destroy = () => {
       counts.held -= size;
     };
-    return { size, destroy, mapAsync() {}, unmap() {}, getMappedRange: () => new ArrayBuffer(size) };
+    return { size, destroy, mapAsync() {}, unmap() {}, getMappedRange: () => new Uint8Array(size).fill(1).buffer };
   };
   const queue = { writeBuffer() {}, submit() {}, async onSubmittedWorkDone() {} };
   const own = { createBuffer, queue, lost: new Promise(() => {}), popErrorScope: () => null };
   const device = new Proxy(own, { get: (_, name) => Reflect.get(own, name) ?? Reflect.get(idle, name) });
-  const adapter = { info: { description: "counter" }, limits: DEFAULT_LIMITS, requestDevice: () => device };
+  const adapter = {
+    info: { description: "counter" },
+    features: new Set(),
+    limits: DEFAULT_LIMITS,
+    requestDevice: () => device,
+  };
   return { counts, adapter: adapter as unknown as GPUAdapter };
 }
 

@@ -1,6 +1,7 @@
 // Exposes the kernels and the host's arithmetic to the Python tests, which hold them to PyTorch.
 import { findAdapter } from "../src/gpu/adapter.ts";
 import { openGpu } from "../src/gpu/device.ts";
+import type { Gpu } from "../src/gpu/gpu.ts";
 import { sliceCols, sliceRows } from "../src/gpu/tensor.ts";
 import { attention } from "../src/kernels/attention.ts";
 import { blend, copy } from "../src/kernels/blend.ts";
@@ -12,33 +13,31 @@ import { linear, project } from "../src/kernels/linear.ts";
 import { uploadMatrix } from "../src/kernels/matrix.ts";
 import { modulatedNorm, rmsNorm } from "../src/kernels/norm.ts";
 import { patchify, unpatchify } from "../src/kernels/patches.ts";
+import { toPixels } from "../src/kernels/pixels.ts";
 import { rope, uploadAngles } from "../src/kernels/rope.ts";
+import { sample } from "../src/kernels/sample.ts";
 import { setStrengths, uploadSidePath } from "../src/kernels/side-path.ts";
 import { TorchGenerator } from "../src/pipelines/random.ts";
-import { sampler } from "../src/pipelines/sampling.ts";
 import { sigmas } from "../src/pipelines/schedule.ts";
 import { Tokenizer } from "../src/pipelines/tokenizer.ts";
 import { EntryReader } from "../src/weights/reader.ts";
 
 const DEFAULT_LIMIT = 128 * 2 ** 20;
-const gpus = new Map();
+let opened: Gpu;
 
-async function gpuFor(kernels) {
-  if (!gpus.has(kernels)) {
-    const gpu = await openGpu(await findAdapter(), { kernels, bufferBytes: DEFAULT_LIMIT });
-    // A kernel that reads padding, or leaves part of its output unwritten, then gives NaN.
-    const empty = gpu.empty.bind(gpu);
-    gpu.empty = (...sizes) => poisoned(gpu, empty(...sizes));
-    const upload = (data, rows, cols) => {
-      const tensor = empty(rows, cols);
-      const padded = new Float32Array(rows * tensor.stride).fill(NaN);
-      for (let row = 0; row < rows; row++) padded.set(data.subarray(row * cols, (row + 1) * cols), row * tensor.stride);
-      gpu.write(tensor.buffer, 0, padded);
-      return tensor;
-    };
-    gpus.set(kernels, Object.assign(gpu, { upload }));
-  }
-  return gpus.get(kernels);
+async function openPoisoned() {
+  const gpu = await openGpu(await findAdapter(), { fewestTiles: 0, bufferBytes: DEFAULT_LIMIT });
+  // A kernel that reads padding, or leaves part of its output unwritten, then gives NaN.
+  const empty = gpu.empty.bind(gpu);
+  gpu.empty = (...sizes) => poisoned(gpu, empty(...sizes));
+  gpu.upload = (data, rows, cols) => {
+    const tensor = empty(rows, cols);
+    const padded = new Float32Array(rows * tensor.stride).fill(NaN);
+    for (let row = 0; row < rows; row++) padded.set(data.subarray(row * cols, (row + 1) * cols), row * tensor.stride);
+    gpu.write(tensor.buffer, 0, padded);
+    return tensor;
+  };
+  return gpu;
 }
 
 function poisoned(gpu, tensor) {
@@ -48,12 +47,12 @@ function poisoned(gpu, tensor) {
 
 function decode(_key, value) {
   if (!value?.base64) return value ?? undefined;
-  const { buffer } = Uint8Array.from(atob(value.base64), (character) => character.charCodeAt(0));
+  const { buffer } = Uint8Array.fromBase64?.(value.base64) ?? new Uint8Array(Buffer.from(value.base64, "base64"));
   return Object.assign(value.int8 ? new Int8Array(buffer) : new Float32Array(buffer), { shape: value.shape });
 }
 
 function encode(values) {
-  return btoa(Array.from(new Uint8Array(values.buffer), (byte) => String.fromCharCode(byte)).join(""));
+  return globalThis.Buffer?.from(values.buffer).toString("base64") ?? new Uint8Array(values.buffer).toBase64();
 }
 
 const up = (gpu, array) => array && gpu.upload(array, array.length / array.shape.at(-1), array.shape.at(-1));
@@ -109,6 +108,12 @@ const KERNELS = {
   blend: (gpu, a) => blend(gpu, [up(gpu, a.a), a.aWeight], [up(gpu, a.b), a.bWeight]),
   patchify: (gpu, a) => patchify(gpu, up(gpu, a.x), a, batchNorm(gpu, a)),
   unpatchify: (gpu, a) => unpatchify(gpu, up(gpu, a.x), a, batchNorm(gpu, a)),
+  pixels: (gpu, a) => toPixels(gpu, featuresOf(gpu, a.x)),
+  sample(gpu, { logits, draws, ...options }) {
+    const [last, out] = [sliceRows(up(gpu, logits), logits.shape[0] - 1, 1), gpu.empty(draws.length, 1)];
+    for (const [i, draw] of draws.entries()) copy(gpu, sample(gpu, last, { ...options, draw }), sliceRows(out, i, 1));
+    return out;
+  },
   outerSum(gpu, { a, b, rows }) {
     const spread = (pick) => {
       const values = Float32Array.from({ length: a.length * b.length }, (_, i) => pick(i));
@@ -126,14 +131,20 @@ const KERNELS = {
 };
 
 export async function kernel({ name, kernels, partBytes, args }) {
-  const gpu = await gpuFor(kernels);
-  gpu.tuning.partBytes = partBytes ?? DEFAULT_LIMIT;
+  opened ??= await openPoisoned();
+  const gpu = opened;
+  Object.assign(gpu.tuning, { kernels, partBytes: partBytes ?? DEFAULT_LIMIT });
   const result = await gpu.scopeAsync(async () => {
     const out = KERNELS[name](gpu, JSON.parse(JSON.stringify(args), decode));
     return { rows: out.rows ?? out.width * out.height, base64: encode(await gpu.read(out)) };
   });
   gpu.releaseIdle();
   return result;
+}
+
+export async function describe() {
+  const { info, features } = await findAdapter();
+  return { subgroupWidth: info.subgroupMinSize, features: [...features] };
 }
 
 /** The most shards that are asked for ahead of the one being read, where each claims this size. */
@@ -155,11 +166,6 @@ export async function shardsAhead({ bytes }) {
 
 export const noise = ({ seed, count }) => Array.from(new TorchGenerator(seed).normal(count));
 export const schedule = ({ config, tokens, steps }) => sigmas(config, tokens, steps);
-
-export function sample({ logits, options, draws }) {
-  const choose = sampler(options);
-  return Array.from({ length: draws }, () => choose(Float32Array.from(logits)));
-}
 
 export function tokenize({ definition, settings, texts, chats }) {
   const tokenizer = new Tokenizer(definition, settings);

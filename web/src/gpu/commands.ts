@@ -70,7 +70,7 @@ export class Commands {
     this.bindGroups.clear();
   }
 
-  private bindGroup(program: Program, args: Arguments): GPUBindGroup {
+  bindGroup(program: Program, args: Arguments): GPUBindGroup {
     const buffers = program.storage.map((name) => {
       const value = args[name];
       if (typeof value !== "object") throw new Error(`The ${program.name} kernel was given no buffer for ${name}.`);

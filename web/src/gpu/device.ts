@@ -1,11 +1,13 @@
 import { describeAdapter } from "./adapter.ts";
-import { Gpu, type Tuning } from "./gpu.ts";
+import { Gpu } from "./gpu.ts";
+import { PLAINEST, type Tuning } from "./tuning.ts";
 
 const DEFAULT_BINDING_BYTES = 128 * 2 ** 20;
 // Kernels index with 32 bits, and some drivers treat the top one as a sign.
 const LARGEST_BINDING_BYTES = 2 ** 31 - 256;
 // A third of a second at 100 GFLOP/s, which is a weak GPU, and at 6, which is two cores.
 const SUBMISSION_WORK = { hardware: 2 ** 35, software: 2 ** 31 };
+const FEATURES = ["shader-f16", "subgroups"] as const;
 
 /** WebGPU does not say how much memory a GPU has. This share of 8 GB holds klein-4B's transformer. */
 function usualBudget(): number {
@@ -18,15 +20,16 @@ export async function openGpu(adapter: GPUAdapter, tuning: Partial<Tuning> = {})
   const bufferBytes = tuning.bufferBytes ?? Math.min(maxStorageBufferBindingSize, maxBufferSize, LARGEST_BINDING_BYTES);
   // Larger buffers than the default, where there are any, only allow pictures over 2048 px and very long texts.
   const device = await adapter.requestDevice({
+    requiredFeatures: FEATURES.filter((feature) => adapter.features.has(feature)),
     requiredLimits: { maxStorageBufferBindingSize: bufferBytes, maxBufferSize: bufferBytes },
   });
-  const kernels = describeAdapter(adapter).software ? "software" : "hardware";
   return new Gpu(device, {
-    kernels,
+    kernels: PLAINEST,
+    fewestTiles: 64,
     bufferBytes,
     partBytes: Math.min(bufferBytes, DEFAULT_BINDING_BYTES),
     memoryBudget: usualBudget(),
-    submissionWork: SUBMISSION_WORK[kernels],
+    submissionWork: SUBMISSION_WORK[describeAdapter(adapter).software ? "software" : "hardware"],
     ...tuning,
   });
 }

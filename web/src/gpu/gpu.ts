@@ -3,25 +3,14 @@ import { Memory } from "./memory.ts";
 import { Pool } from "./pool.ts";
 import { compile, type Kernel, type Program, type Variant } from "./program.ts";
 import { mebibytes, type Parted, partsOf, restride, roundUp, type Tensor } from "./tensor.ts";
+import type { Tuning } from "./tuning.ts";
 import { COPY_DST, COPY_SRC, MAP_READ, STORAGE } from "./usage.ts";
-
-export interface Tuning {
-  /** A software driver pays dearly for barriers and loads, and a GPU for idle threads: each has its kernels. */
-  readonly kernels: "software" | "hardware";
-  /** The most that one buffer may take. */
-  readonly bufferBytes: number;
-  /** Weights and activations larger than this are split, where they can be. */
-  readonly partBytes: number;
-  /** The most that all buffers may take. */
-  readonly memoryBudget: number;
-  /** The floating-point operations in one submission. A driver resets the GPU if one takes seconds. */
-  readonly submissionWork: number;
-}
 
 /** How many full submissions may be queued between two waits. */
 const SUBMISSIONS_AHEAD = 8;
 
 const buffersOf = (value: unknown): GPUBuffer[] => partsOf(value).map(({ buffer }) => buffer);
+const spannedBytes = (x: Tensor): number => ((x.rows - 1) * x.stride + x.cols) * 4;
 const brief = (message: string): string => message.replace(/\.?(\n.*)?$/s, "");
 
 /** The model's buffers may be gone or unfilled after one of these, so it has to be loaded again. */
@@ -38,6 +27,7 @@ export class Gpu {
   private readBack: GPUBuffer | undefined;
   private made: GPUBuffer[] | undefined;
   private queued = { work: 0, earlier: Promise.resolve() as Promise<unknown> };
+  private rehearsing = false;
   private lost: GPUDeviceLostInfo | undefined;
 
   constructor(
@@ -53,12 +43,34 @@ export class Gpu {
     this.commands = new Commands(device, this.memory, tuning.submissionWork);
   }
 
-  run(kernel: Kernel, variant: Variant, args: Arguments, groups: number, work = 0): void {
+  compiled(kernel: Kernel, variant: Variant): Program {
     const key = kernel.name + JSON.stringify(variant);
     const program = this.programs.get(key) ?? compile(this.device, kernel, variant);
     this.programs.set(key, program);
+    return program;
+  }
+
+  run(kernel: Kernel, variant: Variant, args: Arguments, groups: number, work = 0): void {
+    const program = this.compiled(kernel, variant);
+    if (this.rehearsing) {
+      this.commands.bindGroup(program, args);
+      return;
+    }
     this.commands.dispatch(program, args, groups, work);
     this.queued.work += work;
+  }
+
+  /**
+   * Makes the buffers, pipelines and bind groups that `work` and the reading of its result will need, and runs none of
+   * it. Says whether they fitted in the budget beside everything else.
+   */
+  async rehearse(work: () => Promise<Tensor>): Promise<boolean> {
+    this.rehearsing = true;
+    try {
+      return await this.memory.inSpareRoom(() => this.scopeAsync(async () => void this.readBackFor(await work())));
+    } finally {
+      this.rehearsing = false;
+    }
   }
 
   /** A tensor with arbitrary contents, valid until its scope ends. Rows start on a multiple of four. */
@@ -180,14 +192,16 @@ export class Gpu {
     return values;
   }
 
+  private readBackFor(x: Tensor): GPUBuffer {
+    const smaller = this.readBack;
+    if (smaller && smaller.size >= spannedBytes(x)) return smaller;
+    this.readBack = this.memory.create(spannedBytes(x), MAP_READ | COPY_DST);
+    if (smaller) this.memory.destroy(smaller);
+    return this.readBack;
+  }
+
   private async readPart(x: Tensor): Promise<Float32Array> {
-    const bytes = ((x.rows - 1) * x.stride + x.cols) * 4;
-    if (!this.readBack || this.readBack.size < bytes) {
-      const smaller = this.readBack;
-      this.readBack = this.memory.create(bytes, MAP_READ | COPY_DST);
-      if (smaller) this.memory.destroy(smaller);
-    }
-    const { readBack } = this;
+    const [readBack, bytes] = [this.readBackFor(x), spannedBytes(x)];
     this.submit();
     const encoder = this.device.createCommandEncoder();
     encoder.copyBufferToBuffer(x.buffer, x.offset * 4, readBack, 0, bytes);

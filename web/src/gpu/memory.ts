@@ -1,5 +1,7 @@
 import { mebibytes } from "./tensor.ts";
 
+class OverBudget extends RangeError {}
+
 /** Counts the buffers that exist, and keeps them within a budget. */
 export class Memory {
   used = 0;
@@ -19,6 +21,20 @@ export class Memory {
     return this.device.createBuffer({ size, usage });
   }
 
+  /** Runs `work` with nothing reclaimed for it, and says whether it found room. */
+  async inSpareRoom(work: () => Promise<void>): Promise<boolean> {
+    const reclaimers = this.reclaimers.splice(0);
+    try {
+      await work();
+      return true;
+    } catch (error) {
+      if (error instanceof OverBudget) return false;
+      throw error;
+    } finally {
+      this.reclaimers.push(...reclaimers);
+    }
+  }
+
   destroy(buffer: GPUBuffer): void {
     this.used -= buffer.size;
     buffer.destroy();
@@ -26,7 +42,7 @@ export class Memory {
 
   require(bytes: number): void {
     if (bytes <= this.budget) return;
-    throw new RangeError(
+    throw new OverBudget(
       `This needs over ${mebibytes(bytes)} of GPU memory, and the budget is ${mebibytes(this.budget)}. ` +
         "Raise the budget, or ask for a smaller picture or a shorter text.",
     );

@@ -9,6 +9,12 @@ export interface Kernel {
 
 export type Variant = Readonly<Record<string, number | boolean | string>>;
 
+export interface Launch {
+  readonly kernel: Kernel;
+  readonly variant: Variant;
+  readonly groups: number;
+}
+
 /** A compiled variant of a kernel, with the interface that its source declares. */
 export interface Program {
   readonly name: string;
@@ -22,6 +28,7 @@ export interface Program {
 /** The size of one dispatch's `Params`, which is also the alignment that WebGPU asks of it. */
 export const PARAMS_BYTES = 256;
 
+const DIRECTIVE = /^enable .*/gm;
 const PRELUDE = `
 @group(0) @binding(0) var<uniform> p: Params;
 struct Invocation {
@@ -33,7 +40,9 @@ fn groupIndex(at: Invocation) -> u32 { return p.firstGroup + at.group.x; }
 `;
 
 export function compile(device: GPUDevice, kernel: Kernel, variant: Variant): Program {
-  const code = PRELUDE + new Template(kernel.source).render(variant).replace("struct Params {", "$& firstGroup: u32,");
+  const body = new Template(kernel.source).render(variant).replace("struct Params {", "$& firstGroup: u32,");
+  // A kernel is made of fragments, and WGSL wants their directives first.
+  const code = (body.match(DIRECTIVE) ?? []).join("") + PRELUDE + body.replaceAll(DIRECTIVE, "");
   const bare = code.replaceAll(/\/\/.*/g, "");
   const storage = [...bare.matchAll(/@binding\((\d+)\) var<storage(, read_write)?> (\w+)/g)].sort(
     (a, b) => Number(a[1]) - Number(b[1]),

@@ -26,6 +26,8 @@ export function embed(gpu: Gpu, { matrix: table, side }: Linear, tokens: readonl
     };
     eachPart(EMBED, table);
     if (side) eachPart(EMBED_SIDE, side.down, { rank: side.down.rows, up: side.up });
+    // So that turning an adapter on compiles nothing.
+    else gpu.compiled(EMBED_SIDE, { kind: "i8" });
     return out;
   });
 }

@@ -11,7 +11,7 @@ struct Params {
 @group(0) @binding(4) var<storage> bias: array<f32>;
 @group(0) @binding(5) var<storage, read_write> out: array<f32>;
 
-@compute @workgroup_size(64)
+@compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
 {% if stage == "chunks" %}
   let me = join(at, p.chunks * p.groups);

@@ -1,6 +1,6 @@
 import type { Gpu } from "../gpu/gpu.ts";
 import type { Tensor } from "../gpu/tensor.ts";
-import { type Epilogue, matmul } from "./matmul.ts";
+import { type Epilogue, matmul, prepareForAdapters } from "./matmul.ts";
 import type { Matrix } from "./matrix.ts";
 import type { SidePath } from "./side-path.ts";
 
@@ -20,7 +20,11 @@ export function project<const Widths extends readonly number[]>(
   { matrix, side: path }: Linear,
   widths: Widths,
 ): { [I in keyof Widths]: Projection } {
-  const side = path && { low: linear(gpu, x, { matrix: path.down }), up: path.up, adjustments: path.adjustments };
+  if (!path && matrix.kind !== "f32") prepareForAdapters(gpu, x);
+  const side = path && {
+    ...path,
+    low: matmul(gpu, { x, matrix: path.down, firstRow: 0, rows: path.down.rows, narrow: true }),
+  };
   let next = 0;
   return widths.map((rows) => {
     const product = { x, matrix, firstRow: next, rows, side };

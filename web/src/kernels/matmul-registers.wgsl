@@ -1,36 +1,60 @@
-// For software drivers: each thread keeps a large tile of sums, so that a load serves many products, and shares nothing.
+// For software drivers: each thread keeps a large tile of sums, so that a load serves many products, with no barriers.
+// With `sharing`, four neighbouring threads take the same rows. Each loads a quarter of them, and swaps for the rest.
+{% if sharing %}
+enable subgroups;
+{% endif %}
+{% set sources = ["", "quadSwapX", "quadSwapY", "quadSwapDiagonal"] if sharing else [""] %}
+{% set sharers = sources | length %}
+{% set loaded = tileRows // sharers %}
 @compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
   let tile = groupIndex(at) * {{ threads }} + at.thread;
-  let across = (p.cols + {{ tileCols - 1 }}) / {{ tileCols }};
-  let row = tile / across * {{ tileRows }};
+  let across = (p.cols + {{ sharers * tileCols - 1 }}) / {{ sharers * tileCols }} * {{ sharers }};
+  let ownRow = tile / across * {{ tileRows }} + tile % {{ sharers }} * {{ loaded }};
   let col = tile % across * {{ tileCols }};
-  if (row >= p.rows) { return; }
 {% for r in range(tileRows) %}{% for c in range(tileCols) %}
   var sum{{ r }}_{{ c }} = 0f;
 {% endfor %}{% endfor %}
 
 {% for phase in phases %}
+  {% set grouped = groupQuads[phase] %}
   if ({{ phase }}Quads() > 0) {
-  {% for r in range(tileRows) %}
-    let inputRow{{ r }} = {{ phase }}InputRow(row + {{ r }});
+  {% for r in range(loaded) %}
+    let inputRow{{ r }} = {{ phase }}InputRow(ownRow + {{ r }});
   {% endfor %}
   {% for c in range(tileCols) %}
     let weightRow{{ c }} = {{ phase }}WeightRow(col + {{ c }});
   {% endfor %}
     let quads = {{ phase }}Quads();
+  {% if grouped %}
+    for (var first = 0u; first < quads; first += {{ grouped }}) {
+    {% for c in range(tileCols) %}
+    let group{{ c }} = {{ phase }}Group(weightRow{{ c }}, first);
+    {% endfor %}
+    for (var quad = first; quad < min(first + {{ grouped }}, quads); quad++) {
+  {% else %}
     for (var quad = 0u; quad < quads; quad++) {
+  {% endif %}
       let step = {{ phase }}Step(quad);
-  {% for r in range(tileRows) %}
-      let input{{ r }} = {{ phase }}Input(inputRow{{ r }}, step);
-  {% endfor %}
   {% for c in range(tileCols) %}
+    {% if grouped %}
+      let weight{{ c }} = {{ phase }}InGroup(weightRow{{ c }}, group{{ c }}, quad);
+    {% else %}
       let weight{{ c }} = {{ phase }}Weight(weightRow{{ c }}, quad);
-    {% for r in range(tileRows) %}
+    {% endif %}
+  {% endfor %}
+  {% for own in range(loaded) %}
+      let loaded{{ own }} = {{ phase }}Input(inputRow{{ own }}, step);
+    {% for source in sources %}
+      {% set r = loop.index0 * loaded + own %}
+      let input{{ r }} = {{ source }}(loaded{{ own }});
+      {% for c in range(tileCols) %}
       sum{{ r }}_{{ c }} += dot(input{{ r }}, weight{{ c }});
+      {% endfor %}
     {% endfor %}
   {% endfor %}
     }
+    {{ "}" if grouped else "" }}
   }
   {% if phase == "base" %}
     {% for c in range(tileCols) %}
@@ -43,7 +67,9 @@ fn main(at: Invocation) {
 {% endfor %}
 
   var sums = array({% for r in range(tileRows) %}{% for c in range(tileCols) %}sum{{ r }}_{{ c }},{% endfor %}{% endfor %});
-  for (var r = 0u; r < {{ tileRows }}; r++) {
-    for (var c = 0u; c < {{ tileCols }}; c++) { store(row + r, col + c, sums[r * {{ tileCols }} + c]); }
+  for (var c = 0u; c < {{ tileCols }}; c++) {
+    let added = bias(col + c);
+    // Sizes are powers of two, and a swap's partner is this thread's index with some low bits flipped.
+    for (var r = 0u; r < {{ tileRows }}; r++) { store(ownRow ^ r, col + c, sums[r * {{ tileCols }} + c] + added); }
   }
 }

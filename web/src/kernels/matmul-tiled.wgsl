@@ -1,4 +1,4 @@
-// For GPUs: a workgroup stages `depth` quads of its rows and columns, decoded, and each thread sums a tile of them.
+// For GPUs: a workgroup stages `depth` slots of its rows and columns, decoded, and each thread sums a tile of them.
 // A thread's rows are `down` apart and its columns `across` apart, so that neighbours touch neighbouring memory.
 {% set threads = down * across %}
 {% set groupRows = down * tileRows %}
@@ -6,11 +6,31 @@
 {% set inputLoads = (groupRows * depth) // threads %}
 {% set weightLoads = (groupCols * depth) // threads %}
 {% set linesPerLoad = threads // depth %}
-var<workgroup> inputs: array<vec4f, {{ depth * groupRows }}>;
-var<workgroup> weights: array<vec4f, {{ depth * groupCols }}>;
+// A slot holds four float32 values, or eight float16.
+alias Slot = {{ "vec4u" if float16 else "vec4f" }};
+var<workgroup> inputs: array<Slot, {{ depth * groupRows }}>;
+var<workgroup> weights: array<Slot, {{ depth * groupCols }}>;
 
-// Threads that stage one line's quads would otherwise all write to one bank.
-fn slot(quad: u32, line: u32, lines: u32) -> u32 { return quad * lines + (line ^ ((quad * {{ 2 if depth == 4 else 1 }}) & 7)); }
+{% if float16 %}
+enable f16;
+// Each slot's inputs are divided by the largest of them, so no activation is out of range. Quantised weights lie within
+// 2 before their scales, so eight products stay within 16, and are then added to a float32 sum.
+var<workgroup> peaks: array<f32, {{ depth * groupRows }}>;
+
+fn peakOf(a: vec4f, b: vec4f) -> f32 {
+  let sizes = max(abs(a), abs(b));
+  return max(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)), 1e-36);
+}
+fn narrowed(a: vec4f, b: vec4f) -> Slot { return Slot(bitcast<vec2u>(vec4h(a)), bitcast<vec2u>(vec4h(b))); }
+fn halfDot(a: Slot, b: Slot) -> f32 {
+  let pairs = fma(bitcast<vec4h>(a.zw), bitcast<vec4h>(b.zw), bitcast<vec4h>(a.xy) * bitcast<vec4h>(b.xy));
+  let two = pairs.xy + pairs.zw;
+  return f32(two.x + two.y);
+}
+{% endif %}
+
+// Threads that stage one line's slots would otherwise all write to one bank.
+fn slot(deep: u32, line: u32, lines: u32) -> u32 { return deep * lines + (line ^ (deep * {{ 8 // depth }})); }
 
 @compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
@@ -20,53 +40,82 @@ fn main(at: Invocation) {
   let row = at.thread / {{ across }};
   let col = at.thread % {{ across }};
   let stagedLine = at.thread / {{ depth }};
-  let stagedQuad = at.thread % {{ depth }};
+  let stagedDeep = at.thread % {{ depth }};
 {% for r in range(tileRows) %}{% for c in range(tileCols) %}
   var sum{{ r }}_{{ c }} = 0f;
 {% endfor %}{% endfor %}
 
 {% for phase in phases %}
+  {% set half = float16 and phase == "base" %}
+  {% set span = 2 if half else 1 %}
   if ({{ phase }}Quads() > 0) {
     let quads = {{ phase }}Quads();
-    let firstQuad = min(stagedQuad, quads - 1);
   {% for i in range(inputLoads) %}
     let inputRow{{ i }} = {{ phase }}InputRow(firstRow + stagedLine + {{ i * linesPerLoad }});
-    var nextInput{{ i }} = {{ phase }}Input(inputRow{{ i }}, {{ phase }}Step(firstQuad));
   {% endfor %}
   {% for i in range(weightLoads) %}
     let weightRow{{ i }} = {{ phase }}WeightRow(firstCol + stagedLine + {{ i * linesPerLoad }});
-    var nextWeight{{ i }} = {{ phase }}Weight(weightRow{{ i }}, firstQuad);
   {% endfor %}
-    for (var done = 0u; done < quads; done += {{ depth }}) {
+  {% for h in range(span) %}
+    let firstQuad{{ h }} = min(stagedDeep * {{ span }} + {{ h }}, quads - 1);
+    {% for i in range(inputLoads) %}
+    var nextInput{{ i }}_{{ h }} = {{ phase }}Input(inputRow{{ i }}, {{ phase }}Step(firstQuad{{ h }}));
+    {% endfor %}
+    {% for i in range(weightLoads) %}
+    var nextWeight{{ i }}_{{ h }} = {{ phase }}Weight(weightRow{{ i }}, firstQuad{{ h }});
+    {% endfor %}
+  {% endfor %}
+    for (var done = 0u; done < quads; done += {{ depth * span }}) {
+      let staged = done + stagedDeep * {{ span }};
   {% for i in range(inputLoads) %}
-      inputs[slot(stagedQuad, stagedLine + {{ i * linesPerLoad }}, {{ groupRows }})] =
-        select(vec4f(), nextInput{{ i }}, done + stagedQuad < quads);
+      {
+        let into = slot(stagedDeep, stagedLine + {{ i * linesPerLoad }}, {{ groupRows }});
+        let first = select(vec4f(), nextInput{{ i }}_0, staged < quads);
+    {% if half %}
+        let second = select(vec4f(), nextInput{{ i }}_1, staged + 1 < quads);
+        let peak = peakOf(first, second);
+        peaks[into] = peak;
+        inputs[into] = narrowed(first / peak, second / peak);
+    {% else %}
+        inputs[into] = bitcast<Slot>(first);
+    {% endif %}
+      }
   {% endfor %}
   {% for i in range(weightLoads) %}
-      weights[slot(stagedQuad, stagedLine + {{ i * linesPerLoad }}, {{ groupCols }})] = nextWeight{{ i }};
+      weights[slot(stagedDeep, stagedLine + {{ i * linesPerLoad }}, {{ groupCols }})] =
+        {% if half %}narrowed(nextWeight{{ i }}_0, nextWeight{{ i }}_1){% else %}bitcast<Slot>(nextWeight{{ i }}_0){% endif %};
   {% endfor %}
       workgroupBarrier();
 
-      // The next loads are under way while these quads are summed.
-      let nextQuad = min(done + {{ depth }} + stagedQuad, quads - 1);
-      let step = {{ phase }}Step(nextQuad);
-  {% for i in range(inputLoads) %}
-      nextInput{{ i }} = {{ phase }}Input(inputRow{{ i }}, step);
-  {% endfor %}
-  {% for i in range(weightLoads) %}
-      nextWeight{{ i }} = {{ phase }}Weight(weightRow{{ i }}, nextQuad);
+      // The next loads are under way while these slots are summed.
+  {% for h in range(span) %}
+      let nextQuad{{ h }} = min(staged + {{ depth * span + h }}, quads - 1);
+      let step{{ h }} = {{ phase }}Step(nextQuad{{ h }});
+    {% for i in range(inputLoads) %}
+      nextInput{{ i }}_{{ h }} = {{ phase }}Input(inputRow{{ i }}, step{{ h }});
+    {% endfor %}
+    {% for i in range(weightLoads) %}
+      nextWeight{{ i }}_{{ h }} = {{ phase }}Weight(weightRow{{ i }}, nextQuad{{ h }});
+    {% endfor %}
   {% endfor %}
 
-      for (var quad = 0u; quad < {{ depth }}; quad++) {
-        let inputAt = slot(quad, row, {{ groupRows }});
-        let weightAt = slot(quad, col, {{ groupCols }});
+      for (var deep = 0u; deep < {{ depth }}; deep++) {
+        let inputAt = slot(deep, row, {{ groupRows }});
+        let weightAt = slot(deep, col, {{ groupCols }});
   {% for r in range(tileRows) %}
         let input{{ r }} = inputs[inputAt + {{ r * down }}];
+    {% if half %}
+        let peak{{ r }} = peaks[inputAt + {{ r * down }}];
+    {% endif %}
   {% endfor %}
   {% for c in range(tileCols) %}
         let weight{{ c }} = weights[weightAt + {{ c * across }}];
     {% for r in range(tileRows) %}
-        sum{{ r }}_{{ c }} = addDot(sum{{ r }}_{{ c }}, input{{ r }}, weight{{ c }});
+      {% if half %}
+        sum{{ r }}_{{ c }} = fma(halfDot(input{{ r }}, weight{{ c }}), peak{{ r }}, sum{{ r }}_{{ c }});
+      {% else %}
+        sum{{ r }}_{{ c }} = addDot(sum{{ r }}_{{ c }}, bitcast<vec4f>(input{{ r }}), bitcast<vec4f>(weight{{ c }}));
+      {% endif %}
     {% endfor %}
   {% endfor %}
       }
@@ -83,7 +132,15 @@ fn main(at: Invocation) {
   {% endif %}
 {% endfor %}
 
-{% for r in range(tileRows) %}{% for c in range(tileCols) %}
-  store(firstRow + row + {{ r * down }}, firstCol + col + {{ c * across }}, sum{{ r }}_{{ c }});
-{% endfor %}{% endfor %}
+  // A column at a time. The rest move up, since indexing the sums would put them in memory.
+  for (var c = 0u; c < {{ tileCols }}; c++) {
+    let outCol = firstCol + col + c * {{ across }};
+    let added = bias(outCol);
+{% for r in range(tileRows) %}
+    store(firstRow + row + {{ r * down }}, outCol, sum{{ r }}_0 + added);
+  {% for c in range(1, tileCols) %}
+    sum{{ r }}_{{ c - 1 }} = sum{{ r }}_{{ c }};
+  {% endfor %}
+{% endfor %}
+  }
 }

@@ -1,6 +1,6 @@
 // For a few rows, as in decoding: a team walks along the weights of `tileCols` outputs of one row.
 {% set vectors = tileCols // 4 %}
-@compute @workgroup_size(64)
+@compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
   let across = (p.cols + {{ tileCols - 1 }}) / {{ tileCols }};
   let me = join(at, p.rows * across);
@@ -33,5 +33,5 @@ fn main(at: Invocation) {
 
   var sums = array({% for v in range(vectors) %}teamSum(me, sum{{ v }}),{% endfor %});
   if (me.spare) { return; }
-  for (var c = me.lane; c < {{ tileCols }}; c += {{ lanes }}) { store(row, col + c, sums[c >> 2][c & 3]); }
+  for (var c = me.lane; c < {{ tileCols }}; c += {{ lanes }}) { store(row, col + c, sums[c >> 2][c & 3] + bias(col + c)); }
 }

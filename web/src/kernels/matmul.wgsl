@@ -60,6 +60,10 @@ fn baseInput(start: u32, quad: u32) -> vec4f { return withoutPadding(x[start + q
 fn baseQuads() -> u32 { return p.quads; }
 fn baseWeightRow(col: u32) -> u32 { return weightRow(p.firstRow + min(col, p.cols - 1)); }
 fn baseWeight(start: u32, quad: u32) -> vec4f { return weightQuad(start, quad); }
+{% if kind == "u4" %}
+fn baseGroup(start: u32, quad: u32) -> vec2f { return weightGroup(start, quad); }
+fn baseInGroup(start: u32, group: vec2f, quad: u32) -> vec4f { return weightInGroup(start, group, quad); }
+{% endif %}
 fn baseScale(col: u32) -> f32 {
   let inside = min(col, p.cols - 1);
   return weightScale(p.firstRow + inside) * (1 + adjustment(inside, 0));
@@ -76,14 +80,20 @@ fn sideStep(quad: u32) -> u32 { return quad; }
 fn sideInput(start: u32, quad: u32) -> vec4f { return low[start + quad]; }
 fn sideQuads() -> u32 { return p.sideQuads; }
 fn sideWeightRow(col: u32) -> u32 { return (p.firstSideRow + min(col, p.cols - 1)) * (p.sideQuads / 4 * 5); }
-fn sideWeight(start: u32, quad: u32) -> vec4f {
-  let group = start + (quad >> 2) * 5;
-  return unpack4x8snorm(up[group + 1 + (quad & 3)]) * bitcast<f32>(up[group]);
+fn sideGroup(start: u32, quad: u32) -> f32 { return bitcast<f32>(up[start + (quad >> 2) * 5]); }
+fn sideInGroup(start: u32, scale: f32, quad: u32) -> vec4f {
+  return unpack4x8snorm(up[start + quad + (quad >> 2) + 1]) * scale;
+}
+fn sideWeight(start: u32, quad: u32) -> vec4f { return sideInGroup(start, sideGroup(start, quad), quad); }
+
+fn bias(col: u32) -> f32 {
+  let inside = min(col, p.cols - 1);
+  return weightBias(p.firstRow + inside) + adjustment(inside, 1);
 }
 
-fn store(row: u32, col: u32, sum: f32) {
+fn store(row: u32, col: u32, biased: f32) {
   if (row >= p.rows || col >= p.cols) { return; }
-  var value = sum + weightBias(p.firstRow + col) + adjustment(col, 1);
+  var value = biased;
   if (p.silu != 0) { value = silu(value); }
   if (p.hasFactor != 0) { value *= factor[p.factorOffset + row * p.factorStride + col]; }
   if (p.hasResidual != 0) { value += residual[p.residualOffset + row * p.residualStride + col]; }
@@ -92,3 +102,5 @@ fn store(row: u32, col: u32, sum: f32) {
 
 // Only quantised layers take adapters.
 {% set phases = ["base", "side"] if kind != "f32" else ["base"] %}
+// How many quads of a row of weights share a scale, where they have one apart from the row's.
+{% set groupQuads = {"base": 8 if kind == "u4" else 0, "side": 4} %}

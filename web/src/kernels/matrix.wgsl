@@ -13,11 +13,15 @@ fn weightBias(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * p.quads + ro
 fn valueWords() -> u32 { return ((p.quads + 7) >> 3) * 4; }
 fn groupWords() -> u32 { return (p.quads + 15) >> 4; }
 fn weightRow(row: u32) -> u32 { return row; }
-fn weightQuad(row: u32, quad: u32) -> vec4f {
-  let levels = (vec4u(w[row * valueWords() + (quad >> 1)] >> ((quad & 1) * 16)) >> vec4u(0, 4, 8, 12)) & vec4u(15);
-  let group = unpack4x8snorm(w[p.partRows * valueWords() + row * groupWords() + (quad >> 4)] >> ((quad & 8) * 2));
-  return (vec4f(levels) / 7.5 - 1) * group.x + group.y;
+fn weightGroup(row: u32, quad: u32) -> vec2f {
+  return unpack4x8snorm(w[p.partRows * valueWords() + row * groupWords() + (quad >> 4)] >> ((quad & 8) * 2)).xy;
 }
+fn weightInGroup(row: u32, group: vec2f, quad: u32) -> vec4f {
+  // Each level is masked where it lies, since software drivers shift a lane at a time.
+  let levels = vec4i(i32(w[row * valueWords() + (quad >> 1)] >> ((quad & 1) * 16))) & vec4i(0xf, 0xf0, 0xf00, 0xf000);
+  return (vec4f(levels) * (1 / 7.5 / vec4f(0x1, 0x10, 0x100, 0x1000)) - 1) * group.x + group.y;
+}
+fn weightQuad(row: u32, quad: u32) -> vec4f { return weightInGroup(row, weightGroup(row, quad), quad); }
 fn weightScale(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * (valueWords() + groupWords()) + row * 4]); }
 fn weightBias(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * (valueWords() + groupWords()) + row * 4 + 1]); }
 {% else %}

@@ -9,7 +9,7 @@ struct Params {
 @group(0) @binding(3) var<storage> shift: array<f32>;
 @group(0) @binding(4) var<storage, read_write> out: array<f32>;
 
-@compute @workgroup_size(64)
+@compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
   let me = join(at, p.rows);
   let start = p.xOffset + me.task * p.xStride;

@@ -10,7 +10,7 @@ struct Params {
 @group(0) @binding(3) var<storage> angles: array<vec2f>;
 @group(0) @binding(4) var<storage, read_write> out: array<f32>;
 
-@compute @workgroup_size(64)
+@compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
   let me = join(at, p.rows * p.heads);
   let row = me.task / p.heads;

@@ -1,20 +1,28 @@
 import type { Arguments } from "../gpu/commands.ts";
 import type { Gpu } from "../gpu/gpu.ts";
-import type { Kernel, Variant } from "../gpu/program.ts";
+import type { Kernel, Launch, Variant } from "../gpu/program.ts";
 import { ceilDiv } from "../gpu/tensor.ts";
 import team from "./team.wgsl";
 
 export const teamKernel = (name: string, ...sources: string[]): Kernel => ({ name, source: team + sources.join("") });
 
+/** A software driver spreads whole workgroups over its cores, so they are small. */
+const SOLO = { threads: 8, lanes: 1, subgroups: false };
+
 export interface Teams {
   readonly tasks: number;
-  /** Threads to a task on a GPU: a power of two, at most 64. A software driver always has one. */
+  /** Threads to a task, unless each works alone: a power of two, at most 64. */
   readonly lanes: number;
   readonly variant?: Variant;
-  readonly work?: number;
+}
+
+export function planTeams(gpu: Gpu, kernel: Kernel, { tasks, lanes, variant }: Teams): Launch {
+  const { teams } = gpu.tuning.kernels;
+  const shape = teams === "solo" ? SOLO : { threads: 64, lanes, subgroups: teams === "subgroups" };
+  return { kernel, variant: { ...variant, ...shape }, groups: ceilDiv(tasks * shape.lanes, shape.threads) };
 }
 
 export function runTeams(gpu: Gpu, kernel: Kernel, teams: Teams, args: Arguments): void {
-  const lanes = gpu.tuning.kernels === "software" ? 1 : teams.lanes;
-  gpu.run(kernel, { ...teams.variant, lanes }, args, ceilDiv(teams.tasks * lanes, 64), teams.work);
+  const { variant, groups } = planTeams(gpu, kernel, teams);
+  gpu.run(kernel, variant, args, groups);
 }

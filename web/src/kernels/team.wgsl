@@ -1,18 +1,34 @@
-// Splits a workgroup of 64 into teams of `lanes` threads, one task to a team. A team of one needs no barriers.
+// Splits a workgroup into teams of `lanes` threads, one task to a team. A team of one needs no barriers.
 struct Member {
   // Spare teams repeat the last task, so that they reach the barriers, and must write nothing.
   task: u32, spare: bool, lane: u32, thread: u32,
 }
 
 fn join(at: Invocation, tasks: u32) -> Member {
-  let task = groupIndex(at) * {{ 64 // lanes }} + at.thread / {{ lanes }};
+  let task = groupIndex(at) * {{ threads // lanes }} + at.thread / {{ lanes }};
   return Member(min(task, tasks - 1), task >= tasks, at.thread % {{ lanes }}, at.thread);
 }
 
 {% if lanes == 1 %}
 fn teamSum(me: Member, value: vec4f) -> vec4f { return value; }
+{% elif subgroups %}
+enable subgroups;
+var<workgroup> partials: array<vec4f, {{ threads }}>;
+
+// A subgroup may hold several teams or a part of one, and a driver may give each kernel another width.
+fn teamSum(me: Member, value: vec4f) -> vec4f {
+  let width = min(subgroupAdd(1u), {{ lanes }});
+  var sum = value;
+  for (var gap = 1u; gap < {{ lanes }}; gap <<= 1) { sum += select(vec4f(), subgroupShuffleXor(sum, gap), gap < width); }
+  workgroupBarrier();
+  partials[me.thread] = sum;
+  workgroupBarrier();
+  sum = vec4f();
+  for (var lane = 0u; lane < {{ lanes }}; lane += width) { sum += partials[me.thread - me.lane + lane]; }
+  return sum;
+}
 {% else %}
-var<workgroup> partials: array<vec4f, 64>;
+var<workgroup> partials: array<vec4f, {{ threads }}>;
 
 fn teamSum(me: Member, value: vec4f) -> vec4f {
   workgroupBarrier();

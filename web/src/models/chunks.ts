@@ -12,7 +12,7 @@ export interface Chunk {
 }
 
 /** What every block shares. */
-interface Sequence {
+export interface Sequence {
   readonly chunks: readonly Chunk[];
   readonly width: number;
   readonly angles: Tensor;

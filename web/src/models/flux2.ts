@@ -6,7 +6,7 @@ import { linear, project } from "../kernels/linear.ts";
 import { modulatedNorm } from "../kernels/norm.ts";
 import { uploadAngles } from "../kernels/rope.ts";
 import type { BlockReader, WeightsOf } from "./block-reader.ts";
-import { aroundAttention, type Chunk, type ChunkAttention, chunksOf } from "./chunks.ts";
+import { aroundAttention, type Chunk, type ChunkAttention, chunksOf, type Sequence } from "./chunks.ts";
 import type { Pass } from "./pass.ts";
 import type { Weights } from "./weights.ts";
 
@@ -133,6 +133,19 @@ function singleBlock(
   };
 }
 
+/** One single-stream block, over every chunk. */
+export function singleStream(
+  gpu: Gpu,
+  c: Flux2Config,
+  w: WeightsOf<typeof readSingle>,
+  sequence: Sequence,
+  all: Parted,
+  packed: Tensor,
+): Parted {
+  const mod = modulation(packed);
+  return aroundAttention(gpu, c, sequence, all, (x, _, attention) => singleBlock(gpu, c, w, x, mod, attention));
+}
+
 const TIME_BETWEEN_PICTURES = 10;
 
 /** RoPE's angles, for the text, the picture and each reference. The axes are (time, row, column, place in the text). */
@@ -190,7 +203,7 @@ export async function velocity(pass: Pass, model: Flux2, latents: Tensor, given:
   // Every use of the time embedding begins with a SiLU.
   const time = linear(gpu, linear(gpu, waves, inputs.time1, { silu: true }), inputs.time2, { silu: true });
   const double = { text: linear(gpu, time, inputs.textModulation), image: linear(gpu, time, inputs.imageModulation) };
-  const single = modulation(linear(gpu, time, inputs.singleModulation));
+  const single = linear(gpu, time, inputs.singleModulation);
   const chunks = chunksOf(gpu, time.cols + c.mlp_width, [text, latents, ...given.references]);
   const sequence = { chunks, width: time.cols, angles };
   const only = (stream: Chunk["stream"], { parts }: Parted) => parts.filter((_, i) => chunks[i]?.stream === stream);
@@ -206,9 +219,7 @@ export async function velocity(pass: Pass, model: Flux2, latents: Tensor, given:
     );
   }
   for (const block of model.single) {
-    x = await pass.through(block, x, (w, all) =>
-      aroundAttention(gpu, c, sequence, all, (x, _, attention) => singleBlock(gpu, c, w, x, single, attention)),
-    );
+    x = await pass.through(block, x, (w, all) => singleStream(gpu, c, w, sequence, all, single));
   }
 
   const output = await pass.weights(model.output);

@@ -11,7 +11,18 @@ export class Pass {
     readonly gpu: Gpu,
     private readonly signal: AbortSignal | undefined,
     private readonly observer: Observer | undefined,
+    private readonly keepsBuffers = false,
   ) {}
+
+  /** The same pass, which gives no buffers back to the driver. A rehearsal of it is not observed. */
+  keeping({ observed }: { observed: boolean }): Pass {
+    return new Pass(this.gpu, this.signal, observed ? this.observer : undefined, true);
+  }
+
+  /** Marks a place after which activations have other sizes. */
+  async trim(): Promise<void> {
+    if (!this.keepsBuffers) await this.gpu.trim();
+  }
 
   weights<W>(block: Block<W>): Promise<W> {
     return block.weights(this.signal);

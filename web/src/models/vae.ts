@@ -106,7 +106,7 @@ function stagesOf(weights: Weights, config: VaeConfig, half: string) {
 async function through(pass: Pass, stages: readonly Stage[], input: Features): Promise<Features> {
   let x = input;
   for (const stage of stages) {
-    await pass.gpu.trim();
+    await pass.trim();
     x = await stage(pass, x);
   }
   return x;

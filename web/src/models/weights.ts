@@ -54,6 +54,10 @@ export class Weights {
     return { name: dotted(component, path), weights };
   }
 
+  get allResident(): boolean {
+    return this.slots.every((slot) => slot.resident);
+  }
+
   shape(name: string): readonly number[] {
     return this.folder.entry(name).shape;
   }

@@ -1,5 +1,5 @@
 import type { StreamOptions } from "../api.ts";
-import { sliceRows } from "../gpu/tensor.ts";
+import { sliceRows, type Tensor } from "../gpu/tensor.ts";
 import { type LanguageModel, type LayerCache, predict } from "../models/decoder.ts";
 import type { Pass } from "../models/pass.ts";
 import type { ChatSettings } from "../weights/site.ts";
@@ -64,8 +64,10 @@ export class Chat {
     );
     try {
       for (let made = 0, position = 0; made < count; made++) {
-        const logits = await this.engine.run(options, (pass) => this.advance(pass, pending, position, cache, options));
-        const token = options.probe?.forced?.[made] ?? choose(logits);
+        const token = await this.engine.run(options, async (pass) => {
+          const logits = await this.advance(pass, pending, position, cache, options);
+          return options.probe?.forced?.[made] ?? choose(gpu, logits);
+        });
         position += pending.length;
         pending = [token];
         yield token;
@@ -83,12 +85,12 @@ export class Chat {
     position: number,
     cache: readonly LayerCache[],
     { probe }: JobOptions,
-  ): Promise<Float32Array> {
+  ): Promise<Tensor> {
     for (let done = 0; ; done += PREFILL_TOKENS) {
       const piece = tokens.slice(done, done + PREFILL_TOKENS);
       const where = { cache, position: position + done, logitRows: probe ? piece.length : 1 };
       const logits = await pass.gpu.scopeAsync(() => predict(pass, this.model, piece, where));
-      if (done + piece.length === tokens.length) return pass.gpu.read(sliceRows(logits, logits.rows - 1, 1));
+      if (done + piece.length === tokens.length) return sliceRows(logits, logits.rows - 1, 1);
       pass.gpu.free(logits);
     }
   }

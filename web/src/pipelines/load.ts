@@ -1,7 +1,7 @@
 import type { LoadOptions, Model } from "../api.ts";
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
-import { openGpu } from "../gpu/device.ts";
-import type { Tuning } from "../gpu/gpu.ts";
+import type { Tuning } from "../gpu/tuning.ts";
+import { openTunedGpu } from "../kernels/tune.ts";
 import { type DecoderConfig, languageModel } from "../models/decoder.ts";
 import { Weights } from "../models/weights.ts";
 import { keptAdapters } from "../own/store.ts";
@@ -38,7 +38,7 @@ export async function load(
   const transfer = countBytes([...Tokenizer.sizes(vocabulary), ...shards], options);
   const tokenizer = await Tokenizer.fetch(vocabulary, transfer);
 
-  const gpu = await openGpu(adapter, { ...budget, ...options.tuning });
+  const gpu = await openTunedGpu(adapter, { ...budget, ...options.tuning }, signal);
   const weights = new Weights(gpu, base);
   const engine = new Engine(gpu, weights);
   const adapters = new AdapterSet(engine, weights.layers);

@@ -1,4 +1,4 @@
-// Pictures on the host, to and from the autoencoder's values in -1 to 1.
+// Pictures on the host: references on their way in, and the result on its way out.
 import type { Size } from "../kernels/features.ts";
 
 // diffusers' limits on a reference image.
@@ -6,12 +6,9 @@ const LARGEST_AREA = 1024 * 1024;
 const SHORTEST_SIDE = 64;
 const MOST_ELONGATION = 8;
 
-export function toImageData(rgb: Float32Array, width: number, height: number): ImageData {
-  if (!rgb.every(Number.isFinite)) throw new Error("The picture overflowed. Lower the adapter's strength.");
-  const data = new Uint8ClampedArray(width * height * 4).fill(255);
-  rgb.forEach((value, i) => {
-    data[i + Math.floor(i / 3)] = (value / 2 + 0.5) * 255;
-  });
+export function toImageData(rgba: ArrayBuffer, { width, height }: Size): ImageData {
+  if (new Uint32Array(rgba).includes(0)) throw new Error("The picture overflowed. Lower the adapter's strength.");
+  const data = new Uint8ClampedArray(rgba);
   if (typeof ImageData === "undefined") return { data, width, height, colorSpace: "srgb" };
   return new ImageData(data, width, height);
 }

@@ -1,7 +1,8 @@
 import type { GenerateOptions } from "../api.ts";
 import type { Tensor } from "../gpu/tensor.ts";
-import { blend } from "../kernels/blend.ts";
+import { blend, copy } from "../kernels/blend.ts";
 import { type Size, uploadFeatures } from "../kernels/features.ts";
+import { toPixels } from "../kernels/pixels.ts";
 import { type DecoderConfig, decoder } from "../models/decoder.ts";
 import { type Flux2Config, flux2, positions, velocity } from "../models/flux2.ts";
 import type { Pass } from "../models/pass.ts";
@@ -30,7 +31,7 @@ export function klein(weights: Weights, config: KleinConfig) {
     textEncoder: decoder(weights, config.text_encoder, "text_encoder"),
     transformer: flux2(weights, config.transformer),
     vae: autoencoder(weights, config.vae),
-    layers: weights.layers,
+    weights,
   };
 }
 
@@ -48,7 +49,7 @@ export class TextToImage {
     private readonly settings: ImageSettings,
     private readonly adapterSteps: () => number | undefined,
   ) {
-    this.prompts = new Prompts(engine.gpu, model.textEncoder, model.layers, tokenizer, settings);
+    this.prompts = new Prompts(engine.gpu, model.textEncoder, model.weights.layers, tokenizer, settings);
     this.tokenSide = 2 ** model.config.vae.levels;
   }
 
@@ -85,29 +86,35 @@ export class TextToImage {
         const grids = [grid, ...pictures.map((picture) => this.gridOf(picture))];
         const angles = positions(gpu, model.config.transformer, wanted.rows, grids);
         const levels = sigmas(model.config.scheduler, grid.width * grid.height, steps);
-        let latents = this.noise(pass, seed, grid);
+        // They stay in one buffer, so that every step has the same bind groups.
+        const latents = this.noise(pass, seed, grid);
+        const decode = async (pass: Pass) => toPixels(gpu, await model.vae.decode(pass, latents, grid));
+        let rehearsed = false;
 
         for (let step = 0; step < steps; step++) {
           const [sigma = 0, next = 0] = levels.slice(step);
           const timestep = Math.fround(sigma * model.config.scheduler.timesteps);
-          const before = latents;
           const towards = (text: Tensor) =>
-            gpu.scopeAsync(() => velocity(pass, model.transformer, before, { text, references, timestep, angles }));
-          latents = await gpu.scopeAsync(async () => {
+            gpu.scopeAsync(() => velocity(pass, model.transformer, latents, { text, references, timestep, angles }));
+          await gpu.scopeAsync(async () => {
             let flow = await towards(wanted);
             if (unwanted) flow = blend(gpu, [flow, guidance], [await towards(unwanted), 1 - guidance]);
-            return blend(gpu, [before, 1], [flow, next - sigma]);
+            copy(gpu, blend(gpu, [latents, 1], [flow, next - sigma]), latents);
           });
-          gpu.free(before);
           await pass.reached("scheduler", latents);
+          // While the GPU is busy with this step.
+          if (step === 0 && model.weights.allResident) {
+            rehearsed = await gpu.rehearse(() => decode(pass.keeping({ observed: false })));
+            if (!rehearsed) gpu.releaseIdle();
+          }
           await gpu.finish();
           options.onStep?.(step + 1, steps);
         }
 
         // The decoder's activations have other sizes, and are the largest of all.
-        gpu.releaseIdle();
-        const picture = await model.vae.decode(pass, latents, grid);
-        return toImageData(await gpu.read(picture), picture.width, picture.height);
+        if (!rehearsed) gpu.releaseIdle();
+        const pixels = await gpu.read(await decode(rehearsed ? pass.keeping({ observed: true }) : pass));
+        return toImageData(pixels.buffer as ArrayBuffer, size);
       });
     } finally {
       this.engine.gpu.releaseIdle();

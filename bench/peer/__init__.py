@@ -1,0 +1,1 @@
+"""The runtime against onnxruntime-web, on one device in one run."""

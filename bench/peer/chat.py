@@ -1,0 +1,88 @@
+"""SmolLM2-135M. The peer's graph is written in its fused operators, which an export from PyTorch would not use."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import onnx
+import torch
+import transformers
+from onnx import TensorProto, helper
+from webpack_lora import build
+
+from ..drivers import WEB
+from .contest import FILES, Work
+from .graphs import EIGHT_BIT, MICROSOFT, graph_of, round_like_the_packer
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PREFILL, DECODED = 64, 32
+_TEXT = (
+    "The lighthouse stood at the end of a long spit of shingle, and its keeper had not left it for eleven years. "
+    "Each evening he climbed the ninety steps, trimmed the lamp, wound the clockwork and wrote down the weather. "
+    "One night in November, when the fog was so thick that he could not see the rail, he heard a bell out at sea."
+)
+
+
+def _graph(network: Any) -> onnx.ModelProto:
+    """From tokens to the next, with a cache of fixed size that is updated in place."""
+    body, c, capacity = network.model, network.config, PREFILL + DECODED
+    nodes: list[onnx.NodeProto] = []
+    constants: dict[str, Any] = {}
+
+    def add(kind: str, inputs: list[Any], outputs: list[str] | None = None, **attributes: Any) -> Any:
+        for i, operand in enumerate(inputs):
+            if not isinstance(operand, str):
+                inputs[i] = f"constant{len(constants)}"
+                constants[inputs[i]] = operand.detach().numpy()
+        nodes.append(helper.make_node(kind, inputs, outputs or [f"value{len(nodes)}"], **attributes))
+        return nodes[-1].output[0]
+
+    def linear(x: str, *layers: Any) -> Any:
+        return add("MatMul", [x, torch.cat([layer.weight for layer in layers]).T])
+
+    def add_and_norm(x: str, update: str, norm: Any) -> tuple[str, str]:
+        normed, summed = f"normed{len(nodes)}", f"summed{len(nodes)}"
+        settings = {"domain": MICROSOFT, "epsilon": c.rms_norm_eps}
+        add("SkipSimplifiedLayerNormalization", [x, update, norm.weight], [normed, "", "", summed], **settings)
+        return summed, normed
+
+    angles = torch.arange(capacity)[:, None] * body.rotary_emb.inv_freq
+    constants |= {"cos": angles.cos().numpy(), "sin": angles.sin().numpy()}
+    heads = {"num_heads": c.num_attention_heads, "kv_num_heads": c.num_key_value_heads}
+    x = add("Gather", [body.embed_tokens.weight, "ids"])
+    h = add("SimplifiedLayerNormalization", [x, body.layers[0].input_layernorm.weight], epsilon=c.rms_norm_eps)
+    next_norms = [*(layer.input_layernorm for layer in body.layers[1:]), body.norm]
+    caches = [[f"cache.{i}.{kind}" for kind in "kv"] for i in range(len(next_norms))]
+    for layer, next_norm, cache in zip(body.layers, next_norms, caches, strict=True):
+        attention, mlp = layer.self_attn, layer.mlp
+        packed = linear(h, attention.q_proj, attention.k_proj, attention.v_proj)
+        inputs = [packed, "", "", *cache, "last", "total", "cos", "sin"]
+        outputs = [f"attended{len(nodes)}", *(f"next.{name}" for name in cache)]
+        attended = add("GroupQueryAttention", inputs, outputs, domain=MICROSOFT, do_rotary=1, **heads)
+        x, h = add_and_norm(x, linear(attended, attention.o_proj), layer.post_attention_layernorm)
+        gate = add("QuickGelu", [linear(h, mlp.gate_proj)], domain=MICROSOFT, alpha=1.0)
+        x, h = add_and_norm(x, linear(add("Mul", [gate, linear(h, mlp.up_proj)]), mlp.down_proj), next_norm)
+    add("ArgMax", [linear(add("Gather", [h, torch.tensor([-1])], axis=1), network.lm_head)], ["best"], axis=2)
+    add("Cast", ["best"], ["token"], to=TensorProto.INT32)
+
+    described, shape = helper.make_tensor_value_info, [1, c.num_key_value_heads, capacity, c.head_dim]
+    names = [name for cache in caches for name in cache]
+    counts = [described("ids", TensorProto.INT32, [1, "tokens"]), described("last", TensorProto.INT32, [1])]
+    return graph_of(
+        nodes,
+        [*counts, described("total", TensorProto.INT32, []), *(described(n, TensorProto.FLOAT, shape) for n in names)],
+        [
+            described("token", TensorProto.INT32, [1, 1, 1]),
+            *(described(f"next.{n}", TensorProto.FLOAT, shape) for n in names),
+        ],
+        constants,
+    )
+
+
+def works(software: bool) -> Iterator[Work]:
+    build(WEB.parent / "site" / "pirate", out=FILES / "site", page=False)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    ids = tokenizer(_TEXT)["input_ids"][:PREFILL]
+    network = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    round_like_the_packer(network)
+    task = {"kind": "chat", "ids": ids, "prompt": tokenizer.decode(ids), "decoded": DECODED}
+    yield Work(f"SmolLM2-135M: {len(ids)} tokens, then {DECODED}", task, {"": lambda: _graph(network)}, EIGHT_BIT)

@@ -1,0 +1,1 @@
+"""`bench`: how fast the kernels are on this machine."""

@@ -1,0 +1,119 @@
+"""The device's peaks, and each kernel's share of them at klein-4B's shapes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+from ..bundled import bundled
+from ..check.browser import PageError
+from ..errors import InputError
+from ..progress import Progress, log
+from .drivers import Call, in_browser, in_node
+
+ADAPTER_RANK = 64
+
+
+@dataclass(frozen=True)
+class Sizes:
+    tokens: int
+    side: int
+    """Of the features half way through the VAE's decoder."""
+    arithmetic_groups: int
+    memory_mebibytes: int
+    """Of each of four buffers. Together they must be far larger than a cache."""
+    width: int = 3072
+    channels: int = 256
+
+
+# Those of a picture of 64 px and of one of 512 px.
+SOFTWARE = Sizes(tokens=128, side=32, arithmetic_groups=1024, memory_mebibytes=32)
+HARDWARE = Sizes(tokens=1536, side=256, arithmetic_groups=16384, memory_mebibytes=96)
+
+
+@dataclass(frozen=True)
+class Peaks:
+    gflops: float
+    gb_per_second: float
+
+
+@dataclass(frozen=True)
+class Timing:
+    name: str
+    shape: Sequence[int]
+    milliseconds: float
+    gflops: float
+    gb_per_second: float
+    arithmetic_share: float
+    memory_share: float
+    adapter_cost: float | None
+    """How much longer a matmul takes with an adapter: 0.05 is 5%."""
+
+
+@dataclass(frozen=True)
+class Speed:
+    device: dict[str, Any]
+    variants: dict[str, Any]
+    peaks: Peaks
+    kernels: list[Timing]
+
+
+def _works(sizes: Sizes) -> list[tuple[str, Sequence[int]]]:
+    tokens, width, head = sizes.tokens, sizes.width, 128
+    return [
+        ("matmul", (tokens, width, width)),
+        ("matmul", (tokens, 6 * width, width)),
+        ("matmul", (tokens, width, 4 * width)),
+        ("matrix-vector", (6 * width, width)),
+        ("attention", (tokens, width // head, head)),
+        ("convolution", (sizes.side, sizes.channels)),
+        ("group norm", (sizes.side, sizes.channels)),
+        ("layer norm", (tokens, width)),
+        ("rotation", (tokens, width // head, head)),
+    ]
+
+
+@contextmanager
+def _driver(node: bool) -> Iterator[tuple[str, Call]]:
+    module = bundled("bench/main.mjs")
+    with ExitStack() as stack:
+        opened = None
+        if not node:
+            try:
+                opened = stack.enter_context(in_browser(module))
+            except InputError as error:
+                log.info("%s Trying Node.", str(error).splitlines()[0])
+        try:
+            yield opened or stack.enter_context(in_node(module))
+        except PageError as error:
+            raise InputError(str(error)) from error
+
+
+def measure(*, node: bool, rounds: int, progress: Progress) -> Speed:
+    with _driver(node) as (runtime, call):
+        device = {"runtime": runtime, **call("device", None)}
+        variants = device.pop("kernels")
+        sizes = SOFTWARE if device["software"] else HARDWARE
+        peak_works = [("arithmetic", [sizes.arithmetic_groups]), ("memory", [4, sizes.memory_mebibytes])]
+        works, results = [*peak_works, *_works(sizes)], []
+        for done, (name, shape) in enumerate(works):
+            progress("Timing the kernels", done, len(works))
+            request = {"name": name, "sizes": [*shape, ADAPTER_RANK], "rounds": rounds, "kernels": variants}
+            results.append(call("time", request))
+        progress("Timing the kernels", len(works), len(works))
+
+    arithmetic, memory, *others = results
+    peaks = Peaks(
+        arithmetic["operations"] / min(arithmetic["plain"]) / 1e6, memory["bytes"] / min(memory["plain"]) / 1e6
+    )
+    timings = [timing(name, shape, times, peaks) for (name, shape), times in zip(_works(sizes), others, strict=True)]
+    return Speed(device, variants, peaks, timings)
+
+
+def timing(name: str, shape: Sequence[int], times: dict[str, Any], peaks: Peaks) -> Timing:
+    milliseconds = median(times["plain"])
+    gflops, gb_per_second = (times[count] / milliseconds / 1e6 for count in ("operations", "bytes"))
+    ratios = [adapted / plain for adapted, plain in zip(times["adapted"], times["plain"], strict=False)]
+    shares = (gflops / peaks.gflops, gb_per_second / peaks.gb_per_second)
+    return Timing(name, shape, milliseconds, gflops, gb_per_second, *shares, median(ratios) - 1 if ratios else None)

@@ -1,0 +1,31 @@
+"""`bench` for people."""
+
+from collections.abc import Iterator
+
+from .measure import ADAPTER_RANK, Speed
+
+_ROW = "{:14} {:>20} {:>9} {:>8} {:>7} {:>7} {:>7} {:>8}"
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+
+
+def lines(speed: Speed) -> Iterator[str]:
+    device, variants, peaks = speed.device, speed.variants, speed.peaks
+    yield f"Device    {device['name']} ({'a software' if device['software'] else 'a real'} GPU), in {device['runtime']}"
+    precision = "float16" if variants["float16"] else "float32"
+    yield f"Variants  matmul: {variants['matmul']} in {precision}; sums: {variants['teams']}"
+    yield f"Peaks     {_figure(peaks.gflops)} GFLOP/s in float32 multiply-adds; {_figure(peaks.gb_per_second)} GB/s read"
+    yield ""
+    yield _ROW.format("Kernel", "Shape", "ms", "GFLOP/s", "of peak", "GB/s", "of peak", f"Rank {ADAPTER_RANK}")
+    for each in speed.kernels:
+        yield _ROW.format(
+            each.name,
+            " x ".join(map(str, each.shape)),
+            _figure(each.milliseconds),
+            *((_figure(each.gflops), f"{each.arithmetic_share:.0%}") if each.gflops else ("", "")),
+            _figure(each.gb_per_second),
+            f"{each.memory_share:.0%}",
+            "" if each.adapter_cost is None else f"{each.adapter_cost:+.1%}",
+        ).rstrip()

@@ -1,0 +1,60 @@
+"""Runs a kernel, and holds it to PyTorch in float64. Padding and unwritten outputs hold NaN."""
+
+import base64
+
+import numpy as np
+import torch
+
+TOLERANCE = 2e-5
+# A few roundings to 11 bits. verify allows a whole model 2e-2.
+FLOAT16_TOLERANCE = 4e-3
+PLAINEST = {"teams": "solo", "matmul": "registers", "float16": False}
+TEAMS = ["solo", "workgroups", "subgroups"]
+
+
+def drivers_of(metafunc):
+    chosen = metafunc.config.getoption("driver")
+    return [chosen] if chosen else ["chromium", "lavapipe"]
+
+
+def encoded(value):
+    if isinstance(value, torch.Tensor):
+        int8 = value.dtype == torch.int8
+        raw = (value if int8 else value.float()).contiguous().numpy().tobytes()
+        return {"base64": base64.b64encode(raw).decode(), "shape": list(value.shape), "int8": int8}
+    if isinstance(value, dict):
+        return {key: encoded(item) for key, item in value.items()}
+    return [encoded(item) for item in value] if isinstance(value, list) else value
+
+
+class Kernels:
+    def __init__(self, units, **variants):
+        torch.manual_seed(0)
+        self.units, self.variants = units, PLAINEST | variants
+
+    def run(self, name, part_bytes=None, **args):
+        call = {"name": name, "kernels": self.variants, "partBytes": part_bytes, "args": encoded(args)}
+        result = self.units("kernel", call)
+        return np.frombuffer(base64.b64decode(result["base64"]), "<f4").reshape(result["rows"], -1)
+
+    def __call__(self, name, expected, part_bytes=None, **args):
+        """Returns the worst row's error."""
+        actual = self.run(name, part_bytes, **args)
+        assert actual.shape == expected.shape
+        errors = np.linalg.norm(actual - expected.numpy(), axis=1) / np.linalg.norm(expected.numpy(), axis=1)
+        assert errors.max() < (FLOAT16_TOLERANCE if self.variants["float16"] else TOLERANCE)
+        return errors.max()
+
+
+def randn(*shape):
+    return torch.randn(*shape).double()
+
+
+def int8_matrix(rows, cols):
+    steps, scales = torch.randint(-127, 128, (rows, cols), dtype=torch.int8), (torch.rand(rows).double() + 0.5) / 2**10
+    return steps, scales.float().double(), steps.double() * scales.float().double()[:, None]
+
+
+def adapter(rank, rows, cols):
+    (down, down_scales, a), (up, up_scales, b) = int8_matrix(rank, cols), int8_matrix(rows, rank)
+    return {"rank": rank, "down": down, "downScales": down_scales, "up": up, "upScales": up_scales * 16}, 16 * b @ a

@@ -1,0 +1,88 @@
+// Our side. The picture and the reply go through the public API.
+import { describeAdapter, findAdapter } from "../src/gpu/adapter.ts";
+import type { Gpu } from "../src/gpu/gpu.ts";
+import type { Parted, Tensor } from "../src/gpu/tensor.ts";
+import { load } from "../src/index.ts";
+import { linear } from "../src/kernels/linear.ts";
+import { uploadMatrix } from "../src/kernels/matrix.ts";
+import { openTunedGpu } from "../src/kernels/tune.ts";
+import { chunksOf } from "../src/models/chunks.ts";
+import { positions, singleStream } from "../src/models/flux2.ts";
+import { Pass } from "../src/models/pass.ts";
+import { Weights } from "../src/models/weights.ts";
+import { klein } from "../src/pipelines/text-to-image.ts";
+import { sha256 } from "../src/weights/checks.ts";
+import { Folder } from "../src/weights/folder.ts";
+import { addressOf, entered, file, repeated, replying, type Side, type Task } from "./contest.ts";
+
+type Work = () => Promise<Tensor | Parted>;
+
+async function onGpu({ feeds }: Task, begin: (gpu: Gpu, inputs: Record<string, Tensor>) => Promise<Work>) {
+  const gpu = await openTunedGpu(await findAdapter());
+  const inputs = {};
+  for (const [name, { dims }] of Object.entries(feeds)) {
+    const values = new Float32Array(await file(`${name}.bin`));
+    inputs[name] = gpu.upload(values, values.length / dims.at(-1), dims.at(-1));
+  }
+  const work = await begin(gpu, inputs);
+  return {
+    output: () => gpu.scopeAsync(async () => gpu.read(await work())),
+    time: repeated(
+      () => gpu.scopeAsync(async () => void (await work())),
+      () => gpu.finish(),
+    ),
+  };
+}
+
+async function packedKlein(gpu: Gpu) {
+  const record = { folder: "weights", sha256: await sha256(new Uint8Array(await file("weights/manifest.json"))) };
+  const folder = await Folder.open(addressOf(""), record, "web-weights");
+  return klein(new Weights(gpu, folder), folder.manifest.model);
+}
+
+const SIDES: Record<Task["kind"], (task: Task) => Promise<Side>> = {
+  matmul: (task) =>
+    onGpu(task, async (gpu, { x }) => {
+      const [values, scales] = [new Int8Array(await file("steps.bin")), new Float32Array(await file("scales.bin"))];
+      const matrix = uploadMatrix(gpu, { values, scales, rows: scales.length, cols: x.cols });
+      return async () => linear(gpu, x, { matrix });
+    }),
+  block: (task) =>
+    onGpu(task, async (gpu, { x, modulation }) => {
+      const { config, single } = (await packedKlein(gpu)).transformer;
+      const weights = await single[0].weights(undefined);
+      const chunks = chunksOf(gpu, x.cols + config.mlp_width, [x]);
+      const sequence = { chunks, width: x.cols, angles: positions(gpu, config, x.rows, []) };
+      const parts = chunks.map(({ input }) => input);
+      return async () => singleStream(gpu, config, weights, sequence, { parts }, modulation);
+    }),
+  decoder: (task) =>
+    onGpu(task, async (gpu, { x }) => {
+      const [{ vae }, [height, width]] = [await packedKlein(gpu), task.feeds.x.dims];
+      return () => vae.decode(new Pass(gpu, undefined, undefined), x, { width, height });
+    }),
+  async picture({ prompt }) {
+    const model = await load(addressOf("site/site.json"));
+    let painted = 0;
+    // A prompt that is the last one's would not be encoded again.
+    const paint = () => model.generate({ prompt: prompt + " ".repeat(painted++ % 2) });
+    return {
+      output: async () => Float32Array.from((await paint()).data).filter((_, i) => i % 4 < 3),
+      time: repeated(paint, async () => {}),
+    };
+  },
+  async chat({ prompt, decoded }) {
+    const model = await load(addressOf("site/site.json"));
+    await model.setAdapters({});
+    return replying(async (onToken) => {
+      for await (const _ of model.stream({ prompt, maxNewTokens: decoded + 1, onToken }));
+    });
+  },
+};
+
+export async function device() {
+  const adapter = await findAdapter();
+  return { ...describeAdapter(adapter), hasFloat16: adapter.features.has("shader-f16") };
+}
+
+export const { prepare, output, time } = entered((task: Task) => SIDES[task.kind](task));

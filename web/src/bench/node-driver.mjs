@@ -1,0 +1,28 @@
+// Calls the functions of the module that its argument names, with WebGPU from Dawn. A line of input is one call.
+import { createRequire } from "node:module";
+import { resolve } from "node:path";
+import { createInterface } from "node:readline";
+import { pathToFileURL } from "node:url";
+
+async function open() {
+  // From the working folder, since Dawn is too large to ship.
+  const dawn = createRequire(resolve("any.js")).resolve("webgpu");
+  const { create, globals } = await import(pathToFileURL(dawn).href);
+  Object.assign(globalThis, globals);
+  Object.defineProperty(globalThis, "navigator", { value: { gpu: create([]) }, configurable: true });
+  return import(pathToFileURL(process.argv[2]).href);
+}
+
+let functions;
+for await (const line of createInterface({ input: process.stdin })) {
+  const [name, argument] = JSON.parse(line);
+  let outcome;
+  try {
+    functions ??= await open();
+    outcome = { value: await functions[name](argument) };
+  } catch (error) {
+    outcome = { error: String(error?.message ?? error), code: error?.code };
+  }
+  console.log(JSON.stringify({ outcome }));
+}
+process.exit();

@@ -1,0 +1,98 @@
+// What `webpack-lora bench` times. The tests, not this, check the kernels' results.
+import type { Gpu } from "../gpu/gpu.ts";
+import { attention } from "../kernels/attention.ts";
+import { conv, uploadConv } from "../kernels/conv.ts";
+import { allLines, asFeatures } from "../kernels/features.ts";
+import { groupNorm } from "../kernels/group-norm.ts";
+import { linear } from "../kernels/linear.ts";
+import { uploadMatrix } from "../kernels/matrix.ts";
+import { modulatedNorm } from "../kernels/norm.ts";
+import { rope, uploadAngles } from "../kernels/rope.ts";
+import { setStrengths, uploadSidePath } from "../kernels/side-path.ts";
+import { someFactors, someFloats, someSteps } from "../kernels/trial.ts";
+import arithmeticSource from "./peak-arithmetic.wgsl";
+import memorySource from "./peak-memory.wgsl";
+
+const ARITHMETIC = { name: "peak-arithmetic", source: arithmeticSource };
+const MEMORY = { name: "peak-memory", source: memorySource };
+const CHAINS = { chains: 3, unrolled: 32 };
+const ROUNDS = 16;
+const READS = 32;
+
+export interface Work {
+  readonly run: () => unknown;
+  /** The same with an adapter. */
+  readonly adapted?: () => unknown;
+  readonly operations: number;
+  /** Of its operands and its result, each counted once. */
+  readonly bytes: number;
+}
+
+const filled = (gpu: Gpu, rows: number, cols: number) => gpu.upload(someFloats(rows * cols, 1), rows, cols);
+const square = (gpu: Gpu, side: number, channels: number) =>
+  asFeatures(filled(gpu, side * side, channels), { width: side, height: side });
+
+/** Each uploads its operands. */
+export const WORK = {
+  arithmetic(gpu: Gpu, groups: number): Work {
+    const operations = groups * 64 * ROUNDS * CHAINS.unrolled * CHAINS.chains * 8;
+    const args = { rounds: ROUNDS, gain: 0.5, out: gpu.empty(groups, 64) };
+    return { run: () => gpu.run(ARITHMETIC, CHAINS, args, groups, operations), operations, bytes: 0 };
+  },
+  memory(gpu: Gpu, buffers: number, mebibytes: number): Work {
+    const groups = (mebibytes * 2 ** 20) / (64 * READS * 16);
+    const values = someFloats(mebibytes * 2 ** 18, 1);
+    const sources = Array.from({ length: buffers }, () => gpu.upload(values, 1, values.length));
+    const out = gpu.empty(groups, 64);
+    const run = () => sources.map((x) => gpu.run(MEMORY, {}, { reads: READS, x, out }, groups));
+    return { run, operations: 0, bytes: buffers * values.byteLength };
+  },
+  matmul(gpu: Gpu, rows: number, outputs: number, inputs: number, rank: number): Work {
+    const x = filled(gpu, rows, inputs);
+    const matrix = uploadMatrix(gpu, { values: someSteps(outputs * inputs, 2), rows: outputs, cols: inputs });
+    const stack = [someFactors(rank, outputs, inputs)];
+    const side = uploadSidePath(gpu, stack, outputs, inputs);
+    setStrengths(gpu, side, stack, [1]);
+    return {
+      run: () => linear(gpu, x, { matrix }),
+      adapted: () => linear(gpu, x, { matrix, side }),
+      operations: 2 * rows * outputs * inputs,
+      bytes: outputs * inputs + 4 * rows * (inputs + outputs),
+    };
+  },
+  "matrix-vector"(gpu: Gpu, outputs: number, inputs: number, rank: number): Work {
+    return WORK.matmul(gpu, 1, outputs, inputs, rank);
+  },
+  attention(gpu: Gpu, tokens: number, heads: number, headDim: number): Work {
+    const width = heads * headDim;
+    const [q, k, v] = [filled(gpu, tokens, width), filled(gpu, tokens, width), filled(gpu, tokens, width)];
+    const run = () => attention(gpu, q, k, v, { headDim });
+    return { run, operations: 4 * tokens ** 2 * width, bytes: 16 * tokens * width };
+  },
+  convolution(gpu: Gpu, side: number, channels: number): Work {
+    const [x, values] = [square(gpu, side, channels), side ** 2 * channels];
+    const matrix = uploadConv(gpu, someFloats(9 * channels ** 2, 2), someFloats(channels, 3));
+    const run = () => conv(gpu, x, matrix);
+    return { run, operations: 18 * values * channels, bytes: 8 * values + 36 * channels ** 2 };
+  },
+  "group norm"(gpu: Gpu, side: number, channels: number): Work {
+    const [x, weight] = [square(gpu, side, channels), filled(gpu, 1, channels)];
+    const norm = { weight, bias: weight, groups: 32, eps: 1e-6 };
+    const run = () => allLines(gpu, x, groupNorm(gpu, x, norm, { silu: true }));
+    return { run, operations: 0, bytes: 8 * side ** 2 * channels };
+  },
+  "layer norm"(gpu: Gpu, tokens: number, width: number): Work {
+    const [x, scale] = [filled(gpu, tokens, width), filled(gpu, 1, width)];
+    return {
+      run: () => modulatedNorm(gpu, x, { scale, shift: scale }, 1e-6),
+      operations: 0,
+      bytes: 8 * tokens * width,
+    };
+  },
+  rotation(gpu: Gpu, tokens: number, heads: number, headDim: number): Work {
+    const [x, norm] = [filled(gpu, tokens, heads * headDim), filled(gpu, 1, headDim)];
+    const angles = uploadAngles(gpu, tokens, headDim, (token, pair) => token / (1 + pair));
+    const run = () => rope(gpu, x, { angles, norm, pairs: "adjacent", eps: 1e-6 });
+    return { run, operations: 0, bytes: 8 * tokens * x.cols };
+  },
+};

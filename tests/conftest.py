@@ -17,6 +17,8 @@ settings.load_profile("seeded")
 # Tests run side by side, and threads that spin while they wait would starve the others.
 for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(threads, "1")
+# LLVM would spend ten minutes optimising the unrolled kernels for lavapipe.
+os.environ.setdefault("GALLIVM_PERF", "nopt")
 # A background job starts with Ctrl-C ignored, and so would every command that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Commands that run in a process of their own keep the flags that users get.

@@ -1,6 +1,7 @@
 """SmolLM2-135M. The peer's graph is written in its fused operators, which an export from PyTorch would not use."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import onnx
@@ -22,7 +23,7 @@ _TEXT = (
 )
 
 
-def _graph(network: Any) -> onnx.ModelProto:
+def _graph(network: Any, flash: bool) -> onnx.ModelProto:
     """From tokens to the next, with a cache of fixed size that is updated in place."""
     body, c, capacity = network.model, network.config, PREFILL + DECODED
     nodes: list[onnx.NodeProto] = []
@@ -48,6 +49,9 @@ def _graph(network: Any) -> onnx.ModelProto:
     angles = torch.arange(capacity)[:, None] * body.rotary_emb.inv_freq
     constants |= {"cos": angles.cos().numpy(), "sin": angles.sin().numpy()}
     heads = {"num_heads": c.num_attention_heads, "kv_num_heads": c.num_key_value_heads}
+    # A sink that takes no share changes nothing, but keeps the peer from its flash attention.
+    sink = [] if flash else ["", "", torch.full([c.num_attention_heads], -1e4)]
+    options = {"domain": MICROSOFT, "do_rotary": 1, "smooth_softmax": int(not flash), **heads}
     x = add("Gather", [body.embed_tokens.weight, "ids"])
     h = add("SimplifiedLayerNormalization", [x, body.layers[0].input_layernorm.weight], epsilon=c.rms_norm_eps)
     next_norms = [*(layer.input_layernorm for layer in body.layers[1:]), body.norm]
@@ -55,9 +59,9 @@ def _graph(network: Any) -> onnx.ModelProto:
     for layer, next_norm, cache in zip(body.layers, next_norms, caches, strict=True):
         attention, mlp = layer.self_attn, layer.mlp
         packed = linear(h, attention.q_proj, attention.k_proj, attention.v_proj)
-        inputs = [packed, "", "", *cache, "last", "total", "cos", "sin"]
+        inputs = [packed, "", "", *cache, "last", "total", "cos", "sin", *sink]
         outputs = [f"attended{len(nodes)}", *(f"next.{name}" for name in cache)]
-        attended = add("GroupQueryAttention", inputs, outputs, domain=MICROSOFT, do_rotary=1, **heads)
+        attended = add("GroupQueryAttention", inputs, outputs, **options)
         x, h = add_and_norm(x, linear(attended, attention.o_proj), layer.post_attention_layernorm)
         gate = add("QuickGelu", [linear(h, mlp.gate_proj)], domain=MICROSOFT, alpha=1.0)
         x, h = add_and_norm(x, linear(add("Mul", [gate, linear(h, mlp.up_proj)]), mlp.down_proj), next_norm)
@@ -85,4 +89,6 @@ def works(software: bool) -> Iterator[Work]:
     network = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     round_like_the_packer(network)
     task = {"kind": "chat", "ids": ids, "prompt": tokenizer.decode(ids), "decoded": DECODED}
-    yield Work(f"SmolLM2-135M: {len(ids)} tokens, then {DECODED}", task, {"": lambda: _graph(network)}, EIGHT_BIT)
+    # On SwiftShader the peer's flash attention gives wrong tokens after a long prompt, so the search begins without it.
+    graphs = {"plain attention": partial(_graph, network, False), "flash attention": partial(_graph, network, True)}
+    yield Work(f"SmolLM2-135M: {len(ids)} tokens, then {DECODED}", task, graphs, EIGHT_BIT)

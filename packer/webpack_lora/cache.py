@@ -10,13 +10,14 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
-from .config import Config
+from .config import Config, json_bytes
 from .errors import InputError
 from .files import LocalFiles, folder_bytes
 from .progress import log
 
 BASES, REMOTE = "bases", "remote"
 NOTE = "note.json"
+KERNELS = "chosen-kernels.json"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,14 @@ class Cached:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("WEBPACK_LORA_CACHE") or platformdirs.user_cache_path("webpack-lora")).expanduser()
+
+
+def write_note(path: Path, data: object) -> None:
+    """In one step, since another process may be reading it."""
+    partial = path.with_suffix(f".{os.getpid()}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial.write_bytes(json_bytes(data))
+    partial.replace(path)
 
 
 @contextmanager
@@ -63,4 +72,5 @@ def clear_cache() -> list[Cached]:
     for entry in entries:
         with locked(entry.folder):
             shutil.rmtree(entry.folder)
+    (cache_folder() / KERNELS).unlink(missing_ok=True)
     return entries

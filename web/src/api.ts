@@ -25,6 +25,8 @@ export interface DeviceInfo {
   readonly name: string;
   /** Whether the "GPU" is a program on the CPU, which is far slower. */
   readonly software: boolean;
+  /** Whether large products are multiplied in float16, because the device is faster so. Sums are always float32. */
+  readonly float16: boolean;
 }
 
 /** One number, or one for each rank block. */

@@ -1,6 +1,8 @@
 // What `run`, `verify` and `doctor` call in their headless page. It drives the site's own copy of the runtime.
 import type * as api from "./api.ts";
 import { describeAdapter, findAdapter } from "./gpu/adapter.ts";
+import { exportKernels, importKernels } from "./gpu/remembered.ts";
+import type { Kernels } from "./gpu/tuning.ts";
 import type { Probe } from "./pipelines/engine.ts";
 
 interface Call<Options> {
@@ -28,12 +30,18 @@ function probed<Options>({ options, probe }: Call<Options>): Options & { probe?:
   return { ...options, ...(probe && { probe: { ...probe, record } }) };
 }
 
-export async function findGpu(): Promise<api.DeviceInfo | null> {
+export async function findGpu(): Promise<ReturnType<typeof describeAdapter> | null> {
   return findAdapter().then(describeAdapter, () => null);
 }
 
-/** `mirrored` is the URL of a base whose shards are served under /mirror/. Its other files still test its own server. */
-export async function open({ mirrored, ...options }: api.LoadOptions & { mirrored?: string }): Promise<void> {
+interface Opening extends api.LoadOptions {
+  /** The URL of a base whose shards are served under /mirror/. Its other files still test its own server. */
+  readonly mirrored?: string;
+  /** What earlier runs measured. */
+  readonly kernels: Record<string, Kernels>;
+}
+
+export async function open({ mirrored, kernels, ...options }: Opening) {
   globalThis.fetch = (given, init) => {
     const [address, shards] = [String(given), `${mirrored}/shard_`];
     return usualFetch(mirrored && address.startsWith(shards) ? address.replace(shards, "/mirror/shard_") : given, init);
@@ -43,7 +51,9 @@ export async function open({ mirrored, ...options }: api.LoadOptions & { mirrore
   // This profile is thrown away, and keeps its storage in memory.
   Object.defineProperty(globalThis, "caches", { value: undefined, configurable: true });
   const runtime: typeof api = await import(new URL("site/assets/webpack-lora.js", import.meta.url).href);
+  await importKernels(kernels);
   model = await runtime.load("site/site.json", options);
+  return { float16: model.device.float16, kernels: await exportKernels() };
 }
 
 export async function setAdapters(strengths: Record<string, api.Strength>): Promise<void> {

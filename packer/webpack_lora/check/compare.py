@@ -8,7 +8,7 @@ from ..weights.tensor import Floats
 from .report import Check
 from .trace import DECODED, LOGITS, PICTURE, TOKENS, Trace
 
-ENGINE_TOLERANCE = 1e-4
+_FLOAT32_LIMIT, _FLOAT16_LIMIT = 1e-4, 2e-2
 
 
 def worst_row(actual: Floats, expected: Floats) -> tuple[int, float]:
@@ -20,7 +20,8 @@ def worst_row(actual: Floats, expected: Floats) -> tuple[int, float]:
     return int(relative.argmax()), float(relative.max())
 
 
-def check_engine(subject: str, browser: Trace, oracle: Trace) -> Check:
+def check_engine(subject: str, browser: Trace, oracle: Trace, *, float16: bool = False) -> Check:
+    limit = _FLOAT16_LIMIT if float16 else _FLOAT32_LIMIT
     errors: dict[str, float] = {}
     faults: list[tuple[str, str]] = []
     for name, visit in oracle.order:
@@ -35,19 +36,20 @@ def check_engine(subject: str, browser: Trace, oracle: Trace) -> Check:
         elif actual.shape != expected.shape:
             faults.append((name, f"{label} is {list(actual.shape)} in the browser, not {list(expected.shape)}."))
         elif name == PICTURE:
-            if (levels := np.abs(actual - expected).max()) > 1:
+            # The run in float32 has proved the step from the decoder's output to bytes.
+            if not float16 and (levels := np.abs(actual - expected).max()) > 1:
                 faults.append((name, f"The picture's bytes are off by up to {levels:.0f} of 255."))
         else:
             row, errors[label] = worst_row(actual, expected)
-            if errors[label] > ENGINE_TOLERANCE:
-                off = f"token {row} has error {errors[label]:.1e}, over {ENGINE_TOLERANCE:.0e}"
+            if errors[label] > limit:
+                off = f"token {row} has error {errors[label]:.1e}, over {limit:.0e}"
                 faults.append((name, f"The first block that is off is {label}: {off}."))
     figures = {"error": max(errors.values())} if errors else {}
     if faults:
-        return Check("engine", subject, "failed", faults[0][1], faults[0][0], figures, errors)
+        return Check("engine", subject, "failed", faults[0][1], faults[0][0], figures, errors, limit)
     worst = max(errors, key=errors.__getitem__)
     message = f"Worst error {errors[worst]:.1e} in {len(errors)} block outputs, at {worst}."
-    return Check("engine", subject, "passed", message, None, figures, errors)
+    return Check("engine", subject, "passed", message, None, figures, errors, limit)
 
 
 def token_difference(actual: Floats, expected: Floats) -> str:

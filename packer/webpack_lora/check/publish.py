@@ -14,7 +14,6 @@ from PIL import Image
 from ..errors import InputError
 from ..templates import environment
 from .cases import Case
-from .compare import ENGINE_TOLERANCE
 from .report import Report
 from .trace import DECODED, PICTURE, Expected, Trace
 
@@ -66,7 +65,7 @@ def write_html(path: Path, report: Report, title: str, samples: dict[str, Sample
         f"{100 * (1 + np.log10(np.clip(np.nan_to_num(error, nan=1), 1e-8, 1)) / 8):.1f}%"
     )
     page = templates.get_template("webpack-lora/report.html").render(
-        generator=_SIGNATURE, report=report, title=title, samples=samples, tolerance=ENGINE_TOLERANCE
+        generator=_SIGNATURE, report=report, title=title, samples=samples
     )
     _write(path, page)
 

@@ -16,6 +16,8 @@ class Check:
     figures: dict[str, float] = field(default_factory=dict)
     blocks: dict[str, float] = field(default_factory=dict)
     """For an engine check, the worst token's error at each block."""
+    limit: float | None = None
+    """For an engine check, the most that any of those may be."""
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,17 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
+from ..cache import KERNELS, cache_folder, write_note
+from ..config import Config
 from ..errors import InputError
+from ..files import LocalFiles
 from ..progress import Progress, log
 from ..remote import is_url
 from ..site.site import Site
@@ -64,12 +67,24 @@ def running(
     with Browser(site.root, mirror_of(site, progress)) as browser:
         log.info("Running in %s.", browser.device)
         try:
-            browser.call("open", options)
+            open_site(browser, options)
             if adapters is not None:
                 browser.call("setAdapters", dict(adapters))
             yield Runner(browser, progress)
         except PageError as error:
             raise InputError(str(error)) from error
+
+
+def open_site(browser: Browser, options: Mapping[str, object]) -> bool:
+    """Says whether it uses float16. The browser's profile is thrown away, so its choice of kernels is kept here."""
+    known = {}
+    with suppress(InputError, OSError):
+        known = Config.read(LocalFiles(cache_folder()), KERNELS).data
+    opened = browser.call("open", {**options, "kernels": known})
+    if opened["kernels"] != known:
+        with suppress(OSError):
+            write_note(cache_folder() / KERNELS, opened["kernels"])
+    return bool(opened["float16"])
 
 
 def load_options(site: Site, gpu_memory: int | str | None) -> dict[str, object]:

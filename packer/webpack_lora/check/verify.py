@@ -21,7 +21,7 @@ from .pack_check import check_adapter, check_base, check_files
 from .publish import Sample, check_replaceable, sample, write_html, write_junit
 from .record import read_record, write_record
 from .report import Check, Report
-from .run import load_options, mirror_of
+from .run import load_options, mirror_of, open_site
 from .trace import DECODED, PICTURE, Expected, Trace
 
 REFERENCE_PACKAGES = ("torch", "transformers", "diffusers", "peft", "accelerate")
@@ -124,21 +124,29 @@ def _check_cases(
     no_loss: str,
     progress: Progress,
 ) -> tuple[list[Check], dict[str, Sample]]:
-    checks, samples = [], {}
+    checks, samples, float16 = [], {}, False
     for done, (case, result) in enumerate(zip(cases, results, strict=True)):
         progress("Running the browser", done, len(cases))
         try:
-            trace = _trace_browser(browser, case, result.packed.reply, loading if done == 0 else None)
+            # The first case runs the site as loading leaves it.
+            if done == 0:
+                float16 = open_site(browser, loading)
+            else:
+                browser.call("setAdapters", case.stack)
+            # float16's wider limit would hide a fault, so float32 is always run too.
+            for half in (False, True) if float16 else (False,):
+                label = f"{case.label} in float16" if half else case.label
+                trace = _trace_browser(browser, case, result.packed.reply, half)
+                checks.append(check_engine(label, trace, result.packed, float16=half))
+                samples[label] = sample(case, trace, result)
         except PageError as error:
             checks.append(Check("engine", case.label, "failed", f"The site failed in the browser: {error}"))
             checks.append(Check("loss", case.label, "unchecked", "The browser gave no result."))
             continue
-        checks.append(check_engine(case.label, trace, result.packed))
         if result.original:
             checks.append(check_loss(case.label, trace, result.original, *limits))
         else:
             checks.append(Check("loss", case.label, "unchecked", no_loss))
-        samples[case.label] = sample(case, trace, result)
     progress("Running the browser", len(cases), len(cases))
     return checks, samples
 
@@ -192,9 +200,8 @@ def _why_no_loss(originals: Originals, recorded: bool) -> str:
     return " ".join(dict.fromkeys(reasons))
 
 
-def _trace_browser(browser: Browser, case: Case, forced: list[int], loading: Mapping[str, object] | None) -> Trace:
-    """The first case loads the site, and runs it as that leaves it."""
-    trace = Trace()
+def _trace_browser(browser: Browser, case: Case, forced: list[int], float16: bool) -> Trace:
+    trace, probe = Trace(), {**case.probe, "float16": float16}
 
     def receive(query: dict[str, str], body: bytes) -> None:
         if query["kind"] == "output":
@@ -203,14 +210,11 @@ def _trace_browser(browser: Browser, case: Case, forced: list[int], loading: Map
             pixels = np.frombuffer(body, np.uint8).reshape(int(query["height"]), -1, 4)
             trace.add(PICTURE, pixels[..., :3].astype(np.float32).reshape(len(pixels), -1))
 
-    if loading is not None:
-        browser.call("open", loading)
-    else:
-        browser.call("setAdapters", case.stack)
     if "maxNewTokens" in case.options:
-        trace.text = browser.call("reply", {"options": case.options, "probe": {"forced": forced}}, receive)["text"]
+        call = {"options": case.options, "probe": probe | {"forced": forced}}
+        trace.text = browser.call("reply", call, receive)["text"]
         return trace.joined()
-    browser.call("paint", {"options": case.options, "probe": case.probe}, receive)
+    browser.call("paint", {"options": case.options, "probe": probe}, receive)
     lines = case.options["height"]
     trace.outputs[DECODED] = [values.reshape(lines, -1) for values in trace.outputs.get(DECODED, [])]
     return trace

@@ -1,12 +1,11 @@
 """Notes where a site's sources lie, for `verify`. The note is kept outside the site, which is made to be published."""
 
 import hashlib
-import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ..cache import cache_folder
-from ..config import Config, json_bytes
+from ..cache import cache_folder, write_note
+from ..config import Config
 from ..files import LocalFiles
 from ..progress import log
 
@@ -22,12 +21,8 @@ def _note(site_id: str) -> Path:
 
 
 def note_origins(site_id: str, origins: Origins) -> None:
-    path = _note(site_id)
-    partial = path.with_suffix(f".{os.getpid()}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(json_bytes(asdict(origins)))
-        partial.replace(path)
+        write_note(_note(site_id), asdict(origins))
     except OSError as error:
         log.warning("The sources could not be noted (%s), so `verify` will need --base and --adapter.", error)
 

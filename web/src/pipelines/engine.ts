@@ -14,6 +14,8 @@ export interface Probe {
   readonly forced?: readonly number[];
   /** In place of the site's. */
   readonly promptLength?: number;
+  /** Allows float16 where the device uses it. */
+  readonly float16?: boolean;
 }
 
 export interface JobOptions {
@@ -39,9 +41,16 @@ export class Engine {
     const result = this.last.then(async () => {
       this.checkAlive();
       signal?.throwIfAborted();
+      const usual = { ...gpu.tuning };
+      if (probe) {
+        // A probe is small, and has to meet the tiles that real work does.
+        gpu.tuning.fewestTiles = 0;
+        if (!probe.float16) gpu.tuning.kernels = { ...usual.kernels, float16: false };
+      }
       try {
         return await gpu.scopeAsync(() => job(pass));
       } finally {
+        Object.assign(gpu.tuning, usual);
         this.weights.rest();
         this.checkAlive();
       }

@@ -67,7 +67,7 @@ export async function load(
 
     return {
       pipeline: site.pipeline,
-      device: describeAdapter(adapter),
+      device: { ...describeAdapter(adapter), float16: gpu.tuning.kernels.float16 },
       get adapters() {
         return adapters.info;
       },

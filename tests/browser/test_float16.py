@@ -1,0 +1,71 @@
+"""`verify` on a device that uses float16. Chromium's software GPU has none, so lavapipe stands in."""
+
+import base64
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from support.checks import failures
+from webpack_lora import verify
+from webpack_lora.bundled import bundled
+from webpack_lora.check import verify as verify_module
+from webpack_lora.check.browser import Device
+from webpack_lora.speed.drivers import in_node
+
+from bench import drivers
+
+TUNING = {"kernels": {"teams": "subgroups", "matmul": "tiles-64", "float16": True}}
+
+
+@pytest.fixture(autouse=True)
+def stand_in(lavapipe, monkeypatch, tmp_path):
+    @contextmanager
+    def opened(site, _mirror):
+        page = shutil.copytree(site, tmp_path / "page" / "site").parent
+        shutil.copy(bundled("harness.js"), page)
+        (page / "package.json").write_text('{"type": "module"}')
+        module = Path(shutil.copy(drivers.WEB / "test" / "harness-in-node.mjs", page))
+        with in_node(module, cwd=drivers.WEB, env=os.environ | lavapipe) as (runtime, node):
+
+            def call(name, given, on_message=None):
+                result = node("call", [name, given | {"tuning": TUNING} if name == "open" else given])
+                for query, body in result["messages"]:
+                    on_message(query, base64.b64decode(body))
+                return result["value"]
+
+            yield SimpleNamespace(device=Device(runtime, "lavapipe", software=True), call=call)
+
+    monkeypatch.setattr(verify_module, "Browser", opened)
+
+
+@pytest.mark.parametrize("site", ["image_site", "chat_site"])
+def test_whole_models_meet_each_limit(zoo, site, tmp_path):
+    report = verify(getattr(zoo, site), report=tmp_path / "report.html")
+    assert {check.status for check in report.checks} == {"passed"}
+    engines = [check for check in report.checks if check.kind == "engine"]
+    assert len(engines) >= 2
+    for single, half in zip(engines[::2], engines[1::2], strict=True):
+        assert (half.subject, single.limit, half.limit) == (f"{single.subject} in float16", 1e-4, 2e-2)
+        assert single.figures["error"] <= 1e-4 < half.figures["error"] <= 2e-2
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.count("limit, 1e-04") == page.count("limit, 2e-02") == len(engines) / 2
+
+
+@pytest.mark.parametrize(
+    ("text", "faulty", "subjects"),
+    [
+        ("exp(min(-value", "exp(min(-1.01 * value", ["tone", "manner"]),
+        ("f32(two.x + two.y)", "f32(two.x + two.y) * 1.05", ["tone in float16", "manner in float16"]),
+    ],
+    ids=["too slight for float16's limit", "in float16 alone"],
+)
+def test_a_fault_is_caught(zoo, tmp_path, text, faulty, subjects):
+    site = shutil.copytree(zoo.chat_site, tmp_path / "faulty")
+    runtime = site / "assets" / "webpack-lora.js"
+    runtime.write_text(runtime.read_text("utf-8").replace(text, faulty), "utf-8")
+    report = verify(site)
+    assert [check.subject for check in report.checks if check.status == "failed"] == subjects
+    assert set(failures(report)) == {("engine", "model.layers.0")}

@@ -1,0 +1,60 @@
+"""The choice of kernels, on devices whose speeds and faults are made up."""
+
+from uuid import uuid4
+
+import pytest
+from webpack_lora.check.browser import PageError
+
+from bench import drivers
+
+SOLO, SUBGROUPS = r"vector.*workgroup_size\(8\)", "vector.*subgroupShuffleXor"
+QUADS, LARGEST, HALF = r"registers.*quadSwapX\(", r"tiled.*workgroup_size\(256\)", r"tiled.*vec4h.*size\(256\)"
+SOFTWARE = {SOLO: 10, QUADS: 10}
+HARDWARE = {SUBGROUPS: 10, SOLO: 500, HALF: 10, LARGEST: 50}
+STORE = "var value = biased;"
+
+
+@pytest.fixture(scope="module")
+def tune(lavapipe):
+    with drivers.driving("lavapipe", drivers.compile_module(drivers.WEB / "test" / "tuner.ts")) as call:
+        yield lambda costs, name=None, **more: call("tune", {"costs": costs, "name": name or str(uuid4()), **more})
+
+
+def chosen(result):
+    return tuple(result["kernels"][key] for key in ("teams", "matmul", "float16"))
+
+
+def test_the_fastest_wins_whatever_the_device_is_called_and_is_remembered(tune):
+    assert chosen(tune(SOFTWARE, "NVIDIA H100")) == ("solo", "quads", False)
+    first, again = tune(HARDWARE, "SwiftShader"), tune(SOFTWARE, "SwiftShader")
+    assert chosen(first) == chosen(again) == ("subgroups", "tiles-128", True)
+    assert first["dispatches"] > again["dispatches"] == 0
+
+
+def test_float16_has_to_be_worth_its_loss(tune):
+    assert chosen(tune(HARDWARE | {HALF: 47})) == ("subgroups", "tiles-128", False)
+
+
+def test_a_device_without_features_gets_none(tune):
+    without = ["shader-f16", "subgroups"]
+    assert chosen(tune(HARDWARE, without=without)) == ("workgroups", "tiles-128", False)
+    assert chosen(tune(SOFTWARE, without=without)) == ("solo", "registers", False)
+
+
+@pytest.mark.parametrize(
+    ("text", "faulty"),
+    [
+        (STORE, f"{STORE} if (row == 63 && col == 127) {{ value = -value; }}"),
+        (STORE, f"{STORE} if (p.rows > 0) {{ return; }}"),
+        ("peak = peakOf(first, second)", "peak = 1f"),
+        (STORE, "no WGSL"),
+    ],
+    ids=["one wrong value", "no output", "overflow", "refused"],
+)
+def test_a_fast_variant_that_is_wrong_loses(tune, text, faulty):
+    assert chosen(tune(HARDWARE, fault=["vec4h", text, faulty])) == ("subgroups", "tiles-128", False)
+
+
+def test_a_device_that_gets_everything_wrong_is_refused(tune):
+    with pytest.raises(PageError, match="wrong results"):
+        tune(HARDWARE, fault=["matmul", STORE, "var value = biased * 1.01;"])

@@ -1,0 +1,17 @@
+// Stands in for the page and the server of `verify`, so that it can run on a driver that Chromium will not use.
+import { openAsBlob } from "node:fs";
+
+let messages;
+globalThis.location = { href: import.meta.url };
+globalThis.fetch = async (address, init) => {
+  const url = new URL(address, import.meta.url);
+  if (init?.method !== "POST") return new Response(await openAsBlob(url));
+  messages.push([Object.fromEntries(url.searchParams), Buffer.from(await init.body.arrayBuffer()).toString("base64")]);
+  return new Response();
+};
+const harness = await import("./harness.js");
+
+export async function call([name, argument]) {
+  messages = [];
+  return { value: (await harness[name](argument)) ?? null, messages };
+}

@@ -1,0 +1,56 @@
+// Runs the tuner on real kernels and a made-up clock, so that a test can describe any device.
+import { findAdapter } from "../src/gpu/adapter.ts";
+import { openTunedGpu } from "../src/kernels/tune.ts";
+
+/** Each pattern is matched against a kernel's label and source. */
+interface Pretence {
+  readonly name: string;
+  /** Milliseconds a dispatch, from the first pattern that matches. Otherwise 100. */
+  readonly costs: Record<string, number>;
+  /** In the kernels that match, replaces one text with another. */
+  readonly fault?: [pattern: string, text: string, faulty: string];
+  readonly without?: string[];
+}
+
+let [now, dispatches] = [0, 0];
+let pretence: Pretence;
+const costs = new WeakMap<object, number>();
+const matches = (pattern: string, text: string) => new RegExp(pattern, "s").test(text);
+
+function around({ prototype }, name: string, replacement) {
+  const usual = prototype[name];
+  prototype[name] = function (given) {
+    return replacement(usual.bind(this), given);
+  };
+}
+
+performance.now = () => now;
+around(GPUDevice, "createShaderModule", (usual, { label, code }) => {
+  const [pattern, text, faulty] = pretence.fault ?? ["$.", "", ""];
+  const module = usual({ label, code: matches(pattern, label + code) ? code.replace(text, faulty) : code });
+  costs.set(module, Object.entries(pretence.costs).find(([each]) => matches(each, label + code))?.[1] ?? 100);
+  return module;
+});
+around(GPUDevice, "createComputePipeline", (usual, descriptor) => {
+  const pipeline = usual(descriptor);
+  costs.set(pipeline, costs.get(descriptor.compute.module));
+  return pipeline;
+});
+around(GPUComputePassEncoder, "setPipeline", (usual, pipeline) => {
+  now += costs.get(pipeline);
+  dispatches++;
+  usual(pipeline);
+});
+
+export async function tune(given: Pretence) {
+  [pretence, dispatches] = [given, 0];
+  const real = await findAdapter();
+  const gpu = await openTunedGpu({
+    info: { description: given.name },
+    features: new Set([...real.features].filter((feature) => !given.without?.includes(feature))),
+    limits: real.limits,
+    requestDevice: (descriptor) => real.requestDevice(descriptor),
+  } as unknown as GPUAdapter);
+  gpu.destroy();
+  return { kernels: gpu.tuning.kernels, dispatches };
+}

@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 from contextlib import ExitStack
@@ -6,7 +7,9 @@ from functools import cache
 import pytest
 from hypothesis import HealthCheck, settings
 from support.flags import LEAN
+from webpack_lora.cache import KERNELS, cache_folder
 from webpack_lora.check import browser
+from webpack_lora.check.run import open_site
 
 from bench import drivers
 
@@ -73,6 +76,20 @@ def zoo(tmp_path_factory):
     from support.zoo import Zoo
 
     return Zoo(tmp_path_factory.mktemp("zoo"))
+
+
+@pytest.fixture(scope="session")
+def returning(zoo):
+    """A script that gives a page the kernels of an earlier visit, which spares each test their measurement."""
+    with browser.Browser(zoo.chat_site) as opened:
+        open_site(opened, {})
+    known = json.loads((cache_folder() / KERNELS).read_bytes())
+    return f"""if (isSecureContext && origin !== "null") {{
+        indexedDB.open("webpack-lora-kernels").onupgradeneeded = ({{ target }}) => {{
+          const store = target.result.createObjectStore("kernels");
+          for (const [key, kernels] of Object.entries({json.dumps(known)})) store.put(kernels, key);
+        }};
+    }}"""
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from diffusers import Flux2KleinPipeline
 from PIL import Image
 from support.checks import proven
 from support.commands import COMMAND
+from support.gauges import tuned
 from support.zoo import PROMPT_LENGTH
 from webpack_lora.check import browser
 
@@ -48,6 +49,20 @@ def test_smollm2_with_a_trained_adapter(cli):
     adapted, plain = (json.loads(cli("run", *question, *flags).succeeded().out) for flags in ([], ["--no-adapter"]))
     assert adapted["text"].startswith("Arr") and plain["text"].startswith("A black hole")
     assert len(adapted["token_ids"]) == 5
+
+
+def test_the_choice_of_kernels_is_kept_until_the_cache_is_cleared(cli, zoo, monkeypatch, tmp_path):
+    monkeypatch.setenv("WEBPACK_LORA_CACHE", str(tmp_path))
+    kept, gauges = tmp_path / "chosen-kernels.json", tuned(monkeypatch)
+    kept.write_text("damaged")
+
+    def submissions():
+        cli("run", zoo.chat_site, "--prompt", "x", "--max-new-tokens", 1).succeeded()
+        return gauges["submissions"]
+
+    assert submissions() > submissions() + 10 and len(json.loads(kept.read_bytes())) == 1
+    cli("cache", "--clear").succeeded()
+    assert not kept.exists()
 
 
 def test_flags_that_cannot_be_used(cli, zoo):

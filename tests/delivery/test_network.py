@@ -49,8 +49,9 @@ def server(zoo, tmp_path):
 
 
 @pytest.fixture
-def context(browser):
+def context(browser, returning):
     with browser.new_context() as context:
+        context.add_init_script(returning)
         yield context
 
 

@@ -22,7 +22,7 @@ def gate(host):
 
 
 @pytest.fixture
-def visit(host, zoo):
+def visit(host, zoo, returning):
     """Opens a site. At the end, no page may have thrown, run a dialog, or asked for anything outside its site."""
     address, browser, _ = host
     contexts, faults = [], []
@@ -30,6 +30,7 @@ def visit(host, zoo):
     def go(site, link="", script="", hostname="127.0.0.1", **settings):
         root = f"{address}{quote(site.relative_to(zoo.root).as_posix())}/".replace("127.0.0.1", hostname)
         contexts.append(browser.new_context(permissions=["clipboard-read", "clipboard-write"], **settings))
+        contexts[-1].add_init_script(returning)
         page = contexts[-1].new_page()
         page.set_default_timeout(120_000)
         page.fetched = []

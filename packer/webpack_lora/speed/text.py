@@ -16,7 +16,7 @@ def lines(speed: Speed) -> Iterator[str]:
     yield f"Device    {device['name']} ({'a software' if device['software'] else 'a real'} GPU), in {device['runtime']}"
     precision = "float16" if variants["float16"] else "float32"
     yield f"Variants  matmul: {variants['matmul']} in {precision}; sums: {variants['teams']}"
-    yield f"Peaks     {_figure(peaks.gflops)} GFLOP/s in float32 multiply-adds; {_figure(peaks.gb_per_second)} GB/s read"
+    yield f"Peaks     {_figure(peaks.gflops)} GFLOP/s in float32; {_figure(peaks.gb_per_second)} GB/s read"
     yield ""
     yield _ROW.format("Kernel", "Shape", "ms", "GFLOP/s", "of peak", "GB/s", "of peak", f"Rank {ADAPTER_RANK}")
     for each in speed.kernels:

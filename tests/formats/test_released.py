@@ -1,0 +1,49 @@
+"""What a release wrote opens, whole, in this one."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from support.packed import assert_close, read_updates, shards
+from support.zoo import read_json
+from webpack_lora import build, pack, verify
+from webpack_lora.bundled import bundled
+from webpack_lora.weights.manifest import VERSION
+
+HERE = Path(__file__).parent
+each_release = pytest.mark.parametrize(
+    "kept", sorted(HERE.glob("version-*/*")), ids=lambda path: path.relative_to(HERE).as_posix()
+)
+
+
+def adapters_of(kept):
+    return [kept / "site" / adapter["folder"] for adapter in read_json(kept / "site" / "site.json")["adapters"]]
+
+
+def test_the_current_version_has_its_fixture():
+    assert read_json(HERE / f"version-{VERSION}/chat/site/site.json")["version"] == VERSION
+
+
+@each_release
+def test_a_site_runs_in_the_current_runtime(kept, tmp_path):
+    site = shutil.copytree(kept / "site", tmp_path / "site")
+    (site / "assets").mkdir()
+    shutil.copy(bundled("webpack-lora.js"), site / "assets")
+    report = verify(site, expected=kept, cases=kept / "cases.json")
+    engines = [check.status for check in report.checks if check.kind == "engine"]
+    assert report.passed and engines == ["passed"] * len(adapters_of(kept))
+
+
+@each_release
+def test_its_weights_build_a_new_site(kept, tmp_path):
+    site = build(adapters_of(kept), base=kept / "site" / "web_weights", out=tmp_path / "site", converter=False).out
+    assert shards(site) == shards(kept / "site")
+
+
+@each_release
+def test_its_adapters_are_inspected_and_unpacked(cli, kept):
+    for folder in adapters_of(kept):
+        assert "lora-i8" in cli("inspect", folder).succeeded().out
+        base = kept / "site" / "web_weights"
+        cli("unpack", folder, "--base", base, "--out", folder.name).succeeded()
+        assert_close(read_updates(pack(folder.name, base=base, out=f"{folder.name} again").out), read_updates(folder))

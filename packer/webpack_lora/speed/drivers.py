@@ -33,7 +33,9 @@ def in_node(module: Path, flags: Sequence[str] = (), **process_options: Any) -> 
         raise InputError("Node was not found.\nInstall Node 20 or later, and run `npm install webgpu` in this folder.")
     version = subprocess.run([node, "--version"], capture_output=True, encoding="utf-8", check=False).stdout
     command = [node, *flags, str(bundled("bench/node-driver.mjs")), str(module)]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8", **process_options)
+    process = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8", **process_options
+    )
 
     def call(name: str, argument: Any) -> Any:
         assert process.stdin and process.stdout

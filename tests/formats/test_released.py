@@ -36,7 +36,8 @@ def test_a_site_runs_in_the_current_runtime(kept, tmp_path):
 
 @each_release
 def test_its_weights_build_a_new_site(kept, tmp_path):
-    site = build(adapters_of(kept), base=kept / "site" / "web_weights", out=tmp_path / "site", converter=False).out
+    options = {"converter": False} | ({"shard_size": "2KiB"} if kept.name == "chat" else {})
+    site = build(adapters_of(kept), base=kept / "site" / "web_weights", out=tmp_path / "site", **options).out
     assert shards(site) == shards(kept / "site")
 
 

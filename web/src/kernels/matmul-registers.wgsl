@@ -17,7 +17,8 @@ fn main(at: Invocation) {
 {% endfor %}{% endfor %}
 
 {% for phase in phases %}
-  {% set grouped = groupQuads[phase] %}
+  // int4 decodes a scale once for eight quads. For an adapter's four, the inner loop would cost more than it saves.
+  {% set grouped = 8 if kind == "u4" and phase == "base" else 0 %}
   if ({{ phase }}Quads() > 0) {
   {% for r in range(loaded) %}
     let inputRow{{ r }} = {{ phase }}InputRow(ownRow + {{ r }});

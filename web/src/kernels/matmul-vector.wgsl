@@ -17,12 +17,30 @@ fn main(at: Invocation) {
     let weightRow{{ c }} = {{ phase }}WeightRow(col + {{ c }});
   {% endfor %}
     let quads = {{ phase }}Quads();
+  {% if phase == "base" %}
     for (var quad = me.lane; quad < quads; quad += {{ lanes }}) {
-      let input = {{ phase }}Input(inputRow, {{ phase }}Step(quad));
-  {% for v in range(vectors) %}
-      sum{{ v }} += vec4f({% for c in range(4) %}dot(input, {{ phase }}Weight(weightRow{{ v * 4 + c }}, quad)),{% endfor %});
-  {% endfor %}
+      let input = baseInput(inputRow, baseStep(quad));
+    {% for v in range(vectors) %}
+      sum{{ v }} += vec4f({% for c in range(4) %}dot(input, baseWeight(weightRow{{ v * 4 + c }}, quad)),{% endfor %});
+    {% endfor %}
     }
+  {% else %}
+    // Loads bound this kernel, so a thread takes the four quads that share a scale, and loads it once.
+    for (var first = me.lane * 4; first < quads; first += {{ lanes * 4 }}) {
+    {% for v in range(vectors) %}
+      var unscaled{{ v }} = vec4f();
+    {% endfor %}
+      for (var quad = first; quad < first + 4; quad++) {
+        let input = sideInput(inputRow, quad);
+    {% for v in range(vectors) %}
+        unscaled{{ v }} += vec4f({% for c in range(4) %}dot(input, sideUnscaled(weightRow{{ v * 4 + c }}, quad)),{% endfor %});
+    {% endfor %}
+      }
+    {% for v in range(vectors) %}
+      sum{{ v }} += unscaled{{ v }} * vec4f({% for c in range(4) %}sideScale(weightRow{{ v * 4 + c }}, first),{% endfor %});
+    {% endfor %}
+    }
+  {% endif %}
   }
   {% if phase == "base" %}
     {% for v in range(vectors) %}

@@ -80,11 +80,9 @@ fn sideStep(quad: u32) -> u32 { return quad; }
 fn sideInput(start: u32, quad: u32) -> vec4f { return low[start + quad]; }
 fn sideQuads() -> u32 { return p.sideQuads; }
 fn sideWeightRow(col: u32) -> u32 { return (p.firstSideRow + min(col, p.cols - 1)) * (p.sideQuads / 4 * 5); }
-fn sideGroup(start: u32, quad: u32) -> f32 { return bitcast<f32>(up[start + (quad >> 2) * 5]); }
-fn sideInGroup(start: u32, scale: f32, quad: u32) -> vec4f {
-  return unpack4x8snorm(up[start + quad + (quad >> 2) + 1]) * scale;
-}
-fn sideWeight(start: u32, quad: u32) -> vec4f { return sideInGroup(start, sideGroup(start, quad), quad); }
+fn sideScale(start: u32, quad: u32) -> f32 { return bitcast<f32>(up[start + (quad >> 2) * 5]); }
+fn sideUnscaled(start: u32, quad: u32) -> vec4f { return unpack4x8snorm(up[start + quad + (quad >> 2) + 1]); }
+fn sideWeight(start: u32, quad: u32) -> vec4f { return sideUnscaled(start, quad) * sideScale(start, quad); }
 
 fn bias(col: u32) -> f32 {
   let inside = min(col, p.cols - 1);
@@ -102,5 +100,3 @@ fn store(row: u32, col: u32, biased: f32) {
 
 // Only quantised layers take adapters.
 {% set phases = ["base", "side"] if kind != "f32" else ["base"] %}
-// How many quads of a row of weights share a scale, where they have one apart from the row's.
-{% set groupQuads = {"base": 8 if kind == "u4" else 0, "side": 4} %}

@@ -56,7 +56,7 @@ def open_repository(repo: str, revision: str | None) -> tuple[Files, str]:
     """The repository's files, and the commit that they are from."""
     with _explained(repo, revision):
         try:
-            info = hub.model_info(repo, revision=revision, timeout=30)
+            info = _listing(repo, revision)
         except hub_errors.HfHubHTTPError:
             raise
         except Exception as error:
@@ -68,6 +68,18 @@ def open_repository(repo: str, revision: str | None) -> tuple[Files, str]:
             return LocalFiles(snapshot), snapshot.name
     commit = info.sha or revision or "main"
     return HubFiles(repo, commit, tuple(file.rfilename for file in info.siblings or ())), commit
+
+
+def _listing(repo: str, revision: str | None) -> hub.ModelInfo:
+    try:
+        return hub.model_info(repo, revision=revision, timeout=30)
+    except hub_errors.HfHubHTTPError as error:
+        # Some mirrors list only the main branch, which serves while it is still at that commit.
+        if revision and error.response.status_code == 404:
+            latest = hub.model_info(repo, timeout=30)
+            if latest.sha == revision:
+                return latest
+        raise
 
 
 def _cached_snapshot(repo: str, revision: str | None) -> Path | None:

@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import save_file
 from support import models
 from support.commands import run_apart
-from support.hub import Hub, serving
+from support.hub import COMMIT, Hub, serving
 from support.zoo import contents, edit_json, read_json
 
 
@@ -56,6 +56,12 @@ def test_repositories_that_cannot_be_had(hub):
     hub.build("lab/tone:other.safetensors").refused("has no other.safetensors")
     hub.gated.add("lab/base")
     hub.build("lab/tone").refused("lab/base is gated", "hf auth login")
+
+
+def test_a_mirror_that_lists_only_main_serves_that_commit_and_no_other(hub):
+    hub.lists_only_main = True
+    hub.build(f"lab/tone@{COMMIT}").succeeded()
+    hub.build(f"lab/tone@{'1' * 40}").refused("lab/tone", "404")
 
 
 def test_a_wrong_base_is_found_before_its_weights_are_downloaded(hub, zoo, tmp_path):

@@ -15,6 +15,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self, cache):
         super().__init__(("127.0.0.1", 0), Handler)
         self.repos, self.gated, self.downloads = {}, set(), []
+        self.lists_only_main = False
         settings = {"HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}", "HF_HOME": str(cache)}
         self.environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")} | settings
 
@@ -31,6 +32,8 @@ class Handler(BaseHTTPRequestHandler):
         folder = self.server.repos.get(repo)
         if folder is None:
             return self.answer(401, error="RepoNotFound")
+        if self.server.lists_only_main and file is None and revision != "main":
+            return self.answer(404)
         if revision not in ("main", COMMIT):
             return self.answer(404, error="RevisionNotFound")
         if file is None:

@@ -31,6 +31,11 @@ def test_the_fastest_wins_whatever_the_device_is_called_and_is_remembered(tune):
     assert first["dispatches"] > again["dispatches"] == 0
 
 
+@pytest.mark.parametrize("solo", [100, 95])
+def test_a_gpu_that_outruns_its_host_does_not_get_the_software_kernels(tune, solo):
+    assert chosen(tune({SOLO: solo, LARGEST: 50})) == ("workgroups", "tiles-128", False)
+
+
 def test_float16_has_to_be_worth_its_loss(tune):
     assert chosen(tune(HARDWARE | {HALF: 47})) == ("subgroups", "tiles-128", False)
 

@@ -69,7 +69,8 @@ async function raceOn(gpu: Gpu, shape: Shape, candidates: readonly Kernels[]): P
 async function measure(gpu: Gpu, signal: AbortSignal | undefined): Promise<Kernels> {
   const { features } = gpu.device;
   const ifThere = <T>(feature: string, ...items: T[]): T[] => (features.has(feature) ? items : []);
-  const teams = ["solo", "workgroups", ...ifThere("subgroups", "subgroups" as const)] as const;
+  // On a fast GPU all may take only as long as the host needs to issue them, so "solo" must not win a tie.
+  const teams = ["workgroups", ...ifThere("subgroups", "subgroups" as const), "solo"] as const;
   const { kernels: chosen } = await raceOn(
     gpu,
     VECTOR,

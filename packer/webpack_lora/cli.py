@@ -329,7 +329,7 @@ def bench(
 
     with progress_bars() as progress:
         speed = measure(node=node, rounds=rounds, progress=progress)
-    print(json.dumps(asdict(speed), indent=2) if as_json else "\n".join(lines(speed)))
+    print(json.dumps(asdict(speed), indent=2) if as_json else "\n".join(lines(speed, rounds)))
 
 
 @app.command()

@@ -21,6 +21,9 @@ def test_each_kernel_is_given_as_a_share_of_the_peaks(cli):
     matmul, *_ = kernels = speed["kernels"]
     assert (matmul["name"], matmul["shape"]) == ("matmul", [8, 128, 128])
     assert matmul["gflops"] * matmul["milliseconds"] * 1e6 == pytest.approx(2 * 8 * 128 * 128)
+    [convolution] = [each for each in kernels if each["name"] == "convolution"]
+    assert convolution["shape"] == [4, 4, 32]
+    assert convolution["gflops"] * convolution["milliseconds"] * 1e6 == pytest.approx(2 * 4 * 4 * 32 * 9 * 32)
     assert [each["adapter_cost"] is not None for each in kernels] == [True] * 4 + [False] * 5
     for each in kernels:
         assert each["arithmetic_share"] * speed["peaks"]["gflops"] == pytest.approx(each["gflops"])
@@ -42,3 +45,4 @@ def test_with_no_browser_it_runs_under_node(cli, lavapipe, monkeypatch, tmp_path
     device, _, peaks, *table = cli("bench", "--rounds", 1).succeeded().out.splitlines()
     assert "llvmpipe" in device and "a software GPU" in device and "in Node" in device and "GFLOP/s" in peaks
     assert [row.split()[0] for row in table[2:6]] == ["matmul"] * 3 + ["matrix-vector"]
+    assert "`--rounds 60`" in table[-1]

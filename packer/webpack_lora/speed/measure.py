@@ -67,10 +67,10 @@ def _works(sizes: Sizes) -> list[tuple[str, Sequence[int]]]:
         ("matmul", (tokens, width, 4 * width)),
         ("matrix-vector", (6 * width, width)),
         ("attention", (tokens, width // head, head)),
-        ("convolution", (sizes.side, sizes.channels)),
-        ("group norm", (sizes.side, sizes.channels)),
+        ("convolution", (sizes.side, sizes.side, sizes.channels)),
+        ("group norm", (sizes.side, sizes.side, sizes.channels)),
         ("layer norm", (tokens, width)),
-        ("rotation", (tokens, width // head, head)),
+        ("RoPE", (tokens, width // head, head)),
     ]
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from .measure import ADAPTER_RANK, Speed
 
 _ROW = "{:14} {:>20} {:>9} {:>8} {:>7} {:>7} {:>7} {:>8}"
+_STEADY_ROUNDS = 60
 
 
 def _figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
 
 
-def lines(speed: Speed) -> Iterator[str]:
+def lines(speed: Speed, rounds: int) -> Iterator[str]:
     device, variants, peaks = speed.device, speed.variants, speed.peaks
     yield f"Device    {device['name']} ({'a software' if device['software'] else 'a real'} GPU), in {device['runtime']}"
     precision = "float16" if variants["float16"] else "float32"
@@ -29,3 +30,6 @@ def lines(speed: Speed) -> Iterator[str]:
             f"{each.memory_share:.0%}",
             "" if each.adapter_cost is None else f"{each.adapter_cost:+.1%}",
         ).rstrip()
+    if rounds < _STEADY_ROUNDS:
+        yield ""
+        yield f"Noise may outweigh the adapter's cost in the last column. `--rounds {_STEADY_ROUNDS}` steadies it."

@@ -29,8 +29,8 @@ export interface Work {
 }
 
 const filled = (gpu: Gpu, rows: number, cols: number) => gpu.upload(someFloats(rows * cols, 1), rows, cols);
-const square = (gpu: Gpu, side: number, channels: number) =>
-  asFeatures(filled(gpu, side * side, channels), { width: side, height: side });
+const features = (gpu: Gpu, height: number, width: number, channels: number) =>
+  asFeatures(filled(gpu, height * width, channels), { width, height });
 
 /** Each uploads its operands. */
 export const WORK = {
@@ -69,17 +69,17 @@ export const WORK = {
     const run = () => attention(gpu, q, k, v, { headDim });
     return { run, operations: 4 * tokens ** 2 * width, bytes: 16 * tokens * width };
   },
-  convolution(gpu: Gpu, side: number, channels: number): Work {
-    const [x, values] = [square(gpu, side, channels), side ** 2 * channels];
+  convolution(gpu: Gpu, height: number, width: number, channels: number): Work {
+    const [x, values] = [features(gpu, height, width, channels), height * width * channels];
     const matrix = uploadConv(gpu, someFloats(9 * channels ** 2, 2), someFloats(channels, 3));
     const run = () => conv(gpu, x, matrix);
     return { run, operations: 18 * values * channels, bytes: 8 * values + 36 * channels ** 2 };
   },
-  "group norm"(gpu: Gpu, side: number, channels: number): Work {
-    const [x, weight] = [square(gpu, side, channels), filled(gpu, 1, channels)];
+  "group norm"(gpu: Gpu, height: number, width: number, channels: number): Work {
+    const [x, weight] = [features(gpu, height, width, channels), filled(gpu, 1, channels)];
     const norm = { weight, bias: weight, groups: 32, eps: 1e-6 };
     const run = () => allLines(gpu, x, groupNorm(gpu, x, norm, { silu: true }));
-    return { run, operations: 0, bytes: 8 * side ** 2 * channels };
+    return { run, operations: 0, bytes: 8 * height * width * channels };
   },
   "layer norm"(gpu: Gpu, tokens: number, width: number): Work {
     const [x, scale] = [filled(gpu, tokens, width), filled(gpu, 1, width)];
@@ -89,7 +89,7 @@ export const WORK = {
       bytes: 8 * tokens * width,
     };
   },
-  rotation(gpu: Gpu, tokens: number, heads: number, headDim: number): Work {
+  RoPE(gpu: Gpu, tokens: number, heads: number, headDim: number): Work {
     const [x, norm] = [filled(gpu, tokens, heads * headDim), filled(gpu, 1, headDim)];
     const angles = uploadAngles(gpu, tokens, headDim, (token, pair) => token / (1 + pair));
     const run = () => rope(gpu, x, { angles, norm, pairs: "adjacent", eps: 1e-6 });

@@ -11,6 +11,8 @@ SOLO, SUBGROUPS = r"vector.*workgroup_size\(8\)", "vector.*subgroupShuffleXor"
 QUADS, LARGEST, HALF = r"registers.*quadSwapX\(", r"tiled.*workgroup_size\(256\)", r"tiled.*vec4h.*size\(256\)"
 SOFTWARE = {SOLO: 10, QUADS: 10}
 HARDWARE = {SUBGROUPS: 10, SOLO: 500, HALF: 10, LARGEST: 50}
+SMALLEST = r"tiled.*workgroup_size\(64\)"
+FEATURES = ["shader-f16", "subgroups"]
 STORE = "var value = biased;"
 
 
@@ -41,23 +43,43 @@ def test_float16_has_to_be_worth_its_loss(tune):
 
 
 def test_a_device_without_features_gets_none(tune):
-    without = ["shader-f16", "subgroups"]
-    assert chosen(tune(HARDWARE, without=without)) == ("workgroups", "tiles-128", False)
-    assert chosen(tune(SOFTWARE, without=without)) == ("solo", "registers", False)
+    assert chosen(tune(HARDWARE, without=FEATURES)) == ("workgroups", "tiles-128", False)
+    assert chosen(tune(SOFTWARE, without=FEATURES)) == ("solo", "registers", False)
+
+
+def test_a_fast_gpu_is_timed_on_a_large_product_and_keeps_none_of_it(tune):
+    fast, slow = (tune({LARGEST: cost / 2, ".": cost}, without=FEATURES, tick=100) for cost in (0.2, 20))
+    assert chosen(fast) == chosen(slow) == ("workgroups", "tiles-128", False)
+    assert slow["largestBuffer"] < 2**20 < 2**23 <= fast["largestBuffer"]
+    assert fast["held"] == slow["held"] < 2**17
+    # On the made-up clock, where each wait takes as long as in Firefox.
+    assert fast["milliseconds"] < 10_000
+
+
+def test_an_abort_waits_for_one_candidate_at_most(tune):
+    assert 1000 <= tune(HARDWARE, abortAt=1000)["stoppedAt"] <= 2000
 
 
 @pytest.mark.parametrize(
     ("text", "faulty"),
     [
         (STORE, f"{STORE} if (row == 63 && col == 127) {{ value = -value; }}"),
+        (STORE, f"{STORE} if (p.cols % 2 == 1) {{ value = -value; }}"),
         (STORE, f"{STORE} if (p.rows > 0) {{ return; }}"),
         ("peak = peakOf(first, second)", "peak = 1f"),
         (STORE, "no WGSL"),
     ],
-    ids=["one wrong value", "no output", "overflow", "refused"],
+    ids=["one wrong value", "partial tiles", "no output", "overflow", "refused"],
 )
 def test_a_fast_variant_that_is_wrong_loses(tune, text, faulty):
     assert chosen(tune(HARDWARE, fault=["vec4h", text, faulty])) == ("subgroups", "tiles-128", False)
+
+
+@pytest.mark.parametrize(
+    "fault", [[SMALLEST, STORE, f"{STORE} if (col >= 16) {{ value = -value; }}"], ["matmul-tiled", STORE, "no WGSL"]]
+)
+def test_without_the_smallest_tiles_it_falls_back_on_registers(tune, fault):
+    assert chosen(tune(HARDWARE, fault=fault, without=FEATURES)) == ("workgroups", "registers", False)
 
 
 def test_a_device_that_gets_everything_wrong_is_refused(tune):

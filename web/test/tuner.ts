@@ -10,17 +10,21 @@ interface Pretence {
   /** In the kernels that match, replaces one text with another. */
   readonly fault?: [pattern: string, text: string, faulty: string];
   readonly without?: string[];
+  /** A wait for the GPU ends at a multiple of this. */
+  readonly tick?: number;
+  readonly abortAt?: number;
 }
 
-let [now, dispatches] = [0, 0];
+let [now, dispatches, largestBuffer, checking] = [0, 0, 0, false];
+let cancel: AbortController;
 let pretence: Pretence;
 const costs = new WeakMap<object, number>();
 const matches = (pattern: string, text: string) => new RegExp(pattern, "s").test(text);
 
 function around({ prototype }, name: string, replacement) {
   const usual = prototype[name];
-  prototype[name] = function (given) {
-    return replacement(usual.bind(this), given);
+  prototype[name] = function (...given) {
+    return replacement(usual.bind(this), ...given);
   };
 }
 
@@ -39,18 +43,40 @@ around(GPUDevice, "createComputePipeline", (usual, descriptor) => {
 around(GPUComputePassEncoder, "setPipeline", (usual, pipeline) => {
   now += costs.get(pipeline);
   dispatches++;
+  if (now >= pretence.abortAt) cancel.abort(new Error("Stopped."));
   usual(pipeline);
 });
+around(GPUQueue, "onSubmittedWorkDone", (usual) => {
+  if (pretence.tick) now = (Math.floor(now / pretence.tick) + 1) * pretence.tick;
+  return usual();
+});
+// Only the work between an upload and a read-back is checked. The rest is for the clock, and need not run.
+around(GPUQueue, "writeBuffer", (usual, buffer, ...rest) => {
+  checking ||= (buffer.usage & GPUBufferUsage.STORAGE) !== 0;
+  largestBuffer = Math.max(largestBuffer, buffer.size);
+  usual(buffer, ...rest);
+});
+around(GPUBuffer, "mapAsync", (usual, ...given) => {
+  checking = false;
+  return usual(...given);
+});
+around(GPUComputePassEncoder, "dispatchWorkgroups", (usual, count) => checking && usual(count));
 
 export async function tune(given: Pretence) {
-  [pretence, dispatches] = [given, 0];
+  [pretence, now, dispatches, largestBuffer, cancel] = [given, 0, 0, 0, new AbortController()];
   const real = await findAdapter();
-  const gpu = await openTunedGpu({
+  const adapter = {
     info: { description: given.name },
     features: new Set([...real.features].filter((feature) => !given.without?.includes(feature))),
     limits: real.limits,
     requestDevice: (descriptor) => real.requestDevice(descriptor),
-  } as unknown as GPUAdapter);
-  gpu.destroy();
-  return { kernels: gpu.tuning.kernels, dispatches };
+  } as unknown as GPUAdapter;
+  try {
+    const gpu = await openTunedGpu(adapter, {}, cancel.signal);
+    gpu.destroy();
+    return { kernels: gpu.tuning.kernels, dispatches, milliseconds: now, largestBuffer, held: gpu.memory.used };
+  } catch (error) {
+    if (error !== cancel.signal.reason) throw error;
+    return { stoppedAt: now };
+  }
 }

@@ -1,6 +1,6 @@
 // What `webpack-lora bench` calls, in a headless page or under Node.
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
-import { stopwatch } from "../gpu/timing.ts";
+import { batchLength, stopwatch } from "../gpu/timing.ts";
 import type { Kernels } from "../gpu/tuning.ts";
 import { openTunedGpu } from "../kernels/tune.ts";
 import { WORK } from "./work.ts";
@@ -30,7 +30,8 @@ export async function time({ name, sizes, rounds, kernels }: Request) {
     const sides = [];
     for (const work of adapted ? [run, adapted] : [run]) {
       gpu.scope(() => void work());
-      sides.push({ watch: await stopwatch(gpu, work, BATCH_MILLISECONDS), times: [] as number[] });
+      const watch = stopwatch(gpu, work, await batchLength(gpu, BATCH_MILLISECONDS));
+      sides.push({ watch, times: [] as number[] });
     }
     for (let round = 0; round < rounds; round++) {
       for (const { watch, times } of round % 2 ? sides.toReversed() : sides) times.push(await watch());

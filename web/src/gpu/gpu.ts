@@ -192,6 +192,12 @@ export class Gpu {
     return values;
   }
 
+  /** The buffer for reading only grows otherwise. */
+  releaseReadBack(): void {
+    if (this.readBack) this.memory.destroy(this.readBack);
+    this.readBack = undefined;
+  }
+
   private readBackFor(x: Tensor): GPUBuffer {
     const smaller = this.readBack;
     if (smaller && smaller.size >= spannedBytes(x)) return smaller;

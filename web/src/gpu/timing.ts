@@ -1,23 +1,27 @@
 import type { Gpu } from "./gpu.ts";
 
-/** Times calls of `work` in batches, each long enough that the wait for the GPU does not count. */
-export async function stopwatch(gpu: Gpu, work: () => unknown, leastMilliseconds: number) {
-  async function batch(calls: number): Promise<number> {
-    const start = performance.now();
-    for (let i = 0; i < calls; i++) gpu.scope(() => void work());
-    await gpu.finish();
-    return performance.now() - start;
-  }
+async function timeBatch(gpu: Gpu, work: () => unknown, calls: number): Promise<number> {
+  const start = performance.now();
+  for (let i = 0; i < calls; i++) gpu.scope(() => void work());
   await gpu.finish();
-  // A wait takes 100 ms in Firefox, however little it is for.
-  const least = Math.max(leastMilliseconds, 3 * Math.min(await batch(0), await batch(0)));
+  return performance.now() - start;
+}
+
+/** How long a batch must take for the wait for the GPU not to count. In Firefox any wait takes 100 ms. */
+export async function batchLength(gpu: Gpu, leastMilliseconds: number): Promise<number> {
+  const wait = () => timeBatch(gpu, () => {}, 0);
+  await gpu.finish();
+  return Math.max(leastMilliseconds, 3 * Math.min(await wait(), await wait()));
+}
+
+/** Gives the milliseconds that a call of `work` takes, each time from a new batch. The GPU must be idle. */
+export function stopwatch(gpu: Gpu, work: () => unknown, batchMilliseconds: number): () => Promise<number> {
   let calls = 1;
-  /** Milliseconds a call. */
-  return async (): Promise<number> => {
+  return async () => {
     for (;;) {
-      const elapsed = await batch(calls);
-      if (elapsed >= least) return elapsed / calls;
-      calls = Math.ceil(calls * Math.min(16, (1.5 * least) / elapsed));
+      const elapsed = await timeBatch(gpu, work, calls);
+      if (elapsed >= batchMilliseconds) return elapsed / calls;
+      calls = Math.ceil(calls * Math.min(16, (1.5 * batchMilliseconds) / elapsed));
     }
   };
 }

@@ -90,5 +90,6 @@ export async function withTrial<T>(gpu: Gpu, [rows, outputs, inputs]: Shape, use
   } finally {
     gpu.destroyBuffers(buffers);
     gpu.releaseIdle();
+    gpu.releaseReadBack();
   }
 }

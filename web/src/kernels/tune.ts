@@ -2,105 +2,78 @@
 import { openGpu } from "../gpu/device.ts";
 import type { Gpu } from "../gpu/gpu.ts";
 import { recall, remember } from "../gpu/remembered.ts";
-import { stopwatch } from "../gpu/timing.ts";
 import { type Kernels, PLAINEST, type Tuning } from "../gpu/tuning.ts";
 import { sha256 } from "../weights/checks.ts";
 import { DEFINITION } from "./matmul-variants.ts";
-import { type Shape, type Trial, withTrial } from "./trial.ts";
+import { Judge, type Timed } from "./race.ts";
+import type { Shape } from "./trial.ts";
 
+/** Raise it to make every device choose again. */
+const METHOD = 1;
 const VECTOR: Shape = [1, 512, 1024];
-/** A GPU needs the last to be kept busy, and a slow device would take too long over it. */
-const MATRICES: readonly Shape[] = [
+/** Every variant has whole tiles and partial ones here. */
+const UNEVEN: Shape = [131, 133, 68];
+const SMALLER: readonly Shape[] = [
   [64, 128, 512],
   [256, 512, 1024],
-  [1024, 2048, 1024],
 ];
+/** A GPU needs this to be kept busy, and a slow device would take too long over it. */
+const LARGEST: Shape = [1024, 2048, 1024];
 const LONG_ENOUGH_MILLISECONDS = 2;
-const BATCH_MILLISECONDS = 8;
-const ROUNDS = 3;
-const LARGEST_ERROR = { float32: 1e-4, float16: 1e-2 };
-/** Less is noise, or not worth float16's loss. */
-const WORTHWHILE = 1.1;
 /** What the trials need. */
 const LEAST_BUDGET = 48 * 2 ** 20;
 
-interface Timed {
-  readonly kernels: Kernels;
-  milliseconds: number;
+type Matmul = Pick<Kernels, "matmul" | "float16">;
+
+/** What a device can run. The earlier wins a close race. */
+function candidatesFor({ device }: Gpu) {
+  const ifThere = <T>(feature: string, ...items: T[]): T[] => (device.features.has(feature) ? items : []);
+  const matmuls = (float16: boolean, ...names: Kernels["matmul"][]) => names.map((matmul) => ({ matmul, float16 }));
+  return {
+    // On a fast GPU all may take only as long as the host needs to issue them, so "solo" must not win a tie.
+    teams: ["workgroups", ...ifThere("subgroups", "subgroups" as const), "solo"] as const,
+    inRegisters: matmuls(false, ...ifThere("subgroups", "quads" as const), "registers"),
+    tiled: [
+      ...matmuls(false, "tiles-32", "tiles-64", "tiles-128"),
+      ...ifThere("shader-f16", ...matmuls(true, "tiles-64", "tiles-128")),
+    ],
+  };
 }
 
-/** The candidates that give the right result, with their best times. */
-async function race(gpu: Gpu, trial: Trial, candidates: readonly Kernels[]): Promise<Timed[]> {
-  const right: Timed[] = [];
-  let failure: unknown = new Error("This GPU gives wrong results for a simple product. Update its driver.");
-  const watches = new Map<Timed, () => Promise<number>>();
-  for (const kernels of candidates) {
-    gpu.tuning.kernels = kernels;
-    try {
-      if (!((await trial.error()) < LARGEST_ERROR[kernels.float16 ? "float16" : "float32"])) continue;
-    } catch (error) {
-      // A driver may refuse one variant and run the others.
-      failure = error;
-      continue;
-    }
-    const entry = { kernels, milliseconds: Infinity };
-    right.push(entry);
-    watches.set(entry, await stopwatch(gpu, trial.run, BATCH_MILLISECONDS));
+async function raceMatmuls(judge: Judge, teams: Kernels["teams"], matmuls: readonly Matmul[]): Promise<Timed[]> {
+  const candidates = matmuls.map((matmul) => ({ teams, ...matmul }));
+  let right = await judge.check(UNEVEN, candidates);
+  for (const shape of SMALLER) {
+    const [first] = await judge.race(shape, right.slice(0, 1));
+    if (!first) right = right.slice(1);
+    else if (first.milliseconds >= LONG_ENOUGH_MILLISECONDS) return judge.race(shape, right);
   }
-  if (right.length === 0) throw failure;
-  // In turns, since a GPU's clock rises as it works.
-  for (let round = 0; round < ROUNDS; round++) {
-    for (const [entry, time] of watches) {
-      gpu.tuning.kernels = entry.kernels;
-      entry.milliseconds = Math.min(entry.milliseconds, await time());
-    }
-  }
-  return right;
-}
-
-/** An earlier candidate wins a close race. */
-const winner = (timed: readonly Timed[]): Timed =>
-  timed.reduce((best, each) => (each.milliseconds * WORTHWHILE < best.milliseconds ? each : best));
-
-async function raceOn(gpu: Gpu, shape: Shape, candidates: readonly Kernels[]): Promise<Timed> {
-  return winner(await withTrial(gpu, shape, (trial) => race(gpu, trial, candidates)));
+  return judge.race(LARGEST, right);
 }
 
 async function measure(gpu: Gpu, signal: AbortSignal | undefined): Promise<Kernels> {
-  const { features } = gpu.device;
-  const ifThere = <T>(feature: string, ...items: T[]): T[] => (features.has(feature) ? items : []);
-  // On a fast GPU all may take only as long as the host needs to issue them, so "solo" must not win a tie.
-  const teams = ["workgroups", ...ifThere("subgroups", "subgroups" as const), "solo"] as const;
-  const { kernels: chosen } = await raceOn(
-    gpu,
-    VECTOR,
-    teams.map((teams) => ({ ...PLAINEST, teams })),
-  );
-
+  const [judge, candidates] = [new Judge(gpu, signal), candidatesFor(gpu)];
+  const vectors = candidates.teams.map((teams) => ({ ...PLAINEST, teams }));
+  const { teams } = judge.winner(await judge.race(VECTOR, vectors));
   // Where barriers lost that race, tiles in workgroup memory are not worth compiling.
-  const variants = (float16: boolean, ...names: Kernels["matmul"][]) =>
-    names.map((matmul) => ({ ...chosen, matmul, float16 }));
-  const candidates =
-    chosen.teams === "solo"
-      ? variants(false, "registers", ...ifThere("subgroups", "quads" as const))
-      : [
-          ...variants(false, "tiles-32", "tiles-64", "tiles-128"),
-          ...ifThere("shader-f16", ...variants(true, "tiles-64", "tiles-128")),
-        ];
-  let best = chosen;
-  for (const shape of MATRICES) {
-    signal?.throwIfAborted();
-    const { kernels, milliseconds } = await raceOn(gpu, shape, candidates);
-    best = kernels;
-    if (milliseconds >= LONG_ENOUGH_MILLISECONDS) break;
-  }
-  return best;
+  const tiled = teams === "solo" ? [] : await raceMatmuls(judge, teams, candidates.tiled);
+  // The larger tiles leave small products to the smallest, and so cannot do without it.
+  const usable = tiled.some(({ kernels }) => kernels.matmul === "tiles-32");
+  return judge.winner(usable ? tiled : await raceMatmuls(judge, teams, candidates.inRegisters));
 }
 
 /** A new browser may bring a new compiler. */
 function keyOf({ info, features }: GPUAdapter): Promise<string> {
   const device = [info.vendor, info.architecture, info.device, info.description, [...features].sort()];
-  return sha256(new TextEncoder().encode(JSON.stringify([device, globalThis.navigator?.userAgent, DEFINITION])));
+  const definition = [device, globalThis.navigator?.userAgent, METHOD, DEFINITION];
+  return sha256(new TextEncoder().encode(JSON.stringify(definition)));
+}
+
+/** Storage may hold anything. */
+async function recallUsable(gpu: Gpu, key: string): Promise<Kernels | undefined> {
+  const [kept, { teams, inRegisters, tiled }] = [await recall(key), candidatesFor(gpu)];
+  const same = ({ matmul, float16 }: Matmul) => matmul === kept?.matmul && float16 === kept.float16;
+  return kept && teams.includes(kept.teams) && [...inRegisters, ...tiled].some(same) ? kept : undefined;
 }
 
 /** Opens a device with the kernels that suit it, unless `tuning` names some. */
@@ -109,7 +82,7 @@ export async function openTunedGpu(adapter: GPUAdapter, tuning: Partial<Tuning> 
   if (tuning.kernels) return gpu;
   try {
     const key = await keyOf(adapter);
-    let kernels = await recall(key);
+    let kernels = await recallUsable(gpu, key);
     if (!kernels && Math.min(gpu.tuning.memoryBudget, gpu.tuning.partBytes) >= LEAST_BUDGET) {
       const { fewestTiles } = gpu.tuning;
       gpu.tuning.fewestTiles = 0;

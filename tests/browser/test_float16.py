@@ -46,21 +46,28 @@ def test_whole_models_meet_each_limit(zoo, site, tmp_path):
     report = verify(getattr(zoo, site), report=tmp_path / "report.html")
     assert {check.status for check in report.checks} == {"passed"}
     engines = [check for check in report.checks if check.kind == "engine"]
-    assert len(engines) >= 2
-    for single, half in zip(engines[::2], engines[1::2], strict=True):
+    assert len(engines) >= 3
+    for single, small, half in zip(engines[::3], engines[1::3], engines[2::3], strict=True):
+        assert (small.subject, small.limit) == (f"{single.subject} in small tiles", 1e-4)
         assert (half.subject, single.limit, half.limit) == (f"{single.subject} in float16", 1e-4, 2e-2)
         assert single.figures["error"] <= 1e-4 < half.figures["error"] <= 2e-2
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert page.count("limit, 1e-04") == page.count("limit, 2e-02") == len(engines) / 2
+    assert page.count("limit, 1e-04") / 2 == page.count("limit, 2e-02") == len(engines) / 3
 
 
 @pytest.mark.parametrize(
     ("text", "faulty", "subjects"),
     [
-        ("exp(min(-value", "exp(min(-1.01 * value", ["tone", "manner"]),
+        ("exp(min(-value", "exp(min(-1.01 * value", ["tone", "tone in small tiles", "manner", "manner in small tiles"]),
         ("f32(two.x + two.y)", "f32(two.x + two.y) * 1.05", ["tone in float16", "manner in float16"]),
+        # An adapter's first factor takes small tiles in every run, and has no side path.
+        (
+            "sum{{ r }}_0 + added",
+            "sum{{ r }}_0 + added{{ ' + f32(p.sideQuads)' if threads == 64 else '' }}",
+            ["tone in small tiles", "manner in small tiles"],
+        ),
     ],
-    ids=["too slight for float16's limit", "in float16 alone"],
+    ids=["too slight for float16's limit", "in float16 alone", "in small tiles alone"],
 )
 def test_a_fault_is_caught(zoo, tmp_path, text, faulty, subjects):
     site = shutil.copytree(zoo.chat_site, tmp_path / "faulty")

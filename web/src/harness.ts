@@ -7,7 +7,7 @@ import type { Probe } from "./pipelines/engine.ts";
 
 interface Call<Options> {
   readonly options: Options;
-  readonly probe?: Omit<Probe, "record">;
+  readonly probe?: Omit<Probe, "record" | "onLargeTiles">;
 }
 
 const usualFetch = fetch.bind(globalThis);
@@ -27,7 +27,8 @@ async function post(query: Record<string, string | number>, body: ArrayBufferVie
 
 function probed<Options>({ options, probe }: Call<Options>): Options & { probe?: Probe } {
   const record: Probe["record"] = (name, values, cols) => post({ kind: "output", name, cols }, values);
-  return { ...options, ...(probe && { probe: { ...probe, record } }) };
+  const onLargeTiles = () => post({ kind: "large tiles" });
+  return { ...options, ...(probe && { probe: { ...probe, record, onLargeTiles } }) };
 }
 
 export async function findGpu(): Promise<ReturnType<typeof describeAdapter> | null> {

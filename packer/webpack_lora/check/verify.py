@@ -29,6 +29,8 @@ DEFAULT_EXPECTED = "expected"
 _QUICK_GPU_MEMORY = "2GiB"
 _SLOW_IN_SOFTWARE_BYTES = 2 * 10**9
 _NOT_WHEN_QUICK = "--quick reads no sources."
+# Each is run where the device has such kernels.
+_WAYS = {"": {}, " in small tiles": {"smallTiles": True}, " in float16": {"float16": True}}
 
 Layers = Mapping[str, Update]
 
@@ -127,6 +129,7 @@ def _check_cases(
     checks, samples, float16 = [], {}, False
     for done, (case, result) in enumerate(zip(cases, results, strict=True)):
         progress("Running the browser", done, len(cases))
+        label = case.label
         try:
             # The first case runs the site as loading leaves it.
             if done == 0:
@@ -134,13 +137,16 @@ def _check_cases(
             else:
                 browser.call("setAdapters", case.stack)
             # float16's wider limit would hide a fault, so float32 is always run too.
-            for half in (False, True) if float16 else (False,):
-                label = f"{case.label} in float16" if half else case.label
-                trace = _trace_browser(browser, case, result.packed.reply, half)
-                checks.append(check_engine(label, trace, result.packed, float16=half))
+            large_tiles = False
+            for way, probe in _WAYS.items():
+                if ("smallTiles" in probe and not large_tiles) or ("float16" in probe and not float16):
+                    continue
+                label = case.label + way
+                trace, large_tiles = _trace_browser(browser, case, result.packed.reply, probe)
+                checks.append(check_engine(label, trace, result.packed, float16="float16" in probe))
                 samples[label] = sample(case, trace, result)
         except PageError as error:
-            checks.append(Check("engine", case.label, "failed", f"The site failed in the browser: {error}"))
+            checks.append(Check("engine", label, "failed", f"The site failed in the browser: {error}"))
             checks.append(Check("loss", case.label, "unchecked", "The browser gave no result."))
             continue
         if result.original:
@@ -200,10 +206,12 @@ def _why_no_loss(originals: Originals, recorded: bool) -> str:
     return " ".join(dict.fromkeys(reasons))
 
 
-def _trace_browser(browser: Browser, case: Case, forced: list[int], float16: bool) -> Trace:
-    trace, probe = Trace(), {**case.probe, "float16": float16}
+def _trace_browser(browser: Browser, case: Case, forced: list[int], way: Mapping[str, bool]) -> tuple[Trace, bool]:
+    """Also says whether the device has tiles other than the small ones."""
+    trace, probe, heard = Trace(), {**case.probe, **way}, set()
 
     def receive(query: dict[str, str], body: bytes) -> None:
+        heard.add(query["kind"])
         if query["kind"] == "output":
             trace.add(query["name"], np.frombuffer(body, "<f4").reshape(-1, int(query["cols"])))
         elif query["kind"] == "picture":
@@ -213,8 +221,8 @@ def _trace_browser(browser: Browser, case: Case, forced: list[int], float16: boo
     if "maxNewTokens" in case.options:
         call = {"options": case.options, "probe": probe | {"forced": forced}}
         trace.text = browser.call("reply", call, receive)["text"]
-        return trace.joined()
+        return trace.joined(), "large tiles" in heard
     browser.call("paint", {"options": case.options, "probe": probe}, receive)
     lines = case.options["height"]
     trace.outputs[DECODED] = [values.reshape(lines, -1) for values in trace.outputs.get(DECODED, [])]
-    return trace
+    return trace, "large tiles" in heard

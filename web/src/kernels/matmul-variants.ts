@@ -1,6 +1,7 @@
 import type { Gpu } from "../gpu/gpu.ts";
 import type { Launch } from "../gpu/program.ts";
 import { ceilDiv, roundUp } from "../gpu/tensor.ts";
+import type { Kernels } from "../gpu/tuning.ts";
 import addDot from "./add-dot.wgsl";
 import shared from "./matmul.wgsl";
 import registersBody from "./matmul-registers.wgsl";
@@ -29,6 +30,9 @@ const MOST_VECTOR_ROWS = 2;
 
 /** Changes whenever a measurement of these variants would have to be taken again. */
 export const DEFINITION = JSON.stringify([REGISTERS, TILED, VECTOR, IN_REGISTERS, TILES]);
+
+/** Whether small products take other tiles than large ones. */
+export const hasLargeTiles = ({ matmul }: Kernels): boolean => matmul in TILES && matmul !== "tiles-32";
 
 export type Operands = { readonly kind: Matrix["kind"]; readonly ragged: boolean; readonly conv: boolean };
 

@@ -1,5 +1,6 @@
 import type { Gpu } from "../gpu/gpu.ts";
 import { partsOf } from "../gpu/tensor.ts";
+import { hasLargeTiles } from "../kernels/matmul-variants.ts";
 import { type Observer, Pass } from "../models/pass.ts";
 import type { Weights } from "../models/weights.ts";
 
@@ -16,6 +17,10 @@ export interface Probe {
   readonly promptLength?: number;
   /** Allows float16 where the device uses it. */
   readonly float16?: boolean;
+  /** A GPU's choice of tiles is for large products, and a probe takes it for all. This asks for the small ones' instead. */
+  readonly smallTiles?: boolean;
+  /** Is called where those would be other tiles. */
+  onLargeTiles?(): Promise<void>;
 }
 
 export interface JobOptions {
@@ -43,11 +48,11 @@ export class Engine {
       signal?.throwIfAborted();
       const usual = { ...gpu.tuning };
       if (probe) {
-        // A probe is small, and has to meet the tiles that real work does.
-        gpu.tuning.fewestTiles = 0;
+        gpu.tuning.fewestTiles = probe.smallTiles ? Infinity : 0;
         if (!probe.float16) gpu.tuning.kernels = { ...usual.kernels, float16: false };
       }
       try {
+        if (hasLargeTiles(usual.kernels)) await probe?.onLargeTiles?.();
         return await gpu.scopeAsync(() => job(pass));
       } finally {
         Object.assign(gpu.tuning, usual);

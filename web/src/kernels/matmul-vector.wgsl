@@ -4,6 +4,10 @@
 fn main(at: Invocation) {
   let across = (p.cols + {{ tileCols - 1 }}) / {{ tileCols }};
   let me = join(at, p.rows * across);
+{% if lanes == 1 %}
+  // There is no barrier to reach, and for an adapter's first factor half of the threads may be spare.
+  if (me.spare) { return; }
+{% endif %}
   let row = me.task / across;
   let col = me.task % across * {{ tileCols }};
 {% for v in range(vectors) %}

@@ -38,6 +38,10 @@ def test_a_gpu_that_outruns_its_host_does_not_get_the_software_kernels(tune, sol
     assert chosen(tune({SOLO: solo, LARGEST: 50})) == ("workgroups", "tiles-128", False)
 
 
+def test_a_close_race_on_a_software_driver_goes_to_quads(tune):
+    assert chosen(tune({SOLO: 10, QUADS: 105})) == ("solo", "quads", False)
+
+
 def test_float16_has_to_be_worth_its_loss(tune):
     assert chosen(tune(HARDWARE | {HALF: 47})) == ("subgroups", "tiles-128", False)
 

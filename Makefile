@@ -83,7 +83,7 @@ format: setup
 
 bench: setup web/bench/node_modules/.package-lock.json
 	$(BIN)/python -m pip install --quiet --group bench
-	$(BIN)/webpack-lora bench --rounds 60
+	$(BIN)/webpack-lora bench --rounds 200
 	$(BIN)/python -m bench.peer
 	$(BIN)/python -m bench.memory
 	$(BIN)/python -m bench.pack

@@ -1,9 +1,10 @@
 """`webpack-lora bench`, at small sizes. No test here depends on how fast anything is."""
 
 import json
+import random
 
 import pytest
-from webpack_lora.speed import measure
+from webpack_lora.speed import measure, text
 
 from bench import drivers
 
@@ -35,6 +36,24 @@ def test_an_adapter_is_compared_round_by_round():
     timing = measure.timing("matmul", [1], times, measure.Peaks(gflops=8, gb_per_second=2))
     assert (timing.milliseconds, timing.arithmetic_share, timing.memory_share) == (20, 0.25, 0.5)
     assert timing.adapter_cost == pytest.approx(0.1)
+    assert timing.adapter_cost_interval is None
+
+
+@pytest.mark.parametrize(("count", "ranks"), [(5, None), (6, (1, 6)), (9, (2, 8)), (20, (6, 15)), (100, (40, 61))])
+def test_the_interval_has_the_ranks_of_the_sign_tests_tables(count, ranks):
+    assert measure.median_interval(random.Random(count).sample(range(1, count + 1), count)) == ranks
+
+
+def test_the_table_gives_an_adapters_cost_with_its_interval():
+    times = {"plain": [100] * 7, "adapted": [104, 99, 103, 112, 105, 102, 106], "operations": 4e7, "bytes": 2e7}
+    peaks = measure.Peaks(gflops=8, gb_per_second=2)
+    speed = measure.Speed(
+        {"name": "GPU", "software": False, "runtime": "Node"},
+        {"matmul": "quads", "teams": "solo", "float16": False},
+        peaks,
+        [measure.timing("matmul", [1], times, peaks)],
+    )
+    assert [*text.lines(speed, 7)][5].endswith("+4.0% (-1.0% to +12.0%)")
 
 
 def test_with_no_browser_it_runs_under_node(cli, lavapipe, monkeypatch, tmp_path):

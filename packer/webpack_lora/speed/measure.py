@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
+from math import comb
 from statistics import median
 from typing import Any
 
@@ -49,6 +51,7 @@ class Timing:
     memory_share: float
     adapter_cost: float | None
     """How much longer a matmul takes with an adapter: 0.05 is 5%."""
+    adapter_cost_interval: tuple[float, float] | None
 
 
 @dataclass(frozen=True)
@@ -114,6 +117,15 @@ def measure(*, node: bool, rounds: int, progress: Progress) -> Speed:
 def timing(name: str, shape: Sequence[int], times: dict[str, Any], peaks: Peaks) -> Timing:
     milliseconds = median(times["plain"])
     gflops, gb_per_second = (times[count] / milliseconds / 1e6 for count in ("operations", "bytes"))
-    ratios = [adapted / plain for adapted, plain in zip(times["adapted"], times["plain"], strict=False)]
+    costs = [adapted / plain - 1 for adapted, plain in zip(times["adapted"], times["plain"], strict=False)]
     shares = (gflops / peaks.gflops, gb_per_second / peaks.gb_per_second)
-    return Timing(name, shape, milliseconds, gflops, gb_per_second, *shares, median(ratios) - 1 if ratios else None)
+    cost = median(costs) if costs else None
+    return Timing(name, shape, milliseconds, gflops, gb_per_second, *shares, cost, median_interval(costs))
+
+
+def median_interval(values: Sequence[float]) -> tuple[float, float] | None:
+    """The sign test's 95% interval, which holds for noise of any shape. It takes six values."""
+    count, ordered = len(values), sorted(values)
+    tails = accumulate(comb(count, below) for below in range(count // 2))
+    depth = sum(tail / 2**count <= 0.025 for tail in tails)
+    return (ordered[depth - 1], ordered[-depth]) if depth else None

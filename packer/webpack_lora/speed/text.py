@@ -2,14 +2,21 @@
 
 from collections.abc import Iterator
 
-from .measure import ADAPTER_RANK, Speed
+from .measure import ADAPTER_RANK, Speed, Timing
 
-_ROW = "{:14} {:>20} {:>9} {:>8} {:>7} {:>7} {:>7} {:>8}"
+_ROW = "{:14} {:>20} {:>9} {:>8} {:>7} {:>7} {:>7}  {}"
 _STEADY_ROUNDS = 60
 
 
 def _figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+
+
+def _cost(timing: Timing) -> str:
+    if timing.adapter_cost is None:
+        return ""
+    interval = timing.adapter_cost_interval
+    return f"{timing.adapter_cost:+.1%}" + (f" ({interval[0]:+.1%} to {interval[1]:+.1%})" if interval else "")
 
 
 def lines(speed: Speed, rounds: int) -> Iterator[str]:
@@ -28,7 +35,7 @@ def lines(speed: Speed, rounds: int) -> Iterator[str]:
             *((_figure(each.gflops), f"{each.arithmetic_share:.0%}") if each.gflops else ("", "")),
             _figure(each.gb_per_second),
             f"{each.memory_share:.0%}",
-            "" if each.adapter_cost is None else f"{each.adapter_cost:+.1%}",
+            _cost(each),
         ).rstrip()
     if rounds < _STEADY_ROUNDS:
         yield ""

@@ -49,7 +49,7 @@ def psnr(ours: torch.Tensor, theirs: torch.Tensor) -> float:
 
 
 def main() -> None:
-    pipeline = Flux2KleinPipeline.from_pretrained(MODEL, torch_dtype=torch.float32)
+    pipeline = Flux2KleinPipeline.from_pretrained(MODEL, dtype=torch.float32)
     pipeline.set_progress_bar_config(disable=True)
     with tempfile.TemporaryDirectory() as scratch:
         # diffusers does not read all of kohya's names.

@@ -42,7 +42,7 @@ def test_the_record_holds_in_the_browser_and_is_what_diffusers_gives(site, tmp_p
 
 
 def test_two_steps_come_closer_to_sixteen_with_the_adapter():
-    pipeline = Flux2KleinPipeline.from_pretrained(SOURCES / "demo/emoji-painter", torch_dtype=torch.float32)
+    pipeline = Flux2KleinPipeline.from_pretrained(SOURCES / "demo/emoji-painter", dtype=torch.float32)
     # All of them, because in a small sample the few that settle on another pose outweigh the rest.
     prompts = [f"a {name} on a {colour} background" for colour in COLOURS for name in SUBJECTS.split()]
     settings = {"max_sequence_length": 16, "text_encoder_out_layers": (1, 2), "guidance_scale": 1, "output_type": "np"}

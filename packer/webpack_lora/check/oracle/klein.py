@@ -34,7 +34,7 @@ class KleinOracle(Oracle):
         if source and not tensors:
             encoder = original_text_model(source.components[0])
             transformer, vae = (
-                network.from_pretrained(local_folder(part), variant=variant(part), torch_dtype=torch.float32)
+                network.from_pretrained(local_folder(part), variant=variant(part), dtype=torch.float32)
                 for network, part in zip(classes, source.components[1:], strict=True)
             )
         else:

@@ -48,8 +48,10 @@ def test_two_steps_come_closer_to_sixteen_with_the_adapter():
     settings = {"max_sequence_length": 16, "text_encoder_out_layers": (1, 2), "guidance_scale": 1, "output_type": "np"}
 
     def paint(steps):
-        noise = torch.Generator().manual_seed(5)
-        return pipeline(prompt=prompts, height=64, width=64, num_inference_steps=steps, generator=noise, **settings)[0]
+        job = {"height": 64, "width": 64, "num_inference_steps": steps, "generator": torch.Generator().manual_seed(5)}
+        # Small batches are faster, and draw the same noise.
+        batches = [prompts[start : start + 24] for start in range(0, len(prompts), 24)]
+        return np.concatenate([pipeline(prompt=batch, **job, **settings)[0] for batch in batches])
 
     many, hasty = paint(16), paint(2)
     pipeline.load_lora_weights(SOURCES / "demo/2step")

@@ -81,10 +81,11 @@ format: setup
 	$(BIN)/ruff format
 	$(BIOME) check --write
 
-bench: setup web/bench/node_modules/.package-lock.json
+bench: setup web/bench/node_modules/.package-lock.json .venv/lavapipe
 	$(BIN)/python -m pip install --quiet --group bench
 	$(BIN)/webpack-lora bench --rounds 200
 	$(BIN)/python -m bench.peer
 	$(BIN)/python -m bench.memory
 	$(BIN)/python -m bench.pack
 	$(BIN)/python -m bench.page
+	$(BIN)/python -m bench.float16

@@ -1,49 +1,18 @@
-"""`verify` on a device that uses float16. Chromium's software GPU has none, so lavapipe stands in."""
+"""`verify` on a device that uses float16."""
 
-import base64
-import os
 import shutil
-from contextlib import contextmanager
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from support.checks import failures
-from webpack_lora import verify
-from webpack_lora.bundled import bundled
-from webpack_lora.check import verify as verify_module
-from webpack_lora.check.browser import Device
-from webpack_lora.speed.drivers import in_node
 
-from bench import drivers
+from bench.float16 import verify_on_lavapipe
 
-TUNING = {"kernels": {"teams": "subgroups", "matmul": "tiles-64", "float16": True}}
-
-
-@pytest.fixture(autouse=True)
-def stand_in(lavapipe, monkeypatch, tmp_path):
-    @contextmanager
-    def opened(site, _mirror):
-        page = shutil.copytree(site, tmp_path / "page" / "site").parent
-        shutil.copy(bundled("harness.js"), page)
-        (page / "package.json").write_text('{"type": "module"}')
-        module = Path(shutil.copy(drivers.WEB / "test" / "harness-in-node.mjs", page))
-        with in_node(module, cwd=drivers.WEB, env=os.environ | lavapipe) as (runtime, node):
-
-            def call(name, given, on_message=None):
-                result = node("call", [name, given | {"tuning": TUNING} if name == "open" else given])
-                for query, body in result["messages"]:
-                    on_message(query, base64.b64decode(body))
-                return result["value"]
-
-            yield SimpleNamespace(device=Device(runtime, "lavapipe", software=True), call=call)
-
-    monkeypatch.setattr(verify_module, "Browser", opened)
+pytestmark = pytest.mark.usefixtures("lavapipe")
 
 
 @pytest.mark.parametrize("site", ["image_site", "chat_site"])
 def test_whole_models_meet_each_limit(zoo, site, tmp_path):
-    report = verify(getattr(zoo, site), report=tmp_path / "report.html")
+    report = verify_on_lavapipe(getattr(zoo, site), report=tmp_path / "report.html")
     assert {check.status for check in report.checks} == {"passed"}
     engines = [check for check in report.checks if check.kind == "engine"]
     assert len(engines) >= 3
@@ -73,6 +42,6 @@ def test_a_fault_is_caught(zoo, tmp_path, text, faulty, subjects):
     site = shutil.copytree(zoo.chat_site, tmp_path / "faulty")
     runtime = site / "assets" / "webpack-lora.js"
     runtime.write_text(runtime.read_text("utf-8").replace(text, faulty), "utf-8")
-    report = verify(site)
+    report = verify_on_lavapipe(site)
     assert [check.subject for check in report.checks if check.status == "failed"] == subjects
     assert set(failures(report)) == {("engine", "model.layers.0")}

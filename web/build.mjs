@@ -18,7 +18,7 @@ const { metafile } = await build({
     "webpack-lora-worker": "src/worker/worker.ts",
     "converter/worker": "src/own/converter-worker.ts",
     page: "src/page/main.ts",
-    harness: "src/harness.ts",
+    harness: "src/harness/main.ts",
     "bench/main": "src/bench/main.ts",
   },
   outdir: bundle,

@@ -61,9 +61,9 @@ def test_a_scale_that_the_packer_doubles(built, monkeypatch):
 )
 def test_a_layer_that_the_runtime_gets_wrong(built, line, faulty):
     sources = shutil.copytree(drivers.WEB / "src", drivers.DIST / "planted", dirs_exist_ok=True)
-    text = (sources / "models" / "adapters.ts").read_text("utf-8")
+    text = (sources / "model" / "adapters.ts").read_text("utf-8")
     assert text.count(line) == 1
-    (sources / "models" / "adapters.ts").write_text(text.replace(line, faulty), "utf-8")
+    (sources / "model" / "adapters.ts").write_text(text.replace(line, faulty), "utf-8")
     site = built()
     shutil.copy(drivers.DIST / drivers.compile_module(sources / "index.ts"), site / "assets" / "webpack-lora.js")
     assert failures(verify(site)) == [("engine", "transformer.single_transformer_blocks.1")]

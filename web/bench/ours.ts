@@ -1,17 +1,18 @@
 // Our side. The picture and the reply go through the public API.
+
+import { chunksOf } from "../src/families/flux2/chunks.ts";
+import { positions, singleStream } from "../src/families/flux2/transformer.ts";
 import { describeAdapter, findAdapter } from "../src/gpu/adapter.ts";
 import type { Gpu } from "../src/gpu/gpu.ts";
 import type { Parted, Tensor } from "../src/gpu/tensor.ts";
 import { load } from "../src/index.ts";
-import { linear } from "../src/kernels/linear.ts";
-import { uploadMatrix } from "../src/kernels/matrix.ts";
-import { openTunedGpu } from "../src/kernels/tune.ts";
-import { chunksOf } from "../src/models/chunks.ts";
-import { positions, singleStream } from "../src/models/flux2.ts";
-import { Pass } from "../src/models/pass.ts";
-import { Weights } from "../src/models/weights.ts";
-import { klein } from "../src/pipelines/text-to-image.ts";
-import { sha256 } from "../src/weights/checks.ts";
+import { Pass } from "../src/model/context.ts";
+import { Weights } from "../src/model/weights.ts";
+import { linear } from "../src/ops/matmul/linear.ts";
+import { uploadMatrix } from "../src/schemes/matrix.ts";
+import { sha256 } from "../src/support/checksums.ts";
+import { klein } from "../src/tasks/text-to-image/text-to-image.ts";
+import { openTunedGpu } from "../src/tuning/tune.ts";
 import { Folder } from "../src/weights/folder.ts";
 import { addressOf, entered, file, repeated, replying, type Side, type Task } from "./contest.ts";
 

@@ -1,12 +1,13 @@
 // Runs the real pipelines on a device that only counts, with blank weights, so that a model of any size takes seconds.
+
+import { type DecoderConfig, languageModel } from "../src/families/llama.ts";
 import { openGpu } from "../src/gpu/device.ts";
-import { AdapterStack } from "../src/models/adapters.ts";
-import { type DecoderConfig, languageModel } from "../src/models/decoder.ts";
-import { Weights } from "../src/models/weights.ts";
-import { Chat } from "../src/pipelines/chat.ts";
-import { Engine } from "../src/pipelines/engine.ts";
-import { type KleinConfig, klein, TextToImage } from "../src/pipelines/text-to-image.ts";
-import type { Tokenizer } from "../src/pipelines/tokenizer.ts";
+import { AdapterStack } from "../src/model/adapters.ts";
+import type { Tokenizer } from "../src/model/tokenizer.ts";
+import { Weights } from "../src/model/weights.ts";
+import { Engine } from "../src/runtime/queue.ts";
+import { Chat } from "../src/tasks/chat/chat.ts";
+import { type KleinConfig, klein, TextToImage } from "../src/tasks/text-to-image/text-to-image.ts";
 import type { Folder } from "../src/weights/folder.ts";
 import type { Entry } from "../src/weights/manifest.ts";
 import type { ImageSettings } from "../src/weights/site.ts";

@@ -1,6 +1,6 @@
 // Runs the tuner on real kernels and a made-up clock, so that a test can describe any device.
 import { findAdapter } from "../src/gpu/adapter.ts";
-import { openTunedGpu } from "../src/kernels/tune.ts";
+import { openTunedGpu } from "../src/tuning/tune.ts";
 
 /** Each pattern is matched against a kernel's label and source. */
 interface Pretence {

@@ -1,25 +1,26 @@
 // Exposes the kernels and the host's arithmetic to the Python tests, which hold them to PyTorch.
+
+import { sigmas } from "../src/families/flux2/schedule.ts";
 import { findAdapter } from "../src/gpu/adapter.ts";
 import { openGpu } from "../src/gpu/device.ts";
 import type { Gpu } from "../src/gpu/gpu.ts";
 import { sliceCols, sliceRows } from "../src/gpu/tensor.ts";
-import { attention } from "../src/kernels/attention.ts";
-import { blend, copy } from "../src/kernels/blend.ts";
-import { conv, uploadConv } from "../src/kernels/conv.ts";
-import { embed } from "../src/kernels/embed.ts";
-import { allLines, uploadFeatures } from "../src/kernels/features.ts";
-import { groupNorm } from "../src/kernels/group-norm.ts";
-import { linear, project } from "../src/kernels/linear.ts";
-import { uploadMatrix } from "../src/kernels/matrix.ts";
-import { modulatedNorm, rmsNorm } from "../src/kernels/norm.ts";
-import { patchify, unpatchify } from "../src/kernels/patches.ts";
-import { toPixels } from "../src/kernels/pixels.ts";
-import { rope, uploadAngles } from "../src/kernels/rope.ts";
-import { sample } from "../src/kernels/sample.ts";
-import { setStrengths, uploadSidePath } from "../src/kernels/side-path.ts";
-import { TorchGenerator } from "../src/pipelines/random.ts";
-import { sigmas } from "../src/pipelines/schedule.ts";
-import { Tokenizer } from "../src/pipelines/tokenizer.ts";
+import { Tokenizer } from "../src/model/tokenizer.ts";
+import { attention } from "../src/ops/attention/attention.ts";
+import { blend, copy } from "../src/ops/blend/blend.ts";
+import { conv, uploadConv } from "../src/ops/conv/conv.ts";
+import { embed } from "../src/ops/embed/embed.ts";
+import { groupNorm } from "../src/ops/group-norm/group-norm.ts";
+import { linear, project } from "../src/ops/matmul/linear.ts";
+import { modulatedNorm, rmsNorm } from "../src/ops/norm/norm.ts";
+import { patchify, unpatchify } from "../src/ops/patches/patches.ts";
+import { toPixels } from "../src/ops/pixels/pixels.ts";
+import { rope, uploadAngles } from "../src/ops/rope/rope.ts";
+import { sample } from "../src/ops/sample/sample.ts";
+import { allLines, uploadFeatures } from "../src/ops/shared/feature-map.ts";
+import { setStrengths, uploadSidePath } from "../src/ops/shared/lora-branch.ts";
+import { uploadMatrix } from "../src/schemes/matrix.ts";
+import { TorchGenerator } from "../src/support/torch-random.ts";
 import { EntryReader } from "../src/weights/reader.ts";
 
 const DEFAULT_LIMIT = 128 * 2 ** 20;

@@ -2,7 +2,7 @@
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
 import { batchLength, stopwatch } from "../gpu/timing.ts";
 import type { Kernels } from "../gpu/tuning.ts";
-import { openTunedGpu } from "../kernels/tune.ts";
+import { openTunedGpu } from "../tuning/tune.ts";
 import { WORK } from "./work.ts";
 
 const BATCH_MILLISECONDS = 50;

@@ -1,15 +1,15 @@
 // What `webpack-lora bench` times. The tests, not this, check the kernels' results.
 import type { Gpu } from "../gpu/gpu.ts";
-import { attention } from "../kernels/attention.ts";
-import { conv, uploadConv } from "../kernels/conv.ts";
-import { allLines, asFeatures } from "../kernels/features.ts";
-import { groupNorm } from "../kernels/group-norm.ts";
-import { linear } from "../kernels/linear.ts";
-import { uploadMatrix } from "../kernels/matrix.ts";
-import { modulatedNorm } from "../kernels/norm.ts";
-import { rope, uploadAngles } from "../kernels/rope.ts";
-import { setStrengths, uploadSidePath } from "../kernels/side-path.ts";
-import { someFactors, someFloats, someSteps } from "../kernels/trial.ts";
+import { attention } from "../ops/attention/attention.ts";
+import { conv, uploadConv } from "../ops/conv/conv.ts";
+import { groupNorm } from "../ops/group-norm/group-norm.ts";
+import { linear } from "../ops/matmul/linear.ts";
+import { someFactors, someFloats, someSteps } from "../ops/matmul/trial.ts";
+import { modulatedNorm } from "../ops/norm/norm.ts";
+import { rope, uploadAngles } from "../ops/rope/rope.ts";
+import { allLines, asFeatures } from "../ops/shared/feature-map.ts";
+import { setStrengths, uploadSidePath } from "../ops/shared/lora-branch.ts";
+import { uploadMatrix } from "../schemes/matrix.ts";
 import arithmeticSource from "./peak-arithmetic.wgsl";
 import memorySource from "./peak-memory.wgsl";
 

@@ -1,8 +1,8 @@
 import type { DownloadOptions } from "../api.ts";
+import { startWorker, workerFailure } from "../support/start-worker.ts";
 import { Folder, tokenizerFolder } from "../weights/folder.ts";
 import { MANIFEST, TOKENIZER_FILES } from "../weights/manifest.ts";
 import type { Site } from "../weights/site.ts";
-import { startWorker, workerFailure } from "../worker/start.ts";
 import { type Files, type OwnAdapter, packedAdapter } from "./adapter.ts";
 
 export interface Order {

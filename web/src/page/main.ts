@@ -1,14 +1,14 @@
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
 import { chosenAdapters, showAdapters, watchAdapters } from "./adapters.ts";
-import { chatView } from "./chat.ts";
 import { element, elements, field, form, prompt, showBytes } from "./dom.ts";
 import { isLink, readLink, writeLink } from "./link.ts";
 import { watchOwnAdapters } from "./own.ts";
-import { pictureView } from "./picture.ts";
-import { watchReferences } from "./references.ts";
 import { baseBytes, bytesToFetch, forgetModel, memory, modelWith } from "./session.ts";
 import { showProblem, showResult } from "./status.ts";
 import { countStorage, watchStorage } from "./storage.ts";
+import { chatView } from "./views/chat.ts";
+import { pictureView } from "./views/picture.ts";
+import { watchReferences } from "./views/references.ts";
 
 /** A site this small paints without being asked. Any larger download waits for the button that names its size. */
 const LARGEST_UNASKED_BYTES = 32e6;

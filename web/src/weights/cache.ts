@@ -1,6 +1,6 @@
 // Downloads, in the browser's Cache Storage under their hashes, so that all sites of an origin share them.
 // It is only ever a help: where it is absent, turned off or full, each of these does nothing.
-import type { Bytes } from "./checks.ts";
+import type { Bytes } from "../support/checksums.ts";
 
 const NAME = "webpack-lora";
 const addressOf = (key: string) => `${location.origin}/.${NAME}/${encodeURIComponent(key)}`;

@@ -1,6 +1,6 @@
 import type { DownloadOptions } from "../api.ts";
+import { type Bytes, flawOf, type Promised } from "../support/checksums.ts";
 import { dropCached, hasCache, readCached, writeCached } from "./cache.ts";
-import { type Bytes, flawOf, type Promised } from "./checks.ts";
 import { fetchChecked } from "./network.ts";
 
 export interface Transfer {

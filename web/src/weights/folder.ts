@@ -1,4 +1,4 @@
-import { type Bytes, flawOf } from "./checks.ts";
+import { type Bytes, flawOf } from "../support/checksums.ts";
 import { download, parseJson, pinned, type Transfer } from "./download.ts";
 import { checkFormat, type Entry, type FileRecord, MANIFEST, type Manifest } from "./manifest.ts";
 import type { FolderRecord, Site } from "./site.ts";

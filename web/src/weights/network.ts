@@ -1,5 +1,5 @@
 // Gets one file over a network that may drop, stall, refuse or lie.
-import { type Bytes, flawOf, type Promised } from "./checks.ts";
+import { type Bytes, flawOf, type Promised } from "../support/checksums.ts";
 
 export interface Attempts {
   readonly signal?: AbortSignal | undefined;

@@ -1,6 +1,6 @@
 import type { AdapterInfo } from "../api.ts";
+import { startWorker, workerFailure } from "../support/start-worker.ts";
 import { type Answer, CALLBACKS, type Callback, type Request } from "./messages.ts";
-import { startWorker, workerFailure } from "./start.ts";
 
 export type Options = { readonly [name in Callback]?: ((...values: never[]) => void) | undefined } & {
   readonly signal?: AbortSignal | undefined;

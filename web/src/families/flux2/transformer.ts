@@ -1,0 +1,236 @@
+// FLUX.2's transformer. Tokens travel in chunks: the text's first, then the picture's, then each reference's.
+import type { Gpu } from "../../gpu/gpu.ts";
+import { chunkCols, type Parted, sliceCols, sliceRows, type Tensor } from "../../gpu/tensor.ts";
+import type { BlockReader, WeightsOf } from "../../model/block-reader.ts";
+import type { Pass } from "../../model/context.ts";
+import type { Weights } from "../../model/weights.ts";
+import { linear, project } from "../../ops/matmul/linear.ts";
+import { modulatedNorm } from "../../ops/norm/norm.ts";
+import { uploadAngles } from "../../ops/rope/rope.ts";
+import type { Size } from "../../ops/shared/feature-map.ts";
+import { aroundAttention, type Chunk, type ChunkAttention, chunksOf, type Sequence } from "./chunks.ts";
+
+export interface Flux2Config {
+  readonly channels: number;
+  readonly double_blocks: number;
+  readonly single_blocks: number;
+  readonly head_dim: number;
+  readonly mlp_width: number;
+  readonly time_channels: number;
+  readonly rope_axes: readonly number[];
+  readonly rope_theta: number;
+  readonly eps: number;
+}
+
+const readInputs = async (w: BlockReader) => ({
+  time1: await w.linear("time_guidance_embed.timestep_embedder.linear_1"),
+  time2: await w.linear("time_guidance_embed.timestep_embedder.linear_2"),
+  textModulation: await w.linear("double_stream_modulation_txt.linear"),
+  imageModulation: await w.linear("double_stream_modulation_img.linear"),
+  singleModulation: await w.linear("single_stream_modulation.linear"),
+  text: await w.linear("context_embedder"),
+  image: await w.linear("x_embedder"),
+});
+
+const readStream = async (
+  w: BlockReader,
+  projection: (of: string) => string,
+  out: string,
+  norm: string,
+  ff: string,
+) => ({
+  q: await w.linear(`attn.${projection("q")}`),
+  k: await w.linear(`attn.${projection("k")}`),
+  v: await w.linear(`attn.${projection("v")}`),
+  qNorm: await w.vector(`attn.${norm}_q.weight`),
+  kNorm: await w.vector(`attn.${norm}_k.weight`),
+  out: await w.linear(`attn.${out}`),
+  mlpIn: await w.linear(`${ff}.linear_in`),
+  mlpOut: await w.linear(`${ff}.linear_out`),
+});
+
+const readDouble = async (w: BlockReader) => ({
+  text: await readStream(w, (of) => `add_${of}_proj`, "to_add_out", "norm_added", "ff_context"),
+  image: await readStream(w, (of) => `to_${of}`, "to_out.0", "norm", "ff"),
+});
+
+const readSingle = async (w: BlockReader) => ({
+  fused: await w.linear("attn.to_qkv_mlp_proj"),
+  qNorm: await w.vector("attn.norm_q.weight"),
+  kNorm: await w.vector("attn.norm_k.weight"),
+  out: await w.linear("attn.to_out"),
+});
+
+const readOutput = async (w: BlockReader) => ({
+  modulation: await w.linear("norm_out.linear"),
+  out: await w.linear("proj_out"),
+});
+
+export function flux2(weights: Weights, config: Flux2Config) {
+  const repeat = <T>(count: number, path: string, read: (w: BlockReader) => Promise<T>) =>
+    Array.from({ length: count }, (_, i) => weights.block("transformer", `${path}.${i}`, read));
+  return {
+    config,
+    inputs: weights.block("transformer", "", readInputs),
+    double: repeat(config.double_blocks, "transformer_blocks", readDouble),
+    single: repeat(config.single_blocks, "single_transformer_blocks", readSingle),
+    output: weights.block("transformer", "", readOutput),
+  };
+}
+
+export type Flux2 = ReturnType<typeof flux2>;
+
+/** [1, width] each */
+interface Modulation {
+  readonly shift: Tensor;
+  readonly scale: Tensor;
+  readonly gate: Tensor;
+}
+
+function modulation(packed: Tensor): Modulation {
+  const [shift, scale, gate] = chunkCols(packed, 3);
+  return { shift, scale, gate };
+}
+
+/** Each stream has its own weights, and they meet in attention. x: [tokens, width] */
+function doubleBlock(
+  gpu: Gpu,
+  c: Flux2Config,
+  w: WeightsOf<typeof readStream>,
+  x: Tensor,
+  packed: Tensor,
+  attention: ChunkAttention,
+) {
+  const [mod, mlp] = chunkCols(packed, 2).map(modulation) as [Modulation, Modulation];
+  const h = modulatedNorm(gpu, x, mod, c.eps);
+  gpu.scope(() => attention.add(linear(gpu, h, w.k), w.kNorm, linear(gpu, h, w.v)));
+  return () => {
+    const attended = gpu.scope(() => attention.attend(linear(gpu, h, w.q), w.qNorm));
+    const mixed = linear(gpu, attended, w.out, { factor: mod.gate, residual: x });
+    const [gate, up] = project(gpu, modulatedNorm(gpu, mixed, mlp, c.eps), w.mlpIn, [c.mlp_width, c.mlp_width]);
+    return linear(gpu, up({ factor: gate({ silu: true }) }), w.mlpOut, { factor: mlp.gate, residual: mixed });
+  };
+}
+
+/** Attention and the MLP side by side, between two fused layers. x: [tokens, width] */
+function singleBlock(
+  gpu: Gpu,
+  c: Flux2Config,
+  w: WeightsOf<typeof readSingle>,
+  x: Tensor,
+  mod: Modulation,
+  attention: ChunkAttention,
+) {
+  const width = x.cols;
+  const h = modulatedNorm(gpu, x, mod, c.eps);
+  const [q, k, v, gate, up] = project(gpu, h, w.fused, [width, width, width, c.mlp_width, c.mlp_width]);
+  gpu.scope(() => attention.add(k(), w.kNorm, v()));
+  return () => {
+    const both = gpu.empty(x.rows, width + c.mlp_width);
+    gpu.scope(() => void attention.attend(q(), w.qNorm, sliceCols(both, 0, width)));
+    up({ factor: gate({ silu: true }), into: sliceCols(both, width, c.mlp_width) });
+    return linear(gpu, both, w.out, { factor: mod.gate, residual: x });
+  };
+}
+
+/** One single-stream block, over every chunk. */
+export function singleStream(
+  gpu: Gpu,
+  c: Flux2Config,
+  w: WeightsOf<typeof readSingle>,
+  sequence: Sequence,
+  all: Parted,
+  packed: Tensor,
+): Parted {
+  const mod = modulation(packed);
+  return aroundAttention(gpu, c, sequence, all, (x, _, attention) => singleBlock(gpu, c, w, x, mod, attention));
+}
+
+const TIME_BETWEEN_PICTURES = 10;
+
+/** RoPE's angles, for the text, the picture and each reference. The axes are (time, row, column, place in the text). */
+export function positions(gpu: Gpu, c: Flux2Config, text: number, grids: readonly Size[]): Tensor {
+  const pairs = c.rope_axes.flatMap((dim, axis) =>
+    Array.from({ length: dim / 2 }, (_, i) => ({ axis, frequency: c.rope_theta ** ((-2 * i) / dim) })),
+  );
+  const places = [
+    ...Array.from({ length: text }, (_, token) => [0, 0, 0, token]),
+    ...grids.flatMap(({ width, height }, i) =>
+      Array.from({ length: width * height }, (_, cell) => [
+        i * TIME_BETWEEN_PICTURES,
+        Math.floor(cell / width),
+        cell % width,
+        0,
+      ]),
+    ),
+  ];
+  return uploadAngles(gpu, places.length, c.head_dim, (token, pair) => {
+    const { axis, frequency } = pairs[pair] as (typeof pairs)[number];
+    return (places[token]?.[axis] as number) * frequency;
+  });
+}
+
+/** Cosines, then sines. The angles reach 1000, so each rounding is diffusers' own. */
+function sinusoid(timestep: number, channels: number): Float32Array {
+  const f = Math.fround;
+  const half = Math.floor(channels / 2);
+  const values = new Float32Array(channels);
+  for (let i = 0; i < half; i++) {
+    const angle = f(f(f(timestep / 1000) * 1000) * f(Math.exp(f(f(f(-Math.log(10000)) * i) / half))));
+    values[i] = Math.cos(angle);
+    values[half + i] = Math.sin(angle);
+  }
+  return values;
+}
+
+export interface Conditioning {
+  /** [textTokens, the text encoder's taps] */
+  readonly text: Tensor;
+  /** [tokens, channels] each */
+  readonly references: readonly Tensor[];
+  readonly timestep: number;
+  readonly angles: Tensor;
+}
+
+/** The velocity of the latents. latents: [imageTokens, channels] */
+export async function velocity(pass: Pass, model: Flux2, latents: Tensor, given: Conditioning): Promise<Tensor> {
+  const { gpu } = pass;
+  const { config: c } = model;
+  const { text, angles } = given;
+
+  const inputs = await pass.weights(model.inputs);
+  const waves = gpu.upload(sinusoid(given.timestep, c.time_channels), 1, c.time_channels);
+  // Every use of the time embedding begins with a SiLU.
+  const time = linear(gpu, linear(gpu, waves, inputs.time1, { silu: true }), inputs.time2, { silu: true });
+  const double = { text: linear(gpu, time, inputs.textModulation), image: linear(gpu, time, inputs.imageModulation) };
+  const single = linear(gpu, time, inputs.singleModulation);
+  const chunks = chunksOf(gpu, time.cols + c.mlp_width, [text, latents, ...given.references]);
+  const sequence = { chunks, width: time.cols, angles };
+  const only = (stream: Chunk["stream"], { parts }: Parted) => parts.filter((_, i) => chunks[i]?.stream === stream);
+  let x: Parted = { parts: chunks.map(({ stream, input }) => linear(gpu, input, inputs[stream])) };
+  await pass.reached("transformer.context_embedder", { parts: only("text", x) });
+  await pass.reached("transformer.x_embedder", { parts: only("image", x) });
+
+  for (const block of model.double) {
+    x = await pass.through(block, x, (w, all) =>
+      aroundAttention(gpu, c, sequence, all, (x, stream, attention) =>
+        doubleBlock(gpu, c, w[stream], x, double[stream], attention),
+      ),
+    );
+  }
+  for (const block of model.single) {
+    x = await pass.through(block, x, (w, all) => singleStream(gpu, c, w, sequence, all, single));
+  }
+
+  const output = await pass.weights(model.output);
+  const [scale, shift] = chunkCols(linear(gpu, time, output.modulation), 2);
+  const result = gpu.empty(angles.rows - text.rows, latents.cols);
+  let filled = 0;
+  for (const part of only("image", x)) {
+    const into = sliceRows(result, filled, part.rows);
+    gpu.scope(() => void linear(gpu, modulatedNorm(gpu, part, { scale, shift }, c.eps), output.out, { into }));
+    filled += part.rows;
+  }
+  await pass.reached("transformer.proj_out", result);
+  return sliceRows(result, 0, latents.rows);
+}

@@ -1,0 +1,172 @@
+// FLUX.2's autoencoder.
+import type { Gpu } from "../../gpu/gpu.ts";
+import { rowBytes, sliceCols, type Tensor } from "../../gpu/tensor.ts";
+import type { BlockReader, WeightsOf } from "../../model/block-reader.ts";
+import type { Pass } from "../../model/context.ts";
+import { dotted } from "../../model/layers.ts";
+import type { Block, Weights } from "../../model/weights.ts";
+import { attention } from "../../ops/attention/attention.ts";
+import { type Convolution, conv } from "../../ops/conv/conv.ts";
+import { groupNorm } from "../../ops/group-norm/group-norm.ts";
+import { linear } from "../../ops/matmul/linear.ts";
+import { type BatchNorm, patchify, unpatchify } from "../../ops/patches/patches.ts";
+import { allLines, asFeatures, type Features, type Size } from "../../ops/shared/feature-map.ts";
+
+export interface VaeConfig {
+  /** Resolutions. Each but the last ends by doubling the picture. */
+  readonly levels: number;
+  /** In each level of the decoder. The encoder has one fewer. */
+  readonly resnets: number;
+  readonly groups: number;
+  readonly attention: boolean;
+  readonly batch_norm_eps: number;
+}
+
+/** diffusers fixes it, outside the config. */
+const NORM_EPS = 1e-6;
+
+const readNorm = async (w: BlockReader, { groups }: VaeConfig) => ({
+  weight: await w.vector("weight"),
+  bias: await w.vector("bias"),
+  groups,
+  eps: NORM_EPS,
+});
+
+const readBatchNorm = async (w: BlockReader, c: VaeConfig) => ({
+  mean: await w.vector("running_mean"),
+  variance: await w.vector("running_var"),
+  eps: c.batch_norm_eps,
+});
+
+const readResnet = async (w: BlockReader, c: VaeConfig) => ({
+  norm1: await readNorm(w.under("norm1"), c),
+  conv1: await w.conv("conv1"),
+  norm2: await readNorm(w.under("norm2"), c),
+  conv2: await w.conv("conv2"),
+  shortcut: w.has("conv_shortcut.weight") ? { matrix: await w.matrix("conv_shortcut") } : undefined,
+});
+
+const readAttention = async (w: BlockReader, c: VaeConfig) => ({
+  norm: await readNorm(w.under("group_norm"), c),
+  q: { matrix: await w.matrix("to_q") },
+  k: { matrix: await w.matrix("to_k") },
+  v: { matrix: await w.matrix("to_v") },
+  out: { matrix: await w.matrix("to_out.0") },
+});
+
+const readOutput = async (w: BlockReader, c: VaeConfig) => ({
+  norm: await readNorm(w.under("conv_norm_out"), c),
+  conv: await w.conv("conv_out"),
+});
+
+function resnet(gpu: Gpu, w: WeightsOf<typeof readResnet>, x: Features): Features {
+  const h = conv(gpu, x, w.conv1, { norm: groupNorm(gpu, x, w.norm1, { silu: true }) });
+  const norm = groupNorm(gpu, h, w.norm2, { silu: true });
+  return conv(gpu, h, w.conv2, { norm, consume: true, residual: x, shortcut: w.shortcut });
+}
+
+/** One head, as wide as the features, over the whole picture. */
+function selfAttention(gpu: Gpu, w: WeightsOf<typeof readAttention>, x: Features): Features {
+  const h = allLines(gpu, x, groupNorm(gpu, x, w.norm));
+  const attended = attention(gpu, linear(gpu, h, w.q), linear(gpu, h, w.k), linear(gpu, h, w.v), { headDim: h.cols });
+  return asFeatures(linear(gpu, attended, w.out, { residual: allLines(gpu, x) }), x);
+}
+
+type Stage = (pass: Pass, x: Features) => Promise<Features>;
+
+/** The kinds of stage, for the encoder or the decoder. */
+function stagesOf(weights: Weights, config: VaeConfig, half: string) {
+  function stage<W>(
+    path: string,
+    read: (w: BlockReader, c: VaeConfig) => Promise<W>,
+    forward: (gpu: Gpu, w: W, x: Features) => Features,
+  ): Stage {
+    const block = weights.block("vae", dotted(half, path), (w) => read(w, config));
+    return (pass, x) => pass.through(block, x, (w, x) => forward(pass.gpu, w, x));
+  }
+  return {
+    conv: (path: string, name: string, options?: Convolution) =>
+      stage(
+        path,
+        (w) => w.conv(name),
+        (gpu, w, x) => conv(gpu, x, w, options),
+      ),
+    resnets: (path: string, count: number) =>
+      Array.from({ length: count }, (_, i) => stage(`${path}.resnets.${i}`, readResnet, resnet)),
+    middle: () => [
+      stage("mid_block.resnets.0", readResnet, resnet),
+      ...(config.attention ? [stage("mid_block.attentions.0", readAttention, selfAttention)] : []),
+      stage("mid_block.resnets.1", readResnet, resnet),
+    ],
+    output: () =>
+      stage("", readOutput, (gpu, w, x) => conv(gpu, x, w.conv, { norm: groupNorm(gpu, x, w.norm, { silu: true }) })),
+  };
+}
+
+async function through(pass: Pass, stages: readonly Stage[], input: Features): Promise<Features> {
+  let x = input;
+  for (const stage of stages) {
+    await pass.trim();
+    x = await stage(pass, x);
+  }
+  return x;
+}
+
+/** The 1 x 1 convolution on either side of the latents, where there is one. */
+function mixer(weights: Weights, path: string): (pass: Pass, x: Tensor) => Promise<Tensor> {
+  const block = weights.block("vae", path, async (w) => (w.has("weight") ? w.matrix("") : undefined));
+  return async (pass, x) => {
+    const matrix = await pass.weights(block);
+    return matrix ? linear(pass.gpu, x, { matrix }) : x;
+  };
+}
+
+export function autoencoder(weights: Weights, config: VaeConfig) {
+  const norm = weights.block("vae", "bn", (w) => readBatchNorm(w, config));
+  return { ...decoder(weights, config, norm), encode: encoder(weights, config, norm) };
+}
+
+function decoder(weights: Weights, config: VaeConfig, norm: Block<BatchNorm>) {
+  const make = stagesOf(weights, config, "decoder");
+  const mix = mixer(weights, "post_quant_conv");
+  const stages = [make.conv("conv_in", ""), ...make.middle()];
+  for (let level = 0; level < config.levels; level++) {
+    stages.push(...make.resnets(`up_blocks.${level}`, config.resnets));
+    if (level < config.levels - 1)
+      stages.push(make.conv(`up_blocks.${level}.upsamplers.0`, "conv", { upsample: true }));
+  }
+  stages.push(make.output());
+  const [outputs = 0, inputs = 0] = weights.shape(`vae.decoder.up_blocks.${config.levels - 1}.resnets.0.conv1.weight`);
+
+  return {
+    /** The first resnet at full size holds this much, whatever else it needs. */
+    leastBytesPerPixel: rowBytes(inputs) + rowBytes(outputs),
+    /** Tokens to the picture, in -1 to 1. */
+    async decode(pass: Pass, tokens: Tensor, grid: Size): Promise<Features> {
+      const size = { width: 2 * grid.width, height: 2 * grid.height };
+      const x = unpatchify(pass.gpu, tokens, size, await pass.weights(norm));
+      return through(pass, stages, asFeatures(await mix(pass, x), size));
+    },
+  };
+}
+
+/** Returns the function from a picture in -1 to 1 to its tokens. */
+function encoder(weights: Weights, config: VaeConfig, norm: Block<BatchNorm>) {
+  const make = stagesOf(weights, config, "encoder");
+  const stages = [make.conv("conv_in", "")];
+  for (let level = 0; level < config.levels; level++) {
+    stages.push(...make.resnets(`down_blocks.${level}`, config.resnets - 1));
+    if (level < config.levels - 1)
+      stages.push(make.conv(`down_blocks.${level}.downsamplers.0`, "conv", { downsample: true }));
+  }
+  stages.push(...make.middle(), make.output());
+  const mix = mixer(weights, "quant_conv");
+
+  return async (pass: Pass, picture: Features): Promise<Tensor> => {
+    const { gpu } = pass;
+    const features = await through(pass, stages, picture);
+    const x = await mix(pass, allLines(gpu, features));
+    // The other half is the variance, which editing does not use.
+    return patchify(gpu, sliceCols(x, 0, x.cols / 2), features, await pass.weights(norm));
+  };
+}

@@ -1,0 +1,81 @@
+import type { Gpu } from "../gpu/gpu.ts";
+import type { Tensor } from "../gpu/tensor.ts";
+import { uploadConv } from "../ops/conv/conv.ts";
+import type { Linear } from "../ops/matmul/linear.ts";
+import { type Matrix, uploadMatrix } from "../schemes/matrix.ts";
+import type { EntryReader } from "../weights/reader.ts";
+import { dotted, type Layers, onLayer } from "./layers.ts";
+
+export type WeightsOf<Read extends (...args: never[]) => Promise<unknown>> = Awaited<ReturnType<Read>>;
+
+export interface Loading {
+  readonly gpu: Gpu;
+  readonly entries: EntryReader;
+  readonly layers: Layers;
+  /** Is given every buffer that is made. */
+  readonly buffers: GPUBuffer[];
+}
+
+/** Puts named tensors on the GPU. */
+export class BlockReader {
+  constructor(
+    private readonly loading: Loading,
+    private readonly component: string,
+    private readonly path: string,
+  ) {}
+
+  under(name: string): BlockReader {
+    return new BlockReader(this.loading, this.component, dotted(this.path, name));
+  }
+
+  has(...names: string[]): boolean {
+    return this.loading.entries.folder.has(this.full(...names));
+  }
+
+  async vector(name: string): Promise<Tensor> {
+    const values = await this.floats(name);
+    return this.upload((gpu) => {
+      const tensor = gpu.lasting(1, values.length);
+      gpu.write(tensor.buffer, 0, values);
+      return tensor;
+    });
+  }
+
+  /** The weight and any bias of a linear layer, an embedding or a 1 x 1 convolution. */
+  async matrix(name: string): Promise<Matrix> {
+    const { entries } = this.loading;
+    const weight = this.full(name, "weight");
+    const quantised = this.has(name, "weight.q");
+    const [rows = 0, cols = 0] = entries.folder.entry(quantised ? `${weight}.q` : weight).shape;
+    const values = await (quantised ? entries.int8(`${weight}.q`) : entries.floats(weight));
+    const groups = this.has(name, "weight.g") ? await entries.int8(`${weight}.g`) : undefined;
+    const scales = quantised ? await this.floats(name, "weight.s") : undefined;
+    const bias = this.has(name, "bias") ? await this.floats(name, "bias") : undefined;
+    return this.upload((gpu) => uploadMatrix(gpu, { values, groups, rows, cols, scales, bias }));
+  }
+
+  /** A linear layer or an embedding that takes adapters. */
+  async linear(name: string): Promise<Linear> {
+    return onLayer(this.loading.layers, dotted(this.path, name), await this.matrix(name));
+  }
+
+  async conv(name: string): Promise<Matrix> {
+    const [weight, bias] = [await this.floats(name, "weight"), await this.floats(name, "bias")];
+    return this.upload((gpu) => uploadConv(gpu, weight, bias));
+  }
+
+  private upload<T>(make: (gpu: Gpu) => T): T {
+    const { gpu, buffers } = this.loading;
+    const [result, made] = gpu.owning(() => make(gpu));
+    buffers.push(...made);
+    return result;
+  }
+
+  private floats(...names: string[]): Promise<Float32Array> {
+    return this.loading.entries.floats(this.full(...names));
+  }
+
+  private full(...names: string[]): string {
+    return dotted(this.component, this.path, ...names);
+  }
+}

@@ -1,0 +1,39 @@
+import type { Gpu } from "../../gpu/gpu.ts";
+import type { Tensor } from "../../gpu/tensor.ts";
+import type { Matrix } from "../../schemes/matrix.ts";
+import type { SidePath } from "../shared/lora-branch.ts";
+import { type Epilogue, matmul, prepareForAdapters } from "./matmul.ts";
+
+/** A linear layer with the adapters that are on it now. */
+export interface Linear {
+  readonly matrix: Matrix;
+  readonly side?: SidePath | undefined;
+}
+
+/** A range of a layer's outputs, computed when it is called. */
+export type Projection = (epilogue?: Epilogue) => Tensor;
+
+/** Cuts a fused layer's output into pieces of these widths. They share one `x @ A.T`. x: [tokens, inputs] */
+export function project<const Widths extends readonly number[]>(
+  gpu: Gpu,
+  x: Tensor,
+  { matrix, side: path }: Linear,
+  widths: Widths,
+): { [I in keyof Widths]: Projection } {
+  if (!path && matrix.kind !== "f32") prepareForAdapters(gpu, x);
+  const side = path && {
+    ...path,
+    low: matmul(gpu, { x, matrix: path.down, firstRow: 0, rows: path.down.rows, narrow: true }),
+  };
+  let next = 0;
+  return widths.map((rows) => {
+    const product = { x, matrix, firstRow: next, rows, side };
+    next += rows;
+    return (epilogue?: Epilogue) => matmul(gpu, product, epilogue);
+  }) as { [I in keyof Widths]: Projection };
+}
+
+export function linear(gpu: Gpu, x: Tensor, layer: Linear, epilogue?: Epilogue): Tensor {
+  const [whole] = project(gpu, x, layer, [layer.matrix.rows]);
+  return whole(epilogue);
+}

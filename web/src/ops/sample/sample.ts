@@ -1,0 +1,26 @@
+import type { Gpu } from "../../gpu/gpu.ts";
+import type { Tensor } from "../../gpu/tensor.ts";
+import source from "./sample.wgsl";
+
+const SAMPLE = { name: "sample", source };
+
+export interface Sampling {
+  /** 0 takes the likeliest token. */
+  readonly temperature: number;
+  /** Tokens that tie with the last one kept are kept too. */
+  readonly topK: number;
+  readonly topP: number;
+  /** Uniform in [0, 1). */
+  readonly draw: number;
+}
+
+/** A token's id, or -1 if a logit is not finite. logits: [1, words] */
+export function sample(gpu: Gpu, logits: Tensor, sampling: Sampling): Tensor {
+  const out = gpu.empty(1, 1);
+  const variant = { greedy: sampling.temperature === 0, threads: gpu.tuning.kernels.teams === "solo" ? 8 : 256 };
+  // Within these, dividing a logit by it stays in float32's range.
+  const temperature = Math.min(Math.max(sampling.temperature, 1e-20), 1e20);
+  const topK = Math.min(sampling.topK, logits.cols);
+  gpu.run(SAMPLE, variant, { ...sampling, temperature, topK, words: logits.cols, logits, out }, 1);
+  return out;
+}

@@ -1,0 +1,128 @@
+import type { AdapterInfo, DownloadOptions, Strength } from "../api.ts";
+import { type Adapter, AdapterStack, readAdapter } from "../model/adapters.ts";
+import type { Layers } from "../model/layers.ts";
+import { finite } from "../support/arguments.ts";
+import { countBytes, type Transfer } from "../weights/download.ts";
+import type { Folder } from "../weights/folder.ts";
+import { EntryReader } from "../weights/reader.ts";
+import type { Engine } from "./queue.ts";
+
+/** An adapter that can be turned on. */
+export interface Listing {
+  readonly name: string;
+  readonly blocks: number;
+  readonly steps: number | null;
+  /** How much there is to download. */
+  readonly bytes: number;
+  readonly own?: true;
+  open(signal?: AbortSignal): Promise<Folder>;
+}
+
+/** A model's adapters: which there are, which have been read, and which are on. */
+export class AdapterSet {
+  private readonly listings = new Map<string, Listing>();
+  private readonly read = new Map<string, Adapter>();
+  private readonly stack: AdapterStack;
+  /** Of the adapters that are on. */
+  private strengths = new Map<string, Strength>();
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly layers: Layers,
+  ) {
+    this.stack = new AdapterStack(engine.gpu, layers);
+  }
+
+  get info(): AdapterInfo[] {
+    return [...this.listings.values()].map(({ name, blocks, own }) => ({
+      name,
+      strength: this.strengths.get(name) ?? 0,
+      blocks,
+      ...(own && { own }),
+    }));
+  }
+
+  /** The steps of the first active adapter that was made for a number of them. */
+  get steps(): number | undefined {
+    return this.among(this.strengths).find(({ steps }) => steps)?.steps ?? undefined;
+  }
+
+  list(listing: Listing): void {
+    this.listings.set(listing.name, listing);
+  }
+
+  async set(wanted: Readonly<Record<string, Strength>>, options: DownloadOptions, transfer?: Transfer): Promise<void> {
+    const entries = Object.entries(wanted);
+    await this.engine.run(options, async () => {
+      const checked = entries.map(([name, strength]) => [name, this.checked(name, strength)] as const);
+      const strengths = new Map(checked.filter(([, strength]) => [strength].flat().some(Boolean)));
+      const missing = this.among(strengths).filter(({ name }) => !this.read.has(name));
+      const sizes = missing.map(({ bytes }) => bytes);
+      const counted = transfer ?? countBytes(sizes, options);
+      for (const listing of missing) this.read.set(listing.name, await this.readWhole(listing, counted));
+      await this.apply(strengths);
+    });
+  }
+
+  /** Lists it in place of any of its name, and turns it on. One that does not fit changes nothing. */
+  add(listing: Listing, signal: AbortSignal | undefined): Promise<void> {
+    return this.engine.run({ signal }, async () => {
+      const adapter = await this.readWhole(listing, { signal });
+      signal?.throwIfAborted();
+      const strengths = new Map(this.strengths).set(listing.name, 1);
+      const listings = new Map(this.listings).set(listing.name, listing);
+      this.upload(strengths, listings, new Map(this.read).set(listing.name, adapter));
+      this.read.set(listing.name, adapter);
+      this.list(listing);
+      await this.apply(strengths);
+    });
+  }
+
+  remove(name: string): Promise<void> {
+    return this.engine.run({}, async () => {
+      for (const map of [this.listings, this.read, this.strengths]) map.delete(name);
+      await this.apply(this.strengths);
+    });
+  }
+
+  private among(strengths: ReadonlyMap<string, Strength>, listings = this.listings): Listing[] {
+    return [...listings.values()].filter(({ name }) => strengths.has(name));
+  }
+
+  private async readWhole(listing: Listing, transfer: Transfer): Promise<Adapter> {
+    return readAdapter(new EntryReader(await listing.open(transfer.signal), transfer), this.layers);
+  }
+
+  private async apply(strengths: Map<string, Strength>): Promise<void> {
+    this.upload(strengths);
+    this.strengths = strengths;
+    await this.engine.gpu.finish();
+  }
+
+  /** The budget can run out halfway, and then the present set goes back. */
+  private upload(strengths: ReadonlyMap<string, Strength>, listings = this.listings, read = this.read): void {
+    const names = this.among(strengths, listings).map(({ name }) => name);
+    try {
+      this.stack.set(names.map((name) => ({ adapter: read.get(name) as Adapter, strength: strengths.get(name) ?? 0 })));
+    } catch (error) {
+      this.stack.set([]);
+      if (strengths !== this.strengths) this.upload(this.strengths);
+      throw error;
+    }
+  }
+
+  private checked(name: string, strength: Strength): Strength {
+    const listing = this.listings.get(name);
+    if (!listing) {
+      const known = [...this.listings.keys()].join(", ");
+      throw new Error(`This site has no adapter named ${JSON.stringify(name)}. It has: ${known}.`);
+    }
+    if (!Array.isArray(strength)) return finite(`The strength of ${name}`, strength);
+    if (strength.length !== listing.blocks) {
+      throw new RangeError(
+        `${name} takes one strength or a list of ${listing.blocks}, not a list of ${strength.length}.`,
+      );
+    }
+    return Array.from(strength, (each) => finite(`Each strength of ${name}`, each));
+  }
+}

@@ -1,0 +1,81 @@
+import type { AddedAdapter, AddOptions } from "../api.ts";
+import { freeName, type OwnAdapter, packedAdapter, zipped } from "../own/adapter.ts";
+import { byPath, convert } from "../own/convert.ts";
+import { forget, keep } from "../own/store.ts";
+import { text } from "../support/arguments.ts";
+import { Folder } from "../weights/folder.ts";
+import type { Site } from "../weights/site.ts";
+import type { AdapterSet, Listing } from "./adapter-set.ts";
+
+const listing = ({ name, blocks, files }: OwnAdapter): Listing => ({
+  name,
+  blocks,
+  own: true,
+  steps: null,
+  bytes: 0,
+  open: () => Folder.ofFiles(name, files),
+});
+
+/** The adapters that a visitor has added to a site's. */
+export class OwnAdapters {
+  private readonly own = new Map<string, OwnAdapter>();
+  private last: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly url: URL,
+    private readonly site: Site,
+    private readonly adapters: AdapterSet,
+    kept: readonly OwnAdapter[],
+  ) {
+    for (const adapter of kept) {
+      this.own.set(adapter.name, adapter);
+      adapters.list(listing(adapter));
+    }
+  }
+
+  /** One at a time, because each conversion takes much memory, and the first free name. */
+  add(given: File | Iterable<File>, options: AddOptions): Promise<AddedAdapter> {
+    const added = this.last.then(() => this.addNow(given instanceof Blob ? [given] : [...given], options));
+    this.last = added.catch(() => {});
+    return added;
+  }
+
+  async remove(name: string): Promise<void> {
+    this.named(name);
+    await this.adapters.remove(name);
+    this.own.delete(name);
+    await forget(this.url, name);
+  }
+
+  async export(name: string): Promise<Blob> {
+    return zipped(this.named(name));
+  }
+
+  private async addNow(given: readonly File[], options: AddOptions): Promise<AddedAdapter> {
+    if (!given.length || !given.every((file) => file instanceof Blob && file.name)) {
+      throw new TypeError("files must be a File, or a list of them.");
+    }
+    if (options.name !== undefined && (!text("name", options.name) || this.isSites(options.name))) {
+      throw new RangeError(`An adapter cannot be named ${JSON.stringify(options.name)} on this site.`);
+    }
+    const files = byPath(given);
+    const ready = await packedAdapter(files);
+    const packed = ready ? { adapter: ready, notes: [] } : await convert(this.url, this.site, files, options);
+    const taken = this.adapters.info.map(({ name }) => name);
+    const adapter = { ...packed.adapter, name: options.name ?? freeName(packed.adapter.name, taken) };
+    await this.adapters.add(listing(adapter), options.signal);
+    this.own.set(adapter.name, adapter);
+    const unkept = options.keep === false ? [] : await keep(this.url, adapter);
+    return { name: adapter.name, triggerWords: adapter.triggerWords, notes: [...packed.notes, ...unkept] };
+  }
+
+  private isSites(name: string): boolean {
+    return this.site.adapters.some((record) => record.name === name);
+  }
+
+  private named(name: string): OwnAdapter {
+    const adapter = this.own.get(name);
+    if (!adapter) throw new Error(`No adapter named ${JSON.stringify(name)} was added with addAdapter.`);
+    return adapter;
+  }
+}

@@ -1,0 +1,65 @@
+// Pictures on the host: references on their way in, and the result on its way out.
+import type { Size } from "../../ops/shared/feature-map.ts";
+
+// diffusers' limits on a reference image.
+const LARGEST_AREA = 1024 * 1024;
+const SHORTEST_SIDE = 64;
+const MOST_ELONGATION = 8;
+
+export function toImageData(rgba: ArrayBuffer, { width, height }: Size): ImageData {
+  if (new Uint32Array(rgba).includes(0)) throw new Error("The picture overflowed. Lower the adapter's strength.");
+  const data = new Uint8ClampedArray(rgba);
+  if (typeof ImageData === "undefined") return { data, width, height, colorSpace: "srgb" };
+  return new ImageData(data, width, height);
+}
+
+function checkShape({ width, height }: Size, label: string): void {
+  const [short, long] = [Math.min(width, height), Math.max(width, height)];
+  if (short >= SHORTEST_SIDE && long <= MOST_ELONGATION * short) return;
+  throw new RangeError(
+    `${label} is ${width} x ${height}. Each side must be at least ${SHORTEST_SIDE}, and at most ${MOST_ELONGATION} times the other.`,
+  );
+}
+
+async function pixelsOf(image: Blob | ImageData, label: string): Promise<ImageData> {
+  if (!(image instanceof Blob)) {
+    if (image?.data?.length !== image?.width * image?.height * 4)
+      throw new TypeError(`${label} is no Blob or ImageData.`);
+    checkShape(image, label);
+    if (image.width * image.height <= LARGEST_AREA) return image;
+  }
+  if (!globalThis.OffscreenCanvas) throw new TypeError(`${label} must be ImageData of at most a megapixel here.`);
+  const bitmap = await createImageBitmap(image).catch((cause) => {
+    throw new Error(`${label} is not a picture that this browser can read. Save it as PNG or JPEG.`, { cause });
+  });
+  try {
+    checkShape(bitmap, label);
+    const scale = Math.min(1, Math.sqrt(LARGEST_AREA / (bitmap.width * bitmap.height)));
+    const [width, height] = [Math.floor(bitmap.width * scale), Math.floor(bitmap.height * scale)];
+    const context = new OffscreenCanvas(width, height).getContext("2d", {
+      willReadFrequently: true,
+    }) as OffscreenCanvasRenderingContext2D;
+    context.imageSmoothingQuality = "high";
+    context.drawImage(bitmap, 0, 0, width, height);
+    return context.getImageData(0, 0, width, height);
+  } finally {
+    bitmap.close();
+  }
+}
+
+/** Its middle, cropped to whole tokens. */
+export async function readReference(
+  image: Blob | ImageData,
+  index: number,
+  tokenSide: number,
+): Promise<Size & { values: Float32Array }> {
+  const whole = await pixelsOf(image, (image as File)?.name ?? `Reference image ${index + 1}`);
+  const [width, height] = [whole.width - (whole.width % tokenSide), whole.height - (whole.height % tokenSide)];
+  const [left, top] = [(whole.width - width) >> 1, (whole.height - height) >> 1];
+  const values = new Float32Array(width * height * 3).map((_, i) => {
+    const pixel = Math.floor(i / 3);
+    const at = (top + Math.floor(pixel / width)) * whole.width + left + (pixel % width);
+    return (whole.data[at * 4 + (i % 3)] as number) / 127.5 - 1;
+  });
+  return { width, height, values };
+}

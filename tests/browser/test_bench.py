@@ -49,7 +49,7 @@ def test_the_table_gives_an_adapters_cost_with_its_interval():
     peaks = measure.Peaks(gflops=8, gb_per_second=2)
     speed = measure.Speed(
         {"name": "GPU", "software": False, "runtime": "Node"},
-        {"matmul": "quads", "teams": "solo", "float16": False},
+        {"matmul": "subgroup-shuffle", "teams": "single-thread", "float16": False},
         peaks,
         [measure.timing("matmul", [1], times, peaks)],
     )

@@ -15,7 +15,7 @@ const marks = [], mark = () => marks.push({{ ...gauges }});
 const model = await load(`/site/${{site}}/site.json`, {{ tuning: {{ kernels }} }});
 """
 KERNELS = [
-    pytest.param({"teams": "solo", "matmul": "quads", "float16": False}, id="software"),
+    pytest.param({"teams": "single-thread", "matmul": "subgroup-shuffle", "float16": False}, id="software"),
     pytest.param({"teams": "subgroups", "matmul": "tiles-64", "float16": False}, id="hardware"),
 ]
 MADE = ("buffers", "bindGroups", "pipelines")

@@ -29,10 +29,10 @@ def test_whole_models_meet_each_limit(zoo, site, tmp_path):
     [
         ("exp(min(-value", "exp(min(-1.01 * value", ["tone", "tone in small tiles", "manner", "manner in small tiles"]),
         ("f32(two.x + two.y)", "f32(two.x + two.y) * 1.05", ["tone in float16", "manner in float16"]),
-        # An adapter's first factor takes small tiles in every run, and has no side path.
+        # An adapter's first factor takes small tiles in every run, and has no LoRA branch.
         (
             "sum{{ r }}_0 + added",
-            "sum{{ r }}_0 + added{{ ' + f32(p.sideQuads)' if threads == 64 else '' }}",
+            "sum{{ r }}_0 + added{{ ' + f32(p.loraVec4s)' if threads == 64 else '' }}",
             ["tone in small tiles", "manner in small tiles"],
         ),
     ],

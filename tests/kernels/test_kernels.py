@@ -124,7 +124,7 @@ def test_a_refused_command_is_an_error_and_the_next_one_works(check):
 def test_subgroups_of_other_widths(lavapipe, units_module, width):
     with drivers.driving("lavapipe", units_module, width) as units:
         assert units("describe", None)["subgroupWidth"] == width
-        check = Kernels(units, teams="subgroups", matmul="quads")
+        check = Kernels(units, teams="subgroups", matmul="subgroup-shuffle")
         w, scales, dense = int8_matrix(45, 260)
         for x in (randn(1, 260), randn(19, 260)):
             check("linear", x @ dense.T, x=x, w=w, scales=scales)

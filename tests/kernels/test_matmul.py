@@ -9,13 +9,13 @@ from webpack_lora.weights import int4
 
 # A few rows take the matrix-vector kernel, whose variant is `teams`.
 VARIANTS = {
-    "registers": {"matmul": "registers", "teams": "solo"},
-    "quads": {"matmul": "quads", "teams": "solo"},
-    "tiles-32": {"matmul": "tiles-32", "teams": "workgroups"},
+    "registers": {"matmul": "registers", "teams": "single-thread"},
+    "subgroup-shuffle": {"matmul": "subgroup-shuffle", "teams": "single-thread"},
+    "tiles-32": {"matmul": "tiles-32", "teams": "workgroup"},
     "tiles-64": {"matmul": "tiles-64", "teams": "subgroups"},
-    "tiles-128": {"matmul": "tiles-128", "teams": "workgroups"},
+    "tiles-128": {"matmul": "tiles-128", "teams": "workgroup"},
     "tiles-64 float16": {"matmul": "tiles-64", "teams": "subgroups", "float16": True},
-    "tiles-128 float16": {"matmul": "tiles-128", "teams": "workgroups", "float16": True},
+    "tiles-128 float16": {"matmul": "tiles-128", "teams": "workgroup", "float16": True},
 }
 
 

@@ -27,19 +27,19 @@ def chosen(result):
 
 
 def test_the_fastest_wins_whatever_the_device_is_called_and_is_remembered(tune):
-    assert chosen(tune(SOFTWARE, "NVIDIA H100")) == ("solo", "quads", False)
+    assert chosen(tune(SOFTWARE, "NVIDIA H100")) == ("single-thread", "subgroup-shuffle", False)
     first, again = tune(HARDWARE, "SwiftShader"), tune(SOFTWARE, "SwiftShader")
     assert chosen(first) == chosen(again) == ("subgroups", "tiles-128", True)
     assert first["dispatches"] > again["dispatches"] == 0
 
 
-@pytest.mark.parametrize("solo", [100, 95])
+@pytest.mark.parametrize("single-thread", [100, 95])
 def test_a_gpu_that_outruns_its_host_does_not_get_the_software_kernels(tune, solo):
-    assert chosen(tune({SOLO: solo, LARGEST: 50})) == ("workgroups", "tiles-128", False)
+    assert chosen(tune({SOLO: solo, LARGEST: 50})) == ("workgroup", "tiles-128", False)
 
 
 def test_a_close_race_on_a_software_driver_goes_to_quads(tune):
-    assert chosen(tune({SOLO: 10, QUADS: 105})) == ("solo", "quads", False)
+    assert chosen(tune({SOLO: 10, QUADS: 105})) == ("single-thread", "subgroup-shuffle", False)
 
 
 def test_float16_has_to_be_worth_its_loss(tune):
@@ -47,13 +47,13 @@ def test_float16_has_to_be_worth_its_loss(tune):
 
 
 def test_a_device_without_features_gets_none(tune):
-    assert chosen(tune(HARDWARE, without=FEATURES)) == ("workgroups", "tiles-128", False)
-    assert chosen(tune(SOFTWARE, without=FEATURES)) == ("solo", "registers", False)
+    assert chosen(tune(HARDWARE, without=FEATURES)) == ("workgroup", "tiles-128", False)
+    assert chosen(tune(SOFTWARE, without=FEATURES)) == ("single-thread", "registers", False)
 
 
 def test_a_fast_gpu_is_timed_on_a_large_product_and_keeps_none_of_it(tune):
     fast, slow = (tune({LARGEST: cost / 2, ".": cost}, without=FEATURES, tick=100) for cost in (0.2, 20))
-    assert chosen(fast) == chosen(slow) == ("workgroups", "tiles-128", False)
+    assert chosen(fast) == chosen(slow) == ("workgroup", "tiles-128", False)
     assert slow["largestBuffer"] < 2**20 < 2**23 <= fast["largestBuffer"]
     assert fast["held"] == slow["held"] < 2**17
     # On the made-up clock, where each wait takes as long as in Firefox.
@@ -83,7 +83,7 @@ def test_a_fast_variant_that_is_wrong_loses(tune, text, faulty):
     "fault", [[SMALLEST, STORE, f"{STORE} if (col >= 16) {{ value = -value; }}"], ["matmul-tiled", STORE, "no WGSL"]]
 )
 def test_without_the_smallest_tiles_it_falls_back_on_registers(tune, fault):
-    assert chosen(tune(HARDWARE, fault=fault, without=FEATURES)) == ("workgroups", "registers", False)
+    assert chosen(tune(HARDWARE, fault=fault, without=FEATURES)) == ("workgroup", "registers", False)
 
 
 def test_a_device_that_gets_everything_wrong_is_refused(tune):

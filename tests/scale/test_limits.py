@@ -143,7 +143,7 @@ def test_an_adapter_over_the_budget_changes_nothing(js, zoo):
 def test_long_work_is_cut_into_short_submissions(js):
     (whole, few), (cut, many) = js("""
         // A submission is at least a workgroup, whose share of the work depends on the variant.
-        const kernels = { teams: "solo", matmul: "registers", float16: false };
+        const kernels = { teams: "single-thread", matmul: "registers", float16: false };
         const results = [];
         for (const tuning of [{ kernels }, { kernels, submissionWork: 1e5 }]) {
           const model = await open("sharded", { tuning });

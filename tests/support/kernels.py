@@ -8,8 +8,8 @@ import torch
 TOLERANCE = 2e-5
 # A few roundings to 11 bits. verify allows a whole model 2e-2.
 FLOAT16_TOLERANCE = 4e-3
-PLAINEST = {"teams": "solo", "matmul": "registers", "float16": False}
-TEAMS = ["solo", "workgroups", "subgroups"]
+PLAINEST = {"teams": "single-thread", "matmul": "registers", "float16": False}
+TEAMS = ["single-thread", "workgroup", "subgroups"]
 
 
 def drivers_of(metafunc):

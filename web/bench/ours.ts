@@ -4,7 +4,7 @@ import { chunksOf } from "../src/families/flux2/chunks.ts";
 import { positions, singleStream } from "../src/families/flux2/transformer.ts";
 import { describeAdapter, findAdapter } from "../src/gpu/adapter.ts";
 import type { Gpu } from "../src/gpu/gpu.ts";
-import type { Parted, Tensor } from "../src/gpu/tensor.ts";
+import type { SplitTensor, Tensor } from "../src/gpu/tensor.ts";
 import { load } from "../src/index.ts";
 import { Pass } from "../src/model/context.ts";
 import { Weights } from "../src/model/weights.ts";
@@ -16,7 +16,7 @@ import { openTunedGpu } from "../src/tuning/tune.ts";
 import { Folder } from "../src/weights/folder.ts";
 import { addressOf, entered, file, repeated, replying, type Side, type Task } from "./contest.ts";
 
-type Work = () => Promise<Tensor | Parted>;
+type Work = () => Promise<Tensor | SplitTensor>;
 
 async function onGpu({ feeds }: Task, begin: (gpu: Gpu, inputs: Record<string, Tensor>) => Promise<Work>) {
   const gpu = await openTunedGpu(await findAdapter());

@@ -5,7 +5,7 @@ import { openGpu } from "../src/gpu/device.ts";
 import { AdapterStack } from "../src/model/adapters.ts";
 import type { Tokenizer } from "../src/model/tokenizer.ts";
 import { Weights } from "../src/model/weights.ts";
-import { Engine } from "../src/runtime/queue.ts";
+import { JobQueue } from "../src/runtime/queue.ts";
 import { Chat } from "../src/tasks/chat/chat.ts";
 import { type KleinConfig, klein, TextToImage } from "../src/tasks/text-to-image/text-to-image.ts";
 import type { Folder } from "../src/weights/folder.ts";
@@ -87,7 +87,7 @@ export async function plan(job: Job): Promise<{ peak: number; largest: number; s
       read += bytes;
     }),
   );
-  const engine = new Engine(gpu, weights);
+  const queue = new JobQueue(gpu, weights);
   const tokenizer = {
     render: () => "",
     encode: () => new Array(job.size).fill(0),
@@ -100,13 +100,13 @@ export async function plan(job: Job): Promise<{ peak: number; largest: number; s
   };
 
   if ("vae" in job.model) {
-    const pipeline = new TextToImage(engine, klein(weights, job.model), tokenizer, job.settings, () => STEPS);
+    const pipeline = new TextToImage(queue, klein(weights, job.model), tokenizer, job.settings, () => STEPS);
     await prepare(/transformer_blocks/);
     const size = { width: job.size, height: job.size };
     const images = new Array(job.references).fill({ ...size, data: new Uint8ClampedArray(4 * job.size ** 2) });
     await pipeline.generate({ prompt: "", ...size, images, onStep: mark });
   } else {
-    const pipeline = new Chat(engine, languageModel(weights, job.model), tokenizer, {
+    const pipeline = new Chat(queue, languageModel(weights, job.model), tokenizer, {
       system: null,
       max_new_tokens: STEPS,
       stop_tokens: [],

@@ -17,8 +17,8 @@ import { patchify, unpatchify } from "../src/ops/patches/patches.ts";
 import { toPixels } from "../src/ops/pixels/pixels.ts";
 import { rope, uploadAngles } from "../src/ops/rope/rope.ts";
 import { sample } from "../src/ops/sample/sample.ts";
-import { allLines, uploadFeatures } from "../src/ops/shared/feature-map.ts";
-import { setStrengths, uploadSidePath } from "../src/ops/shared/lora-branch.ts";
+import { allLines, uploadFeatureMap } from "../src/ops/shared/feature-map.ts";
+import { setStrengths, uploadLoraBranch } from "../src/ops/shared/lora-branch.ts";
 import { uploadMatrix } from "../src/schemes/matrix.ts";
 import { TorchGenerator } from "../src/support/torch-random.ts";
 import { EntryReader } from "../src/weights/reader.ts";
@@ -59,15 +59,16 @@ function encode(values) {
 const up = (gpu, array) => array && gpu.upload(array, array.length / array.shape.at(-1), array.shape.at(-1));
 const matrixOf = (gpu, { w, groups, cols = w.shape[1], scales, bias }) =>
   uploadMatrix(gpu, { values: w, groups, rows: w.shape[0], cols, scales, bias });
-const featuresOf = (gpu, x) => uploadFeatures(gpu, x, { height: x.shape[0], width: x.shape[1], channels: x.shape[2] });
+const featuresOf = (gpu, x) =>
+  uploadFeatureMap(gpu, x, { height: x.shape[0], width: x.shape[1], channels: x.shape[2] });
 const batchNorm = (gpu, a) => ({ mean: up(gpu, a.mean), variance: up(gpu, a.variance), eps: a.eps });
 
 function layerOf(gpu, a) {
   const matrix = matrixOf(gpu, a);
   if (!a.adapters) return { matrix };
-  const side = uploadSidePath(gpu, a.adapters, matrix.rows, matrix.cols);
-  setStrengths(gpu, side, a.adapters, a.strengths);
-  return { matrix, side };
+  const lora = uploadLoraBranch(gpu, a.adapters, matrix.rows, matrix.cols);
+  setStrengths(gpu, lora, a.adapters, a.strengths);
+  return { matrix, lora };
 }
 
 const KERNELS = {

@@ -4,11 +4,11 @@ import { attention } from "../ops/attention/attention.ts";
 import { conv, uploadConv } from "../ops/conv/conv.ts";
 import { groupNorm } from "../ops/group-norm/group-norm.ts";
 import { linear } from "../ops/matmul/linear.ts";
-import { someFactors, someFloats, someSteps } from "../ops/matmul/trial.ts";
+import { sampleFactors, sampleFloats, sampleInt8s } from "../ops/matmul/trial.ts";
 import { modulatedNorm } from "../ops/norm/norm.ts";
 import { rope, uploadAngles } from "../ops/rope/rope.ts";
-import { allLines, asFeatures } from "../ops/shared/feature-map.ts";
-import { setStrengths, uploadSidePath } from "../ops/shared/lora-branch.ts";
+import { allLines, asFeatureMap } from "../ops/shared/feature-map.ts";
+import { setStrengths, uploadLoraBranch } from "../ops/shared/lora-branch.ts";
 import { uploadMatrix } from "../schemes/matrix.ts";
 import arithmeticSource from "./peak-arithmetic.wgsl";
 import memorySource from "./peak-memory.wgsl";
@@ -28,9 +28,9 @@ export interface Work {
   readonly bytes: number;
 }
 
-const filled = (gpu: Gpu, rows: number, cols: number) => gpu.upload(someFloats(rows * cols, 1), rows, cols);
+const filled = (gpu: Gpu, rows: number, cols: number) => gpu.upload(sampleFloats(rows * cols, 1), rows, cols);
 const features = (gpu: Gpu, height: number, width: number, channels: number) =>
-  asFeatures(filled(gpu, height * width, channels), { width, height });
+  asFeatureMap(filled(gpu, height * width, channels), { width, height });
 
 /** Each uploads its operands. */
 export const WORK = {
@@ -41,7 +41,7 @@ export const WORK = {
   },
   memory(gpu: Gpu, buffers: number, mebibytes: number): Work {
     const groups = (mebibytes * 2 ** 20) / (64 * READS * 16);
-    const values = someFloats(mebibytes * 2 ** 18, 1);
+    const values = sampleFloats(mebibytes * 2 ** 18, 1);
     const sources = Array.from({ length: buffers }, () => gpu.upload(values, 1, values.length));
     const out = gpu.empty(groups, 64);
     const run = () => sources.map((x) => gpu.run(MEMORY, {}, { reads: READS, x, out }, groups));
@@ -49,13 +49,13 @@ export const WORK = {
   },
   matmul(gpu: Gpu, rows: number, outputs: number, inputs: number, rank: number): Work {
     const x = filled(gpu, rows, inputs);
-    const matrix = uploadMatrix(gpu, { values: someSteps(outputs * inputs, 2), rows: outputs, cols: inputs });
-    const stack = [someFactors(rank, outputs, inputs)];
-    const side = uploadSidePath(gpu, stack, outputs, inputs);
-    setStrengths(gpu, side, stack, [1]);
+    const matrix = uploadMatrix(gpu, { values: sampleInt8s(outputs * inputs, 2), rows: outputs, cols: inputs });
+    const stack = [sampleFactors(rank, outputs, inputs)];
+    const lora = uploadLoraBranch(gpu, stack, outputs, inputs);
+    setStrengths(gpu, lora, stack, [1]);
     return {
       run: () => linear(gpu, x, { matrix }),
-      adapted: () => linear(gpu, x, { matrix, side }),
+      adapted: () => linear(gpu, x, { matrix, lora }),
       operations: 2 * rows * outputs * inputs,
       bytes: outputs * inputs + 4 * rows * (inputs + outputs),
     };
@@ -71,7 +71,7 @@ export const WORK = {
   },
   convolution(gpu: Gpu, height: number, width: number, channels: number): Work {
     const [x, values] = [features(gpu, height, width, channels), height * width * channels];
-    const matrix = uploadConv(gpu, someFloats(9 * channels ** 2, 2), someFloats(channels, 3));
+    const matrix = uploadConv(gpu, sampleFloats(9 * channels ** 2, 2), sampleFloats(channels, 3));
     const run = () => conv(gpu, x, matrix);
     return { run, operations: 18 * values * channels, bytes: 8 * values + 36 * channels ** 2 };
   },

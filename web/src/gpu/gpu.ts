@@ -2,7 +2,7 @@ import { type Arguments, Commands } from "./commands.ts";
 import { Memory } from "./memory.ts";
 import { Pool } from "./pool.ts";
 import { compile, type Kernel, type Program, type Variant } from "./program.ts";
-import { mebibytes, type Parted, partsOf, restride, roundUp, type Tensor } from "./tensor.ts";
+import { mebibytes, partsOf, restride, roundUp, type SplitTensor, type Tensor } from "./tensor.ts";
 import type { Tuning } from "./tuning.ts";
 import { COPY_DST, COPY_SRC, MAP_READ, STORAGE } from "./usage.ts";
 
@@ -27,7 +27,7 @@ export class Gpu {
   private readBack: GPUBuffer | undefined;
   private made: GPUBuffer[] | undefined;
   private queued = { work: 0, earlier: Promise.resolve() as Promise<unknown> };
-  private rehearsing = false;
+  private preallocating = false;
   private lost: GPUDeviceLostInfo | undefined;
 
   constructor(
@@ -52,7 +52,7 @@ export class Gpu {
 
   run(kernel: Kernel, variant: Variant, args: Arguments, groups: number, work = 0): void {
     const program = this.compiled(kernel, variant);
-    if (this.rehearsing) {
+    if (this.preallocating) {
       this.commands.bindGroup(program, args);
       return;
     }
@@ -64,12 +64,12 @@ export class Gpu {
    * Makes the buffers, pipelines and bind groups that `work` and the reading of its result will need, and runs none of
    * it. Says whether they fitted in the budget beside everything else.
    */
-  async rehearse(work: () => Promise<Tensor>): Promise<boolean> {
-    this.rehearsing = true;
+  async preallocate(work: () => Promise<Tensor>): Promise<boolean> {
+    this.preallocating = true;
     try {
       return await this.memory.inSpareRoom(() => this.scopeAsync(async () => void this.readBackFor(await work())));
     } finally {
-      this.rehearsing = false;
+      this.preallocating = false;
     }
   }
 
@@ -79,7 +79,7 @@ export class Gpu {
   }
 
   /** A tensor outside any scope. Its owner destroys the buffer. */
-  lasting(rows: number, cols: number): Tensor {
+  persistent(rows: number, cols: number): Tensor {
     return this.allocate(rows, cols, (bytes) => this.createBuffer(bytes));
   }
 
@@ -114,7 +114,7 @@ export class Gpu {
   }
 
   /** Frees a tensor before its scope ends. */
-  free(tensor: Tensor | Parted): void {
+  free(tensor: Tensor | SplitTensor): void {
     for (const buffer of buffersOf(tensor)) this.pool.giveBack(buffer);
   }
 
@@ -180,7 +180,7 @@ export class Gpu {
   }
 
   /** The rows, without padding. */
-  async read(x: Tensor | Parted): Promise<Float32Array> {
+  async read(x: Tensor | SplitTensor): Promise<Float32Array> {
     const parts = partsOf(x);
     if (parts.length === 1) return this.readPart(parts[0] as Tensor);
     const values = new Float32Array(parts.reduce((sum, { rows, cols }) => sum + rows * cols, 0));

@@ -8,7 +8,7 @@ export interface Tensor {
 }
 
 /** Rows that may be too many for one buffer, from the first to the last. */
-export interface Parted {
+export interface SplitTensor {
   readonly parts: readonly Tensor[];
 }
 
@@ -16,7 +16,7 @@ export const isTensor = (value: unknown): value is Tensor =>
   typeof value === "object" && value !== null && "stride" in value;
 
 export const partsOf = (value: unknown): readonly Tensor[] =>
-  isTensor(value) ? [value] : ((value as Parted | undefined)?.parts ?? []);
+  isTensor(value) ? [value] : ((value as SplitTensor | undefined)?.parts ?? []);
 
 export const mebibytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 export const ceilDiv = (value: number, divisor: number): number => Math.ceil(value / divisor);

@@ -1,17 +1,17 @@
 /** Which variants of the kernels run. */
 export interface Kernels {
   /**
-   * How threads share a sum, in norms and in decoding. "solo" suits a software driver, which pays dearly for barriers,
+   * How threads share a sum, in norms and in decoding. "single-thread" suits a software driver, which pays dearly for barriers,
    * and also takes attention in registers.
    */
-  readonly teams: "solo" | "workgroups" | "subgroups";
-  readonly matmul: "registers" | "quads" | "tiles-32" | "tiles-64" | "tiles-128";
+  readonly teams: "single-thread" | "workgroup" | "subgroups";
+  readonly matmul: "registers" | "subgroup-shuffle" | "tiles-32" | "tiles-64" | "tiles-128";
   /** Whether the larger tiles multiply quantised weights in float16. */
   readonly float16: boolean;
 }
 
 /** They need no feature, no workgroup memory and no barrier. */
-export const PLAINEST: Kernels = { teams: "solo", matmul: "registers", float16: false };
+export const PLAINEST: Kernels = { teams: "single-thread", matmul: "registers", float16: false };
 
 export interface Tuning {
   kernels: Kernels;

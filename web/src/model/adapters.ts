@@ -1,6 +1,6 @@
 import type { Strength } from "../api.ts";
 import type { Gpu } from "../gpu/gpu.ts";
-import { type Factors, setStrengths, uploadSidePath } from "../ops/shared/lora-branch.ts";
+import { type Factors, setStrengths, uploadLoraBranch } from "../ops/shared/lora-branch.ts";
 import type { EntryReader } from "../weights/reader.ts";
 import type { Layer, Layers } from "./layers.ts";
 
@@ -49,7 +49,7 @@ interface Uploaded {
   strengths?: string;
 }
 
-/** Keeps each layer's side path in step with the active adapters. */
+/** Keeps each layer's LoRA branch in step with the active adapters. */
 export class AdapterStack {
   private readonly uploaded = new Map<Layer, Uploaded>();
 
@@ -64,8 +64,8 @@ export class AdapterStack {
       const stack = here.map(({ adapter }) => adapter.get(name) as Factors);
       const strengths = here.map(({ strength }) => strength);
       const uploaded = this.upload(layer, stack);
-      if (!layer.side || uploaded.strengths === JSON.stringify(strengths)) continue;
-      setStrengths(this.gpu, layer.side, stack, strengths);
+      if (!layer.lora || uploaded.strengths === JSON.stringify(strengths)) continue;
+      setStrengths(this.gpu, layer.lora, stack, strengths);
       uploaded.strengths = JSON.stringify(strengths);
       layer.changes++;
     }
@@ -75,13 +75,13 @@ export class AdapterStack {
     const before = this.uploaded.get(layer) ?? { stack: [], buffers: [] };
     if (stack.length === before.stack.length && stack.every((factors, i) => factors === before.stack[i])) return before;
     const { gpu } = this;
-    const [side, buffers] = gpu.owning(() =>
-      stack.length ? uploadSidePath(gpu, stack, layer.rows, layer.cols) : undefined,
+    const [lora, buffers] = gpu.owning(() =>
+      stack.length ? uploadLoraBranch(gpu, stack, layer.rows, layer.cols) : undefined,
     );
     gpu.destroyBuffers(before.buffers);
     const after = { stack, buffers };
     this.uploaded.set(layer, after);
-    layer.side = side;
+    layer.lora = lora;
     layer.changes++;
     return after;
   }

@@ -35,7 +35,7 @@ export class BlockReader {
   async vector(name: string): Promise<Tensor> {
     const values = await this.floats(name);
     return this.upload((gpu) => {
-      const tensor = gpu.lasting(1, values.length);
+      const tensor = gpu.persistent(1, values.length);
       gpu.write(tensor.buffer, 0, values);
       return tensor;
     });

@@ -1,9 +1,9 @@
 import type { Gpu } from "../gpu/gpu.ts";
-import type { Parted, Tensor } from "../gpu/tensor.ts";
+import type { SplitTensor, Tensor } from "../gpu/tensor.ts";
 import type { Block } from "./weights.ts";
 
 /** Is shown the output of each block, under upstream's name for it. */
-export type Observer = (name: string, output: Tensor | Parted) => Promise<void>;
+export type Observer = (name: string, output: Tensor | SplitTensor) => Promise<void>;
 
 /** One run through a model. */
 export class Pass {
@@ -29,14 +29,14 @@ export class Pass {
   }
 
   /** Marks the end of a block: its work goes to the GPU, and the pass may be cancelled. */
-  async reached(name: string, output: Tensor | Parted): Promise<void> {
+  async reached(name: string, output: Tensor | SplitTensor): Promise<void> {
     await this.gpu.keepUp();
     this.signal?.throwIfAborted();
     await this.observer?.(name, output);
   }
 
   /** Runs one block, keeping only its output. The input is freed. */
-  async through<W, X extends Tensor | Parted>(block: Block<W>, x: X, forward: (w: W, x: X) => X): Promise<X> {
+  async through<W, X extends Tensor | SplitTensor>(block: Block<W>, x: X, forward: (w: W, x: X) => X): Promise<X> {
     const weights = await this.weights(block);
     const output = this.gpu.scope(() => forward(weights, x));
     this.gpu.free(x);

@@ -1,5 +1,5 @@
 import type { Linear } from "../ops/matmul/linear.ts";
-import type { SidePath } from "../ops/shared/lora-branch.ts";
+import type { LoraBranch } from "../ops/shared/lora-branch.ts";
 import type { Matrix } from "../schemes/matrix.ts";
 import type { Manifest } from "../weights/manifest.ts";
 
@@ -8,7 +8,7 @@ export interface Layer {
   readonly rows: number;
   readonly cols: number;
   readonly lookedUp: boolean;
-  side: SidePath | undefined;
+  lora: LoraBranch | undefined;
   /** Counts the changes to what its adapters do. */
   changes: number;
 }
@@ -27,7 +27,7 @@ export function layersOf({ entries }: Manifest): Layers {
     const [, component, layer] = /^(transformer\.|text_encoder\.)?(.+)\.weight\.q$/.exec(name) ?? [];
     if (!layer) continue;
     const [rows = 0, cols = 0] = shape;
-    const blank = { rows, cols, side: undefined, changes: 0 };
+    const blank = { rows, cols, lora: undefined, changes: 0 };
     layers.set(layer, { ...blank, lookedUp: layer === TABLE });
     // A tied head has no entry, and takes adapters of its own.
     if (layer === TABLE && !component && !layers.has(HEAD)) layers.set(HEAD, { ...blank, lookedUp: false });
@@ -37,7 +37,7 @@ export function layersOf({ entries }: Manifest): Layers {
 
 export const onLayer = (layers: Layers, name: string, matrix: Matrix): Linear => ({
   matrix,
-  get side() {
-    return layers.get(name)?.side;
+  get lora() {
+    return layers.get(name)?.lora;
   },
 });

@@ -1,11 +1,11 @@
 import type { AdapterInfo, DownloadOptions, Strength } from "../api.ts";
 import { type Adapter, AdapterStack, readAdapter } from "../model/adapters.ts";
 import type { Layers } from "../model/layers.ts";
-import { finite } from "../support/arguments.ts";
+import { finiteNumber } from "../support/arguments.ts";
 import { countBytes, type Transfer } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
 import { EntryReader } from "../weights/reader.ts";
-import type { Engine } from "./queue.ts";
+import type { JobQueue } from "./queue.ts";
 
 /** An adapter that can be turned on. */
 export interface Listing {
@@ -27,10 +27,10 @@ export class AdapterSet {
   private strengths = new Map<string, Strength>();
 
   constructor(
-    private readonly engine: Engine,
+    private readonly queue: JobQueue,
     private readonly layers: Layers,
   ) {
-    this.stack = new AdapterStack(engine.gpu, layers);
+    this.stack = new AdapterStack(queue.gpu, layers);
   }
 
   get info(): AdapterInfo[] {
@@ -53,7 +53,7 @@ export class AdapterSet {
 
   async set(wanted: Readonly<Record<string, Strength>>, options: DownloadOptions, transfer?: Transfer): Promise<void> {
     const entries = Object.entries(wanted);
-    await this.engine.run(options, async () => {
+    await this.queue.run(options, async () => {
       const checked = entries.map(([name, strength]) => [name, this.checked(name, strength)] as const);
       const strengths = new Map(checked.filter(([, strength]) => [strength].flat().some(Boolean)));
       const missing = this.among(strengths).filter(({ name }) => !this.read.has(name));
@@ -66,7 +66,7 @@ export class AdapterSet {
 
   /** Lists it in place of any of its name, and turns it on. One that does not fit changes nothing. */
   add(listing: Listing, signal: AbortSignal | undefined): Promise<void> {
-    return this.engine.run({ signal }, async () => {
+    return this.queue.run({ signal }, async () => {
       const adapter = await this.readWhole(listing, { signal });
       signal?.throwIfAborted();
       const strengths = new Map(this.strengths).set(listing.name, 1);
@@ -79,7 +79,7 @@ export class AdapterSet {
   }
 
   remove(name: string): Promise<void> {
-    return this.engine.run({}, async () => {
+    return this.queue.run({}, async () => {
       for (const map of [this.listings, this.read, this.strengths]) map.delete(name);
       await this.apply(this.strengths);
     });
@@ -96,7 +96,7 @@ export class AdapterSet {
   private async apply(strengths: Map<string, Strength>): Promise<void> {
     this.upload(strengths);
     this.strengths = strengths;
-    await this.engine.gpu.finish();
+    await this.queue.gpu.finish();
   }
 
   /** The budget can run out halfway, and then the present set goes back. */
@@ -117,12 +117,12 @@ export class AdapterSet {
       const known = [...this.listings.keys()].join(", ");
       throw new Error(`This site has no adapter named ${JSON.stringify(name)}. It has: ${known}.`);
     }
-    if (!Array.isArray(strength)) return finite(`The strength of ${name}`, strength);
+    if (!Array.isArray(strength)) return finiteNumber(`The strength of ${name}`, strength);
     if (strength.length !== listing.blocks) {
       throw new RangeError(
         `${name} takes one strength or a list of ${listing.blocks}, not a list of ${strength.length}.`,
       );
     }
-    return Array.from(strength, (each) => finite(`Each strength of ${name}`, each));
+    return Array.from(strength, (each) => finiteNumber(`Each strength of ${name}`, each));
   }
 }

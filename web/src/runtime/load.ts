@@ -5,7 +5,7 @@ import type { Tuning } from "../gpu/tuning.ts";
 import { Tokenizer } from "../model/tokenizer.ts";
 import { Weights } from "../model/weights.ts";
 import { keptAdapters } from "../own/store.ts";
-import { whole } from "../support/arguments.ts";
+import { wholeNumber } from "../support/arguments.ts";
 import { Chat } from "../tasks/chat/chat.ts";
 import { type KleinConfig, klein, TextToImage } from "../tasks/text-to-image/text-to-image.ts";
 import { openTunedGpu } from "../tuning/tune.ts";
@@ -14,7 +14,7 @@ import { Folder, tokenizerFolder } from "../weights/folder.ts";
 import { fetchSite } from "../weights/site.ts";
 import { AdapterSet } from "./adapter-set.ts";
 import { OwnAdapters } from "./own-adapters.ts";
-import { Engine } from "./queue.ts";
+import { JobQueue } from "./queue.ts";
 
 /** `tuning` is not public: it lets tests choose the kernels and shrink the limits. */
 export async function load(
@@ -23,7 +23,9 @@ export async function load(
 ): Promise<Model> {
   const { signal } = options;
   const budget =
-    options.gpuMemory === undefined ? {} : { memoryBudget: whole("gpuMemory", options.gpuMemory, { least: 2 ** 17 }) };
+    options.gpuMemory === undefined
+      ? {}
+      : { memoryBudget: wholeNumber("gpuMemory", options.gpuMemory, { least: 2 ** 17 }) };
   const url = new URL(address, globalThis.location?.href);
   const adapter = await findAdapter(options.gpu as GPU | undefined);
   const site = await fetchSite(url, signal);
@@ -40,8 +42,8 @@ export async function load(
 
   const gpu = await openTunedGpu(adapter, { ...budget, ...options.tuning }, signal);
   const weights = new Weights(gpu, base);
-  const engine = new Engine(gpu, weights);
-  const adapters = new AdapterSet(engine, weights.layers);
+  const queue = new JobQueue(gpu, weights);
+  const adapters = new AdapterSet(queue, weights.layers);
   for (const record of site.adapters) {
     adapters.list({
       ...record,
@@ -54,14 +56,8 @@ export async function load(
   try {
     const pipeline =
       site.pipeline === "chat"
-        ? new Chat(engine, languageModel(weights, config as DecoderConfig), tokenizer, site.settings)
-        : new TextToImage(
-            engine,
-            klein(weights, config as KleinConfig),
-            tokenizer,
-            site.settings,
-            () => adapters.steps,
-          );
+        ? new Chat(queue, languageModel(weights, config as DecoderConfig), tokenizer, site.settings)
+        : new TextToImage(queue, klein(weights, config as KleinConfig), tokenizer, site.settings, () => adapters.steps);
     await weights.prepare(transfer);
     await adapters.set(Object.fromEntries(enabled.map(({ name, strength }) => [name, strength])), options, transfer);
 
@@ -83,10 +79,10 @@ export async function load(
         if (pipeline instanceof TextToImage) throw new Error("This model paints pictures. Call generate, not stream.");
         yield* pipeline.stream(options);
       },
-      dispose: () => engine.dispose(),
+      dispose: () => queue.dispose(),
     };
   } catch (error) {
-    engine.dispose();
+    queue.dispose();
     throw error;
   }
 }

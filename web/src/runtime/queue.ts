@@ -29,7 +29,7 @@ export interface JobOptions {
 }
 
 /** Gives the GPU to one job at a time. */
-export class Engine {
+export class JobQueue {
   private last: Promise<unknown> = Promise.resolve();
   private disposed = false;
 

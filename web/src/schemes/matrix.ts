@@ -1,7 +1,7 @@
 import type { Gpu } from "../gpu/gpu.ts";
 import { ceilDiv, roundUp, runs } from "../gpu/tensor.ts";
 
-/** Rows of a matrix in one buffer: the values, four to a quad, then int4's groups, then each row's scale and bias. */
+/** Rows of a matrix in one buffer: the values, four to a vec4, then int4's groups, then each row's scale and bias. */
 export interface MatrixPart {
   readonly buffer: GPUBuffer;
   readonly firstRow: number;
@@ -14,7 +14,7 @@ export interface Matrix {
   readonly rows: number;
   readonly cols: number;
   /** Groups of four values in a row, the last padded with zeros. */
-  readonly quads: number;
+  readonly vec4s: number;
   readonly parts: readonly MatrixPart[];
 }
 
@@ -34,19 +34,19 @@ export interface HostMatrix {
 export const SNORM = 127;
 
 const TRAILER_BYTES = 16;
-const GROUP_QUADS = 8;
+const GROUP_VEC4S = 8;
 
-function bytesInRow(kind: Matrix["kind"], quads: number): { values: number; groups: number } {
-  if (kind !== "u4") return { values: quads * (kind === "i8" ? 4 : 16), groups: 0 };
-  const groups = ceilDiv(quads, GROUP_QUADS);
-  return { values: groups * GROUP_QUADS * 2, groups: roundUp(groups, 2) * 2 };
+function bytesInRow(kind: Matrix["kind"], vec4s: number): { values: number; groups: number } {
+  if (kind !== "u4") return { values: vec4s * (kind === "i8" ? 4 : 16), groups: 0 };
+  const groups = ceilDiv(vec4s, GROUP_VEC4S);
+  return { values: groups * GROUP_VEC4S * 2, groups: roundUp(groups, 2) * 2 };
 }
 
 export function uploadMatrix(gpu: Gpu, host: HostMatrix): Matrix {
   const { values, groups, rows, cols } = host;
   const kind = groups ? "u4" : values instanceof Int8Array ? "i8" : "f32";
-  const quads = ceilDiv(cols, 4);
-  const row = bytesInRow(kind, quads);
+  const vec4s = ceilDiv(cols, 4);
+  const row = bytesInRow(kind, vec4s);
   const whole = row.values + row.groups + TRAILER_BYTES;
   const parts = runs(rows, (gpu.tuning.partBytes - 16) / whole).map(({ first, count }) => {
     const buffer = gpu.createBuffer(count * whole);
@@ -54,14 +54,14 @@ export function uploadMatrix(gpu: Gpu, host: HostMatrix): Matrix {
     if (groups) gpu.write(buffer, count * row.values, paddedRows(groups, rows, first, count, row.groups));
     return { buffer, firstRow: first, rows: count };
   });
-  const matrix = { kind, rows, cols, quads, parts } as const;
+  const matrix = { kind, rows, cols, vec4s, parts } as const;
   writeScales(gpu, matrix, host.scales, host.bias);
   return matrix;
 }
 
 export function writeScales(gpu: Gpu, matrix: Matrix, scales?: Float32Array, bias?: Float32Array): void {
   const unit = matrix.kind === "f32" ? 1 : SNORM;
-  const { values, groups } = bytesInRow(matrix.kind, matrix.quads);
+  const { values, groups } = bytesInRow(matrix.kind, matrix.vec4s);
   for (const { buffer, firstRow, rows } of matrix.parts) {
     const trailer = new Float32Array(rows * 4);
     for (let row = 0; row < rows; row++) {

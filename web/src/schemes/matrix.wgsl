@@ -1,34 +1,34 @@
-// Reads a part of a weight matrix, as matrix.ts lays it out. Params must have `quads` and `partRows`.
+// Reads a part of a weight matrix, as matrix.ts lays it out. Params must have `vec4s` and `partRows`.
 {% if kind == "i8" %}
 @group(0) @binding(1) var<storage> w: array<u32>;
 
-fn weightRow(row: u32) -> u32 { return row * p.quads; }
-fn weightQuad(start: u32, quad: u32) -> vec4f { return unpack4x8snorm(w[start + quad]); }
-fn weightScale(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * p.quads + row * 4]); }
-fn weightBias(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * p.quads + row * 4 + 1]); }
+fn weightRow(row: u32) -> u32 { return row * p.vec4s; }
+fn weightVec4(start: u32, vec4Index: u32) -> vec4f { return unpack4x8snorm(w[start + vec4Index]); }
+fn weightScale(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * p.vec4s + row * 4]); }
+fn weightBias(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * p.vec4s + row * 4 + 1]); }
 {% elif kind == "u4" %}
 @group(0) @binding(1) var<storage> w: array<u32>;
 
 // A group of 32 takes four words, and two groups share a word for their spreads and centres.
-fn valueWords() -> u32 { return ((p.quads + 7) >> 3) * 4; }
-fn groupWords() -> u32 { return (p.quads + 15) >> 4; }
+fn valueWords() -> u32 { return ((p.vec4s + 7) >> 3) * 4; }
+fn groupWords() -> u32 { return (p.vec4s + 15) >> 4; }
 fn weightRow(row: u32) -> u32 { return row; }
-fn weightGroup(row: u32, quad: u32) -> vec2f {
-  return unpack4x8snorm(w[p.partRows * valueWords() + row * groupWords() + (quad >> 4)] >> ((quad & 8) * 2)).xy;
+fn weightGroup(row: u32, vec4Index: u32) -> vec2f {
+  return unpack4x8snorm(w[p.partRows * valueWords() + row * groupWords() + (vec4Index >> 4)] >> ((vec4Index & 8) * 2)).xy;
 }
-fn weightInGroup(row: u32, group: vec2f, quad: u32) -> vec4f {
+fn weightInGroup(row: u32, group: vec2f, vec4Index: u32) -> vec4f {
   // Each level is masked where it lies, since software drivers shift a lane at a time.
-  let levels = vec4i(i32(w[row * valueWords() + (quad >> 1)] >> ((quad & 1) * 16))) & vec4i(0xf, 0xf0, 0xf00, 0xf000);
+  let levels = vec4i(i32(w[row * valueWords() + (vec4Index >> 1)] >> ((vec4Index & 1) * 16))) & vec4i(0xf, 0xf0, 0xf00, 0xf000);
   return (vec4f(levels) * (1 / 7.5 / vec4f(0x1, 0x10, 0x100, 0x1000)) - 1) * group.x + group.y;
 }
-fn weightQuad(row: u32, quad: u32) -> vec4f { return weightInGroup(row, weightGroup(row, quad), quad); }
+fn weightVec4(row: u32, vec4Index: u32) -> vec4f { return weightInGroup(row, weightGroup(row, vec4Index), vec4Index); }
 fn weightScale(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * (valueWords() + groupWords()) + row * 4]); }
 fn weightBias(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * (valueWords() + groupWords()) + row * 4 + 1]); }
 {% else %}
 @group(0) @binding(1) var<storage> w: array<vec4f>;
 
-fn weightRow(row: u32) -> u32 { return row * p.quads; }
-fn weightQuad(start: u32, quad: u32) -> vec4f { return w[start + quad]; }
-fn weightScale(row: u32) -> f32 { return w[p.partRows * p.quads + row].x; }
-fn weightBias(row: u32) -> f32 { return w[p.partRows * p.quads + row].y; }
+fn weightRow(row: u32) -> u32 { return row * p.vec4s; }
+fn weightVec4(start: u32, vec4Index: u32) -> vec4f { return w[start + vec4Index]; }
+fn weightScale(row: u32) -> f32 { return w[p.partRows * p.vec4s + row].x; }
+fn weightBias(row: u32) -> f32 { return w[p.partRows * p.vec4s + row].y; }
 {% endif %}

@@ -3,7 +3,7 @@ interface Range {
   readonly most?: number;
 }
 
-export function finite(name: string, value: unknown, { least = -Infinity, most = Infinity }: Range = {}): number {
+export function finiteNumber(name: string, value: unknown, { least = -Infinity, most = Infinity }: Range = {}): number {
   if (typeof value !== "number" || !Number.isFinite(value)) {
     throw new TypeError(`${name} must be a number, not ${typeof value === "string" ? JSON.stringify(value) : value}.`);
   }
@@ -12,8 +12,12 @@ export function finite(name: string, value: unknown, { least = -Infinity, most =
   return value;
 }
 
-export function whole(name: string, value: unknown, { least = 0, most = Number.MAX_SAFE_INTEGER }: Range = {}): number {
-  const number = finite(name, value, { least, most });
+export function wholeNumber(
+  name: string,
+  value: unknown,
+  { least = 0, most = Number.MAX_SAFE_INTEGER }: Range = {},
+): number {
+  const number = finiteNumber(name, value, { least, most });
   if (!Number.isInteger(number)) throw new RangeError(`${name} must be a whole number, not ${number}.`);
   return number;
 }

@@ -1,5 +1,5 @@
-/** What a manifest promises about a file. */
-export interface Promised {
+/** What a manifest records about a file. */
+export interface Expected {
   readonly bytes?: number | undefined;
   readonly sha256?: string | undefined;
 }
@@ -11,11 +11,11 @@ export async function sha256(bytes: Bytes): Promise<string> {
   return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
-/** How the bytes break the promise, if they do. */
-export async function flawOf(bytes: Bytes, promised: Promised): Promise<string | undefined> {
-  if (promised.bytes !== undefined && bytes.length !== promised.bytes) {
-    return `it has ${bytes.length} bytes, not ${promised.bytes}`;
+/** How the bytes differ from what was expected, if they do. */
+export async function mismatchOf(bytes: Bytes, expected: Expected): Promise<string | undefined> {
+  if (expected.bytes !== undefined && bytes.length !== expected.bytes) {
+    return `it has ${bytes.length} bytes, not ${expected.bytes}`;
   }
-  if (!promised.sha256) return undefined;
-  return (await sha256(bytes)) === promised.sha256 ? undefined : "it does not have the SHA-256 that is recorded for it";
+  if (!expected.sha256) return undefined;
+  return (await sha256(bytes)) === expected.sha256 ? undefined : "it does not have the SHA-256 that is recorded for it";
 }

@@ -30,9 +30,9 @@ function candidatesFor({ device }: Gpu) {
   const ifThere = <T>(feature: string, ...items: T[]): T[] => (device.features.has(feature) ? items : []);
   const matmuls = (float16: boolean, ...names: Kernels["matmul"][]) => names.map((matmul) => ({ matmul, float16 }));
   return {
-    // On a fast GPU all may take only as long as the host needs to issue them, so "solo" must not win a tie.
-    teams: ["workgroups", ...ifThere("subgroups", "subgroups" as const), "solo"] as const,
-    inRegisters: matmuls(false, ...ifThere("subgroups", "quads" as const), "registers"),
+    // On a fast GPU all may take only as long as the host needs to issue them, so "single-thread" must not win a tie.
+    teams: ["workgroup", ...ifThere("subgroups", "subgroups" as const), "single-thread"] as const,
+    inRegisters: matmuls(false, ...ifThere("subgroups", "subgroup-shuffle" as const), "registers"),
     tiled: [
       ...matmuls(false, "tiles-32", "tiles-64", "tiles-128"),
       ...ifThere("shader-f16", ...matmuls(true, "tiles-64", "tiles-128")),
@@ -56,7 +56,7 @@ async function measure(gpu: Gpu, signal: AbortSignal | undefined): Promise<Kerne
   const vectors = candidates.teams.map((teams) => ({ ...PLAINEST, teams }));
   const { teams } = judge.winner(await judge.race(VECTOR, vectors));
   // Where barriers lost that race, tiles in workgroup memory are not worth compiling.
-  const tiled = teams === "solo" ? [] : await raceMatmuls(judge, teams, candidates.tiled);
+  const tiled = teams === "single-thread" ? [] : await raceMatmuls(judge, teams, candidates.tiled);
   // The larger tiles leave small products to the smallest, and so cannot do without it.
   const usable = tiled.some(({ kernels }) => kernels.matmul === "tiles-32");
   return judge.winner(usable ? tiled : await raceMatmuls(judge, teams, candidates.inRegisters));

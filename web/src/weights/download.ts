@@ -1,5 +1,5 @@
 import type { DownloadOptions } from "../api.ts";
-import { type Bytes, flawOf, type Promised } from "../support/checksums.ts";
+import { type Bytes, type Expected, mismatchOf } from "../support/checksums.ts";
 import { dropCached, hasCache, readCached, writeCached } from "./cache.ts";
 import { fetchChecked } from "./network.ts";
 
@@ -26,29 +26,29 @@ export function pinned(url: URL, sha256: string): URL {
   return new URL(`?v=${sha256.slice(0, 16)}`, url);
 }
 
-/** A file with its promised hash, from the cache or else the network. */
-export async function download(url: URL, promised: Promised & { sha256: string }, transfer: Transfer): Promise<Bytes> {
+/** A file with the expected hash, from the cache or else the network. */
+export async function download(url: URL, expected: Expected & { sha256: string }, transfer: Transfer): Promise<Bytes> {
   const { signal, onBytes } = transfer;
-  const { sha256 } = promised;
+  const { sha256 } = expected;
   let counted = 0;
   // What a retry brings again is not counted again.
   const onReached = (reached: number) => {
     if (reached > counted) onBytes?.(reached - counted);
     counted = Math.max(counted, reached);
   };
-  if (!(await hasCache())) return fetchChecked(url, promised, { signal, onReached, cache: "default" });
+  if (!(await hasCache())) return fetchChecked(url, expected, { signal, onReached, cache: "default" });
 
   // A second tab waits here, and then finds what the first has fetched.
   return navigator.locks.request(`webpack-lora ${sha256}`, signal ? { signal } : {}, async () => {
     const kept = await readCached(sha256);
-    if (kept && !(await flawOf(kept, promised))) {
+    if (kept && !(await mismatchOf(kept, expected))) {
       signal?.throwIfAborted();
       onReached(kept.length);
       return kept;
     }
     if (kept) await dropCached(sha256);
     // The browser's own cache would hold it a second time, and would hold a bad answer too.
-    const bytes = await fetchChecked(url, promised, { signal, onReached, cache: "no-store" });
+    const bytes = await fetchChecked(url, expected, { signal, onReached, cache: "no-store" });
     await writeCached(sha256, bytes);
     return bytes;
   });

@@ -1,4 +1,4 @@
-import { type Bytes, flawOf } from "../support/checksums.ts";
+import { type Bytes, mismatchOf } from "../support/checksums.ts";
 import { download, parseJson, pinned, type Transfer } from "./download.ts";
 import { checkFormat, type Entry, type FileRecord, MANIFEST, type Manifest } from "./manifest.ts";
 import type { FolderRecord, Site } from "./site.ts";
@@ -35,8 +35,8 @@ export class Folder {
       const blob = files.get(file.name);
       if (!blob) throw new Error(`${label} lacks ${file.name}. Add all of its files together.`);
       const bytes = new Uint8Array(await blob.arrayBuffer());
-      const flaw = await flawOf(bytes, file);
-      if (flaw) throw new Error(`${file.name} of ${label} is damaged: ${flaw}. Pack it again.`);
+      const mismatch = await mismatchOf(bytes, file);
+      if (mismatch) throw new Error(`${file.name} of ${label} is damaged: ${mismatch}. Pack it again.`);
       return bytes;
     });
   }

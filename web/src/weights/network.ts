@@ -1,5 +1,5 @@
 // Gets one file over a network that may drop, stall, refuse or lie.
-import { type Bytes, flawOf, type Promised } from "../support/checksums.ts";
+import { type Bytes, type Expected, mismatchOf } from "../support/checksums.ts";
 
 export interface Attempts {
   readonly signal?: AbortSignal | undefined;
@@ -65,7 +65,7 @@ function refusal({ status, headers }: Response): DownloadError {
 }
 
 /** One request, for what `incoming` still lacks. */
-async function receive(url: URL, incoming: Incoming, promised: Promised, options: Attempts): Promise<void> {
+async function receive(url: URL, incoming: Incoming, expected: Expected, options: Attempts): Promise<void> {
   const request = new AbortController();
   const cancel = () => request.abort();
   let timer: ReturnType<typeof setTimeout> | undefined;
@@ -82,13 +82,13 @@ async function receive(url: URL, incoming: Incoming, promised: Promised, options
   try {
     expectMore();
     // Without a hash, nothing would show that two parts were of different versions.
-    const headers = incoming.length && promised.sha256 ? { Range: `bytes=${incoming.length}-` } : {};
+    const headers = incoming.length && expected.sha256 ? { Range: `bytes=${incoming.length}-` } : {};
     const response = await fetch(url, { signal: request.signal, cache: options.cache, headers }).catch(broken);
     // The file ends where the last answer did, which the check of its size will report.
     if (response.status === 416) return;
     if (!response.ok) throw refusal(response);
     if (response.status !== 206) incoming.length = 0;
-    if (promised.sha256 && response.headers.get("Content-Type")?.startsWith("text/html")) {
+    if (expected.sha256 && response.headers.get("Content-Type")?.startsWith("text/html")) {
       throw new DownloadError("a web page came in its place, such as a network's login page", "wrong");
     }
     const reader = response.body?.getReader();
@@ -117,17 +117,17 @@ function pause(seconds: number, signal: AbortSignal | undefined): Promise<void> 
   });
 }
 
-export async function fetchChecked(url: URL, promised: Promised, options: Attempts): Promise<Bytes> {
+export async function fetchChecked(url: URL, expected: Expected, options: Attempts): Promise<Bytes> {
   const { signal, hasty } = options;
-  const incoming = new Incoming(promised.bytes);
+  const incoming = new Incoming(expected.bytes);
   let [fruitless, furthest, wasWrong] = [0, 0, false];
   // The browser's own cache keeps a bad answer too, if the server's headers say so.
   for (let cache = options.cache; ; cache = cache === "no-store" ? cache : "reload") {
     signal?.throwIfAborted();
     try {
-      await receive(url, incoming, promised, { ...options, cache });
-      const flaw = await flawOf(incoming.bytes, promised);
-      if (flaw) throw new DownloadError(flaw, "wrong");
+      await receive(url, incoming, expected, { ...options, cache });
+      const mismatch = await mismatchOf(incoming.bytes, expected);
+      if (mismatch) throw new DownloadError(mismatch, "wrong");
       return incoming.bytes;
     } catch (error) {
       signal?.throwIfAborted();

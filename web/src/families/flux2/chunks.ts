@@ -1,6 +1,6 @@
 // Cuts the transformer's tokens into chunks, which meet only in attention.
 import type { Gpu } from "../../gpu/gpu.ts";
-import { type Parted, rowBytes, runs, sliceRows, type Tensor } from "../../gpu/tensor.ts";
+import { rowBytes, runs, type SplitTensor, sliceRows, type Tensor } from "../../gpu/tensor.ts";
 import { jointAttention } from "../../ops/attention/joint-attention.ts";
 
 /** Tokens of one stream, few enough that a buffer holds whatever a block makes of them. */
@@ -37,9 +37,9 @@ export function aroundAttention(
   gpu: Gpu,
   c: { readonly head_dim: number; readonly eps: number },
   { chunks, width, angles }: Sequence,
-  { parts }: Parted,
+  { parts }: SplitTensor,
   begin: (x: Tensor, stream: Chunk["stream"], attention: ChunkAttention) => () => Tensor,
-): Parted {
+): SplitTensor {
   const joint = jointAttention(gpu, angles.rows, width, c.head_dim);
   const pending = chunks.map(({ stream, first, input }, i) => {
     const rotation = { angles: sliceRows(angles, first, input.rows), pairs: "adjacent", eps: c.eps } as const;

@@ -40,14 +40,14 @@ export class Prompts {
     const { gpu, kept } = this;
     if (!kept.has(text)) {
       const states = await this.run(pass, text, undefined);
-      const lasting = copy(gpu, states, gpu.lasting(states.rows, states.cols));
+      const persistent = copy(gpu, states, gpu.persistent(states.rows, states.cols));
       gpu.free(states);
       // What a failed command left must not serve the next picture.
       await gpu.finish().catch((error) => {
-        gpu.destroyBuffers([lasting.buffer]);
+        gpu.destroyBuffers([persistent.buffer]);
         throw error;
       });
-      kept.set(text, lasting);
+      kept.set(text, persistent);
     }
     return kept.get(text) as Tensor;
   }

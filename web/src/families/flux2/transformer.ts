@@ -1,6 +1,6 @@
 // FLUX.2's transformer. Tokens travel in chunks: the text's first, then the picture's, then each reference's.
 import type { Gpu } from "../../gpu/gpu.ts";
-import { chunkCols, type Parted, sliceCols, sliceRows, type Tensor } from "../../gpu/tensor.ts";
+import { chunkCols, type SplitTensor, sliceCols, sliceRows, type Tensor } from "../../gpu/tensor.ts";
 import type { BlockReader, WeightsOf } from "../../model/block-reader.ts";
 import type { Pass } from "../../model/context.ts";
 import type { Weights } from "../../model/weights.ts";
@@ -139,9 +139,9 @@ export function singleStream(
   c: Flux2Config,
   w: WeightsOf<typeof readSingle>,
   sequence: Sequence,
-  all: Parted,
+  all: SplitTensor,
   packed: Tensor,
-): Parted {
+): SplitTensor {
   const mod = modulation(packed);
   return aroundAttention(gpu, c, sequence, all, (x, _, attention) => singleBlock(gpu, c, w, x, mod, attention));
 }
@@ -206,8 +206,9 @@ export async function velocity(pass: Pass, model: Flux2, latents: Tensor, given:
   const single = linear(gpu, time, inputs.singleModulation);
   const chunks = chunksOf(gpu, time.cols + c.mlp_width, [text, latents, ...given.references]);
   const sequence = { chunks, width: time.cols, angles };
-  const only = (stream: Chunk["stream"], { parts }: Parted) => parts.filter((_, i) => chunks[i]?.stream === stream);
-  let x: Parted = { parts: chunks.map(({ stream, input }) => linear(gpu, input, inputs[stream])) };
+  const only = (stream: Chunk["stream"], { parts }: SplitTensor) =>
+    parts.filter((_, i) => chunks[i]?.stream === stream);
+  let x: SplitTensor = { parts: chunks.map(({ stream, input }) => linear(gpu, input, inputs[stream])) };
   await pass.reached("transformer.context_embedder", { parts: only("text", x) });
   await pass.reached("transformer.x_embedder", { parts: only("image", x) });
 

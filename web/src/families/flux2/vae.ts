@@ -10,7 +10,7 @@ import { type Convolution, conv } from "../../ops/conv/conv.ts";
 import { groupNorm } from "../../ops/group-norm/group-norm.ts";
 import { linear } from "../../ops/matmul/linear.ts";
 import { type BatchNorm, patchify, unpatchify } from "../../ops/patches/patches.ts";
-import { allLines, asFeatures, type Features, type Size } from "../../ops/shared/feature-map.ts";
+import { allLines, asFeatureMap, type FeatureMap, type Size } from "../../ops/shared/feature-map.ts";
 
 export interface VaeConfig {
   /** Resolutions. Each but the last ends by doubling the picture. */
@@ -59,27 +59,27 @@ const readOutput = async (w: BlockReader, c: VaeConfig) => ({
   conv: await w.conv("conv_out"),
 });
 
-function resnet(gpu: Gpu, w: WeightsOf<typeof readResnet>, x: Features): Features {
+function resnet(gpu: Gpu, w: WeightsOf<typeof readResnet>, x: FeatureMap): FeatureMap {
   const h = conv(gpu, x, w.conv1, { norm: groupNorm(gpu, x, w.norm1, { silu: true }) });
   const norm = groupNorm(gpu, h, w.norm2, { silu: true });
   return conv(gpu, h, w.conv2, { norm, consume: true, residual: x, shortcut: w.shortcut });
 }
 
 /** One head, as wide as the features, over the whole picture. */
-function selfAttention(gpu: Gpu, w: WeightsOf<typeof readAttention>, x: Features): Features {
+function selfAttention(gpu: Gpu, w: WeightsOf<typeof readAttention>, x: FeatureMap): FeatureMap {
   const h = allLines(gpu, x, groupNorm(gpu, x, w.norm));
   const attended = attention(gpu, linear(gpu, h, w.q), linear(gpu, h, w.k), linear(gpu, h, w.v), { headDim: h.cols });
-  return asFeatures(linear(gpu, attended, w.out, { residual: allLines(gpu, x) }), x);
+  return asFeatureMap(linear(gpu, attended, w.out, { residual: allLines(gpu, x) }), x);
 }
 
-type Stage = (pass: Pass, x: Features) => Promise<Features>;
+type Stage = (pass: Pass, x: FeatureMap) => Promise<FeatureMap>;
 
 /** The kinds of stage, for the encoder or the decoder. */
 function stagesOf(weights: Weights, config: VaeConfig, half: string) {
   function stage<W>(
     path: string,
     read: (w: BlockReader, c: VaeConfig) => Promise<W>,
-    forward: (gpu: Gpu, w: W, x: Features) => Features,
+    forward: (gpu: Gpu, w: W, x: FeatureMap) => FeatureMap,
   ): Stage {
     const block = weights.block("vae", dotted(half, path), (w) => read(w, config));
     return (pass, x) => pass.through(block, x, (w, x) => forward(pass.gpu, w, x));
@@ -103,7 +103,7 @@ function stagesOf(weights: Weights, config: VaeConfig, half: string) {
   };
 }
 
-async function through(pass: Pass, stages: readonly Stage[], input: Features): Promise<Features> {
+async function through(pass: Pass, stages: readonly Stage[], input: FeatureMap): Promise<FeatureMap> {
   let x = input;
   for (const stage of stages) {
     await pass.trim();
@@ -142,10 +142,10 @@ function decoder(weights: Weights, config: VaeConfig, norm: Block<BatchNorm>) {
     /** The first resnet at full size holds this much, whatever else it needs. */
     leastBytesPerPixel: rowBytes(inputs) + rowBytes(outputs),
     /** Tokens to the picture, in -1 to 1. */
-    async decode(pass: Pass, tokens: Tensor, grid: Size): Promise<Features> {
+    async decode(pass: Pass, tokens: Tensor, grid: Size): Promise<FeatureMap> {
       const size = { width: 2 * grid.width, height: 2 * grid.height };
       const x = unpatchify(pass.gpu, tokens, size, await pass.weights(norm));
-      return through(pass, stages, asFeatures(await mix(pass, x), size));
+      return through(pass, stages, asFeatureMap(await mix(pass, x), size));
     },
   };
 }
@@ -162,7 +162,7 @@ function encoder(weights: Weights, config: VaeConfig, norm: Block<BatchNorm>) {
   stages.push(...make.middle(), make.output());
   const mix = mixer(weights, "quant_conv");
 
-  return async (pass: Pass, picture: Features): Promise<Tensor> => {
+  return async (pass: Pass, picture: FeatureMap): Promise<Tensor> => {
     const { gpu } = pass;
     const features = await through(pass, stages, picture);
     const x = await mix(pass, allLines(gpu, features));

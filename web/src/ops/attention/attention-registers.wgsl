@@ -11,7 +11,7 @@ fn main(at: Invocation) {
   let visible{{ r }} = vec4u(visibleKeys(query + {{ r }}));
   var peak{{ r }} = LOWEST;
   var total{{ r }} = 0f;
-  var mix{{ r }}: array<vec4f, {{ quads }}>;
+  var mix{{ r }}: array<vec4f, {{ vec4s }}>;
 {% endfor %}
 
   for (var key = 0u; key < visible{{ tileRows - 1 }}.x; key += 8) {
@@ -23,12 +23,12 @@ fn main(at: Invocation) {
     var scores{{ r }}_0 = vec4f();
     var scores{{ r }}_1 = vec4f();
 {% endfor %}
-    for (var quad = 0u; quad < {{ quads }}; quad++) {
+    for (var vec4Index = 0u; vec4Index < {{ vec4s }}; vec4Index++) {
 {% for h in range(2) %}
-      let keys{{ h }} = mat4x4f({% for c in range(4) %}kQuad(kStart{{ h * 4 + c }}, quad),{% endfor %});
+      let keys{{ h }} = mat4x4f({% for c in range(4) %}kVec4(kStart{{ h * 4 + c }}, vec4Index),{% endfor %});
 {% endfor %}
 {% for r in range(tileRows) %}
-      let query{{ r }} = qQuad(qStart{{ r }}, quad);
+      let query{{ r }} = qVec4(qStart{{ r }}, vec4Index);
       scores{{ r }}_0 += query{{ r }} * keys0;
       scores{{ r }}_1 += query{{ r }} * keys1;
 {% endfor %}
@@ -47,19 +47,19 @@ fn main(at: Invocation) {
     total{{ r }} = total{{ r }} * fade{{ r }} + dot(shares{{ r }}_0 + shares{{ r }}_1, vec4f(1));
 {% endfor %}
 
-    for (var quad = 0u; quad < {{ quads }}; quad++) {
+    for (var vec4Index = 0u; vec4Index < {{ vec4s }}; vec4Index++) {
 {% for h in range(2) %}
-      let values{{ h }} = mat4x4f({% for c in range(4) %}vQuad(vStart{{ h * 4 + c }}, quad),{% endfor %});
+      let values{{ h }} = mat4x4f({% for c in range(4) %}vVec4(vStart{{ h * 4 + c }}, vec4Index),{% endfor %});
 {% endfor %}
 {% for r in range(tileRows) %}
-      mix{{ r }}[quad] = mix{{ r }}[quad] * fade{{ r }} + values0 * shares{{ r }}_0 + values1 * shares{{ r }}_1;
+      mix{{ r }}[vec4Index] = mix{{ r }}[vec4Index] * fade{{ r }} + values0 * shares{{ r }}_0 + values1 * shares{{ r }}_1;
 {% endfor %}
     }
   }
 
-  for (var quad = 0u; quad < {{ quads }}; quad++) {
+  for (var vec4Index = 0u; vec4Index < {{ vec4s }}; vec4Index++) {
 {% for r in range(tileRows) %}
-    store(query + {{ r }}, head, quad, mix{{ r }}[quad] / total{{ r }});
+    store(query + {{ r }}, head, vec4Index, mix{{ r }}[vec4Index] / total{{ r }});
 {% endfor %}
   }
 }

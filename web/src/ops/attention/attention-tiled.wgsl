@@ -1,15 +1,15 @@
 // For GPUs: a workgroup of `down` x 16 threads takes `down * tileRows` queries of one head, against 64 keys at a time.
-// A thread scores its queries against four keys, then mixes the values of every sixteenth quad of the head.
+// A thread scores its queries against four keys, then mixes the values of every sixteenth vec4 of the head.
 {% set threads = down * 16 %}
 {% set groupRows = down * tileRows %}
-{% set mixQuads = (quads + 15) // 16 %}
-// While scoring, eight quads of the keys and of the queries. While mixing, `keysStaged` whole values.
-{% set keysStaged = 16 if mixQuads <= 2 else 4 %}
+{% set mixVec4s = (vec4s + 15) // 16 %}
+// While scoring, eight vec4s of the keys and of the queries. While mixing, `keysStaged` whole values.
+{% set keysStaged = 16 if mixVec4s <= 2 else 4 %}
 {% set scoring = 8 * (64 + groupRows) %}
-{% set mixing = keysStaged * mixQuads * 16 + groupRows * 16 %}
+{% set mixing = keysStaged * mixVec4s * 16 + groupRows * 16 %}
 var<workgroup> stage: array<vec4f, {{ scoring if scoring > mixing else mixing }}>;
 // The shares of 64 keys for each query lie after the staged values.
-const SHARES = {{ keysStaged * mixQuads * 16 }}u;
+const SHARES = {{ keysStaged * mixVec4s * 16 }}u;
 
 // The sixteen threads of a row each offer a value, and get the largest or the sum.
 {% for name in ["rowMax", "rowSum"] %}
@@ -38,7 +38,7 @@ fn main(
 {% for r in range(tileRows) %}
   var peak{{ r }} = LOWEST;
   var total{{ r }} = 0f;
-  {% for m in range(mixQuads) %}
+  {% for m in range(mixVec4s) %}
   var mix{{ r }}_{{ m }} = vec4f();
   {% endfor %}
 {% endfor %}
@@ -47,16 +47,16 @@ fn main(
 {% for r in range(tileRows) %}
     var scores{{ r }} = vec4f();
 {% endfor %}
-    for (var done = 0u; done < {{ quads }}; done += 8) {
+    for (var done = 0u; done < {{ vec4s }}; done += 8) {
       // Line i < 64 holds a key, and the rest queries. A thread's four keys are sixteen lines apart.
-      let quad = thread % 8;
+      let vec4Index = thread % 8;
 {% for i in range(512 // threads) %}
       let keyLine{{ i }} = thread / 8 + {{ i * threads // 8 }};
-      stage[quad * {{ 64 + groupRows }} + (keyLine{{ i }} ^ quad)] =
-        kQuad(kStart(key + keyLine{{ i }} % 16 * 4 + keyLine{{ i }} / 16, keyHead), done + quad);
+      stage[vec4Index * {{ 64 + groupRows }} + (keyLine{{ i }} ^ vec4Index)] =
+        kVec4(kStart(key + keyLine{{ i }} % 16 * 4 + keyLine{{ i }} / 16, keyHead), done + vec4Index);
 {% endfor %}
       for (var line = thread / 8; line < {{ groupRows }}; line += {{ threads // 8 }}) {
-        stage[quad * {{ 64 + groupRows }} + 64 + (line ^ quad)] = qQuad(qStart(firstQuery + line, head), done + quad);
+        stage[vec4Index * {{ 64 + groupRows }} + 64 + (line ^ vec4Index)] = qVec4(qStart(firstQuery + line, head), done + vec4Index);
       }
       workgroupBarrier();
       for (var i = 0u; i < 8; i++) {
@@ -87,22 +87,22 @@ fn main(
     peak{{ r }} = newPeak{{ r }};
     total{{ r }} = total{{ r }} * fade{{ r }} + dot(shares{{ r }}, vec4f(1));
     stage[SHARES + (row + {{ r * down }}) * 16 + col] = shares{{ r }};
-  {% for m in range(mixQuads) %}
+  {% for m in range(mixVec4s) %}
     mix{{ r }}_{{ m }} *= fade{{ r }};
   {% endfor %}
 {% endfor %}
 
     for (var done = 0u; done < 64; done += {{ keysStaged }}) {
       for (var i = thread; i < SHARES; i += {{ threads }}) {
-        stage[i] = vQuad(vStart(key + done + i / {{ mixQuads * 16 }}, keyHead), i % {{ mixQuads * 16 }});
+        stage[i] = vVec4(vStart(key + done + i / {{ mixVec4s * 16 }}, keyHead), i % {{ mixVec4s * 16 }});
       }
       workgroupBarrier();
       for (var i = 0u; i < {{ keysStaged // 4 }}; i++) {
 {% for r in range(tileRows) %}
         let four{{ r }} = stage[SHARES + (row + {{ r * down }}) * 16 + done / 4 + i];
 {% endfor %}
-{% for c in range(4) %}{% for m in range(mixQuads) %}
-        let value{{ c }}_{{ m }} = stage[(i * 4 + {{ c }}) * {{ mixQuads * 16 }} + col + {{ m * 16 }}];
+{% for c in range(4) %}{% for m in range(mixVec4s) %}
+        let value{{ c }}_{{ m }} = stage[(i * 4 + {{ c }}) * {{ mixVec4s * 16 }} + col + {{ m * 16 }}];
   {% for r in range(tileRows) %}
         mix{{ r }}_{{ m }} = fma(vec4f(four{{ r }}[{{ c }}]), value{{ c }}_{{ m }}, mix{{ r }}_{{ m }});
   {% endfor %}
@@ -118,7 +118,7 @@ fn main(
   workgroupBarrier();
 {% for r in range(tileRows) %}
   let whole{{ r }} = rowSum(row + {{ r * down }});
-  {% for m in range(mixQuads) %}
+  {% for m in range(mixVec4s) %}
   store(firstQuery + row + {{ r * down }}, head, col + {{ m * 16 }}, mix{{ r }}_{{ m }} / whole{{ r }});
   {% endfor %}
 {% endfor %}

@@ -37,7 +37,7 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
     out,
   };
   const work = 4 * q.rows * k.rows * q.cols;
-  if (gpu.tuning.kernels.teams === "solo" || headDim > WIDEST_TILED_HEAD) {
+  if (gpu.tuning.kernels.teams === "single-thread" || headDim > WIDEST_TILED_HEAD) {
     const tileRows = q.rows === 1 ? 1 : 4;
     gpu.run(REGISTERS, { headDim, aligned, tileRows }, args, ceilDiv(heads * ceilDiv(q.rows, tileRows), 4), work);
   } else {

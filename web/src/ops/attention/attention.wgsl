@@ -5,7 +5,7 @@ struct Params {
   keys: u32, firstLimit: u32,
   qOffset: u32, qStride: u32, kOffset: u32, kStride: u32, vOffset: u32, vStride: u32, outOffset: u32, outStride: u32,
 }
-{% set quads = (headDim + 3) // 4 %}
+{% set vec4s = (headDim + 3) // 4 %}
 {% set element = "vec4f" if aligned else "f32" %}
 @group(0) @binding(1) var<storage> q: array<{{ element }}>;
 @group(0) @binding(2) var<storage> k: array<{{ element }}>;
@@ -19,11 +19,11 @@ fn visibleKeys(query: u32) -> u32 { return min(p.keys, p.firstLimit + query); }
 
 {% for name in ["q", "k", "v"] %}
 // Four elements of the head that begins at `start`. Those past its end are zero.
-fn {{ name }}Quad(start: u32, quad: u32) -> vec4f {
+fn {{ name }}Vec4(start: u32, vec4Index: u32) -> vec4f {
   {% if aligned %}
-  return select(vec4f(), {{ name }}[(start >> 2) + min(quad, {{ quads - 1 }})], quad < {{ quads }});
+  return select(vec4f(), {{ name }}[(start >> 2) + min(vec4Index, {{ vec4s - 1 }})], vec4Index < {{ vec4s }});
   {% else %}
-  let i = vec4u(quad * 4) + vec4u(0, 1, 2, 3);
+  let i = vec4u(vec4Index * 4) + vec4u(0, 1, 2, 3);
   let at = start + min(i, vec4u({{ headDim - 1 }}));
   let values = vec4f({{ name }}[at.x], {{ name }}[at.y], {{ name }}[at.z], {{ name }}[at.w]);
   return select(vec4f(), values, i < vec4u({{ headDim }}));
@@ -35,15 +35,15 @@ fn qStart(query: u32, head: u32) -> u32 { return p.qOffset + min(query, p.querie
 fn kStart(key: u32, keyHead: u32) -> u32 { return p.kOffset + min(key, p.keys - 1) * p.kStride + keyHead * {{ headDim }}; }
 fn vStart(key: u32, keyHead: u32) -> u32 { return p.vOffset + min(key, p.keys - 1) * p.vStride + keyHead * {{ headDim }}; }
 
-fn store(query: u32, head: u32, quad: u32, values: vec4f) {
+fn store(query: u32, head: u32, vec4Index: u32, values: vec4f) {
   if (query >= p.queries) { return; }
   let start = p.outOffset + query * p.outStride + head * {{ headDim }};
   for (var i = 0u; i < 4; i++) {
-    if (quad * 4 + i < {{ headDim }}) { out[start + quad * 4 + i] = values[i]; }
+    if (vec4Index * 4 + i < {{ headDim }}) { out[start + vec4Index * 4 + i] = values[i]; }
   }
 }
 
 fn largest(values: vec4f) -> f32 { return max(max(values.x, values.y), max(values.z, values.w)); }
 
-// exp of a difference from the peak. Drivers disagree about arguments as low as LOWEST.
+// exp of a difference from the peak. Drivers disagree about arguments as projected as LOWEST.
 fn decay(below: vec4f) -> vec4f { return select(exp(max(below, vec4f(-80))), vec4f(), below < vec4f(-80)); }

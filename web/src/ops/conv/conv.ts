@@ -3,9 +3,9 @@ import { roundUp, rowBytes } from "../../gpu/tensor.ts";
 import { type Matrix, uploadMatrix } from "../../schemes/matrix.ts";
 import { type Linear, linear } from "../matmul/linear.ts";
 import { matmul } from "../matmul/matmul.ts";
-import { type Features, inStrips, lines, type Transfer } from "../shared/feature-map.ts";
+import { type FeatureMap, inStrips, lines, type PixelTransform } from "../shared/feature-map.ts";
 
-/** weight: [outputs, inputs, 3, 3], as PyTorch holds it. On the GPU a row is nine taps, each of whole quads. */
+/** weight: [outputs, inputs, 3, 3], as PyTorch holds it. On the GPU a row is nine taps, each of whole vec4s. */
 export function uploadConv(gpu: Gpu, weight: Float32Array, bias: Float32Array): Matrix {
   const outputs = bias.length;
   const inputs = weight.length / outputs / 9;
@@ -22,12 +22,12 @@ export function uploadConv(gpu: Gpu, weight: Float32Array, bias: Float32Array): 
 
 export interface Convolution {
   /** Is applied to x first. */
-  readonly norm?: Transfer;
+  readonly norm?: PixelTransform;
   /** Makes each pixel of x into four first. */
   readonly upsample?: boolean | undefined;
   /** Takes every second pixel of the result. */
   readonly downsample?: boolean | undefined;
-  readonly residual?: Features;
+  readonly residual?: FeatureMap;
   /** Is applied to the residual. */
   readonly shortcut?: Linear | undefined;
   /** Frees x as it goes, so that the result can take its buffers. */
@@ -35,12 +35,12 @@ export interface Convolution {
 }
 
 /** 3 x 3, padded with zeros. Each strip is given the lines of x around it, so there are no seams. */
-export function conv(gpu: Gpu, x: Features, matrix: Matrix, options: Convolution = {}): Features {
+export function conv(gpu: Gpu, x: FeatureMap, matrix: Matrix, options: Convolution = {}): FeatureMap {
   const { upsample = false, downsample = false, residual, shortcut } = options;
   const [up, down] = [Number(upsample), Number(downsample)];
   const input = { width: x.width << up, height: x.height << up, upsample, downsample };
   const size = { width: input.width >> down, height: input.height >> down, channels: matrix.rows };
-  const linesThatFit = (of: Features) => Math.floor(gpu.tuning.partBytes / (of.width * rowBytes(of.channels)));
+  const linesThatFit = (of: FeatureMap) => Math.floor(gpu.tuning.partBytes / (of.width * rowBytes(of.channels)));
   const mostLines = Math.min(((linesThatFit(x) - 2) << up) >> down, residual ? linesThatFit(residual) : Infinity);
   const unread = [...x.parts];
   let freedLines = 0;

@@ -1,12 +1,12 @@
 import type { Arguments } from "../../gpu/commands.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
 import { ceilDiv, type Tensor } from "../../gpu/tensor.ts";
-import type { Features, Transfer } from "../shared/feature-map.ts";
-import { runTeams, teamKernel } from "../shared/reduction.ts";
+import type { FeatureMap, PixelTransform } from "../shared/feature-map.ts";
+import { reductionKernel, runReduction } from "../shared/reduction.ts";
 import siluSource from "../shared/silu.wgsl";
 import source from "./group-norm.wgsl";
 
-const GROUP_NORM = teamKernel("group-norm", siluSource, source);
+const GROUP_NORM = reductionKernel("group-norm", siluSource, source);
 const CHUNK_PIXELS = 64;
 
 export interface GroupNorm {
@@ -19,14 +19,19 @@ export interface GroupNorm {
 /** Measures the whole picture, and returns what normalises any of its lines. */
 export function groupNorm(
   gpu: Gpu,
-  { parts, width, height, channels }: Features,
+  { parts, width, height, channels }: FeatureMap,
   norm: GroupNorm,
   { silu = false } = {},
-): Transfer {
+): PixelTransform {
   const { groups } = norm;
   const common = { ...norm, groupWidth: channels / groups, silu, x: null, stats: null, chunks: 0, firstChunk: 0 };
-  const run = (stage: string, tasks: number, lanes: number, args: Arguments) =>
-    runTeams(gpu, GROUP_NORM, { tasks, lanes, variant: { stage, chunkPixels: CHUNK_PIXELS } }, { ...common, ...args });
+  const run = (stage: string, items: number, lanes: number, args: Arguments) =>
+    runReduction(
+      gpu,
+      GROUP_NORM,
+      { items, lanes, variant: { stage, chunkPixels: CHUNK_PIXELS } },
+      { ...common, ...args },
+    );
   const chunksIn = (x: Tensor) => ceilDiv(x.rows, CHUNK_PIXELS);
 
   const stats = gpu.empty(groups, 4);

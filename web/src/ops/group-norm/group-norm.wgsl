@@ -14,15 +14,15 @@ struct Params {
 @compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
 {% if stage == "chunks" %}
-  let me = join(at, p.chunks * p.groups);
-  let chunk = me.task / p.groups;
+  let me = assignItem(at, p.chunks * p.groups);
+  let chunk = me.item / p.groups;
   let pixels = min({{ chunkPixels }}, p.pixels - chunk * {{ chunkPixels }});
-  let start = p.xOffset + chunk * {{ chunkPixels }} * p.xStride + me.task % p.groups * p.groupWidth;
+  let start = p.xOffset + chunk * {{ chunkPixels }} * p.xStride + me.item % p.groups * p.groupWidth;
   var sum = 0f;
   for (var pixel = me.lane; pixel < pixels; pixel += {{ lanes }}) {
     for (var i = 0u; i < p.groupWidth; i++) { sum += x[start + pixel * p.xStride + i]; }
   }
-  let mean = teamSum(me, vec4f(sum)).x / f32(pixels * p.groupWidth);
+  let mean = reduceSum(me, vec4f(sum)).x / f32(pixels * p.groupWidth);
   var squares = 0f;
   for (var pixel = me.lane; pixel < pixels; pixel += {{ lanes }}) {
     for (var i = 0u; i < p.groupWidth; i++) {
@@ -30,27 +30,27 @@ fn main(at: Invocation) {
       squares += centred * centred;
     }
   }
-  let result = vec3f(mean, teamSum(me, vec4f(squares)).x / f32(pixels * p.groupWidth), f32(pixels));
+  let result = vec3f(mean, reduceSum(me, vec4f(squares)).x / f32(pixels * p.groupWidth), f32(pixels));
 {% elif stage == "groups" %}
-  let me = join(at, p.groups);
+  let me = assignItem(at, p.groups);
   var sum = 0f;
   for (var chunk = me.lane; chunk < p.chunks; chunk += {{ lanes }}) {
-    let own = stats[chunk * p.groups + me.task];
+    let own = stats[chunk * p.groups + me.item];
     sum += own.x * own.z;
   }
-  let mean = teamSum(me, vec4f(sum)).x / f32(p.pixels);
+  let mean = reduceSum(me, vec4f(sum)).x / f32(p.pixels);
   var squares = 0f;
   for (var chunk = me.lane; chunk < p.chunks; chunk += {{ lanes }}) {
-    let own = stats[chunk * p.groups + me.task];
+    let own = stats[chunk * p.groups + me.item];
     squares += (own.y + (own.x - mean) * (own.x - mean)) * own.z;
   }
-  let result = vec3f(mean, inverseSqrt(teamSum(me, vec4f(squares)).x / f32(p.pixels) + p.eps), 0);
+  let result = vec3f(mean, inverseSqrt(reduceSum(me, vec4f(squares)).x / f32(p.pixels) + p.eps), 0);
 {% endif %}
 {% if stage == "result" %}
-  let me = join(at, p.pixels * p.groups);
+  let me = assignItem(at, p.pixels * p.groups);
   if (me.spare) { return; }
-  let pixel = me.task / p.groups;
-  let group = me.task - pixel * p.groups;
+  let pixel = me.item / p.groups;
+  let group = me.item - pixel * p.groups;
   let whole = stats[group];
   for (var i = group * p.groupWidth + me.lane; i < (group + 1) * p.groupWidth; i += {{ lanes }}) {
     let normal = (x[p.xOffset + pixel * p.xStride + i] - whole.x) * whole.y;
@@ -59,7 +59,7 @@ fn main(at: Invocation) {
   }
 {% else %}
   if (me.lane == 0 && !me.spare) {
-    for (var i = 0u; i < 3; i++) { out[(p.firstChunk * p.groups + me.task) * 4 + i] = result[i]; }
+    for (var i = 0u; i < 3; i++) { out[(p.firstChunk * p.groups + me.item) * 4 + i] = result[i]; }
   }
 {% endif %}
 }

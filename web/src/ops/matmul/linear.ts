@@ -1,13 +1,13 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
 import type { Matrix } from "../../schemes/matrix.ts";
-import type { SidePath } from "../shared/lora-branch.ts";
+import type { LoraBranch } from "../shared/lora-branch.ts";
 import { type Epilogue, matmul, prepareForAdapters } from "./matmul.ts";
 
 /** A linear layer with the adapters that are on it now. */
 export interface Linear {
   readonly matrix: Matrix;
-  readonly side?: SidePath | undefined;
+  readonly lora?: LoraBranch | undefined;
 }
 
 /** A range of a layer's outputs, computed when it is called. */
@@ -17,17 +17,17 @@ export type Projection = (epilogue?: Epilogue) => Tensor;
 export function project<const Widths extends readonly number[]>(
   gpu: Gpu,
   x: Tensor,
-  { matrix, side: path }: Linear,
+  { matrix, lora: branch }: Linear,
   widths: Widths,
 ): { [I in keyof Widths]: Projection } {
-  if (!path && matrix.kind !== "f32") prepareForAdapters(gpu, x);
-  const side = path && {
-    ...path,
-    low: matmul(gpu, { x, matrix: path.down, firstRow: 0, rows: path.down.rows, narrow: true }),
+  if (!branch && matrix.kind !== "f32") prepareForAdapters(gpu, x);
+  const lora = branch && {
+    ...branch,
+    projected: matmul(gpu, { x, matrix: branch.down, firstRow: 0, rows: branch.down.rows, narrow: true }),
   };
   let next = 0;
   return widths.map((rows) => {
-    const product = { x, matrix, firstRow: next, rows, side };
+    const product = { x, matrix, firstRow: next, rows, lora };
     next += rows;
     return (epilogue?: Epilogue) => matmul(gpu, product, epilogue);
   }) as { [I in keyof Widths]: Projection };

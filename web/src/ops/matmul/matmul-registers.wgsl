@@ -17,31 +17,31 @@ fn main(at: Invocation) {
 {% endfor %}{% endfor %}
 
 {% for phase in phases %}
-  // int4 decodes a scale once for eight quads. For an adapter's four, the inner loop would cost more than it saves.
+  // int4 decodes a scale once for eight vec4s. For an adapter's four, the inner loop would cost more than it saves.
   {% set grouped = 8 if kind == "u4" and phase == "base" else 0 %}
-  if ({{ phase }}Quads() > 0) {
+  if ({{ phase }}Vec4s() > 0) {
   {% for r in range(loaded) %}
     let inputRow{{ r }} = {{ phase }}InputRow(ownRow + {{ r }});
   {% endfor %}
   {% for c in range(tileCols) %}
     let weightRow{{ c }} = {{ phase }}WeightRow(col + {{ c }});
   {% endfor %}
-    let quads = {{ phase }}Quads();
+    let vec4s = {{ phase }}Vec4s();
   {% if grouped %}
-    for (var first = 0u; first < quads; first += {{ grouped }}) {
+    for (var first = 0u; first < vec4s; first += {{ grouped }}) {
     {% for c in range(tileCols) %}
     let group{{ c }} = {{ phase }}Group(weightRow{{ c }}, first);
     {% endfor %}
-    for (var quad = first; quad < min(first + {{ grouped }}, quads); quad++) {
+    for (var vec4Index = first; vec4Index < min(first + {{ grouped }}, vec4s); vec4Index++) {
   {% else %}
-    for (var quad = 0u; quad < quads; quad++) {
+    for (var vec4Index = 0u; vec4Index < vec4s; vec4Index++) {
   {% endif %}
-      let step = {{ phase }}Step(quad);
+      let step = {{ phase }}Step(vec4Index);
   {% for c in range(tileCols) %}
     {% if grouped %}
-      let weight{{ c }} = {{ phase }}InGroup(weightRow{{ c }}, group{{ c }}, quad);
+      let weight{{ c }} = {{ phase }}InGroup(weightRow{{ c }}, group{{ c }}, vec4Index);
     {% else %}
-      let weight{{ c }} = {{ phase }}Weight(weightRow{{ c }}, quad);
+      let weight{{ c }} = {{ phase }}Weight(weightRow{{ c }}, vec4Index);
     {% endif %}
   {% endfor %}
   {% for own in range(loaded) %}

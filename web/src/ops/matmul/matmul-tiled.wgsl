@@ -48,8 +48,8 @@ fn main(at: Invocation) {
 {% for phase in phases %}
   {% set half = float16 and phase == "base" %}
   {% set span = 2 if half else 1 %}
-  if ({{ phase }}Quads() > 0) {
-    let quads = {{ phase }}Quads();
+  if ({{ phase }}Vec4s() > 0) {
+    let vec4s = {{ phase }}Vec4s();
   {% for i in range(inputLoads) %}
     let inputRow{{ i }} = {{ phase }}InputRow(firstRow + stagedLine + {{ i * linesPerLoad }});
   {% endfor %}
@@ -57,22 +57,22 @@ fn main(at: Invocation) {
     let weightRow{{ i }} = {{ phase }}WeightRow(firstCol + stagedLine + {{ i * linesPerLoad }});
   {% endfor %}
   {% for h in range(span) %}
-    let firstQuad{{ h }} = min(stagedDeep * {{ span }} + {{ h }}, quads - 1);
+    let firstVec4{{ h }} = min(stagedDeep * {{ span }} + {{ h }}, vec4s - 1);
     {% for i in range(inputLoads) %}
-    var nextInput{{ i }}_{{ h }} = {{ phase }}Input(inputRow{{ i }}, {{ phase }}Step(firstQuad{{ h }}));
+    var nextInput{{ i }}_{{ h }} = {{ phase }}Input(inputRow{{ i }}, {{ phase }}Step(firstVec4{{ h }}));
     {% endfor %}
     {% for i in range(weightLoads) %}
-    var nextWeight{{ i }}_{{ h }} = {{ phase }}Weight(weightRow{{ i }}, firstQuad{{ h }});
+    var nextWeight{{ i }}_{{ h }} = {{ phase }}Weight(weightRow{{ i }}, firstVec4{{ h }});
     {% endfor %}
   {% endfor %}
-    for (var done = 0u; done < quads; done += {{ depth * span }}) {
+    for (var done = 0u; done < vec4s; done += {{ depth * span }}) {
       let staged = done + stagedDeep * {{ span }};
   {% for i in range(inputLoads) %}
       {
         let into = slot(stagedDeep, stagedLine + {{ i * linesPerLoad }}, {{ groupRows }});
-        let first = select(vec4f(), nextInput{{ i }}_0, staged < quads);
+        let first = select(vec4f(), nextInput{{ i }}_0, staged < vec4s);
     {% if half %}
-        let second = select(vec4f(), nextInput{{ i }}_1, staged + 1 < quads);
+        let second = select(vec4f(), nextInput{{ i }}_1, staged + 1 < vec4s);
         let peak = peakOf(first, second);
         peaks[into] = peak;
         inputs[into] = narrowed(first / peak, second / peak);
@@ -89,13 +89,13 @@ fn main(at: Invocation) {
 
       // The next loads are under way while these slots are summed.
   {% for h in range(span) %}
-      let nextQuad{{ h }} = min(staged + {{ depth * span + h }}, quads - 1);
-      let step{{ h }} = {{ phase }}Step(nextQuad{{ h }});
+      let nextVec4{{ h }} = min(staged + {{ depth * span + h }}, vec4s - 1);
+      let step{{ h }} = {{ phase }}Step(nextVec4{{ h }});
     {% for i in range(inputLoads) %}
       nextInput{{ i }}_{{ h }} = {{ phase }}Input(inputRow{{ i }}, step{{ h }});
     {% endfor %}
     {% for i in range(weightLoads) %}
-      nextWeight{{ i }}_{{ h }} = {{ phase }}Weight(weightRow{{ i }}, nextQuad{{ h }});
+      nextWeight{{ i }}_{{ h }} = {{ phase }}Weight(weightRow{{ i }}, nextVec4{{ h }});
     {% endfor %}
   {% endfor %}
 

@@ -20,7 +20,7 @@ export interface Product {
   readonly firstRow: number;
   readonly rows: number;
   /** `x @ A.T`, and the Bs that take it the rest of the way. */
-  readonly side?: { readonly low: Tensor; readonly up: GPUBuffer; readonly adjustments: number } | undefined;
+  readonly lora?: { readonly projected: Tensor; readonly up: GPUBuffer; readonly adjustments: number } | undefined;
   readonly conv?: Window | undefined;
   /** Whether the matrix is an adapter's first factor. */
   readonly narrow?: boolean;
@@ -41,7 +41,7 @@ export interface Window {
 }
 
 export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Tensor {
-  const { x, matrix, side, conv } = product;
+  const { x, matrix, lora, conv } = product;
   if (!conv && x.cols !== matrix.cols) {
     throw new Error(`A matrix with ${matrix.cols} inputs was given ${x.cols}: the weights do not fit their settings.`);
   }
@@ -65,14 +65,14 @@ export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Ten
         x,
         inner: x.cols,
         w: part.buffer,
-        quads: matrix.quads,
+        vec4s: matrix.vec4s,
         partRows: part.rows,
         firstRow: first - part.firstRow,
-        low: side?.low ?? null,
-        up: side?.up ?? null,
-        sideQuads: (side?.low.cols ?? 0) / 4,
-        firstSideRow: first,
-        adjustments: side?.adjustments ?? 0,
+        projected: lora?.projected ?? null,
+        up: lora?.up ?? null,
+        loraVec4s: (lora?.projected.cols ?? 0) / 4,
+        firstLoraRow: first,
+        adjustments: lora?.adjustments ?? 0,
         silu: epilogue.silu ?? false,
         hasFactor: factor !== undefined,
         factor: window(factor),
@@ -81,7 +81,7 @@ export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Ten
         out: window(out),
       },
       groups,
-      2 * rows * cols * (matrix.cols + (side?.low.cols ?? 0)),
+      2 * rows * cols * (matrix.cols + (lora?.projected.cols ?? 0)),
     );
   }
   return out;

@@ -1,12 +1,12 @@
 // What every matmul variant shares:
-//   out = activation((x @ w.T) * scale * (1 + gain) + low @ up.T + bias) * factor + residual
-// The variants see two operand pairs through the same functions, `base` (x, w) and `side` (low, up). A row is located
+//   out = activation((x @ w.T) * scale * (1 + gain) + projected @ up.T + bias) * factor + residual
+// The variants see two operand pairs through the same functions, `base` (x, w) and `lora` (projected, up). A row is located
 // once, outside the loop, and a step once for all rows, because software drivers hoist nothing.
 struct Params {
   rows: u32, cols: u32, inner: u32,
-  quads: u32, partRows: u32, firstRow: u32,
+  vec4s: u32, partRows: u32, firstRow: u32,
   xOffset: u32, xStride: u32, outOffset: u32, outStride: u32,
-  sideQuads: u32, firstSideRow: u32, adjustments: u32, lowOffset: u32, lowStride: u32,
+  loraVec4s: u32, firstLoraRow: u32, adjustments: u32, projectedOffset: u32, projectedStride: u32,
   silu: u32,
   hasFactor: u32, factorOffset: u32, factorStride: u32,
   hasResidual: u32, residualOffset: u32, residualStride: u32,
@@ -16,16 +16,16 @@ struct Params {
 }
 
 @group(0) @binding(2) var<storage> x: array<vec4f>;
-@group(0) @binding(3) var<storage> low: array<vec4f>;
+@group(0) @binding(3) var<storage> projected: array<vec4f>;
 @group(0) @binding(4) var<storage> up: array<u32>;
 @group(0) @binding(5) var<storage> factor: array<f32>;
 @group(0) @binding(6) var<storage> residual: array<f32>;
 @group(0) @binding(7) var<storage, read_write> out: array<f32>;
 
 // Padding after a row may hold anything, and zero weights would not cancel a NaN.
-fn withoutPadding(values: vec4f, quad: u32) -> vec4f {
+fn withoutPadding(values: vec4f, vec4Index: u32) -> vec4f {
 {% if ragged %}
-  return select(vec4f(), values, vec4u(quad * 4) + vec4u(0, 1, 2, 3) < vec4u(p.inner));
+  return select(vec4f(), values, vec4u(vec4Index * 4) + vec4u(0, 1, 2, 3) < vec4u(p.inner));
 {% else %}
   return values;
 {% endif %}
@@ -39,10 +39,10 @@ fn baseInputRow(row: u32) -> vec2u {
   // Downsampling pads only the right and the bottom, so its taps are centred on odd pixels.
   return (vec2u(pixel % across, p.firstLine + pixel / across) << vec2u(p.downsample)) + p.downsample;
 }
-fn baseStep(quad: u32) -> vec3u {
-  let tapQuads = p.quads / 9;
-  let tap = quad / tapQuads;
-  return vec3u(tap % 3 - 1, tap / 3 - 1, quad - tap * tapQuads);
+fn baseStep(vec4Index: u32) -> vec3u {
+  let tapVec4s = p.vec4s / 9;
+  let tap = vec4Index / tapVec4s;
+  return vec3u(tap % 3 - 1, tap / 3 - 1, vec4Index - tap * tapVec4s);
 }
 fn baseInput(pixel: vec2u, step: vec3u) -> vec4f {
   // One before the edge wraps around, and so fails the same test as one past it.
@@ -54,15 +54,15 @@ fn baseInput(pixel: vec2u, step: vec3u) -> vec4f {
 }
 {% else %}
 fn baseInputRow(row: u32) -> u32 { return (p.xOffset + min(row, p.rows - 1) * p.xStride) / 4; }
-fn baseStep(quad: u32) -> u32 { return quad; }
-fn baseInput(start: u32, quad: u32) -> vec4f { return withoutPadding(x[start + quad], quad); }
+fn baseStep(vec4Index: u32) -> u32 { return vec4Index; }
+fn baseInput(start: u32, vec4Index: u32) -> vec4f { return withoutPadding(x[start + vec4Index], vec4Index); }
 {% endif %}
-fn baseQuads() -> u32 { return p.quads; }
+fn baseVec4s() -> u32 { return p.vec4s; }
 fn baseWeightRow(col: u32) -> u32 { return weightRow(p.firstRow + min(col, p.cols - 1)); }
-fn baseWeight(start: u32, quad: u32) -> vec4f { return weightQuad(start, quad); }
+fn baseWeight(start: u32, vec4Index: u32) -> vec4f { return weightVec4(start, vec4Index); }
 {% if kind == "u4" %}
-fn baseGroup(start: u32, quad: u32) -> vec2f { return weightGroup(start, quad); }
-fn baseInGroup(start: u32, group: vec2f, quad: u32) -> vec4f { return weightInGroup(start, group, quad); }
+fn baseGroup(start: u32, vec4Index: u32) -> vec2f { return weightGroup(start, vec4Index); }
+fn baseInGroup(start: u32, group: vec2f, vec4Index: u32) -> vec4f { return weightInGroup(start, group, vec4Index); }
 {% endif %}
 fn baseScale(col: u32) -> f32 {
   let inside = min(col, p.cols - 1);
@@ -72,17 +72,17 @@ fn baseScale(col: u32) -> f32 {
 // The adapters' gain (0) or bias (1) for an output.
 fn adjustment(col: u32, which: u32) -> f32 {
   if (p.adjustments == 0) { return 0; }
-  return bitcast<f32>(up[p.adjustments + (p.firstSideRow + col) * 2 + which]);
+  return bitcast<f32>(up[p.adjustments + (p.firstLoraRow + col) * 2 + which]);
 }
 
-fn sideInputRow(row: u32) -> u32 { return (p.lowOffset + min(row, p.rows - 1) * p.lowStride) / 4; }
-fn sideStep(quad: u32) -> u32 { return quad; }
-fn sideInput(start: u32, quad: u32) -> vec4f { return low[start + quad]; }
-fn sideQuads() -> u32 { return p.sideQuads; }
-fn sideWeightRow(col: u32) -> u32 { return (p.firstSideRow + min(col, p.cols - 1)) * (p.sideQuads / 4 * 5); }
-fn sideScale(start: u32, quad: u32) -> f32 { return bitcast<f32>(up[start + (quad >> 2) * 5]); }
-fn sideUnscaled(start: u32, quad: u32) -> vec4f { return unpack4x8snorm(up[start + quad + (quad >> 2) + 1]); }
-fn sideWeight(start: u32, quad: u32) -> vec4f { return sideUnscaled(start, quad) * sideScale(start, quad); }
+fn loraInputRow(row: u32) -> u32 { return (p.projectedOffset + min(row, p.rows - 1) * p.projectedStride) / 4; }
+fn loraStep(vec4Index: u32) -> u32 { return vec4Index; }
+fn loraInput(start: u32, vec4Index: u32) -> vec4f { return projected[start + vec4Index]; }
+fn loraVec4s() -> u32 { return p.loraVec4s; }
+fn loraWeightRow(col: u32) -> u32 { return (p.firstLoraRow + min(col, p.cols - 1)) * (p.loraVec4s / 4 * 5); }
+fn loraScale(start: u32, vec4Index: u32) -> f32 { return bitcast<f32>(up[start + (vec4Index >> 2) * 5]); }
+fn loraUnscaled(start: u32, vec4Index: u32) -> vec4f { return unpack4x8snorm(up[start + vec4Index + (vec4Index >> 2) + 1]); }
+fn loraWeight(start: u32, vec4Index: u32) -> vec4f { return loraUnscaled(start, vec4Index) * loraScale(start, vec4Index); }
 
 fn bias(col: u32) -> f32 {
   let inside = min(col, p.cols - 1);
@@ -99,4 +99,4 @@ fn store(row: u32, col: u32, biased: f32) {
 }
 
 // Only quantised layers take adapters.
-{% set phases = ["base", "side"] if kind != "f32" else ["base"] %}
+{% set phases = ["base", "lora"] if kind != "f32" else ["base"] %}

@@ -2,7 +2,7 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
 import { uploadMatrix } from "../../schemes/matrix.ts";
-import { type Factors, setStrengths, uploadSidePath } from "../shared/lora-branch.ts";
+import { type Factors, setStrengths, uploadLoraBranch } from "../shared/lora-branch.ts";
 import { linear } from "./linear.ts";
 
 export type Shape = readonly [rows: number, outputs: number, inputs: number];
@@ -18,7 +18,7 @@ const RANK = 16;
 const OUTLIER = 3e5;
 
 /** Values from -127 to 127 that do not repeat along any row or column. */
-export function someSteps(count: number, seed: number): Int8Array {
+export function sampleInt8s(count: number, seed: number): Int8Array {
   const steps = new Int8Array(count);
   for (let i = 0, state = seed; i < count; i++) {
     state = (Math.imul(state, 1664525) + 1013904223) | 0;
@@ -27,14 +27,14 @@ export function someSteps(count: number, seed: number): Int8Array {
   return steps;
 }
 
-export const someFloats = (count: number, seed: number): Float32Array =>
-  new Float32Array(someSteps(count, seed)).map((step) => step / 127);
+export const sampleFloats = (count: number, seed: number): Float32Array =>
+  new Float32Array(sampleInt8s(count, seed)).map((step) => step / 127);
 
-export const someFactors = (rank: number, outputs: number, inputs: number): Factors => ({
+export const sampleFactors = (rank: number, outputs: number, inputs: number): Factors => ({
   rank,
-  down: someSteps(rank * inputs, 1),
+  down: sampleInt8s(rank * inputs, 1),
   downScales: new Float32Array(rank).fill(2 ** -7),
-  up: someSteps(outputs * rank, 2),
+  up: sampleInt8s(outputs * rank, 2),
   upScales: new Float32Array(outputs).fill(2 ** -2),
 });
 
@@ -54,22 +54,22 @@ function addRows(sum: Float64Array, matrix: Int8Array, shares: Float64Array): Fl
 
 export async function withTrial<T>(gpu: Gpu, [rows, outputs, inputs]: Shape, use: (trial: Trial) => Promise<T>) {
   const [x, values, factors] = [
-    someFloats(rows * inputs, 3),
-    someSteps(outputs * inputs, 4),
-    someFactors(RANK, outputs, inputs),
+    sampleFloats(rows * inputs, 3),
+    sampleInt8s(outputs * inputs, 4),
+    sampleFactors(RANK, outputs, inputs),
   ];
   if (rows > 1) x[0] = OUTLIER;
   // Freivalds' check: a signed sum of each row of the result costs the host one vector's product, and covers it all.
-  const signs = Float64Array.from(someSteps(outputs, 5), (step) => (step < 0 ? -1 : 1));
+  const signs = Float64Array.from(sampleInt8s(outputs, 5), (step) => (step < 0 ? -1 : 1));
   const ranks = addRows(new Float64Array(RANK), factors.up, signs).map((share) => share * 2 ** -9);
   const folded = addRows(addRows(new Float64Array(inputs), values, signs), factors.down, ranks);
 
   const [layer, buffers] = gpu.owning(() => ({
     matrix: uploadMatrix(gpu, { values, rows: outputs, cols: inputs }),
-    side: uploadSidePath(gpu, [factors], outputs, inputs),
+    lora: uploadLoraBranch(gpu, [factors], outputs, inputs),
   }));
   try {
-    setStrengths(gpu, layer.side, [factors], [1]);
+    setStrengths(gpu, layer.lora, [factors], [1]);
     return await gpu.scopeAsync(() => {
       const input = gpu.upload(x, rows, inputs);
       const run = () => linear(gpu, input, layer);

@@ -5,7 +5,7 @@ import type { Kernels } from "../../gpu/tuning.ts";
 import type { Matrix } from "../../schemes/matrix.ts";
 import weights from "../../schemes/matrix.wgsl";
 import addDot from "../shared/add-dot.wgsl";
-import { planTeams, teamKernel } from "../shared/reduction.ts";
+import { planReduction, reductionKernel } from "../shared/reduction.ts";
 import silu from "../shared/silu.wgsl";
 import shared from "./matmul.wgsl";
 import registersBody from "./matmul-registers.wgsl";
@@ -15,11 +15,11 @@ import vectorBody from "./matmul-vector.wgsl";
 const operands = weights + silu + shared;
 const REGISTERS = { name: "matmul-registers", source: operands + registersBody };
 const TILED = { name: "matmul-tiled", source: addDot + operands + tiledBody };
-const VECTOR = teamKernel("matmul-vector", operands, vectorBody);
+const VECTOR = reductionKernel("matmul-vector", operands, vectorBody);
 
 const IN_REGISTERS = {
   registers: { threads: 8, tileRows: 8, tileCols: 8, sharing: false },
-  quads: { threads: 8, tileRows: 16, tileCols: 8, sharing: true },
+  "subgroup-shuffle": { threads: 8, tileRows: 16, tileCols: 8, sharing: true },
 };
 const TILES = {
   "tiles-32": { down: 8, across: 8, tileRows: 4, tileCols: 4, depth: 8 },
@@ -40,11 +40,11 @@ export type Operands = { readonly kind: Matrix["kind"]; readonly ragged: boolean
 export function planMatmul(gpu: Gpu, operands: Operands, rows: number, cols: number, narrow: boolean): Launch {
   const { kernels, fewestTiles } = gpu.tuning;
   if (rows <= MOST_VECTOR_ROWS) {
-    const tileCols = kernels.teams === "solo" ? 16 : 4;
-    const tasks = rows * ceilDiv(cols, tileCols);
-    return planTeams(gpu, VECTOR, { tasks, lanes: 32, variant: { ...operands, tileCols } });
+    const tileCols = kernels.teams === "single-thread" ? 16 : 4;
+    const items = rows * ceilDiv(cols, tileCols);
+    return planReduction(gpu, VECTOR, { items, lanes: 32, variant: { ...operands, tileCols } });
   }
-  if (kernels.matmul === "registers" || kernels.matmul === "quads") {
+  if (kernels.matmul === "registers" || kernels.matmul === "subgroup-shuffle") {
     const tile = IN_REGISTERS[kernels.matmul];
     const tiles = ceilDiv(rows, tile.tileRows) * roundUp(ceilDiv(cols, tile.tileCols), tile.sharing ? 4 : 1);
     return { kernel: REGISTERS, variant: { ...operands, ...tile }, groups: ceilDiv(tiles, tile.threads) };

@@ -1,14 +1,14 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
-import { runTeams, teamKernel } from "../shared/reduction.ts";
+import { reductionKernel, runReduction } from "../shared/reduction.ts";
 import source from "./norm.wgsl";
 
-const NORM = teamKernel("norm", source);
+const NORM = reductionKernel("norm", source);
 
 function normalise(gpu: Gpu, x: Tensor, scale: Tensor, shift: Tensor | null, eps: number): Tensor {
   const out = gpu.empty(x.rows, x.cols);
-  const teams = { tasks: x.rows, lanes: 64, variant: { modulated: shift !== null } };
-  runTeams(gpu, NORM, teams, { rows: x.rows, cols: x.cols, eps, x, scale, shift, out });
+  const reduction = { items: x.rows, lanes: 64, variant: { modulated: shift !== null } };
+  runReduction(gpu, NORM, reduction, { rows: x.rows, cols: x.cols, eps, x, scale, shift, out });
   return out;
 }
 

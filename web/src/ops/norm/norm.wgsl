@@ -11,19 +11,19 @@ struct Params {
 
 @compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
-  let me = join(at, p.rows);
-  let start = p.xOffset + me.task * p.xStride;
+  let me = assignItem(at, p.rows);
+  let start = p.xOffset + me.item * p.xStride;
   var mean = 0f;
 {% if modulated %}
   for (var i = me.lane; i < p.cols; i += {{ lanes }}) { mean += x[start + i]; }
-  mean = teamSum(me, vec4f(mean)).x / f32(p.cols);
+  mean = reduceSum(me, vec4f(mean)).x / f32(p.cols);
 {% endif %}
   var squares = 0f;
   for (var i = me.lane; i < p.cols; i += {{ lanes }}) {
     let centred = x[start + i] - mean;
     squares += centred * centred;
   }
-  let gain = inverseSqrt(teamSum(me, vec4f(squares)).x / f32(p.cols) + p.eps);
+  let gain = inverseSqrt(reduceSum(me, vec4f(squares)).x / f32(p.cols) + p.eps);
   if (me.spare) { return; }
   for (var i = me.lane; i < p.cols; i += {{ lanes }}) {
     let normal = (x[start + i] - mean) * gain;
@@ -32,6 +32,6 @@ fn main(at: Invocation) {
 {% else %}
     let value = normal * scale[p.scaleOffset + i];
 {% endif %}
-    out[p.outOffset + me.task * p.outStride + i] = value;
+    out[p.outOffset + me.item * p.outStride + i] = value;
   }
 }

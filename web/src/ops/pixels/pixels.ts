@@ -1,12 +1,12 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import { ceilDiv, type Tensor } from "../../gpu/tensor.ts";
-import type { Features } from "../shared/feature-map.ts";
+import type { FeatureMap } from "../shared/feature-map.ts";
 import source from "./pixels.wgsl";
 
 const PIXELS = { name: "pixels", source };
 
 /** A picture's strips as one row, each of whose elements is a pixel's four bytes. */
-export function toPixels(gpu: Gpu, { parts, width, height }: Features): Tensor {
+export function toPixels(gpu: Gpu, { parts, width, height }: FeatureMap): Tensor {
   const out = gpu.empty(1, width * height);
   let firstPixel = 0;
   for (const x of parts) {

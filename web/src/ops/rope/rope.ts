@@ -1,9 +1,9 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
-import { runTeams, teamKernel } from "../shared/reduction.ts";
+import { reductionKernel, runReduction } from "../shared/reduction.ts";
 import source from "./rope.wgsl";
 
-const ROPE = teamKernel("rope", source);
+const ROPE = reductionKernel("rope", source);
 
 /** A row of (cos, sin) pairs for each token. They are made here because WGSL's `sin` may err by 5e-4. */
 export function uploadAngles(
@@ -41,6 +41,6 @@ export function rope(gpu: Gpu, x: Tensor, rotation: Rotation, out: Tensor = gpu.
   const pairing = rotation.pairs === "adjacent" ? { pairStep: 2, partner: 1 } : { pairStep: 1, partner: headDim / 2 };
   const weight = { weight: norm ?? null, hasWeight: norm !== undefined };
   const args = { rows: x.rows, heads, headDim, eps, ...pairing, ...weight, x, angles, out };
-  runTeams(gpu, ROPE, { tasks: x.rows * heads, lanes: 16 }, args);
+  runReduction(gpu, ROPE, { items: x.rows * heads, lanes: 16 }, args);
   return out;
 }

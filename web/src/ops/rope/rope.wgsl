@@ -12,15 +12,15 @@ struct Params {
 
 @compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
-  let me = join(at, p.rows * p.heads);
-  let row = me.task / p.heads;
-  let head = me.task % p.heads * p.headDim;
+  let me = assignItem(at, p.rows * p.heads);
+  let row = me.item / p.heads;
+  let head = me.item % p.heads * p.headDim;
   let source = p.xOffset + row * p.xStride + head;
   var gain = 1f;
   if (p.hasWeight != 0) {
     var squares = 0f;
     for (var i = me.lane; i < p.headDim; i += {{ lanes }}) { squares += x[source + i] * x[source + i]; }
-    gain = inverseSqrt(teamSum(me, vec4f(squares)).x / f32(p.headDim) + p.eps);
+    gain = inverseSqrt(reduceSum(me, vec4f(squares)).x / f32(p.headDim) + p.eps);
   }
   if (me.spare) { return; }
   let destination = p.outOffset + row * p.outStride + head;

@@ -17,7 +17,10 @@ export interface Sampling {
 /** A token's id, or -1 if a logit is not finite. logits: [1, words] */
 export function sample(gpu: Gpu, logits: Tensor, sampling: Sampling): Tensor {
   const out = gpu.empty(1, 1);
-  const variant = { greedy: sampling.temperature === 0, threads: gpu.tuning.kernels.teams === "solo" ? 8 : 256 };
+  const variant = {
+    greedy: sampling.temperature === 0,
+    threads: gpu.tuning.kernels.teams === "single-thread" ? 8 : 256,
+  };
   // Within these, dividing a logit by it stays in float32's range.
   const temperature = Math.min(Math.max(sampling.temperature, 1e-20), 1e20);
   const topK = Math.min(sampling.topK, logits.cols);

@@ -1,5 +1,5 @@
 import type { Gpu } from "../../gpu/gpu.ts";
-import { type Parted, restride, rowBytes, sliceRows, type Tensor } from "../../gpu/tensor.ts";
+import { restride, rowBytes, type SplitTensor, sliceRows, type Tensor } from "../../gpu/tensor.ts";
 import { copy } from "../blend/blend.ts";
 
 export interface Size {
@@ -8,17 +8,17 @@ export interface Size {
 }
 
 /** A picture's features, [height * width, channels], in strips of whole lines. */
-export interface Features extends Parted, Size {
+export interface FeatureMap extends SplitTensor, Size {
   readonly channels: number;
 }
 
 /** Writes some pixels, changed or not, to another place. */
-export type Transfer = (from: Tensor, into: Tensor) => void;
+export type PixelTransform = (from: Tensor, into: Tensor) => void;
 
 /** A strip is this many times smaller than a buffer may be, since the lines that it is made from may take more. */
 const STRIPS_IN_A_PART = 4;
 
-export const asFeatures = (x: Tensor, { width, height }: Size): Features => ({
+export const asFeatureMap = (x: Tensor, { width, height }: Size): FeatureMap => ({
   parts: [x],
   width,
   height,
@@ -28,10 +28,10 @@ export const asFeatures = (x: Tensor, { width, height }: Size): Features => ({
 /** Makes features a strip at a time, each of at most `mostLines`. */
 export function inStrips(
   gpu: Gpu,
-  size: Omit<Features, "parts">,
+  size: Omit<FeatureMap, "parts">,
   mostLines: number,
   fill: (firstLine: number, count: number, into: Tensor) => void,
-): Features {
+): FeatureMap {
   const { width, height, channels } = size;
   const stripBytes = gpu.tuning.partBytes / STRIPS_IN_A_PART;
   const each = Math.max(1, Math.min(mostLines, Math.floor(stripBytes / (width * rowBytes(channels)))));
@@ -46,7 +46,7 @@ export function inStrips(
   return { width, height, channels, parts };
 }
 
-export function uploadFeatures(gpu: Gpu, values: Float32Array, size: Omit<Features, "parts">): Features {
+export function uploadFeatureMap(gpu: Gpu, values: Float32Array, size: Omit<FeatureMap, "parts">): FeatureMap {
   const line = size.width * size.channels;
   return inStrips(gpu, size, Infinity, (first, count, { buffer, rows, cols, stride }) =>
     gpu.write(buffer, 0, restride(values.subarray(first * line, (first + count) * line), rows, cols, cols, stride)),
@@ -54,7 +54,7 @@ export function uploadFeatures(gpu: Gpu, values: Float32Array, size: Omit<Featur
 }
 
 /** Lines as one tensor: a window on their strip where that will do, and else a copy. */
-export function lines(gpu: Gpu, x: Features, first: number, count: number, transfer?: Transfer): Tensor {
+export function lines(gpu: Gpu, x: FeatureMap, first: number, count: number, transform?: PixelTransform): Tensor {
   const [start, end] = [first * x.width, (first + count) * x.width];
   let passed = 0;
   const pieces = x.parts.flatMap((strip) => {
@@ -63,14 +63,15 @@ export function lines(gpu: Gpu, x: Features, first: number, count: number, trans
     passed += strip.rows;
     return from < to ? [piece] : [];
   });
-  if (pieces.length === 1 && pieces[0] && !transfer) return pieces[0].rows;
+  if (pieces.length === 1 && pieces[0] && !transform) return pieces[0].rows;
   const out = gpu.empty(end - start, x.channels);
   for (const { rows, at } of pieces) {
     const into = sliceRows(out, at, rows.rows);
-    if (transfer) transfer(rows, into);
+    if (transform) transform(rows, into);
     else copy(gpu, rows, into);
   }
   return out;
 }
 
-export const allLines = (gpu: Gpu, x: Features, transfer?: Transfer): Tensor => lines(gpu, x, 0, x.height, transfer);
+export const allLines = (gpu: Gpu, x: FeatureMap, transform?: PixelTransform): Tensor =>
+  lines(gpu, x, 0, x.height, transform);

@@ -20,7 +20,7 @@ export interface Factors {
 }
 
 /** The adapters of one layer, concatenated along the rank axis. */
-export interface SidePath {
+export interface LoraBranch {
   /** The As. Strength lives in their scales, so changing it rewrites a few numbers. */
   readonly down: Matrix;
   /** The Bs. A row is a run of groups, each a scale and sixteen values, so that each B keeps its own scales. */
@@ -34,8 +34,8 @@ const GROUP_BYTES = 4 + GROUP;
 
 const paddedRank = (factors: Factors): number => roundUp(factors.rank, GROUP);
 
-/** The path has no effect until it is given strengths. */
-export function uploadSidePath(gpu: Gpu, stack: readonly Factors[], rows: number, cols: number): SidePath {
+/** The branch has no effect until it is given strengths. */
+export function uploadLoraBranch(gpu: Gpu, stack: readonly Factors[], rows: number, cols: number): LoraBranch {
   const rank = stack.reduce((sum, factors) => sum + paddedRank(factors), 0);
   const rowBytes = (rank / GROUP) * GROUP_BYTES;
   const down = new Int8Array(rank * cols);
@@ -66,7 +66,7 @@ export function uploadSidePath(gpu: Gpu, stack: readonly Factors[], rows: number
 
 export function setStrengths(
   gpu: Gpu,
-  path: SidePath,
+  branch: LoraBranch,
   stack: readonly Factors[],
   strengths: readonly Strength[],
 ): void {
@@ -74,7 +74,7 @@ export function setStrengths(
     const strength = strengths[adapter] as Strength;
     return typeof strength === "number" ? strength : (strength[block] as number);
   };
-  const scales = new Float32Array(path.down.rows);
+  const scales = new Float32Array(branch.down.rows);
   let firstRank = 0;
   stack.forEach((factors, i) => {
     const blockOf = (rank: number) => factors.blockEnds?.findIndex((end) => rank < end) ?? 0;
@@ -84,10 +84,10 @@ export function setStrengths(
     );
     firstRank += paddedRank(factors);
   });
-  writeScales(gpu, path.down, scales);
-  if (!path.adjustments) return;
+  writeScales(gpu, branch.down, scales);
+  if (!branch.adjustments) return;
   const adjustments = new Float32Array(2 * (stack[0] as Factors).upScales.length).map((_, at) =>
     stack.reduce((sum, { gain, bias }, i) => sum + ((at % 2 ? bias : gain)?.[at >> 1] ?? 0) * strengthOf(i, 0), 0),
   );
-  gpu.write(path.up, path.adjustments * 4, adjustments);
+  gpu.write(branch.up, branch.adjustments * 4, adjustments);
 }

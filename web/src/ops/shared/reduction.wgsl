@@ -1,22 +1,22 @@
-// Splits a workgroup into teams of `lanes` threads, one task to a team. A team of one needs no barriers.
-struct Member {
-  // Spare teams repeat the last task, so that they reach the barriers, and must write nothing.
-  task: u32, spare: bool, lane: u32, thread: u32,
+// A parallel reduction: `lanes` threads of a workgroup sum one item, such as a row. One lane needs no barriers.
+struct Assignment {
+  // Spare threads repeat the last item, so that they reach the barriers, and must write nothing.
+  item: u32, spare: bool, lane: u32, thread: u32,
 }
 
-fn join(at: Invocation, tasks: u32) -> Member {
-  let task = groupIndex(at) * {{ threads // lanes }} + at.thread / {{ lanes }};
-  return Member(min(task, tasks - 1), task >= tasks, at.thread % {{ lanes }}, at.thread);
+fn assignItem(at: Invocation, items: u32) -> Assignment {
+  let item = groupIndex(at) * {{ threads // lanes }} + at.thread / {{ lanes }};
+  return Assignment(min(item, items - 1), item >= items, at.thread % {{ lanes }}, at.thread);
 }
 
 {% if lanes == 1 %}
-fn teamSum(me: Member, value: vec4f) -> vec4f { return value; }
+fn reduceSum(me: Assignment, value: vec4f) -> vec4f { return value; }
 {% elif subgroups %}
 enable subgroups;
 var<workgroup> partials: array<vec4f, {{ threads }}>;
 
-// A subgroup may hold several teams or a part of one, and a driver may give each kernel another width.
-fn teamSum(me: Member, value: vec4f) -> vec4f {
+// A subgroup may hold the lanes of several items or a part of one, and a driver may give each kernel another width.
+fn reduceSum(me: Assignment, value: vec4f) -> vec4f {
   let width = min(subgroupAdd(1u), {{ lanes }});
   var sum = value;
   for (var gap = 1u; gap < {{ lanes }}; gap <<= 1) { sum += select(vec4f(), subgroupShuffleXor(sum, gap), gap < width); }
@@ -30,7 +30,7 @@ fn teamSum(me: Member, value: vec4f) -> vec4f {
 {% else %}
 var<workgroup> partials: array<vec4f, {{ threads }}>;
 
-fn teamSum(me: Member, value: vec4f) -> vec4f {
+fn reduceSum(me: Assignment, value: vec4f) -> vec4f {
   workgroupBarrier();
   partials[me.thread] = value;
   for (var gap = {{ lanes // 2 }}u; gap > 0; gap >>= 1) {

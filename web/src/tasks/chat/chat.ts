@@ -3,8 +3,8 @@ import { type LanguageModel, type LayerCache, predict } from "../../families/lla
 import { sliceRows, type Tensor } from "../../gpu/tensor.ts";
 import type { Pass } from "../../model/context.ts";
 import type { Tokenizer } from "../../model/tokenizer.ts";
-import type { Engine, JobOptions } from "../../runtime/queue.ts";
-import { text, whole } from "../../support/arguments.ts";
+import type { JobOptions, JobQueue } from "../../runtime/queue.ts";
+import { text, wholeNumber } from "../../support/arguments.ts";
 import type { ChatSettings } from "../../weights/site.ts";
 import { sampler } from "./sampling.ts";
 
@@ -13,7 +13,7 @@ const PREFILL_TOKENS = 256;
 
 export class Chat {
   constructor(
-    private readonly engine: Engine,
+    private readonly queue: JobQueue,
     private readonly model: LanguageModel,
     private readonly tokenizer: Tokenizer,
     private readonly settings: ChatSettings,
@@ -46,10 +46,10 @@ export class Chat {
 
   /** Each token is a job of its own, so a reader that stops reading holds nobody up. */
   private async *tokens(options: StreamOptions & JobOptions): AsyncGenerator<number, void, undefined> {
-    const { gpu } = this.engine;
+    const { gpu } = this.queue;
     const { config } = this.model;
     const choose = sampler(options);
-    const wanted = whole("maxNewTokens", options.maxNewTokens ?? this.settings.max_new_tokens, { least: 1 });
+    const wanted = wholeNumber("maxNewTokens", options.maxNewTokens ?? this.settings.max_new_tokens, { least: 1 });
     let pending = this.promptTokens(options);
     if (pending.length === 0) throw new RangeError("The prompt is empty.");
     if (pending.length >= config.context) {
@@ -58,13 +58,13 @@ export class Chat {
     await options.probe?.record("tokens", Float32Array.from(pending), 1);
 
     const count = Math.min(wanted, config.context - pending.length);
-    const history = () => gpu.lasting(pending.length + count, config.kv_heads * config.head_dim);
+    const history = () => gpu.persistent(pending.length + count, config.kv_heads * config.head_dim);
     const [cache, buffers] = gpu.owning(() =>
       Array.from({ length: config.layers }, () => ({ keys: history(), values: history() })),
     );
     try {
       for (let made = 0, position = 0; made < count; made++) {
-        const token = await this.engine.run(options, async (pass) => {
+        const token = await this.queue.run(options, async (pass) => {
           const logits = await this.advance(pass, pending, position, cache, options);
           return options.probe?.forced?.[made] ?? choose(gpu, logits);
         });

@@ -10,9 +10,9 @@ import type { Tokenizer } from "../../model/tokenizer.ts";
 import type { Weights } from "../../model/weights.ts";
 import { blend, copy } from "../../ops/blend/blend.ts";
 import { toPixels } from "../../ops/pixels/pixels.ts";
-import { type Size, uploadFeatures } from "../../ops/shared/feature-map.ts";
-import type { Engine, JobOptions } from "../../runtime/queue.ts";
-import { finite, text, whole } from "../../support/arguments.ts";
+import { type Size, uploadFeatureMap } from "../../ops/shared/feature-map.ts";
+import type { JobOptions, JobQueue } from "../../runtime/queue.ts";
+import { finiteNumber, text, wholeNumber } from "../../support/arguments.ts";
 import { TorchGenerator } from "../../support/torch-random.ts";
 import type { ImageSettings } from "../../weights/site.ts";
 import { readReference, toImageData } from "./pictures.ts";
@@ -43,31 +43,31 @@ export class TextToImage {
   private readonly tokenSide: number;
 
   constructor(
-    private readonly engine: Engine,
+    private readonly queue: JobQueue,
     private readonly model: ReturnType<typeof klein>,
     tokenizer: Tokenizer,
     private readonly settings: ImageSettings,
     private readonly adapterSteps: () => number | undefined,
   ) {
-    this.prompts = new Prompts(engine.gpu, model.textEncoder, model.weights.layers, tokenizer, settings);
+    this.prompts = new Prompts(queue.gpu, model.textEncoder, model.weights.layers, tokenizer, settings);
     this.tokenSide = 2 ** model.config.vae.levels;
   }
 
   async generate(options: GenerateOptions & JobOptions): Promise<ImageData> {
     const { settings, model } = this;
     const prompt = text("prompt", options.prompt);
-    const seed = whole("seed", options.seed ?? 0);
-    const guidance = finite("guidance", options.guidance ?? settings.guidance);
+    const seed = wholeNumber("seed", options.seed ?? 0);
+    const guidance = finiteNumber("guidance", options.guidance ?? settings.guidance);
     const { images = [] } = options;
     if (!Array.isArray(images)) throw new TypeError("images must be an array.");
-    whole("The number of reference images", images.length, { most: settings.references });
+    wholeNumber("The number of reference images", images.length, { most: settings.references });
 
     try {
-      return await this.engine.run(options, async (pass) => {
+      return await this.queue.run(options, async (pass) => {
         const { gpu } = pass;
         // Read here, where any earlier call to setAdapters has taken effect.
         const usualSteps = this.adapterSteps() ?? settings.steps;
-        const steps = whole("steps", options.steps ?? usualSteps, { least: 1, most: MOST_STEPS });
+        const steps = wholeNumber("steps", options.steps ?? usualSteps, { least: 1, most: MOST_STEPS });
         const pictures = await Promise.all(images.map((image, i) => readReference(image, i, this.tokenSide)));
         const usual = pictures[0] ?? settings;
         const size = { width: options.width ?? usual.width, height: options.height ?? usual.height };
@@ -79,7 +79,7 @@ export class TextToImage {
         const [wanted, unwanted] = await this.prompts.encode(pass, prompt, guided, options.probe);
         const references: Tensor[] = [];
         for (const { values, ...size } of pictures) {
-          const upload = () => uploadFeatures(gpu, values, { ...size, channels: 3 });
+          const upload = () => uploadFeatureMap(gpu, values, { ...size, channels: 3 });
           references.push(await gpu.scopeAsync(() => model.vae.encode(pass, upload())));
         }
         await gpu.trim();
@@ -89,7 +89,7 @@ export class TextToImage {
         // They stay in one buffer, so that every step has the same bind groups.
         const latents = this.noise(pass, seed, grid);
         const decode = async (pass: Pass) => toPixels(gpu, await model.vae.decode(pass, latents, grid));
-        let rehearsed = false;
+        let preallocated = false;
 
         for (let step = 0; step < steps; step++) {
           const [sigma = 0, next = 0] = levels.slice(step);
@@ -104,20 +104,20 @@ export class TextToImage {
           await pass.reached("scheduler", latents);
           // While the GPU is busy with this step.
           if (step === 0 && model.weights.allResident) {
-            rehearsed = await gpu.rehearse(() => decode(pass.keeping({ observed: false })));
-            if (!rehearsed) gpu.releaseIdle();
+            preallocated = await gpu.preallocate(() => decode(pass.keeping({ observed: false })));
+            if (!preallocated) gpu.releaseIdle();
           }
           await gpu.finish();
           options.onStep?.(step + 1, steps);
         }
 
         // The decoder's activations have other sizes, and are the largest of all.
-        if (!rehearsed) gpu.releaseIdle();
-        const pixels = await gpu.read(await decode(rehearsed ? pass.keeping({ observed: true }) : pass));
+        if (!preallocated) gpu.releaseIdle();
+        const pixels = await gpu.read(await decode(preallocated ? pass.keeping({ observed: true }) : pass));
         return toImageData(pixels.buffer as ArrayBuffer, size);
       });
     } finally {
-      this.engine.gpu.releaseIdle();
+      this.queue.gpu.releaseIdle();
     }
   }
 
@@ -125,7 +125,7 @@ export class TextToImage {
   private gridOf(size: Size): Size {
     const { tokenSide } = this;
     for (const side of ["width", "height"] as const) {
-      if (whole(side, size[side], { least: tokenSide, most: LONGEST_SIDE }) % tokenSide !== 0) {
+      if (wholeNumber(side, size[side], { least: tokenSide, most: LONGEST_SIDE }) % tokenSide !== 0) {
         throw new RangeError(`${side} must be a multiple of ${tokenSide}, not ${size[side]}.`);
       }
     }

@@ -19,7 +19,7 @@ from webpack_lora.speed.drivers import in_node
 
 from . import drivers
 
-TUNING = {"kernels": {"teams": "subgroups", "matmul": "tiles-64", "float16": True}}
+TUNING = {"variants": {"reduction": "subgroup", "matmul": "tiles-64-float16", "attention": "tiled"}}
 
 
 @contextmanager

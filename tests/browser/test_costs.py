@@ -5,6 +5,7 @@ import gzip
 import pytest
 from support import models
 from support.gauges import GAUGES
+from support.variants import HARDWARE, SOFTWARE
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build
 from webpack_lora.check.browser import Browser
@@ -12,12 +13,8 @@ from webpack_lora.check.browser import Browser
 HELPERS = f"""{GAUGES}
 const {{ load }} = await import("/site/costs/assets/webpack-lora.js");
 const marks = [], mark = () => marks.push({{ ...gauges }});
-const model = await load(`/site/${{site}}/site.json`, {{ tuning: {{ kernels }} }});
+const model = await load(`/site/${{site}}/site.json`, {{ tuning: {{ variants }} }});
 """
-KERNELS = [
-    pytest.param({"teams": "single-thread", "matmul": "subgroup-shuffle", "float16": False}, id="software"),
-    pytest.param({"teams": "subgroups", "matmul": "tiles-64", "float16": False}, id="hardware"),
-]
 MADE = ("buffers", "bindGroups", "pipelines")
 
 
@@ -32,9 +29,9 @@ def browser(zoo):
         yield opened
 
 
-@pytest.fixture(params=KERNELS)
+@pytest.fixture(params=[SOFTWARE, HARDWARE], ids=["software", "hardware"])
 def marks(request, browser):
-    script = "async ([site, kernels]) => {{ {} {} model.dispose(); return marks; }}"
+    script = "async ([site, variants]) => {{ {} {} model.dispose(); return marks; }}"
     return lambda site, body: browser.evaluate(script.format(HELPERS, body), [site, request.param])
 
 

@@ -8,6 +8,7 @@ import pytest
 from support import models
 from support.checks import proven
 from support.gauges import tuned
+from support.variants import HARDWARE
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build
 from webpack_lora.check import verify as verify_module
@@ -82,8 +83,7 @@ def test_a_stack_with_strengths(zoo, tmp_path):
 
 @pytest.mark.parametrize("site", ["image_site", "chat_site"])
 def test_the_kernels_for_real_gpus_with_matrices_and_activations_split(zoo, monkeypatch, site):
-    kernels = {"teams": "subgroups", "matmul": "tiles-64", "float16": False}
-    tuned(monkeypatch, kernels=kernels, partBytes=2500 if site == "chat_site" else 15_000)
+    tuned(monkeypatch, variants=HARDWARE, partBytes=2500 if site == "chat_site" else 15_000)
     proven(getattr(zoo, site))
 
 

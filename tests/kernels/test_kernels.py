@@ -5,7 +5,7 @@ import pytest
 import torch
 import transformers
 from diffusers.image_processor import VaeImageProcessor
-from support.kernels import TEAMS, Kernels, adapter, drivers_of, int8_matrix, randn
+from support.kernels import REDUCTIONS, Kernels, adapter, drivers_of, int8_matrix, randn
 from torch.nn import functional
 
 from bench import drivers
@@ -21,15 +21,20 @@ def check(gpu_units):
     return Kernels(gpu_units)
 
 
-@pytest.fixture(params=TEAMS)
-def teamed(request, gpu_units):
-    return Kernels(gpu_units, teams=request.param)
+@pytest.fixture(params=REDUCTIONS)
+def each_reduction(request, gpu_units):
+    return Kernels(gpu_units, reduction=request.param)
 
 
-@pytest.fixture(params=TEAMS[:2])
-def paired(request, gpu_units):
-    """For kernels that make no use of subgroups."""
-    return Kernels(gpu_units, teams=request.param)
+@pytest.fixture(params=["registers", "tiled"])
+def each_attention(request, gpu_units):
+    return Kernels(gpu_units, attention=request.param)
+
+
+@pytest.fixture(params=["single-thread", "workgroup"])
+def each_sampler(request, gpu_units):
+    """The sampler makes no use of subgroups."""
+    return Kernels(gpu_units, reduction=request.param)
 
 
 def test_embedding_from_a_split_table(check):
@@ -55,50 +60,50 @@ def test_embedding_from_a_split_table(check):
         pytest.param(40, 6, 2, 1, 64, 0, id="pads see only the real tokens"),
     ],
 )
-def test_attention(paired, queries, keys, heads, key_heads, head_dim, position):
+def test_attention(each_attention, queries, keys, heads, key_heads, head_dim, position):
     q, k, v = randn(queries, heads * head_dim) * 3, randn(keys, key_heads * head_dim), randn(keys, key_heads * head_dim)
     mask = None if position is None else torch.ones(queries, keys, dtype=torch.bool).tril(position)
     split = [tensor.unflatten(1, (-1, head_dim)).transpose(0, 1) for tensor in (q, k, v)]
     expected = (
         functional.scaled_dot_product_attention(*split, attn_mask=mask, enable_gqa=True).transpose(0, 1).flatten(1)
     )
-    paired("attention", expected, q=q, k=k, v=v, headDim=head_dim, position=position)
+    each_attention("attention", expected, q=q, k=k, v=v, headDim=head_dim, position=position)
 
 
-def test_attention_with_scores_that_would_overflow_exp(paired):
+def test_attention_with_scores_that_would_overflow_exp(each_attention):
     q, k, v = randn(9, 64).round() * 64, randn(150, 64).round() * 64, randn(150, 64)
-    paired(
+    each_attention(
         "attention", functional.scaled_dot_product_attention(q[None], k[None], v[None])[0], q=q, k=k, v=v, headDim=64
     )
 
 
 @pytest.mark.parametrize(("rows", "width"), [(1, 3072), (67, 45)])
-def test_norms(teamed, rows, width):
+def test_norms(each_reduction, rows, width):
     x, scale, shift = (randn(rows, width) + 10) * 3000, randn(width), randn(width)
-    teamed("rmsNorm", functional.rms_norm(x, [width], scale, 1e-6), x=x, weight=scale, eps=1e-6)
+    each_reduction("rmsNorm", functional.rms_norm(x, [width], scale, 1e-6), x=x, weight=scale, eps=1e-6)
     expected = functional.layer_norm(x, [width], eps=1e-6) * (1 + scale) + shift
-    teamed("modulatedNorm", expected, x=x, scale=scale, shift=shift, eps=1e-6)
+    each_reduction("modulatedNorm", expected, x=x, scale=scale, shift=shift, eps=1e-6)
 
 
 @pytest.mark.parametrize("part_bytes", [None, 100_000], ids=["whole", "strips"])
 @pytest.mark.parametrize(("height", "width", "channels", "groups"), [(2, 2, 8, 1), (71, 69, 15, 3), (16, 16, 128, 32)])
-def test_group_norm_far_from_zero(teamed, height, width, channels, groups, part_bytes):
+def test_group_norm_far_from_zero(each_reduction, height, width, channels, groups, part_bytes):
     x = randn(height, width, channels) + 20 + torch.linspace(0, 3, height)[:, None, None]
     norm = {"weight": randn(channels), "bias": randn(channels), "eps": 1e-6}
     expected = functional.group_norm(x.float().double().flatten(0, 1).T[None], groups, **norm)[0].T
-    teamed("groupNorm", functional.silu(expected), part_bytes, x=x, groups=groups, silu=True, **norm)
+    each_reduction("groupNorm", functional.silu(expected), part_bytes, x=x, groups=groups, silu=True, **norm)
 
 
 @pytest.mark.parametrize("pairs", ["adjacent", "halves"])
 @pytest.mark.parametrize(("head_dim", "normed"), [(14, True), (128, True), (64, False)])
-def test_rope(teamed, pairs, head_dim, normed):
+def test_rope(each_reduction, pairs, head_dim, normed):
     x, angles, norm = randn(11, 3 * head_dim), (randn(11, head_dim // 2) * 500).float().double(), randn(head_dim)
     heads = x.unflatten(1, (3, head_dim))
     heads = functional.rms_norm(heads, [head_dim], norm, 1e-6) if normed else heads
     axis, shape = (-1, (-1, 2)) if pairs == "adjacent" else (-2, (2, -1))
     turned = torch.complex(*heads.unflatten(-1, shape).unbind(axis)) * torch.exp(1j * angles)[:, None]
     expected = torch.stack([turned.real, turned.imag], axis).flatten(1)
-    teamed("rope", expected, x=x, angles=angles, pairs=pairs, norm=norm if normed else None, eps=1e-6)
+    each_reduction("rope", expected, x=x, angles=angles, pairs=pairs, norm=norm if normed else None, eps=1e-6)
 
 
 def test_patches(check):
@@ -124,7 +129,7 @@ def test_a_refused_command_is_an_error_and_the_next_one_works(check):
 def test_subgroups_of_other_widths(lavapipe, units_module, width):
     with drivers.driving("lavapipe", units_module, width) as units:
         assert units("describe", None)["subgroupWidth"] == width
-        check = Kernels(units, teams="subgroups", matmul="subgroup-shuffle")
+        check = Kernels(units, reduction="subgroup", matmul="subgroup-shuffle")
         w, scales, dense = int8_matrix(45, 260)
         for x in (randn(1, 260), randn(19, 260)):
             check("linear", x @ dense.T, x=x, w=w, scales=scales)
@@ -150,7 +155,7 @@ def sampled(kernels, logits, draws, temperature=1, top_k=2**30, top_p=1):
     ("words", "temperature", "top_k", "top_p"),
     [(12, 1, 12, 1), (12, 0.6, 5, 1), (700, 1.7, 40, 0.8), (700, 0.5, 700, 0.9), (12, 1, 12, 0)],
 )
-def test_sampling_draws_from_transformers_distribution(paired, words, temperature, top_k, top_p):
+def test_sampling_draws_from_transformers_distribution(each_sampler, words, temperature, top_k, top_p):
     logits = torch.randn(words) * 2 - 1
     scores = transformers.TemperatureLogitsWarper(float(temperature))(None, logits[None])
     scores = transformers.TopPLogitsWarper(top_p)(None, transformers.TopKLogitsWarper(top_k)(None, scores))
@@ -159,14 +164,14 @@ def test_sampling_draws_from_transformers_distribution(paired, words, temperatur
     kept, ends = shares > 0, shares.cumsum(0)
     draws = torch.cat([(ends - shares * inside)[kept] for inside in (0.95, 0.05)])
     expected = torch.arange(words).flip(0)[kept].tolist()
-    drawn = sampled(paired, logits, [0, *draws.tolist(), 1 - 2**-24], temperature, top_k, top_p)
+    drawn = sampled(each_sampler, logits, [0, *draws.tolist(), 1 - 2**-24], temperature, top_k, top_p)
     assert drawn.tolist() == [expected[0], *expected, *expected, expected[-1]]
 
 
-def test_the_likeliest_token_is_the_first_of_equals_and_an_overflow_is_reported(paired):
+def test_the_likeliest_token_is_the_first_of_equals_and_an_overflow_is_reported(each_sampler):
     logits = -torch.rand(151_936) - 1
     logits[[70_001, 70_258, 151_935]] = -0.5
-    assert sampled(paired, logits, [0.5], temperature=0) == logits.argmax().item() == 70_001
+    assert sampled(each_sampler, logits, [0.5], temperature=0) == logits.argmax().item() == 70_001
     for broken in (torch.nan, torch.inf):
         logits[300] = broken
-        assert sampled(paired, logits, [0.5], temperature=0) == sampled(paired, logits[:700], [0.5]) == -1
+        assert sampled(each_sampler, logits, [0.5], temperature=0) == sampled(each_sampler, logits[:700], [0.5]) == -1

@@ -7,15 +7,15 @@ from support.kernels import TOLERANCE, Kernels, adapter, drivers_of, int8_matrix
 from torch.nn import functional
 from webpack_lora.weights import int4
 
-# A few rows take the matrix-vector kernel, whose variant is `teams`.
+# One or two rows take the matrix-vector kernel, whose variant is the reduction.
 VARIANTS = {
-    "registers": {"matmul": "registers", "teams": "single-thread"},
-    "subgroup-shuffle": {"matmul": "subgroup-shuffle", "teams": "single-thread"},
-    "tiles-32": {"matmul": "tiles-32", "teams": "workgroup"},
-    "tiles-64": {"matmul": "tiles-64", "teams": "subgroups"},
-    "tiles-128": {"matmul": "tiles-128", "teams": "workgroup"},
-    "tiles-64 float16": {"matmul": "tiles-64", "teams": "subgroups", "float16": True},
-    "tiles-128 float16": {"matmul": "tiles-128", "teams": "workgroup", "float16": True},
+    "registers": "single-thread",
+    "subgroup-shuffle": "single-thread",
+    "tiles-32": "workgroup",
+    "tiles-64": "subgroup",
+    "tiles-128": "workgroup",
+    "tiles-64-float16": "subgroup",
+    "tiles-128-float16": "workgroup",
 }
 
 
@@ -27,7 +27,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def check(gpu_units, variant):
-    return Kernels(gpu_units, **VARIANTS[variant])
+    return Kernels(gpu_units, matmul=variant, reduction=VARIANTS[variant])
 
 
 # One row, a few, sizes around each tile's edge, and many tiles.
@@ -89,7 +89,7 @@ def test_an_outlier_that_the_weights_ignore_does_not_drown_the_rest(check):
 
 def test_float16_is_used_only_where_it_is_chosen(check):
     x, (w, scales, dense) = randn(9, 64), int8_matrix(24, 64)
-    assert (check("linear", x @ dense.T, x=x, w=w, scales=scales) > TOLERANCE) == check.variants["float16"]
+    assert (check("linear", x @ dense.T, x=x, w=w, scales=scales) > TOLERANCE) == check.float16
 
 
 def test_float_weights(check):

@@ -7,11 +7,15 @@ from webpack_lora.check.browser import PageError
 
 from bench import drivers
 
-SOLO, SUBGROUPS = r"vector.*workgroup_size\(8\)", "vector.*subgroupShuffleXor"
-QUADS, LARGEST, HALF = r"registers.*quadSwapX\(", r"tiled.*workgroup_size\(256\)", r"tiled.*vec4h.*size\(256\)"
-SOFTWARE = {SOLO: 10, QUADS: 10}
-HARDWARE = {SUBGROUPS: 10, SOLO: 500, HALF: 10, LARGEST: 50}
-SMALLEST = r"tiled.*workgroup_size\(64\)"
+SINGLE_THREAD, SUBGROUPS = r"vector.*workgroup_size\(8\)", "vector.*subgroupShuffleXor"
+SHUFFLE, LARGEST, HALF = (
+    r"registers.*quadSwapX\(",
+    r"matmul-tiled.*workgroup_size\(256\)",
+    r"matmul-tiled.*vec4h.*size\(256\)",
+)
+SOFTWARE = {SINGLE_THREAD: 10, SHUFFLE: 10}
+HARDWARE = {SUBGROUPS: 10, SINGLE_THREAD: 500, HALF: 10, LARGEST: 50}
+SMALLEST = r"matmul-tiled.*workgroup_size\(64\)"
 FEATURES = ["shader-f16", "subgroups"]
 STORE = "var value = biased;"
 
@@ -23,37 +27,37 @@ def tune(lavapipe):
 
 
 def chosen(result):
-    return tuple(result["kernels"][key] for key in ("teams", "matmul", "float16"))
+    return result["variants"]["reduction"], result["variants"]["matmul"]
 
 
 def test_the_fastest_wins_whatever_the_device_is_called_and_is_remembered(tune):
-    assert chosen(tune(SOFTWARE, "NVIDIA H100")) == ("single-thread", "subgroup-shuffle", False)
+    assert chosen(tune(SOFTWARE, "NVIDIA H100")) == ("single-thread", "subgroup-shuffle")
     first, again = tune(HARDWARE, "SwiftShader"), tune(SOFTWARE, "SwiftShader")
-    assert chosen(first) == chosen(again) == ("subgroups", "tiles-128", True)
+    assert chosen(first) == chosen(again) == ("subgroup", "tiles-128-float16")
     assert first["dispatches"] > again["dispatches"] == 0
 
 
-@pytest.mark.parametrize("single-thread", [100, 95])
-def test_a_gpu_that_outruns_its_host_does_not_get_the_software_kernels(tune, solo):
-    assert chosen(tune({SOLO: solo, LARGEST: 50})) == ("workgroup", "tiles-128", False)
+@pytest.mark.parametrize("single_thread", [100, 95])
+def test_a_gpu_that_outruns_its_host_does_not_get_the_software_kernels(tune, single_thread):
+    assert chosen(tune({SINGLE_THREAD: single_thread, LARGEST: 50})) == ("workgroup", "tiles-128")
 
 
-def test_a_close_race_on_a_software_driver_goes_to_quads(tune):
-    assert chosen(tune({SOLO: 10, QUADS: 105})) == ("single-thread", "subgroup-shuffle", False)
+def test_a_close_race_on_a_software_driver_goes_to_subgroup_shuffles(tune):
+    assert chosen(tune({SINGLE_THREAD: 10, SHUFFLE: 105})) == ("single-thread", "subgroup-shuffle")
 
 
 def test_float16_has_to_be_worth_its_loss(tune):
-    assert chosen(tune(HARDWARE | {HALF: 47})) == ("subgroups", "tiles-128", False)
+    assert chosen(tune(HARDWARE | {HALF: 47})) == ("subgroup", "tiles-128")
 
 
 def test_a_device_without_features_gets_none(tune):
-    assert chosen(tune(HARDWARE, without=FEATURES)) == ("workgroup", "tiles-128", False)
-    assert chosen(tune(SOFTWARE, without=FEATURES)) == ("single-thread", "registers", False)
+    assert chosen(tune(HARDWARE, without=FEATURES)) == ("workgroup", "tiles-128")
+    assert chosen(tune(SOFTWARE, without=FEATURES)) == ("single-thread", "registers")
 
 
 def test_a_fast_gpu_is_timed_on_a_large_product_and_keeps_none_of_it(tune):
     fast, slow = (tune({LARGEST: cost / 2, ".": cost}, without=FEATURES, tick=100) for cost in (0.2, 20))
-    assert chosen(fast) == chosen(slow) == ("workgroup", "tiles-128", False)
+    assert chosen(fast) == chosen(slow) == ("workgroup", "tiles-128")
     assert slow["largestBuffer"] < 2**20 < 2**23 <= fast["largestBuffer"]
     assert fast["held"] == slow["held"] < 2**17
     # On the made-up clock, where each wait takes as long as in Firefox.
@@ -76,16 +80,33 @@ def test_an_abort_waits_for_one_candidate_at_most(tune):
     ids=["one wrong value", "partial tiles", "no output", "overflow", "refused"],
 )
 def test_a_fast_variant_that_is_wrong_loses(tune, text, faulty):
-    assert chosen(tune(HARDWARE, fault=["vec4h", text, faulty])) == ("subgroups", "tiles-128", False)
+    assert chosen(tune(HARDWARE, fault=["vec4h", text, faulty])) == ("subgroup", "tiles-128")
 
 
 @pytest.mark.parametrize(
     "fault", [[SMALLEST, STORE, f"{STORE} if (col >= 16) {{ value = -value; }}"], ["matmul-tiled", STORE, "no WGSL"]]
 )
 def test_without_the_smallest_tiles_it_falls_back_on_registers(tune, fault):
-    assert chosen(tune(HARDWARE, fault=fault, without=FEATURES)) == ("workgroup", "registers", False)
+    assert chosen(tune(HARDWARE, fault=fault, without=FEATURES)) == ("workgroup", "registers")
 
 
 def test_a_device_that_gets_everything_wrong_is_refused(tune):
     with pytest.raises(PageError, match="wrong results"):
         tune(HARDWARE, fault=["matmul", STORE, "var value = biased * 1.01;"])
+
+
+WRONG_ATTENTION = ["attention-tiled", "* p.scale", "* p.scale * 1.01"]
+
+
+def test_attention_follows_the_reduction_unless_its_result_is_wrong(tune):
+    assert tune(SOFTWARE, without=FEATURES)["variants"]["attention"] == "registers"
+    assert tune(HARDWARE, without=FEATURES)["variants"]["attention"] == "tiled"
+    assert tune(HARDWARE, without=FEATURES, fault=WRONG_ATTENTION)["variants"]["attention"] == "registers"
+
+
+def test_an_op_other_than_the_matmul_can_be_raced(tune):
+    for fastest in ("registers", "tiled"):
+        assert tune({f"attention-{fastest}": 10}, raceAttention=True)["variants"] == {"attention": fastest}
+    assert tune({"attention-tiled": 10}, raceAttention=True, fault=WRONG_ATTENTION)["variants"] == {
+        "attention": "registers"
+    }

@@ -143,9 +143,9 @@ def test_an_adapter_over_the_budget_changes_nothing(js, zoo):
 def test_long_work_is_cut_into_short_submissions(js):
     (whole, few), (cut, many) = js("""
         // A submission is at least a workgroup, whose share of the work depends on the variant.
-        const kernels = { teams: "single-thread", matmul: "registers", float16: false };
+        const variants = { reduction: "single-thread", matmul: "registers" };
         const results = [];
-        for (const tuning of [{ kernels }, { kernels, submissionWork: 1e5 }]) {
+        for (const tuning of [{ variants }, { variants, submissionWork: 1e5 }]) {
           const model = await open("sharded", { tuning });
           results.push(await counted("submissions", () => paint(model, { steps: 1 })));
           model.dispose();

@@ -4,12 +4,12 @@ import base64
 
 import numpy as np
 import torch
+from support.variants import PORTABLE
 
 TOLERANCE = 2e-5
 # A few roundings to 11 bits. verify allows a whole model 2e-2.
 FLOAT16_TOLERANCE = 4e-3
-PLAINEST = {"teams": "single-thread", "matmul": "registers", "float16": False}
-TEAMS = ["single-thread", "workgroup", "subgroups"]
+REDUCTIONS = ["single-thread", "workgroup", "subgroup"]
 
 
 def drivers_of(metafunc):
@@ -30,10 +30,11 @@ def encoded(value):
 class Kernels:
     def __init__(self, units, **variants):
         torch.manual_seed(0)
-        self.units, self.variants = units, PLAINEST | variants
+        self.units, self.variants = units, PORTABLE | variants
+        self.float16 = self.variants["matmul"].endswith("float16")
 
     def run(self, name, part_bytes=None, **args):
-        call = {"name": name, "kernels": self.variants, "partBytes": part_bytes, "args": encoded(args)}
+        call = {"name": name, "variants": self.variants, "partBytes": part_bytes, "args": encoded(args)}
         result = self.units("kernel", call)
         return np.frombuffer(base64.b64decode(result["base64"]), "<f4").reshape(result["rows"], -1)
 
@@ -42,7 +43,7 @@ class Kernels:
         actual = self.run(name, part_bytes, **args)
         assert actual.shape == expected.shape
         errors = np.linalg.norm(actual - expected.numpy(), axis=1) / np.linalg.norm(expected.numpy(), axis=1)
-        assert errors.max() < (FLOAT16_TOLERANCE if self.variants["float16"] else TOLERANCE)
+        assert errors.max() < (FLOAT16_TOLERANCE if self.float16 else TOLERANCE)
         return errors.max()
 
 

@@ -9,6 +9,7 @@ import { load } from "../src/index.ts";
 import { Pass } from "../src/model/context.ts";
 import { Weights } from "../src/model/weights.ts";
 import { linear } from "../src/ops/matmul/linear.ts";
+import { TUNABLE_OPS } from "../src/ops/tunables.ts";
 import { uploadMatrix } from "../src/schemes/matrix.ts";
 import { sha256 } from "../src/support/checksums.ts";
 import { klein } from "../src/tasks/text-to-image/text-to-image.ts";
@@ -19,7 +20,7 @@ import { addressOf, entered, file, repeated, replying, type Side, type Task } fr
 type Work = () => Promise<Tensor | SplitTensor>;
 
 async function onGpu({ feeds }: Task, begin: (gpu: Gpu, inputs: Record<string, Tensor>) => Promise<Work>) {
-  const gpu = await openTunedGpu(await findAdapter());
+  const gpu = await openTunedGpu(await findAdapter(), TUNABLE_OPS);
   const inputs = {};
   for (const [name, { dims }] of Object.entries(feeds)) {
     const values = new Float32Array(await file(`${name}.bin`));

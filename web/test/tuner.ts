@@ -1,5 +1,7 @@
 // Runs the tuner on real kernels and a made-up clock, so that a test can describe any device.
 import { findAdapter } from "../src/gpu/adapter.ts";
+import { attentionTrial, attentionTuning } from "../src/ops/attention/tuning.ts";
+import { TUNABLE_OPS } from "../src/ops/tunables.ts";
 import { openTunedGpu } from "../src/tuning/tune.ts";
 
 /** Each pattern is matched against a kernel's label and source. */
@@ -13,7 +15,13 @@ interface Pretence {
   /** A wait for the GPU ends at a multiple of this. */
   readonly tick?: number;
   readonly abortAt?: number;
+  readonly raceAttention?: boolean;
 }
+
+const RACED_ATTENTION = {
+  ...attentionTuning,
+  choose: async (race, candidates) => race.fastest(await race.time(attentionTrial(11, 70, 16), candidates)),
+};
 
 let [now, dispatches, largestBuffer, checking] = [0, 0, 0, false];
 let cancel: AbortController;
@@ -72,9 +80,9 @@ export async function tune(given: Pretence) {
     requestDevice: (descriptor) => real.requestDevice(descriptor),
   } as unknown as GPUAdapter;
   try {
-    const gpu = await openTunedGpu(adapter, {}, cancel.signal);
+    const gpu = await openTunedGpu(adapter, given.raceAttention ? [RACED_ATTENTION] : TUNABLE_OPS, {}, cancel.signal);
     gpu.destroy();
-    return { kernels: gpu.tuning.kernels, dispatches, milliseconds: now, largestBuffer, held: gpu.memory.used };
+    return { variants: gpu.tuning.variants, dispatches, milliseconds: now, largestBuffer, held: gpu.memory.used };
   } catch (error) {
     if (error !== cancel.signal.reason) throw error;
     return { stoppedAt: now };

@@ -132,10 +132,10 @@ const KERNELS = {
   },
 };
 
-export async function kernel({ name, kernels, partBytes, args }) {
+export async function kernel({ name, variants, partBytes, args }) {
   opened ??= await openPoisoned();
   const gpu = opened;
-  Object.assign(gpu.tuning, { kernels, partBytes: partBytes ?? DEFAULT_LIMIT });
+  Object.assign(gpu.tuning, { variants, partBytes: partBytes ?? DEFAULT_LIMIT });
   const result = await gpu.scopeAsync(async () => {
     const out = KERNELS[name](gpu, JSON.parse(JSON.stringify(args), decode));
     return { rows: out.rows ?? out.width * out.height, base64: encode(await gpu.read(out)) };

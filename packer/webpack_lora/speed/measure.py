@@ -96,13 +96,13 @@ def _driver(node: bool) -> Iterator[tuple[str, Call]]:
 def measure(*, node: bool, rounds: int, progress: Progress) -> Speed:
     with _driver(node) as (runtime, call):
         device = {"runtime": runtime, **call("device", None)}
-        variants = device.pop("kernels")
+        variants, shown = device.pop("variants"), device.pop("shown")
         sizes = SOFTWARE if device["software"] else HARDWARE
         peak_works = [("arithmetic", [sizes.arithmetic_groups]), ("memory", [4, sizes.memory_mebibytes])]
         works, results = [*peak_works, *_works(sizes)], []
         for done, (name, shape) in enumerate(works):
             progress("Timing the kernels", done, len(works))
-            request = {"name": name, "sizes": [*shape, ADAPTER_RANK], "rounds": rounds, "kernels": variants}
+            request = {"name": name, "sizes": [*shape, ADAPTER_RANK], "rounds": rounds, "variants": variants}
             results.append(call("time", request))
         progress("Timing the kernels", len(works), len(works))
 
@@ -111,7 +111,7 @@ def measure(*, node: bool, rounds: int, progress: Progress) -> Speed:
         arithmetic["operations"] / min(arithmetic["plain"]) / 1e6, memory["bytes"] / min(memory["plain"]) / 1e6
     )
     timings = [timing(name, shape, times, peaks) for (name, shape), times in zip(_works(sizes), others, strict=True)]
-    return Speed(device, variants, peaks, timings)
+    return Speed(device, shown, peaks, timings)
 
 
 def timing(name: str, shape: Sequence[int], times: dict[str, Any], peaks: Peaks) -> Timing:

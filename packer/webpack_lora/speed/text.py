@@ -23,7 +23,7 @@ def lines(speed: Speed, rounds: int) -> Iterator[str]:
     device, variants, peaks = speed.device, speed.variants, speed.peaks
     yield f"Device    {device['name']} ({'a software' if device['software'] else 'a real'} GPU), in {device['runtime']}"
     precision = "float16" if variants["float16"] else "float32"
-    yield f"Variants  matmul: {variants['matmul']} in {precision}; sums: {variants['teams']}"
+    yield f"Variants  matmul: {variants['matmul']} in {precision}; reduction: {variants['teams']}"
     yield f"Peaks     {_figure(peaks.gflops)} GFLOP/s in float32; {_figure(peaks.gb_per_second)} GB/s read"
     yield ""
     yield _ROW.format("Kernel", "Shape", "ms", "GFLOP/s", "of peak", "GB/s", "of peak", f"Rank {ADAPTER_RANK}")

@@ -1,7 +1,12 @@
 // What `webpack-lora bench` calls, in a headless page or under Node.
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
+import { openGpu } from "../gpu/device.ts";
 import { batchLength, stopwatch } from "../gpu/timing.ts";
-import type { Kernels } from "../gpu/tuning.ts";
+import type { Variants } from "../gpu/tuning.ts";
+import { float32Twin, isFloat16, MATMUL } from "../ops/matmul/variants.ts";
+import { REDUCTION } from "../ops/shared/reduction.ts";
+import { TUNABLE_OPS } from "../ops/tunables.ts";
+import { chosenVariant } from "../tuning/tunable.ts";
 import { openTunedGpu } from "../tuning/tune.ts";
 import { WORK } from "./work.ts";
 
@@ -10,21 +15,24 @@ const BATCH_MILLISECONDS = 50;
 export async function device() {
   const adapter = await findAdapter();
   const described = describeAdapter(adapter);
-  const gpu = await openTunedGpu(adapter);
+  const gpu = await openTunedGpu(adapter, TUNABLE_OPS);
   gpu.destroy();
-  return { ...described, kernels: gpu.tuning.kernels };
+  const matmul = chosenVariant(gpu, MATMUL);
+  // These keys are those of `bench --json`, where "teams" is the reduction strategy.
+  const shown = { teams: chosenVariant(gpu, REDUCTION), matmul: float32Twin(matmul), float16: isFloat16(matmul) };
+  return { ...described, variants: gpu.tuning.variants, shown };
 }
 
 interface Request {
   readonly name: keyof typeof WORK;
   readonly sizes: [number, number, number, number];
   readonly rounds: number;
-  readonly kernels: Kernels;
+  readonly variants: Variants;
 }
 
 /** Milliseconds a call in each round, without an adapter and with one. They take turns, so that both meet any noise. */
-export async function time({ name, sizes, rounds, kernels }: Request) {
-  const gpu = await openTunedGpu(await findAdapter(), { kernels });
+export async function time({ name, sizes, rounds, variants }: Request) {
+  const gpu = await openGpu(await findAdapter(), { variants });
   try {
     const { run, adapted, operations, bytes } = WORK[name](gpu, ...sizes);
     const sides = [];

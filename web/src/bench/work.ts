@@ -4,12 +4,13 @@ import { attention } from "../ops/attention/attention.ts";
 import { conv, uploadConv } from "../ops/conv/conv.ts";
 import { groupNorm } from "../ops/group-norm/group-norm.ts";
 import { linear } from "../ops/matmul/linear.ts";
-import { sampleFactors, sampleFloats, sampleInt8s } from "../ops/matmul/trial.ts";
+import { sampleFactors } from "../ops/matmul/trial.ts";
 import { modulatedNorm } from "../ops/norm/norm.ts";
 import { rope, uploadAngles } from "../ops/rope/rope.ts";
 import { allLines, asFeatureMap } from "../ops/shared/feature-map.ts";
 import { setStrengths, uploadLoraBranch } from "../ops/shared/lora-branch.ts";
 import { uploadMatrix } from "../schemes/matrix.ts";
+import { sampleFloats, sampleInt8s } from "../tuning/sample-values.ts";
 import arithmeticSource from "./peak-arithmetic.wgsl";
 import memorySource from "./peak-memory.wgsl";
 

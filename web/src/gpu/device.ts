@@ -1,6 +1,6 @@
 import { describeAdapter } from "./adapter.ts";
 import { Gpu } from "./gpu.ts";
-import { PLAINEST, type Tuning } from "./tuning.ts";
+import type { Tuning } from "./tuning.ts";
 
 const DEFAULT_BINDING_BYTES = 128 * 2 ** 20;
 // Kernels index with 32 bits, and some drivers treat the top one as a sign.
@@ -24,7 +24,8 @@ export async function openGpu(adapter: GPUAdapter, tuning: Partial<Tuning> = {})
     requiredLimits: { maxStorageBufferBindingSize: bufferBytes, maxBufferSize: bufferBytes },
   });
   return new Gpu(device, {
-    kernels: PLAINEST,
+    variants: {},
+    allowFloat16: true,
     fewestTiles: 64,
     bufferBytes,
     partBytes: Math.min(bufferBytes, DEFAULT_BINDING_BYTES),

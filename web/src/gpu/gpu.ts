@@ -1,7 +1,7 @@
 import { type Arguments, Commands } from "./commands.ts";
 import { Memory } from "./memory.ts";
 import { Pool } from "./pool.ts";
-import { compile, type Kernel, type Program, type Variant } from "./program.ts";
+import { compile, type Defines, type Kernel, type Program } from "./program.ts";
 import { mebibytes, partsOf, restride, roundUp, type SplitTensor, type Tensor } from "./tensor.ts";
 import type { Tuning } from "./tuning.ts";
 import { COPY_DST, COPY_SRC, MAP_READ, STORAGE } from "./usage.ts";
@@ -43,15 +43,15 @@ export class Gpu {
     this.commands = new Commands(device, this.memory, tuning.submissionWork);
   }
 
-  compiled(kernel: Kernel, variant: Variant): Program {
-    const key = kernel.name + JSON.stringify(variant);
-    const program = this.programs.get(key) ?? compile(this.device, kernel, variant);
+  compiled(kernel: Kernel, defines: Defines): Program {
+    const key = kernel.name + JSON.stringify(defines);
+    const program = this.programs.get(key) ?? compile(this.device, kernel, defines);
     this.programs.set(key, program);
     return program;
   }
 
-  run(kernel: Kernel, variant: Variant, args: Arguments, groups: number, work = 0): void {
-    const program = this.compiled(kernel, variant);
+  run(kernel: Kernel, defines: Defines, args: Arguments, groups: number, work = 0): void {
+    const program = this.compiled(kernel, defines);
     if (this.preallocating) {
       this.commands.bindGroup(program, args);
       return;
@@ -144,6 +144,13 @@ export class Gpu {
     } finally {
       this.made = undefined;
     }
+  }
+
+  /** The same, but adds the buffers to a list. */
+  collectBuffers<T>(list: GPUBuffer[], work: () => T): T {
+    const [result, made] = this.owning(work);
+    list.push(...made);
+    return result;
   }
 
   /** A buffer outside any scope, for weights. */

@@ -7,15 +7,16 @@ export interface Kernel {
   readonly source: string;
 }
 
-export type Variant = Readonly<Record<string, number | boolean | string>>;
+/** The values of a kernel's Jinja variables. Each set of them is compiled once. */
+export type Defines = Readonly<Record<string, number | boolean | string>>;
 
 export interface Launch {
   readonly kernel: Kernel;
-  readonly variant: Variant;
+  readonly defines: Defines;
   readonly groups: number;
 }
 
-/** A compiled variant of a kernel, with the interface that its source declares. */
+/** A compiled kernel, with the interface that its source declares. */
 export interface Program {
   readonly name: string;
   readonly pipeline: GPUComputePipeline;
@@ -39,8 +40,8 @@ struct Invocation {
 fn groupIndex(at: Invocation) -> u32 { return p.firstGroup + at.group.x; }
 `;
 
-export function compile(device: GPUDevice, kernel: Kernel, variant: Variant): Program {
-  const body = new Template(kernel.source).render(variant).replace("struct Params {", "$& firstGroup: u32,");
+export function compile(device: GPUDevice, kernel: Kernel, defines: Defines): Program {
+  const body = new Template(kernel.source).render(defines).replace("struct Params {", "$& firstGroup: u32,");
   // A kernel is made of fragments, and WGSL wants their directives first.
   const code = (body.match(DIRECTIVE) ?? []).join("") + PRELUDE + body.replaceAll(DIRECTIVE, "");
   const bare = code.replaceAll(/\/\/.*/g, "");

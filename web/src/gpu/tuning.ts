@@ -1,20 +1,11 @@
-/** Which variants of the kernels run. */
-export interface Kernels {
-  /**
-   * How threads share a sum, in norms and in decoding. "single-thread" suits a software driver, which pays dearly for barriers,
-   * and also takes attention in registers.
-   */
-  readonly teams: "single-thread" | "workgroup" | "subgroups";
-  readonly matmul: "registers" | "subgroup-shuffle" | "tiles-32" | "tiles-64" | "tiles-128";
-  /** Whether the larger tiles multiply quantised weights in float16. */
-  readonly float16: boolean;
-}
-
-/** They need no feature, no workgroup memory and no barrier. */
-export const PLAINEST: Kernels = { teams: "single-thread", matmul: "registers", float16: false };
+/** The variant that runs for each op that has several, by the op's name. */
+export type Variants = Readonly<Record<string, string>>;
 
 export interface Tuning {
-  kernels: Kernels;
+  /** An op that is not listed runs its most portable variant. */
+  variants: Variants;
+  /** While this is false, a float16 variant gives way to its float32 twin. */
+  allowFloat16: boolean;
   /** A product that has fewer tiles than this takes the smallest, or much of a GPU would stand idle. */
   fewestTiles: number;
   /** The most that one buffer may take. */

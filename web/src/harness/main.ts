@@ -1,9 +1,9 @@
 // What `run`, `verify` and `doctor` call in their headless page. It drives the site's own copy of the runtime.
 import type * as api from "../api.ts";
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
-import type { Kernels } from "../gpu/tuning.ts";
+import type { Variants } from "../gpu/tuning.ts";
 import type { Probe } from "../runtime/queue.ts";
-import { exportKernels, importKernels } from "../tuning/stored-choices.ts";
+import { exportChoices, importChoices } from "../tuning/stored-choices.ts";
 
 interface Call<Options> {
   readonly options: Options;
@@ -39,7 +39,7 @@ interface Opening extends api.LoadOptions {
   /** The URL of a base whose shards are served under /mirror/. Its other files still test its own server. */
   readonly mirrored?: string;
   /** What earlier runs measured. */
-  readonly kernels: Record<string, Kernels>;
+  readonly kernels: Record<string, Variants>;
 }
 
 export async function open({ mirrored, kernels, ...options }: Opening) {
@@ -52,9 +52,9 @@ export async function open({ mirrored, kernels, ...options }: Opening) {
   // This profile is thrown away, and keeps its storage in memory.
   Object.defineProperty(globalThis, "caches", { value: undefined, configurable: true });
   const runtime: typeof api = await import(new URL("site/assets/webpack-lora.js", import.meta.url).href);
-  await importKernels(kernels);
+  await importChoices(kernels);
   model = await runtime.load("site/site.json", options);
-  return { float16: model.device.float16, kernels: await exportKernels() };
+  return { float16: model.device.float16, kernels: await exportChoices() };
 }
 
 export async function setAdapters(strengths: Record<string, api.Strength>): Promise<void> {

@@ -66,9 +66,7 @@ export class BlockReader {
 
   private upload<T>(make: (gpu: Gpu) => T): T {
     const { gpu, buffers } = this.loading;
-    const [result, made] = gpu.owning(() => make(gpu));
-    buffers.push(...made);
-    return result;
+    return gpu.collectBuffers(buffers, () => make(gpu));
   }
 
   private floats(...names: string[]): Promise<Float32Array> {

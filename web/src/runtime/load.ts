@@ -4,6 +4,8 @@ import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
 import type { Tuning } from "../gpu/tuning.ts";
 import { Tokenizer } from "../model/tokenizer.ts";
 import { Weights } from "../model/weights.ts";
+import { usesFloat16 } from "../ops/matmul/variants.ts";
+import { TUNABLE_OPS } from "../ops/tunables.ts";
 import { keptAdapters } from "../own/store.ts";
 import { wholeNumber } from "../support/arguments.ts";
 import { Chat } from "../tasks/chat/chat.ts";
@@ -40,7 +42,7 @@ export async function load(
   const transfer = countBytes([...Tokenizer.sizes(vocabulary), ...shards], options);
   const tokenizer = await Tokenizer.fetch(vocabulary, transfer);
 
-  const gpu = await openTunedGpu(adapter, { ...budget, ...options.tuning }, signal);
+  const gpu = await openTunedGpu(adapter, TUNABLE_OPS, { ...budget, ...options.tuning }, signal);
   const weights = new Weights(gpu, base);
   const queue = new JobQueue(gpu, weights);
   const adapters = new AdapterSet(queue, weights.layers);
@@ -63,7 +65,7 @@ export async function load(
 
     return {
       pipeline: site.pipeline,
-      device: { ...describeAdapter(adapter), float16: gpu.tuning.kernels.float16 },
+      device: { ...describeAdapter(adapter), float16: usesFloat16(gpu) },
       get adapters() {
         return adapters.info;
       },

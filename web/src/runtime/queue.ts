@@ -49,10 +49,10 @@ export class JobQueue {
       const usual = { ...gpu.tuning };
       if (probe) {
         gpu.tuning.fewestTiles = probe.smallTiles ? Infinity : 0;
-        if (!probe.float16) gpu.tuning.kernels = { ...usual.kernels, float16: false };
+        gpu.tuning.allowFloat16 = probe.float16 ?? false;
       }
       try {
-        if (hasLargeTiles(usual.kernels)) await probe?.onLargeTiles?.();
+        if (hasLargeTiles(gpu)) await probe?.onLargeTiles?.();
         return await gpu.scopeAsync(() => job(pass));
       } finally {
         Object.assign(gpu.tuning, usual);

@@ -1,51 +1,51 @@
-// Checks variants of the kernels on a device, and times those that are right.
+// Checks an op's variants on a device, and times those that are right.
 import type { Gpu } from "../gpu/gpu.ts";
-import { batchLength, stopwatch } from "../gpu/timing.ts";
-import type { Kernels } from "../gpu/tuning.ts";
-import { type Shape, type Trial, withTrial } from "../ops/matmul/trial.ts";
+import { stopwatch } from "../gpu/timing.ts";
+import type { Trial, TrialSetup, Tunable } from "./tunable.ts";
 
-const BATCH_MILLISECONDS = 8;
 const ROUNDS = 3;
 /** No round begins after this. */
 const PATIENCE_MILLISECONDS = 400;
-const LARGEST_ERROR = { float32: 1e-4, float16: 1e-2 };
-/** Less is noise, or not worth float16's loss. */
-const WORTHWHILE = 1.1;
+const LARGEST_ERROR = 1e-4;
+/** A smaller gain is noise, or is not worth float16's loss. */
+const WORTHWHILE_SPEEDUP = 1.1;
 
-export interface Timed {
-  readonly kernels: Kernels;
+export interface Timed<V> {
+  readonly variant: V;
   milliseconds: number;
 }
 
-export class Judge {
-  private failure: unknown = new Error("This GPU gives wrong results for a simple product. Update its driver.");
-  private batchMilliseconds: number | undefined;
+export class Race<V extends string> {
+  private failure: unknown;
 
   constructor(
-    private readonly gpu: Gpu,
+    readonly gpu: Gpu,
+    private readonly op: Tunable<V>,
+    /** How long a batch of calls must run for its time to mean something. */
+    private readonly batchMilliseconds: number,
     private readonly signal: AbortSignal | undefined,
-  ) {}
+  ) {
+    this.failure = new Error(`This GPU gives wrong results in a simple test of ${op.name}. Update its driver.`);
+  }
 
   /** The candidates that give the right result. */
-  check(shape: Shape, candidates: readonly Kernels[]): Promise<Kernels[]> {
-    return withTrial(this.gpu, shape, (trial) => this.rightOnes(trial, candidates));
+  check(setup: TrialSetup, candidates: readonly V[]): Promise<V[]> {
+    return this.withTrial(setup, (trial) => this.correctOnes(trial, candidates));
   }
 
   /** The same, with their best times. */
-  async race(shape: Shape, candidates: readonly Kernels[]): Promise<Timed[]> {
-    this.batchMilliseconds ??= await batchLength(this.gpu, BATCH_MILLISECONDS);
-    const { gpu, batchMilliseconds } = this;
-    return withTrial(gpu, shape, async (trial) => {
-      const entries = (await this.rightOnes(trial, candidates)).map((kernels) => ({
-        kernels,
+  time(setup: TrialSetup, candidates: readonly V[]): Promise<Timed<V>[]> {
+    return this.withTrial(setup, async (trial) => {
+      const entries = (await this.correctOnes(trial, candidates)).map((variant) => ({
+        variant,
         milliseconds: Infinity,
-        time: stopwatch(gpu, trial.run, batchMilliseconds),
+        time: stopwatch(this.gpu, trial.run, this.batchMilliseconds),
       }));
       const deadline = performance.now() + PATIENCE_MILLISECONDS;
-      // In turns, since a GPU's clock rises as it works.
+      // They take turns, since a GPU's clock rises as it works.
       for (let round = 0; round < ROUNDS && performance.now() < deadline; round++) {
         for (const entry of entries) {
-          this.use(entry.kernels);
+          this.use(entry.variant);
           entry.milliseconds = Math.min(entry.milliseconds, await entry.time());
         }
       }
@@ -54,27 +54,48 @@ export class Judge {
   }
 
   /** An earlier candidate wins a close race. If none is left, this throws the reason. */
-  winner(timed: readonly Timed[]): Kernels {
+  fastest(timed: readonly Timed<V>[]): V {
     if (timed.length === 0) throw this.failure;
-    return timed.reduce((best, each) => (each.milliseconds * WORTHWHILE < best.milliseconds ? each : best)).kernels;
+    return timed.reduce((best, each) => (each.milliseconds * WORTHWHILE_SPEEDUP < best.milliseconds ? each : best))
+      .variant;
   }
 
-  private async rightOnes(trial: Trial, candidates: readonly Kernels[]): Promise<Kernels[]> {
-    const right: Kernels[] = [];
-    for (const kernels of candidates) {
-      this.use(kernels);
+  /** The first candidate that gives the right result. The later ones are not compiled. */
+  async firstCorrect(setup: TrialSetup, candidates: readonly V[]): Promise<V> {
+    for (const variant of candidates) {
+      if ((await this.check(setup, [variant])).length) return variant;
+    }
+    throw this.failure;
+  }
+
+  private async withTrial<T>(setup: TrialSetup, use: (trial: Trial) => Promise<T>): Promise<T> {
+    const { gpu } = this;
+    const buffers: GPUBuffer[] = [];
+    try {
+      return await gpu.scopeAsync(() => use(setup(gpu, (upload) => gpu.collectBuffers(buffers, upload))));
+    } finally {
+      gpu.destroyBuffers(buffers);
+      gpu.releaseIdle();
+      gpu.releaseReadBack();
+    }
+  }
+
+  private async correctOnes(trial: Trial, candidates: readonly V[]): Promise<V[]> {
+    const correct: V[] = [];
+    for (const variant of candidates) {
+      this.use(variant);
       try {
-        if ((await trial.error()) < LARGEST_ERROR[kernels.float16 ? "float16" : "float32"]) right.push(kernels);
+        if ((await trial.error()) < (this.op.largestError?.(variant) ?? LARGEST_ERROR)) correct.push(variant);
       } catch (error) {
         // A driver may refuse one variant and run the others.
         this.failure = error;
       }
     }
-    return right;
+    return correct;
   }
 
-  private use(kernels: Kernels): void {
+  private use(variant: V): void {
     this.signal?.throwIfAborted();
-    this.gpu.tuning.kernels = kernels;
+    this.gpu.tuning.variants = { ...this.gpu.tuning.variants, [this.op.name]: variant };
   }
 }

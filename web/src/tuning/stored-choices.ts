@@ -1,11 +1,11 @@
-// The kernels that were chosen for each device. Where there is no storage, they last as long as the program.
+// The variants that were chosen for each device. Where there is no storage, they last as long as the program.
 import { createStore, entries, get, set, setMany } from "idb-keyval";
-import type { Kernels } from "../gpu/tuning.ts";
+import type { Variants } from "../gpu/tuning.ts";
 
 const store = () => createStore("webpack-lora-kernels", "kernels");
-const known = new Map<string, Kernels>();
+const known = new Map<string, Variants>();
 
-async function stored<T>(use: () => Promise<T>): Promise<T | undefined> {
+async function ifStorageWorks<T>(use: () => Promise<T>): Promise<T | undefined> {
   try {
     return await use();
   } catch {
@@ -13,14 +13,15 @@ async function stored<T>(use: () => Promise<T>): Promise<T | undefined> {
   }
 }
 
-export const recall = async (key: string): Promise<Kernels | undefined> =>
-  known.get(key) ?? stored(() => get<Kernels>(key, store()));
+export const readChoice = async (key: string): Promise<Variants | undefined> =>
+  known.get(key) ?? ifStorageWorks(() => get<Variants>(key, store()));
 
-export async function remember(key: string, kernels: Kernels): Promise<void> {
-  known.set(key, kernels);
-  await stored(() => set(key, kernels, store()));
+export async function storeChoice(key: string, variants: Variants): Promise<void> {
+  known.set(key, variants);
+  await ifStorageWorks(() => set(key, variants, store()));
 }
 
 /** For a browser whose profile is thrown away. */
-export const exportKernels = async () => Object.fromEntries((await stored(() => entries(store()))) ?? []);
-export const importKernels = (all: Record<string, Kernels>) => stored(() => setMany(Object.entries(all), store()));
+export const exportChoices = async () => Object.fromEntries((await ifStorageWorks(() => entries(store()))) ?? []);
+export const importChoices = (all: Record<string, Variants>) =>
+  ifStorageWorks(() => setMany(Object.entries(all), store()));

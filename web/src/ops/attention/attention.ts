@@ -1,5 +1,6 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import { ceilDiv, type Tensor } from "../../gpu/tensor.ts";
+import { chosenVariant, type VariantSet } from "../../tuning/tunable.ts";
 import addDot from "../shared/add-dot.wgsl";
 import shared from "./attention.wgsl";
 import registersBody from "./attention-registers.wgsl";
@@ -7,6 +8,10 @@ import tiledBody from "./attention-tiled.wgsl";
 
 const REGISTERS = { name: "attention-registers", source: shared + registersBody };
 const TILED = { name: "attention-tiled", source: addDot + shared + tiledBody };
+
+export type AttentionVariant = "registers" | "tiled";
+export const ATTENTION: VariantSet<AttentionVariant> = { name: "attention", portable: "registers" };
+export const DEFINITION = [REGISTERS, TILED];
 
 /** The widest head whose values fit in the 16 KiB of workgroup memory that every GPU has. */
 const WIDEST_TILED_HEAD = 768;
@@ -37,7 +42,7 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
     out,
   };
   const work = 4 * q.rows * k.rows * q.cols;
-  if (gpu.tuning.kernels.teams === "single-thread" || headDim > WIDEST_TILED_HEAD) {
+  if (chosenVariant(gpu, ATTENTION) === "registers" || headDim > WIDEST_TILED_HEAD) {
     const tileRows = q.rows === 1 ? 1 : 4;
     gpu.run(REGISTERS, { headDim, aligned, tileRows }, args, ceilDiv(heads * ceilDiv(q.rows, tileRows), 4), work);
   } else {

@@ -29,7 +29,7 @@ export function groupNorm(
     runReduction(
       gpu,
       GROUP_NORM,
-      { items, lanes, variant: { stage, chunkPixels: CHUNK_PIXELS } },
+      { items, lanes, defines: { stage, chunkPixels: CHUNK_PIXELS } },
       { ...common, ...args },
     );
   const chunksIn = (x: Tensor) => ceilDiv(x.rows, CHUNK_PIXELS);

@@ -54,10 +54,10 @@ export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Ten
     const cols = Math.min(part.firstRow + part.rows, product.firstRow + product.rows) - first;
     if (cols <= 0) continue;
     const window = (tensor?: Tensor) => (tensor ? sliceCols(tensor, first - product.firstRow, cols) : null);
-    const { kernel, variant, groups } = planMatmul(gpu, operands, rows, cols, product.narrow ?? false);
+    const { kernel, defines, groups } = planMatmul(gpu, operands, rows, cols, product.narrow ?? false);
     gpu.run(
       kernel,
-      variant,
+      defines,
       {
         ...conv,
         rows,
@@ -89,6 +89,6 @@ export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Ten
 
 /** Compiles what an adapter's first factor would need for this input. */
 export function prepareForAdapters(gpu: Gpu, x: Tensor): void {
-  const { kernel, variant } = planMatmul(gpu, { kind: "i8", ragged: x.cols % 4 !== 0, conv: false }, x.rows, 1, true);
-  gpu.compiled(kernel, variant);
+  const { kernel, defines } = planMatmul(gpu, { kind: "i8", ragged: x.cols % 4 !== 0, conv: false }, x.rows, 1, true);
+  gpu.compiled(kernel, defines);
 }

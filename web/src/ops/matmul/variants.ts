@@ -1,11 +1,11 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Launch } from "../../gpu/program.ts";
 import { ceilDiv, roundUp } from "../../gpu/tensor.ts";
-import type { Kernels } from "../../gpu/tuning.ts";
 import type { Matrix } from "../../schemes/matrix.ts";
 import weights from "../../schemes/matrix.wgsl";
+import { chosenVariant, type VariantSet } from "../../tuning/tunable.ts";
 import addDot from "../shared/add-dot.wgsl";
-import { planReduction, reductionKernel } from "../shared/reduction.ts";
+import { avoidsBarriers, planReduction, reductionKernel } from "../shared/reduction.ts";
 import silu from "../shared/silu.wgsl";
 import shared from "./matmul.wgsl";
 import registersBody from "./matmul-registers.wgsl";
@@ -28,32 +28,47 @@ const TILES = {
 };
 const MOST_VECTOR_ROWS = 2;
 
-/** Changes whenever a measurement of these variants would have to be taken again. */
-export const DEFINITION = JSON.stringify([REGISTERS, TILED, VECTOR, IN_REGISTERS, TILES]);
+const FLOAT16 = "-float16";
+
+type Float32Variant = keyof typeof IN_REGISTERS | keyof typeof TILES;
+export type MatmulVariant = Float32Variant | `tiles-${64 | 128}${typeof FLOAT16}`;
+export const MATMUL: VariantSet<MatmulVariant> = { name: "matmul", portable: "registers" };
+
+/** These change whenever a measurement of the variants would have to be taken again. */
+export const DEFINITIONS = { vector: VECTOR, matrix: [REGISTERS, TILED, IN_REGISTERS, TILES] };
+
+export const isFloat16 = (variant: MatmulVariant): boolean => variant.endsWith(FLOAT16);
+export const float32Twin = (variant: MatmulVariant) => variant.replace(FLOAT16, "") as Float32Variant;
+export const isTiled = (variant: MatmulVariant): boolean => float32Twin(variant) in TILES;
+
+export const usesFloat16 = (gpu: Gpu): boolean => gpu.tuning.allowFloat16 && isFloat16(chosenVariant(gpu, MATMUL));
 
 /** Whether small products take other tiles than large ones. */
-export const hasLargeTiles = ({ matmul }: Kernels): boolean => matmul in TILES && matmul !== "tiles-32";
+export function hasLargeTiles(gpu: Gpu): boolean {
+  const variant = chosenVariant(gpu, MATMUL);
+  return isTiled(variant) && variant !== "tiles-32";
+}
 
 export type Operands = { readonly kind: Matrix["kind"]; readonly ragged: boolean; readonly conv: boolean };
 
 /** `narrow` marks an adapter's first factor, which takes one variant at any rank so that a swap compiles nothing. */
 export function planMatmul(gpu: Gpu, operands: Operands, rows: number, cols: number, narrow: boolean): Launch {
-  const { kernels, fewestTiles } = gpu.tuning;
+  const variant = float32Twin(chosenVariant(gpu, MATMUL));
   if (rows <= MOST_VECTOR_ROWS) {
-    const tileCols = kernels.teams === "single-thread" ? 16 : 4;
+    const tileCols = avoidsBarriers(gpu) ? 16 : 4;
     const items = rows * ceilDiv(cols, tileCols);
-    return planReduction(gpu, VECTOR, { items, lanes: 32, variant: { ...operands, tileCols } });
+    return planReduction(gpu, VECTOR, { items, lanes: 32, defines: { ...operands, tileCols } });
   }
-  if (kernels.matmul === "registers" || kernels.matmul === "subgroup-shuffle") {
-    const tile = IN_REGISTERS[kernels.matmul];
+  if (variant === "registers" || variant === "subgroup-shuffle") {
+    const tile = IN_REGISTERS[variant];
     const tiles = ceilDiv(rows, tile.tileRows) * roundUp(ceilDiv(cols, tile.tileCols), tile.sharing ? 4 : 1);
-    return { kernel: REGISTERS, variant: { ...operands, ...tile }, groups: ceilDiv(tiles, tile.threads) };
+    return { kernel: REGISTERS, defines: { ...operands, ...tile }, groups: ceilDiv(tiles, tile.threads) };
   }
   const tiled = (tile: (typeof TILES)["tiles-32"], float16: boolean): Launch => ({
     kernel: TILED,
-    variant: { ...operands, ...tile, float16, depth: float16 ? tile.depth / 2 : tile.depth },
+    defines: { ...operands, ...tile, float16, depth: float16 ? tile.depth / 2 : tile.depth },
     groups: ceilDiv(rows, tile.down * tile.tileRows) * ceilDiv(cols, tile.across * tile.tileCols),
   });
-  const chosen = tiled(TILES[kernels.matmul], kernels.float16 && operands.kind !== "f32");
-  return narrow || chosen.groups < fewestTiles ? tiled(TILES["tiles-32"], false) : chosen;
+  const chosen = tiled(TILES[variant], usesFloat16(gpu) && operands.kind !== "f32");
+  return narrow || chosen.groups < gpu.tuning.fewestTiles ? tiled(TILES["tiles-32"], false) : chosen;
 }

@@ -7,7 +7,7 @@ const NORM = reductionKernel("norm", source);
 
 function normalise(gpu: Gpu, x: Tensor, scale: Tensor, shift: Tensor | null, eps: number): Tensor {
   const out = gpu.empty(x.rows, x.cols);
-  const reduction = { items: x.rows, lanes: 64, variant: { modulated: shift !== null } };
+  const reduction = { items: x.rows, lanes: 64, defines: { modulated: shift !== null } };
   runReduction(gpu, NORM, reduction, { rows: x.rows, cols: x.cols, eps, x, scale, shift, out });
   return out;
 }

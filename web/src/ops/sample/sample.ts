@@ -1,5 +1,6 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
+import { avoidsBarriers } from "../shared/reduction.ts";
 import source from "./sample.wgsl";
 
 const SAMPLE = { name: "sample", source };
@@ -17,13 +18,13 @@ export interface Sampling {
 /** A token's id, or -1 if a logit is not finite. logits: [1, words] */
 export function sample(gpu: Gpu, logits: Tensor, sampling: Sampling): Tensor {
   const out = gpu.empty(1, 1);
-  const variant = {
+  const defines = {
     greedy: sampling.temperature === 0,
-    threads: gpu.tuning.kernels.teams === "single-thread" ? 8 : 256,
+    threads: avoidsBarriers(gpu) ? 8 : 256,
   };
   // Within these, dividing a logit by it stays in float32's range.
   const temperature = Math.min(Math.max(sampling.temperature, 1e-20), 1e20);
   const topK = Math.min(sampling.topK, logits.cols);
-  gpu.run(SAMPLE, variant, { ...sampling, temperature, topK, words: logits.cols, logits, out }, 1);
+  gpu.run(SAMPLE, defines, { ...sampling, temperature, topK, words: logits.cols, logits, out }, 1);
   return out;
 }

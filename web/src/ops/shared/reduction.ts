@@ -1,8 +1,18 @@
 import type { Arguments } from "../../gpu/commands.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
-import type { Kernel, Launch, Variant } from "../../gpu/program.ts";
+import type { Defines, Kernel, Launch } from "../../gpu/program.ts";
 import { ceilDiv } from "../../gpu/tensor.ts";
+import { chosenVariant, type VariantSet } from "../../tuning/tunable.ts";
 import reductionSource from "./reduction.wgsl";
+
+/**
+ * How threads share a sum, in norms and in decoding: through workgroup memory, through subgroup shuffles, or not at
+ * all. The last suits a software driver, on which barriers are slow.
+ */
+export type ReductionStrategy = "workgroup" | "subgroup" | "single-thread";
+export const REDUCTION: VariantSet<ReductionStrategy> = { name: "reduction", portable: "single-thread" };
+
+export const avoidsBarriers = (gpu: Gpu): boolean => chosenVariant(gpu, REDUCTION) === "single-thread";
 
 export const reductionKernel = (name: string, ...sources: string[]): Kernel => ({
   name,
@@ -16,16 +26,16 @@ export interface Reduction {
   readonly items: number;
   /** Threads to an item, unless the strategy is single-thread: a power of two, at most 64. */
   readonly lanes: number;
-  readonly variant?: Variant;
+  readonly defines?: Defines;
 }
 
-export function planReduction(gpu: Gpu, kernel: Kernel, { items, lanes, variant }: Reduction): Launch {
-  const { teams } = gpu.tuning.kernels;
-  const shape = teams === "single-thread" ? SINGLE_THREAD : { threads: 64, lanes, subgroups: teams === "subgroups" };
-  return { kernel, variant: { ...variant, ...shape }, groups: ceilDiv(items * shape.lanes, shape.threads) };
+export function planReduction(gpu: Gpu, kernel: Kernel, { items, lanes, defines }: Reduction): Launch {
+  const subgroups = chosenVariant(gpu, REDUCTION) === "subgroup";
+  const shape = avoidsBarriers(gpu) ? SINGLE_THREAD : { threads: 64, lanes, subgroups };
+  return { kernel, defines: { ...defines, ...shape }, groups: ceilDiv(items * shape.lanes, shape.threads) };
 }
 
-export function runReduction(gpu: Gpu, kernel: Kernel, teams: Reduction, args: Arguments): void {
-  const { variant, groups } = planReduction(gpu, kernel, teams);
-  gpu.run(kernel, variant, args, groups);
+export function runReduction(gpu: Gpu, kernel: Kernel, reduction: Reduction, args: Arguments): void {
+  const { defines, groups } = planReduction(gpu, kernel, reduction);
+  gpu.run(kernel, defines, args, groups);
 }

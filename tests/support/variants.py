@@ -1,0 +1,5 @@
+"""The sets of variants that the tuner chooses on each kind of device."""
+
+PORTABLE = {"reduction": "single-thread", "matmul": "registers", "attention": "registers"}
+SOFTWARE = PORTABLE | {"matmul": "subgroup-shuffle"}
+HARDWARE = {"reduction": "subgroup", "matmul": "tiles-64", "attention": "tiled"}

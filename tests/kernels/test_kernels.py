@@ -125,6 +125,12 @@ def test_a_refused_command_is_an_error_and_the_next_one_works(check):
     check("blend", torch.ones(1, 4) * 3, a=torch.ones(1, 4), aWeight=1, b=torch.ones(1, 4), bWeight=2)
 
 
+@pytest.mark.parametrize("element_type", ["f16", "u32"])
+def test_a_kernel_refuses_a_tensor_of_another_element_type(check, element_type):
+    with pytest.raises(Exception, match=f"The norm kernel takes f32 for x, not {element_type}"):
+        check.run("wrongType", type=element_type)
+
+
 @pytest.mark.parametrize("width", [4, 16])
 def test_subgroups_of_other_widths(lavapipe, units_module, width):
     with drivers.driving("lavapipe", units_module, width) as units:

@@ -102,8 +102,9 @@ def test_int4_with_an_adapter(check, rows, outputs, inputs):
     packed = int4.quantise((randn(outputs, inputs) + randn(outputs, 1)).float().numpy())
     dense, x = torch.tensor(packed.values(inputs)).double(), randn(rows, inputs)
     factors, update = adapter(5, outputs, inputs)
-    args = {"w": packed.levels.view(np.int8), "groups": packed.groups, "scales": packed.scales}
-    args = {key: torch.tensor(value) for key, value in args.items()} | {"cols": inputs, "part_bytes": 2000}
+    levels, groups, scales = map(torch.tensor, (packed.levels.view(np.int8), packed.groups, packed.scales))
+    args = {"w": levels, "scheme": "int4", "planes": [levels, groups], "scales": scales}
+    args |= {"cols": inputs, "part_bytes": 2000}
     check("linear", x @ (dense + update).T, x=x, adapters=[factors], strengths=[1], **args)
     check("embed", dense[[outputs - 1, 0, 3]], tokens=[outputs - 1, 0, 3], **args)
 

@@ -10,6 +10,7 @@ import { Pass } from "../src/model/context.ts";
 import { Weights } from "../src/model/weights.ts";
 import { linear } from "../src/ops/matmul/linear.ts";
 import { TUNABLE_OPS } from "../src/ops/tunables.ts";
+import { INT8 } from "../src/schemes/int8.ts";
 import { uploadMatrix } from "../src/schemes/matrix.ts";
 import { sha256 } from "../src/support/checksums.ts";
 import { klein } from "../src/tasks/text-to-image/text-to-image.ts";
@@ -46,7 +47,7 @@ const SIDES: Record<Task["kind"], (task: Task) => Promise<Side>> = {
   matmul: (task) =>
     onGpu(task, async (gpu, { x }) => {
       const [values, scales] = [new Int8Array(await file("steps.bin")), new Float32Array(await file("scales.bin"))];
-      const matrix = uploadMatrix(gpu, { values, scales, rows: scales.length, cols: x.cols });
+      const matrix = uploadMatrix(gpu, { scheme: INT8, planes: [values], scales, rows: scales.length, cols: x.cols });
       return async () => linear(gpu, x, { matrix });
     }),
   block: (task) =>

@@ -4,7 +4,7 @@ import { sigmas } from "../src/families/flux2/schedule.ts";
 import { findAdapter } from "../src/gpu/adapter.ts";
 import { openGpu } from "../src/gpu/device.ts";
 import type { Gpu } from "../src/gpu/gpu.ts";
-import { sliceCols, sliceRows } from "../src/gpu/tensor.ts";
+import { rowBytes, sliceCols, sliceRows } from "../src/gpu/tensor.ts";
 import { Tokenizer } from "../src/model/tokenizer.ts";
 import { attention } from "../src/ops/attention/attention.ts";
 import { blend, copy } from "../src/ops/blend/blend.ts";
@@ -19,7 +19,9 @@ import { rope, uploadAngles } from "../src/ops/rope/rope.ts";
 import { sample } from "../src/ops/sample/sample.ts";
 import { allLines, uploadFeatureMap } from "../src/ops/shared/feature-map.ts";
 import { setStrengths, uploadLoraBranch } from "../src/ops/shared/lora-branch.ts";
+import { FLOAT32 } from "../src/schemes/float32.ts";
 import { uploadMatrix } from "../src/schemes/matrix.ts";
+import { schemeNamed } from "../src/schemes/registry.ts";
 import { TorchGenerator } from "../src/support/torch-random.ts";
 import { EntryReader } from "../src/weights/reader.ts";
 
@@ -42,7 +44,7 @@ async function openPoisoned() {
 }
 
 function poisoned(gpu, tensor) {
-  gpu.write(tensor.buffer, 0, new Float32Array(tensor.rows * tensor.stride).fill(NaN));
+  gpu.write(tensor.buffer, 0, new Float32Array((tensor.rows * rowBytes(tensor.cols, tensor.type)) / 4).fill(NaN));
   return tensor;
 }
 
@@ -57,8 +59,8 @@ function encode(values) {
 }
 
 const up = (gpu, array) => array && gpu.upload(array, array.length / array.shape.at(-1), array.shape.at(-1));
-const matrixOf = (gpu, { w, groups, cols = w.shape[1], scales, bias }) =>
-  uploadMatrix(gpu, { values: w, groups, rows: w.shape[0], cols, scales, bias });
+const matrixOf = (gpu, { w, scheme = "int8", planes = [w], cols = w.shape[1], scales, bias }) =>
+  uploadMatrix(gpu, { scheme: scales ? schemeNamed(scheme) : FLOAT32, planes, rows: w.shape[0], cols, scales, bias });
 const featuresOf = (gpu, x) =>
   uploadFeatureMap(gpu, x, { height: x.shape[0], width: x.shape[1], channels: x.shape[2] });
 const batchNorm = (gpu, a) => ({ mean: up(gpu, a.mean), variance: up(gpu, a.variance), eps: a.eps });
@@ -126,6 +128,7 @@ const KERNELS = {
     for (const [i, row] of rows.entries()) copy(gpu, sliceRows(sum, row, 1), sliceRows(out, i, 1));
     return out;
   },
+  wrongType: (gpu, a) => rmsNorm(gpu, gpu.empty(2, 8, { type: a.type }), gpu.empty(1, 8), 1),
   invalidCommand(gpu) {
     const x = gpu.empty(1, 4);
     return blend(gpu, [x, 1], [x, 1], x);
@@ -138,7 +141,10 @@ export async function kernel({ name, variants, partBytes, args }) {
   Object.assign(gpu.tuning, { variants, partBytes: partBytes ?? DEFAULT_LIMIT });
   const result = await gpu.scopeAsync(async () => {
     const out = KERNELS[name](gpu, JSON.parse(JSON.stringify(args), decode));
-    return { rows: out.rows ?? out.width * out.height, base64: encode(await gpu.read(out)) };
+    return {
+      rows: out.rows ?? out.width * out.height,
+      base64: encode(out.type === "u32" ? new Uint32Array(await gpu.readBytes(out)) : await gpu.read(out)),
+    };
   });
   gpu.releaseIdle();
   return result;

@@ -9,6 +9,7 @@ import { modulatedNorm } from "../ops/norm/norm.ts";
 import { rope, uploadAngles } from "../ops/rope/rope.ts";
 import { allLines, asFeatureMap } from "../ops/shared/feature-map.ts";
 import { setStrengths, uploadLoraBranch } from "../ops/shared/lora-branch.ts";
+import { INT8 } from "../schemes/int8.ts";
 import { uploadMatrix } from "../schemes/matrix.ts";
 import { sampleFloats, sampleInt8s } from "../tuning/sample-values.ts";
 import arithmeticSource from "./peak-arithmetic.wgsl";
@@ -50,7 +51,12 @@ export const WORK = {
   },
   matmul(gpu: Gpu, rows: number, outputs: number, inputs: number, rank: number): Work {
     const x = filled(gpu, rows, inputs);
-    const matrix = uploadMatrix(gpu, { values: sampleInt8s(outputs * inputs, 2), rows: outputs, cols: inputs });
+    const matrix = uploadMatrix(gpu, {
+      scheme: INT8,
+      planes: [sampleInt8s(outputs * inputs, 2)],
+      rows: outputs,
+      cols: inputs,
+    });
     const stack = [sampleFactors(rank, outputs, inputs)];
     const lora = uploadLoraBranch(gpu, stack, outputs, inputs);
     setStrengths(gpu, lora, stack, [1]);

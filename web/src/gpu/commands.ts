@@ -71,10 +71,12 @@ export class Commands {
   }
 
   bindGroup(program: Program, args: Arguments): GPUBindGroup {
-    const buffers = program.storage.map((name) => {
+    const buffers = program.storage.map(({ name, type }) => {
       const value = args[name];
       if (typeof value !== "object") throw new Error(`The ${program.name} kernel was given no buffer for ${name}.`);
-      return isTensor(value) ? value.buffer : (value ?? this.placeholder);
+      if (!isTensor(value)) return value ?? this.placeholder;
+      if (value.type === type) return value.buffer;
+      throw new TypeError(`The ${program.name} kernel takes ${type} for ${name}, not ${value.type}.`);
     });
     const key = [program, ...buffers].map((item) => this.id(item)).join();
     let group = this.bindGroups.get(key);

@@ -2,7 +2,17 @@ import { type Arguments, Commands } from "./commands.ts";
 import { Memory } from "./memory.ts";
 import { Pool } from "./pool.ts";
 import { compile, type Defines, type Kernel, type Program } from "./program.ts";
-import { mebibytes, partsOf, restride, roundUp, type SplitTensor, type Tensor } from "./tensor.ts";
+import {
+  ELEMENT_BYTES,
+  type ElementType,
+  mebibytes,
+  partsOf,
+  restride,
+  roundUp,
+  rowBytes,
+  type SplitTensor,
+  type Tensor,
+} from "./tensor.ts";
 import type { Tuning } from "./tuning.ts";
 import { COPY_DST, COPY_SRC, MAP_READ, STORAGE } from "./usage.ts";
 
@@ -10,12 +20,18 @@ import { COPY_DST, COPY_SRC, MAP_READ, STORAGE } from "./usage.ts";
 const SUBMISSIONS_AHEAD = 8;
 
 const buffersOf = (value: unknown): GPUBuffer[] => partsOf(value).map(({ buffer }) => buffer);
-const spannedBytes = (x: Tensor): number => ((x.rows - 1) * x.stride + x.cols) * 4;
+const spannedBytes = (x: Tensor): number => ((x.rows - 1) * x.stride + x.cols) * ELEMENT_BYTES[x.type];
 const brief = (message: string): string => message.replace(/\.?(\n.*)?$/s, "");
 
 /** The model's buffers may be gone or unfilled after one of these, so it has to be loaded again. */
 class GpuError extends Error {
   override name = "GpuError";
+}
+
+export interface Allocation {
+  readonly type?: ElementType;
+  /** Tensors that ask for one size of buffer can take each other's. */
+  readonly leastBytes?: number;
 }
 
 /** A device, with its buffers, compiled kernels and pending commands. */
@@ -74,13 +90,13 @@ export class Gpu {
   }
 
   /** A tensor with arbitrary contents, valid until its scope ends. Rows start on a multiple of four. */
-  empty(rows: number, cols: number, leastBytes = 0): Tensor {
-    return this.allocate(rows, cols, (bytes) => this.pool.take(Math.max(bytes, leastBytes)));
+  empty(rows: number, cols: number, { type = "f32", leastBytes = 0 }: Allocation = {}): Tensor {
+    return this.allocate(rows, cols, type, (bytes) => this.pool.take(Math.max(bytes, leastBytes)));
   }
 
   /** A tensor outside any scope. Its owner destroys the buffer. */
-  persistent(rows: number, cols: number): Tensor {
-    return this.allocate(rows, cols, (bytes) => this.createBuffer(bytes));
+  persistent(rows: number, cols: number, type: ElementType = "f32"): Tensor {
+    return this.allocate(rows, cols, type, (bytes) => this.createBuffer(bytes));
   }
 
   upload(data: Float32Array, rows: number, cols: number): Tensor {
@@ -186,7 +202,7 @@ export class Gpu {
     await earlier;
   }
 
-  /** The rows, without padding. */
+  /** The rows of a float32 tensor, without padding. */
   async read(x: Tensor | SplitTensor): Promise<Float32Array> {
     const parts = partsOf(x);
     if (parts.length === 1) return this.readPart(parts[0] as Tensor);
@@ -199,7 +215,7 @@ export class Gpu {
     return values;
   }
 
-  /** The buffer for reading only grows otherwise. */
+  /** Destroys the buffer for reading, which otherwise only grows. */
   releaseReadBack(): void {
     if (this.readBack) this.memory.destroy(this.readBack);
     this.readBack = undefined;
@@ -214,17 +230,22 @@ export class Gpu {
   }
 
   private async readPart(x: Tensor): Promise<Float32Array> {
+    if (x.type !== "f32") throw new TypeError(`A tensor of ${x.type} cannot be read as float32.`);
+    return restride(new Float32Array(await this.readBytes(x)), x.rows, x.cols, x.stride, x.cols);
+  }
+
+  /** From its first element to its last, with any padding between its rows. */
+  async readBytes(x: Tensor): Promise<ArrayBuffer> {
     const [readBack, bytes] = [this.readBackFor(x), spannedBytes(x)];
     this.submit();
     const encoder = this.device.createCommandEncoder();
-    encoder.copyBufferToBuffer(x.buffer, x.offset * 4, readBack, 0, bytes);
+    encoder.copyBufferToBuffer(x.buffer, x.offset * ELEMENT_BYTES[x.type], readBack, 0, bytes);
     this.device.queue.submit([encoder.finish()]);
     const [checked, mapped] = await Promise.allSettled([this.check(), readBack.mapAsync(MAP_READ, 0, bytes)]);
     try {
       if (checked.status === "rejected") throw checked.reason;
       if (mapped.status === "rejected") throw this.lostError(String(mapped.reason));
-      const spaced = new Float32Array(readBack.getMappedRange(0, bytes).slice(0));
-      return restride(spaced, x.rows, x.cols, x.stride, x.cols);
+      return readBack.getMappedRange(0, bytes).slice(0);
     } finally {
       readBack.unmap();
     }
@@ -240,16 +261,16 @@ export class Gpu {
     this.device.destroy();
   }
 
-  private allocate(rows: number, cols: number, obtain: (bytes: number) => GPUBuffer): Tensor {
+  private allocate(rows: number, cols: number, type: ElementType, obtain: (bytes: number) => GPUBuffer): Tensor {
     const stride = roundUp(cols, 4);
-    const bytes = rows * stride * 4;
+    const bytes = rows * rowBytes(cols, type);
     if (bytes > this.tuning.bufferBytes) {
       throw new Error(
         `This needs a buffer of ${mebibytes(bytes)}, and the GPU allows ${mebibytes(this.tuning.bufferBytes)}. ` +
           "Ask for a smaller picture or a shorter text.",
       );
     }
-    return { buffer: obtain(bytes), offset: 0, stride, rows, cols };
+    return { type, buffer: obtain(bytes), offset: 0, stride, rows, cols };
   }
 
   // WebGPU skips a failed command in silence, which would leave a black picture.

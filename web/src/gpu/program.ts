@@ -1,10 +1,13 @@
 import { Template } from "@huggingface/jinja";
+import type { ElementType } from "./tensor.ts";
 import { COMPUTE_STAGE } from "./usage.ts";
 
 /** WGSL with Jinja tags. Unrolling is done here because software drivers keep indexed arrays in memory. */
 export interface Kernel {
   readonly name: string;
   readonly source: string;
+  /** The element type of the tensors that each binding takes, where that is not f32. */
+  readonly types?: Readonly<Record<string, ElementType>>;
 }
 
 /** The values of a kernel's Jinja variables. Each set of them is compiled once. */
@@ -21,8 +24,8 @@ export interface Program {
   readonly name: string;
   readonly pipeline: GPUComputePipeline;
   readonly layout: GPUBindGroupLayout;
-  /** Names of the storage bindings, from binding 1 on. */
-  readonly storage: readonly string[];
+  /** The storage bindings, from binding 1 on. */
+  readonly storage: readonly { readonly name: string; readonly type: ElementType }[];
   readonly params: readonly { readonly name: string; readonly float: boolean }[];
 }
 
@@ -68,7 +71,7 @@ export function compile(device: GPUDevice, kernel: Kernel, defines: Defines): Pr
     name: kernel.name,
     pipeline,
     layout,
-    storage: storage.map((match) => match[3] as string),
+    storage: storage.map(([, , , name = ""]) => ({ name, type: kernel.types?.[name] ?? "f32" })),
     params: [...fields].map((match) => ({ name: match[1] as string, float: match[2] === "f32" })),
   };
 }

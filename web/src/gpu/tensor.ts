@@ -1,5 +1,9 @@
-/** A float32 matrix on the GPU, or a window on one. `offset` and `stride` count elements. */
+export const ELEMENT_BYTES = { f32: 4, f16: 2, u32: 4 } as const;
+export type ElementType = keyof typeof ELEMENT_BYTES;
+
+/** A matrix on the GPU, or a window on one. `offset` and `stride` count elements. */
 export interface Tensor {
+  readonly type: ElementType;
   readonly buffer: GPUBuffer;
   readonly offset: number;
   readonly stride: number;
@@ -22,7 +26,7 @@ export const mebibytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed
 export const ceilDiv = (value: number, divisor: number): number => Math.ceil(value / divisor);
 export const roundUp = (value: number, multiple: number): number => ceilDiv(value, multiple) * multiple;
 
-export const rowBytes = (cols: number): number => roundUp(cols, 4) * 4;
+export const rowBytes = (cols: number, type: ElementType = "f32"): number => roundUp(cols, 4) * ELEMENT_BYTES[type];
 
 /** Cuts `total` into runs of about one length, none over `most` unless that is less than one. */
 export function runs(total: number, most: number): { first: number; count: number }[] {

@@ -2,7 +2,10 @@ import type { Gpu } from "../gpu/gpu.ts";
 import type { Tensor } from "../gpu/tensor.ts";
 import { uploadConv } from "../ops/conv/conv.ts";
 import type { Linear } from "../ops/matmul/linear.ts";
+import { FLOAT32 } from "../schemes/float32.ts";
 import { type Matrix, uploadMatrix } from "../schemes/matrix.ts";
+import { schemeNamed } from "../schemes/registry.ts";
+import { schemeOf } from "../weights/manifest.ts";
 import type { EntryReader } from "../weights/reader.ts";
 import { dotted, type Layers, onLayer } from "./layers.ts";
 
@@ -45,13 +48,17 @@ export class BlockReader {
   async matrix(name: string): Promise<Matrix> {
     const { entries } = this.loading;
     const weight = this.full(name, "weight");
-    const quantised = this.has(name, "weight.q");
-    const [rows = 0, cols = 0] = entries.folder.entry(quantised ? `${weight}.q` : weight).shape;
-    const values = await (quantised ? entries.int8(`${weight}.q`) : entries.floats(weight));
-    const groups = this.has(name, "weight.g") ? await entries.int8(`${weight}.g`) : undefined;
+    const quantised = entries.folder.has(`${weight}.q`);
+    const entry = entries.folder.entry(quantised ? `${weight}.q` : weight);
+    const [rows = 0, cols = 0] = entry.shape;
+    const scheme = quantised ? schemeNamed(schemeOf(entry)) : FLOAT32;
+    const planes: ArrayBufferView[] = [];
+    for (const { suffix } of scheme.planes) {
+      planes.push(await (quantised ? entries.int8(weight + suffix) : entries.floats(weight + suffix)));
+    }
     const scales = quantised ? await this.floats(name, "weight.s") : undefined;
     const bias = this.has(name, "bias") ? await this.floats(name, "bias") : undefined;
-    return this.upload((gpu) => uploadMatrix(gpu, { values, groups, rows, cols, scales, bias }));
+    return this.upload((gpu) => uploadMatrix(gpu, { scheme, planes, rows, cols, scales, bias }));
   }
 
   /** A linear layer or an embedding that takes adapters. */

@@ -1,5 +1,5 @@
 import { downloadZip } from "client-zip";
-import { MANIFEST, type Manifest } from "../weights/manifest.ts";
+import { FORMATS, MANIFEST, type Manifest } from "../weights/manifest.ts";
 
 /** The files of a folder, by their paths in it. */
 export type Files = ReadonlyMap<string, Blob>;
@@ -17,7 +17,7 @@ const FOLDER_PREFIX = "web_weights_";
 /** The adapter in files that are ready to run. Those that need the converter give nothing. */
 export async function packedAdapter(files: Files): Promise<OwnAdapter | undefined> {
   const manifest: Manifest | undefined = await new Response(files.get(MANIFEST)).json().catch(() => undefined);
-  if (manifest?.format !== "lora-i8" || !manifest.files) return undefined;
+  if (manifest?.format !== FORMATS.adapter || !manifest.files) return undefined;
   // Only the converter can tell whether that tokenizer is the site's.
   if (manifest.assets?.some(({ name }) => name.startsWith("tokenizer/"))) return undefined;
   const listed = [MANIFEST, ...[...manifest.files, ...(manifest.assets ?? [])].map(({ name }) => name)];

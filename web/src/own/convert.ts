@@ -1,7 +1,7 @@
 import type { DownloadOptions } from "../api.ts";
 import { startWorker, workerFailure } from "../support/start-worker.ts";
 import { Folder, tokenizerFolder } from "../weights/folder.ts";
-import { MANIFEST, TOKENIZER_FILES } from "../weights/manifest.ts";
+import { FORMATS, MANIFEST, TOKENIZER_FILES } from "../weights/manifest.ts";
 import type { Site } from "../weights/site.ts";
 import { type Files, type OwnAdapter, packedAdapter } from "./adapter.ts";
 
@@ -35,7 +35,7 @@ export async function convert(
   }
   if (!isSecureContext) throw new Error("Files cannot be checked over plain http. Open this page over https.");
   const { signal } = options;
-  const folder = await Folder.open(url, site.base, "web-weights", signal);
+  const folder = await Folder.open(url, site.base, FORMATS.base, signal);
   const vocabulary = await tokenizerFolder(url, site, folder, signal);
   const base = new Map([[MANIFEST, new Blob([JSON.stringify(folder.manifest)])]]);
   for (const name of TOKENIZER_FILES)

@@ -13,6 +13,7 @@ import { type KleinConfig, klein, TextToImage } from "../tasks/text-to-image/tex
 import { openTunedGpu } from "../tuning/tune.ts";
 import { countBytes } from "../weights/download.ts";
 import { Folder, tokenizerFolder } from "../weights/folder.ts";
+import { FORMATS } from "../weights/manifest.ts";
 import { fetchSite } from "../weights/site.ts";
 import { AdapterSet } from "./adapter-set.ts";
 import { OwnAdapters } from "./own-adapters.ts";
@@ -31,7 +32,7 @@ export async function load(
   const url = new URL(address, globalThis.location?.href);
   const adapter = await findAdapter(options.gpu as GPU | undefined);
   const site = await fetchSite(url, signal);
-  const base = await Folder.open(url, site.base, "web-weights", signal);
+  const base = await Folder.open(url, site.base, FORMATS.base, signal);
   const vocabulary = await tokenizerFolder(url, site, base, signal);
   const kept = await keptAdapters(
     url,
@@ -50,7 +51,7 @@ export async function load(
     adapters.list({
       ...record,
       bytes: record.shard_bytes,
-      open: (signal) => Folder.open(url, record, "lora-i8", signal),
+      open: (signal) => Folder.open(url, record, FORMATS.adapter, signal),
     });
   }
   const own = new OwnAdapters(url, site, adapters, kept);

@@ -1,7 +1,8 @@
 import type { Gpu } from "../gpu/gpu.ts";
-import { ceilDiv, roundUp, runs } from "../gpu/tensor.ts";
+import { ceilDiv, runs } from "../gpu/tensor.ts";
+import type { Scheme } from "./scheme.ts";
 
-/** Rows of a matrix in one buffer: the values, four to a vec4, then int4's groups, then each row's scale and bias. */
+/** Rows of a matrix in one buffer: the scheme's planes, then each row's scale and bias. */
 export interface MatrixPart {
   readonly buffer: GPUBuffer;
   readonly firstRow: number;
@@ -10,7 +11,7 @@ export interface MatrixPart {
 
 /** A weight matrix on the GPU, [rows, cols], in as many parts as the binding limit needs. */
 export interface Matrix {
-  readonly kind: "i8" | "u4" | "f32";
+  readonly scheme: Scheme;
   readonly rows: number;
   readonly cols: number;
   /** Groups of four values in a row, the last padded with zeros. */
@@ -18,62 +19,55 @@ export interface Matrix {
   readonly parts: readonly MatrixPart[];
 }
 
-type Values = Int8Array | Float32Array;
-
 export interface HostMatrix {
-  readonly values: Values;
-  /** Makes the values int4, two to a byte. It holds each group's spread and centre. */
-  readonly groups?: Int8Array | undefined;
+  readonly scheme: Scheme;
+  /** One array for each of the scheme's planes, with no padding. */
+  readonly planes: readonly ArrayBufferView[];
   readonly rows: number;
   readonly cols: number;
   readonly scales?: Float32Array | undefined;
   readonly bias?: Float32Array | undefined;
 }
 
-/** `unpack4x8snorm` is the cheapest way to decode int8, and it divides by this. */
-export const SNORM = 127;
-
+/** A row's scale and bias take a whole vec4. */
 const TRAILER_BYTES = 16;
-const GROUP_VEC4S = 8;
 
-function bytesInRow(kind: Matrix["kind"], vec4s: number): { values: number; groups: number } {
-  if (kind !== "u4") return { values: vec4s * (kind === "i8" ? 4 : 16), groups: 0 };
-  const groups = ceilDiv(vec4s, GROUP_VEC4S);
-  return { values: groups * GROUP_VEC4S * 2, groups: roundUp(groups, 2) * 2 };
-}
+const bytesInPlanes = ({ planes }: Scheme, vec4s: number): number =>
+  planes.reduce((sum, plane) => sum + plane.rowBytes(vec4s), 0);
 
 export function uploadMatrix(gpu: Gpu, host: HostMatrix): Matrix {
-  const { values, groups, rows, cols } = host;
-  const kind = groups ? "u4" : values instanceof Int8Array ? "i8" : "f32";
+  const { scheme, rows, cols } = host;
   const vec4s = ceilDiv(cols, 4);
-  const row = bytesInRow(kind, vec4s);
-  const whole = row.values + row.groups + TRAILER_BYTES;
-  const parts = runs(rows, (gpu.tuning.partBytes - 16) / whole).map(({ first, count }) => {
-    const buffer = gpu.createBuffer(count * whole);
-    gpu.write(buffer, 0, paddedRows(values, rows, first, count, row.values));
-    if (groups) gpu.write(buffer, count * row.values, paddedRows(groups, rows, first, count, row.groups));
+  const bytesPerRow = bytesInPlanes(scheme, vec4s) + TRAILER_BYTES;
+  const parts = runs(rows, (gpu.tuning.partBytes - 16) / bytesPerRow).map(({ first, count }) => {
+    const buffer = gpu.createBuffer(count * bytesPerRow);
+    let offset = 0;
+    for (const [i, plane] of scheme.planes.entries()) {
+      const padded = paddedRows(host.planes[i] as ArrayBufferView, rows, first, count, plane.rowBytes(vec4s));
+      gpu.write(buffer, offset, padded);
+      offset += padded.length;
+    }
     return { buffer, firstRow: first, rows: count };
   });
-  const matrix = { kind, rows, cols, vec4s, parts } as const;
+  const matrix = { scheme, rows, cols, vec4s, parts };
   writeScales(gpu, matrix, host.scales, host.bias);
   return matrix;
 }
 
 export function writeScales(gpu: Gpu, matrix: Matrix, scales?: Float32Array, bias?: Float32Array): void {
-  const unit = matrix.kind === "f32" ? 1 : SNORM;
-  const { values, groups } = bytesInRow(matrix.kind, matrix.vec4s);
+  const { scheme, vec4s } = matrix;
   for (const { buffer, firstRow, rows } of matrix.parts) {
     const trailer = new Float32Array(rows * 4);
     for (let row = 0; row < rows; row++) {
-      trailer[row * 4] = (scales?.[firstRow + row] ?? 1) * unit;
+      trailer[row * 4] = (scales?.[firstRow + row] ?? 1) * scheme.scaleFactor;
       trailer[row * 4 + 1] = bias?.[firstRow + row] ?? 0;
     }
-    gpu.write(buffer, rows * (values + groups), trailer);
+    gpu.write(buffer, rows * bytesInPlanes(scheme, vec4s), trailer);
   }
 }
 
 /** `count` of an array's rows, each of `width` bytes. */
-function paddedRows(values: Values, rows: number, first: number, count: number, width: number): Uint8Array {
+function paddedRows(values: ArrayBufferView, rows: number, first: number, count: number, width: number): Uint8Array {
   const own = values.byteLength / rows;
   const bytes = new Uint8Array(values.buffer, values.byteOffset + first * own, count * own);
   if (own === width) return bytes;

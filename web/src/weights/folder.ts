@@ -1,6 +1,6 @@
 import { type Bytes, mismatchOf } from "../support/checksums.ts";
 import { download, parseJson, pinned, type Transfer } from "./download.ts";
-import { checkFormat, type Entry, type FileRecord, MANIFEST, type Manifest } from "./manifest.ts";
+import { checkFormat, type Entry, type FileRecord, FORMATS, MANIFEST, type Manifest } from "./manifest.ts";
 import type { FolderRecord, Site } from "./site.ts";
 
 /** Gets a file, and checks it against its record. */
@@ -31,7 +31,7 @@ export class Folder {
 
   static async ofFiles(label: string, files: ReadonlyMap<string, Blob>): Promise<Folder> {
     const manifest: Manifest = await new Response(files.get(MANIFEST)).json();
-    return new Folder(label, manifest, "lora-i8", async (file) => {
+    return new Folder(label, manifest, FORMATS.adapter, async (file) => {
       const blob = files.get(file.name);
       if (!blob) throw new Error(`${label} lacks ${file.name}. Add all of its files together.`);
       const bytes = new Uint8Array(await blob.arrayBuffer());
@@ -71,5 +71,5 @@ export class Folder {
 /** The base, or the adapter that brings its own tokenizer. */
 export async function tokenizerFolder(url: URL, site: Site, base: Folder, signal?: AbortSignal): Promise<Folder> {
   const bringer = site.adapters.find(({ folder }) => folder === site.tokenizer);
-  return bringer ? Folder.open(url, bringer, "lora-i8", signal) : base;
+  return bringer ? Folder.open(url, bringer, FORMATS.adapter, signal) : base;
 }

@@ -1,6 +1,8 @@
 export interface Entry {
   readonly name: string;
-  readonly kind: "i8" | "u4" | "f16" | "f32";
+  readonly kind: string;
+  /** On the first entry of a quantised matrix. */
+  readonly scheme?: string;
   readonly shape: readonly number[];
   readonly shard: number;
   readonly off: number;
@@ -26,13 +28,22 @@ export interface Manifest {
   readonly blocks?: Readonly<Record<string, readonly { start: number; end: number }[]>>;
   readonly merged?: string;
   readonly trigger_words?: readonly string[];
-  /** A base model's settings. */
+  readonly family?: string;
+  /** A base model's config, which only its family can read. */
   readonly model?: unknown;
 }
 
 export const MANIFEST = "manifest.json";
 export const TOKENIZER_FILES = ["tokenizer/tokenizer.json", "tokenizer/tokenizer_config.json"] as const;
-const VERSION = 1;
+/** The newest version of the formats that this runtime reads. */
+export const VERSION = 2;
+export const FORMATS = { site: "webpack-lora-site", base: "web-weights", adapter: "lora-i8" } as const;
+/** The first manifests named no schemes. These were the only two. */
+const UNNAMED_SCHEMES: Readonly<Record<string, string>> = { i8: "int8", u4: "int4" };
+
+/** The scheme of the matrix that this entry begins. It is undefined for any other entry. */
+export const schemeOf = ({ name, kind, scheme }: Entry): string | undefined =>
+  scheme ?? (name.endsWith(".q") ? (UNNAMED_SCHEMES[kind] ?? kind) : undefined);
 
 export function checkFormat(label: string, file: { format?: string; version?: number }, format: string): void {
   if (file?.format !== format) throw new Error(`${label} is not a ${format} file.`);

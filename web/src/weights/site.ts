@@ -1,6 +1,6 @@
 import { readCached, writeCached } from "./cache.ts";
 import { parseJson } from "./download.ts";
-import { checkFormat } from "./manifest.ts";
+import { checkFormat, FORMATS } from "./manifest.ts";
 import { DownloadError, fetchChecked } from "./network.ts";
 
 /** A weights folder, pinned by its manifest's hash. */
@@ -64,7 +64,7 @@ export async function fetchSite(url: URL, signal?: AbortSignal): Promise<Site> {
     if (last) return parseJson(last);
     throw new Error(`${url.pathname} is not JSON. Check that the address is that of a site.json.`, { cause });
   }
-  checkFormat(url.pathname, site, "webpack-lora-site");
+  checkFormat(url.pathname, site, FORMATS.site);
   await writeCached(url.href, bytes);
   return site;
 }

@@ -1,5 +1,6 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import { roundUp, rowBytes } from "../../gpu/tensor.ts";
+import { FLOAT32 } from "../../schemes/float32.ts";
 import { type Matrix, uploadMatrix } from "../../schemes/matrix.ts";
 import { type Linear, linear } from "../matmul/linear.ts";
 import { matmul } from "../matmul/matmul.ts";
@@ -17,7 +18,7 @@ export function uploadConv(gpu: Gpu, weight: Float32Array, bias: Float32Array): 
       for (let tap = 0; tap < 9; tap++) values[(output * 9 + tap) * tapWidth + input] = weight[from++] as number;
     }
   }
-  return uploadMatrix(gpu, { values, rows: outputs, cols: 9 * tapWidth, bias });
+  return uploadMatrix(gpu, { scheme: FLOAT32, planes: [values], rows: outputs, cols: 9 * tapWidth, bias });
 }
 
 export interface Convolution {

@@ -20,7 +20,7 @@ export function project<const Widths extends readonly number[]>(
   { matrix, lora: branch }: Linear,
   widths: Widths,
 ): { [I in keyof Widths]: Projection } {
-  if (!branch && matrix.kind !== "f32") prepareForAdapters(gpu, x);
+  if (!branch && matrix.scheme.quantised) prepareForAdapters(gpu, x);
   const lora = branch && {
     ...branch,
     projected: matmul(gpu, { x, matrix: branch.down, firstRow: 0, rows: branch.down.rows, narrow: true }),

@@ -17,8 +17,8 @@ fn main(at: Invocation) {
 {% endfor %}{% endfor %}
 
 {% for phase in phases %}
-  // int4 decodes a scale once for eight vec4s. For an adapter's four, the inner loop would cost more than it saves.
-  {% set grouped = 8 if kind == "u4" and phase == "base" else 0 %}
+  // A group's scale is decoded once. For an adapter's four, the inner loop would cost more than it saves.
+  {% set grouped = groupVec4s if phase == "base" else 0 %}
   if ({{ phase }}Vec4s() > 0) {
   {% for r in range(loaded) %}
     let inputRow{{ r }} = {{ phase }}InputRow(ownRow + {{ r }});

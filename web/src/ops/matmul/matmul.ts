@@ -1,5 +1,6 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import { sliceCols, type Tensor } from "../../gpu/tensor.ts";
+import { INT8 } from "../../schemes/int8.ts";
 import type { Matrix } from "../../schemes/matrix.ts";
 import { planMatmul } from "./variants.ts";
 
@@ -48,7 +49,7 @@ export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Ten
   const rows = conv?.pixels ?? x.rows;
   const out = epilogue.into ?? gpu.empty(rows, product.rows);
   const factor = epilogue.factor?.rows === 1 ? { ...epilogue.factor, stride: 0 } : epilogue.factor;
-  const operands = { kind: matrix.kind, ragged: x.cols % 4 !== 0, conv: conv !== undefined };
+  const operands = { scheme: matrix.scheme, ragged: x.cols % 4 !== 0, conv: conv !== undefined };
   for (const part of matrix.parts) {
     const first = Math.max(part.firstRow, product.firstRow);
     const cols = Math.min(part.firstRow + part.rows, product.firstRow + product.rows) - first;
@@ -89,6 +90,6 @@ export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Ten
 
 /** Compiles what an adapter's first factor would need for this input. */
 export function prepareForAdapters(gpu: Gpu, x: Tensor): void {
-  const { kernel, defines } = planMatmul(gpu, { kind: "i8", ragged: x.cols % 4 !== 0, conv: false }, x.rows, 1, true);
+  const { kernel, defines } = planMatmul(gpu, { scheme: INT8, ragged: x.cols % 4 !== 0, conv: false }, x.rows, 1, true);
   gpu.compiled(kernel, defines);
 }

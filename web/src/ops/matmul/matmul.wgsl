@@ -60,7 +60,7 @@ fn baseInput(start: u32, vec4Index: u32) -> vec4f { return withoutPadding(x[star
 fn baseVec4s() -> u32 { return p.vec4s; }
 fn baseWeightRow(col: u32) -> u32 { return weightRow(p.firstRow + min(col, p.cols - 1)); }
 fn baseWeight(start: u32, vec4Index: u32) -> vec4f { return weightVec4(start, vec4Index); }
-{% if kind == "u4" %}
+{% if groupVec4s %}
 fn baseGroup(start: u32, vec4Index: u32) -> vec2f { return weightGroup(start, vec4Index); }
 fn baseInGroup(start: u32, group: vec2f, vec4Index: u32) -> vec4f { return weightInGroup(start, group, vec4Index); }
 {% endif %}
@@ -99,4 +99,4 @@ fn store(row: u32, col: u32, biased: f32) {
 }
 
 // Only quantised layers take adapters.
-{% set phases = ["base", "lora"] if kind != "f32" else ["base"] %}
+{% set phases = ["base", "lora"] if quantised else ["base"] %}

@@ -1,5 +1,6 @@
 // A matmul with an adapter, on made-up values, whose result the host can check.
 
+import { INT8 } from "../../schemes/int8.ts";
 import { uploadMatrix } from "../../schemes/matrix.ts";
 import { dot, sampleFloats, sampleInt8s } from "../../tuning/sample-values.ts";
 import { readResult, type TrialSetup } from "../../tuning/tunable.ts";
@@ -38,7 +39,7 @@ export function matmulTrial(rows: number, outputs: number, inputs: number): Tria
     const folded = addRows(addRows(new Float64Array(inputs), values, signs), factors.down, ranks);
 
     const layer = temporary(() => ({
-      matrix: uploadMatrix(gpu, { values, rows: outputs, cols: inputs }),
+      matrix: uploadMatrix(gpu, { scheme: INT8, planes: [values], rows: outputs, cols: inputs }),
       lora: uploadLoraBranch(gpu, [factors], outputs, inputs),
     }));
     setStrengths(gpu, layer.lora, [factors], [1]);

@@ -1,21 +1,21 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Launch } from "../../gpu/program.ts";
 import { ceilDiv, roundUp } from "../../gpu/tensor.ts";
-import type { Matrix } from "../../schemes/matrix.ts";
-import weights from "../../schemes/matrix.wgsl";
+import { DECODERS } from "../../schemes/registry.ts";
+import type { Scheme } from "../../schemes/scheme.ts";
 import { chosenVariant, type VariantSet } from "../../tuning/tunable.ts";
 import addDot from "../shared/add-dot.wgsl";
 import { avoidsBarriers, planReduction, reductionKernel } from "../shared/reduction.ts";
 import silu from "../shared/silu.wgsl";
-import shared from "./matmul.wgsl";
+import operandsSource from "./matmul.wgsl";
 import registersBody from "./matmul-registers.wgsl";
 import tiledBody from "./matmul-tiled.wgsl";
 import vectorBody from "./matmul-vector.wgsl";
 
-const operands = weights + silu + shared;
-const REGISTERS = { name: "matmul-registers", source: operands + registersBody };
-const TILED = { name: "matmul-tiled", source: addDot + operands + tiledBody };
-const VECTOR = reductionKernel("matmul-vector", operands, vectorBody);
+const shared = DECODERS + silu + operandsSource;
+const REGISTERS = { name: "matmul-registers", source: shared + registersBody };
+const TILED = { name: "matmul-tiled", source: addDot + shared + tiledBody };
+const VECTOR = reductionKernel("matmul-vector", shared, vectorBody);
 
 const IN_REGISTERS = {
   registers: { threads: 8, tileRows: 8, tileCols: 8, sharing: false },
@@ -49,10 +49,22 @@ export function hasLargeTiles(gpu: Gpu): boolean {
   return isTiled(variant) && variant !== "tiles-32";
 }
 
-export type Operands = { readonly kind: Matrix["kind"]; readonly ragged: boolean; readonly conv: boolean };
+export interface Operands {
+  readonly scheme: Scheme;
+  /** Whether the input's rows end part of the way through a vec4. */
+  readonly ragged: boolean;
+  readonly conv: boolean;
+}
 
 /** `narrow` marks an adapter's first factor, which takes one variant at any rank so that a swap compiles nothing. */
-export function planMatmul(gpu: Gpu, operands: Operands, rows: number, cols: number, narrow: boolean): Launch {
+export function planMatmul(
+  gpu: Gpu,
+  { scheme, ragged, conv }: Operands,
+  rows: number,
+  cols: number,
+  narrow: boolean,
+): Launch {
+  const operands = { scheme: scheme.name, ragged, conv };
   const variant = float32Twin(chosenVariant(gpu, MATMUL));
   if (rows <= MOST_VECTOR_ROWS) {
     const tileCols = avoidsBarriers(gpu) ? 16 : 4;
@@ -69,6 +81,6 @@ export function planMatmul(gpu: Gpu, operands: Operands, rows: number, cols: num
     defines: { ...operands, ...tile, float16, depth: float16 ? tile.depth / 2 : tile.depth },
     groups: ceilDiv(rows, tile.down * tile.tileRows) * ceilDiv(cols, tile.across * tile.tileCols),
   });
-  const chosen = tiled(TILES[variant], usesFloat16(gpu) && operands.kind !== "f32");
+  const chosen = tiled(TILES[variant], usesFloat16(gpu) && scheme.quantised);
   return narrow || chosen.groups < gpu.tuning.fewestTiles ? tiled(TILES["tiles-32"], false) : chosen;
 }

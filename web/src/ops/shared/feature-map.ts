@@ -39,7 +39,7 @@ export function inStrips(
   for (let first = 0; first < height; first += each) {
     const count = Math.min(each, height - first);
     // Of one size, so that any strip can take the buffer of any other.
-    const strip = gpu.empty(count * width, channels, each < height ? stripBytes : 0);
+    const strip = gpu.empty(count * width, channels, { leastBytes: each < height ? stripBytes : 0 });
     gpu.scope(() => fill(first, count, strip));
     parts.push(strip);
   }

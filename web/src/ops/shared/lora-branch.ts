@@ -1,7 +1,9 @@
 import type { Strength } from "../../api.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
 import { roundUp } from "../../gpu/tensor.ts";
-import { type Matrix, SNORM, uploadMatrix, writeScales } from "../../schemes/matrix.ts";
+import { INT8 } from "../../schemes/int8.ts";
+import { type Matrix, uploadMatrix, writeScales } from "../../schemes/matrix.ts";
+import { SNORM } from "../../schemes/scheme.ts";
 
 /** One adapter's update of one layer, as the lora-i8 format holds it. */
 export interface Factors {
@@ -58,7 +60,7 @@ export function uploadLoraBranch(gpu: Gpu, stack: readonly Factors[], rows: numb
   const buffer = gpu.createBuffer(up.byteLength + (adjusted ? rows * 8 : 0));
   gpu.write(buffer, 0, up);
   return {
-    down: uploadMatrix(gpu, { values: down, rows: rank, cols, scales: new Float32Array(rank) }),
+    down: uploadMatrix(gpu, { scheme: INT8, planes: [down], rows: rank, cols, scales: new Float32Array(rank) }),
     up: buffer,
     adjustments: adjusted ? up.byteLength / 4 : 0,
   };

@@ -113,8 +113,8 @@ export class TextToImage {
 
         // The decoder's activations have other sizes, and are the largest of all.
         if (!preallocated) gpu.releaseIdle();
-        const pixels = await gpu.read(await decode(preallocated ? pass.keeping({ observed: true }) : pass));
-        return toImageData(pixels.buffer as ArrayBuffer, size);
+        const pixels = await gpu.readBytes(await decode(preallocated ? pass.keeping({ observed: true }) : pass));
+        return toImageData(pixels, size);
       });
     } finally {
       this.queue.gpu.releaseIdle();

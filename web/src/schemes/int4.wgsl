@@ -1,12 +1,3 @@
-// Reads a part of a weight matrix, as matrix.ts lays it out. Params must have `vec4s` and `partRows`.
-{% if kind == "i8" %}
-@group(0) @binding(1) var<storage> w: array<u32>;
-
-fn weightRow(row: u32) -> u32 { return row * p.vec4s; }
-fn weightVec4(start: u32, vec4Index: u32) -> vec4f { return unpack4x8snorm(w[start + vec4Index]); }
-fn weightScale(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * p.vec4s + row * 4]); }
-fn weightBias(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * p.vec4s + row * 4 + 1]); }
-{% elif kind == "u4" %}
 @group(0) @binding(1) var<storage> w: array<u32>;
 
 // A group of 32 takes four words, and two groups share a word for their spreads and centres.
@@ -24,11 +15,3 @@ fn weightInGroup(row: u32, group: vec2f, vec4Index: u32) -> vec4f {
 fn weightVec4(row: u32, vec4Index: u32) -> vec4f { return weightInGroup(row, weightGroup(row, vec4Index), vec4Index); }
 fn weightScale(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * (valueWords() + groupWords()) + row * 4]); }
 fn weightBias(row: u32) -> f32 { return bitcast<f32>(w[p.partRows * (valueWords() + groupWords()) + row * 4 + 1]); }
-{% else %}
-@group(0) @binding(1) var<storage> w: array<vec4f>;
-
-fn weightRow(row: u32) -> u32 { return row * p.vec4s; }
-fn weightVec4(start: u32, vec4Index: u32) -> vec4f { return w[start + vec4Index]; }
-fn weightScale(row: u32) -> f32 { return w[p.partRows * p.vec4s + row].x; }
-fn weightBias(row: u32) -> f32 { return w[p.partRows * p.vec4s + row].y; }
-{% endif %}

@@ -1,0 +1,11 @@
+import source from "./float32.wgsl";
+import type { Scheme } from "./scheme.ts";
+
+/** A matrix that is not quantised. */
+export const FLOAT32: Scheme = {
+  name: "float32",
+  planes: [{ suffix: "", rowBytes: (vec4s) => vec4s * 16 }],
+  quantised: false,
+  scaleFactor: 1,
+  source,
+};

@@ -55,6 +55,7 @@ def plan(call: Call, model: str, quant: str, size: int, references: int, gibibyt
         for i, (name, kind, shape) in enumerate(_entries(base))
     ]
     job: dict[str, Any] = {"entries": entries, "model": base.model, "settings": base.defaults, "rank": 64}
+    job |= {"pipeline": base.pipeline, "family": base.family}
     found: dict[str, int] = call("plan", job | {"size": size, "references": references, "budget": gibibytes * 2**30})
     return found | {"packed": base.packed_bytes}
 

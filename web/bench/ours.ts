@@ -1,19 +1,21 @@
 // Our side. The picture and the reply go through the public API.
 
 import { chunksOf } from "../src/families/flux2/chunks.ts";
-import { positions, singleStream } from "../src/families/flux2/transformer.ts";
+import { klein } from "../src/families/flux2/klein.ts";
+import { positions, singleStream, transformer } from "../src/families/flux2/transformer.ts";
+import { autoencoder } from "../src/families/flux2/vae.ts";
 import { describeAdapter, findAdapter } from "../src/gpu/adapter.ts";
 import type { Gpu } from "../src/gpu/gpu.ts";
 import type { SplitTensor, Tensor } from "../src/gpu/tensor.ts";
 import { load } from "../src/index.ts";
-import { Pass } from "../src/model/context.ts";
+import { ForwardContext } from "../src/model/context.ts";
 import { Weights } from "../src/model/weights.ts";
 import { linear } from "../src/ops/matmul/linear.ts";
+import { opsOn } from "../src/ops/ops.ts";
 import { TUNABLE_OPS } from "../src/ops/tunables.ts";
 import { INT8 } from "../src/schemes/int8.ts";
 import { uploadMatrix } from "../src/schemes/matrix.ts";
 import { sha256 } from "../src/support/checksums.ts";
-import { klein } from "../src/tasks/text-to-image/text-to-image.ts";
 import { openTunedGpu } from "../src/tuning/tune.ts";
 import { Folder } from "../src/weights/folder.ts";
 import { addressOf, entered, file, repeated, replying, type Side, type Task } from "./contest.ts";
@@ -40,7 +42,9 @@ async function onGpu({ feeds }: Task, begin: (gpu: Gpu, inputs: Record<string, T
 async function packedKlein(gpu: Gpu) {
   const record = { folder: "weights", sha256: await sha256(new Uint8Array(await file("weights/manifest.json"))) };
   const folder = await Folder.open(addressOf(""), record, "web-weights");
-  return klein(new Weights(gpu, folder), folder.manifest.model);
+  const config = folder.manifest.model;
+  const weights = new Weights(gpu, folder, klein.layout(config));
+  return { transformer: transformer(weights, config.transformer), vae: autoencoder(weights, config.vae) };
 }
 
 const SIDES: Record<Task["kind"], (task: Task) => Promise<Side>> = {
@@ -54,15 +58,16 @@ const SIDES: Record<Task["kind"], (task: Task) => Promise<Side>> = {
     onGpu(task, async (gpu, { x, modulation }) => {
       const { config, single } = (await packedKlein(gpu)).transformer;
       const weights = await single[0].weights(undefined);
-      const chunks = chunksOf(gpu, x.cols + config.mlp_width, [x]);
-      const sequence = { chunks, width: x.cols, angles: positions(gpu, config, x.rows, []) };
+      const ops = opsOn(gpu);
+      const chunks = chunksOf(ops, x.cols + config.mlp_width, [x]);
+      const sequence = { chunks, width: x.cols, angles: positions(ops, config, x.rows, []) };
       const parts = chunks.map(({ input }) => input);
-      return async () => singleStream(gpu, config, weights, sequence, { parts }, modulation);
+      return async () => singleStream(ops, config, weights, sequence, { parts }, modulation);
     }),
   decoder: (task) =>
     onGpu(task, async (gpu, { x }) => {
       const [{ vae }, [height, width]] = [await packedKlein(gpu), task.feeds.x.dims];
-      return () => vae.decode(new Pass(gpu, undefined, undefined), x, { width, height });
+      return () => vae.decode(new ForwardContext(gpu), x, { width, height });
     }),
   async picture({ prompt }) {
     const model = await load(addressOf("site/site.json"));

@@ -1,22 +1,20 @@
-// Runs the real pipelines on a device that only counts, with blank weights, so that a model of any size takes seconds.
+// Runs the real models on a device that only counts, with blank weights, so that a model of any size takes seconds.
 
-import { type DecoderConfig, languageModel } from "../src/families/llama.ts";
 import { openGpu } from "../src/gpu/device.ts";
 import { AdapterStack } from "../src/model/adapters.ts";
 import type { Tokenizer } from "../src/model/tokenizer.ts";
-import { Weights } from "../src/model/weights.ts";
-import { JobQueue } from "../src/runtime/queue.ts";
-import { Chat } from "../src/tasks/chat/chat.ts";
-import { type KleinConfig, klein, TextToImage } from "../src/tasks/text-to-image/text-to-image.ts";
+import type { Weights } from "../src/model/weights.ts";
+import { architectureOf } from "../src/runtime/architecture.ts";
 import type { Folder } from "../src/weights/folder.ts";
 import type { Entry } from "../src/weights/manifest.ts";
-import type { ImageSettings } from "../src/weights/site.ts";
 
 interface Job {
   /** Each in a shard of its own. */
   readonly entries: readonly Entry[];
-  readonly model: KleinConfig | DecoderConfig;
-  readonly settings: ImageSettings;
+  readonly pipeline: string;
+  readonly family: string;
+  readonly model: object;
+  readonly settings: object;
   readonly budget: number;
   readonly rank: number;
   /** A picture's side, or a prompt's tokens. */
@@ -50,10 +48,10 @@ function countingAdapter() {
   return { counts, adapter: adapter as unknown as GPUAdapter };
 }
 
-function blankFolder(entries: readonly Entry[], onRead: (bytes: number) => void): Folder {
+function blankFolder({ entries, family, model }: Job, onRead: (bytes: number) => void): Folder {
   const named = new Map(entries.map((entry) => [entry.name, entry]));
   return {
-    manifest: { entries, files: entries },
+    manifest: { entries, files: entries, family, model },
     has: (name: string) => named.has(name),
     entry: (name: string) => named.get(name),
     shard: (index: number) => entries[index],
@@ -81,38 +79,31 @@ export async function plan(job: Job): Promise<{ peak: number; largest: number; s
   const marks: number[] = [];
   const mark = () => marks.push(read);
   const gpu = await openGpu(adapter, { memoryBudget: job.budget });
-  const weights = new Weights(
-    gpu,
-    blankFolder(job.entries, (bytes) => {
-      read += bytes;
-    }),
-  );
-  const queue = new JobQueue(gpu, weights);
+  const base = blankFolder(job, (bytes) => {
+    read += bytes;
+  });
   const tokenizer = {
     render: () => "",
     encode: () => new Array(job.size).fill(0),
     decode: () => "",
     padId: 0,
   } as unknown as Tokenizer;
-  const prepare = async (adapted: RegExp) => {
-    await weights.prepare({});
+  const { weights, method } = architectureOf(job, base).assemble(gpu, tokenizer);
+  await weights.prepare({});
+  const prepare = (adapted: RegExp) =>
     new AdapterStack(gpu, weights.layers).set([{ adapter: blankAdapter(weights, job.rank, adapted), strength: 1 }]);
+  const works = {
+    async "text-to-image"() {
+      prepare(/transformer_blocks/);
+      const size = { width: job.size, height: job.size };
+      const images = new Array(job.references).fill({ ...size, data: new Uint8ClampedArray(4 * job.size ** 2) });
+      await method("generate")({ prompt: "", ...size, steps: STEPS, images, onStep: mark });
+    },
+    async chat() {
+      prepare(/layers/);
+      for await (const _ of method("stream")({ prompt: "", maxNewTokens: STEPS, onToken: mark }));
+    },
   };
-
-  if ("vae" in job.model) {
-    const pipeline = new TextToImage(queue, klein(weights, job.model), tokenizer, job.settings, () => STEPS);
-    await prepare(/transformer_blocks/);
-    const size = { width: job.size, height: job.size };
-    const images = new Array(job.references).fill({ ...size, data: new Uint8ClampedArray(4 * job.size ** 2) });
-    await pipeline.generate({ prompt: "", ...size, images, onStep: mark });
-  } else {
-    const pipeline = new Chat(queue, languageModel(weights, job.model), tokenizer, {
-      system: null,
-      max_new_tokens: STEPS,
-      stop_tokens: [],
-    });
-    await prepare(/layers/);
-    for await (const _ of pipeline.stream({ prompt: "", onToken: mark }));
-  }
+  await works[job.pipeline]();
   return { peak: counts.peak, largest: counts.largest, streamed: (marks.at(-1) ?? 0) - (marks.at(-2) ?? 0) };
 }

@@ -17,7 +17,7 @@ export async function readAdapter(entries: EntryReader, base: Layers): Promise<A
   for (const entry of folder.manifest.entries) {
     const [, name = "", part = ""] = ENTRY_NAME.exec(entry.name) ?? [];
     const layer = base.get(name);
-    if (!layer || (layer.lookedUp && !part.startsWith("lora")))
+    if (!layer || (layer.isEmbedding && !part.startsWith("lora")))
       throw misfit(`there is no linear layer for ${entry.name}`);
     const rank = folder.entry(`${name}.lora_A.q`).shape[0] ?? 0;
     const wanted = { "lora_A.q": [rank, layer.cols], "lora_A.s": [rank], "lora_B.q": [layer.rows, rank] }[part] ?? [

@@ -1,46 +1,58 @@
 import type { Gpu } from "../gpu/gpu.ts";
-import type { SplitTensor, Tensor } from "../gpu/tensor.ts";
+import { partsOf, type SplitTensor, type Tensor } from "../gpu/tensor.ts";
+import { type Ops, opsOn } from "../ops/ops.ts";
+import type { Probe } from "./probe.ts";
 import type { Block } from "./weights.ts";
 
-/** Is shown the output of each block, under upstream's name for it. */
-export type Observer = (name: string, output: Tensor | SplitTensor) => Promise<void>;
+export interface JobOptions {
+  readonly signal?: AbortSignal | undefined;
+  readonly probe?: Probe | undefined;
+}
 
-/** One run through a model. */
-export class Pass {
+/** What a forward pass runs in: the ops, its weights as it needs them, and the job's signal and probe. */
+export class ForwardContext {
+  readonly ops: Ops;
+
   constructor(
-    readonly gpu: Gpu,
-    private readonly signal: AbortSignal | undefined,
-    private readonly observer: Observer | undefined,
+    private readonly gpu: Gpu,
+    private readonly job: JobOptions = {},
     private readonly keepsBuffers = false,
-  ) {}
-
-  /** The same pass, which gives no buffers back to the driver. A rehearsal of it is not observed. */
-  keeping({ observed }: { observed: boolean }): Pass {
-    return new Pass(this.gpu, this.signal, observed ? this.observer : undefined, true);
+  ) {
+    this.ops = opsOn(gpu);
   }
 
-  /** Marks a place after which activations have other sizes. */
+  get probe(): Probe | undefined {
+    return this.job.probe;
+  }
+
+  /** The same context, which gives no buffers back to the driver. It is for a pass whose buffers are preallocated. */
+  keepingBuffers({ probed }: { probed: boolean }): ForwardContext {
+    return new ForwardContext(this.gpu, probed ? this.job : { signal: this.job.signal }, true);
+  }
+
+  /** Marks a place after which activations have other sizes, so that their old buffers can go. */
   async trim(): Promise<void> {
     if (!this.keepsBuffers) await this.gpu.trim();
   }
 
   weights<W>(block: Block<W>): Promise<W> {
-    return block.weights(this.signal);
+    return block.weights(this.job.signal);
   }
 
-  /** Marks the end of a block: its work goes to the GPU, and the pass may be cancelled. */
-  async reached(name: string, output: Tensor | SplitTensor): Promise<void> {
-    await this.gpu.keepUp();
-    this.signal?.throwIfAborted();
-    await this.observer?.(name, output);
+  /** Sends a block's work to the GPU, lets the job be cancelled, and shows the output to any probe. */
+  async endBlock(upstreamName: string, output: Tensor | SplitTensor): Promise<void> {
+    const { gpu, probe } = this;
+    await gpu.keepUp();
+    this.job.signal?.throwIfAborted();
+    await probe?.record(upstreamName, await gpu.read(output), partsOf(output)[0]?.cols ?? 0);
   }
 
   /** Runs one block, keeping only its output. The input is freed. */
-  async through<W, X extends Tensor | SplitTensor>(block: Block<W>, x: X, forward: (w: W, x: X) => X): Promise<X> {
+  async runBlock<W, X extends Tensor | SplitTensor>(block: Block<W>, x: X, forward: (w: W, x: X) => X): Promise<X> {
     const weights = await this.weights(block);
-    const output = this.gpu.scope(() => forward(weights, x));
-    this.gpu.free(x);
-    await this.reached(block.name, output);
+    const output = this.ops.scope(() => forward(weights, x));
+    this.ops.free(x);
+    await this.endBlock(block.name, output);
     return output;
   }
 }

@@ -5,9 +5,10 @@ import type { Manifest } from "../weights/manifest.ts";
 
 /** A linear layer or an embedding. Its adapters stay on the GPU while its own weights come and go. */
 export interface Layer {
+  readonly component: string;
   readonly rows: number;
   readonly cols: number;
-  readonly lookedUp: boolean;
+  readonly isEmbedding: boolean;
   lora: LoraBranch | undefined;
   /** Counts the changes to what its adapters do. */
   changes: number;
@@ -16,21 +17,31 @@ export interface Layer {
 /** By the names that adapters use, which lack the component. */
 export type Layers = ReadonlyMap<string, Layer>;
 
-export const TABLE = "model.embed_tokens";
-export const HEAD = "lm_head";
+/** What a family says of its tensors, beyond their entries in the manifest. */
+export interface Layout {
+  /** The prefixes of its networks, or "" for a model of one. The least used comes first, and is evicted first. */
+  readonly components: readonly string[];
+  /** The layers whose rows are looked up. */
+  readonly embeddings: readonly string[];
+  /** Layers that have no entry, and the layer whose matrix each shares. They take adapters of their own. */
+  readonly tied: Readonly<Record<string, string>>;
+}
 
 export const dotted = (...names: string[]): string => names.filter(Boolean).join(".");
 
-export function layersOf({ entries }: Manifest): Layers {
+const QUANTISED_WEIGHT = ".weight.q";
+
+export function layersOf({ entries }: Manifest, { components, embeddings, tied }: Layout): Layers {
   const layers = new Map<string, Layer>();
-  for (const { name, shape } of entries) {
-    const [, component, layer] = /^(transformer\.|text_encoder\.)?(.+)\.weight\.q$/.exec(name) ?? [];
-    if (!layer) continue;
+  for (const { name, shape } of entries.filter(({ name }) => name.endsWith(QUANTISED_WEIGHT))) {
+    const component = components.find((each) => each && name.startsWith(`${each}.`)) ?? "";
+    const layer = name.slice(component ? component.length + 1 : 0, -QUANTISED_WEIGHT.length);
     const [rows = 0, cols = 0] = shape;
-    const blank = { rows, cols, lora: undefined, changes: 0 };
-    layers.set(layer, { ...blank, lookedUp: layer === TABLE });
-    // A tied head has no entry, and takes adapters of its own.
-    if (layer === TABLE && !component && !layers.has(HEAD)) layers.set(HEAD, { ...blank, lookedUp: false });
+    layers.set(layer, { component, rows, cols, isEmbedding: embeddings.includes(layer), lora: undefined, changes: 0 });
+  }
+  for (const [name, original] of Object.entries(tied)) {
+    const layer = layers.get(original);
+    if (layer) layers.set(name, { ...layer, isEmbedding: embeddings.includes(name) });
   }
   return layers;
 }

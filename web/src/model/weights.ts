@@ -3,7 +3,7 @@ import type { Transfer } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
 import { EntryReader } from "../weights/reader.ts";
 import { BlockReader } from "./block-reader.ts";
-import { dotted, type Layers, layersOf } from "./layers.ts";
+import { dotted, type Layers, type Layout, layersOf } from "./layers.ts";
 
 /** The weights of one stretch of a forward pass. They are asked for when needed, and used only until the next. */
 export interface Block<T> {
@@ -11,36 +11,34 @@ export interface Block<T> {
   weights(signal: AbortSignal | undefined): Promise<T>;
 }
 
-interface Slot {
+interface BlockSlot {
   readonly component: string;
   readonly path: string;
   readonly read: (w: BlockReader) => Promise<unknown>;
   resident?: { readonly weights: unknown; readonly buffers: readonly GPUBuffer[] } | undefined;
 }
 
-/** From the least used: once a prompt, once a picture, and once a step or a token. */
-const EVICTION_ORDER = ["text_encoder", "vae", "transformer", ""];
-
 /** A base model's weights. Blocks stay on the GPU until the budget needs their room, and are then read again. */
 export class Weights {
   readonly layers: Layers;
-  private readonly slots: Slot[] = [];
-  private inUse: Slot | undefined;
+  private readonly slots: BlockSlot[] = [];
+  private inUse: BlockSlot | undefined;
   /** Serves a run of blocks that follow each other, and so share shards. */
   private sweep: { readonly entries: EntryReader; next: number } | undefined;
 
   constructor(
     private readonly gpu: Gpu,
     private readonly folder: Folder,
+    private readonly layout: Layout,
   ) {
-    this.layers = layersOf(folder.manifest);
+    this.layers = layersOf(folder.manifest, layout);
     // Before idle activations, which the next block would only make again.
     gpu.memory.reclaimers.unshift(() => this.evictOne());
   }
 
   /** `component` is "" or such as "transformer". `read` names tensors relative to `path`, and "" is the module at `path`. */
   block<T>(component: string, path: string, read: (w: BlockReader) => Promise<T>): Block<T> {
-    const slot: Slot = { component, path, read };
+    const slot: BlockSlot = { component, path, read };
     const index = this.slots.push(slot) - 1;
     const weights = async (signal: AbortSignal | undefined) => {
       this.inUse = slot;
@@ -70,13 +68,12 @@ export class Weights {
     for (const slot of this.slots) await this.load(slot, entries);
   }
 
-  /** Ends a job. */
-  rest(): void {
+  endJob(): void {
     this.inUse = undefined;
     this.sweep = undefined;
   }
 
-  private async load(slot: Slot, entries: EntryReader): Promise<void> {
+  private async load(slot: BlockSlot, entries: EntryReader): Promise<void> {
     // A driver keeps a copy of each upload, and each evicted buffer, until its work is done.
     await this.gpu.finish();
     const loading = { gpu: this.gpu, entries, layers: this.layers, buffers: [] };
@@ -91,7 +88,7 @@ export class Weights {
 
   /** The last goes first. Passes repeat, so dropping the one that was used longest ago would drop the next one needed. */
   private evictOne(): boolean {
-    for (const component of EVICTION_ORDER) {
+    for (const component of this.layout.components) {
       const slot = this.slots.findLast((each) => each.component === component && each.resident && each !== this.inUse);
       if (!slot?.resident) continue;
       this.gpu.destroyBuffers(slot.resident.buffers);

@@ -18,25 +18,12 @@ export interface AdapterRecord extends FolderRecord {
   readonly blocks: number;
 }
 
-export interface ImageSettings {
-  readonly prompt_length: number;
-  readonly text_layers: readonly number[];
-  readonly steps: number;
-  readonly width: number;
-  readonly height: number;
-  readonly guidance: number;
-  /** The most reference images that one picture may have. */
-  readonly references: number;
-}
-
-export interface ChatSettings {
-  readonly system: string | null;
-  readonly max_new_tokens: number;
-  readonly stop_tokens: readonly number[];
-}
-
 /** The contents of site.json. */
-export type Site = {
+export interface Site {
+  /** The task's name. */
+  readonly pipeline: string;
+  /** Only the task and the family can read them. */
+  readonly settings: unknown;
   readonly id: string;
   readonly base: FolderRecord & { readonly name: string };
   readonly adapters: readonly AdapterRecord[];
@@ -44,10 +31,7 @@ export type Site = {
   readonly tokenizer: string;
   /** The folder of Pyodide and the packer, if the site has them. */
   readonly converter: string | null;
-} & (
-  | { readonly pipeline: "text-to-image"; readonly settings: ImageSettings }
-  | { readonly pipeline: "chat"; readonly settings: ChatSettings }
-);
+}
 
 /** Always asks the server. Only if that cannot be reached does the last copy serve, which pins its own weights. */
 export async function fetchSite(url: URL, signal?: AbortSignal): Promise<Site> {

@@ -1,7 +1,7 @@
 // Cuts the transformer's tokens into chunks, which meet only in attention.
-import type { Gpu } from "../../gpu/gpu.ts";
-import { rowBytes, runs, type SplitTensor, sliceRows, type Tensor } from "../../gpu/tensor.ts";
-import { jointAttention } from "../../ops/attention/joint-attention.ts";
+
+import { runs, type SplitTensor, sliceRows, type Tensor } from "../../gpu/tensor.ts";
+import type { Ops } from "../../ops/ops.ts";
 
 /** Tokens of one stream, few enough that a buffer holds whatever a block makes of them. */
 export interface Chunk {
@@ -19,12 +19,12 @@ export interface Sequence {
 }
 
 /** The first input is the text. */
-export function chunksOf(gpu: Gpu, widest: number, inputs: readonly Tensor[]): Chunk[] {
+export function chunksOf(ops: Ops, widest: number, inputs: readonly Tensor[]): Chunk[] {
   let passed = 0;
   return inputs.flatMap((whole, i) => {
     const start = passed;
     passed += whole.rows;
-    return runs(whole.rows, gpu.tuning.partBytes / rowBytes(widest)).map(({ first, count }) => ({
+    return runs(whole.rows, ops.rowsThatFit(widest)).map(({ first, count }) => ({
       stream: i === 0 ? "text" : "image",
       first: start + first,
       input: sliceRows(whole, first, count),
@@ -34,13 +34,13 @@ export function chunksOf(gpu: Gpu, widest: number, inputs: readonly Tensor[]): C
 
 /** Calls `begin` for each chunk, which adds its keys, and then the functions that it returned, which attend. */
 export function aroundAttention(
-  gpu: Gpu,
+  ops: Ops,
   c: { readonly head_dim: number; readonly eps: number },
   { chunks, width, angles }: Sequence,
   { parts }: SplitTensor,
   begin: (x: Tensor, stream: Chunk["stream"], attention: ChunkAttention) => () => Tensor,
 ): SplitTensor {
-  const joint = jointAttention(gpu, angles.rows, width, c.head_dim);
+  const joint = ops.jointAttention(angles.rows, width, c.head_dim);
   const pending = chunks.map(({ stream, first, input }, i) => {
     const rotation = { angles: sliceRows(angles, first, input.rows), pairs: "adjacent", eps: c.eps } as const;
     return begin(parts[i] as Tensor, stream, {
@@ -48,7 +48,7 @@ export function aroundAttention(
       attend: (q, norm, into) => joint.attend(q, { ...rotation, norm }, into),
     });
   });
-  return { parts: pending.map((finish) => gpu.scope(finish)) };
+  return { parts: pending.map((finish) => ops.scope(finish)) };
 }
 
 export interface ChunkAttention {

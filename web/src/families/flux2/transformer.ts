@@ -1,16 +1,13 @@
 // FLUX.2's transformer. Tokens travel in chunks: the text's first, then the picture's, then each reference's.
-import type { Gpu } from "../../gpu/gpu.ts";
+
 import { chunkCols, type SplitTensor, sliceCols, sliceRows, type Tensor } from "../../gpu/tensor.ts";
 import type { BlockReader, WeightsOf } from "../../model/block-reader.ts";
-import type { Pass } from "../../model/context.ts";
+import type { ForwardContext } from "../../model/context.ts";
 import type { Weights } from "../../model/weights.ts";
-import { linear, project } from "../../ops/matmul/linear.ts";
-import { modulatedNorm } from "../../ops/norm/norm.ts";
-import { uploadAngles } from "../../ops/rope/rope.ts";
-import type { Size } from "../../ops/shared/feature-map.ts";
+import type { Ops, Size } from "../../ops/ops.ts";
 import { aroundAttention, type Chunk, type ChunkAttention, chunksOf, type Sequence } from "./chunks.ts";
 
-export interface Flux2Config {
+export interface TransformerConfig {
   readonly channels: number;
   readonly double_blocks: number;
   readonly single_blocks: number;
@@ -66,7 +63,7 @@ const readOutput = async (w: BlockReader) => ({
   out: await w.linear("proj_out"),
 });
 
-export function flux2(weights: Weights, config: Flux2Config) {
+export function transformer(weights: Weights, config: TransformerConfig) {
   const repeat = <T>(count: number, path: string, read: (w: BlockReader) => Promise<T>) =>
     Array.from({ length: count }, (_, i) => weights.block("transformer", `${path}.${i}`, read));
   return {
@@ -78,7 +75,7 @@ export function flux2(weights: Weights, config: Flux2Config) {
   };
 }
 
-export type Flux2 = ReturnType<typeof flux2>;
+export type Transformer = ReturnType<typeof transformer>;
 
 /** [1, width] each */
 interface Modulation {
@@ -94,62 +91,62 @@ function modulation(packed: Tensor): Modulation {
 
 /** Each stream has its own weights, and they meet in attention. x: [tokens, width] */
 function doubleBlock(
-  gpu: Gpu,
-  c: Flux2Config,
+  ops: Ops,
+  c: TransformerConfig,
   w: WeightsOf<typeof readStream>,
   x: Tensor,
   packed: Tensor,
   attention: ChunkAttention,
 ) {
   const [mod, mlp] = chunkCols(packed, 2).map(modulation) as [Modulation, Modulation];
-  const h = modulatedNorm(gpu, x, mod, c.eps);
-  gpu.scope(() => attention.add(linear(gpu, h, w.k), w.kNorm, linear(gpu, h, w.v)));
+  const h = ops.modulatedNorm(x, mod, c.eps);
+  ops.scope(() => attention.add(ops.linear(h, w.k), w.kNorm, ops.linear(h, w.v)));
   return () => {
-    const attended = gpu.scope(() => attention.attend(linear(gpu, h, w.q), w.qNorm));
-    const mixed = linear(gpu, attended, w.out, { factor: mod.gate, residual: x });
-    const [gate, up] = project(gpu, modulatedNorm(gpu, mixed, mlp, c.eps), w.mlpIn, [c.mlp_width, c.mlp_width]);
-    return linear(gpu, up({ factor: gate({ silu: true }) }), w.mlpOut, { factor: mlp.gate, residual: mixed });
+    const attended = ops.scope(() => attention.attend(ops.linear(h, w.q), w.qNorm));
+    const mixed = ops.linear(attended, w.out, { factor: mod.gate, residual: x });
+    const [gate, up] = ops.project(ops.modulatedNorm(mixed, mlp, c.eps), w.mlpIn, [c.mlp_width, c.mlp_width]);
+    return ops.linear(up({ factor: gate({ silu: true }) }), w.mlpOut, { factor: mlp.gate, residual: mixed });
   };
 }
 
 /** Attention and the MLP side by side, between two fused layers. x: [tokens, width] */
 function singleBlock(
-  gpu: Gpu,
-  c: Flux2Config,
+  ops: Ops,
+  c: TransformerConfig,
   w: WeightsOf<typeof readSingle>,
   x: Tensor,
   mod: Modulation,
   attention: ChunkAttention,
 ) {
   const width = x.cols;
-  const h = modulatedNorm(gpu, x, mod, c.eps);
-  const [q, k, v, gate, up] = project(gpu, h, w.fused, [width, width, width, c.mlp_width, c.mlp_width]);
-  gpu.scope(() => attention.add(k(), w.kNorm, v()));
+  const h = ops.modulatedNorm(x, mod, c.eps);
+  const [q, k, v, gate, up] = ops.project(h, w.fused, [width, width, width, c.mlp_width, c.mlp_width]);
+  ops.scope(() => attention.add(k(), w.kNorm, v()));
   return () => {
-    const both = gpu.empty(x.rows, width + c.mlp_width);
-    gpu.scope(() => void attention.attend(q(), w.qNorm, sliceCols(both, 0, width)));
+    const both = ops.empty(x.rows, width + c.mlp_width);
+    ops.scope(() => void attention.attend(q(), w.qNorm, sliceCols(both, 0, width)));
     up({ factor: gate({ silu: true }), into: sliceCols(both, width, c.mlp_width) });
-    return linear(gpu, both, w.out, { factor: mod.gate, residual: x });
+    return ops.linear(both, w.out, { factor: mod.gate, residual: x });
   };
 }
 
 /** One single-stream block, over every chunk. */
 export function singleStream(
-  gpu: Gpu,
-  c: Flux2Config,
+  ops: Ops,
+  c: TransformerConfig,
   w: WeightsOf<typeof readSingle>,
   sequence: Sequence,
   all: SplitTensor,
   packed: Tensor,
 ): SplitTensor {
   const mod = modulation(packed);
-  return aroundAttention(gpu, c, sequence, all, (x, _, attention) => singleBlock(gpu, c, w, x, mod, attention));
+  return aroundAttention(ops, c, sequence, all, (x, _, attention) => singleBlock(ops, c, w, x, mod, attention));
 }
 
 const TIME_BETWEEN_PICTURES = 10;
 
 /** RoPE's angles, for the text, the picture and each reference. The axes are (time, row, column, place in the text). */
-export function positions(gpu: Gpu, c: Flux2Config, text: number, grids: readonly Size[]): Tensor {
+export function positions(ops: Ops, c: TransformerConfig, text: number, grids: readonly Size[]): Tensor {
   const pairs = c.rope_axes.flatMap((dim, axis) =>
     Array.from({ length: dim / 2 }, (_, i) => ({ axis, frequency: c.rope_theta ** ((-2 * i) / dim) })),
   );
@@ -164,7 +161,7 @@ export function positions(gpu: Gpu, c: Flux2Config, text: number, grids: readonl
       ]),
     ),
   ];
-  return uploadAngles(gpu, places.length, c.head_dim, (token, pair) => {
+  return ops.uploadAngles(places.length, c.head_dim, (token, pair) => {
     const { axis, frequency } = pairs[pair] as (typeof pairs)[number];
     return (places[token]?.[axis] as number) * frequency;
   });
@@ -193,45 +190,50 @@ export interface Conditioning {
 }
 
 /** The velocity of the latents. latents: [imageTokens, channels] */
-export async function velocity(pass: Pass, model: Flux2, latents: Tensor, given: Conditioning): Promise<Tensor> {
-  const { gpu } = pass;
+export async function velocity(
+  context: ForwardContext,
+  model: Transformer,
+  latents: Tensor,
+  given: Conditioning,
+): Promise<Tensor> {
+  const { ops } = context;
   const { config: c } = model;
   const { text, angles } = given;
 
-  const inputs = await pass.weights(model.inputs);
-  const waves = gpu.upload(sinusoid(given.timestep, c.time_channels), 1, c.time_channels);
+  const inputs = await context.weights(model.inputs);
+  const waves = ops.upload(sinusoid(given.timestep, c.time_channels), 1, c.time_channels);
   // Every use of the time embedding begins with a SiLU.
-  const time = linear(gpu, linear(gpu, waves, inputs.time1, { silu: true }), inputs.time2, { silu: true });
-  const double = { text: linear(gpu, time, inputs.textModulation), image: linear(gpu, time, inputs.imageModulation) };
-  const single = linear(gpu, time, inputs.singleModulation);
-  const chunks = chunksOf(gpu, time.cols + c.mlp_width, [text, latents, ...given.references]);
+  const time = ops.linear(ops.linear(waves, inputs.time1, { silu: true }), inputs.time2, { silu: true });
+  const double = { text: ops.linear(time, inputs.textModulation), image: ops.linear(time, inputs.imageModulation) };
+  const single = ops.linear(time, inputs.singleModulation);
+  const chunks = chunksOf(ops, time.cols + c.mlp_width, [text, latents, ...given.references]);
   const sequence = { chunks, width: time.cols, angles };
   const only = (stream: Chunk["stream"], { parts }: SplitTensor) =>
     parts.filter((_, i) => chunks[i]?.stream === stream);
-  let x: SplitTensor = { parts: chunks.map(({ stream, input }) => linear(gpu, input, inputs[stream])) };
-  await pass.reached("transformer.context_embedder", { parts: only("text", x) });
-  await pass.reached("transformer.x_embedder", { parts: only("image", x) });
+  let x: SplitTensor = { parts: chunks.map(({ stream, input }) => ops.linear(input, inputs[stream])) };
+  await context.endBlock("transformer.context_embedder", { parts: only("text", x) });
+  await context.endBlock("transformer.x_embedder", { parts: only("image", x) });
 
   for (const block of model.double) {
-    x = await pass.through(block, x, (w, all) =>
-      aroundAttention(gpu, c, sequence, all, (x, stream, attention) =>
-        doubleBlock(gpu, c, w[stream], x, double[stream], attention),
+    x = await context.runBlock(block, x, (w, all) =>
+      aroundAttention(ops, c, sequence, all, (x, stream, attention) =>
+        doubleBlock(ops, c, w[stream], x, double[stream], attention),
       ),
     );
   }
   for (const block of model.single) {
-    x = await pass.through(block, x, (w, all) => singleStream(gpu, c, w, sequence, all, single));
+    x = await context.runBlock(block, x, (w, all) => singleStream(ops, c, w, sequence, all, single));
   }
 
-  const output = await pass.weights(model.output);
-  const [scale, shift] = chunkCols(linear(gpu, time, output.modulation), 2);
-  const result = gpu.empty(angles.rows - text.rows, latents.cols);
+  const output = await context.weights(model.output);
+  const [scale, shift] = chunkCols(ops.linear(time, output.modulation), 2);
+  const result = ops.empty(angles.rows - text.rows, latents.cols);
   let filled = 0;
   for (const part of only("image", x)) {
     const into = sliceRows(result, filled, part.rows);
-    gpu.scope(() => void linear(gpu, modulatedNorm(gpu, part, { scale, shift }, c.eps), output.out, { into }));
+    ops.scope(() => void ops.linear(ops.modulatedNorm(part, { scale, shift }, c.eps), output.out, { into }));
     filled += part.rows;
   }
-  await pass.reached("transformer.proj_out", result);
+  await context.endBlock("transformer.proj_out", result);
   return sliceRows(result, 0, latents.rows);
 }

@@ -1,16 +1,11 @@
 // FLUX.2's autoencoder.
-import type { Gpu } from "../../gpu/gpu.ts";
+
 import { rowBytes, sliceCols, type Tensor } from "../../gpu/tensor.ts";
 import type { BlockReader, WeightsOf } from "../../model/block-reader.ts";
-import type { Pass } from "../../model/context.ts";
+import type { ForwardContext } from "../../model/context.ts";
 import { dotted } from "../../model/layers.ts";
 import type { Block, Weights } from "../../model/weights.ts";
-import { attention } from "../../ops/attention/attention.ts";
-import { type Convolution, conv } from "../../ops/conv/conv.ts";
-import { groupNorm } from "../../ops/group-norm/group-norm.ts";
-import { linear } from "../../ops/matmul/linear.ts";
-import { type BatchNorm, patchify, unpatchify } from "../../ops/patches/patches.ts";
-import { allLines, asFeatureMap, type FeatureMap, type Size } from "../../ops/shared/feature-map.ts";
+import { asFeatureMap, type BatchNorm, type Convolution, type FeatureMap, type Ops, type Size } from "../../ops/ops.ts";
 
 export interface VaeConfig {
   /** Resolutions. Each but the last ends by doubling the picture. */
@@ -59,37 +54,37 @@ const readOutput = async (w: BlockReader, c: VaeConfig) => ({
   conv: await w.conv("conv_out"),
 });
 
-function resnet(gpu: Gpu, w: WeightsOf<typeof readResnet>, x: FeatureMap): FeatureMap {
-  const h = conv(gpu, x, w.conv1, { norm: groupNorm(gpu, x, w.norm1, { silu: true }) });
-  const norm = groupNorm(gpu, h, w.norm2, { silu: true });
-  return conv(gpu, h, w.conv2, { norm, consume: true, residual: x, shortcut: w.shortcut });
+function resnet(ops: Ops, w: WeightsOf<typeof readResnet>, x: FeatureMap): FeatureMap {
+  const h = ops.conv(x, w.conv1, { norm: ops.groupNorm(x, w.norm1, { silu: true }) });
+  const norm = ops.groupNorm(h, w.norm2, { silu: true });
+  return ops.conv(h, w.conv2, { norm, consume: true, residual: x, shortcut: w.shortcut });
 }
 
 /** One head, as wide as the features, over the whole picture. */
-function selfAttention(gpu: Gpu, w: WeightsOf<typeof readAttention>, x: FeatureMap): FeatureMap {
-  const h = allLines(gpu, x, groupNorm(gpu, x, w.norm));
-  const attended = attention(gpu, linear(gpu, h, w.q), linear(gpu, h, w.k), linear(gpu, h, w.v), { headDim: h.cols });
-  return asFeatureMap(linear(gpu, attended, w.out, { residual: allLines(gpu, x) }), x);
+function selfAttention(ops: Ops, w: WeightsOf<typeof readAttention>, x: FeatureMap): FeatureMap {
+  const h = ops.allLines(x, ops.groupNorm(x, w.norm));
+  const attended = ops.attention(ops.linear(h, w.q), ops.linear(h, w.k), ops.linear(h, w.v), { headDim: h.cols });
+  return asFeatureMap(ops.linear(attended, w.out, { residual: ops.allLines(x) }), x);
 }
 
-type Stage = (pass: Pass, x: FeatureMap) => Promise<FeatureMap>;
+type Stage = (context: ForwardContext, x: FeatureMap) => Promise<FeatureMap>;
 
 /** The kinds of stage, for the encoder or the decoder. */
 function stagesOf(weights: Weights, config: VaeConfig, half: string) {
   function stage<W>(
     path: string,
     read: (w: BlockReader, c: VaeConfig) => Promise<W>,
-    forward: (gpu: Gpu, w: W, x: FeatureMap) => FeatureMap,
+    forward: (ops: Ops, w: W, x: FeatureMap) => FeatureMap,
   ): Stage {
     const block = weights.block("vae", dotted(half, path), (w) => read(w, config));
-    return (pass, x) => pass.through(block, x, (w, x) => forward(pass.gpu, w, x));
+    return (context, x) => context.runBlock(block, x, (w, x) => forward(context.ops, w, x));
   }
   return {
     conv: (path: string, name: string, options?: Convolution) =>
       stage(
         path,
         (w) => w.conv(name),
-        (gpu, w, x) => conv(gpu, x, w, options),
+        (ops, w, x) => ops.conv(x, w, options),
       ),
     resnets: (path: string, count: number) =>
       Array.from({ length: count }, (_, i) => stage(`${path}.resnets.${i}`, readResnet, resnet)),
@@ -99,25 +94,25 @@ function stagesOf(weights: Weights, config: VaeConfig, half: string) {
       stage("mid_block.resnets.1", readResnet, resnet),
     ],
     output: () =>
-      stage("", readOutput, (gpu, w, x) => conv(gpu, x, w.conv, { norm: groupNorm(gpu, x, w.norm, { silu: true }) })),
+      stage("", readOutput, (ops, w, x) => ops.conv(x, w.conv, { norm: ops.groupNorm(x, w.norm, { silu: true }) })),
   };
 }
 
-async function through(pass: Pass, stages: readonly Stage[], input: FeatureMap): Promise<FeatureMap> {
+async function runStages(context: ForwardContext, stages: readonly Stage[], input: FeatureMap): Promise<FeatureMap> {
   let x = input;
   for (const stage of stages) {
-    await pass.trim();
-    x = await stage(pass, x);
+    await context.trim();
+    x = await stage(context, x);
   }
   return x;
 }
 
 /** The 1 x 1 convolution on either side of the latents, where there is one. */
-function mixer(weights: Weights, path: string): (pass: Pass, x: Tensor) => Promise<Tensor> {
+function pointwiseConv(weights: Weights, path: string): (context: ForwardContext, x: Tensor) => Promise<Tensor> {
   const block = weights.block("vae", path, async (w) => (w.has("weight") ? w.matrix("") : undefined));
-  return async (pass, x) => {
-    const matrix = await pass.weights(block);
-    return matrix ? linear(pass.gpu, x, { matrix }) : x;
+  return async (context, x) => {
+    const matrix = await context.weights(block);
+    return matrix ? context.ops.linear(x, { matrix }) : x;
   };
 }
 
@@ -128,7 +123,7 @@ export function autoencoder(weights: Weights, config: VaeConfig) {
 
 function decoder(weights: Weights, config: VaeConfig, norm: Block<BatchNorm>) {
   const make = stagesOf(weights, config, "decoder");
-  const mix = mixer(weights, "post_quant_conv");
+  const mix = pointwiseConv(weights, "post_quant_conv");
   const stages = [make.conv("conv_in", ""), ...make.middle()];
   for (let level = 0; level < config.levels; level++) {
     stages.push(...make.resnets(`up_blocks.${level}`, config.resnets));
@@ -142,10 +137,10 @@ function decoder(weights: Weights, config: VaeConfig, norm: Block<BatchNorm>) {
     /** The first resnet at full size holds this much, whatever else it needs. */
     leastBytesPerPixel: rowBytes(inputs) + rowBytes(outputs),
     /** Tokens to the picture, in -1 to 1. */
-    async decode(pass: Pass, tokens: Tensor, grid: Size): Promise<FeatureMap> {
+    async decode(context: ForwardContext, tokens: Tensor, grid: Size): Promise<FeatureMap> {
       const size = { width: 2 * grid.width, height: 2 * grid.height };
-      const x = unpatchify(pass.gpu, tokens, size, await pass.weights(norm));
-      return through(pass, stages, asFeatureMap(await mix(pass, x), size));
+      const x = context.ops.unpatchify(tokens, size, await context.weights(norm));
+      return runStages(context, stages, asFeatureMap(await mix(context, x), size));
     },
   };
 }
@@ -160,13 +155,13 @@ function encoder(weights: Weights, config: VaeConfig, norm: Block<BatchNorm>) {
       stages.push(make.conv(`down_blocks.${level}.downsamplers.0`, "conv", { downsample: true }));
   }
   stages.push(...make.middle(), make.output());
-  const mix = mixer(weights, "quant_conv");
+  const mix = pointwiseConv(weights, "quant_conv");
 
-  return async (pass: Pass, picture: FeatureMap): Promise<Tensor> => {
-    const { gpu } = pass;
-    const features = await through(pass, stages, picture);
-    const x = await mix(pass, allLines(gpu, features));
+  return async (context: ForwardContext, picture: FeatureMap): Promise<Tensor> => {
+    const { ops } = context;
+    const features = await runStages(context, stages, picture);
+    const x = await mix(context, ops.allLines(features));
     // The other half is the variance, which editing does not use.
-    return patchify(gpu, sliceCols(x, 0, x.cols / 2), features, await pass.weights(norm));
+    return ops.patchify(sliceCols(x, 0, x.cols / 2), features, await context.weights(norm));
   };
 }

@@ -1,10 +1,9 @@
 // Pictures on the host: references on their way in, and the result on its way out.
-import type { Size } from "../../ops/shared/feature-map.ts";
+import type { ReferenceImage } from "../../families/image-model.ts";
+import type { Size } from "../../ops/ops.ts";
+import { REFERENCE_LIMITS } from "./limits.ts";
 
-// diffusers' limits on a reference image.
-const LARGEST_AREA = 1024 * 1024;
-const SHORTEST_SIDE = 64;
-const MOST_ELONGATION = 8;
+const { largestArea, shortestSide, mostElongation } = REFERENCE_LIMITS;
 
 export function toImageData(rgba: ArrayBuffer, { width, height }: Size): ImageData {
   if (new Uint32Array(rgba).includes(0)) throw new Error("The picture overflowed. Lower the adapter's strength.");
@@ -15,9 +14,9 @@ export function toImageData(rgba: ArrayBuffer, { width, height }: Size): ImageDa
 
 function checkShape({ width, height }: Size, label: string): void {
   const [short, long] = [Math.min(width, height), Math.max(width, height)];
-  if (short >= SHORTEST_SIDE && long <= MOST_ELONGATION * short) return;
+  if (short >= shortestSide && long <= mostElongation * short) return;
   throw new RangeError(
-    `${label} is ${width} x ${height}. Each side must be at least ${SHORTEST_SIDE}, and at most ${MOST_ELONGATION} times the other.`,
+    `${label} is ${width} x ${height}. Each side must be at least ${shortestSide}, and at most ${mostElongation} times the other.`,
   );
 }
 
@@ -26,7 +25,7 @@ async function pixelsOf(image: Blob | ImageData, label: string): Promise<ImageDa
     if (image?.data?.length !== image?.width * image?.height * 4)
       throw new TypeError(`${label} is no Blob or ImageData.`);
     checkShape(image, label);
-    if (image.width * image.height <= LARGEST_AREA) return image;
+    if (image.width * image.height <= largestArea) return image;
   }
   if (!globalThis.OffscreenCanvas) throw new TypeError(`${label} must be ImageData of at most a megapixel here.`);
   const bitmap = await createImageBitmap(image).catch((cause) => {
@@ -34,7 +33,7 @@ async function pixelsOf(image: Blob | ImageData, label: string): Promise<ImageDa
   });
   try {
     checkShape(bitmap, label);
-    const scale = Math.min(1, Math.sqrt(LARGEST_AREA / (bitmap.width * bitmap.height)));
+    const scale = Math.min(1, Math.sqrt(largestArea / (bitmap.width * bitmap.height)));
     const [width, height] = [Math.floor(bitmap.width * scale), Math.floor(bitmap.height * scale)];
     const context = new OffscreenCanvas(width, height).getContext("2d", {
       willReadFrequently: true,
@@ -47,14 +46,14 @@ async function pixelsOf(image: Blob | ImageData, label: string): Promise<ImageDa
   }
 }
 
-/** Its middle, cropped to whole tokens. */
+/** Its middle, cropped so that each side is a multiple of `sideMultiple`. */
 export async function readReference(
   image: Blob | ImageData,
   index: number,
-  tokenSide: number,
-): Promise<Size & { values: Float32Array }> {
+  sideMultiple: number,
+): Promise<ReferenceImage> {
   const whole = await pixelsOf(image, (image as File)?.name ?? `Reference image ${index + 1}`);
-  const [width, height] = [whole.width - (whole.width % tokenSide), whole.height - (whole.height % tokenSide)];
+  const [width, height] = [whole.width - (whole.width % sideMultiple), whole.height - (whole.height % sideMultiple)];
   const [left, top] = [(whole.width - width) >> 1, (whole.height - height) >> 1];
   const values = new Float32Array(width * height * 3).map((_, i) => {
     const pixel = Math.floor(i / 3);

@@ -1,0 +1,34 @@
+// What the text-to-image task asks of a family.
+import type { ForwardContext } from "../model/context.ts";
+import type { FeatureMap, Size } from "../ops/ops.ts";
+
+/** [height, width, 3], in -1 to 1. */
+export interface ReferenceImage extends Size {
+  readonly values: Float32Array;
+}
+
+export interface ImageRequest {
+  readonly prompt: string;
+  readonly seed: number;
+  readonly steps: number;
+  readonly guidance: number;
+  readonly size: Size;
+  readonly references: readonly ReferenceImage[];
+}
+
+export interface ImageModel {
+  /** Each side of a picture is a multiple of this many pixels. */
+  readonly sideMultiple: number;
+  /** Decoding takes at least this much GPU memory. */
+  readonly leastBytesPerPixel: number;
+  /** Encodes the prompt and the references, and draws the noise. */
+  startDenoising(context: ForwardContext, request: ImageRequest): Promise<Denoiser>;
+}
+
+/** One picture's latents, on their way from noise. */
+export interface Denoiser {
+  /** `index` counts from 0. */
+  step(context: ForwardContext, index: number): Promise<void>;
+  /** Returns the picture, in -1 to 1. */
+  decode(context: ForwardContext): Promise<FeatureMap>;
+}

@@ -1,0 +1,19 @@
+// What the chat task asks of a family.
+import type { Tensor } from "../gpu/tensor.ts";
+import type { ForwardContext } from "../model/context.ts";
+
+export interface LanguageModel {
+  /** The most tokens that one sequence may have. */
+  readonly contextLength: number;
+  /** Returns [tokens, width]. */
+  embed(context: ForwardContext, tokens: readonly number[]): Promise<Tensor>;
+  /** Allocates the caches for a sequence of up to `capacity` tokens. */
+  startSequence(capacity: number): Sequence;
+}
+
+/** A text that is being continued, with whatever its model keeps of the tokens so far. */
+export interface Sequence {
+  /** Appends the embeddings, which it frees, and returns the logits that follow the last `logitRows` of them. */
+  predict(context: ForwardContext, embeddings: Tensor, logitRows: number): Promise<Tensor>;
+  dispose(): void;
+}

@@ -1,0 +1,34 @@
+// The harness's model, and its way of sending results to the command.
+import type { Model } from "../api.ts";
+import type { Probe } from "../model/probe.ts";
+
+export interface Call<Options> {
+  readonly options: Options;
+  readonly probe?: Omit<Probe, "record" | "onLargeTiles">;
+}
+
+let model: Model | undefined;
+
+export function replaceModel(next: Model | undefined): void {
+  model?.dispose();
+  model = next;
+}
+
+export function loaded(): Model {
+  if (!model) throw new Error("The site did not load.");
+  return model;
+}
+
+export async function post(query: Record<string, string | number>, body: ArrayBufferView | string = ""): Promise<void> {
+  const search = new URLSearchParams(Object.entries(query).map(([key, value]) => [key, String(value)]));
+  // As a Blob, because the debugging protocol would copy any other body to Playwright as text.
+  const response = await fetch(`/message?${search}`, { method: "POST", body: new Blob([body as BlobPart]) });
+  if (!response.ok) throw new Error(`A result was refused with status ${response.status}.`);
+}
+
+/** The call's options, with a probe that posts each block's output if the call asks for one. */
+export function probed<Options>({ options, probe }: Call<Options>): Options & { probe?: Probe } {
+  const record: Probe["record"] = (name, values, cols) => post({ kind: "output", name, cols }, values);
+  const onLargeTiles = () => post({ kind: "large tiles" });
+  return { ...options, ...(probe && { probe: { ...probe, record, onLargeTiles } }) };
+}

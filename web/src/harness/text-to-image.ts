@@ -1,0 +1,15 @@
+import type { GenerateOptions } from "../api.ts";
+import { type Call, loaded, post, probed } from "./session.ts";
+
+/** Reference images come as base64 of their RGBA bytes. */
+type Painting = Omit<GenerateOptions, "images"> & { images?: { width: number; rgba: string }[] };
+
+export async function paint(call: Call<Painting>): Promise<void> {
+  const bytesOf = (base64: string) => Uint8ClampedArray.from(atob(base64), (character) => character.charCodeAt(0));
+  const images = call.options.images?.map(({ width, rgba }) => new ImageData(bytesOf(rgba), width));
+  const reports: Promise<void>[] = [];
+  const onStep = (step: number, steps: number) => reports.push(post({ kind: "step", step, steps }));
+  const { data, width, height } = await loaded().generate({ ...probed(call), images, onStep });
+  await Promise.all(reports);
+  await post({ kind: "picture", width, height }, data);
+}

@@ -1,0 +1,18 @@
+/**
+ * How `webpack-lora verify` looks inside. It is not public, but verify must still drive sites that earlier releases
+ * built, so its fields may only grow.
+ */
+export interface Probe {
+  /** Is given the prompt's tokens, then the output of each block. */
+  record(name: string, values: Float32Array, cols: number): Promise<void> | void;
+  /** Tokens that a language model must follow in place of its own choices. */
+  readonly forced?: readonly number[];
+  /** In place of the site's. */
+  readonly promptLength?: number;
+  /** Allows float16 where the device uses it. */
+  readonly float16?: boolean;
+  /** A GPU's choice of tiles is for large products, and a probe takes it for all. This asks for the small ones' instead. */
+  readonly smallTiles?: boolean;
+  /** Is called where those would be other tiles. */
+  onLargeTiles?(): Promise<void>;
+}

@@ -1,0 +1,60 @@
+// The one set of operations that forward passes call. A pass never sees the device, so another implementation of
+// `Ops` can record it or change its precision.
+import type { Gpu } from "../gpu/gpu.ts";
+import { type ElementType, rowBytes } from "../gpu/tensor.ts";
+import { attention } from "./attention/attention.ts";
+import { jointAttention } from "./attention/joint-attention.ts";
+import { blend, copy } from "./blend/blend.ts";
+import { conv } from "./conv/conv.ts";
+import { embed } from "./embed/embed.ts";
+import { groupNorm } from "./group-norm/group-norm.ts";
+import { linear, project } from "./matmul/linear.ts";
+import { modulatedNorm, rmsNorm } from "./norm/norm.ts";
+import { patchify, unpatchify } from "./patches/patches.ts";
+import { toPixels } from "./pixels/pixels.ts";
+import { rope, uploadAngles } from "./rope/rope.ts";
+import { sample } from "./sample/sample.ts";
+import { allLines, uploadFeatureMap } from "./shared/feature-map.ts";
+
+export type { Convolution } from "./conv/conv.ts";
+export type { Linear } from "./matmul/linear.ts";
+export type { BatchNorm } from "./patches/patches.ts";
+export { asFeatureMap, type FeatureMap, type Size } from "./shared/feature-map.ts";
+
+export function opsOn(gpu: Gpu) {
+  const bound =
+    <Operands extends unknown[], Result>(op: (gpu: Gpu, ...operands: Operands) => Result) =>
+    (...operands: Operands) =>
+      op(gpu, ...operands);
+  return {
+    linear: bound(linear),
+    project: bound(project),
+    embed: bound(embed),
+    conv: bound(conv),
+    attention: bound(attention),
+    jointAttention: bound(jointAttention),
+    rope: bound(rope),
+    rmsNorm: bound(rmsNorm),
+    modulatedNorm: bound(modulatedNorm),
+    groupNorm: bound(groupNorm),
+    blend: bound(blend),
+    copy: bound(copy),
+    allLines: bound(allLines),
+    patchify: bound(patchify),
+    unpatchify: bound(unpatchify),
+    toPixels: bound(toPixels),
+    sample: bound(sample),
+
+    empty: gpu.empty.bind(gpu),
+    upload: gpu.upload.bind(gpu),
+    uploadAngles: bound(uploadAngles),
+    uploadFeatureMap: bound(uploadFeatureMap),
+    scope: gpu.scope.bind(gpu),
+    scopeAsync: gpu.scopeAsync.bind(gpu),
+    free: gpu.free.bind(gpu),
+    /** How many rows of this width one tensor should hold at most. */
+    rowsThatFit: (cols: number, type?: ElementType) => gpu.tuning.partBytes / rowBytes(cols, type),
+  };
+}
+
+export type Ops = ReturnType<typeof opsOn>;

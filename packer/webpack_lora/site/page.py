@@ -44,6 +44,7 @@ class Page:
 
     def files(self, site: Mapping[str, Any], model: Mapping[str, Any]) -> dict[str, bytes]:
         assets = {f"assets/{bundled(name).name}": bundled(name).read_bytes() for name in _PAGE_FILES}
+        assets["assets/page.css"] += b"\n" + bundled(f"templates/{model['template']}.css").read_bytes()
         version = hashlib.sha256(b"".join((assets | runtime_files()).values())).hexdigest()[:12]
         try:
             return {**assets, PAGE: self._template.render(site=site, model=model, version=version).encode()}

@@ -97,8 +97,8 @@ def model_facts(base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
     """What a page needs to know beyond site.json."""
     facts = {"tokenizer_bytes": sum(map(len, tokenizer.assets().values()))}
     if base.pipeline == "chat":
-        return facts | {"templated": "chat_template" in tokenizer.settings}
-    limits = {"longest_side": LONGEST_SIDE, "most_steps": MOST_STEPS}
+        return facts | {"template": "chat", "templated": "chat_template" in tokenizer.settings}
+    limits = {"template": "picture", "longest_side": LONGEST_SIDE, "most_steps": MOST_STEPS}
     return facts | limits | {"side_multiple": 2 ** base.model["vae"]["levels"], "guided": not base.model["distilled"]}
 
 

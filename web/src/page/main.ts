@@ -1,4 +1,5 @@
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
+import { lookUp } from "../support/registry.ts";
 import { chosenAdapters, showAdapters, watchAdapters } from "./adapters.ts";
 import { element, elements, field, form, prompt, showBytes } from "./dom.ts";
 import { isLink, readLink, writeLink } from "./link.ts";
@@ -6,25 +7,21 @@ import { watchOwnAdapters } from "./own.ts";
 import { baseBytes, bytesToFetch, forgetModel, memory, modelWith } from "./session.ts";
 import { showProblem, showResult } from "./status.ts";
 import { countStorage, watchStorage } from "./storage.ts";
-import { chatView } from "./views/chat.ts";
-import { pictureView } from "./views/picture.ts";
-import { watchReferences } from "./views/references.ts";
+import { VIEWS } from "./views/registry.ts";
 
-/** A site this small paints without being asked. Any larger download waits for the button that names its size. */
+/** A site this small runs without being asked. Any larger download waits for the button that names its size. */
 const LARGEST_UNASKED_BYTES = 32e6;
 
 const hints = navigator as Navigator & { deviceMemory?: number; connection?: { saveData?: boolean } };
 const [start, cancel] = [element<HTMLButtonElement>("#start"), element<HTMLButtonElement>("#cancel")];
-const chats = form.dataset.pipeline === "chat";
-const verb = chats ? "Send" : "Paint";
-const view = chats ? chatView(stop) : pictureView();
+const view = lookUp(VIEWS, "task", form.dataset.pipeline)({ cancel: stop, inputChanged: () => submitIf(isLive()) });
 let running: AbortController | undefined;
 /** Apart from a job's, so that a job that takes another's place goes on with its download. */
 let downloads = new AbortController();
 let lastJob = Promise.resolve();
 
 const isSmall = () => bytesToFetch(chosenAdapters()) <= (hints.connection?.saveData ? 0 : LARGEST_UNASKED_BYTES);
-const isLive = () => !chats && baseBytes <= LARGEST_UNASKED_BYTES && isSmall();
+const isLive = () => view.repeatable && baseBytes <= LARGEST_UNASKED_BYTES && isSmall();
 
 function stop(): void {
   running?.abort();
@@ -35,10 +32,10 @@ function stop(): void {
 function refresh(): void {
   showAdapters();
   const bytes = showBytes(bytesToFetch(chosenAdapters()));
-  start.textContent = isSmall() ? verb : `Download ${bytes} and ${verb.toLowerCase()}`;
+  start.textContent = isSmall() ? view.verb : `Download ${bytes} and ${view.verb.toLowerCase()}`;
   if (!running && document.activeElement === cancel) start.focus();
   cancel.disabled = !running;
-  start.ariaDisabled = `${chats && running !== undefined}`;
+  start.ariaDisabled = `${!view.repeatable && running !== undefined}`;
 }
 
 function explain(error: Error): string {
@@ -83,7 +80,7 @@ function followLink(): void {
   refresh();
 }
 
-function paintUnasked(): void {
+function startUnasked(): void {
   // A stranger's link must not set this device to heavy work unasked.
   const isUsual = (input: HTMLInputElement) => input.valueAsNumber <= Number(input.dataset.usual);
   if (!start.disabled && isLive() && elements<HTMLInputElement>("[data-usual]").every(isUsual) && prompt.value) begin();
@@ -99,9 +96,9 @@ function warnOfMemory(): void {
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   // The next message waits in its box until the reply has ended.
-  if (chats && running) return;
+  if (!view.repeatable && running) return;
   showProblem("");
-  if (!chats) writeLink(prompt.value);
+  if (view.repeatable) writeLink(prompt.value);
   begin();
 });
 form.addEventListener("input", refresh);
@@ -126,7 +123,7 @@ for (const example of elements<HTMLButtonElement>(".example")) {
 }
 element("#shuffle").addEventListener("click", () => {
   (field("seed") as HTMLInputElement).valueAsNumber = Math.floor(Math.random() * 1e6);
-  submitIf(!chats && isSmall());
+  submitIf(view.repeatable && isSmall());
 });
 element("#share").addEventListener("click", async () => {
   writeLink(view.sharedPrompt());
@@ -138,7 +135,6 @@ element("#share").addEventListener("click", async () => {
   setTimeout(() => element("#shared").replaceChildren(), 5000);
 });
 watchAdapters(() => submitIf(isLive()));
-watchReferences(() => submitIf(isLive()));
 memory.addEventListener("change", () => {
   stop();
   lastJob = lastJob.then(forgetModel);
@@ -147,7 +143,7 @@ addEventListener("hashchange", () => {
   if (!isLink()) return;
   form.reset();
   followLink();
-  paintUnasked();
+  startUnasked();
 });
 
 watchStorage(refresh);
@@ -155,7 +151,7 @@ await countStorage();
 await watchOwnAdapters(stop, () => {
   refresh();
   // With the model at hand, a new adapter is shown at once, however large the site.
-  submitIf(!chats && isSmall());
+  submitIf(view.repeatable && isSmall());
 });
 followLink();
 try {
@@ -165,7 +161,7 @@ try {
     : `Running on ${device.name}.`;
   start.disabled = false;
   warnOfMemory();
-  paintUnasked();
+  startUnasked();
 } catch (error) {
   element("#warning", document).textContent = (error as Error).message;
 }

@@ -1,7 +1,7 @@
 import type { Message } from "../../api.ts";
-import { element, field, form, prompt } from "../dom.ts";
+import { element, field, prompt } from "../dom.ts";
 import { showWork } from "../status.ts";
-import { captionOf, type Job, numberIn, type View } from "./view.ts";
+import { captionOf, type Job, numberIn, type PageHooks, type View } from "./view.ts";
 
 /** A question, with the adapted model's answer and, if they were compared, the base's. */
 interface Turn {
@@ -13,7 +13,7 @@ function add(parent: Element, tag: string, className: string, textContent = ""):
   return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent }));
 }
 
-export function chatView(cancel: () => void): View {
+export function chatView({ cancel }: PageHooks): View {
   const log = element("#conversation");
   let turns: Turn[] = [];
 
@@ -24,11 +24,11 @@ export function chatView(cancel: () => void): View {
     prompt.focus();
   });
 
-  /** Each side goes on from its own answers. */
-  function history(side: number, system: string): Message[] {
+  /** Each column goes on from its own answers. */
+  function history(column: number, system: string): Message[] {
     const said = turns.flatMap(({ question, answers }) => [
       { role: "user", content: question },
-      { role: "assistant", content: answers[side] ?? answers[0] ?? "" },
+      { role: "assistant", content: answers[column] ?? answers[0] ?? "" },
     ]);
     // An emptied box must still displace the site's own system prompt.
     return system || field("system")?.defaultValue ? [{ role: "system", content: system }, ...said] : said;
@@ -49,26 +49,26 @@ export function chatView(cancel: () => void): View {
     prompt.value = "";
     log.scrollTop = log.scrollHeight;
     try {
-      for (const [side, stack] of stacks.entries()) {
+      for (const [column, stack] of stacks.entries()) {
         const model = await modelWith(stack);
         const bubble = add(row, "div", "assistant");
         add(bubble, "p", "caption", captionOf(stack));
         const answer = add(bubble, "p", "text");
         const messages = [
-          ...history(side, String(values.get("system") ?? "")),
+          ...history(column, String(values.get("system") ?? "")),
           { role: "user", content: turn.question },
         ];
-        const input = "templated" in form.dataset ? { messages } : { prompt: turn.question };
+        const input = "templated" in log.dataset ? { messages } : { prompt: turn.question };
         const onToken = () => showWork("Writing", `token ${++tokens}`);
         showWork("Reading");
         const start = performance.now();
         for await (const text of model.stream({ ...input, ...settings, onToken, signal })) {
           const following = log.scrollHeight - log.scrollTop < log.clientHeight + 80;
           answer.append(text);
-          turn.answers[side] = answer.textContent;
+          turn.answers[column] = answer.textContent;
           if (following) log.scrollTop = log.scrollHeight;
         }
-        turn.answers[side] ??= "";
+        turn.answers[column] ??= "";
         seconds += (performance.now() - start) / 1000;
       }
     } finally {
@@ -81,5 +81,5 @@ export function chatView(cancel: () => void): View {
     return `at ${(tokens / seconds).toFixed(1)} tokens a second`;
   }
 
-  return { run, sharedPrompt: () => prompt.value || (turns[0]?.question ?? "") };
+  return { verb: "Send", repeatable: false, run, sharedPrompt: () => prompt.value || (turns[0]?.question ?? "") };
 }

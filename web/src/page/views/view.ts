@@ -9,8 +9,22 @@ export interface Job {
   modelWith(stack: Job["stacks"][number]): Promise<Model>;
 }
 
-/** What differs between a page that paints and one that chats. */
+/** What a view may ask of the page around it. */
+export interface PageHooks {
+  cancel(): void;
+  /** Says that an input outside the form's fields has changed. */
+  inputChanged(): void;
+}
+
+/** A task's own part of the page. */
 export interface View {
+  /** The main button's label. */
+  readonly verb: string;
+  /**
+   * Whether a result follows from the form alone and replaces the last one. Then a job may be repeated when a setting
+   * changes, and may take the place of one under way.
+   */
+  readonly repeatable: boolean;
   /** Returns a note on how it went. */
   run(job: Job): Promise<string>;
   /** The prompt that a link should carry. */

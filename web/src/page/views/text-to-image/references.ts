@@ -1,6 +1,6 @@
 // The pictures that a visitor gives the model to edit.
-import { element, field, form } from "../dom.ts";
-import { showProblem } from "../status.ts";
+import { element, field, form } from "../../dom.ts";
+import { showProblem } from "../../status.ts";
 
 const box = form.querySelector<HTMLElement>("#references");
 const shown = new Map<HTMLElement, File>();

@@ -1,7 +1,7 @@
-import { element, elements, prompt } from "../dom.ts";
-import { showWork } from "../status.ts";
-import { references } from "./references.ts";
-import { captionOf, type Job, numberIn, type View } from "./view.ts";
+import { element, elements, prompt } from "../../dom.ts";
+import { showWork } from "../../status.ts";
+import { captionOf, type Job, numberIn, type PageHooks, type View } from "../view.ts";
+import { references, watchReferences } from "./references.ts";
 
 /** Below this, a picture is enlarged so much that smoothing would only blur it. */
 const SMALLEST_SMOOTH_SIDE = 256;
@@ -46,4 +46,7 @@ async function run({ values, stacks, signal, modelWith }: Job): Promise<string> 
   return `in ${seconds.toFixed(1)} s`;
 }
 
-export const pictureView = (): View => ({ run, sharedPrompt: () => prompt.value });
+export function pictureView({ inputChanged }: PageHooks): View {
+  watchReferences(inputChanged);
+  return { verb: "Paint", repeatable: true, run, sharedPrompt: () => prompt.value };
+}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from webpack_lora.speed.drivers import Call, in_browser, in_node
+from webpack_lora.browser.drivers import Call, in_browser, in_node
 
 WEB = Path(__file__).parent.parent / "web"
 # Tests that run side by side each have their own.

@@ -12,10 +12,10 @@ from typing import Any
 from unittest.mock import patch
 
 from webpack_lora import build, verify
-from webpack_lora.bundled import bundled
-from webpack_lora.check.browser import Device
+from webpack_lora.browser.chrome import Device
+from webpack_lora.browser.drivers import in_node
 from webpack_lora.check.report import Report
-from webpack_lora.speed.drivers import in_node
+from webpack_lora.support.bundled import bundled
 
 from . import drivers
 

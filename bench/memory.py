@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from webpack_lora.models.base import CheckpointBase, open_base
-from webpack_lora.sources import open_source
-from webpack_lora.speed.drivers import Call
-from webpack_lora.weights import int4
-from webpack_lora.weights.manifest import entry_bytes
+from webpack_lora.bases.base import CheckpointBase, open_base
+from webpack_lora.browser.drivers import Call
+from webpack_lora.formats.manifest import entry_bytes
+from webpack_lora.formats.schemes import int4
+from webpack_lora.sources.source import open_source
 
 from .configs import MODELS, write_configs
 from .drivers import WEB, compile_module, driving

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
-from webpack_lora.files import LocalFiles
-from webpack_lora.weights import lora_i8
-from webpack_lora.weights.folder import PackedFolder
+from webpack_lora.formats import lora_i8
+from webpack_lora.formats.folder import PackedFolder
+from webpack_lora.support.files import LocalFiles
 
 Shapes = dict[str, tuple[int, int]]
 

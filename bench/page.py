@@ -16,9 +16,9 @@ import torch
 from playwright.sync_api import Page, sync_playwright
 from safetensors.torch import save_file
 from webpack_lora import build, pack
-from webpack_lora.bundled import bundled
-from webpack_lora.check.find_browser import find_browser
-from webpack_lora.weights.manifest import MANIFEST, file_sha256
+from webpack_lora.browser.find import find_browser
+from webpack_lora.formats.manifest import MANIFEST, file_sha256
+from webpack_lora.support.bundled import bundled
 
 from .pack import klein_shapes, random_factors
 

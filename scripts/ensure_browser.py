@@ -7,7 +7,7 @@ import sys
 
 from playwright.sync_api import sync_playwright
 from webpack_lora import InputError
-from webpack_lora.check.find_browser import SETTING, find_browser
+from webpack_lora.browser.find import SETTING, find_browser
 
 
 def install() -> None:

@@ -7,9 +7,9 @@ from functools import cache
 import pytest
 from hypothesis import HealthCheck, settings
 from support.flags import LEAN
-from webpack_lora.cache import KERNELS, cache_folder
-from webpack_lora.check import browser
-from webpack_lora.check.run import open_site
+from webpack_lora.browser import chrome as browser
+from webpack_lora.browser.session import open_site
+from webpack_lora.sources.cache import KERNELS, cache_folder
 
 from bench import drivers
 

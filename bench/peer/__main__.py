@@ -5,7 +5,7 @@ import json
 import logging
 import shutil
 
-from webpack_lora.check.oracle.common import quietly
+from webpack_lora.oracle.upstream import quietly
 
 from ..drivers import DIST, DRIVERS, WEB, compile_module, driving
 from . import chat, klein, matmul

@@ -12,7 +12,7 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 from onnxruntime.transformers.float16 import convert_float_to_float16
-from webpack_lora.weights.quantise import dequantise_rows, quantise_rows
+from webpack_lora.formats.schemes.int8 import dequantise_rows, quantise_rows
 
 MICROSOFT = "com.microsoft"
 # From opset 23 on, attention and RMS norm are single operators. Before it, the peer fuses what it recognises.

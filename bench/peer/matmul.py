@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from onnx import TensorProto, helper
-from webpack_lora.weights.quantise import dequantise_rows, quantise_rows
+from webpack_lora.formats.schemes.int8 import dequantise_rows, quantise_rows
 
 from .contest import Work, save
 from .graphs import EIGHT_BIT, graph_of

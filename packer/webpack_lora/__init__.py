@@ -3,16 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .errors import InputError
+from .support.errors import InputError
 
 if TYPE_CHECKING:
     from .check.verify import verify
-    from .packing import pack
+    from .packing.pack import pack
     from .site.build import build
 
 __all__ = ["InputError", "build", "pack", "verify"]
 
-_HOMES = {"build": ".site.build", "pack": ".packing", "verify": ".check.verify"}
+_HOMES = {"build": ".site.build", "pack": ".packing.pack", "verify": ".check.verify"}
 
 if not TYPE_CHECKING:
 

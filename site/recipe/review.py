@@ -13,8 +13,8 @@ from pictures import BACKGROUNDS, KEPT_SUBJECTS, SIDE, STYLES, SUBJECTS, picture
 from PIL import Image
 from prompts import PROMPT_LENGTH
 from train import DEMO, MODEL
-from webpack_lora.packing import pack
-from webpack_lora.unpacking import unpack
+from webpack_lora.packing.pack import pack
+from webpack_lora.packing.unpack import unpack
 
 SHEET = DEMO.parent.parent / "docs" / "samples.png"
 WISHES = [(subject, background) for background in range(len(BACKGROUNDS)) for subject in KEPT_SUBJECTS]

@@ -12,9 +12,9 @@ from support.checks import failures, proven
 from support.zoo import PROMPT_LENGTH, edit_json, read_json
 from webpack_lora import build, verify
 from webpack_lora.adapters import layer
-from webpack_lora.check.run import running
-from webpack_lora.progress import ignore_progress
-from webpack_lora.site.site import Site
+from webpack_lora.browser.session import running
+from webpack_lora.formats.site import Site
+from webpack_lora.support.progress import ignore_progress
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::peft.utils.warning.PeftWarning")
 

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 from support.static import Quiet, hosting
-from webpack_lora.check.browser import Browser, PageError
-from webpack_lora.check.find_browser import find_browser
+from webpack_lora.browser.chrome import Browser, PageError
+from webpack_lora.browser.find import find_browser
 
 from bench import drivers
 

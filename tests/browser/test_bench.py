@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from webpack_lora.speed import measure, text
+from webpack_lora.benchmark import measure, text
 
 from bench import drivers
 

@@ -8,7 +8,7 @@ from support.gauges import GAUGES
 from support.variants import HARDWARE, SOFTWARE
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build
-from webpack_lora.check.browser import Browser
+from webpack_lora.browser.chrome import Browser
 
 HELPERS = f"""{GAUGES}
 const {{ load }} = await import("/site/costs/assets/webpack-lora.js");

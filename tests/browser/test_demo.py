@@ -9,9 +9,9 @@ import torch
 from diffusers import Flux2KleinPipeline
 from support.checks import proven
 from webpack_lora import build
-from webpack_lora.check.run import running
-from webpack_lora.progress import ignore_progress
-from webpack_lora.site.site import Site
+from webpack_lora.browser.session import running
+from webpack_lora.formats.site import Site
+from webpack_lora.support.progress import ignore_progress
 
 SOURCES = Path(__file__).parents[2] / "site"
 CASES = SOURCES / "cases.json"

@@ -6,9 +6,11 @@ from dataclasses import replace
 import pytest
 from support.checks import failures
 from support.zoo import PROMPT_LENGTH
-from webpack_lora import adapter_source, build, verify
+from webpack_lora import build, verify
+from webpack_lora.adapters import source as adapter_source
 from webpack_lora.adapters.scales import Scales
-from webpack_lora.models import klein, llama
+from webpack_lora.families import llama
+from webpack_lora.families.flux2 import klein
 
 from bench import drivers
 

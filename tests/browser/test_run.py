@@ -17,7 +17,7 @@ from support.checks import proven
 from support.commands import COMMAND
 from support.gauges import tuned
 from support.zoo import PROMPT_LENGTH
-from webpack_lora.check import browser
+from webpack_lora.browser import chrome as browser
 
 PIRATE = Path(__file__).parents[2] / "site" / "pirate"
 

@@ -7,8 +7,8 @@ import pytest
 from support.packed import assert_close, read_updates, shards
 from support.zoo import read_json
 from webpack_lora import build, pack, verify
-from webpack_lora.bundled import bundled
-from webpack_lora.weights.manifest import VERSION
+from webpack_lora.formats.manifest import VERSION
+from webpack_lora.support.bundled import bundled
 
 HERE = Path(__file__).parent
 each_release = pytest.mark.parametrize(

@@ -9,11 +9,11 @@ from diffusers.pipelines.flux2.pipeline_flux2_klein import compute_empirical_mu
 from hypothesis import given
 from hypothesis import strategies as st
 from support import models
-from webpack_lora.config import Config
-from webpack_lora.files import LocalFiles
-from webpack_lora.models.klein import _scheduler
-from webpack_lora.models.tokenizer import read_tokenizer
-from webpack_lora.sources import open_source
+from webpack_lora.bases.tokenizer import read_tokenizer
+from webpack_lora.families.flux2.klein import _scheduler
+from webpack_lora.sources.source import open_source
+from webpack_lora.support.config import Config
+from webpack_lora.support.files import LocalFiles
 
 TEXTS = [
     "a fox on a blue background",

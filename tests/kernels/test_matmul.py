@@ -5,7 +5,7 @@ import pytest
 import torch
 from support.kernels import TOLERANCE, Kernels, adapter, drivers_of, int8_matrix, randn
 from torch.nn import functional
-from webpack_lora.weights import int4
+from webpack_lora.formats.schemes import int4
 
 # One or two rows take the matrix-vector kernel, whose variant is the reduction.
 VARIANTS = {

@@ -3,7 +3,7 @@
 from uuid import uuid4
 
 import pytest
-from webpack_lora.check.browser import PageError
+from webpack_lora.browser.chrome import PageError
 
 from bench import drivers
 

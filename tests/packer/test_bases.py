@@ -7,10 +7,10 @@ from support import models
 from support.packed import shards
 from support.zoo import contents, edit_json, read_json
 from webpack_lora import InputError, pack
-from webpack_lora.files import LocalFiles
-from webpack_lora.models.klein import plan_klein
-from webpack_lora.weights import tensor
-from webpack_lora.weights.folder import PackedFolder
+from webpack_lora.families.flux2.klein import plan_klein
+from webpack_lora.formats import tensor
+from webpack_lora.formats.folder import PackedFolder
+from webpack_lora.support.files import LocalFiles
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])

@@ -11,9 +11,9 @@ from safetensors.torch import load_file, save_file
 from support.packed import read_entries, read_updates
 from support.zoo import contents, edit_json, read_json
 from webpack_lora import InputError, build, pack
-from webpack_lora.files import LocalFiles
-from webpack_lora.weights.folder import PackedFolder
-from webpack_lora.weights.writer import FolderWriter
+from webpack_lora.formats.folder import PackedFolder
+from webpack_lora.formats.writer import FolderWriter
+from webpack_lora.support.files import LocalFiles
 
 SIX_KEYS = ["format", "rank", "base", "merged", "shards", "entries"]
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from webpack_lora.weights.fullrank import Full, Hadamard, Kronecker
-from webpack_lora.weights.lowrank import Factors, distance
-from webpack_lora.weights.quantise import dequantise_rows, quantise_rows
-from webpack_lora.weights.rounding import Budget, pack_layer
-from webpack_lora.weights.update import Update
+from webpack_lora.formats.fullrank import Full, Hadamard, Kronecker
+from webpack_lora.formats.lowrank import Factors, distance
+from webpack_lora.formats.rounding import Budget, pack_layer
+from webpack_lora.formats.schemes.int8 import dequantise_rows, quantise_rows
+from webpack_lora.formats.update import Update
 
 
 def dense(factors):

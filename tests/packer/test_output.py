@@ -12,7 +12,7 @@ import pytest
 from support.commands import COMMAND
 from support.zoo import contents
 from webpack_lora import InputError, build
-from webpack_lora.weights.writer import FolderWriter
+from webpack_lora.formats.writer import FolderWriter
 
 
 @pytest.fixture

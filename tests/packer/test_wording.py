@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from safetensors.torch import load_file, save_file
 from support.zoo import read_json
-from webpack_lora.blurb import Blurb, metadata_blurb
+from webpack_lora.adapters.page_text import PageText, text_from_metadata
 
 CARD = """---
 license: other
@@ -110,7 +110,7 @@ def test_from_the_files_metadata(cli, adapter):
     [({"1_ohwx": {"ohwx": 1}}, ("ohwx",)), ({"10_cats": {"cat": 9, "indoors": 2}}, ()), ([1], ()), ({"a": 1}, ())],
 )
 def test_only_a_lone_tag_is_a_trigger(tags, words):
-    assert metadata_blurb({"ss_tag_frequency": json.dumps(tags)}) == Blurb(trigger_words=words)
+    assert text_from_metadata({"ss_tag_frequency": json.dumps(tags)}) == PageText(trigger_words=words)
 
 
 @pytest.mark.parametrize("header", ["widget: 3\ninstance_prompt: {a: 1}", "widget: [1, {text: [2]}]\ntitle: 7", "- a"])

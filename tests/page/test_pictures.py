@@ -20,7 +20,7 @@ from support.pages import (
 )
 from support.pictures import noise
 from webpack_lora import build
-from webpack_lora.units import show_bytes
+from webpack_lora.support.units import show_bytes
 
 PAINT = re.compile("paint$", re.IGNORECASE)
 

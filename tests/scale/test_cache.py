@@ -7,8 +7,10 @@ from types import SimpleNamespace
 import pytest
 from support import models
 from support.zoo import contents
-from webpack_lora import base_cache, build, pack, terminal
-from webpack_lora.weights import web_weights
+from webpack_lora import build, pack
+from webpack_lora.bases import cache as base_cache
+from webpack_lora.formats import web_weights
+from webpack_lora.support import terminal
 
 
 @pytest.fixture(autouse=True)

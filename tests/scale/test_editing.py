@@ -14,9 +14,10 @@ from support.checks import failures, proven
 from support.pictures import noise
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build, verify
-from webpack_lora.check.oracle import common, weights
-from webpack_lora.check.references import decoded, read_reference
-from webpack_lora.models import klein
+from webpack_lora.families.flux2 import klein
+from webpack_lora.oracle import lazy_weights as weights
+from webpack_lora.oracle import upstream as common
+from webpack_lora.tasks.text_to_image.references import decoded, read_reference
 
 
 def test_run_edits_as_diffusers_does(cli, zoo):

@@ -8,7 +8,7 @@ from support.checks import failures, proven
 from support.zoo import contents, read_json
 from webpack_lora import build, pack, verify
 from webpack_lora.check.pack_check import _within_rounding
-from webpack_lora.weights import int4
+from webpack_lora.formats.schemes import int4
 
 
 @given(st.integers(1, 9), st.integers(1, 130), st.integers(-30, 30), st.sampled_from([0, 1, 1000]), st.integers(0, 99))

@@ -9,7 +9,7 @@ from support.gauges import GAUGES, tuned
 from support.pictures import noise
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build, pack
-from webpack_lora.check.browser import Browser, PageError
+from webpack_lora.browser.chrome import Browser, PageError
 
 from bench import drivers, memory
 

@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 
 import pytest
-from webpack_lora import cli
+from webpack_lora.commands import main as cli
 
 COMMAND = [sys.executable, "-m", "webpack_lora"]
 

@@ -1,6 +1,6 @@
 """Watches what a page asks of WebGPU, from outside the runtime."""
 
-from webpack_lora.check.browser import Browser
+from webpack_lora.browser.chrome import Browser
 
 GAUGES = """
 globalThis.gauges ??= (() => {

@@ -8,7 +8,7 @@ from threading import Event
 from playwright.sync_api import sync_playwright
 from support.flags import LEAN
 from support.hub import serving
-from webpack_lora.check.find_browser import find_browser
+from webpack_lora.browser.find import find_browser
 
 
 class Quiet(SimpleHTTPRequestHandler):

@@ -6,10 +6,10 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from ..config import Config
-from ..errors import InputError, a_few
-from ..weights.fullrank import Full
-from ..weights.tensor import Floats, Tensor
+from ..formats.fullrank import Full
+from ..formats.tensor import Floats, Tensor
+from ..support.config import Config
+from ..support.errors import InputError, a_few
 from .layer import Layer
 
 # How far a copy may be from its original, relative to a value, where either was rounded to this type.
@@ -26,7 +26,7 @@ class BaseWeights(Protocol):
 
 
 @dataclass(frozen=True)
-class Loose:
+class BaseChange:
     """A tensor that means nothing without the base: a copy of one of its tensors, or a change to a bias alone."""
 
     layer: str
@@ -49,7 +49,7 @@ class Adapter:
     """The LoRA settings that were saved with it."""
     native_to: str | None
     """PEFT or diffusers, where it is exactly as that library saves it."""
-    loose: list[Loose] = field(default_factory=list)
+    base_changes: list[BaseChange] = field(default_factory=list)
     interleaved: bool = False
     """Whether the rows of q and k are still in llama.cpp's order."""
     metadata: dict[str, str] = field(default_factory=dict)
@@ -59,10 +59,8 @@ class Adapter:
         """Why it cannot be packed without its base, if it cannot."""
         if dora := [name for name, layer in self.layers.items() if layer.magnitude and not layer.weight]:
             return f"it is a DoRA, which rescales the base's weights ({a_few(dora, 1)})"
-        if self.loose:
-            return (
-                f"it holds tensors that replace or shift the base's: {a_few(each.tensor.name for each in self.loose)}"
-            )
+        if self.base_changes:
+            return f"it holds tensors that replace or shift the base's: {a_few(each.tensor.name for each in self.base_changes)}"
         if self.interleaved and any(map(_is_rotated, self.layers)):
             return "llama.cpp reorders the rows within each head, and the file does not give their size"
         return None
@@ -77,32 +75,32 @@ class Adapter:
                 )
             if layer.magnitude:
                 layers[name] = replace(layer, weight=self._original(base, name, layer.shape))
-        for each in self.loose:
+        for each in self.base_changes:
             if change := self._change(base, each):
                 there = layers.get(each.layer)
                 if there and there.magnitude and change.products:
                     raise _refusal(each.tensor, "replaces the weight of a DoRA layer, which is not implemented")
                 layers[each.layer] = there.joined(change) if there else change
-        return replace(self, layers=layers, loose=[], interleaved=False)
+        return replace(self, layers=layers, base_changes=[], interleaved=False)
 
-    def _change(self, base: BaseWeights, loose: Loose) -> Layer | None:
+    def _change(self, base: BaseWeights, change: BaseChange) -> Layer | None:
         """None for a copy that training left as it was."""
-        tensor = loose.tensor
-        original = base.tensor(f"{loose.layer}.{loose.kind}") if loose.replaces else None
-        if loose.replaces and (original is None or original.shape != tensor.shape):
+        tensor = change.tensor
+        original = base.tensor(f"{change.layer}.{change.kind}") if change.replaces else None
+        if change.replaces and (original is None or original.shape != tensor.shape):
             theirs = f"whose own is {list(original.shape)}" if original else "which runs no such tensor"
             raise _refusal(tensor, f"is {list(tensor.shape)}, and cannot replace anything in the base, {theirs}")
         if original and _same(tensor, original):
             return None
-        matrix = base.tensor(f"{loose.layer}.weight")
-        if matrix is None or len(matrix.shape) != 2 or (loose.kind == "bias" and tensor.shape != matrix.shape[:1]):
+        matrix = base.tensor(f"{change.layer}.weight")
+        if matrix is None or len(matrix.shape) != 2 or (change.kind == "bias" and tensor.shape != matrix.shape[:1]):
             raise _refusal(tensor, "changes something other than a linear layer, which cannot be represented")
 
         def difference() -> Floats:
             return tensor.read() - original.read() if original else tensor.read()
 
         shape = (matrix.shape[0], matrix.shape[1])
-        if loose.kind == "bias":
+        if change.kind == "bias":
             return Layer(shape, biases=(difference,))
         return Layer(shape, products=(lambda: Full(difference()),))
 

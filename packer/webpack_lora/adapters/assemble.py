@@ -7,11 +7,11 @@ from typing import NoReturn
 
 import numpy as np
 
-from ..errors import InputError
-from ..weights.fullrank import Full, Hadamard, Kronecker
-from ..weights.tensor import Floats, Tensor
+from ..formats.fullrank import Full, Hadamard, Kronecker
+from ..formats.tensor import Floats, Tensor
+from ..support.errors import InputError
 from .layer import Layer, Pair
-from .modules import is_table
+from .modules import is_embedding
 from .scales import Scales
 
 LARGEST_RANK = 4096
@@ -41,7 +41,7 @@ class Module:
     def _transpose(self) -> None:
         for role in [role for role in self.parts if role.endswith(".T")]:
             tensor = self._matrix(role)
-            if is_table(self.name) and not role.startswith("table"):
+            if is_embedding(self.name) and not role.startswith("table"):
                 self._refuse(tensor, "adapts an embedding in MLX's way, which is not implemented")
             if (plain := role.removeprefix("table_").removesuffix(".T")) in self.parts:
                 self._refuse(tensor, f"repeats {self.parts[plain].name}")
@@ -124,7 +124,7 @@ class Module:
 
     def _dora(self, layer: Layer) -> Layer:
         tensor, (outputs, inputs) = self.parts.pop("magnitude"), layer.shape
-        by_column = tensor.shape[:1] == (1,) and outputs > 1 if len(tensor.shape) > 1 else is_table(self.name)
+        by_column = tensor.shape[:1] == (1,) and outputs > 1 if len(tensor.shape) > 1 else is_embedding(self.name)
         shape = (1, inputs) if by_column else (outputs,)
         if tensor.size != math.prod(shape):
             self._refuse(tensor, f"is {list(tensor.shape)}, which fits no side of a {list(layer.shape)} layer")

@@ -7,11 +7,11 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import InputError
-from ..weights.fullrank import Full
-from ..weights.lowrank import Factors
-from ..weights.tensor import Floats, Tensor
-from ..weights.update import Update
+from ..formats.fullrank import Full
+from ..formats.lowrank import Factors
+from ..formats.tensor import Floats, Tensor
+from ..formats.update import Update
+from ..support.errors import InputError
 
 Rows = NDArray[np.intp]
 

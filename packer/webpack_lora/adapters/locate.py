@@ -2,9 +2,9 @@
 
 import re
 
-from ..errors import InputError, a_few
-from ..files import Files
-from ..progress import log
+from ..support.errors import InputError, a_few
+from ..support.files import Files
+from ..support.progress import log
 
 PEFT_CONFIG = "adapter_config.json"
 TRAINING_CONFIG = "training_config.json"

@@ -125,6 +125,6 @@ def bert4torch_modules(layers: int) -> dict[str, str]:
     }
 
 
-def is_table(layer: str) -> bool:
+def is_embedding(layer: str) -> bool:
     """Whether it is an embedding, whose rows are looked up."""
     return re.search(r"(^|\.)(embed_tokens|embed_in|wte|wpe|shared|\w+_embeddings?|token_embd)$", layer) is not None

@@ -7,18 +7,18 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from ..errors import InputError, a_few
-from ..files import Files
-from ..progress import log
-from ..weights.tensor import Tensor
-from .adapter import Adapter, Loose
+from ..formats.tensor import Tensor
+from ..support.errors import InputError, a_few
+from ..support.files import Files
+from ..support.progress import log
+from .adapter import Adapter, BaseChange
 from .assemble import Module
 from .containers.detect import read_container
 from .containers.dtypes import require_float
 from .dialects import DIFFUSERS, GGUF, MLX, PEFT, Dialect, recognise
 from .layer import Layer, Rows
 from .locate import PEFT_CONFIG
-from .modules import Target, dotted, is_flux1, is_table, targets
+from .modules import Target, dotted, is_embedding, is_flux1, targets
 from .names import COPIES, Key, parse_key
 from .scales import UNSTATED, Scales
 from .settings import Settings, read_settings
@@ -112,7 +112,7 @@ def assemble_adapter(
     for (prefix, module), parts in modules.items():
         left = dict(parts)
         scales = Scales(settings.config_for(prefix), settings.block_file, alpha, origins)
-        if dialect is GGUF and is_table(module):
+        if dialect is GGUF and is_embedding(module):
             raise InputError(f"{label} adapts {module}, which is not implemented for GGUF.\nUse --skip {module}.")
         made.append((dotted(module, flattened=prefix.endswith("_")), Module(module, left, scales).layer(), left))
     if settings.block_file and (absent := settings.block_file.data.keys() - {module for _, module in modules}):
@@ -120,7 +120,7 @@ def assemble_adapter(
 
     flux2 = not is_flux1({module: layer.shape for module, layer, _ in made if layer})
     layers: dict[str, Layer] = {}
-    loose: list[Loose] = []
+    loose: list[BaseChange] = []
     for module, layer, left in made:
         for target in targets(module, flux2=flux2):
             loose += _loose(target, left)
@@ -162,7 +162,7 @@ def _add(layers: dict[str, Layer], name: str, layer: Layer, label: str) -> None:
     layers[name] = layer
 
 
-def _loose(target: Target, left: Mapping[str, Tensor]) -> Iterator[Loose]:
+def _loose(target: Target, left: Mapping[str, Tensor]) -> Iterator[BaseChange]:
     for role, tensor in left.items():
         if role not in (*COPIES, "diff_bias") or not tensor.shape or not tensor.size:
             raise InputError(
@@ -171,12 +171,16 @@ def _loose(target: Target, left: Mapping[str, Tensor]) -> Iterator[Loose]:
             )
         rows = _rows(target, tensor.shape[0], f"{tensor.file}: {tensor.name}")
         picked = tensor if rows is None else tensor.picked(rows)
-        yield Loose(target.layer, "bias" if role.endswith("bias") else "weight", picked, role in COPIES)
+        yield BaseChange(target.layer, "bias" if role.endswith("bias") else "weight", picked, role in COPIES)
 
 
 def _is_native(adapter: Adapter, dialect: Dialect, settings: Settings, file: str, keys: Mapping[str, Key]) -> bool:
     """Whether the library whose dialect it is would read all of it, and read it right."""
-    plain = not adapter.loose and not settings.block_file and all(layer.low_rank for layer in adapter.layers.values())
+    plain = (
+        not adapter.base_changes
+        and not settings.block_file
+        and all(layer.low_rank for layer in adapter.layers.values())
+    )
     if not plain or {key.module for key in keys.values()} != adapter.layers.keys():
         return False
     if any(

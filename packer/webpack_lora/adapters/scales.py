@@ -4,9 +4,9 @@ import math
 import re
 from dataclasses import dataclass, field
 
-from ..config import Config
-from ..errors import InputError
-from ..weights.lora_i8 import block_ranks
+from ..formats.lora_i8 import block_ranks
+from ..support.config import Config
+from ..support.errors import InputError
 
 UNSTATED = "no stated alpha"
 

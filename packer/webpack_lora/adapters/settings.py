@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..config import Config
-from ..errors import InputError, a_few
-from ..files import Files
-from ..weights.tensor import Tensor
+from ..formats.tensor import Tensor
+from ..support.config import Config
+from ..support.errors import InputError, a_few
+from ..support.files import Files
 from .containers.container import Container
 from .dialects import GGUF, MLX, Dialect
 from .locate import BLOCK_FILE, PEFT_CONFIG, STANDARD_NAMES, TRAINING_CONFIG

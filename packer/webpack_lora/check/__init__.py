@@ -1,1 +1,1 @@
-"""Running a site in a browser, and comparing it with diffusers or transformers."""
+"""`verify`: the comparisons and their reports."""

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..config import Config
-from ..errors import InputError
-from ..files import LocalFiles
-from ..site.site import Site
-from ..units import parse_picture_size
-from ..weights.update import Strength
-from .references import gradients, read_reference
+from ..formats.site import Site
+from ..formats.update import Strength
+from ..support.config import Config
+from ..support.errors import InputError
+from ..support.files import LocalFiles
+from ..support.units import parse_picture_size
+from ..tasks.text_to_image.references import gradients, read_reference
 
 _PROBES = {
     "chat": "What is the capital of France, and what is it known for?",

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..weights.tensor import Floats
+from ..formats.tensor import Floats
+from ..oracle.trace import DECODED, LOGITS, PICTURE, TOKENS, Trace
 from .report import Check
-from .trace import DECODED, LOGITS, PICTURE, TOKENS, Trace
 
 _FLOAT32_LIMIT, _FLOAT16_LIMIT = 1e-4, 2e-2
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..adapter_source import AdapterSource
-from ..errors import InputError
-from ..files import Files
-from ..models.base import CheckpointBase, open_base
-from ..site.origins import noted_origins
-from ..site.site import Site
-from ..sources import Location, open_source
+from ..adapters.source import AdapterSource
+from ..bases.base import CheckpointBase, open_base
+from ..formats.site import Site
+from ..sources.origins import noted_origins
+from ..sources.source import Location, open_source
+from ..support.errors import InputError
+from ..support.files import Files
 
 
 @dataclass

@@ -7,16 +7,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..errors import InputError, a_few
-from ..models.base import Contents
-from ..site.site import Site, SiteFolder
-from ..weights import int4, lora_i8
-from ..weights.folder import PackedFolder
-from ..weights.lowrank import Change, Factors, distance
-from ..weights.manifest import MANIFEST, file_sha256
-from ..weights.rounding import PackedLayer
-from ..weights.tensor import Floats
-from ..weights.update import Update
+from ..bases.base import Contents
+from ..formats import lora_i8
+from ..formats.folder import PackedFolder
+from ..formats.lowrank import Change, Factors, distance
+from ..formats.manifest import MANIFEST, file_sha256
+from ..formats.rounding import PackedLayer
+from ..formats.schemes import int4
+from ..formats.site import Site, SiteFolder
+from ..formats.tensor import Floats
+from ..formats.update import Update
+from ..support.errors import InputError, a_few
 from .report import Check
 
 # Rounding errors are spread evenly over a step. At their very worst they are 1.7 times their usual size in each

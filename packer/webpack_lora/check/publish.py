@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ..errors import InputError
-from ..templates import environment
+from ..oracle.trace import DECODED, PICTURE, Expected, Trace
+from ..support.errors import InputError
+from ..support.templates import environment
 from .cases import Case
 from .report import Report
-from .trace import DECODED, PICTURE, Expected, Trace
 
 _SIGNATURE = "webpack-lora verify"
 _DIFFERENCE_GAIN = 16

@@ -9,11 +9,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from ..errors import InputError
-from ..output import staged_output
-from ..site.site import Site
+from ..formats.output import staged_output
+from ..formats.site import Site
+from ..oracle.trace import Expected, Trace
+from ..support.errors import InputError
 from .cases import Case
-from .trace import Expected, Trace
 
 RECORD = "expected.safetensors"
 

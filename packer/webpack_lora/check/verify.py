@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError, explained_os_errors
-from ..models.merge import merged
-from ..progress import Progress, ignore_progress, log
-from ..site.site import DEFAULT_SITE, Site, SiteAdapter
-from ..sources import Location
-from ..weights.update import Update
-from .browser import Browser, PageError
+from ..bases.merge import merged
+from ..browser.chrome import Browser, PageError
+from ..browser.session import load_options, mirror_of, open_site
+from ..formats.site import DEFAULT_SITE, Site, SiteAdapter
+from ..formats.update import Update
+from ..oracle.trace import DECODED, PICTURE, Expected, Trace
+from ..sources.source import Location
+from ..support.errors import InputError, explained_os_errors
+from ..support.progress import Progress, ignore_progress, log
 from .cases import Case, plan_cases
 from .compare import check_engine, check_loss
 from .originals import Originals, find_originals
@@ -21,8 +23,6 @@ from .pack_check import check_adapter, check_base, check_files
 from .publish import Sample, check_replaceable, sample, write_html, write_junit
 from .record import read_record, write_record
 from .report import Check, Report
-from .run import load_options, mirror_of, open_site
-from .trace import DECODED, PICTURE, Expected, Trace
 
 REFERENCE_PACKAGES = ("torch", "transformers", "diffusers", "peft", "accelerate")
 DEFAULT_EXPECTED = "expected"
@@ -162,9 +162,9 @@ def _consult_oracle(
 ) -> tuple[dict[str, tuple[Layers, str]], list[Expected]]:
     """Each source adapter's layers with who read them, and the results of each case."""
     # Imported here because PyTorch is optional, and slow to load.
-    from .oracle.adapters import read_upstream, upstream_reader
-    from .oracle.common import quietly
-    from .oracle.expect import expect
+    from ..oracle.upstream import quietly
+    from .expect import expect
+    from .upstream_adapters import read_upstream, upstream_reader
 
     layers: dict[str, tuple[Layers, str]] = {}
     with quietly(), tempfile.TemporaryDirectory() as scratch:

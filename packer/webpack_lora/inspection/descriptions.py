@@ -10,16 +10,16 @@ from ..adapters.modules import targets
 from ..adapters.read import assemble_adapter, group, parse_keys
 from ..adapters.scales import Scales
 from ..adapters.settings import Settings, declared_shapes, training_scales
-from ..config import Config
-from ..files import LocalFiles
-from ..models.base import layer_name
-from ..models.bert4torch import as_transformers, pairs_are_adjacent, stored_names
-from ..models.component import Component
-from ..models.llama import plan_decoder
-from ..units import show_bytes
-from ..weights import lora_i8
-from ..weights.folder import PackedFolder
-from ..weights.tensor import Tensor
+from ..bases.base import layer_name
+from ..bases.component import Component
+from ..families.decoder.bert4torch import as_transformers, pairs_are_adjacent, stored_names
+from ..families.llama import plan_decoder
+from ..formats import lora_i8
+from ..formats.folder import PackedFolder
+from ..formats.tensor import Tensor
+from ..support.config import Config
+from ..support.files import LocalFiles
+from ..support.units import show_bytes
 from .summary import Summary, likely_base, sizes, tally
 
 _NO_WEIGHTS = "The weights are not here, so no error can be measured."

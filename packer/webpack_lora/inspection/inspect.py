@@ -5,23 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..adapter_source import AdapterSource
 from ..adapters.locate import BLOCK_FILE, PEFT_CONFIG, TRAINING_CONFIG, has_weights
-from ..config import Config
-from ..errors import InputError, explained_os_errors
-from ..files import Files
-from ..models.base import is_base, open_base
-from ..models.bert4torch import BERT4TORCH_CONFIG
-from ..progress import Progress, ignore_progress
-from ..remote import is_url
-from ..site.site import SITE_FILE, Site
-from ..sources import Location, Source, open_source
-from ..units import show_bytes
-from ..weights import lora_i8
-from ..weights.folder import PackedFolder, packed_format
-from ..weights.lowrank import Doubles, Factors
-from ..weights.manifest import MANIFEST
-from ..weights.rounding import Budget, Loss, pack_layer
+from ..adapters.source import AdapterSource
+from ..bases.base import is_base, open_base
+from ..families.decoder.bert4torch import BERT4TORCH_CONFIG
+from ..formats import lora_i8
+from ..formats.folder import PackedFolder, packed_format
+from ..formats.lowrank import Doubles, Factors
+from ..formats.manifest import MANIFEST
+from ..formats.remote import is_url
+from ..formats.rounding import Budget, Loss, pack_layer
+from ..formats.site import SITE_FILE, Site
+from ..sources.source import Location, Source, open_source
+from ..support.config import Config
+from ..support.errors import InputError, explained_os_errors
+from ..support.files import Files
+from ..support.progress import Progress, ignore_progress
+from ..support.units import show_bytes
 from .descriptions import describe, describe_manifest
 from .summary import Summary, likely_base, sizes, tally
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from ..likely_base import family_by_shapes, repositories_for
-from ..weights.lora_i8 import layer_bytes
+from ..families.likely_base import family_by_shapes, repositories_for
+from ..formats.lora_i8 import layer_bytes
 
 _RANKS = (4, 8, 16, 32, 64, 128, 256, 512)
 Shapes = Mapping[str, tuple[int, int]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..units import show_bytes
+from ..support.units import show_bytes
 from .summary import Summary
 
 

@@ -7,33 +7,33 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..adapter_source import AdapterSource, PackedAdapter, check_name
-from ..base_cache import bytes_needed, write_base
-from ..choose_base import choose_base
-from ..config import Config, json_bytes
-from ..errors import InputError, explained_os_errors
-from ..files import Files, LocalFiles, folder_bytes
-from ..models.base import Base, Contents, open_base
-from ..models.language import GENERATION_CONFIG
-from ..models.merge import merged
-from ..models.tokenizer import Tokenizer
-from ..output import staged_output
-from ..packing import fit
-from ..progress import Progress, ignore_progress
-from ..remote import folder_url, open_remote
-from ..sources import Location, Source, open_source
-from ..weights.lora_i8 import BASE_FOLDER, adapter_folder
-from ..weights.manifest import MANIFEST, VERSION, file_sha256
-from ..weights.rounding import Budget
-from ..weights.writer import FolderWriter
+from ..adapters.source import AdapterSource, PackedAdapter, check_name
+from ..bases.base import Base, Contents, open_base
+from ..bases.cache import bytes_needed, write_base
+from ..bases.merge import merged
+from ..bases.tokenizer import Tokenizer
+from ..families.decoder.family import GENERATION_CONFIG
+from ..formats.lora_i8 import BASE_FOLDER, adapter_folder
+from ..formats.manifest import MANIFEST, VERSION, file_sha256
+from ..formats.output import staged_output
+from ..formats.remote import folder_url, open_remote
+from ..formats.rounding import Budget
+from ..formats.site import DEFAULT_SITE, FORMAT, SITE_FILE
+from ..formats.writer import FolderWriter
+from ..packing.choose_base import choose_base
+from ..packing.pack import fit
+from ..sources.origins import Origins, note_origins
+from ..sources.source import Location, Source, open_source
+from ..support.config import Config, json_bytes
+from ..support.errors import InputError, explained_os_errors
+from ..support.files import Files, LocalFiles, folder_bytes
+from ..support.progress import Progress, ignore_progress
 from .converter import converter_files
 from .hosts import host_named
-from .origins import Origins, note_origins
 from .page import PAGE, RUNTIME, Page, runtime_files
 from .recipe import DEFAULT_CONFIG, AdapterRecipe, Recipe, overridden, read_recipe
 from .settings import choose_tokenizer, model_facts, site_settings
-from .site import DEFAULT_SITE, FORMAT, SITE_FILE
-from .wording import adapter_wording, site_wording
+from .text import adapter_text, site_text
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,7 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
                     "blocks": result.blocks,
                 }
             )
-            records[-1] |= adapter_wording(wish, adapter)
+            records[-1] |= adapter_text(wish, adapter)
             if recipe.merge:
                 contents = _stand_alone(base, adapter, state["strength"], tokenizer, settings)
                 contents.write(
@@ -179,7 +179,7 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
         converter, converter_assets = converter_files() if recipe.converter else (None, {})
         site: dict[str, Any] = {
             "pipeline": base.pipeline,
-            **site_wording(recipe, names, adapters),
+            **site_text(recipe, names, adapters),
             "settings": settings,
             "base": {"name": base.source.repo or base.source.name, **_describe(base_files, base_folder)},
             "tokenizer": adapter_folder(names[adapters.index(bringer)]) if bringer else base_folder,

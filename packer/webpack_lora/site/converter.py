@@ -8,7 +8,7 @@ from functools import cache
 from importlib import import_module, metadata
 from pathlib import Path
 
-from ..bundled import bundled
+from ..support.bundled import bundled
 
 # By their distributions. The last three read model cards, and are pure Python too.
 _PACKAGES = {"webpack-lora": "webpack_lora", "pyyaml": "yaml", "markdown-it-py": "markdown_it", "mdurl": "mdurl"}

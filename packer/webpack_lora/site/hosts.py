@@ -7,10 +7,10 @@ from pathlib import Path
 
 import yaml
 
-from ..errors import InputError
-from ..units import show_bytes
-from ..weights.lora_i8 import BASE_FOLDER
-from ..weights.writer import DEFAULT_SHARD_BYTES, shard_bytes_of
+from ..formats.lora_i8 import BASE_FOLDER
+from ..formats.writer import DEFAULT_SHARD_BYTES, shard_bytes_of
+from ..support.errors import InputError
+from ..support.units import show_bytes
 
 _SHARED_BASE = f"/{BASE_FOLDER}/*\n  Access-Control-Allow-Origin: *\n"
 # Without one, Cloudflare answers a missing file with the page, and status 200.

@@ -8,9 +8,9 @@ from typing import Any
 
 import jinja2
 
-from ..bundled import bundled
-from ..errors import InputError
-from ..templates import environment
+from ..support.bundled import bundled
+from ..support.errors import InputError
+from ..support.templates import environment
 
 PAGE = "index.html"
 RUNTIME = "assets/webpack-lora.js"

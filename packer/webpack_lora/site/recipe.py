@@ -7,10 +7,10 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..config import Config
-from ..errors import InputError
-from ..sources import Location
-from ..weights.rounding import Budget
+from ..formats.rounding import Budget
+from ..sources.source import Location
+from ..support.config import Config
+from ..support.errors import InputError
 
 DEFAULT_CONFIG = "webpack-lora.toml"
 MOST_REFERENCES = 10

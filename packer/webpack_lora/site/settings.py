@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..adapter_source import AdapterSource
-from ..errors import InputError
-from ..models.base import Base
-from ..models.language import saved_stop_tokens
-from ..models.tokenizer import Tokenizer
-from ..progress import log
-from ..units import parse_picture_size
+from ..adapters.source import AdapterSource
+from ..bases.base import Base
+from ..bases.tokenizer import Tokenizer
+from ..families.decoder.family import saved_stop_tokens
+from ..support.errors import InputError
+from ..support.progress import log
+from ..support.units import parse_picture_size
 from .recipe import Recipe
 
 LONGEST_PROMPT = 8192
@@ -60,8 +60,8 @@ def _chat_settings(
     if end and (not stop_tokens or end != base.tokenizer().settings.get("eos_token")):
         stop_tokens = sorted({*stop_tokens, tokenizer.ids()[end]})
     system = recipe.system
-    if system is None and len(adapters) == 1 and adapters[0].blurb.system and "chat_template" in tokenizer.settings:
-        system = adapters[0].blurb.system
+    if system is None and len(adapters) == 1 and adapters[0].page_text.system and "chat_template" in tokenizer.settings:
+        system = adapters[0].page_text.system
         log.info("Using the system prompt in the model card of %s. --system overrides it.", adapters[0].source.label)
     return {**base.defaults, "system": system or None, "stop_tokens": stop_tokens}
 

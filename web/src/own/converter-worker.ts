@@ -1,4 +1,4 @@
-// Runs webpack_lora/convert.py under Pyodide, once.
+// Runs webpack_lora/packing/convert.py under Pyodide, once.
 import type * as Pyodide from "pyodide";
 import { fetchChecked } from "../weights/network.ts";
 import type { Files } from "./adapter.ts";
@@ -48,7 +48,7 @@ async function convert({ files, base, baseName }: Order): Promise<Report> {
   FS.chdir("/dropped");
   const progress = (_task: string, loaded: number, total: number) => report({ loaded, total });
   const outcome = JSON.parse(
-    pyodide.pyimport("webpack_lora.convert").convert(path, "/base", baseName, "/out", progress),
+    pyodide.pyimport("webpack_lora.packing.convert").convert(path, "/base", baseName, "/out", progress),
   );
   if ("error" in outcome) return outcome;
   const packed = new Map<string, Blob>();

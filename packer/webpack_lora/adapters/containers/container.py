@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from ...errors import InputError
-from ...weights.tensor import Tensor
+from ...formats.tensor import Tensor
+from ...support.errors import InputError
 
 LARGEST_HEADER = 100_000_000
 MOST_TENSORS = 100_000

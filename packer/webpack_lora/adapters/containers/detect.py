@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ...errors import InputError
-from ...signatures import refuse_impostor
+from ...support.errors import InputError
+from ...support.failed_downloads import refuse_failed_download
 from .container import Container
 from .onnx_runtime import IDENTIFIER, read_checkpoint
 from .pytorch import LEGACY_MAGIC, ZIP_START, read_pytorch
@@ -11,7 +11,7 @@ from .safetensors import read_safetensors
 
 
 def read_container(path: Path, label: str) -> Container:
-    refuse_impostor(path, label)
+    refuse_failed_download(path, label)
     with path.open("rb") as file:
         start = file.read(32)
     if start.startswith(b"GGUF"):

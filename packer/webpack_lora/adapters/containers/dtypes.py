@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import InputError
-from ...weights.tensor import Floats, Tensor
+from ...formats.tensor import Floats, Tensor
+from ...support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 import gguf
 import numpy as np
 
-from ...errors import InputError
-from ...weights.tensor import Floats, Tensor
+from ...formats.tensor import Floats, Tensor
+from ...support.errors import InputError
 from .container import MOST_TENSORS, Container, check_tensor_count, checked_shape, cut_off, damage_explained
 
 

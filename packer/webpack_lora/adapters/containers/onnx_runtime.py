@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
-from ...weights.tensor import Tensor
+from ...formats.tensor import Tensor
+from ...support.errors import InputError
 from .container import Container, check_tensor_count, checked_shape, damage_explained
 from .dtypes import DTYPES, stored_tensor
 

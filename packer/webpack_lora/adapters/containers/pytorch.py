@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
-from ...weights.tensor import Floats, Tensor
+from ...formats.tensor import Floats, Tensor
+from ...support.errors import InputError
 from .container import (
     LARGEST_HEADER,
     Container,

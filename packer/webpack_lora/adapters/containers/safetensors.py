@@ -3,8 +3,8 @@
 import math
 from pathlib import Path
 
-from ...config import Config
-from ...errors import InputError
+from ...support.config import Config
+from ...support.errors import InputError
 from .container import Container, check_header_size, check_tensor_count, checked_shape, cut_off
 from .dtypes import DTYPES, stored_tensor
 

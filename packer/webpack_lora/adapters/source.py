@@ -1,0 +1,230 @@
+"""An adapter from any source, ready to be checked against a base and packed."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from ..bases.tokenizer import Tokenizer, has_tokenizer, read_template, read_tokenizer
+from ..formats import lora_i8
+from ..formats.folder import PackedFolder, packed_format
+from ..formats.lowrank import Factors
+from ..formats.manifest import MANIFEST
+from ..formats.rounding import LARGEST_UNASKED_ERROR, USUAL_CEILING, Budget, Loss, PackedLayer, pack_layer, round_layer
+from ..formats.update import Update
+from ..formats.writer import FolderWriter
+from ..sources.model_card import Card, read_card
+from ..sources.source import Source, is_hub_name
+from ..support.errors import InputError, a_few
+from ..support.files import Files
+from ..support.parallel import map_in_threads
+from ..support.progress import Progress, log
+from .adapter import BaseWeights
+from .locate import STANDARD_NAMES, locate_weights
+from .page_text import PageText, text_from_card, text_from_metadata
+from .read import read_adapter
+
+_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?")
+
+
+@dataclass(frozen=True)
+class PackedAdapter:
+    """What packing an adapter gave. Errors are Frobenius norms over all layers, relative to the source's update."""
+
+    name: str
+    layers: int
+    rank: int
+    cut_error: float
+    """From the rank cut alone."""
+    error: float
+    """From the cut and rounding together."""
+    worst_layer: str
+    worst_error: float
+    blocks: int
+    """How many rank blocks can be weighted apart."""
+
+
+class AdapterSource:
+    def __init__(self, source: Source, alpha: float | None = None, skip: Sequence[str] = ()) -> None:
+        self.source, self.alpha, self.skip = source, alpha, list(skip)
+        if alpha is not None and not (math.isfinite(alpha) and alpha > 0):
+            raise InputError(f"--alpha must be above zero, not {alpha:g}.")
+        self.files = source.files
+        """The folder that holds it, which may be inside the source's."""
+        self.packed = PackedFolder(self.files, lora_i8.FORMAT) if _is_packed(source) else None
+        if self.packed:
+            if alpha is not None or skip:
+                raise InputError(f"{source.label} is already packed, so --alpha and --skip do not apply.")
+            self.packed.require_intact()
+            self.file, self.label, self.recorded_base = None, source.label, None
+            self._packed_shapes = lora_i8.layer_shapes(self.packed)
+            header = {"base_model": self.packed.manifest.data.get("base_model")}
+            self.card = Card(header, self.packed.read_assets())
+            self.page_text = PageText.parse(self.packed.manifest)
+        else:
+            self.files, self.file = locate_weights(source.files, source.file)
+            self.adapter = read_adapter(self.files, self.file, alpha=alpha, skip=self.skip)
+            self.label, self.recorded_base = self.adapter.label, self.adapter.recorded_base
+            self.card = read_card(source.files) if self.owns_folder else Card()
+            self.page_text = text_from_card(self.card) | text_from_metadata(self.adapter.metadata)
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, int]]:
+        return (
+            self._packed_shapes if self.packed else {name: layer.shape for name, layer in self.adapter.layers.items()}
+        )
+
+    @property
+    def needs_base(self) -> str | None:
+        return None if self.packed else self.adapter.needs_base
+
+    @property
+    def needs_cut(self) -> str | None:
+        full = [] if self.packed else [name for name, layer in self.adapter.layers.items() if not layer.low_rank]
+        return f"the update of {a_few(full, 1)} is not low-rank, and has to be cut to a rank" if full else None
+
+    @property
+    def owns_folder(self) -> bool:
+        """Whether the files around it are about it, unlike those beside a download."""
+        return self.source.file is None or self.source.repo is not None or self.file in STANDARD_NAMES
+
+    @property
+    def tokenizer_files(self) -> Files | None:
+        """Where a tokenizer, chat template or stop tokens of its own would be."""
+        return self.files.sub("tokenizer") if self.packed else self.files if self.owns_folder else None
+
+    def tokenizer(self, usual: Tokenizer, family: str) -> Tokenizer:
+        """The usual one, but for any vocabulary or chat template that was saved with it."""
+        files = self.tokenizer_files
+        if files is None:
+            return usual
+        own = read_tokenizer(files, family) if has_tokenizer(files) else usual
+        return own.with_template(read_template(files) or usual.settings.get("chat_template"))
+
+    def saved_beside(self, names: Sequence[str]) -> dict[str, bytes]:
+        """Those of the named tokenizer files that it has, as a packed folder keeps them."""
+        files = self.tokenizer_files
+        return {f"tokenizer/{name}": files.path(name).read_bytes() for name in names if files and name in files.names()}
+
+    @property
+    def default_name(self) -> str:
+        if self.packed:
+            wanted = self.packed.manifest.text("merged").removeprefix(lora_i8.adapter_folder(""))
+        elif self.source.file and self.file and self.file not in STANDARD_NAMES:
+            wanted = PurePosixPath(self.file).stem
+        else:
+            wanted = self.source.name
+        plain = unicodedata.normalize("NFKD", wanted).encode("ascii", "ignore").decode()
+        return re.sub(r"[^A-Za-z0-9._-]+", "-", plain)[:64].strip("._-") or "adapter"
+
+    def use_base(self, base: BaseWeights) -> None:
+        if self.needs_base:
+            self.adapter = self.adapter.on(base)
+
+    def update(self, layer: str) -> Update:
+        return lora_i8.read_layer(self.packed, layer).update if self.packed else self.adapter.layers[layer].update()
+
+    def updates(self) -> dict[str, Update]:
+        return {layer: self.update(layer) for layer in self.shapes}
+
+    def write(self, writer: FolderWriter, name: str, budget: Budget, progress: Progress) -> PackedAdapter:
+        losses = dict.fromkeys(sorted(self.shapes), Loss(0.0, 0.0, 0.0))
+
+        def pack(layer: str) -> PackedLayer:
+            packed, losses[layer] = self._pack_layer(layer, budget)
+            return packed
+
+        # An update that is not low-rank is as large as the base's matrix.
+        rank, blocks = self._write(writer, name, pack, progress, threaded=not self.needs_cut)
+        worst = max(losses, key=lambda layer: losses[layer].error)
+        if budget.max_error is not None and losses[worst].error > budget.max_error:
+            why = "--rank stops it" if budget.rank and losses[worst].cut else "rounding to int8 alone costs more"
+            log.warning("%s misses --max-error, at %.2f%%: %s.", worst, 100 * losses[worst].error, why)
+        whole = Loss.sum(losses.values())
+        cut_error = whole.cut / whole.update if whole.update else 0.0
+        return PackedAdapter(name, len(losses), rank, cut_error, whole.error, worst, losses[worst].error, blocks)
+
+    def write_uncut(self, writer: FolderWriter, name: str, progress: Progress) -> None:
+        """The same shards as `write` gives with no budget, without the cost of measuring their error."""
+
+        def pack(layer: str) -> PackedLayer:
+            return self._as_packed(layer) or round_layer(self.update(layer))
+
+        self._write(writer, name, pack, progress, threaded=False)
+
+    def _write(
+        self, writer: FolderWriter, name: str, pack: Callable[[str], PackedLayer], progress: Progress, *, threaded: bool
+    ) -> tuple[int, int]:
+        if why := self.needs_base:
+            raise InputError(f"{self.label} cannot be packed without its base: {why}.\nName the base with --base.")
+
+        def explained(layer: str) -> PackedLayer:
+            try:
+                return pack(layer)
+            except OverflowError as error:
+                raise InputError(
+                    f"{self.label}: the update of {layer} is too large for float32.\nCheck its alpha."
+                ) from error
+
+        def layers() -> Iterator[tuple[str, PackedLayer]]:
+            names, has_effect = sorted(self.shapes, key=lambda layer: f"{layer}."), False
+            results = (map_in_threads if threaded else map)(explained, names)
+            for done, (layer, packed) in enumerate(zip(names, results, strict=True), 1):
+                has_effect = has_effect or packed.has_effect
+                progress(f"Packing {name}", done, len(names))
+                yield layer, packed
+            if not has_effect:
+                raise InputError(
+                    f"{self.label} would change nothing: it is untrained, with every B or every scale zero.\n"
+                    "Use a checkpoint saved after training."
+                )
+
+        writer.add_assets({key: value for key, value in self.card.licence_files.items() if "/" not in key})
+        return lora_i8.write_adapter(writer, name, layers(), self._about())
+
+    def _as_packed(self, layer: str) -> PackedLayer | None:
+        return replace(lora_i8.read_layer(self.packed, layer), cut_error=None) if self.packed else None
+
+    def _about(self) -> dict[str, object]:
+        # A path is of no use elsewhere, and is nobody else's business.
+        named = (base for base in (self.recorded_base, self.card.text("base_model")) if base)
+        if self.packed:
+            kernels = self.packed.manifest.section("kernels").data
+        else:
+            kernels = {name: layer.kernel for name, layer in self.adapter.layers.items() if layer.kernel}
+        return {
+            "base_model": next((base for base in named if is_hub_name(base) and not Path(base).exists()), None),
+            **{key: value or None for key, value in vars(self.page_text).items()},
+            "alpha": self.alpha,
+            "skip": self.skip or None,
+            "kernels": kernels or None,
+        }
+
+    def _pack_layer(self, layer: str, budget: Budget) -> tuple[PackedLayer, Loss]:
+        ready = self._as_packed(layer) if budget.max_error is None else None
+        if ready and (budget.rank is None or ready.factors.rank <= budget.rank):
+            return ready, Loss(ready.factors.norm, 0.0, 0.0)
+        update = self.update(layer)
+        packed, loss = pack_layer(update, budget)
+        if budget == Budget() and not isinstance(update.change, Factors) and loss.error > LARGEST_UNASKED_ERROR:
+            raise InputError(
+                f"{self.label}: the update of {layer} is not low-rank, "
+                f"and rank {USUAL_CEILING} would lose {loss.error:.1%} of it.\n"
+                "Choose what may be lost with --max-error, or the size with --rank. `webpack-lora inspect` shows both."
+            )
+        return packed, loss
+
+
+def _is_packed(source: Source) -> bool:
+    return source.file in (None, MANIFEST) and packed_format(source.files) is not None
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise InputError(
+            f"{name!r} cannot name an adapter, because the name becomes part of a folder's and a URL's.\n"
+            "Use up to 64 ASCII letters and digits, with '.', '_' or '-' between them."
+        )
+    return name

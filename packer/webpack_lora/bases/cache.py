@@ -1,0 +1,131 @@
+"""Packed bases, kept so that the next build need not pack one again."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from ..formats.folder import PackedFolder
+from ..formats.output import check_space
+from ..formats.resumable import ResumableWriter
+from ..formats.writer import FolderWriter
+from ..sources.cache import BASES, NOTE, cache_folder, locked
+from ..support.config import Config, json_bytes
+from ..support.errors import InputError
+from ..support.files import LocalFiles
+from ..support.progress import Progress, log
+from ..support.units import show_bytes
+from .base import Base, CheckpointBase
+
+# A smaller base is quick to copy, and then no change to one site's files can reach another's.
+_SMALLEST_LINKED_BYTES = 10**9
+
+
+def write_base(base: Base, out: Path, shard_bytes: int, progress: Progress) -> None:
+    with _cached(base, shard_bytes, progress) as kept:
+        if kept is None:
+            out.mkdir(exist_ok=True)
+            check_space(out, base.packed_bytes)
+            base.write(FolderWriter(out, shard_bytes), progress)
+        else:
+            for file in filter(Path.is_file, kept.rglob("*")):
+                _place(file, out / file.relative_to(kept), link=_links(base))
+    _show_cost(PackedFolder(LocalFiles(out)))
+
+
+def bytes_needed(base: Base, out: Path) -> int:
+    """On the disk of `out`, as far as that is certain before the cache is opened."""
+    disks = {
+        next(each for each in (path, *path.parents) if each.exists()).stat().st_dev
+        for path in (out.absolute(), cache_folder().absolute())
+    }
+    return 0 if _links(base) and len(disks) == 1 else base.packed_bytes
+
+
+def _links(base: Base) -> bool:
+    return isinstance(base, CheckpointBase) and base.packed_bytes >= _SMALLEST_LINKED_BYTES
+
+
+def _place(source: Path, target: Path, *, link: bool) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if link:
+        with suppress(OSError):
+            target.hardlink_to(source)
+            return
+    shutil.copyfile(source, target)
+
+
+@contextmanager
+def _cached(base: Base, shard_bytes: int, progress: Progress) -> Iterator[Path | None]:
+    """The base's folder in the cache, packed if need be. None if it is packed already, or the cache cannot take it."""
+    if not isinstance(base, CheckpointBase):
+        yield None
+        return
+    entry = cache_folder() / BASES / _digest([base.source.address, base.quant, shard_bytes, base.defaults])
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        entry.with_suffix(".lock").touch()
+    except OSError as error:
+        log.warning("The base cannot be cached in %s: %s.", cache_folder(), error.strerror)
+        yield None
+        return
+    with locked(entry):
+        yield _filled(entry, base, shard_bytes, progress)
+
+
+def _filled(entry: Path, base: CheckpointBase, shard_bytes: int, progress: Progress) -> Path | None:
+    weights, note = entry / "weights", {}
+    with suppress(InputError):
+        note = Config.read_if_there(LocalFiles(entry), NOTE).data
+    assets, about = base.description()
+    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in assets.items()}
+    planned = [tensor.name for part in base.checkpoint.components for tensor in part.tensors]
+    # A repository's address holds its commit, whether its files come from the Hub or from the Hub's cache.
+    stamps = [] if base.source.repo else base.checkpoint.stamps()
+    identity = _digest([version("webpack-lora"), hashes, about, planned, stamps])
+    current = note.get("identity") == identity
+    if current and note.get("stamps") == _stamps(weights):
+        log.info("%s was packed before, and comes from the cache.", base.source.label)
+        return weights
+    if not current or "stamps" in note:
+        shutil.rmtree(entry, ignore_errors=True)
+    if shutil.disk_usage(entry.parent).free + sum(size for size, _ in _stamps(weights).values()) < base.packed_bytes:
+        log.warning("%s has no room to cache the base's %s.", cache_folder(), show_bytes(base.packed_bytes))
+        return None
+
+    contents = base.contents()
+    writer = ResumableWriter(weights, shard_bytes, entry / "journal.json")
+    note = {"label": f"{base.source.address}, {base.quant}", "identity": identity}
+    (entry / NOTE).write_bytes(json_bytes(note))
+    if writer.written:
+        log.info(
+            "Going on from an interrupted pack, after %d of %d tensors.", len(writer.written), len(contents.tensors)
+        )
+    contents.write(writer, "Packing the base", progress)
+    (entry / NOTE).write_bytes(json_bytes(note | {"stamps": _stamps(weights)}))
+    return weights
+
+
+def _stamps(folder: Path) -> dict[str, list[int]]:
+    """Shows a change to any file, one made through a site's link to it included, without reading gigabytes."""
+    found = {path.relative_to(folder).as_posix(): path.stat() for path in folder.rglob("*") if path.is_file()}
+    return {name: [stat.st_size, stat.st_mtime_ns] for name, stat in found.items()}
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(json_bytes({"facts": facts})).hexdigest()[:32]
+
+
+def _show_cost(folder: PackedFolder) -> None:
+    if folder.manifest.has("error"):
+        entries = folder.entries.values()
+        bits = 8 * sum(entry.bytes for entry in entries if entry.name.endswith((".q", ".g", ".s")))
+        weights = sum(entry.shape[0] * entry.shape[1] for entry in entries if entry.name.endswith(".q"))
+        log.info(
+            "The base is int4, at %.2f bits a weight. Its matrices are %.1f%% off on average. "
+            "`webpack-lora verify` measures what that does to the output.",
+            bits / weights,
+            100 * folder.manifest.number("error"),
+        )

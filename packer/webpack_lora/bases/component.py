@@ -1,0 +1,110 @@
+"""One network of a model: the tensors that its config implies, and the files that hold them."""
+
+import re
+from dataclasses import dataclass, field
+
+from ..adapters.containers.detect import read_container
+from ..adapters.containers.dtypes import require_float
+from ..formats.manifest import relative_name
+from ..formats.tensor import Tensor
+from ..support.config import Config
+from ..support.errors import InputError
+from ..support.files import Files
+
+_STEMS = "(model|diffusion_pytorch_model)"
+# In order of preference. A variant such as "fp16" is taken only where it is all there is.
+_WEIGHTS_FILES = (
+    rf"{_STEMS}\.safetensors",
+    rf"{_STEMS}\.safetensors\.index\.json",
+    rf"{_STEMS}\.\w+\.safetensors",
+    rf"{_STEMS}\.safetensors\.index\.\w+\.json",
+    r"(diffusion_)?pytorch_model\.bin",
+    r"(diffusion_)?pytorch_model\.bin\.index\.json",
+)
+
+
+def is_checkpoint_file(name: str) -> bool:
+    return any(re.fullmatch(pattern, name) for pattern in _WEIGHTS_FILES)
+
+
+@dataclass(frozen=True)
+class Planned:
+    name: str
+    shape: tuple[int, ...]
+    quantised: bool
+
+
+@dataclass
+class Component:
+    prefix: str
+    """What goes before upstream's names when packed: "" or such as "vae."."""
+    files: Files
+    config: Config
+    tensors: list[Planned] = field(default_factory=list)
+    """In the order of the forward pass, which is the order in which they are packed."""
+    tied: dict[str, str] = field(default_factory=dict)
+    """Tensors that are not stored, and the one that stands for each."""
+    stored_names: dict[str, str] = field(default_factory=dict)
+    """The checkpoint's names, where they are not upstream's."""
+
+    def floats(self, name: str, *shape: int) -> None:
+        self.tensors.append(Planned(name, shape, quantised=False))
+
+    def linear(self, name: str, outputs: int, inputs: int, *, bias: bool = False) -> None:
+        self.tensors.append(Planned(f"{name}.weight", (outputs, inputs), quantised=True))
+        if bias:
+            self.floats(f"{name}.bias", outputs)
+
+    def weights_files(self, *, everything: bool = False) -> list[str]:
+        """Those that hold a planned tensor, unless `everything` is asked for."""
+        names = self.files.names()
+        found = next((name for pattern in _WEIGHTS_FILES for name in names if re.fullmatch(pattern, name)), None)
+        if found is None:
+            raise InputError(f"{self.files.label()} has a config but no weights, as safetensors or pytorch_model.bin.")
+        if not found.endswith(".json"):
+            return [found]
+        places = Config.read(self.files, found).section("weight_map")
+        wanted = [self.stored_name(tensor.name) for tensor in self.tensors]
+        wanted += filter(places.has, map(self.stored_name, self.tied))
+        needed = sorted({relative_name(places, name) for name in (places.data if everything else wanted)})
+        for name in set(needed) - set(names):
+            raise InputError(f"{self.files.label(name)} is missing, though {found} lists it.\nDownload it.")
+        return needed
+
+    def stored_name(self, name: str) -> str:
+        return self.stored_names.get(name, name)
+
+    def stored(self, *, everything: bool = False) -> dict[str, Tensor]:
+        """The tensors in the files, under upstream's names."""
+        found: dict[str, Tensor] = {}
+        for name in self.weights_files(everything=everything):
+            found |= read_container(self.files.path(name), self.files.label(name)).tensors
+        return found | {ours: found[theirs] for ours, theirs in self.stored_names.items() if theirs in found}
+
+    def open(self) -> dict[str, Tensor]:
+        """The planned tensors under their packed names, checked against the config."""
+        stored = self.stored()
+        for planned in self.tensors:
+            if planned.name not in stored:
+                raise InputError(
+                    f"The weights in {self.files.label()} lack {self.stored_name(planned.name)}, "
+                    "which the config implies."
+                )
+            # An 8-bit float means nothing without scales that are stored elsewhere.
+            tensor = require_float(stored[planned.name], least_bytes=2)
+            if tensor.shape != planned.shape:
+                raise InputError(
+                    f"{tensor.file}: {planned.name} is {list(tensor.shape)}, "
+                    f"but {self.config.label} implies {list(planned.shape)}."
+                )
+        for copy, original in self.tied.items():
+            if copy in stored and not _equal(stored[copy], stored[original]):
+                raise InputError(
+                    f"{self.config.label} ties {copy} to {original}, but the weights differ.\n"
+                    "Set tie_word_embeddings to false."
+                )
+        return {self.prefix + planned.name: stored[planned.name] for planned in self.tensors}
+
+
+def _equal(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and all((x == y).all() for x, y in zip(a.slabs(), b.slabs(), strict=True))

@@ -1,0 +1,79 @@
+"""What transformers' tokenizer classes put around a vocabulary, whatever tokenizer.json says."""
+
+import json
+from typing import Any
+
+from ..support.config import Config
+from ..support.errors import InputError
+from ..support.files import Files
+from .sentencepiece_model import MODEL_FILE, read_sentencepiece
+
+_QWEN_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+_SPACE = "\u2581"
+
+
+def class_pipeline(class_name: str, definition: dict[str, Any], config: Config) -> dict[str, Any]:
+    """The parts of tokenizer.json that this class replaces."""
+
+    def byte_level(*, split: bool) -> dict[str, Any]:
+        prefix = config.flag("add_prefix_space")
+        return {"type": "ByteLevel", "add_prefix_space": prefix, "trim_offsets": True, "use_regex": split}
+
+    def pairs(*, bytes_as_tokens: bool) -> dict[str, Any]:
+        kept = {key: definition["model"].get(key, []) for key in ("vocab", "merges")}
+        return {"type": "BPE", "unk_token": None, "fuse_unk": bytes_as_tokens, "byte_fallback": bytes_as_tokens, **kept}
+
+    if class_name == "GPT2Tokenizer":
+        steps: dict[str, Any] = {"normalizer": None, "pre_tokenizer": byte_level(split=True)}
+        return {**steps, "decoder": byte_level(split=True), "model": pairs(bytes_as_tokens=False)}
+    if class_name == "Qwen2Tokenizer":
+        words = {"type": "Split", "pattern": {"Regex": _QWEN_WORDS}, "behavior": "Isolated", "invert": False}
+        steps = {"normalizer": {"type": "NFC"}}
+        steps["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [words, byte_level(split=False)]}
+        return {**steps, "decoder": byte_level(split=True), "model": pairs(bytes_as_tokens=False)}
+    # Some byte-level tokenizers are published under Llama's class name, and transformers leaves those alone.
+    if class_name == "LlamaTokenizer" and "ByteLevel" not in json.dumps(definition["pre_tokenizer"]):
+        prefix = config.flag("add_prefix_space", True)
+        scheme = "never" if not prefix else "always" if config.flag("legacy") else "first"
+        decoders: list[dict[str, Any]] = [
+            {"type": "Replace", "pattern": {"String": _SPACE}, "content": " "},
+            {"type": "ByteFallback"},
+            {"type": "Fuse"},
+            {"type": "Strip", "content": " ", "start": int(prefix), "stop": 0},
+        ]
+        return {
+            "normalizer": None,
+            "pre_tokenizer": {"type": "Metaspace", "replacement": _SPACE, "prepend_scheme": scheme, "split": False},
+            "decoder": {"type": "Sequence", "decoders": decoders},
+            "model": pairs(bytes_as_tokens=True),
+        }
+    return {}
+
+
+def read_vocabulary(files: Files, class_name: str) -> dict[str, Any]:
+    """The vocabulary and merges of a tokenizer that was saved without tokenizer.json."""
+    if class_name == "LlamaTokenizer" and MODEL_FILE in files.names():
+        return read_sentencepiece(files)
+    if class_name not in ("GPT2Tokenizer", "Qwen2Tokenizer") or "merges.txt" not in files.names():
+        raise InputError(
+            f"{files.label()} has no tokenizer.json, and its other files do not make a {class_name or 'tokenizer'}.\n"
+            "Load the tokenizer with transformers and save it again."
+        )
+    lines = files.path("merges.txt").read_text("utf-8-sig").split("\n")
+    merges = [line.split(" ") for line in lines if line and not line.startswith("#version")]
+    return {"model": {"vocab": Config.read(files, "vocab.json").data, "merges": merges}}
+
+
+def sequence_template(first: str, first_id: int) -> dict[str, Any]:
+    """The post-processor that starts every text with one token."""
+    start = {"SpecialToken": {"id": first, "type_id": 0}}
+    a, b = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
+    specials = {first: {"id": first, "ids": [first_id], "tokens": [first]}}
+    return {
+        "type": "TemplateProcessing",
+        "single": [start, a],
+        "pair": [start, a, start, b],
+        "special_tokens": specials,
+    }

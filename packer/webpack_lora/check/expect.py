@@ -1,0 +1,59 @@
+"""Runs the cases through upstream, with the site's weights and with the sources'."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import transformers
+
+from ..families.decoder.oracle import ChatOracle
+from ..families.flux2.oracle import KleinOracle
+from ..formats import lora_i8
+from ..formats.site import Site
+from ..formats.update import Update
+from ..oracle.trace import DECODED, LOGITS, TOKENS, Expected
+from ..oracle.upstream import original_tokenizer
+from ..support.progress import Progress
+from .cases import Case
+from .originals import Originals
+
+_TASK = "Running the oracle"
+
+
+def expect(
+    site: Site,
+    cases: list[Case],
+    originals: Originals,
+    source_layers: Mapping[str, Mapping[str, Update]],
+    scratch: Path,
+    progress: Progress,
+) -> list[Expected]:
+    kind = ChatOracle if site.pipeline == "chat" else KleinOracle
+    comparable = [case for case in cases if originals.base and case.stack.keys() <= source_layers.keys()]
+    total = len(cases) + len(comparable)
+    progress(_TASK, 0, total)
+
+    packed_layers = {}
+    for adapter in site.adapters:
+        folder = site.open(adapter)
+        packed_layers[adapter.name] = {
+            name: lora_i8.read_layer(folder, name).update for name in lora_i8.layer_shapes(folder)
+        }
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(site.tokenizer)
+    oracle = kind(site, tokenizer, None)
+    results = {}
+    for case in cases:
+        with oracle.weights.adapted([(packed_layers[name], strength) for name, strength in case.stack.items()]):
+            results[case.label] = Expected(oracle.run(case), None)
+        progress(_TASK, len(results), total)
+
+    if comparable and originals.base:
+        del oracle
+        if site.config.text("tokenizer") == site.base.folder or originals.tokenizer_files:
+            tokenizer = original_tokenizer(originals.base.checkpoint, originals.tokenizer_files, scratch / "tokenizer")
+        oracle = kind(site, tokenizer, originals.base.checkpoint)
+        for done, case in enumerate(comparable, len(cases) + 1):
+            packed = results[case.label].packed
+            with oracle.weights.adapted([(source_layers[name], strength) for name, strength in case.stack.items()]):
+                results[case.label] = Expected(packed, oracle.run(case, packed.reply).only(TOKENS, LOGITS, DECODED))
+            progress(_TASK, done, total)
+    return list(results.values())

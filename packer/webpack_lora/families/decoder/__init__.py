@@ -1,0 +1,1 @@
+"""What the decoder-only language models of transformers share."""

@@ -1,0 +1,75 @@
+"""A language model that bert4torch_config.json describes."""
+
+from ...adapters.modules import bert4torch_modules
+from ...support.config import Config
+from ..llama import MOST_LAYERS
+
+BERT4TORCH_CONFIG = "bert4torch_config.json"
+_SAME_KEYS = (
+    "hidden_size",
+    "intermediate_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+    "num_key_value_heads",
+    "vocab_size",
+    "hidden_act",
+    "max_position_embeddings",
+    "rope_theta",
+    "rope_scaling",
+    "rope_parameters",
+    "tie_word_embeddings",
+    "attention_bias",
+    "mlp_bias",
+    "bos_token_id",
+    "eos_token_id",
+)
+_OTHER_KEYS = {
+    "multi_query_group_num": "num_key_value_heads",
+    "attention_head_size": "head_dim",
+    "tie_emb_prj_weight": "tie_word_embeddings",
+    "layer_norm_eps": "rms_norm_eps",
+}
+
+
+def as_transformers(config: Config) -> Config:
+    """The same model's config.json."""
+    config.only("model", "llama", "qwen2")
+    config.only("norm_head", False)
+    config.only("use_logn_attn", False)
+    config.only("sliding_window", False)
+    config.only("attention_key_size", config.data.get("attention_head_size"))
+    config.only("pos_emb_type", "rotary")
+    config.only("p_bias", "rotary")
+    if config.integer("segment_vocab_size", 0, least=0):
+        config.unsupported("segment_vocab_size")
+    # Its default has changed between releases.
+    config.positive("layer_norm_eps")
+    data = {"model_type": config.text("model")}
+    if config.text("model") == "llama" and config.flag("use_bias"):
+        config.unsupported("use_bias")
+    data |= {ours: config.data[theirs] for theirs, ours in _OTHER_KEYS.items() if config.has(theirs)}
+    data |= {key: config.data[key] for key in _SAME_KEYS if config.has(key)}
+    data.setdefault("num_key_value_heads", config.data.get("num_attention_heads", ""))
+    if (generation := config.section("generation_config")).has("end_id"):
+        data["eos_token_id"] = generation.data["end_id"]
+    return Config(data, config.label)
+
+
+def pairs_are_adjacent(config: Config) -> bool:
+    """Whether RoPE turns neighbours, where transformers turns the two halves of a head."""
+    rope = config.section("rope_parameters") if config.section("rope_parameters").has("rope_rank") else config
+    rope.only("rope_rank", "adjacent", "updown", "rotate_half")
+    return rope.text("rope_rank", "adjacent") == "adjacent"
+
+
+def stored_names(config: Config) -> dict[str, str]:
+    """The checkpoint's name for each of transformers' that the config maps."""
+    # It may map more layers than the model has, which does no harm.
+    mapping, modules = config.section("mapping"), bert4torch_modules(MOST_LAYERS)
+    names = {}
+    for key in mapping.data:
+        module, _, kind = key.rpartition(".")
+        if module not in modules:
+            mapping.unsupported(key)
+        names[f"{modules[module]}.{kind}"] = mapping.text(key)
+    return names

@@ -1,0 +1,109 @@
+"""diffusers' Flux2KleinPipeline."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import accelerate
+import diffusers
+import numpy as np
+import torch
+
+from ...bases.checkpoint import Checkpoint
+from ...check.cases import Case
+from ...formats.site import Site
+from ...oracle.lazy_weights import LazyWeights
+from ...oracle.trace import DECODED, PICTURE, TOKENS, Trace
+from ...oracle.upstream import Oracle, empty_text_model, floats, listening, local_folder, original_text_model, variant
+from ...tasks.text_to_image.references import decoded
+
+_BLOCKS = re.compile(
+    r"text_encoder\.model\.(embed_tokens|layers\.(?P<layer>\d+))"
+    r"|transformer\.(context_embedder|x_embedder|(single_)?transformer_blocks\.\d+|proj_out)"
+    r"|vae\.(de|en)coder(\.conv_in|\.(mid_block|(up|down)_blocks\.\d+)\.(resnets|attentions|(up|down)samplers)\.\d+)?"
+)
+
+
+class KleinOracle(Oracle):
+    def __init__(self, site: Site, tokenizer: Any, source: Checkpoint | None) -> None:
+        """Holds the source's weights, or with no source the site's."""
+        super().__init__(site)
+        self.taps = site.settings.integers("text_layers")
+        classes: list[Any] = [diffusers.Flux2Transformer2DModel, diffusers.AutoencoderKLFlux2]
+        tensors = self.tensors(source)
+        if source and not tensors:
+            encoder = original_text_model(source.components[0])
+            transformer, vae = (
+                network.from_pretrained(local_folder(part), variant=variant(part), dtype=torch.float32)
+                for network, part in zip(classes, source.components[1:], strict=True)
+            )
+        else:
+            encoder = self._unloaded_encoder()
+            with accelerate.init_empty_weights(include_buffers=False):
+                transformer, vae = (
+                    network.from_config(self.shipped_config(f"{name}/config.json")).eval()
+                    for network, name in zip(classes, ("transformer", "vae"), strict=True)
+                )
+        # The pipeline has logits computed, and drops them.
+        encoder.lm_head = torch.nn.Identity()
+        scheduler = self.shipped_config("scheduler/scheduler_config.json")
+        self.pipeline = diffusers.Flux2KleinPipeline(
+            diffusers.FlowMatchEulerDiscreteScheduler.from_config(scheduler),
+            vae,
+            encoder,
+            tokenizer,
+            transformer,
+            is_distilled=self.shipped_config("model_index.json").get("is_distilled", False),
+        )
+        self.pipeline.set_progress_bar_config(disable=True)
+        self.networks = {"text_encoder.": encoder, "transformer.": transformer, "vae.": vae}
+        self.weights = LazyWeights(self.networks, tensors)
+
+    def _unloaded_encoder(self) -> Any:
+        settings = self.shipped_config("text_encoder/config.json")
+        # One layer more than is tapped, left blank, because transformers norms its last layer's output.
+        layers = min(settings["num_hidden_layers"], max(self.taps) + 1)
+        return empty_text_model(settings | {"num_hidden_layers": layers, "layer_types": ["full_attention"] * layers})
+
+    def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace:
+        trace, options = Trace(), case.options
+        blocks = {
+            match.string: module
+            for prefix, network in self.networks.items()
+            for name, module in network.named_modules()
+            if (match := _BLOCKS.fullmatch(prefix + name)) and int(match["layer"] or 0) < max(self.taps)
+        }
+
+        def after_step(pipeline: Any, step: int, timestep: Any, state: dict[str, Any]) -> dict[str, Any]:
+            trace.add("scheduler", floats(state["latents"][0]))
+            return {}
+
+        table = self.pipeline.text_encoder.model.embed_tokens
+        with (
+            table.register_forward_pre_hook(lambda module, inputs: trace.add(TOKENS, floats(inputs[0].T))),
+            listening(trace, blocks, _as_rows),
+        ):
+            [picture] = self.pipeline(
+                prompt=options["prompt"],
+                image=[decoded(each) for each in options.get("images", ())] or None,
+                width=options["width"],
+                height=options["height"],
+                num_inference_steps=options["steps"],
+                guidance_scale=options["guidance"],
+                generator=torch.Generator("cpu").manual_seed(options["seed"]),
+                max_sequence_length=case.probe.get("promptLength", self.site.settings.integer("prompt_length")),
+                text_encoder_out_layers=self.taps,
+                callback_on_step_end=after_step,
+            ).images
+        trace.add(PICTURE, np.asarray(picture, np.float32).reshape(picture.height, -1))
+        return trace
+
+
+def _as_rows(name: str, output: Any) -> Any:
+    if isinstance(output, tuple):
+        return torch.cat(output, dim=1)[0]
+    if not name.startswith("vae."):
+        return output[0]
+    pixels = output[0].permute(1, 2, 0)
+    # A grey pixel's three values are all near zero, so the result is judged a line at a time.
+    return pixels.flatten(1) if name == DECODED else pixels.flatten(0, 1)

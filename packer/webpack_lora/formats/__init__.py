@@ -1,0 +1,1 @@
+"""What we write: schemes, rank cuts, manifests, shards and site.json."""

@@ -1,0 +1,85 @@
+"""manifest.json, for both packed formats. docs/format.md describes it."""
+
+import hashlib
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..support.config import Config
+from ..support.errors import InputError
+
+MANIFEST = "manifest.json"
+VERSION = 1
+ALIGNMENT = 256
+KINDS = {"i8": "i1", "u4": "u1", "f16": "<f2", "f32": "<f4"}
+_KIND_BYTES = {"i8": 1, "u4": 1, "f16": 2, "f32": 4}
+_RELATIVE_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    kind: str
+    shape: tuple[int, ...]
+    shard: int
+    off: int
+    bytes: int
+
+    @classmethod
+    def parse(cls, config: Config) -> "Entry":
+        kind, shape = config.text("kind"), tuple(config.integers("shape"))
+        if kind not in KINDS:
+            config.unsupported("kind")
+        if kind == "u4" and len(shape) != 2:
+            config.wrong("shape", "a matrix's")
+        size = entry_bytes(kind, shape)
+        if config.integer("bytes", most=2**40) != size:
+            config.wrong("bytes", f"{size}, to match its shape")
+        off = config.integer("off", least=0, most=2**40)
+        if off % ALIGNMENT:
+            config.wrong("off", f"a multiple of {ALIGNMENT}")
+        return cls(config.text("name"), kind, shape, config.integer("shard", least=0), off, size)
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    name: str
+    bytes: int
+    sha256: str
+
+    @classmethod
+    def parse(cls, config: Config) -> "FileRecord":
+        return cls(relative_name(config, "name"), config.integer("bytes", least=0, most=2**40), config.text("sha256"))
+
+
+def stored_shape(kind: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return (shape[0], (shape[1] + 1) // 2) if kind == "u4" else shape
+
+
+def entry_bytes(kind: str, shape: tuple[int, ...]) -> int:
+    return math.prod(stored_shape(kind, shape)) * _KIND_BYTES[kind]
+
+
+def relative_name(config: Config, key: str) -> str:
+    """A path that cannot lead out of its folder."""
+    name = config.text(key)
+    return name if _RELATIVE_NAME.fullmatch(name) else config.wrong(key, "a plain relative path")
+
+
+def check_format(config: Config, *formats: str) -> str:
+    found = config.text("format")
+    if found not in formats:
+        config.wrong("format", " or ".join(formats))
+    version = config.integer("version", 1)
+    if version > VERSION:
+        raise InputError(
+            f"{config.label} is {found} version {version}, and this release reads up to version {VERSION}.\n"
+            "Upgrade webpack-lora."
+        )
+    return found
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""How a matrix is rounded, stored and decoded. Each scheme has one file."""

@@ -1,0 +1,93 @@
+"""Reads a built site. docs/format.md describes site.json."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from ..bases.tokenizer import DEFINITION, SETTINGS
+from ..sources.source import Location
+from ..support.config import Config
+from ..support.errors import InputError
+from ..support.files import Files, LocalFiles
+from .folder import PackedFolder
+from .manifest import check_format, relative_name
+from .remote import is_url, open_remote
+from .update import Strength
+
+SITE_FILE = "site.json"
+FORMAT = "webpack-lora-site"
+DEFAULT_SITE = "_site"
+
+
+@dataclass(frozen=True)
+class SiteFolder:
+    folder: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class SiteAdapter(SiteFolder):
+    name: str
+    strength: float
+    enabled: bool
+    steps: int | None
+    blocks: int
+    merged: SiteFolder | None
+
+
+def _place(record: Config, key: str) -> str:
+    return record.text(key) if is_url(record.text(key)) else relative_name(record, key)
+
+
+def _folder(record: Config) -> SiteFolder:
+    return SiteFolder(_place(record, "folder"), record.text("sha256"))
+
+
+class Site:
+    def __init__(self, location: Location) -> None:
+        path = Path(location)
+        self.root = path.parent if path.name == SITE_FILE else path
+        if not (self.root / SITE_FILE).is_file():
+            raise InputError(f"{self.root} is not a site: it has no {SITE_FILE}.\nMake one with `webpack-lora build`.")
+        self.config = config = Config.read(LocalFiles(self.root), SITE_FILE)
+        check_format(config, FORMAT)
+        self.id, self.pipeline = config.text("id"), config.text("pipeline")
+        config.only("pipeline", "chat", "text-to-image")
+        self.settings = config.section("settings")
+        self.base = _folder(config.section("base"))
+        self._remote = cache(open_remote)
+        self.adapters = [
+            SiteAdapter(
+                relative_name(item, "folder"),
+                item.text("sha256"),
+                item.text("name"),
+                item.number("strength"),
+                item.flag("enabled"),
+                item.integer("steps") if item.has("steps") else None,
+                item.integer("blocks", 1, most=4096),
+                _folder(item.section("merged")) if item.has("merged") else None,
+            )
+            for item in config.sections("adapters")
+        ]
+
+    def files(self, folder: str) -> Files:
+        return self._remote(folder) if is_url(folder) else LocalFiles(self.root / folder)
+
+    def open(self, record: SiteFolder) -> PackedFolder:
+        return PackedFolder(self.files(record.folder))
+
+    @property
+    def tokenizer(self) -> Path:
+        files = self.files(_place(self.config, "tokenizer"))
+        files.path(SETTINGS)
+        return files.path(DEFINITION).parent
+
+    def adapter(self, name: str) -> SiteAdapter:
+        for adapter in self.adapters:
+            if adapter.name == name:
+                return adapter
+        names = ", ".join(adapter.name for adapter in self.adapters)
+        raise InputError(f"{self.root} has no adapter named {name!r}. It has: {names}.")
+
+    def default_stack(self) -> dict[str, Strength]:
+        return {adapter.name: adapter.strength for adapter in self.adapters if adapter.enabled}

@@ -1,0 +1,52 @@
+"""A tensor in a file, read a slab of rows at a time so that memory does not grow with the file."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..support.errors import InputError
+
+Floats = NDArray[np.float32]
+
+SLAB_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    file: str
+    shape: tuple[int, ...]
+    dtype: str
+    load: Callable[[int, int], Floats]
+    """The values of a range of rows, in any shape."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def rows(self, start: int, stop: int) -> Floats:
+        values = self.load(start, stop).reshape((stop - start, *self.shape[1:]))
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"{self.file}: {self.name} holds NaN or infinity.\n"
+                "Training diverged, or the file is damaged. Use an earlier checkpoint."
+            )
+        return values
+
+    def read(self) -> Floats:
+        return self.rows(0, self.shape[0] if self.shape else 1).reshape(self.shape)
+
+    def slabs(self) -> Iterator[Floats]:
+        step = max(1, SLAB_VALUES // max(1, math.prod(self.shape[1:])))
+        for start in range(0, self.shape[0], step):
+            yield self.rows(start, min(start + step, self.shape[0]))
+
+    def picked(self, rows: NDArray[np.intp]) -> "Tensor":
+        return self.derived((len(rows), *self.shape[1:]), lambda values: values[rows])
+
+    def derived(self, shape: tuple[int, ...], change: Callable[[Floats], Floats]) -> "Tensor":
+        """A tensor that is computed from all of this one when it is read."""
+        return replace(self, shape=shape, load=lambda start, stop: change(self.read()).reshape(shape)[start:stop])

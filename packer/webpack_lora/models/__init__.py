@@ -1,1 +1,0 @@
-"""Base checkpoints to the tensors and settings that the runtime needs."""

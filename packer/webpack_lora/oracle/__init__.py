@@ -1,0 +1,1 @@
+"""What all oracles share. An oracle is diffusers or transformers, run as the reference for `verify`."""

@@ -1,0 +1,78 @@
+"""Gives upstream's modules their weights as each is called, so that a model need not fit in memory."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..formats.tensor import Tensor
+from ..formats.update import Strength, Update
+
+Stack = Sequence[tuple[Mapping[str, Update], Strength]]
+
+# Weights are kept between calls up to this, so that a small model is read once.
+_KEPT_BYTES = 2**30
+_TABLE, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
+
+
+class LazyWeights:
+    def __init__(self, networks: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+        """`networks` go by their tensors' prefix. They keep any weights that `tensors` lacks."""
+        self._tensors = {_HEAD: tensors[_TABLE], **tensors} if _TABLE in tensors else tensors
+        self._stack: Stack = ()
+        self._kept: dict[str, dict[str, torch.Tensor]] = {}
+        self._room = _KEPT_BYTES
+        for prefix, network in networks.items():
+            for name, buffer in network.named_buffers():
+                if prefix + name in tensors:
+                    buffer.copy_(_read(tensors[prefix + name]))
+            for name, module in network.named_modules():
+                # Blanks of the right shape that take no memory, since upstream asks its weights for their device.
+                for key, parameter in module._parameters.items():
+                    if parameter is not None and parameter.is_meta:
+                        module._parameters[key] = torch.zeros(()).expand(parameter.shape)
+                if own := dict(module._parameters):
+                    module.register_forward_pre_hook(partial(self._lend, prefix, name, own))
+                    module.register_forward_hook(partial(_take_back, own))
+
+    @contextmanager
+    def adapted(self, stack: Stack) -> Iterator[None]:
+        """Merges adapters into the weights, which shares nothing with the runtime's side path."""
+        self._stack = stack
+        try:
+            yield
+        finally:
+            self._stack, self._kept, self._room = (), {}, _KEPT_BYTES
+
+    def _lend(self, prefix: str, name: str, own: dict[str, Any], module: Any, inputs: Any) -> None:
+        if (weights := self._kept.get(prefix + name)) is None:
+            weights = self._made(prefix, name, own)
+            size = sum(each.nbytes for key, each in weights.items() if each is not own[key])
+            if size <= self._room:
+                self._kept[prefix + name], self._room = weights, self._room - size
+        module._parameters.update(weights)
+
+    def _made(self, prefix: str, name: str, own: dict[str, Any]) -> dict[str, Any]:
+        stored = {key: self._tensors.get(f"{prefix}{name}.{key}") for key in own}
+        weights = {key: _read(tensor) if tensor else own[key] for key, tensor in stored.items()}
+        if updates := [layers[name].weighted(strength) for layers, strength in self._stack if name in layers]:
+            weight = weights["weight"].detach()
+            weights["weight"] = weight + torch.from_numpy(sum(update.difference(weight.numpy()) for update in updates))
+            for shift in (update.bias for update in updates if update.bias is not None):
+                weights["bias"] = torch.from_numpy(shift) + (0 if weights["bias"] is None else weights["bias"])
+        return weights
+
+
+def _take_back(own: dict[str, Any], module: Any, inputs: Any, output: Any) -> None:
+    module._parameters.update(own)
+
+
+def _read(tensor: Tensor) -> torch.Tensor:
+    values, filled = np.empty(tensor.shape, np.float32), 0
+    for slab in tensor.slabs():
+        values[filled : filled + len(slab)] = slab
+        filled += len(slab)
+    return torch.from_numpy(values)

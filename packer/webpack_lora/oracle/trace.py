@@ -1,0 +1,54 @@
+"""The outputs of a run, block by block, from either side."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..formats.tensor import Floats
+
+TOKENS = "tokens"
+LOGITS = "lm_head"
+DECODED = "vae.decoder"
+PICTURE = "picture"
+"""The final bytes, one row of the picture to a row."""
+
+
+@dataclass
+class Trace:
+    """Arrays of [tokens, width], in the order in which they were computed."""
+
+    outputs: dict[str, list[Floats]] = field(default_factory=dict)
+    order: list[tuple[str, int]] = field(default_factory=list)
+    reply: list[int] = field(default_factory=list)
+    """The tokens that a language model went on with."""
+    text: str | None = None
+    """The same, as the browser decoded them."""
+
+    def add(self, name: str, values: Floats) -> None:
+        visits = self.outputs.setdefault(name, [])
+        self.order.append((name, len(visits)))
+        visits.append(values)
+
+    def joined(self) -> "Trace":
+        """One visit to each block, as if a language model had been given all of its text at once."""
+        whole = Trace(reply=self.reply, text=self.text)
+        for name, visits in self.outputs.items():
+            whole.add(name, np.concatenate(visits))
+        return whole
+
+    def only(self, *names: str) -> "Trace":
+        kept = Trace(reply=self.reply)
+        for name, visit in self.order:
+            if name in names:
+                kept.add(name, self.outputs[name][visit])
+        return kept
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The oracle's results for one case."""
+
+    packed: Trace
+    """With the site's own weights, dequantised."""
+    original: Trace | None
+    """With the sources' weights: tokens and the end result only."""

@@ -1,0 +1,134 @@
+"""What the two oracles share: making upstream's modules, and listening to their blocks."""
+
+import codecs
+import logging
+import math
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import accelerate
+import diffusers
+import torch
+import transformers
+
+from ..bases.checkpoint import Checkpoint
+from ..bases.component import Component
+from ..bases.tokenizer import TOKENIZER_FILES, has_tokenizer, read_template, tokenizer_settings
+from ..check.cases import Case
+from ..formats.site import Site
+from ..formats.tensor import Floats, Tensor
+from ..support.config import Config, json_bytes
+from ..support.files import Files, LocalFiles
+from .lazy_weights import LazyWeights
+from .trace import Trace
+
+LARGEST_LOADED_BYTES = 4 * 2**30
+
+
+class Oracle(ABC):
+    """Upstream's model, in float32."""
+
+    weights: LazyWeights
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    @abstractmethod
+    def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace: ...
+
+    def shipped_config(self, name: str) -> dict[str, Any]:
+        path = self.site.files(self.site.base.folder).path(name)
+        return Config.read(LocalFiles(path.parent), path.name).data
+
+    def tensors(self, source: Checkpoint | None) -> Mapping[str, Tensor]:
+        """The site's or the source's. None of a source that is small enough for upstream to load it whole."""
+        if source is None:
+            return self.site.open(self.site.base).tensors()
+        return source.open() if 4 * sum(map(math.prod, source.matrices().values())) > LARGEST_LOADED_BYTES else {}
+
+
+@contextmanager
+def listening(trace: Trace, blocks: Mapping[str, Any], as_rows: Callable[[str, Any], torch.Tensor]) -> Iterator[None]:
+    """Adds each block's output to the trace, as `as_rows` lays it out."""
+
+    def hook(name: str) -> Callable[..., None]:
+        return lambda module, inputs, output: trace.add(name, floats(as_rows(name, output)))
+
+    with ExitStack() as stack:
+        for name, module in blocks.items():
+            stack.callback(module.register_forward_hook(hook(name)).remove)
+        yield
+
+
+def floats(tensor: torch.Tensor) -> Floats:
+    values: Floats = tensor.detach().float().clone().numpy()
+    return values
+
+
+def text_config(settings: dict[str, Any]) -> Any:
+    return transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
+
+
+def empty_text_model(settings: dict[str, Any]) -> Any:
+    with accelerate.init_empty_weights(include_buffers=False):
+        return transformers.AutoModelForCausalLM.from_config(text_config(settings), dtype=torch.float32).eval()
+
+
+def original_text_model(part: Component) -> Any:
+    config = text_config(dict(part.config.data))
+    if part.stored_names:
+        state: dict[str, torch.Tensor] = {}
+        for name in part.weights_files(everything=True):
+            state |= transformers.modeling_utils.load_state_dict(str(part.files.path(name)))
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
+        model.load_state_dict({name: state[part.stored_name(part.tied.get(name, name))] for name in model.state_dict()})
+        return model
+    return transformers.AutoModelForCausalLM.from_pretrained(
+        local_folder(part), config=config, dtype=torch.float32, variant=variant(part)
+    )
+
+
+def local_folder(part: Component) -> Path:
+    """The folder with all of a network's weights, which upstream's loaders insist on."""
+    paths = [part.files.path(name) for name in part.weights_files(everything=True)]
+    return paths[0].parent
+
+
+def variant(part: Component) -> str | None:
+    stem = part.weights_files()[0].split(".")
+    return stem[1].split("-")[0] if len(stem) > 2 else None
+
+
+def original_tokenizer(source: Checkpoint, own: Files | None, scratch: Path) -> Any:
+    """The source's tokenizer as transformers loads it, with any files that an adapter brings in place of the base's."""
+    brings_vocabulary = own is not None and has_tokenizer(own)
+    vocabulary = own if own and brings_vocabulary else source.tokenizer_files
+    scratch.mkdir()
+    for name in set(TOKENIZER_FILES) & set(vocabulary.names()):
+        # transformers stumbles on a byte-order mark.
+        (scratch / name).write_bytes(vocabulary.path(name).read_bytes().removeprefix(codecs.BOM_UTF8))
+    for name in {"tokenizer_config.json", "special_tokens_map.json"} & set(vocabulary.names()):
+        (scratch / name).write_bytes(json_bytes(tokenizer_settings(vocabulary, name).data))
+    config = text_config(dict(source.components[0].config.data))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(scratch, config=config)
+    if own is not None:
+        tokenizer.chat_template = read_template(own) or read_template(source.tokenizer_files)
+    return tokenizer
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    with warnings.catch_warnings(), torch.no_grad(), ExitStack() as stack:
+        warnings.simplefilter("ignore")
+        libraries: list[Any] = [transformers.utils.logging, diffusers.utils.logging]
+        for library in libraries:
+            stack.callback(library.set_verbosity, library.get_verbosity())
+            library.set_verbosity(logging.ERROR)
+            if library.is_progress_bar_enabled():
+                stack.callback(library.enable_progress_bar)
+                library.disable_progress_bar()
+        yield

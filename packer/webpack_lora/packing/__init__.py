@@ -1,0 +1,1 @@
+"""`pack`, `unpack`, and the converter that runs in the page."""

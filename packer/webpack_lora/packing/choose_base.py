@@ -1,0 +1,47 @@
+"""Finds the base model of an adapter that was given none."""
+
+import os
+from pathlib import Path
+
+from ..adapters.source import AdapterSource
+from ..families.likely_base import family_by_shapes, klein_by_shapes, repositories_for
+from ..sources.hub import NoSuchRevision, NotOnHub
+from ..sources.source import Source, open_source
+from ..support.errors import InputError
+from ..support.progress import log
+
+
+def choose_base(adapter: AdapterSource) -> Source:
+    recorded = [(adapter.recorded_base, "its config"), (adapter.card.text("base_model"), "its model card")]
+    trouble = "does not say which model it was trained on"
+    for name, where in ((name, where) for name, where in recorded if name):
+        trouble = f"names its base as {name}, which is not on this machine"
+        if folder := _on_this_machine(name.partition("@")[0], adapter) or _on_this_machine(name, adapter):
+            log.info("Base: %s, which %s names in %s.", folder, adapter.source.label, where)
+            return open_source(folder)
+        for guess in repositories_for(name):
+            try:
+                source = open_source(guess.name)
+            except (NoSuchRevision, NotOnHub) as error:
+                trouble = f"names its base as {name}. {str(error).splitlines()[0].rstrip('.')}"
+                continue
+            why = f"because {guess.why}" if guess.why else f"which {adapter.source.label} names in {where}"
+            log.info("Base: %s, %s.", guess.name, why)
+            return source
+    if klein := klein_by_shapes(adapter.shapes):
+        log.info("Base: %s, by the adapter's shapes. klein's undistilled base has the same ones.", klein)
+        return open_source(klein)
+    family = family_by_shapes(adapter.shapes)
+    raise InputError(
+        f"{adapter.label} {trouble}.{f' Its shapes are those of {family}.' if family else ''}\n"
+        "Name the model with --base: a folder, or owner/repo on Hugging Face."
+    )
+
+
+def _on_this_machine(name: str, adapter: AdapterSource) -> Path | None:
+    places = [Path(name)]
+    if adapter.source.repo is None:
+        folder = adapter.source.files.path("")
+        places += [folder / name, folder.absolute().parent / name]
+    # Not Path.is_dir, which raises on a name that is too long or in somebody else's home.
+    return next((place for place in places if os.path.isdir(place)), None)  # noqa: PTH112

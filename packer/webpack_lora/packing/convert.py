@@ -1,0 +1,70 @@
+"""Packs a visitor's adapter in the page. This runs under Pyodide, which has NumPy and no BLAS."""
+
+import json
+import logging
+from dataclasses import dataclass
+from logging.handlers import BufferingHandler
+from pathlib import Path
+
+from ..adapters.source import AdapterSource
+from ..bases.base import PackedBase
+from ..bases.tokenizer import DEFINITION, SETTINGS, Tokenizer
+from ..formats.writer import DEFAULT_SHARD_BYTES, FolderWriter
+from ..sources.source import Source, open_source
+from ..support.errors import InputError, explained_os_errors
+from ..support.files import LocalFiles
+from ..support.progress import Progress, log
+
+_MOST_NOTES = 100
+
+
+@dataclass(frozen=True)
+class _Named(LocalFiles):
+    """Goes by the model's name in messages, as the visitor knows it."""
+
+    name: str
+
+    def label(self, name: str = "") -> str:
+        return f"{self.name}/{name}".rstrip("/")
+
+
+def convert(dropped: str, base_folder: str, base_name: str, out: str, progress: Progress) -> str:
+    """`base_folder` holds the base's manifest and the site's tokenizer. Returns JSON with `notes`, or an `error`."""
+    notes = BufferingHandler(_MOST_NOTES)
+    notes.setLevel(logging.WARNING)
+    log.addHandler(notes)
+    try:
+        with explained_os_errors():
+            _convert(dropped, _Named(Path(base_folder), base_name), Path(out), progress)
+        return json.dumps({"notes": [record.getMessage() for record in notes.buffer]})
+    except InputError as error:
+        return json.dumps({"error": str(error)})
+    except ModuleNotFoundError as error:
+        return json.dumps({"error": _for_the_command_line(dropped, f"reading it needs {error.name}", base_name)})
+    except MemoryError:
+        return json.dumps({"error": _for_the_command_line(dropped, "it needs more memory than there is", base_name)})
+    finally:
+        log.removeHandler(notes)
+
+
+def _convert(dropped: str, site: _Named, out: Path, progress: Progress) -> None:
+    adapter = AdapterSource(open_source(dropped))
+    base = PackedBase(Source(site, None, site.name, site.name), None)
+    base.check_fit(adapter.label, adapter.shapes)
+    if why := adapter.needs_base or adapter.needs_cut:
+        raise InputError(_for_the_command_line(adapter.label, why, site.name))
+    usual = Tokenizer.from_assets({name: site.path(name).read_bytes() for name in (DEFINITION, SETTINGS)})
+    if adapter.tokenizer(usual, base.family) != usual:
+        raise InputError(
+            f"{adapter.label} brings its own tokenizer or chat template, and this site has another.\n"
+            "Give it a site of its own with `webpack-lora build`, or add its weights and config alone."
+        )
+    adapter.recorded_base = adapter.recorded_base or base.folder.manifest.data.get("repo")
+    adapter.write_uncut(FolderWriter(out, DEFAULT_SHARD_BYTES), adapter.default_name, progress)
+
+
+def _for_the_command_line(label: str, why: str, base: str) -> str:
+    return (
+        f"{label} cannot be converted in a browser: {why}.\n"
+        f"Run `webpack-lora pack ADAPTER --base {base} --out packed`, and add the files in packed/ here."
+    )

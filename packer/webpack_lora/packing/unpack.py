@@ -1,0 +1,145 @@
+"""`unpack`: a packed adapter as a folder that PEFT or diffusers loads."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from ..adapters.locate import PEFT_CONFIG
+from ..adapters.modules import is_embedding
+from ..adapters.settings import HEADER_KEY
+from ..adapters.source import AdapterSource
+from ..formats import lora_i8
+from ..formats.folder import packed_format
+from ..formats.output import staged_output
+from ..formats.rounding import PackedLayer
+from ..formats.tensor import Floats, Tensor
+from ..sources.source import Location, open_source
+from ..support.config import json_bytes
+from ..support.errors import InputError, explained_os_errors
+from ..support.progress import log
+from .choose_base import choose_base
+from .pack import give_base
+
+_UNET = re.compile(r"(down_blocks|up_blocks|mid_block|conv_in|conv_out)\b")
+_DIFFUSION_TRANSFORMER = re.compile(
+    r"(single_)?transformer_blocks\.|(x|context)_embedder$|time_guidance_embed\.|\w+_stream_modulation|(norm|proj)_out\b"
+)
+
+
+@dataclass(frozen=True)
+class UnpackResult:
+    out: Path
+    library: str
+    """PEFT or diffusers."""
+
+
+def unpack(source: Location, *, out: Location, base: Location | None = None) -> UnpackResult:
+    """Writes float32 factors whose scale is 1. Only a DoRA needs its base, to get its magnitudes back."""
+    with explained_os_errors():
+        opened = open_source(source)
+        if packed_format(opened.files) != lora_i8.FORMAT:
+            inside = [name for name in opened.files.folders() if name.startswith(lora_i8.adapter_folder(""))]
+            remedy = f"Name one of its adapters: {', '.join(inside)}." if inside else "Name a folder that `pack` wrote."
+            raise InputError(f"{opened.label} is not a packed adapter.\n{remedy}")
+        adapter = AdapterSource(opened)
+        assert adapter.packed
+        layers = {name: lora_i8.read_layer(adapter.packed, name) for name in adapter.shapes}
+        dora, biased = (any(getattr(layer, part) is not None for layer in layers.values()) for part in ("gain", "bias"))
+        if biased and (dora or any(map(is_embedding, layers))):
+            raise InputError(f"{opened.label} changes biases, which PEFT cannot combine with DoRA or an embedding.")
+        weights = give_base(adapter, choose_base(adapter) if base is None else open_source(base)) if dora else None
+
+        tensors: dict[str, Floats] = {}
+        kernels = adapter.packed.manifest.section("kernels")
+        for name, layer in layers.items():
+            weight = weights.tensor(f"{name}.weight") if weights else None
+            if dora and (weight is None or is_embedding(name)):
+                raise InputError(
+                    f"{name} cannot be written as DoRA: it is an embedding, or the base has no such layer."
+                )
+            parts = _parts(name, layer, weight, kernels.integers(name, []), biased=biased)
+            tensors |= {f"{name}.{part}": np.ascontiguousarray(values, np.float32) for part, values in parts.items()}
+
+        ranks = {name: layer.factors.rank for name, layer in layers.items()}
+        options = {"use_dora": dora, "lora_bias": biased}
+        painting = any(_UNET.match(name) or _DIFFUSION_TRANSFORMER.match(name) for name in layers)
+        files = _for_diffusers(tensors, ranks, options) if painting else _for_peft(adapter, tensors, ranks, options)
+        files |= {name.removeprefix("tokenizer/"): data for name, data in adapter.packed.read_assets().items()}
+        with staged_output(Path(out), expected=list(files), needs_bytes=sum(map(len, files.values()))) as staging:
+            for name, data in files.items():
+                (staging / name).parent.mkdir(parents=True, exist_ok=True)
+                (staging / name).write_bytes(data)
+        return UnpackResult(Path(out), "diffusers" if painting else "PEFT")
+
+
+def _parts(
+    name: str, layer: PackedLayer, weight: Tensor | None, kernel: list[int], *, biased: bool
+) -> dict[str, Floats]:
+    up, down = layer.factors.up, layer.down * layer.down_scales[:, None]
+    if is_embedding(name):
+        return {"lora_embedding_A": up.T, "lora_embedding_B": down.T}
+    parts = {"lora_B.bias": np.zeros(len(up), np.float32) if layer.bias is None else layer.bias} if biased else {}
+    if weight:
+        ratio = np.ones(len(up), np.float32) if layer.gain is None else 1 + layer.gain
+        up = np.divide(up, ratio[:, None], out=np.zeros_like(up), where=ratio[:, None] != 0)
+        magnitude = ratio * np.linalg.norm(weight.read().reshape(len(up), -1) + up @ down, axis=1)
+        parts["lora_magnitude_vector"] = magnitude.reshape(1, -1, *[1] * len(kernel)) if kernel else magnitude
+    if kernel:
+        down, up = down.reshape(len(down), -1, *kernel), up.reshape(*up.shape, *[1] * len(kernel))
+    return {"lora_A.weight": down, "lora_B.weight": up, **parts}
+
+
+def _settings(ranks: Mapping[str, int], options: Mapping[str, bool]) -> dict[str, Any]:
+    """Each layer's alpha is its rank."""
+    [(usual, _)] = Counter(ranks.values()).most_common(1)
+    others = {f"^{re.escape(name)}": rank for name, rank in ranks.items() if rank != usual}
+    patterns = {"rank_pattern": others, "alpha_pattern": others}
+    return {
+        "peft_type": "LORA",
+        "r": usual,
+        "lora_alpha": usual,
+        "target_modules": sorted(ranks),
+        **patterns,
+        **options,
+    }
+
+
+def _for_peft(
+    adapter: AdapterSource, tensors: dict[str, Floats], ranks: Mapping[str, int], options: Mapping[str, bool]
+) -> dict[str, bytes]:
+    config = _settings(ranks, options) | {"base_model_name_or_path": adapter.card.text("base_model")}
+    named = {f"base_model.model.{name}": values for name, values in tensors.items()}
+    return {
+        PEFT_CONFIG: json_bytes(config),
+        "adapter_model.safetensors": safetensors.numpy.save(named, {"format": "pt"}),
+    }
+
+
+def _for_diffusers(
+    tensors: dict[str, Floats], ranks: Mapping[str, int], options: Mapping[str, bool]
+) -> dict[str, bytes]:
+    network = "unet" if any(map(_UNET.match, ranks)) else "transformer"
+
+    def place(name: str) -> tuple[str, str]:
+        if name.startswith("text_encoder"):
+            return name.partition(".")[::2]
+        return "text_encoder" if name.startswith("model.") else network, name
+
+    header: dict[str, Any] = {}
+    for component in sorted({place(name)[0] for name in ranks}):
+        own = {place(name)[1]: rank for name, rank in ranks.items() if place(name)[0] == component}
+        header |= {f"{component}.{key}": value for key, value in _settings(own, options).items()}
+    if any(name.startswith("model.") for name in ranks):
+        log.warning(
+            "It adapts the text encoder too, and diffusers' klein pipeline loads only the transformer's layers."
+        )
+    named = {".".join(place(name)): values for name, values in tensors.items()}
+    # One entry, because the library writes several in no fixed order.
+    return {"pytorch_lora_weights.safetensors": safetensors.numpy.save(named, {HEADER_KEY: json.dumps(header)})}

@@ -1,0 +1,1 @@
+"""Where files come from: folders, zips, Hugging Face and our cache."""

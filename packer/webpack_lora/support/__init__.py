@@ -1,0 +1,1 @@
+"""Errors, files, options, progress and units. Nothing here knows of models."""

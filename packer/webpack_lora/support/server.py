@@ -1,0 +1,82 @@
+"""Serves a site on the loopback address, as a plain static host would."""
+
+import asyncio
+import errno
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from aiohttp import web
+
+from .errors import InputError
+
+HOST = "127.0.0.1"
+USUAL_PORT = 8000
+# Stated here because Windows takes them from its registry, where ".js" is often text/plain.
+_TYPES = {
+    ".css": "text/css; charset=utf-8",
+    ".html": "text/html; charset=utf-8",
+    ".jpg": "image/jpeg",
+    ".js": "text/javascript; charset=utf-8",
+    ".json": "application/json",
+    ".md": "text/plain; charset=utf-8",
+    ".mjs": "text/javascript; charset=utf-8",
+    ".png": "image/png",
+    ".svg": "image/svg+xml",
+    ".txt": "text/plain; charset=utf-8",
+    ".wasm": "application/wasm",
+}
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+def file_response(path: Path) -> web.FileResponse:
+    content_type = _TYPES.get(path.suffix.lower(), "application/octet-stream")
+    return web.FileResponse(path, headers={"Content-Type": content_type, "Cache-Control": "no-cache"})
+
+
+def static_files(root: Path) -> Handler:
+    """Handles a route that ends in `{path:.*}`. Hidden files, and any outside `root`, are not found."""
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        name = request.match_info["path"]
+        if any(part.startswith(".") for part in name.split("/")) or set(name) & set("\0\\:"):
+            raise web.HTTPNotFound
+        path = (root / (name if name and not name.endswith("/") else f"{name}index.html")).resolve()
+        if not path.is_relative_to(root.resolve()) or not path.is_file():
+            raise web.HTTPNotFound
+        return file_response(path)
+
+    return handle
+
+
+@asynccontextmanager
+async def listening(app: web.Application, *ports: int) -> AsyncIterator[str]:
+    """Serves on the first of the ports that is free, 0 being any, and yields the address."""
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        for port in ports:
+            try:
+                await web.TCPSite(runner, HOST, port).start()
+                break
+            except OSError as error:
+                if port == ports[-1]:
+                    why = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be used ({error.strerror})"
+                    raise InputError(f"Port {port} {why}.\nChoose another with --port.") from error
+        yield f"http://{HOST}:{runner.addresses[0][1]}/"
+    finally:
+        await runner.cleanup()
+
+
+def serve(root: Path, port: int | None, on_ready: Callable[[str], None]) -> None:
+    """Runs until it is interrupted."""
+
+    async def run() -> None:
+        app = web.Application()
+        app.router.add_get("/{path:.*}", static_files(root))
+        async with listening(app, *((USUAL_PORT, 0) if port is None else (port,))) as address:
+            on_ready(address)
+            await asyncio.Event().wait()
+
+    asyncio.run(run())

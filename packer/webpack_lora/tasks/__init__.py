@@ -1,0 +1,1 @@
+"""What a site does. Other code reaches a task through `registry`."""

@@ -1,0 +1,1 @@
+"""A language model answers a message, or continues a text."""

@@ -1,0 +1,1 @@
+"""A diffusion model paints a picture, or edits one."""

@@ -1,0 +1,52 @@
+"""Reference images, as the harness and the oracle take them."""
+
+import base64
+import math
+from pathlib import Path
+from typing import Any
+
+from PIL import Image, ImageOps
+
+from ...support.errors import InputError
+
+# diffusers' limits.
+_LARGEST_AREA = 1024 * 1024
+_SHORTEST_SIDE = 64
+_MOST_ELONGATION = 8
+
+Reference = dict[str, Any]
+
+
+def read_reference(path: Path) -> Reference:
+    """Upright and shrunk as diffusers does it. The runtime crops it."""
+    try:
+        with Image.open(path) as opened:
+            picture = ImageOps.exif_transpose(opened).convert("RGB")
+    except FileNotFoundError as error:
+        raise InputError(f"{path} does not exist.") from error
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} cannot be read as a picture: {error}\nSave it as PNG or JPEG.") from error
+    width, height = picture.size
+    if min(width, height) < max(_SHORTEST_SIDE, max(width, height) / _MOST_ELONGATION):
+        raise InputError(
+            f"{path} is {width} x {height}.\n"
+            f"Each side must be at least {_SHORTEST_SIDE}, and at most {_MOST_ELONGATION} times the other."
+        )
+    if (scale := math.sqrt(_LARGEST_AREA / (width * height))) < 1:
+        picture = picture.resize((int(width * scale), int(height * scale)), Image.Resampling.LANCZOS)
+    return encoded(picture)
+
+
+def encoded(picture: Image.Image) -> Reference:
+    return {"width": picture.width, "rgba": base64.b64encode(picture.convert("RGBA").tobytes()).decode()}
+
+
+def decoded(reference: Reference) -> Image.Image:
+    pixels = base64.b64decode(reference["rgba"])
+    return Image.frombytes("RGBA", (reference["width"], len(pixels) // 4 // reference["width"]), pixels).convert("RGB")
+
+
+def gradients() -> Reference:
+    """The smallest picture that diffusers takes."""
+    down, around = Image.linear_gradient("L"), Image.radial_gradient("L")
+    return encoded(Image.merge("RGB", [down, around, down.rotate(90)]).resize((_SHORTEST_SIDE, _SHORTEST_SIDE)))

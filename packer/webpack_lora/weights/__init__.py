@@ -1,1 +1,0 @@
-"""The packed formats. NumPy and the standard library only, so that it runs in Pyodide."""

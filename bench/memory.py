@@ -1,6 +1,5 @@
 """The GPU memory that full-size models take under WebGPU's default limits, with a rank-64 adapter. It needs no GPU."""
 
-import math
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 from webpack_lora.bases.base import CheckpointBase, open_base
 from webpack_lora.browser.drivers import Call
 from webpack_lora.formats.manifest import entry_bytes
-from webpack_lora.formats.schemes import int4
 from webpack_lora.sources.source import open_source
 
 from .configs import MODELS, write_configs
@@ -34,16 +32,9 @@ JOBS = (
 
 
 def _entries(base: CheckpointBase) -> Iterator[tuple[str, str, tuple[int, ...]]]:
-    for part in base.checkpoint.components:
-        for tensor in part.tensors:
-            name, shape = part.prefix + tensor.name, tensor.shape
-            if not tensor.quantised:
-                yield name, "f32", shape
-                continue
-            yield f"{name}.q", "u4" if base.quant == "int4" else "i8", shape
-            if base.quant == "int4":
-                yield f"{name}.g", "i8", (shape[0], math.ceil(shape[1] / int4.GROUP), 2)
-            yield f"{name}.s", "f32", shape[:1]
+    for name, shape in base.checkpoint.shapes().items():
+        parts = base.schemes[name].parts(shape) if name in base.schemes else {"": ("f32", shape)}
+        yield from ((name + suffix, *part) for suffix, part in parts.items())
 
 
 def plan(call: Call, model: str, quant: str, size: int, references: int, gibibytes: float) -> dict[str, int]:

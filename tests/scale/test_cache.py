@@ -9,7 +9,7 @@ from support import models
 from support.zoo import contents
 from webpack_lora import build, pack
 from webpack_lora.bases import cache as base_cache
-from webpack_lora.formats import web_weights
+from webpack_lora.formats.schemes.int8 import Int8
 from webpack_lora.support import terminal
 
 
@@ -22,8 +22,8 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def rounded(monkeypatch):
     """The matrices that have been packed."""
-    names, write = [], web_weights.write_int8
-    monkeypatch.setattr(web_weights, "write_int8", lambda *given: (names.append(given[1]), write(*given))[1])
+    names, write = [], Int8.write
+    monkeypatch.setattr(Int8, "write", lambda *given: (names.append(given[2]), write(*given))[1])
     return names
 
 

@@ -7,7 +7,6 @@ from support import models
 from support.checks import failures, proven
 from support.zoo import contents, read_json
 from webpack_lora import build, pack, verify
-from webpack_lora.check.pack_check import _within_rounding
 from webpack_lora.formats.schemes import int4
 
 
@@ -17,7 +16,7 @@ def test_any_rows_come_back_within_rounding(rows, cols, power, offset, seed):
     values = ((random.standard_t(2, (rows, cols)) + offset) * 10.0 ** (power / 2)).astype(np.float32)
     values[0] *= seed % 2
     values[-1, : cols // 2] = values[-1, 0]
-    assert _within_rounding(int4.quantise(values).values(cols), values, "U4", 0)
+    assert int4.Int4().within_rounding(int4.quantise(values).values(cols), values, 0)
 
 
 def test_it_beats_even_levels_between_each_groups_ends():

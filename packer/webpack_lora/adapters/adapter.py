@@ -60,7 +60,8 @@ class Adapter:
         if dora := [name for name, layer in self.layers.items() if layer.magnitude and not layer.weight]:
             return f"it is a DoRA, which rescales the base's weights ({a_few(dora, 1)})"
         if self.base_changes:
-            return f"it holds tensors that replace or shift the base's: {a_few(each.tensor.name for each in self.base_changes)}"
+            names = a_few(each.tensor.name for each in self.base_changes)
+            return f"it holds tensors that replace or shift the base's: {names}"
         if self.interleaved and any(map(_is_rotated, self.layers)):
             return "llama.cpp reorders the rows within each head, and the file does not give their size"
         return None

@@ -1,10 +1,8 @@
 """A base model from any source, ready to be checked against adapters and packed."""
 
 import math
-import statistics
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +14,10 @@ from ..families.flux2.klein import INDEX, check_taps, plan_klein
 from ..formats import web_weights
 from ..formats.folder import PackedFolder, packed_format
 from ..formats.manifest import MANIFEST
+from ..formats.schemes.registry import DEFAULT_SCHEME, scheme_named
+from ..formats.schemes.scheme import Scheme
 from ..formats.tensor import Tensor
+from ..formats.web_weights import Contents
 from ..formats.writer import FolderWriter
 from ..sources.model_card import read_card
 from ..sources.source import Source
@@ -30,34 +31,6 @@ from .tokenizer import Tokenizer, read_tokenizer
 _PACKING = "Packing the base"
 
 
-@dataclass(frozen=True)
-class Contents:
-    """All that goes into a web-weights folder."""
-
-    tensors: dict[str, Tensor]
-    matrices: Collection[str]
-    """The tensors that are quantised."""
-    assets: dict[str, bytes]
-    about: dict[str, Any]
-
-    def write(self, writer: FolderWriter, task: str, progress: Progress) -> None:
-        writer.add_assets(self.assets)
-        done, total = 0, sum(tensor.size for tensor in self.tensors.values())
-        for name, tensor in self.tensors.items():
-            done += tensor.size
-            if name not in writer.written:
-                writer.mark(name, self._writer_for(name)(writer, name, tensor))
-                progress(task, done, total)
-        errors = [error for error in writer.written.values() if error is not None]
-        measured = {"error": round(statistics.fmean(errors), 6)} if errors else {}
-        writer.finish({"format": web_weights.FORMAT}, self.about | measured)
-
-    def _writer_for(self, name: str) -> Callable[[FolderWriter, str, Tensor], float | None]:
-        if name not in self.matrices:
-            return web_weights.write_floats
-        return web_weights.write_int4 if self.about["quant"] == "int4" else web_weights.write_int8
-
-
 class Base(ABC):
     source: Source
     pipeline: str
@@ -65,6 +38,7 @@ class Base(ABC):
     defaults: dict[str, Any]
     matrices: Mapping[str, tuple[int, ...]]
     quant: str
+    schemes: Mapping[str, Scheme]
     packed_bytes: int
     family: str
     """The text model's type in transformers."""
@@ -127,9 +101,14 @@ class CheckpointBase(Base):
         self.pipeline, self.model, self.defaults = checkpoint.pipeline, checkpoint.model, checkpoint.defaults
         self.matrices = checkpoint.matrices()
         self.family = checkpoint.components[0].config.text("model_type")
-        planned = (tensor for part in checkpoint.components for tensor in part.tensors)
-        each = web_weights.BYTES_A_WEIGHT[quant]
-        self.packed_bytes = int(sum(math.prod(tensor.shape) * (each if tensor.quantised else 4) for tensor in planned))
+        self.schemes = dict.fromkeys(self.matrices, scheme_named(quant))
+        sizes = {name: math.prod(shape) for name, shape in checkpoint.shapes().items()}
+        self.packed_bytes = int(
+            sum(
+                size * (self.schemes[name].bytes_per_weight if name in self.schemes else 4)
+                for name, size in sizes.items()
+            )
+        )
 
     def tokenizer(self) -> Tokenizer:
         return read_tokenizer(self.checkpoint.tokenizer_files, self.family)
@@ -142,7 +121,7 @@ class CheckpointBase(Base):
 
     def contents(self) -> Contents:
         assets, about = self.description()
-        return Contents(self.tensors, self.matrices, assets, about)
+        return Contents(self.tensors, self.schemes, assets, about, 1)
 
     def description(self) -> tuple[dict[str, bytes], dict[str, Any]]:
         """All but the tensors, so it downloads little."""
@@ -165,8 +144,9 @@ class PackedBase(Base):
         self.pipeline, self.family = manifest.text("pipeline"), manifest.text("family")
         self.model, self.defaults = manifest.section("model").data, dict(manifest.section("defaults").data)
         entries = self.folder.entries.values()
-        self.matrices = {entry.name.removesuffix(".q"): entry.shape for entry in entries if entry.name.endswith(".q")}
-        self.quant = manifest.text("quant", "int8")
+        self.schemes = self.folder.schemes
+        self.matrices = {name: self.folder.parts(name)[0].shape for name in self.schemes}
+        self.quant = manifest.text("quant", DEFAULT_SCHEME)
         self.packed_bytes = sum(entry.bytes for entry in entries)
         if text_layers is not None and "text_layers" in self.defaults:
             count, packed = len(self.defaults["text_layers"]), self.model["text_encoder"]["layers"]
@@ -182,7 +162,7 @@ class PackedBase(Base):
     def contents(self) -> Contents:
         own = ("pipeline", "family", "model", "defaults", "quant", "repo", "license", "error")
         about = {key: self.folder.manifest.data.get(key) for key in own}
-        return Contents(self.tensors, self.matrices, self.folder.read_assets(), about)
+        return Contents(self.tensors, self.schemes, self.folder.read_assets(), about, 1)
 
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.from_assets(self.folder.read_assets())
@@ -193,10 +173,10 @@ class PackedBase(Base):
         writer.add_assets(contents.assets)
         done = 0
         for name, entry in self.folder.entries.items():
-            writer.add(name, entry.kind, entry.shape, self.folder.slabs(name))
+            writer.add(name, entry.kind, entry.shape, self.folder.slabs(name), scheme=entry.scheme)
             done += entry.bytes
             progress(_PACKING, done, self.packed_bytes)
-        writer.finish({"format": web_weights.FORMAT}, contents.about)
+        writer.finish({"format": web_weights.FORMAT}, contents.about, contents.version)
 
 
 def is_base(source: Source) -> bool:
@@ -217,7 +197,7 @@ def _is_packed_base(source: Source) -> bool:
 
 
 def open_base(source: Source, text_layers: Sequence[int] | None = None, quant: str | None = None) -> Base:
-    wanted = web_weights.check_quant(quant)
+    wanted = scheme_named(quant).name
     names = source.files.names()
     if packed_format(source.files):
         packed = PackedBase(source, text_layers)

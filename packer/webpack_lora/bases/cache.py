@@ -1,6 +1,7 @@
 """Packed bases, kept so that the next build need not pack one again."""
 
 import hashlib
+import math
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -81,7 +82,7 @@ def _filled(entry: Path, base: CheckpointBase, shard_bytes: int, progress: Progr
         note = Config.read_if_there(LocalFiles(entry), NOTE).data
     assets, about = base.description()
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in assets.items()}
-    planned = [tensor.name for part in base.checkpoint.components for tensor in part.tensors]
+    planned = [list(base.checkpoint.shapes()), {name: scheme.name for name, scheme in base.schemes.items()}]
     # A repository's address holds its commit, whether its files come from the Hub or from the Hub's cache.
     stamps = [] if base.source.repo else base.checkpoint.stamps()
     identity = _digest([version("webpack-lora"), hashes, about, planned, stamps])
@@ -120,12 +121,13 @@ def _digest(facts: object) -> str:
 
 def _show_cost(folder: PackedFolder) -> None:
     if folder.manifest.has("error"):
-        entries = folder.entries.values()
-        bits = 8 * sum(entry.bytes for entry in entries if entry.name.endswith((".q", ".g", ".s")))
-        weights = sum(entry.shape[0] * entry.shape[1] for entry in entries if entry.name.endswith(".q"))
+        matrices = [folder.parts(name) for name in folder.schemes]
         log.info(
-            "The base is int4, at %.2f bits a weight. Its matrices are %.1f%% off on average. "
+            "The base is %s, at %.2f bits a weight. Its matrices are %.1f%% off on average. "
             "`webpack-lora verify` measures what that does to the output.",
-            bits / weights,
+            " and ".join(sorted({scheme.name for scheme in folder.schemes.values()})),
+            8
+            * sum(entry.bytes for parts in matrices for entry in parts)
+            / sum(math.prod(parts[0].shape) for parts in matrices),
             100 * folder.manifest.number("error"),
         )

@@ -23,6 +23,10 @@ class Checkpoint:
     """Upstream's own, by their paths. They are shipped for the oracle."""
     tokenizer_files: Files
 
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of every tensor, by its packed name."""
+        return {part.prefix + tensor.name: tensor.shape for part in self.components for tensor in part.tensors}
+
     def matrices(self) -> dict[str, tuple[int, ...]]:
         """The shapes of the tensors that are quantised, by their packed names."""
         return {part.prefix + t.name: t.shape for part in self.components for t in part.tensors if t.quantised}

@@ -10,8 +10,9 @@ import numpy as np
 from ..families.decoder.family import CONFIG
 from ..formats.tensor import Floats, Tensor
 from ..formats.update import Update
+from ..formats.web_weights import Contents
 from ..support.config import Config, json_bytes
-from .base import Base, Contents, layer_name
+from .base import Base, layer_name
 
 _TABLE, _HEAD = "model.embed_tokens", "lm_head"
 
@@ -27,7 +28,7 @@ def merged(base: Base, layers: Collection[str], update_of: Callable[[str], Updat
         if name in tensors:
             continue
         tensors[name] = tensor
-        if name in contents.matrices and (layer := layer_name(name)) in layers:
+        if name in contents.schemes and (layer := layer_name(name)) in layers:
             tensors[name] = _folded(tensor, layer, update_of)
             if (shift := update_of(layer).bias) is not None:
                 bias = name.removesuffix("weight") + "bias"
@@ -41,8 +42,9 @@ def _untied(contents: Contents) -> Contents:
     about["model"]["tied"] = False
     config = Config.parse(contents.assets[CONFIG], CONFIG).data | {"tie_word_embeddings": False}
     tensors = contents.tensors | {f"{_HEAD}.weight": contents.tensors[f"{_TABLE}.weight"]}
-    return Contents(
-        tensors, {*contents.matrices, f"{_HEAD}.weight"}, contents.assets | {CONFIG: json_bytes(config)}, about
+    schemes = {**contents.schemes, f"{_HEAD}.weight": contents.schemes[f"{_TABLE}.weight"]}
+    return replace(
+        contents, tensors=tensors, schemes=schemes, assets=contents.assets | {CONFIG: json_bytes(config)}, about=about
     )
 
 

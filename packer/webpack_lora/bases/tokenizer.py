@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ..formats.manifest import TOKENIZER_DEFINITION, TOKENIZER_SETTINGS
 from ..support.config import Config, json_bytes
 from ..support.errors import InputError
 from ..support.files import Files
 from .sentencepiece_model import MODEL_FILE
 from .tokenizer_classes import class_pipeline, read_vocabulary, sequence_template
 
-DEFINITION = "tokenizer/tokenizer.json"
-SETTINGS = "tokenizer/tokenizer_config.json"
 VOCABULARY_FILES = ("tokenizer.json", "vocab.json", MODEL_FILE)
 TEMPLATE_FILE = "chat_template.jinja"
 TOKENIZER_FILES = (
@@ -36,10 +35,13 @@ class Tokenizer:
 
     @classmethod
     def from_assets(cls, assets: dict[str, bytes]) -> "Tokenizer":
-        return cls(*(Config.parse(assets[name], name).data for name in (DEFINITION, SETTINGS)))
+        return cls(*(Config.parse(assets[name], name).data for name in (TOKENIZER_DEFINITION, TOKENIZER_SETTINGS)))
 
     def assets(self) -> dict[str, bytes]:
-        return {DEFINITION: json_bytes(self.definition, indent=None), SETTINGS: json_bytes(self.settings)}
+        return {
+            TOKENIZER_DEFINITION: json_bytes(self.definition, indent=None),
+            TOKENIZER_SETTINGS: json_bytes(self.settings),
+        }
 
     def ids(self) -> dict[str, int]:
         vocabulary = self.definition["model"]["vocab"]

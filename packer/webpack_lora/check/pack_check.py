@@ -7,16 +7,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..bases.base import Contents
 from ..formats import lora_i8
 from ..formats.folder import PackedFolder
 from ..formats.lowrank import Change, Factors, distance
 from ..formats.manifest import MANIFEST, file_sha256
 from ..formats.rounding import PackedLayer
-from ..formats.schemes import int4
 from ..formats.site import Site, SiteFolder
-from ..formats.tensor import Floats
+from ..formats.tensor import within_share
 from ..formats.update import Update
+from ..formats.web_weights import Contents
 from ..support.errors import InputError, a_few
 from .report import Check
 
@@ -117,18 +116,8 @@ def check_base(subject: str, folder: PackedFolder, source: Contents, slack: floa
     for name, tensor in theirs.items():
         if ours[name].shape != tensor.shape:
             return failed(f"{name} has another shape than in the source.", name)
+        close = folder.schemes[name].within_rounding if name in folder.schemes else within_share
         for packed, original in zip(ours[name].slabs(), tensor.slabs(), strict=True):
-            if not _within_rounding(packed, original, ours[name].dtype, slack):
+            if not close(packed, original, slack):
                 return failed(f"{name} differs from the source by more than rounding.", name)
     return Check("pack", subject, "passed", f"{len(ours)} tensors match the source within rounding.")
-
-
-def _within_rounding(packed: Floats, original: Floats, kind: str, slack: float) -> bool:
-    largest = np.abs(original).max(axis=-1, keepdims=True)
-    if kind != "U4":
-        # Half a step of the row's 127, and a little for float32's own rounding.
-        return bool((np.abs(packed - original) <= largest * (slack + (0.5001 / 127 if kind == "I8" else 0))).all())
-    # No group is worse than sixteen even levels between its ends, and the rounding of its spread and centre.
-    groups = int4.grouped(original)
-    allowed = np.ptp(groups, axis=-1) / 30 + largest * (slack + 1.2 / 127)
-    return bool((np.sqrt(np.square(int4.grouped(packed) - groups).mean(axis=-1)) <= allowed).all())

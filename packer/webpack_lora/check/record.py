@@ -9,9 +9,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from ..formats.manifest import MANIFEST, UNNAMED_SCHEMES
 from ..formats.output import staged_output
 from ..formats.site import Site
 from ..oracle.trace import Expected, Trace
+from ..support.config import json_bytes
 from ..support.errors import InputError
 from .cases import Case
 
@@ -21,12 +23,21 @@ RECORD = "expected.safetensors"
 def fingerprint(site: Site, cases: list[Case]) -> str:
     """Changes with anything that the oracle's results depend on."""
     weights = [
-        site.base.sha256,
+        _base_hash(site),
         {adapter.name: adapter.sha256 for adapter in site.adapters},
         site.config.data["tokenizer"],
     ]
     facts = [weights, site.settings.data, [asdict(case) for case in cases]]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+
+def _base_hash(site: Site) -> str:
+    """Of the manifest as the first release wrote it, with no schemes named, so that its records outlast a rebuild."""
+    manifest = json.loads(site.files(site.base.folder).path(MANIFEST).read_bytes())
+    for entry in manifest["entries"]:
+        if entry.get("scheme") == UNNAMED_SCHEMES.get(entry["kind"]):
+            entry.pop("scheme", None)
+    return hashlib.sha256(json_bytes(manifest, indent=None)).hexdigest()
 
 
 def write_record(folder: Path, site: Site, cases: list[Case], results: list[Expected]) -> None:

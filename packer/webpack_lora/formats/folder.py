@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from ..support.config import Config
 from ..support.errors import InputError
 from ..support.files import Files
 from .manifest import KINDS, MANIFEST, Entry, FileRecord, check_format, file_sha256, stored_shape
-from .schemes.int4 import GROUP, Int4Rows
-from .schemes.int8 import dequantise_rows
+from .schemes.registry import SCHEMES
+from .schemes.scheme import Scheme
 from .tensor import SLAB_VALUES, Floats, Tensor
 
 FORMATS = ("lora-i8", "web-weights")
@@ -36,7 +37,10 @@ class PackedFolder:
         self.shards = [shard.name for shard in self.hashed_shards] or [f"shard_{i:03}.bin" for i in range(count)]
         if len(self.shards) != count:
             manifest.wrong("shards", f"{len(self.shards)}, the number of files")
-        listed = [Entry.parse(item) for item in manifest.sections("entries")]
+        items = manifest.sections("entries")
+        for item in items:
+            item.only("scheme", *SCHEMES)
+        listed = [Entry.parse(item) for item in items]
         self.entries = {entry.name: entry for entry in sorted(listed, key=lambda entry: (entry.shard, entry.off))}
         if not listed or len(self.entries) != len(listed):
             raise InputError(f"{manifest.label} is damaged: it lists no entries, or one twice.")
@@ -80,25 +84,40 @@ class PackedFolder:
         step = max(1, SLAB_VALUES // math.prod(rest))
         return (self.array(name, start, min(start + step, rows)) for start in range(0, rows, step))
 
+    @cached_property
+    def schemes(self) -> dict[str, Scheme]:
+        """The scheme of each quantised matrix, once its entries are known to fit it."""
+        found = {}
+        for entry in self.entries.values():
+            if entry.scheme is None:
+                continue
+            name, scheme = entry.name.removesuffix(".q"), SCHEMES.get(entry.scheme)
+            if scheme is None or len(entry.shape) != 2:
+                raise InputError(f"{self.manifest.label} is damaged: {entry.name} is no quantised matrix.")
+            for suffix, wanted in scheme.parts(entry.shape).items():
+                if ((part := self.entry(name + suffix)).kind, part.shape) != wanted:
+                    raise InputError(f"{self.manifest.label} is damaged: {part.name} does not fit its matrix.")
+            found[name] = scheme
+        return found
+
+    def parts(self, matrix: str) -> list[Entry]:
+        """The entries that hold a quantised matrix."""
+        return [self.entry(matrix + suffix) for suffix in self.schemes[matrix].parts(self.entry(f"{matrix}.q").shape)]
+
     def tensors(self) -> dict[str, Tensor]:
-        """Everything as float32, with each `.q`, `.g` and `.s` as the one matrix that they stand for."""
-        names = [name.removesuffix(".q") for name in self.entries if not name.endswith((".g", ".s"))]
-        return {name: self._tensor(name) for name in names}
+        """Everything as float32, with the entries of each quantised matrix as one tensor."""
+        owners = {part.name: matrix for matrix in self.schemes for part in self.parts(matrix)}
+        return {name: self._tensor(name) for name in dict.fromkeys(owners.get(name, name) for name in self.entries)}
 
     def _tensor(self, name: str) -> Tensor:
-        quantised = name not in self.entries
+        scheme = self.schemes.get(name)
+        entries = self.parts(name) if scheme else [self.entry(name)]
 
         def load(start: int, stop: int) -> Floats:
-            if entry.kind == "u4":
-                return Int4Rows(*(self.array(f"{name}.{part}", start, stop) for part in "qgs")).values(entry.shape[1])
-            if quantised:
-                return dequantise_rows(self.array(f"{name}.q", start, stop), self.array(f"{name}.s", start, stop))
-            return self.array(name, start, stop).astype(np.float32)
+            arrays = [self.array(entry.name, start, stop) for entry in entries]
+            return scheme.decode(arrays, entries[0].shape[1]) if scheme else arrays[0].astype(np.float32)
 
-        entry = self.entries[f"{name}.q" if quantised else name]
-        if entry.kind == "u4" and self.entry(f"{name}.g").shape != (entry.shape[0], -(-entry.shape[1] // GROUP), 2):
-            raise InputError(f"{self.manifest.label} is damaged: {name}.g does not fit its matrix.")
-        return Tensor(name, self.files.label(), entry.shape, entry.kind.upper(), load)
+        return Tensor(name, self.files.label(), entries[0].shape, entries[0].kind.upper(), load)
 
     def _read(self, entry: Entry, offset: int, count: int) -> bytes:
         pieces = []

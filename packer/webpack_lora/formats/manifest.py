@@ -10,7 +10,13 @@ from ..support.config import Config
 from ..support.errors import InputError
 
 MANIFEST = "manifest.json"
-VERSION = 1
+NEWEST_VERSIONS = {"webpack-lora-site": 1, "web-weights": 2, "lora-i8": 1}
+CHECKED_NAMES_VERSION = 2
+"""From this version of web-weights on, a runtime refuses a task, family or scheme that it does not know."""
+TOKENIZER_DEFINITION = "tokenizer/tokenizer.json"
+TOKENIZER_SETTINGS = "tokenizer/tokenizer_config.json"
+UNNAMED_SCHEMES = {"i8": "int8", "u4": "int4"}
+"""The first manifests named no schemes. These were the only two, by the kind of a ".q" entry."""
 ALIGNMENT = 256
 KINDS = {"i8": "i1", "u4": "u1", "f16": "<f2", "f32": "<f4"}
 _KIND_BYTES = {"i8": 1, "u4": 1, "f16": 2, "f32": 4}
@@ -25,6 +31,8 @@ class Entry:
     shard: int
     off: int
     bytes: int
+    scheme: str | None = None
+    """On the ".q" entry of a base's matrix."""
 
     @classmethod
     def parse(cls, config: Config) -> "Entry":
@@ -39,7 +47,12 @@ class Entry:
         off = config.integer("off", least=0, most=2**40)
         if off % ALIGNMENT:
             config.wrong("off", f"a multiple of {ALIGNMENT}")
-        return cls(config.text("name"), kind, shape, config.integer("shard", least=0), off, size)
+        name = config.text("name")
+        scheme = config.text("scheme", UNNAMED_SCHEMES.get(kind, kind)) if name.endswith(".q") else None
+        return cls(name, kind, shape, config.integer("shard", least=0), off, size, scheme)
+
+    def to_json(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -72,9 +85,9 @@ def check_format(config: Config, *formats: str) -> str:
     if found not in formats:
         config.wrong("format", " or ".join(formats))
     version = config.integer("version", 1)
-    if version > VERSION:
+    if version > (newest := NEWEST_VERSIONS[found]):
         raise InputError(
-            f"{config.label} is {found} version {version}, and this release reads up to version {VERSION}.\n"
+            f"{config.label} is {found} version {version}, and this release reads up to version {newest}.\n"
             "Upgrade webpack-lora."
         )
     return found

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ..bases.tokenizer import DEFINITION, SETTINGS
 from ..sources.source import Location
 from ..support.config import Config
 from ..support.errors import InputError
 from ..support.files import Files, LocalFiles
 from .folder import PackedFolder
-from .manifest import check_format, relative_name
+from .manifest import TOKENIZER_DEFINITION, TOKENIZER_SETTINGS, check_format, relative_name
 from .remote import is_url, open_remote
 from .update import Strength
 
@@ -79,8 +78,8 @@ class Site:
     @property
     def tokenizer(self) -> Path:
         files = self.files(_place(self.config, "tokenizer"))
-        files.path(SETTINGS)
-        return files.path(DEFINITION).parent
+        files.path(TOKENIZER_SETTINGS)
+        return files.path(TOKENIZER_DEFINITION).parent
 
     def adapter(self, name: str) -> SiteAdapter:
         for adapter in self.adapters:

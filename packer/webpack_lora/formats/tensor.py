@@ -50,3 +50,8 @@ class Tensor:
     def derived(self, shape: tuple[int, ...], change: Callable[[Floats], Floats]) -> "Tensor":
         """A tensor that is computed from all of this one when it is read."""
         return replace(self, shape=shape, load=lambda start, stop: change(self.read()).reshape(shape)[start:stop])
+
+
+def within_share(values: Floats, original: Floats, share: float) -> bool:
+    """Whether no value is off by more than this share of its row's largest."""
+    return bool((np.abs(values - original) <= np.abs(original).max(axis=-1, keepdims=True) * share).all())

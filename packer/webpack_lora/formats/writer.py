@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..support.config import json_bytes
 from ..support.errors import InputError
 from ..support.units import parse_bytes
-from .manifest import ALIGNMENT, KINDS, MANIFEST, VERSION, Entry, FileRecord, entry_bytes
+from .manifest import ALIGNMENT, KINDS, MANIFEST, Entry, FileRecord, entry_bytes
 
 DEFAULT_SHARD_BYTES = 96 * 2**20
 SMALLEST_SHARD = 1024
@@ -43,7 +43,9 @@ class FolderWriter:
     def mark(self, name: str, error: float | None) -> None:
         self.written[name] = error
 
-    def add(self, name: str, kind: str, shape: tuple[int, ...], slabs: Iterable[NDArray[Any]]) -> None:
+    def add(
+        self, name: str, kind: str, shape: tuple[int, ...], slabs: Iterable[NDArray[Any]], *, scheme: str | None = None
+    ) -> None:
         size = entry_bytes(kind, shape)
         padding = -self._used % ALIGNMENT
         room = self._capacity - self._used - padding
@@ -51,7 +53,7 @@ class FolderWriter:
             self._close_shard()
         else:
             self._append(bytes(padding))
-        self._entries.append(Entry(name, kind, shape, len(self._shards), self._used, size))
+        self._entries.append(Entry(name, kind, shape, len(self._shards), self._used, size, scheme))
         for slab in slabs:
             self._append(np.ascontiguousarray(slab, KINDS[kind]).reshape(-1).view(np.uint8).data)
 
@@ -65,14 +67,14 @@ class FolderWriter:
             path.write_bytes(contents)
             self._assets.append(FileRecord(name, len(contents), hashlib.sha256(contents).hexdigest()))
 
-    def finish(self, head: Mapping[str, object], tail: Mapping[str, object]) -> None:
+    def finish(self, head: Mapping[str, object], tail: Mapping[str, object], version: int = 1) -> None:
         """`head` and `tail` are the format's own keys, before and after those that all formats have."""
         self._close_shard()
         manifest = {
             **head,
             "shards": len(self._shards),
-            "entries": [asdict(entry) for entry in sorted(self._entries, key=lambda entry: entry.name)],
-            "version": VERSION,
+            "entries": [entry.to_json() for entry in sorted(self._entries, key=lambda entry: entry.name)],
+            "version": version,
             "files": [asdict(shard) for shard in self._shards],
             "assets": [asdict(asset) for asset in self._assets],
             **{key: value for key, value in tail.items() if value is not None},

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ..adapters.source import AdapterSource
 from ..bases.base import PackedBase
-from ..bases.tokenizer import DEFINITION, SETTINGS, Tokenizer
+from ..bases.tokenizer import Tokenizer
+from ..formats.manifest import TOKENIZER_DEFINITION, TOKENIZER_SETTINGS
 from ..formats.writer import DEFAULT_SHARD_BYTES, FolderWriter
 from ..sources.source import Source, open_source
 from ..support.errors import InputError, explained_os_errors
@@ -53,7 +54,9 @@ def _convert(dropped: str, site: _Named, out: Path, progress: Progress) -> None:
     base.check_fit(adapter.label, adapter.shapes)
     if why := adapter.needs_base or adapter.needs_cut:
         raise InputError(_for_the_command_line(adapter.label, why, site.name))
-    usual = Tokenizer.from_assets({name: site.path(name).read_bytes() for name in (DEFINITION, SETTINGS)})
+    usual = Tokenizer.from_assets(
+        {name: site.path(name).read_bytes() for name in (TOKENIZER_DEFINITION, TOKENIZER_SETTINGS)}
+    )
     if adapter.tokenizer(usual, base.family) != usual:
         raise InputError(
             f"{adapter.label} brings its own tokenizer or chat template, and this site has another.\n"

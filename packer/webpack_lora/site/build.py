@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from ..adapters.source import AdapterSource, PackedAdapter, check_name
-from ..bases.base import Base, Contents, open_base
+from ..bases.base import Base, open_base
 from ..bases.cache import bytes_needed, write_base
 from ..bases.merge import merged
 from ..bases.tokenizer import Tokenizer
 from ..families.decoder.family import GENERATION_CONFIG
 from ..formats.lora_i8 import BASE_FOLDER, adapter_folder
-from ..formats.manifest import MANIFEST, VERSION, file_sha256
+from ..formats.manifest import MANIFEST, NEWEST_VERSIONS, file_sha256
 from ..formats.output import staged_output
 from ..formats.remote import folder_url, open_remote
 from ..formats.rounding import Budget
 from ..formats.site import DEFAULT_SITE, FORMAT, SITE_FILE
+from ..formats.web_weights import Contents
 from ..formats.writer import FolderWriter
 from ..packing.choose_base import choose_base
 from ..packing.pack import fit
@@ -186,7 +187,12 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
             "adapters": records,
             "converter": converter,
         }
-        site = {"format": FORMAT, "version": VERSION, "id": hashlib.sha256(json_bytes(site)).hexdigest()[:16], **site}
+        site = {
+            "format": FORMAT,
+            "version": NEWEST_VERSIONS[FORMAT],
+            "id": hashlib.sha256(json_bytes(site)).hexdigest()[:16],
+            **site,
+        }
         files = {SITE_FILE: json_bytes(site), **runtime_files(), **converter_assets}
         files |= page.files(site, model_facts(base, tokenizer)) if page else {}
         files |= {file: text.encode() for file, text in host.files(site["title"] or names[0]).items()}

@@ -1,6 +1,6 @@
 import { type Bytes, mismatchOf } from "../support/checksums.ts";
 import { download, parseJson, pinned, type Transfer } from "./download.ts";
-import { checkFormat, type Entry, type FileRecord, FORMATS, MANIFEST, type Manifest } from "./manifest.ts";
+import { checkFormat, type Entry, type FileRecord, FORMATS, type Format, MANIFEST, type Manifest } from "./manifest.ts";
 import type { FolderRecord, Site } from "./site.ts";
 
 /** Gets a file, and checks it against its record. */
@@ -13,14 +13,14 @@ export class Folder {
   private constructor(
     readonly label: string,
     readonly manifest: Manifest,
-    format: string,
+    format: Format,
     readonly read: Read,
   ) {
     checkFormat(label, manifest, format);
     this.entries = new Map(manifest.entries.map((entry) => [entry.name, entry]));
   }
 
-  static async open(site: URL, record: FolderRecord, format: string, signal?: AbortSignal): Promise<Folder> {
+  static async open(site: URL, record: FolderRecord, format: Format, signal?: AbortSignal): Promise<Folder> {
     const url = new URL(`${record.folder}/${MANIFEST}`, site);
     const manifest = parseJson<Manifest>(await download(pinned(url, record.sha256), record, { signal }));
     return new Folder(url.pathname, manifest, format, (file, transfer) => {

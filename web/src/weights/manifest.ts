@@ -35,21 +35,25 @@ export interface Manifest {
 
 export const MANIFEST = "manifest.json";
 export const TOKENIZER_FILES = ["tokenizer/tokenizer.json", "tokenizer/tokenizer_config.json"] as const;
-/** The newest version of the formats that this runtime reads. */
-export const VERSION = 2;
 export const FORMATS = { site: "webpack-lora-site", base: "web-weights", adapter: "lora-i8" } as const;
+export type Format = (typeof FORMATS)[keyof typeof FORMATS];
+export const NEWEST_VERSIONS: Readonly<Record<Format, number>> = {
+  [FORMATS.site]: 1,
+  [FORMATS.base]: 2,
+  [FORMATS.adapter]: 1,
+};
 /** The first manifests named no schemes. These were the only two. */
-const UNNAMED_SCHEMES: Readonly<Record<string, string>> = { i8: "int8", u4: "int4" };
+export const UNNAMED_SCHEMES: Readonly<Record<string, string>> = { i8: "int8", u4: "int4" };
 
 /** The scheme of the matrix that this entry begins. It is undefined for any other entry. */
 export const schemeOf = ({ name, kind, scheme }: Entry): string | undefined =>
   scheme ?? (name.endsWith(".q") ? (UNNAMED_SCHEMES[kind] ?? kind) : undefined);
 
-export function checkFormat(label: string, file: { format?: string; version?: number }, format: string): void {
+export function checkFormat(label: string, file: { format?: string; version?: number }, format: Format): void {
   if (file?.format !== format) throw new Error(`${label} is not a ${format} file.`);
-  if ((file.version ?? 1) > VERSION) {
+  if ((file.version ?? 1) > NEWEST_VERSIONS[format]) {
     throw new Error(
-      `${label} is ${format} version ${file.version}, and this runtime reads up to ${VERSION}. ` +
+      `${label} is ${format} version ${file.version}, and this runtime reads up to ${NEWEST_VERSIONS[format]}. ` +
         "Use the webpack-lora.js that was built with it.",
     );
   }

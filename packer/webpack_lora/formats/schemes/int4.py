@@ -1,12 +1,17 @@
 """Four bits a value, in groups of 32 that each have their own spread and centre. docs/format.md describes it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..tensor import Floats
+from ...support.parallel import map_in_threads
+from ..tensor import Floats, Tensor
+from ..writer import FolderWriter
 from .int8 import Int8s, quantise_rows
+from .scheme import Parts, Scheme
 
 GROUP = 32
 _HALF = np.float32(7.5)
@@ -69,3 +74,41 @@ def _nearest(x: Floats, spread: Floats, centre: Floats) -> Floats:
     levels += _HALF
     nearest: Floats = np.clip(np.rint(levels, out=levels), 0, 15, out=levels)
     return nearest
+
+
+class Int4(Scheme):
+    name = "int4"
+    bytes_per_weight = 0.5 + 2 / GROUP
+    format_version = 1
+
+    def parts(self, shape: tuple[int, ...]) -> Parts:
+        rows, cols = shape
+        return {".q": ("u4", shape), ".g": ("i8", (rows, -(-cols // GROUP), 2)), ".s": ("f32", (rows,))}
+
+    def write(self, writer: FolderWriter, name: str, tensor: Tensor) -> float:
+        groups, scales, squares = [], [], np.zeros(2)
+
+        def measured(slab: Floats) -> tuple[Int4Rows, list[float]]:
+            rows = quantise(slab)
+            return rows, [np.square(part).sum(dtype=np.float64) for part in (rows.values(slab.shape[1]) - slab, slab)]
+
+        def rounded() -> Iterator[NDArray[Any]]:
+            for rows, sums in map_in_threads(measured, tensor.slabs()):
+                groups.append(rows.groups)
+                scales.append(rows.scales)
+                squares[:] += sums
+                yield rows.levels
+
+        writer.add(f"{name}.q", "u4", tensor.shape, rounded(), scheme=self.name)
+        writer.add_array(f"{name}.g", "i8", np.concatenate(groups))
+        writer.add_array(f"{name}.s", "f32", np.concatenate(scales))
+        return float(np.sqrt(squares[0] / (squares[1] or 1)))
+
+    def decode(self, parts: Sequence[NDArray[Any]], cols: int) -> Floats:
+        return Int4Rows(*parts).values(cols)
+
+    def within_rounding(self, packed: Floats, original: Floats, slack: float) -> bool:
+        # No group is worse than sixteen even levels between its ends, and the rounding of its spread and centre.
+        groups = grouped(original)
+        allowed = np.ptp(groups, axis=-1) / 30 + np.abs(original).max(axis=-1, keepdims=True) * (slack + 1.2 / 127)
+        return bool((np.sqrt(np.square(grouped(packed) - groups).mean(axis=-1)) <= allowed).all())

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from webpack_lora.bases.base import CheckpointBase, open_base
+from webpack_lora.bases.base import CheckpointBase
 from webpack_lora.browser.drivers import Call
+from webpack_lora.families.opening import open_base
 from webpack_lora.formats.manifest import entry_bytes
 from webpack_lora.sources.source import open_source
 
@@ -39,14 +40,14 @@ def _entries(base: CheckpointBase) -> Iterator[tuple[str, str, tuple[int, ...]]]
 
 def plan(call: Call, model: str, quant: str, size: int, references: int, gibibytes: float) -> dict[str, int]:
     with tempfile.TemporaryDirectory() as folder:
-        base = open_base(open_source(write_configs(Path(folder), MODELS[model])), quant=quant)
+        base = open_base(open_source(write_configs(Path(folder), MODELS[model])), {"quant": quant})
     assert isinstance(base, CheckpointBase)
     entries = [
         {"name": name, "kind": kind, "shape": shape, "shard": i, "off": 0, "bytes": entry_bytes(kind, shape)}
         for i, (name, kind, shape) in enumerate(_entries(base))
     ]
-    job: dict[str, Any] = {"entries": entries, "model": base.model, "settings": base.defaults, "rank": 64}
-    job |= {"pipeline": base.pipeline, "family": base.family}
+    job: dict[str, Any] = {"entries": entries, "model": base.architecture.model, "settings": base.defaults, "rank": 64}
+    job |= {"pipeline": base.architecture.task, "family": base.architecture.name}
     found: dict[str, int] = call("plan", job | {"size": size, "references": references, "budget": gibibytes * 2**30})
     return found | {"packed": base.packed_bytes}
 

@@ -86,8 +86,10 @@ def test_reading_needs_only_numpy(tmp_path):
         import sys, pathlib, numpy
         before = set(sys.modules)
         from webpack_lora.adapters.read import read_adapter
+        from webpack_lora.families.registry import NAMING
         from webpack_lora.files import LocalFiles
-        print(read_adapter(LocalFiles(pathlib.Path(sys.argv[1])), "x.bin").layers["x"].update().change.dense().sum())
+        print(read_adapter(LocalFiles(pathlib.Path(sys.argv[1])), "x.bin", NAMING)
+              .layers["x"].update().change.dense().sum())
         print({name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {"numpy"})"""
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split() == [
         "24.0",

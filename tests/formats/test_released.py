@@ -7,7 +7,8 @@ import pytest
 from support.packed import assert_close, read_updates, shards
 from support.zoo import read_json
 from webpack_lora import build, pack, verify
-from webpack_lora.formats.manifest import VERSION
+from webpack_lora.families.registry import FAMILIES
+from webpack_lora.formats.schemes.registry import SCHEMES
 from webpack_lora.support.bundled import bundled
 
 HERE = Path(__file__).parent
@@ -20,8 +21,10 @@ def adapters_of(kept):
     return [kept / "site" / adapter["folder"] for adapter in read_json(kept / "site" / "site.json")["adapters"]]
 
 
-def test_the_current_version_has_its_fixture():
-    assert read_json(HERE / f"version-{VERSION}/chat/site/site.json")["version"] == VERSION
+def test_each_version_that_is_written_has_its_fixture():
+    for version in {each.format_version for each in (*FAMILIES, *SCHEMES.values())}:
+        manifests = HERE.glob(f"version-{version}/*/site/web_weights/manifest.json")
+        assert {read_json(path)["version"] for path in manifests} == {version}
 
 
 @each_release

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import models
 from webpack_lora.bases.tokenizer import read_tokenizer
-from webpack_lora.families.flux2.klein import _scheduler
+from webpack_lora.families.flux2.scheduler import scheduler_settings
 from webpack_lora.sources.source import open_source
 from webpack_lora.support.config import Config
 from webpack_lora.support.files import LocalFiles
@@ -46,13 +46,13 @@ def test_noise_is_pytorchs(units, seed, count):
 def test_sigmas_are_diffusers(units, settings, tokens, steps):
     scheduler = FlowMatchEulerDiscreteScheduler(**settings)
     scheduler.set_timesteps(sigmas=np.linspace(1, 1 / steps, steps), mu=compute_empirical_mu(tokens, steps))
-    config = _scheduler(Config(dict(scheduler.config), "scheduler"))
+    config = scheduler_settings(Config(dict(scheduler.config), "scheduler"))
     actual = units("schedule", {"config": config, "tokens": tokens, "steps": steps})
     assert actual == pytest.approx(scheduler.sigmas.tolist(), abs=2e-7)
 
 
-def check_tokenizer(units, files, family, upstream):
-    ours = read_tokenizer(files, family)
+def check_tokenizer(units, files, family_class, upstream):
+    ours = read_tokenizer(files, family_class)
     chats = CHATS if upstream.chat_template else []
     result = units("tokenize", {**vars(ours), "texts": TEXTS, "chats": chats})
     assert result["ids"] == upstream(TEXTS)["input_ids"]
@@ -63,18 +63,18 @@ def check_tokenizer(units, files, family, upstream):
 
 def test_kleins_tokenizer(units, shared):
     folder = shared / "klein-4b" / "tokenizer"
-    check_tokenizer(units, LocalFiles(folder), "qwen3", transformers.AutoTokenizer.from_pretrained(folder))
+    check_tokenizer(units, LocalFiles(folder), "Qwen2Tokenizer", transformers.AutoTokenizer.from_pretrained(folder))
 
 
 def test_smollm2s_tokenizer(units):
     repo = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    check_tokenizer(units, open_source(repo).files, "llama", transformers.AutoTokenizer.from_pretrained(repo))
+    check_tokenizer(units, open_source(repo).files, "", transformers.AutoTokenizer.from_pretrained(repo))
 
 
 def test_a_vocabulary_and_merges_with_no_tokenizer_json(units, tmp_path):
     models.tokenizer().backend_tokenizer.model.save(str(tmp_path))
     (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "Qwen2Tokenizer", "eos_token": "<|im_end|>"}')
-    check_tokenizer(units, LocalFiles(tmp_path), "qwen2", transformers.AutoTokenizer.from_pretrained(tmp_path))
+    check_tokenizer(units, LocalFiles(tmp_path), "Qwen2Tokenizer", transformers.AutoTokenizer.from_pretrained(tmp_path))
 
 
 @pytest.mark.parametrize("legacy", [False, True])
@@ -83,4 +83,4 @@ def test_llamas_tokenizer_class(units, tmp_path, legacy):
     merges = [("▁", "a"), ("f", "o"), ("fo", "x"), ("▁", "fox")]
     vocabulary = {piece: i for i, piece in enumerate(pieces)}
     transformers.LlamaTokenizer(vocabulary, merges, legacy=legacy, add_bos_token=True).save_pretrained(tmp_path)
-    check_tokenizer(units, LocalFiles(tmp_path), "llama", transformers.AutoTokenizer.from_pretrained(tmp_path))
+    check_tokenizer(units, LocalFiles(tmp_path), "", transformers.AutoTokenizer.from_pretrained(tmp_path))

@@ -7,9 +7,10 @@ from support import models
 from support.packed import shards
 from support.zoo import contents, edit_json, read_json
 from webpack_lora import InputError, pack
-from webpack_lora.families.flux2.klein import plan_klein
+from webpack_lora.families.flux2.klein import Klein
 from webpack_lora.formats import tensor
 from webpack_lora.formats.folder import PackedFolder
+from webpack_lora.sources.source import open_source
 from webpack_lora.support.files import LocalFiles
 
 
@@ -40,7 +41,7 @@ def test_only_what_runs_is_shipped(zoo, tmp_path):
 
 
 def test_the_plan_for_klein_4b(shared):
-    plan = plan_klein(LocalFiles(shared / "klein-4b"), None)
+    plan = Klein().plan(open_source(shared / "klein-4b"), {})
     counts = [sum(torch.Size(each.shape).numel() for each in part.tensors) / 1e9 for part in plan.components]
     assert counts == pytest.approx([2.725 + 0.389, 3.876, 0.050 + 0.034], abs=0.001)
     assert plan.defaults | {"text_layers": [9, 18, 27], "prompt_length": 512, "steps": 4, "width": 512} == plan.defaults

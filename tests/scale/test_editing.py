@@ -17,7 +17,8 @@ from webpack_lora import build, verify
 from webpack_lora.families.flux2 import klein
 from webpack_lora.oracle import lazy_weights as weights
 from webpack_lora.oracle import upstream as common
-from webpack_lora.tasks.text_to_image.references import decoded, read_reference
+from webpack_lora.support.pictures import decode_picture
+from webpack_lora.tasks.text_to_image.references import read_reference
 
 
 def test_run_edits_as_diffusers_does(cli, zoo):
@@ -48,7 +49,7 @@ def test_a_photograph_is_turned_and_shrunk_as_diffusers_does(tmp_path):
     turned[0x0112] = 6
     noise(1500, 901).save(tmp_path / "photo.jpg", exif=turned)
     expected = Flux2ImageProcessor._resize_to_target_area(load_image(str(tmp_path / "photo.jpg")))
-    assert decoded(read_reference(tmp_path / "photo.jpg")).tobytes() == expected.tobytes()
+    assert decode_picture(read_reference(tmp_path / "photo.jpg")).tobytes() == expected.tobytes()
     assert expected.height > expected.width
 
 

@@ -1,8 +1,9 @@
 """An adapter, whoever trained it, and what it needs of its base."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from ..formats.tensor import Floats, Tensor
 from ..support.config import Config
 from ..support.errors import InputError, a_few
 from .layer import Layer
+from .modules import Naming
+from .placement import BaseChange, TrainedModule, place
 
 # How far a copy may be from its original, relative to a value, where either was rounded to this type.
 _PRECISION = {"BF16": 2.0**-8, "F16": 2.0**-10}
@@ -23,16 +26,6 @@ class BaseWeights(Protocol):
 
     def tensor(self, name: str) -> Tensor | None:
         """By its name in diffusers or transformers, with a matrix as [out, in]."""
-
-
-@dataclass(frozen=True)
-class BaseChange:
-    """A tensor that means nothing without the base: a copy of one of its tensors, or a change to a bias alone."""
-
-    layer: str
-    kind: Literal["weight", "bias"]
-    tensor: Tensor
-    replaces: bool
 
 
 @dataclass(frozen=True)
@@ -53,6 +46,12 @@ class Adapter:
     interleaved: bool = False
     """Whether the rows of q and k are still in llama.cpp's order."""
     metadata: dict[str, str] = field(default_factory=dict)
+    modules: Sequence[TrainedModule] = ()
+    """What `layers` and `base_changes` were made from."""
+
+    def renamed(self, naming: Naming) -> "Adapter":
+        layers, changes = place(self.modules, naming, self.label)
+        return replace(self, layers=layers, base_changes=changes)
 
     @property
     def needs_base(self) -> str | None:

@@ -4,13 +4,14 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from .modules import BFL_START
+from .modules import Naming
 
 
 @dataclass(frozen=True)
 class Dialect:
     name: str
     pattern: str
+    """In it, <original> stands for a module's name in its model's original code."""
     scale: Literal["in the file", "beside the file", "lost"] = "in the file"
     """Where the trainer keeps the scale. One that keeps it in the file and wrote none means 1."""
 
@@ -31,16 +32,17 @@ _DIALECTS = (
     Dialect("kohya", r"^lora_(unet|te\d?)_"),
     Dialect("musubi", r"^diffusion_model\..*\.(img|txt)_(attn|mlp)_"),
     Dialect("ai-toolkit", r"^(model\.)?diffusion_model\."),
-    Dialect("fal", rf"^base_model\.model\.{BFL_START}"),
-    Dialect("OneTrainer", rf"\.lora_(down|up)\.weight$|^{BFL_START}"),
+    Dialect("fal", r"^base_model\.model\.<original>"),
+    Dialect("OneTrainer", r"\.lora_(down|up)\.weight$|^<original>"),
     Dialect(PEFT.name, r"^transformer\.h\.", PEFT.scale),
     DIFFUSERS,
     PEFT,
 )
 
 
-def recognise(factor_names: list[str]) -> Dialect:
+def recognise(factor_names: list[str], naming: Naming) -> Dialect:
     """The dialect of most of them."""
-    found = [next(each for each in _DIALECTS if re.search(each.pattern, name)) for name in factor_names]
+    patterns = {each: each.pattern.replace("<original>", naming.original_code) for each in _DIALECTS}
+    found = [next(each for each, pattern in patterns.items() if re.search(pattern, name)) for name in factor_names]
     # Single blocks look alike in musubi's and ai-toolkit's files, so one telling name outweighs them.
     return min(set(found), key=lambda each: (each.name != "musubi", -found.count(each), _DIALECTS.index(each)))

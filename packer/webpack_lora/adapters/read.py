@@ -1,25 +1,23 @@
 """Reads an adapter. Every tensor is used, or refused by name."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-
-import numpy as np
 
 from ..formats.tensor import Tensor
 from ..support.errors import InputError, a_few
 from ..support.files import Files
 from ..support.progress import log
-from .adapter import Adapter, BaseChange
+from .adapter import Adapter
 from .assemble import Module
 from .containers.detect import read_container
 from .containers.dtypes import require_float
 from .dialects import DIFFUSERS, GGUF, MLX, PEFT, Dialect, recognise
-from .layer import Layer, Rows
 from .locate import PEFT_CONFIG
-from .modules import Target, dotted, is_embedding, is_flux1, targets
+from .modules import Naming, is_embedding
 from .names import COPIES, Key, parse_key
+from .placement import TrainedModule, place
 from .scales import UNSTATED, Scales
 from .settings import Settings, read_settings
 
@@ -27,17 +25,19 @@ Modules = dict[tuple[str, str], dict[str, Tensor]]
 """The tensors under each prefix and module name, by role."""
 
 
-def read_adapter(files: Files, file: str, *, alpha: float | None = None, skip: Sequence[str] = ()) -> Adapter:
+def read_adapter(
+    files: Files, file: str, naming: Naming, *, alpha: float | None = None, skip: Sequence[str] = ()
+) -> Adapter:
     label = files.label(file)
     container = read_container(files.path(file), label)
     if not container.tensors:
         raise InputError(f"{label} holds no tensors: an empty state dict was saved.\nSave the adapter again.")
     tensors = _without(container.tensors, skip, label)
     keys = parse_keys(list(tensors), label)
-    dialect = recognise([name for name, key in keys.items() if key.role not in (*COPIES, "alpha")])
-    settings = read_settings(files, file, container, dialect)
+    dialect = recognise([name for name, key in keys.items() if key.role not in (*COPIES, "alpha")], naming)
+    settings = read_settings(files, file, container, dialect, naming)
     modules = group(tensors, keys, label)
-    adapter = assemble_adapter(label, modules, dialect, settings, alpha)
+    adapter = assemble_adapter(label, modules, dialect, settings, naming, alpha)
 
     if UNSTATED in adapter.scale_origins and dialect is MLX:
         raise InputError(
@@ -105,28 +105,20 @@ def group(tensors: Mapping[str, Tensor], keys: Mapping[str, Key], label: str) ->
 
 
 def assemble_adapter(
-    label: str, modules: Modules, dialect: Dialect, settings: Settings, alpha: float | None
+    label: str, modules: Modules, dialect: Dialect, settings: Settings, naming: Naming, alpha: float | None
 ) -> Adapter:
     origins: dict[str, set[float]] = {}
-    made: list[tuple[str, Layer | None, dict[str, Tensor]]] = []
+    trained: list[TrainedModule] = []
     for (prefix, module), parts in modules.items():
-        left = dict(parts)
+        unused = dict(parts)
         scales = Scales(settings.config_for(prefix), settings.block_file, alpha, origins)
         if dialect is GGUF and is_embedding(module):
             raise InputError(f"{label} adapts {module}, which is not implemented for GGUF.\nUse --skip {module}.")
-        made.append((dotted(module, flattened=prefix.endswith("_")), Module(module, left, scales).layer(), left))
+        trained.append(TrainedModule(module, prefix.endswith("_"), Module(module, unused, scales).layer(), unused))
     if settings.block_file and (absent := settings.block_file.data.keys() - {module for _, module in modules}):
         log.warning("%s lists modules that %s lacks: %s.", settings.block_file.label, label, a_few(sorted(absent)))
 
-    flux2 = not is_flux1({module: layer.shape for module, layer, _ in made if layer})
-    layers: dict[str, Layer] = {}
-    loose: list[BaseChange] = []
-    for module, layer, left in made:
-        for target in targets(module, flux2=flux2):
-            loose += _loose(target, left)
-            if layer:
-                rows = _rows(target, layer.shape[0], f"{label}: {module}")
-                _add(layers, target.layer, layer if rows is None else layer.with_rows(rows), label)
+    layers, base_changes = place(trained, naming, label)
     config = next(iter(settings.configs.values()), None)
     return Adapter(
         label,
@@ -138,40 +130,10 @@ def assemble_adapter(
         settings.base,
         config,
         None,
-        loose,
+        base_changes,
         settings.interleaved,
+        modules=trained,
     )
-
-
-def _rows(target: Target, count: int, label: str) -> Rows | None:
-    if target.rows is None:
-        return None
-    share, shares = (0, 2) if target.rows == "swapped" else target.rows
-    if count % shares:
-        raise InputError(f"{label} has {count} rows, which do not divide into {shares} parts.")
-    parts = np.arange(count).reshape(shares, -1)
-    rows: Rows = parts[::-1].ravel() if target.rows == "swapped" else parts[share]
-    return rows
-
-
-def _add(layers: dict[str, Layer], name: str, layer: Layer, label: str) -> None:
-    if there := layers.get(name):
-        if there.shape != layer.shape or there.magnitude or layer.magnitude:
-            raise InputError(f"{label} has two updates of {name} that cannot be added.\nDrop one with --skip.")
-        layer = there.joined(layer)
-    layers[name] = layer
-
-
-def _loose(target: Target, left: Mapping[str, Tensor]) -> Iterator[BaseChange]:
-    for role, tensor in left.items():
-        if role not in (*COPIES, "diff_bias") or not tensor.shape or not tensor.size:
-            raise InputError(
-                f"{tensor.file}: {tensor.name} belongs to no update, so its factors are missing.\n"
-                f"To do without it, use --skip '{tensor.name}'."
-            )
-        rows = _rows(target, tensor.shape[0], f"{tensor.file}: {tensor.name}")
-        picked = tensor if rows is None else tensor.picked(rows)
-        yield BaseChange(target.layer, "bias" if role.endswith("bias") else "weight", picked, role in COPIES)
 
 
 def _is_native(adapter: Adapter, dialect: Dialect, settings: Settings, file: str, keys: Mapping[str, Key]) -> bool:

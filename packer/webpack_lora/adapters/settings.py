@@ -12,13 +12,12 @@ from ..support.files import Files
 from .containers.container import Container
 from .dialects import GGUF, MLX, Dialect
 from .locate import BLOCK_FILE, PEFT_CONFIG, STANDARD_NAMES, TRAINING_CONFIG
+from .modules import Naming
 
 HEADER_KEY = "lora_adapter_metadata"
 # Options under which the file is not an update of the stated base's matrices.
 _NOT_AN_UPDATE = ("use_qalora", "alora_invocation_tokens", "layer_replication", "target_parameters")
 _BASE_CHANGING = ("pissa", "olora", "corda", "loftq", "lora_ga")
-# Their q and k rows stay in transformers' order. Llama's are interleaved.
-_GGUF_ARCHITECTURES = {"llama": True, "qwen2": False, "qwen3": False, "gemma": False, "gemma2": False, "gemma3": False}
 
 
 @dataclass(frozen=True)
@@ -34,10 +33,10 @@ class Settings:
         return self.configs.get(prefix.partition(".")[0]) or self.configs.get("")
 
 
-def read_settings(files: Files, file: str, container: Container, dialect: Dialect) -> Settings:
+def read_settings(files: Files, file: str, container: Container, dialect: Dialect, naming: Naming) -> Settings:
     label, beside = files.label(file), files.names()
     if dialect is GGUF:
-        return _gguf(container.metadata, label)
+        return _gguf(container.metadata, label, naming.gguf_architectures)
     if HEADER_KEY in container.metadata:
         header = Config.parse(container.metadata[HEADER_KEY], f"the header of {label}")
         split: dict[str, dict[str, object]] = {}
@@ -79,14 +78,14 @@ def _checked(config: Config) -> Config:
     return config
 
 
-def _gguf(metadata: Mapping[str, str], label: str) -> Settings:
+def _gguf(metadata: Mapping[str, str], label: str, architectures: Mapping[str, bool]) -> Settings:
     header = Config(dict(metadata), f"the header of {label}")
     header.only("adapter.alora.invocation_tokens")
-    header.only("general.architecture", *_GGUF_ARCHITECTURES)
+    header.only("general.architecture", *architectures)
     alpha = header.number("adapter.lora.alpha", 0)
     repo = re.search(r"huggingface\.co/([\w.-]+/[\w.-]+)", header.text("general.base_model.0.repo_url", ""))
     config = Config({"lora_alpha": alpha} if alpha else {"scale": 1}, header.label)
-    interleaved = _GGUF_ARCHITECTURES[header.text("general.architecture")]
+    interleaved = architectures[header.text("general.architecture")]
     return Settings({"": config}, base=repo[1] if repo else None, interleaved=interleaved)
 
 

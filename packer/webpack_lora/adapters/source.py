@@ -3,11 +3,10 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from ..bases.tokenizer import Tokenizer, has_tokenizer, read_template, read_tokenizer
 from ..formats import lora_i8
 from ..formats.folder import PackedFolder, packed_format
 from ..formats.lowrank import Factors
@@ -23,6 +22,7 @@ from ..support.parallel import map_in_threads
 from ..support.progress import Progress, log
 from .adapter import BaseWeights
 from .locate import STANDARD_NAMES, locate_weights
+from .modules import ModuleNames, Naming
 from .page_text import PageText, text_from_card, text_from_metadata
 from .read import read_adapter
 
@@ -47,8 +47,8 @@ class PackedAdapter:
 
 
 class AdapterSource:
-    def __init__(self, source: Source, alpha: float | None = None, skip: Sequence[str] = ()) -> None:
-        self.source, self.alpha, self.skip = source, alpha, list(skip)
+    def __init__(self, source: Source, naming: Naming, alpha: float | None = None, skip: Sequence[str] = ()) -> None:
+        self.source, self.naming, self.alpha, self.skip = source, naming, alpha, list(skip)
         if alpha is not None and not (math.isfinite(alpha) and alpha > 0):
             raise InputError(f"--alpha must be above zero, not {alpha:g}.")
         self.files = source.files
@@ -65,7 +65,7 @@ class AdapterSource:
             self.page_text = PageText.parse(self.packed.manifest)
         else:
             self.files, self.file = locate_weights(source.files, source.file)
-            self.adapter = read_adapter(self.files, self.file, alpha=alpha, skip=self.skip)
+            self.adapter = read_adapter(self.files, self.file, naming, alpha=alpha, skip=self.skip)
             self.label, self.recorded_base = self.adapter.label, self.adapter.recorded_base
             self.card = read_card(source.files) if self.owns_folder else Card()
             self.page_text = text_from_card(self.card) | text_from_metadata(self.adapter.metadata)
@@ -95,14 +95,6 @@ class AdapterSource:
         """Where a tokenizer, chat template or stop tokens of its own would be."""
         return self.files.sub("tokenizer") if self.packed else self.files if self.owns_folder else None
 
-    def tokenizer(self, usual: Tokenizer, family: str) -> Tokenizer:
-        """The usual one, but for any vocabulary or chat template that was saved with it."""
-        files = self.tokenizer_files
-        if files is None:
-            return usual
-        own = read_tokenizer(files, family) if has_tokenizer(files) else usual
-        return own.with_template(read_template(files) or usual.settings.get("chat_template"))
-
     def saved_beside(self, names: Sequence[str]) -> dict[str, bytes]:
         """Those of the named tokenizer files that it has, as a packed folder keeps them."""
         files = self.tokenizer_files
@@ -118,6 +110,11 @@ class AdapterSource:
             wanted = self.source.name
         plain = unicodedata.normalize("NFKD", wanted).encode("ascii", "ignore").decode()
         return re.sub(r"[^A-Za-z0-9._-]+", "-", plain)[:64].strip("._-") or "adapter"
+
+    def use_names(self, tables: Sequence[ModuleNames], layers: Collection[str]) -> None:
+        """Resolves the trainer's names again, now that the base's own layers are known. It comes before `use_base`."""
+        if not self.packed:
+            self.adapter = self.adapter.renamed(self.naming.for_base(tables, layers))
 
     def use_base(self, base: BaseWeights) -> None:
         if self.needs_base:

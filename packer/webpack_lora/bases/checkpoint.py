@@ -8,14 +8,17 @@ from ..formats.tensor import Tensor
 from ..sources.archive import ZipFiles
 from ..support.config import Config, json_bytes
 from ..support.files import Files, LocalFiles
+from .architecture import Architecture
 from .component import Component
+
+CONFIG = "config.json"
+GENERATION_CONFIG = "generation_config.json"
+PIPELINE_INDEX = "model_index.json"
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    pipeline: str
-    model: dict[str, Any]
-    """The runtime's settings."""
+    architecture: Architecture
     defaults: dict[str, Any]
     """A site's settings, where the user gives none."""
     components: list[Component]
@@ -53,3 +56,7 @@ class Checkpoint:
 
 def _without_paths(config: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in config.items() if not key.endswith("name_or_path")}
+
+
+def saved_stop_tokens(files: Files) -> list[int]:
+    return Config.read_if_there(files, GENERATION_CONFIG).integers("eos_token_id", [], least=0)

@@ -1,7 +1,9 @@
 """One network of a model: the tensors that its config implies, and the files that hold them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ..adapters.containers.detect import read_container
 from ..adapters.containers.dtypes import require_float
@@ -9,8 +11,9 @@ from ..formats.manifest import relative_name
 from ..formats.tensor import Tensor
 from ..support.config import Config
 from ..support.errors import InputError
-from ..support.files import Files
+from ..support.files import Files, LocalFiles
 
+MOST_LAYERS = 1000
 _STEMS = "(model|diffusion_pytorch_model)"
 # In order of preference. A variant such as "fp16" is taken only where it is all there is.
 _WEIGHTS_FILES = (
@@ -57,19 +60,30 @@ class Component:
 
     def weights_files(self, *, everything: bool = False) -> list[str]:
         """Those that hold a planned tensor, unless `everything` is asked for."""
-        names = self.files.names()
-        found = next((name for pattern in _WEIGHTS_FILES for name in names if re.fullmatch(pattern, name)), None)
-        if found is None:
-            raise InputError(f"{self.files.label()} has a config but no weights, as safetensors or pytorch_model.bin.")
+        found = self._weights_or_index()
         if not found.endswith(".json"):
             return [found]
         places = Config.read(self.files, found).section("weight_map")
         wanted = [self.stored_name(tensor.name) for tensor in self.tensors]
         wanted += filter(places.has, map(self.stored_name, self.tied))
         needed = sorted({relative_name(places, name) for name in (places.data if everything else wanted)})
-        for name in set(needed) - set(names):
+        for name in set(needed) - set(self.files.names()):
             raise InputError(f"{self.files.label(name)} is missing, though {found} lists it.\nDownload it.")
         return needed
+
+    def tensor_names_at_hand(self) -> list[str]:
+        """The names of all its tensors, or none if learning them would mean downloading the weights."""
+        listing = self._weights_or_index()
+        if listing.endswith(".json"):
+            return list(Config.read(self.files, listing).section("weight_map").data)
+        return [] if self.files.download_bytes(listing) else list(self.stored(everything=True))
+
+    def _weights_or_index(self) -> str:
+        names = self.files.names()
+        found = next((name for pattern in _WEIGHTS_FILES for name in names if re.fullmatch(pattern, name)), None)
+        if found is None:
+            raise InputError(f"{self.files.label()} has a config but no weights, as safetensors or pytorch_model.bin.")
+        return found
 
     def stored_name(self, name: str) -> str:
         return self.stored_names.get(name, name)
@@ -108,3 +122,10 @@ class Component:
 
 def _equal(a: Tensor, b: Tensor) -> bool:
     return a.shape == b.shape and all((x == y).all() for x, y in zip(a.slabs(), b.slabs(), strict=True))
+
+
+def planned_layers(plan: Callable[[Component], object], **config: object) -> dict[str, tuple[int, ...]]:
+    """The layers that a network of this config would have."""
+    part = Component("", LocalFiles(Path()), Config(config, "a known model"))
+    plan(part)
+    return {tensor.name.removesuffix(".weight"): tensor.shape for tensor in part.tensors}

@@ -1,14 +1,16 @@
 """The weights of a model that we cannot run, for packing an adapter that needs them."""
 
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 
 from ..adapters.containers.dtypes import require_float
-from ..families.decoder.family import CONFIG
 from ..formats.tensor import Tensor
 from ..support.config import Config
+from ..support.errors import InputError
 from ..support.files import Files
+from .checkpoint import CONFIG
 from .component import Component
 
 
@@ -22,6 +24,14 @@ class ForeignWeights:
     def interleaved_head(self) -> int:
         config = self._part.config
         return config.integer("head_dim", config.integer("hidden_size") // config.integer("num_attention_heads"))
+
+    def layer_names(self) -> list[str]:
+        """Empty where its weights are absent or not downloaded, since most adapters can be packed without them."""
+        with suppress(InputError):
+            return [
+                name.removesuffix(".weight") for name in self._part.tensor_names_at_hand() if name.endswith(".weight")
+            ]
+        return []
 
     @cached_property
     def _stored(self) -> dict[str, Tensor]:

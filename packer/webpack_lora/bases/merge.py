@@ -7,20 +7,18 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..families.decoder.family import CONFIG
 from ..formats.tensor import Floats, Tensor
 from ..formats.update import Update
 from ..formats.web_weights import Contents
 from ..support.config import Config, json_bytes
-from .base import Base, layer_name
-
-_TABLE, _HEAD = "model.embed_tokens", "lm_head"
+from .base import Base
+from .checkpoint import CONFIG
 
 
 def merged(base: Base, layers: Collection[str], update_of: Callable[[str], Update]) -> Contents:
-    contents = base.contents()
-    if base.model.get("tied") and {_TABLE, _HEAD} & set(layers):
-        contents = _untied(contents)
+    contents, tied = base.contents(), base.architecture.tied
+    if {*tied, *tied.values()} & set(layers):
+        contents = _untied(contents, tied)
     # A layer is read a slab at a time, and its update is worked out once for all of them.
     update_of = lru_cache(maxsize=1)(update_of)
     tensors = {}
@@ -28,7 +26,7 @@ def merged(base: Base, layers: Collection[str], update_of: Callable[[str], Updat
         if name in tensors:
             continue
         tensors[name] = tensor
-        if name in contents.schemes and (layer := layer_name(name)) in layers:
+        if name in contents.schemes and (layer := base.architecture.layer_name(name)) in layers:
             tensors[name] = _folded(tensor, layer, update_of)
             if (shift := update_of(layer).bias) is not None:
                 bias = name.removesuffix("weight") + "bias"
@@ -36,15 +34,18 @@ def merged(base: Base, layers: Collection[str], update_of: Callable[[str], Updat
     return replace(contents, tensors=tensors)
 
 
-def _untied(contents: Contents) -> Contents:
+def _untied(contents: Contents, tied: Mapping[str, str]) -> Contents:
     """An adapter changes the lookup and the head apart, even where they share a matrix."""
     about = deepcopy(contents.about)
     about["model"]["tied"] = False
     config = Config.parse(contents.assets[CONFIG], CONFIG).data | {"tie_word_embeddings": False}
-    tensors = contents.tensors | {f"{_HEAD}.weight": contents.tensors[f"{_TABLE}.weight"]}
-    schemes = {**contents.schemes, f"{_HEAD}.weight": contents.schemes[f"{_TABLE}.weight"]}
+    copies = {f"{copy}.weight": f"{original}.weight" for copy, original in tied.items()}
     return replace(
-        contents, tensors=tensors, schemes=schemes, assets=contents.assets | {CONFIG: json_bytes(config)}, about=about
+        contents,
+        tensors=contents.tensors | {copy: contents.tensors[original] for copy, original in copies.items()},
+        schemes={**contents.schemes, **{copy: contents.schemes[original] for copy, original in copies.items()}},
+        assets=contents.assets | {CONFIG: json_bytes(config)},
+        about=about,
     )
 
 

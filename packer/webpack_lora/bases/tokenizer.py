@@ -56,13 +56,21 @@ def has_tokenizer(files: Files) -> bool:
     return any(name in files.names() for name in VOCABULARY_FILES)
 
 
-def read_tokenizer(files: Files, family: str) -> Tokenizer:
-    """`family` is the model's type, which settles the tokenizer's class where its own config does not."""
+def adapter_tokenizer(files: Files | None, usual: Tokenizer, family_class: str) -> Tokenizer:
+    """The usual one, but for any vocabulary or chat template that was saved with an adapter."""
+    if files is None:
+        return usual
+    own = read_tokenizer(files, family_class) if has_tokenizer(files) else usual
+    return own.with_template(read_template(files) or usual.settings.get("chat_template"))
+
+
+def read_tokenizer(files: Files, family_class: str) -> Tokenizer:
+    """`family_class` is the class that transformers takes for this model where the tokenizer's config names none."""
     if not has_tokenizer(files):
         raise InputError(f"{files.label()} has no tokenizer: none of {', '.join(VOCABULARY_FILES)}.")
     config = tokenizer_settings(files, "tokenizer_config.json")
     only_pieces = set(VOCABULARY_FILES) & set(files.names()) == {MODEL_FILE}
-    usual_class = "Qwen2Tokenizer" if family.startswith("qwen") else "LlamaTokenizer" if only_pieces else ""
+    usual_class = family_class or ("LlamaTokenizer" if only_pieces else "")
     class_name = config.text("tokenizer_class", usual_class).removesuffix("Fast")
     config.only("split_special_tokens", False)
 

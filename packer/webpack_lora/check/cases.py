@@ -1,12 +1,13 @@
 """What `verify` runs: a few small inputs, under each stack of adapters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..formats.site import Site
 from ..formats.update import Strength
+from ..oracle.case import Case
 from ..support.config import Config
 from ..support.errors import InputError
 from ..support.files import LocalFiles
@@ -30,16 +31,6 @@ _QUICK_PROBES: dict[str, dict[str, Any]] = {
     "text-to-image": {"prompt": "a fox", "steps": 2},
 }
 _QUICK_PROMPT_LENGTH = 16
-
-
-@dataclass(frozen=True)
-class Case:
-    label: str
-    stack: dict[str, Strength]
-    options: dict[str, Any]
-    """For the runtime's `generate` or `stream`."""
-    probe: dict[str, Any] = field(default_factory=dict)
-    """What it changes of the site's settings."""
 
 
 def plan_cases(site: Site, file: Path | None, *, quick: bool = False) -> list[Case]:

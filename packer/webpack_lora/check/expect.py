@@ -5,15 +5,15 @@ from pathlib import Path
 
 import transformers
 
-from ..families.decoder.oracle import ChatOracle
-from ..families.flux2.oracle import KleinOracle
+from ..families.opening import base_of_site
+from ..families.registry import family_of
 from ..formats import lora_i8
 from ..formats.site import Site
 from ..formats.update import Update
+from ..oracle.case import Case
 from ..oracle.trace import DECODED, LOGITS, TOKENS, Expected
 from ..oracle.upstream import original_tokenizer
 from ..support.progress import Progress
-from .cases import Case
 from .originals import Originals
 
 _TASK = "Running the oracle"
@@ -27,7 +27,7 @@ def expect(
     scratch: Path,
     progress: Progress,
 ) -> list[Expected]:
-    kind = ChatOracle if site.pipeline == "chat" else KleinOracle
+    oracle_class = family_of(base_of_site(site).architecture).oracle()
     comparable = [case for case in cases if originals.base and case.stack.keys() <= source_layers.keys()]
     total = len(cases) + len(comparable)
     progress(_TASK, 0, total)
@@ -39,7 +39,7 @@ def expect(
             name: lora_i8.read_layer(folder, name).update for name in lora_i8.layer_shapes(folder)
         }
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(site.tokenizer)
-    oracle = kind(site, tokenizer, None)
+    oracle = oracle_class(site, tokenizer, None)
     results = {}
     for case in cases:
         with oracle.weights.adapted([(packed_layers[name], strength) for name, strength in case.stack.items()]):
@@ -50,7 +50,7 @@ def expect(
         del oracle
         if site.config.text("tokenizer") == site.base.folder or originals.tokenizer_files:
             tokenizer = original_tokenizer(originals.base.checkpoint, originals.tokenizer_files, scratch / "tokenizer")
-        oracle = kind(site, tokenizer, originals.base.checkpoint)
+        oracle = oracle_class(site, tokenizer, originals.base.checkpoint)
         for done, case in enumerate(comparable, len(cases) + 1):
             packed = results[case.label].packed
             with oracle.weights.adapted([(source_layers[name], strength) for name, strength in case.stack.items()]):

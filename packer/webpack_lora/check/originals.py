@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..adapters.source import AdapterSource
-from ..bases.base import CheckpointBase, open_base
+from ..bases.base import CheckpointBase
+from ..families.opening import base_of_site, open_adapter, open_base
 from ..formats.site import Site
 from ..sources.origins import noted_origins
 from ..sources.source import Location, open_source
@@ -24,14 +25,14 @@ class Originals:
 
 def find_originals(site: Site, base: Location | None, adapters: Mapping[str, Location]) -> Originals:
     """A source that was named must open. One that was only noted may be gone, and leaves its checks unchecked."""
-    noted, found = noted_origins(site.id), Originals()
+    noted, found, packed = noted_origins(site.id), Originals(), base_of_site(site)
     for name in adapters:
         site.adapter(name)
 
     if location := base or noted.base:
         try:
-            taps = site.open(site.base).manifest.section("defaults").data.get("text_layers")
-            opened = open_base(open_source(location), taps)
+            taps = packed.defaults.get("text_layers")
+            opened = open_base(open_source(location), {"text_layers": taps})
             if isinstance(opened, CheckpointBase):
                 found.base = opened
             else:
@@ -47,7 +48,8 @@ def find_originals(site: Site, base: Location | None, adapters: Mapping[str, Loc
         try:
             if location := adapters.get(name, noted.adapters.get(name)):
                 manifest = site.open(adapter).manifest
-                source = AdapterSource(open_source(location), manifest.data.get("alpha"), manifest.texts("skip"))
+                source = open_adapter(open_source(location), manifest.data.get("alpha"), manifest.texts("skip"))
+                source.use_names(packed.architecture.module_names, packed.linear_layers())
                 if source.needs_base and found.base is None:
                     found.adapters_absent[name] = f"{name} cannot be read without its base. {found.base_absent}"
                     continue

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from ..oracle.case import Case
 from ..oracle.trace import DECODED, PICTURE, Expected, Trace
 from ..support.errors import InputError
 from ..support.templates import environment
-from .cases import Case
 from .report import Report
 
 _SIGNATURE = "webpack-lora verify"

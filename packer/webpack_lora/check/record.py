@@ -12,10 +12,10 @@ import safetensors.numpy
 from ..formats.manifest import MANIFEST, UNNAMED_SCHEMES
 from ..formats.output import staged_output
 from ..formats.site import Site
+from ..oracle.case import Case
 from ..oracle.trace import Expected, Trace
 from ..support.config import json_bytes
 from ..support.errors import InputError
-from .cases import Case
 
 RECORD = "expected.safetensors"
 

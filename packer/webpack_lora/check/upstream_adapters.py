@@ -4,19 +4,18 @@ import json
 from pathlib import Path
 from typing import Any
 
-import accelerate
-import diffusers
 import numpy as np
 import peft
 import torch
 
 from ..adapters.source import AdapterSource
+from ..families.opening import base_of_site
+from ..families.registry import family_of
 from ..formats.lowrank import Factors
 from ..formats.site import Site
 from ..formats.tensor import Tensor
 from ..formats.update import Update
-from ..oracle.upstream import empty_text_model, floats
-from ..support.config import Config
+from ..oracle.oracle import floats
 
 
 def upstream_reader(source: AdapterSource) -> str | None:
@@ -26,14 +25,12 @@ def upstream_reader(source: AdapterSource) -> str | None:
 
 def read_upstream(site: Site, source: AdapterSource, scratch: Path) -> dict[str, Update]:
     assert source.file is not None
+    oracle = family_of(base_of_site(site).architecture).oracle()
     # Its weights are never written or read, so they take no memory.
-    network = _empty_network(site, source).to_empty(device="cpu")
+    network = oracle.empty_network(site, source.shapes).to_empty(device="cpu")
     path = source.files.path(source.file)
     if upstream_reader(source) == "diffusers":
-        state, metadata = diffusers.Flux2KleinPipeline.lora_state_dict(
-            path.parent, weight_name=path.name, return_lora_metadata=True
-        )
-        network.load_lora_adapter(state, metadata=metadata, adapter_name="default", low_cpu_mem_usage=True)
+        oracle.load_diffusers_adapter(network, path)
     else:
         assert source.adapter.config is not None
         # Written again, because PEFT stumbles on a byte-order mark or a number in quotes.
@@ -73,16 +70,3 @@ def _update(module: Any, base_weight: Tensor | None) -> Update | None:
         # We read no magnitude where upstream did, and the check must fail.
         gain = np.full(len(up), np.nan, np.float32)
     return Update(Factors(floats(up), floats(down), np.full(len(down), scale)), gain, bias)
-
-
-def _empty_network(site: Site, source: AdapterSource) -> Any:
-    def config(folder: str) -> dict[str, Any]:
-        files = site.files(site.base.folder)
-        return Config.read(files.sub(folder) if folder else files, "config.json").data
-
-    if site.pipeline == "chat":
-        return empty_text_model(config(""))
-    if all(name.startswith("model.") for name in source.shapes):
-        return empty_text_model(config("text_encoder"))
-    with accelerate.init_empty_weights():
-        return diffusers.Flux2Transformer2DModel.from_config(config("transformer"))

@@ -1,6 +1,5 @@
 """`verify`: the pack, the engine's error and the packing loss."""
 
-import importlib.util
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,11 +11,13 @@ from ..browser.chrome import Browser, PageError
 from ..browser.session import load_options, mirror_of, open_site
 from ..formats.site import DEFAULT_SITE, Site, SiteAdapter
 from ..formats.update import Update
+from ..oracle.case import Case
+from ..oracle.installed import missing_reference
 from ..oracle.trace import DECODED, PICTURE, Expected, Trace
 from ..sources.source import Location
 from ..support.errors import InputError, explained_os_errors
 from ..support.progress import Progress, ignore_progress, log
-from .cases import Case, plan_cases
+from .cases import plan_cases
 from .compare import check_engine, check_loss
 from .originals import Originals, find_originals
 from .pack_check import check_adapter, check_base, check_files
@@ -24,7 +25,6 @@ from .publish import Sample, check_replaceable, sample, write_html, write_junit
 from .record import read_record, write_record
 from .report import Check, Report
 
-REFERENCE_PACKAGES = ("torch", "transformers", "diffusers", "peft", "accelerate")
 DEFAULT_EXPECTED = "expected"
 _QUICK_GPU_MEMORY = "2GiB"
 _SLOW_IN_SOFTWARE_BYTES = 2 * 10**9
@@ -33,10 +33,6 @@ _NOT_WHEN_QUICK = "--quick reads no sources."
 _WAYS = {"": {}, " in small tiles": {"smallTiles": True}, " in float16": {"float16": True}}
 
 Layers = Mapping[str, Update]
-
-
-def missing_reference() -> list[str]:
-    return [name for name in REFERENCE_PACKAGES if importlib.util.find_spec(name) is None]
 
 
 def verify(

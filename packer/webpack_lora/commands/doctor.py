@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Literal
 
 from ..browser.chrome import Browser
-from ..check.verify import REFERENCE_PACKAGES, missing_reference
+from ..oracle.installed import REFERENCE_PACKAGES, missing_reference
 from ..support.bundled import bundled
 from ..support.errors import InputError
 

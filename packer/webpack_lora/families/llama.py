@@ -1,28 +1,95 @@
 """Llama, Qwen2 and Qwen3, as language models and as klein's text encoder."""
 
-import math
+from collections.abc import Sequence
+from types import MappingProxyType
 from typing import Any
 
-import numpy as np
-
-from ..bases.component import Component
+from ..adapters.modules import ModuleNames, Shapes
+from ..bases.checkpoint import Checkpoint
+from ..bases.component import MOST_LAYERS, Component, planned_layers
+from ..bases.options import BaseOptions
+from ..sources.source import Source
 from ..support.config import Config
 from ..support.errors import CannotRun
+from .decoder import bert4torch
+from .decoder.family import DecoderFamily
+from .decoder.names import DECODER_NAMES
+from .decoder.rope import rope_frequencies
+from .family import DescribedBase
 
 # transformers' defaults, where the three differ.
-FAMILIES: dict[str, dict[str, int]] = {
+_DEFAULTS: dict[str, dict[str, int]] = {
     "llama": {"max_position_embeddings": 2048},
     "qwen2": {"max_position_embeddings": 32768, "num_key_value_heads": 32},
     "qwen3": {"max_position_embeddings": 32768, "num_key_value_heads": 32, "head_dim": 128},
 }
-MOST_LAYERS = 1000
+_SIZE_KEYS = (
+    "hidden_size",
+    "intermediate_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+    "num_key_value_heads",
+    "head_dim",
+)
+# Each has relatives with the same shapes.
+_PUBLISHED_SIZES = {
+    "SmolLM2-135M": (576, 1536, 30, 9, 3, 64),
+    "SmolLM2-360M": (960, 2560, 32, 15, 5, 64),
+    "Qwen2.5-0.5B": (896, 4864, 24, 14, 2, 64),
+    "Qwen2.5-1.5B": (1536, 8960, 28, 12, 2, 128),
+    "Qwen2.5-7B": (3584, 18944, 28, 28, 4, 128),
+    "Qwen3-0.6B": (1024, 3072, 28, 16, 8, 128),
+    "Qwen3-4B": (2560, 9728, 36, 32, 8, 128),
+    "Llama-3.2-1B": (2048, 8192, 16, 32, 8, 64),
+    "Llama-3.1-8B": (4096, 14336, 32, 32, 8, 128),
+    "Llama-2-7B": (4096, 11008, 32, 32, 32, 128),
+    "Yi-6B": (4096, 11008, 32, 32, 4, 128),
+    "LLaMA-33B": (6656, 17920, 60, 52, 52, 128),
+}
+
+
+class Llama(DecoderFamily):
+    labels = ("Llama", "Qwen2", "Qwen3")
+    types = tuple(_DEFAULTS)
+    module_names = (DECODER_NAMES, ModuleNames(gguf_architectures={"llama": True, "qwen2": False, "qwen3": False}))
+    format_version = 1
+    other_configs = (bert4torch.CONFIG_FILE,)
+    publishers = MappingProxyType(
+        {
+            r"Qwen[\d.]+-[\d.]+B(-Instruct(-\d{4})?|-Base)?": "Qwen",
+            r"SmolLM2?-[\d.]+[MB](-Instruct)?": "HuggingFaceTB",
+            r"Llama-3\.\d-\d+B(-Instruct)?|Meta-Llama-3-\d+B(-Instruct)?|Llama-2-\d+b(-chat)?-hf": "meta-llama",
+        }
+    )
+
+    def plan_network(self, part: Component) -> dict[str, Any]:
+        return plan_decoder(part)
+
+    def tokenizer_class(self, model_type: str) -> str:
+        return "" if model_type == "llama" else "Qwen2Tokenizer"
+
+    def plan(self, source: Source, options: BaseOptions) -> Checkpoint:
+        if bert4torch.describes(source, self.types):
+            return self.checkpoint(*bert4torch.plan(source.files, plan_decoder))
+        return super().plan(source, options)
+
+    def describe(self, config: Config) -> DescribedBase | None:
+        return bert4torch.describe(config, plan_decoder)
+
+    def models_with_shapes(self, shapes: Shapes) -> list[str]:
+        inner = {name: shape for name, shape in shapes.items() if name.startswith("model.layers.")}
+        return [name for name, sizes in _PUBLISHED_SIZES.items() if inner and inner.items() <= _layers(sizes).items()]
+
+
+def _layers(sizes: Sequence[int]) -> Shapes:
+    return planned_layers(plan_decoder, model_type="llama", vocab_size=1, **dict(zip(_SIZE_KEYS, sizes, strict=True)))
 
 
 def plan_decoder(part: Component, *, layers: int | None = None) -> dict[str, Any]:
-    """Plans a language model, or only the first `layers` of one. Returns the runtime's settings."""
+    """Plans a language model, or only the first `layers` of one. Returns the runtime's config."""
     config = part.config
-    family = _family(config)
-    defaults = FAMILIES[family]
+    model_type = _model_type(config)
+    defaults = _DEFAULTS[model_type]
     width, mlp = config.integer("hidden_size"), config.integer("intermediate_size")
     vocabulary, heads = config.integer("vocab_size"), config.integer("num_attention_heads")
     absent = "num_key_value_heads" not in config.data
@@ -33,10 +100,10 @@ def plan_decoder(part: Component, *, layers: int | None = None) -> dict[str, Any
         config.wrong("num_key_value_heads", f"a divisor of {heads}")
     if head_dim % 2:
         config.wrong("head_dim", "even")
-    _refuse_unimplemented(config, family, full_layers)
-    out_bias = family != "qwen2" and config.flag("attention_bias")
-    qkv_bias = family == "qwen2" or out_bias
-    mlp_bias = family == "llama" and config.flag("mlp_bias")
+    _refuse_unimplemented(config, model_type, full_layers)
+    out_bias = model_type != "qwen2" and config.flag("attention_bias")
+    qkv_bias = model_type == "qwen2" or out_bias
+    mlp_bias = model_type == "llama" and config.flag("mlp_bias")
     tied = config.flag("tie_word_embeddings")
 
     part.linear("model.embed_tokens", vocabulary, width)
@@ -45,7 +112,7 @@ def plan_decoder(part: Component, *, layers: int | None = None) -> dict[str, Any
         part.floats(f"{layer}.input_layernorm.weight", width)
         for name, count in (("q", heads), ("k", kv_heads), ("v", kv_heads)):
             part.linear(f"{layer}.self_attn.{name}_proj", count * head_dim, width, bias=qkv_bias)
-        if family == "qwen3":
+        if model_type == "qwen3":
             part.floats(f"{layer}.self_attn.q_norm.weight", head_dim)
             part.floats(f"{layer}.self_attn.k_norm.weight", head_dim)
         part.linear(f"{layer}.self_attn.o_proj", width, heads * head_dim, bias=out_bias)
@@ -73,47 +140,20 @@ def plan_decoder(part: Component, *, layers: int | None = None) -> dict[str, Any
     }
 
 
-def _family(config: Config) -> str:
-    family = config.text("model_type")
-    if family not in FAMILIES:
-        raise CannotRun(
-            f"{config.label} describes a {family} model, which webpack-lora cannot run.\n"
-            "It runs FLUX.2-klein, Llama, Qwen2 and Qwen3. `webpack-lora pack` takes an adapter for any architecture."
-        )
-    return family
+def _model_type(config: Config) -> str:
+    if (found := config.text("model_type")) not in _DEFAULTS:
+        raise CannotRun(f"{config.label} describes a {found} model, and only {', '.join(_DEFAULTS)} can run there.")
+    return found
 
 
-def _refuse_unimplemented(config: Config, family: str, layers: int) -> None:
-    config.only("architectures", [f"{family.capitalize()}ForCausalLM"], ["LLaMAForCausalLM"])
+def _refuse_unimplemented(config: Config, model_type: str, layers: int) -> None:
+    config.only("architectures", [f"{model_type.capitalize()}ForCausalLM"], ["LLaMAForCausalLM"])
     config.only("hidden_act", "silu", "swish")
     config.only("quantization_config")
     config.only("rope_interleaved", False)
     config.only("partial_rotary_factor", 1)
     config.only("is_causal", True)
     config.only("layer_types", ["full_attention"] * layers)
-    windowed = family != "llama" and config.flag("use_sliding_window") and not config.has("layer_types")
+    windowed = model_type != "llama" and config.flag("use_sliding_window") and not config.has("layer_types")
     if windowed and config.integer("max_window_layers", 28, least=0) < layers:
         config.unsupported("use_sliding_window")
-
-
-def rope_frequencies(config: Config, head_dim: int) -> list[float]:
-    """Radians a position for each pair, rounded to float32 where transformers rounds them."""
-    rope = config.section("rope_scaling" if config.data.get("rope_scaling") else "rope_parameters")
-    rope.only("partial_rotary_factor", 1)
-    theta = rope.positive("rope_theta", config.positive("rope_theta", 10000.0))
-    exponents = np.arange(0, head_dim, 2, dtype=np.float32) / np.float32(head_dim)
-    frequencies = 1 / (theta ** exponents.astype(np.float64)).astype(np.float32)
-
-    type_key = "rope_type" if rope.has("rope_type") else "type"
-    rope.only(type_key, "default", "linear", "llama3")
-    kind = rope.text(type_key, "default")
-    if kind == "linear":
-        frequencies = frequencies / rope.positive("factor")
-    elif kind == "llama3":
-        low, high = rope.positive("low_freq_factor"), rope.positive("high_freq_factor")
-        if high <= low:
-            rope.wrong("high_freq_factor", "above low_freq_factor")
-        turns = rope.integer("original_max_position_embeddings") / (2 * math.pi / frequencies)
-        unscaled = np.clip((turns - low) / (high - low), 0, 1)
-        frequencies = (1 - unscaled) * frequencies / rope.positive("factor") + unscaled * frequencies
-    return [float(frequency) for frequency in frequencies]

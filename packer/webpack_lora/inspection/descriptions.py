@@ -6,14 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from ..adapters.dialects import PEFT, recognise
-from ..adapters.modules import targets
 from ..adapters.read import assemble_adapter, group, parse_keys
 from ..adapters.scales import Scales
 from ..adapters.settings import Settings, declared_shapes, training_scales
-from ..bases.base import layer_name
-from ..bases.component import Component
-from ..families.decoder.bert4torch import as_transformers, pairs_are_adjacent, stored_names
-from ..families.llama import plan_decoder
+from ..families.family import DescribedBase
+from ..families.pack_only import pack_only_model
+from ..families.registry import FAMILIES, NAMING
 from ..formats import lora_i8
 from ..formats.folder import PackedFolder
 from ..formats.tensor import Tensor
@@ -55,8 +53,9 @@ def describe(config: Config) -> Summary | None:
         return describe_manifest(PackedFolder(LocalFiles(Path()), manifest=config), [_NO_WEIGHTS])
     if "trainable_tensor_specs" in data:
         return _training_config(config)
-    if "model" in data and "hidden_size" in data and "model_type" not in data:
-        return _bert4torch_config(config)
+    for family in FAMILIES:
+        if described := family.describe(config):
+            return _described_base(config.label, described)
     if data and all(isinstance(blocks, list) and blocks and isinstance(blocks[0], dict) for blocks in data.values()):
         return _block_file(config)
     return None
@@ -72,7 +71,9 @@ def _training_config(config: Config) -> Summary:
     }
     keys = parse_keys(list(tensors), config.label)
     settings = Settings({"": training_scales(config)})
-    adapter = assemble_adapter(config.label, group(tensors, keys, config.label), recognise(list(keys)), settings, None)
+    adapter = assemble_adapter(
+        config.label, group(tensors, keys, config.label), recognise(list(keys), NAMING), settings, NAMING, None
+    )
     shapes = {name: layer.shape for name, layer in adapter.layers.items()}
     ranks = {name: sum(pair.rank for pair in layer.pairs) for name, layer in adapter.layers.items()}
     return Summary(
@@ -92,16 +93,16 @@ def _training_config(config: Config) -> Summary:
 def _block_file(config: Config) -> Summary:
     layers: dict[str, list[tuple[slice, float]]] = {}
     for module in config.data:
-        layers.setdefault(targets(module, flux2=False)[0].layer, []).extend(
+        layers.setdefault(NAMING.targets(module)[0].layer, []).extend(
             Scales(block_file=config).blocks(module, None, None)
         )
-    audio = any(name.startswith("thinker.audio_tower.") for name in layers)
+    model = pack_only_model(dict.fromkeys(layers, ()))
     return Summary(
         config.label,
         "description of an adapter",
         f"{PEFT.name}, with Mega-ASR's rank blocks",
-        "Qwen3-ASR" if audio else None,
-        "by its layers' names" if audio else None,
+        model,
+        "by its layers' names" if model else None,
         layers=len(layers),
         ranks=tally(sum(ranks.stop - ranks.start for ranks, _ in blocks) for blocks in layers.values()),
         scales=sorted({scale for blocks in layers.values() for _, scale in blocks}),
@@ -115,24 +116,24 @@ def _block_file(config: Config) -> Summary:
     )
 
 
-def _bert4torch_config(config: Config) -> Summary:
-    part = Component("", LocalFiles(Path()), as_transformers(config))
-    plan_decoder(part)
-    shapes = {layer_name(each.name): (each.shape[0], each.shape[1]) for each in part.tensors if each.quantised}
-    count = sum(math.prod(each.shape) for each in part.tensors)
-    renamed = sum(ours != theirs for ours, theirs in stored_names(config).items())
-    inner = {name: shape for name, shape in shapes.items() if name.startswith("model.layers.")}
+def _described_base(label: str, described: DescribedBase) -> Summary:
+    network = described.network
+    shapes = {
+        each.name.removesuffix(".weight"): (each.shape[0], each.shape[1]) for each in network.tensors if each.quantised
+    }
+    count = sum(math.prod(each.shape) for each in network.tensors)
+    model_type = network.config.text("model_type")
+    in_blocks = {name: shape for name, shape in shapes.items() if any(map(str.isdigit, name.split(".")))}
     return Summary(
-        config.label,
+        label,
         "description of a base model",
-        "bert4torch",
+        described.library,
         *likely_base([], shapes),
-        layers=len(inner),
-        sizes=sizes(inner, dict.fromkeys(inner, 64), lambda rank: None),
+        layers=len(in_blocks),
+        sizes=sizes(in_blocks, dict.fromkeys(in_blocks, 64), lambda rank: None),
         notes=[
-            f"A {part.config.text('model_type')} model of {count:,} parameters, about {show_bytes(count)} when packed.",
-            f"{renamed} tensors have other names than in transformers.",
-            f"RoPE turns {'neighbours' if pairs_are_adjacent(config) else 'the halves of a head'}.",
+            f"A {model_type} model of {count:,} parameters, about {show_bytes(count)} when packed.",
+            *described.notes,
             "The sizes are those of an adapter on every layer.",
         ],
     )

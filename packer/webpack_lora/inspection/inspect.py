@@ -7,8 +7,8 @@ import numpy as np
 
 from ..adapters.locate import BLOCK_FILE, PEFT_CONFIG, TRAINING_CONFIG, has_weights
 from ..adapters.source import AdapterSource
-from ..bases.base import is_base, open_base
-from ..families.decoder.bert4torch import BERT4TORCH_CONFIG
+from ..families.opening import is_base, open_adapter, open_base, other_configs
+from ..families.registry import family_of
 from ..formats import lora_i8
 from ..formats.folder import PackedFolder, packed_format
 from ..formats.lowrank import Doubles, Factors
@@ -35,11 +35,11 @@ def inspect(
         if file in (None, SITE_FILE) and SITE_FILE in files.names():
             return _site(source, progress)
         if file in (None, MANIFEST) and packed_format(files) == lora_i8.FORMAT and not _lacks_shards(files):
-            return _adapter(AdapterSource(source), progress)
+            return _adapter(open_adapter(source), progress)
         beside_weights = file in (PEFT_CONFIG, TRAINING_CONFIG, BLOCK_FILE) and has_weights(files)
         if file is None and not has_weights(files):
             file = next(
-                (name for name in (MANIFEST, TRAINING_CONFIG, BLOCK_FILE, BERT4TORCH_CONFIG) if name in files.names()),
+                (name for name in (MANIFEST, TRAINING_CONFIG, BLOCK_FILE, *other_configs()) if name in files.names()),
                 None,
             )
         described = file is not None and file.lower().endswith(".json") and not beside_weights
@@ -50,9 +50,10 @@ def inspect(
         if described:
             raise InputError(
                 f"{source.label} describes no weights that webpack-lora knows, and has none beside it.\n"
-                f"Alone, it reads a lora-i8 manifest, {TRAINING_CONFIG}, {BLOCK_FILE} or {BERT4TORCH_CONFIG}."
+                f"Alone, it reads a lora-i8 manifest, {TRAINING_CONFIG}, {BLOCK_FILE} "
+                f"or {' or '.join(other_configs())}."
             )
-        return _adapter(AdapterSource(source, alpha, skip or ()), progress)
+        return _adapter(open_adapter(source, alpha, skip or ()), progress)
 
 
 def _lacks_shards(files: Files) -> bool:
@@ -76,8 +77,8 @@ def _site(source: Source, progress: Progress) -> Summary:
 
 def _base(source: Source) -> Summary:
     base, packed = open_base(source), packed_format(source.files)
-    notes = [f"A {base.pipeline} model, {show_bytes(base.packed_bytes)} when packed."]
-    dialect = packed or ("transformers" if base.pipeline == "chat" else "diffusers")
+    notes = [f"A {base.architecture.task} model, {show_bytes(base.packed_bytes)} when packed."]
+    dialect = packed or family_of(base.architecture).library
     return Summary(source.label, "base model", dialect, layers=len(base.linear_layers()), notes=notes)
 
 

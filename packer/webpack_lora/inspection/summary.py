@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from ..families.likely_base import family_by_shapes, repositories_for
+from ..adapters.modules import Shapes
+from ..families.likely_base import model_by_shapes, repositories_for
 from ..formats.lora_i8 import layer_bytes
 
 _RANKS = (4, 8, 16, 32, 64, 128, 256, 512)
-Shapes = Mapping[str, tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ def ranks_to_show(largest: int) -> list[int]:
     return [*below, largest]
 
 
-def sizes(shapes: Shapes, ranks: Mapping[str, int], cut_error: Callable[[int], float | None]) -> list[Size]:
+def sizes(
+    shapes: Mapping[str, tuple[int, int]], ranks: Mapping[str, int], cut_error: Callable[[int], float | None]
+) -> list[Size]:
     return [
         Size(
             ceiling,
@@ -65,5 +67,5 @@ def likely_base(recorded: Iterable[tuple[str | None, str]], shapes: Shapes) -> t
         if name:
             guess = next(iter(repositories_for(name)), None)
             return (guess.name, guess.why or f"named in {where}") if guess else (name, f"named in {where}")
-    family = family_by_shapes(shapes)
-    return family, family and "by its shapes, which its relatives share"
+    model = model_by_shapes(shapes)
+    return model, model and "by its shapes, which its relatives share"

@@ -15,13 +15,12 @@ Stack = Sequence[tuple[Mapping[str, Update], Strength]]
 
 # Weights are kept between calls up to this, so that a small model is read once.
 _KEPT_BYTES = 2**30
-_TABLE, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
 
 
 class LazyWeights:
     def __init__(self, networks: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         """`networks` go by their tensors' prefix. They keep any weights that `tensors` lacks."""
-        self._tensors = {_HEAD: tensors[_TABLE], **tensors} if _TABLE in tensors else tensors
+        self._tensors = tensors
         self._stack: Stack = ()
         self._kept: dict[str, dict[str, torch.Tensor]] = {}
         self._room = _KEPT_BYTES
@@ -35,19 +34,19 @@ class LazyWeights:
                     if parameter is not None and parameter.is_meta:
                         module._parameters[key] = torch.zeros(()).expand(parameter.shape)
                 if own := dict(module._parameters):
-                    module.register_forward_pre_hook(partial(self._lend, prefix, name, own))
-                    module.register_forward_hook(partial(_take_back, own))
+                    module.register_forward_pre_hook(partial(self._load, prefix, name, own))
+                    module.register_forward_hook(partial(_unload, own))
 
     @contextmanager
     def adapted(self, stack: Stack) -> Iterator[None]:
-        """Merges adapters into the weights, which shares nothing with the runtime's side path."""
+        """Merges adapters into the weights, which shares nothing with the runtime's LoRA branch."""
         self._stack = stack
         try:
             yield
         finally:
             self._stack, self._kept, self._room = (), {}, _KEPT_BYTES
 
-    def _lend(self, prefix: str, name: str, own: dict[str, Any], module: Any, inputs: Any) -> None:
+    def _load(self, prefix: str, name: str, own: dict[str, Any], module: Any, inputs: Any) -> None:
         if (weights := self._kept.get(prefix + name)) is None:
             weights = self._made(prefix, name, own)
             size = sum(each.nbytes for key, each in weights.items() if each is not own[key])
@@ -66,7 +65,7 @@ class LazyWeights:
         return weights
 
 
-def _take_back(own: dict[str, Any], module: Any, inputs: Any, output: Any) -> None:
+def _unload(own: dict[str, Any], module: Any, inputs: Any, output: Any) -> None:
     module._parameters.update(own)
 
 

@@ -1,11 +1,9 @@
-"""What the two oracles share: making upstream's modules, and listening to their blocks."""
+"""Makes upstream's text models and tokenizers, from a site's configs or from the sources."""
 
 import codecs
 import logging
-import math
 import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,55 +16,8 @@ import transformers
 from ..bases.checkpoint import Checkpoint
 from ..bases.component import Component
 from ..bases.tokenizer import TOKENIZER_FILES, has_tokenizer, read_template, tokenizer_settings
-from ..check.cases import Case
-from ..formats.site import Site
-from ..formats.tensor import Floats, Tensor
-from ..support.config import Config, json_bytes
-from ..support.files import Files, LocalFiles
-from .lazy_weights import LazyWeights
-from .trace import Trace
-
-LARGEST_LOADED_BYTES = 4 * 2**30
-
-
-class Oracle(ABC):
-    """Upstream's model, in float32."""
-
-    weights: LazyWeights
-
-    def __init__(self, site: Site) -> None:
-        self.site = site
-
-    @abstractmethod
-    def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace: ...
-
-    def shipped_config(self, name: str) -> dict[str, Any]:
-        path = self.site.files(self.site.base.folder).path(name)
-        return Config.read(LocalFiles(path.parent), path.name).data
-
-    def tensors(self, source: Checkpoint | None) -> Mapping[str, Tensor]:
-        """The site's or the source's. None of a source that is small enough for upstream to load it whole."""
-        if source is None:
-            return self.site.open(self.site.base).tensors()
-        return source.open() if 4 * sum(map(math.prod, source.matrices().values())) > LARGEST_LOADED_BYTES else {}
-
-
-@contextmanager
-def listening(trace: Trace, blocks: Mapping[str, Any], as_rows: Callable[[str, Any], torch.Tensor]) -> Iterator[None]:
-    """Adds each block's output to the trace, as `as_rows` lays it out."""
-
-    def hook(name: str) -> Callable[..., None]:
-        return lambda module, inputs, output: trace.add(name, floats(as_rows(name, output)))
-
-    with ExitStack() as stack:
-        for name, module in blocks.items():
-            stack.callback(module.register_forward_hook(hook(name)).remove)
-        yield
-
-
-def floats(tensor: torch.Tensor) -> Floats:
-    values: Floats = tensor.detach().float().clone().numpy()
-    return values
+from ..support.config import json_bytes
+from ..support.files import Files
 
 
 def text_config(settings: dict[str, Any]) -> Any:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ..adapters.source import AdapterSource
-from ..families.likely_base import family_by_shapes, klein_by_shapes, repositories_for
+from ..families.likely_base import model_by_shapes, repositories_for, repository_by_shapes
 from ..sources.hub import NoSuchRevision, NotOnHub
 from ..sources.source import Source, open_source
 from ..support.errors import InputError
@@ -28,12 +28,12 @@ def choose_base(adapter: AdapterSource) -> Source:
             why = f"because {guess.why}" if guess.why else f"which {adapter.source.label} names in {where}"
             log.info("Base: %s, %s.", guess.name, why)
             return source
-    if klein := klein_by_shapes(adapter.shapes):
-        log.info("Base: %s, by the adapter's shapes. klein's undistilled base has the same ones.", klein)
-        return open_source(klein)
-    family = family_by_shapes(adapter.shapes)
+    if by_shapes := repository_by_shapes(adapter.shapes):
+        log.info("Base: %s, %s.", by_shapes.name, by_shapes.why)
+        return open_source(by_shapes.name)
+    model = model_by_shapes(adapter.shapes)
     raise InputError(
-        f"{adapter.label} {trouble}.{f' Its shapes are those of {family}.' if family else ''}\n"
+        f"{adapter.label} {trouble}.{f' Its shapes are those of {model}.' if model else ''}\n"
         "Name the model with --base: a folder, or owner/repo on Hugging Face."
     )
 

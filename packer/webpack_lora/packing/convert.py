@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from pathlib import Path
 
-from ..adapters.source import AdapterSource
-from ..bases.base import PackedBase
-from ..bases.tokenizer import Tokenizer
+from ..bases.tokenizer import Tokenizer, adapter_tokenizer
+from ..families.opening import open_adapter, open_packed_base
 from ..formats.manifest import TOKENIZER_DEFINITION, TOKENIZER_SETTINGS
 from ..formats.writer import DEFAULT_SHARD_BYTES, FolderWriter
 from ..sources.source import Source, open_source
 from ..support.errors import InputError, explained_os_errors
 from ..support.files import LocalFiles
 from ..support.progress import Progress, log
+from .fit import match_layers
 
 _MOST_NOTES = 100
 
@@ -49,15 +49,15 @@ def convert(dropped: str, base_folder: str, base_name: str, out: str, progress: 
 
 
 def _convert(dropped: str, site: _Named, out: Path, progress: Progress) -> None:
-    adapter = AdapterSource(open_source(dropped))
-    base = PackedBase(Source(site, None, site.name, site.name), None)
-    base.check_fit(adapter.label, adapter.shapes)
+    adapter = open_adapter(open_source(dropped))
+    base = open_packed_base(Source(site, None, site.name, site.name))
+    match_layers(adapter, base)
     if why := adapter.needs_base or adapter.needs_cut:
         raise InputError(_for_the_command_line(adapter.label, why, site.name))
     usual = Tokenizer.from_assets(
         {name: site.path(name).read_bytes() for name in (TOKENIZER_DEFINITION, TOKENIZER_SETTINGS)}
     )
-    if adapter.tokenizer(usual, base.family) != usual:
+    if adapter_tokenizer(adapter.tokenizer_files, usual, base.architecture.tokenizer_class) != usual:
         raise InputError(
             f"{adapter.label} brings its own tokenizer or chat template, and this site has another.\n"
             "Give it a site of its own with `webpack-lora build`, or add its weights and config alone."

@@ -4,21 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..adapters.adapter import BaseWeights
-from ..adapters.source import AdapterSource, PackedAdapter, check_name
-from ..bases.base import Base, is_base, open_base
+from ..adapters.source import PackedAdapter, check_name
 from ..bases.cache import bytes_needed, write_base
-from ..bases.foreign import ForeignWeights
+from ..bases.checkpoint import GENERATION_CONFIG
 from ..bases.tokenizer import TOKENIZER_FILES
-from ..families.decoder.family import GENERATION_CONFIG
+from ..families.opening import is_base, open_adapter, open_base
 from ..formats.manifest import MANIFEST
 from ..formats.output import staged_output
 from ..formats.rounding import Budget
 from ..formats.writer import FolderWriter, shard_bytes_of
-from ..sources.source import Location, Source, open_source
-from ..support.errors import CannotRun, InputError, explained_os_errors
+from ..sources.source import Location, open_source
+from ..support.errors import InputError, explained_os_errors
 from ..support.files import folder_bytes
-from ..support.progress import Progress, ignore_progress, log
+from ..support.progress import Progress, ignore_progress
+from .fit import fit_to_any_base
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def pack(
         if is_base(opened):
             if skip or (rank, max_error, name, base, alpha) != (None,) * 5:
                 raise InputError(f"{opened.label} is a base model, so the flags for an adapter do not apply.")
-            model = open_base(opened, text_layers, quant)
+            model = open_base(opened, {"text_layers": text_layers, "quant": quant})
             with staged_output(Path(out), expected=[MANIFEST], needs_bytes=bytes_needed(model, Path(out))) as staging:
                 write_base(model, staging, shard_bytes, progress)
                 size = folder_bytes(staging)
@@ -60,10 +59,10 @@ def pack(
             if quant not in (None, "int8"):
                 raise InputError(f"{opened.label} is an adapter, which is always int8.\n--quant is for a base model.")
             budget = Budget(rank, max_error)
-            adapter = AdapterSource(opened, alpha, skip)
+            adapter = open_adapter(opened, alpha, skip)
             name = check_name(adapter.default_name if name is None else name)
             if base is not None:
-                give_base(adapter, open_source(base), text_layers)
+                fit_to_any_base(adapter, open_source(base), {"text_layers": text_layers})
             with staged_output(Path(out), expected=[MANIFEST], needs_bytes=0) as staging:
                 writer = FolderWriter(staging, shard_bytes)
                 # As they were saved, because how to read them can depend on the base.
@@ -71,25 +70,3 @@ def pack(
                 packed = adapter.write(writer, name, budget, progress)
                 size = folder_bytes(staging)
         return PackResult(Path(out), size, packed)
-
-
-def give_base(adapter: AdapterSource, source: Source, text_layers: Sequence[int] | None = None) -> BaseWeights:
-    """Lets an adapter take what it needs from a base of any architecture, and checks that they fit where we can."""
-    try:
-        base = open_base(source, text_layers)
-    except CannotRun:
-        config = None if adapter.packed else adapter.adapter.config
-        transposed = config.flag("fan_in_fan_out") if config else any(".c_attn" in name for name in adapter.shapes)
-        foreign = ForeignWeights(source.files, transposed=transposed)
-        log.info("webpack-lora cannot run %s, so the adapter's shapes are not checked against it.", source.label)
-        adapter.use_base(foreign)
-        return foreign
-    fit(adapter, base)
-    return base
-
-
-def fit(adapter: AdapterSource, base: Base) -> None:
-    # Once before any download, and again for the layers that replacing the base's tensors has added.
-    base.check_fit(adapter.label, adapter.shapes)
-    adapter.use_base(base)
-    base.check_fit(adapter.label, adapter.shapes)

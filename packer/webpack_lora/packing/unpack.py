@@ -15,6 +15,8 @@ from ..adapters.locate import PEFT_CONFIG
 from ..adapters.modules import is_embedding
 from ..adapters.settings import HEADER_KEY
 from ..adapters.source import AdapterSource
+from ..families.opening import open_adapter
+from ..families.registry import NAMING
 from ..formats import lora_i8
 from ..formats.folder import packed_format
 from ..formats.output import staged_output
@@ -25,12 +27,7 @@ from ..support.config import json_bytes
 from ..support.errors import InputError, explained_os_errors
 from ..support.progress import log
 from .choose_base import choose_base
-from .pack import give_base
-
-_UNET = re.compile(r"(down_blocks|up_blocks|mid_block|conv_in|conv_out)\b")
-_DIFFUSION_TRANSFORMER = re.compile(
-    r"(single_)?transformer_blocks\.|(x|context)_embedder$|time_guidance_embed\.|\w+_stream_modulation|(norm|proj)_out\b"
-)
+from .fit import fit_to_any_base
 
 
 @dataclass(frozen=True)
@@ -48,13 +45,15 @@ def unpack(source: Location, *, out: Location, base: Location | None = None) -> 
             inside = [name for name in opened.files.folders() if name.startswith(lora_i8.adapter_folder(""))]
             remedy = f"Name one of its adapters: {', '.join(inside)}." if inside else "Name a folder that `pack` wrote."
             raise InputError(f"{opened.label} is not a packed adapter.\n{remedy}")
-        adapter = AdapterSource(opened)
+        adapter = open_adapter(opened)
         assert adapter.packed
         layers = {name: lora_i8.read_layer(adapter.packed, name) for name in adapter.shapes}
         dora, biased = (any(getattr(layer, part) is not None for layer in layers.values()) for part in ("gain", "bias"))
         if biased and (dora or any(map(is_embedding, layers))):
             raise InputError(f"{opened.label} changes biases, which PEFT cannot combine with DoRA or an embedding.")
-        weights = give_base(adapter, choose_base(adapter) if base is None else open_source(base)) if dora else None
+        weights = (
+            fit_to_any_base(adapter, choose_base(adapter) if base is None else open_source(base)) if dora else None
+        )
 
         tensors: dict[str, Floats] = {}
         kernels = adapter.packed.manifest.section("kernels")
@@ -69,7 +68,7 @@ def unpack(source: Location, *, out: Location, base: Location | None = None) -> 
 
         ranks = {name: layer.factors.rank for name, layer in layers.items()}
         options = {"use_dora": dora, "lora_bias": biased}
-        painting = any(_UNET.match(name) or _DIFFUSION_TRANSFORMER.match(name) for name in layers)
+        painting = any(map(NAMING.diffusers_component, layers))
         files = _for_diffusers(tensors, ranks, options) if painting else _for_peft(adapter, tensors, ranks, options)
         files |= {name.removeprefix("tokenizer/"): data for name, data in adapter.packed.read_assets().items()}
         with staged_output(Path(out), expected=list(files), needs_bytes=sum(map(len, files.values()))) as staging:
@@ -125,7 +124,7 @@ def _for_peft(
 def _for_diffusers(
     tensors: dict[str, Floats], ranks: Mapping[str, int], options: Mapping[str, bool]
 ) -> dict[str, bytes]:
-    network = "unet" if any(map(_UNET.match, ranks)) else "transformer"
+    network = "unet" if "unet" in map(NAMING.diffusers_component, ranks) else "transformer"
 
     def place(name: str) -> tuple[str, str]:
         if name.startswith("text_encoder"):
@@ -137,9 +136,7 @@ def _for_diffusers(
         own = {place(name)[1]: rank for name, rank in ranks.items() if place(name)[0] == component}
         header |= {f"{component}.{key}": value for key, value in _settings(own, options).items()}
     if any(name.startswith("model.") for name in ranks):
-        log.warning(
-            "It adapts the text encoder too, and diffusers' klein pipeline loads only the transformer's layers."
-        )
+        log.warning("It adapts the text encoder too, and diffusers' pipeline loads only the transformer's layers.")
     named = {".".join(place(name)): values for name, values in tensors.items()}
     # One entry, because the library writes several in no fixed order.
     return {"pytorch_lora_weights.safetensors": safetensors.numpy.save(named, {HEADER_KEY: json.dumps(header)})}

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ..adapters.source import AdapterSource, PackedAdapter, check_name
-from ..bases.base import Base, open_base
+from ..bases.base import Base
 from ..bases.cache import bytes_needed, write_base
+from ..bases.checkpoint import GENERATION_CONFIG
 from ..bases.merge import merged
 from ..bases.tokenizer import Tokenizer
-from ..families.decoder.family import GENERATION_CONFIG
+from ..families.opening import open_adapter, open_base
 from ..formats.lora_i8 import BASE_FOLDER, adapter_folder
 from ..formats.manifest import MANIFEST, NEWEST_VERSIONS, file_sha256
 from ..formats.output import staged_output
@@ -22,7 +23,7 @@ from ..formats.site import DEFAULT_SITE, FORMAT, SITE_FILE
 from ..formats.web_weights import Contents
 from ..formats.writer import FolderWriter
 from ..packing.choose_base import choose_base
-from ..packing.pack import fit
+from ..packing.fit import match_layers, supply_weights
 from ..sources.origins import Origins, note_origins
 from ..sources.source import Location, Source, open_source
 from ..support.config import Config, json_bytes
@@ -128,13 +129,13 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
     url = None if recipe.base_url is None else folder_url(recipe.base_url)
     usual = Budget(recipe.rank, recipe.max_error)
     budgets = [overridden(usual, rank=wish.rank, max_error=wish.max_error) for wish in recipe.adapters]
-    adapters = [AdapterSource(open_source(wish.source), wish.alpha, wish.skip) for wish in recipe.adapters]
+    adapters = [open_adapter(open_source(wish.source), wish.alpha, wish.skip) for wish in recipe.adapters]
     names = _names(recipe.adapters, adapters)
     base, original = _open_base(recipe, url, adapters[0])
     base_folder = url or BASE_FOLDER
     host.check_base(0 if url else base.packed_bytes)
     for adapter in adapters:
-        base.check_fit(adapter.label, adapter.shapes)
+        match_layers(adapter, base)
     tokenizer, bringer = choose_tokenizer(base, adapters)
     settings = site_settings(recipe, base, tokenizer, adapters)
 
@@ -148,7 +149,7 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
         # Adapters go first: a fault in their values then shows before the base is downloaded.
         packed = []
         for adapter, name, budget in zip(adapters, names, budgets, strict=True):
-            fit(adapter, base)
+            supply_weights(adapter, base)
             writer = FolderWriter(staging / adapter_folder(name), shard_bytes)
             writer.add_assets(tokenizer.assets() if adapter is bringer else {})
             writer.add_assets(adapter.saved_beside([GENERATION_CONFIG]))
@@ -179,7 +180,7 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
 
         converter, converter_assets = converter_files() if recipe.converter else (None, {})
         site: dict[str, Any] = {
-            "pipeline": base.pipeline,
+            "pipeline": base.architecture.task,
             **site_text(recipe, names, adapters),
             "settings": settings,
             "base": {"name": base.source.repo or base.source.name, **_describe(base_files, base_folder)},
@@ -211,11 +212,14 @@ def _open_base(recipe: Recipe, url: str | None, first: AdapterSource) -> tuple[B
     """The base, and where `verify` finds its original."""
     named = None if recipe.base is None else open_source(recipe.base)
     if url is None:
-        base = open_base(named or choose_base(first), recipe.text_layers, recipe.quant)
+        base = open_base(named or choose_base(first), {"text_layers": recipe.text_layers, "quant": recipe.quant})
         return base, base.source.address
     files = open_remote(url)
     repo = Config.read(files, MANIFEST).data.get("repo")
-    base = open_base(Source(files, None, repo or url.partition("//")[2], url), recipe.text_layers, recipe.quant)
+    base = open_base(
+        Source(files, None, repo or url.partition("//")[2], url),
+        {"text_layers": recipe.text_layers, "quant": recipe.quant},
+    )
     return base, named.address if named else repo
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from ..adapters.source import AdapterSource
 from ..bases.base import Base
-from ..bases.tokenizer import Tokenizer
-from ..families.decoder.family import saved_stop_tokens
+from ..bases.checkpoint import saved_stop_tokens
+from ..bases.tokenizer import Tokenizer, adapter_tokenizer
 from ..support.errors import InputError
 from ..support.progress import log
 from ..support.units import parse_picture_size
@@ -20,7 +20,11 @@ MOST_STEPS = 1000
 def choose_tokenizer(base: Base, adapters: Sequence[AdapterSource]) -> tuple[Tokenizer, AdapterSource | None]:
     """The site's tokenizer, and the adapter that it came with unless it is the base's."""
     usual = base.tokenizer()
-    brought = [(own, adapter) for adapter in adapters if (own := adapter.tokenizer(usual, base.family)) != usual]
+    brought = [
+        (own, adapter)
+        for adapter in adapters
+        if (own := adapter_tokenizer(adapter.tokenizer_files, usual, base.architecture.tokenizer_class)) != usual
+    ]
     for tokenizer, adapter in brought[1:]:
         if tokenizer != brought[0][0]:
             raise InputError(
@@ -33,7 +37,7 @@ def choose_tokenizer(base: Base, adapters: Sequence[AdapterSource]) -> tuple[Tok
 def site_settings(
     recipe: Recipe, base: Base, tokenizer: Tokenizer, adapters: Sequence[AdapterSource]
 ) -> dict[str, Any]:
-    chat = base.pipeline == "chat"
+    chat = base.architecture.task == "chat"
     misplaced: dict[str, object] = {"system": None if chat else recipe.system}
     if chat:
         misplaced |= {
@@ -43,7 +47,7 @@ def site_settings(
     for key, value in misplaced.items():
         if value is not None:
             raise InputError(
-                f"--{key.replace('_', '-')} does not apply to {base.source.label}, a {base.pipeline} model."
+                f"--{key.replace('_', '-')} does not apply to {base.source.label}, a {base.architecture.task} model."
             )
     return _chat_settings(recipe, base, tokenizer, adapters) if chat else _image_settings(recipe, base, tokenizer)
 
@@ -78,7 +82,7 @@ def _image_settings(recipe: Recipe, base: Base, tokenizer: Tokenizer) -> dict[st
         settings["prompt_length"] = _within("--prompt-length", recipe.prompt_length, LONGEST_PROMPT)
     if recipe.size is not None:
         settings["width"], settings["height"] = sides = parse_picture_size(recipe.size)
-        multiple = 2 ** base.model["vae"]["levels"]
+        multiple = 2 ** base.architecture.model["vae"]["levels"]
         if any(_within("Each side of --size", side, LONGEST_SIDE) % multiple for side in sides):
             raise InputError(f"Each side of --size must be a multiple of {multiple}, unlike {recipe.size}.")
     if recipe.steps is not None:
@@ -96,10 +100,17 @@ def _image_settings(recipe: Recipe, base: Base, tokenizer: Tokenizer) -> dict[st
 def model_facts(base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
     """What a page needs to know beyond site.json."""
     facts = {"tokenizer_bytes": sum(map(len, tokenizer.assets().values()))}
-    if base.pipeline == "chat":
+    if base.architecture.task == "chat":
         return facts | {"template": "chat", "templated": "chat_template" in tokenizer.settings}
     limits = {"template": "picture", "longest_side": LONGEST_SIDE, "most_steps": MOST_STEPS}
-    return facts | limits | {"side_multiple": 2 ** base.model["vae"]["levels"], "guided": not base.model["distilled"]}
+    return (
+        facts
+        | limits
+        | {
+            "side_multiple": 2 ** base.architecture.model["vae"]["levels"],
+            "guided": not base.architecture.model["distilled"],
+        }
+    )
 
 
 def _within(name: str, value: int, most: int) -> int:

@@ -1,10 +1,18 @@
 """A language model that bert4torch_config.json describes."""
 
-from ...adapters.modules import bert4torch_modules
-from ...support.config import Config
-from ..llama import MOST_LAYERS
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
 
-BERT4TORCH_CONFIG = "bert4torch_config.json"
+from ...bases.checkpoint import CONFIG
+from ...bases.component import MOST_LAYERS, Component
+from ...sources.source import Source
+from ...support.config import Config
+from ...support.files import Files, LocalFiles
+from ..family import DescribedBase
+from .names import bert4torch_modules
+
+CONFIG_FILE = "bert4torch_config.json"
 _SAME_KEYS = (
     "hidden_size",
     "intermediate_size",
@@ -29,6 +37,41 @@ _OTHER_KEYS = {
     "tie_emb_prj_weight": "tie_word_embeddings",
     "layer_norm_eps": "rms_norm_eps",
 }
+
+
+Planner = Callable[[Component], dict[str, Any]]
+
+
+def describes(source: Source, known_types: Collection[str]) -> bool:
+    """A folder often has both configs. Only bert4torch's can say that the tensors have other names."""
+    files, chosen = source.files, source.file
+    if chosen in (CONFIG, CONFIG_FILE) or CONFIG_FILE not in files.names():
+        return chosen == CONFIG_FILE
+    model_type = Config.read_if_there(files, CONFIG).text("model_type", "")
+    return model_type not in known_types or Config.read(files, CONFIG_FILE).has("mapping")
+
+
+def plan(files: Files, plan_network: Planner) -> tuple[Component, dict[str, Any]]:
+    theirs = Config.read(files, CONFIG_FILE)
+    part = Component("", files, as_transformers(theirs), stored_names=stored_names(theirs))
+    model = plan_network(part)
+    if pairs_are_adjacent(theirs):
+        # It goes into the shipped config too, from which the oracle learns it.
+        model["rope_pairs"], part.config.data["rope_rank"] = "adjacent", "adjacent"
+    return part, model
+
+
+def describe(config: Config, plan_network: Planner) -> DescribedBase | None:
+    if not {"model", "hidden_size"} <= config.data.keys() or "model_type" in config.data:
+        return None
+    part = Component("", LocalFiles(Path()), as_transformers(config))
+    plan_network(part)
+    renamed = sum(ours != theirs for ours, theirs in stored_names(config).items())
+    notes = [
+        f"{renamed} tensors have other names than in transformers.",
+        f"RoPE turns {'neighbours' if pairs_are_adjacent(config) else 'the halves of a head'}.",
+    ]
+    return DescribedBase("bert4torch", part, notes)
 
 
 def as_transformers(config: Config) -> Config:

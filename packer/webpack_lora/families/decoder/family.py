@@ -1,41 +1,60 @@
-"""A language model, as transformers or bert4torch describes it."""
+"""A language model that transformers loads with AutoModelForCausalLM. A subclass need only plan its network."""
 
-from ...bases.checkpoint import Checkpoint
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ...adapters.modules import ModuleNames
+from ...bases.architecture import Architecture
+from ...bases.checkpoint import CONFIG, Checkpoint, saved_stop_tokens
 from ...bases.component import Component
+from ...bases.options import BaseOptions
+from ...sources.source import Source
 from ...support.config import Config
-from ...support.files import Files
-from ..llama import FAMILIES, plan_decoder
-from .bert4torch import BERT4TORCH_CONFIG, as_transformers, pairs_are_adjacent, stored_names
+from ..family import Family
+from .names import DECODER_NAMES, EMBEDDING, HEAD
 
-CONFIG = "config.json"
-GENERATION_CONFIG = "generation_config.json"
+if TYPE_CHECKING:
+    from ...oracle.oracle import Oracle
 
 
-def plan_language_model(files: Files, chosen: str | None = None) -> Checkpoint:
-    """`chosen` is the config that the user named, if any."""
-    if _described_by_bert4torch(files, chosen):
-        theirs = Config.read(files, BERT4TORCH_CONFIG)
-        part = Component("", files, as_transformers(theirs), stored_names=stored_names(theirs))
-        model = plan_decoder(part)
-        if pairs_are_adjacent(theirs):
-            # Also in the shipped config, from which the oracle learns it.
-            model["rope_pairs"], part.config.data["rope_rank"] = "adjacent", "adjacent"
-    else:
-        part = Component("", files, Config.read(files, CONFIG))
+class DecoderFamily(Family):
+    task = "chat"
+    library = "transformers"
+    module_names: Sequence[ModuleNames] = (DECODER_NAMES,)
+
+    @abstractmethod
+    def plan_network(self, part: Component) -> dict[str, Any]:
+        """Adds the tensors to `part`, and returns the runtime's config. That has `tied` and `head_dim`."""
+
+    def tokenizer_class(self, model_type: str) -> str:
+        """What transformers takes for this type where the tokenizer's config names no class."""
+        return ""
+
+    def plan(self, source: Source, options: BaseOptions) -> Checkpoint:
+        part = Component("", source.files, Config.read(source.files, CONFIG))
         part.config.only("rope_rank")
-        model = plan_decoder(part)
-    stop_tokens = saved_stop_tokens(files) or part.config.integers("eos_token_id", [], least=0)
-    defaults = {"system": None, "max_new_tokens": 256, "stop_tokens": stop_tokens}
-    return Checkpoint("chat", model, defaults, [part], {CONFIG: part.config}, files)
+        return self.checkpoint(part, self.plan_network(part))
 
+    def checkpoint(self, part: Component, model: dict[str, Any]) -> Checkpoint:
+        stop_tokens = saved_stop_tokens(part.files) or part.config.integers("eos_token_id", [], least=0)
+        defaults = {"system": None, "max_new_tokens": 256, "stop_tokens": stop_tokens}
+        architecture = self.architecture(part.config.text("model_type"), model)
+        return Checkpoint(architecture, defaults, [part], {CONFIG: part.config}, part.files)
 
-def _described_by_bert4torch(files: Files, chosen: str | None) -> bool:
-    """A folder often has both. Only bert4torch's can say that the tensors have other names."""
-    if chosen in (CONFIG, BERT4TORCH_CONFIG) or BERT4TORCH_CONFIG not in files.names():
-        return chosen == BERT4TORCH_CONFIG
-    family = Config.read_if_there(files, CONFIG).text("model_type", "")
-    return family not in FAMILIES or Config.read(files, BERT4TORCH_CONFIG).has("mapping")
+    def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
+        return Architecture(
+            self.task,
+            name,
+            model,
+            self.format_version,
+            self.module_names,
+            tied={HEAD: EMBEDDING} if model["tied"] else {},
+            interleaved_head=None if model.get("rope_pairs") == "adjacent" else model["head_dim"],
+            tokenizer_class=self.tokenizer_class(name),
+        )
 
+    def oracle(self) -> type["Oracle"]:
+        from .oracle import DecoderOracle
 
-def saved_stop_tokens(files: Files) -> list[int]:
-    return Config.read_if_there(files, GENERATION_CONFIG).integers("eos_token_id", [], least=0)
+        return DecoderOracle

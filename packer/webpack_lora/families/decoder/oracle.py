@@ -1,32 +1,37 @@
 """transformers' language models."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
 import transformers
 
 from ...bases.checkpoint import Checkpoint
-from ...check.cases import Case
 from ...formats.site import Site
+from ...formats.tensor import Tensor
+from ...oracle.case import Case
 from ...oracle.lazy_weights import LazyWeights
+from ...oracle.oracle import Oracle, floats, shipped_config, tracing
 from ...oracle.trace import LOGITS, TOKENS, Trace
-from ...oracle.upstream import Oracle, empty_text_model, floats, listening, original_text_model
+from ...oracle.upstream import empty_text_model, original_text_model
+from .names import EMBEDDING, HEAD
 
 
-class ChatOracle(Oracle):
+class DecoderOracle(Oracle):
     def __init__(self, site: Site, tokenizer: Any, source: Checkpoint | None) -> None:
-        """Holds the source's weights, or with no source the site's."""
-        super().__init__(site)
-        self.tokenizer = tokenizer
+        super().__init__(site, tokenizer, source)
         tensors = self.tensors(source)
         if source and not tensors:
             self.model = original_text_model(source.components[0])
         else:
-            self.model = empty_text_model(self.shipped_config("config.json"))
-        self.weights = LazyWeights({"": self.model}, tensors)
+            self.model = empty_text_model(shipped_config(self.site, "config.json"))
+        self.weights = LazyWeights({"": self.model}, _with_head(tensors))
         if getattr(self.model.config, "rope_rank", None) == "adjacent":
             self._turn_neighbours()
+
+    @staticmethod
+    def empty_network(site: Site, layers: Collection[str]) -> Any:
+        return empty_text_model(shipped_config(site, "config.json"))
 
     def _turn_neighbours(self) -> None:
         """transformers turns the halves of a head, so each pair of neighbours is moved there. Scores do not change."""
@@ -43,9 +48,9 @@ class ChatOracle(Oracle):
         prompt = self._prompt(case.options)
         trace = Trace(reply=list(forced or self._greedy(prompt, case.options["maxNewTokens"])))
         trace.add(TOKENS, floats(torch.tensor(prompt)[:, None]))
-        names = ["model.embed_tokens", *(f"model.layers.{i}" for i in range(len(self.model.model.layers))), LOGITS]
+        names = [EMBEDDING, *(f"model.layers.{i}" for i in range(len(self.model.model.layers))), LOGITS]
         # All at once and with no cache, unlike the browser.
-        with listening(trace, {name: self.model.get_submodule(name) for name in names}, lambda _, output: output[0]):
+        with tracing(trace, {name: self.model.get_submodule(name) for name in names}, lambda _, output: output[0]):
             self.model(torch.tensor([prompt + trace.reply[:-1]]), use_cache=False)
         return trace
 
@@ -64,3 +69,8 @@ class ChatOracle(Oracle):
         tokens = torch.tensor([prompt])
         output = self.model.generate(tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=max(1, count))
         return list(output[0, len(prompt) :].tolist())
+
+
+def _with_head(tensors: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+    """A tied head is not stored."""
+    return {f"{HEAD}.weight": tensors[f"{EMBEDDING}.weight"], **tensors} if tensors else tensors

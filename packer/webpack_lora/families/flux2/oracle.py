@@ -1,7 +1,8 @@
 """diffusers' Flux2KleinPipeline."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 import accelerate
@@ -10,12 +11,13 @@ import numpy as np
 import torch
 
 from ...bases.checkpoint import Checkpoint
-from ...check.cases import Case
 from ...formats.site import Site
+from ...oracle.case import Case
 from ...oracle.lazy_weights import LazyWeights
+from ...oracle.oracle import Oracle, floats, shipped_config, tracing
 from ...oracle.trace import DECODED, PICTURE, TOKENS, Trace
-from ...oracle.upstream import Oracle, empty_text_model, floats, listening, local_folder, original_text_model, variant
-from ...tasks.text_to_image.references import decoded
+from ...oracle.upstream import empty_text_model, local_folder, original_text_model, variant
+from ...support.pictures import decode_picture
 
 _BLOCKS = re.compile(
     r"text_encoder\.model\.(embed_tokens|layers\.(?P<layer>\d+))"
@@ -26,8 +28,7 @@ _BLOCKS = re.compile(
 
 class KleinOracle(Oracle):
     def __init__(self, site: Site, tokenizer: Any, source: Checkpoint | None) -> None:
-        """Holds the source's weights, or with no source the site's."""
-        super().__init__(site)
+        super().__init__(site, tokenizer, source)
         self.taps = site.settings.integers("text_layers")
         classes: list[Any] = [diffusers.Flux2Transformer2DModel, diffusers.AutoencoderKLFlux2]
         tensors = self.tensors(source)
@@ -41,26 +42,40 @@ class KleinOracle(Oracle):
             encoder = self._unloaded_encoder()
             with accelerate.init_empty_weights(include_buffers=False):
                 transformer, vae = (
-                    network.from_config(self.shipped_config(f"{name}/config.json")).eval()
+                    network.from_config(shipped_config(self.site, f"{name}/config.json")).eval()
                     for network, name in zip(classes, ("transformer", "vae"), strict=True)
                 )
         # The pipeline has logits computed, and drops them.
         encoder.lm_head = torch.nn.Identity()
-        scheduler = self.shipped_config("scheduler/scheduler_config.json")
+        scheduler = shipped_config(self.site, "scheduler/scheduler_config.json")
         self.pipeline = diffusers.Flux2KleinPipeline(
             diffusers.FlowMatchEulerDiscreteScheduler.from_config(scheduler),
             vae,
             encoder,
             tokenizer,
             transformer,
-            is_distilled=self.shipped_config("model_index.json").get("is_distilled", False),
+            is_distilled=shipped_config(self.site, "model_index.json").get("is_distilled", False),
         )
         self.pipeline.set_progress_bar_config(disable=True)
         self.networks = {"text_encoder.": encoder, "transformer.": transformer, "vae.": vae}
         self.weights = LazyWeights(self.networks, tensors)
 
+    @staticmethod
+    def empty_network(site: Site, layers: Collection[str]) -> Any:
+        if all(name.startswith("model.") for name in layers):
+            return empty_text_model(shipped_config(site, "text_encoder/config.json"))
+        with accelerate.init_empty_weights():
+            return diffusers.Flux2Transformer2DModel.from_config(shipped_config(site, "transformer/config.json"))
+
+    @staticmethod
+    def load_diffusers_adapter(network: Any, path: Path) -> None:
+        state, metadata = diffusers.Flux2KleinPipeline.lora_state_dict(
+            path.parent, weight_name=path.name, return_lora_metadata=True
+        )
+        network.load_lora_adapter(state, metadata=metadata, adapter_name="default", low_cpu_mem_usage=True)
+
     def _unloaded_encoder(self) -> Any:
-        settings = self.shipped_config("text_encoder/config.json")
+        settings = shipped_config(self.site, "text_encoder/config.json")
         # One layer more than is tapped, left blank, because transformers norms its last layer's output.
         layers = min(settings["num_hidden_layers"], max(self.taps) + 1)
         return empty_text_model(settings | {"num_hidden_layers": layers, "layer_types": ["full_attention"] * layers})
@@ -81,11 +96,11 @@ class KleinOracle(Oracle):
         table = self.pipeline.text_encoder.model.embed_tokens
         with (
             table.register_forward_pre_hook(lambda module, inputs: trace.add(TOKENS, floats(inputs[0].T))),
-            listening(trace, blocks, _as_rows),
+            tracing(trace, blocks, _as_rows),
         ):
             [picture] = self.pipeline(
                 prompt=options["prompt"],
-                image=[decoded(each) for each in options.get("images", ())] or None,
+                image=[decode_picture(each) for each in options.get("images", ())] or None,
                 width=options["width"],
                 height=options["height"],
                 num_inference_steps=options["steps"],

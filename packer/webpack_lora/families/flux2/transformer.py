@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from ...bases.component import Component
-from ..llama import MOST_LAYERS
+from ...bases.component import MOST_LAYERS, Component
 
 
 def plan_transformer(part: Component) -> dict[str, Any]:
-    """Plans the tensors, and returns the runtime's settings. The defaults are diffusers'."""
+    """Plans the tensors, and returns the runtime's config. The defaults are diffusers'."""
     config = part.config
     config.only("quantization_config")
     head_dim, channels = config.integer("attention_head_dim", 128), config.integer("in_channels", 128)

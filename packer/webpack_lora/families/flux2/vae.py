@@ -6,7 +6,7 @@ from ...bases.component import Component
 
 
 def plan_vae(part: Component, token_channels: int) -> dict[str, Any]:
-    """Plans the tensors, and returns the runtime's settings. The defaults are diffusers'."""
+    """Plans the tensors, and returns the runtime's config. The defaults are diffusers'."""
     config = part.config
     encoder_widths = config.integers("block_out_channels", [128, 256, 512, 512])
     widths = config.integers("decoder_block_out_channels", encoder_widths)[::-1]

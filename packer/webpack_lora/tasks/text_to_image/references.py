@@ -1,23 +1,20 @@
 """Reference images, as the harness and the oracle take them."""
 
-import base64
 import math
 from pathlib import Path
-from typing import Any
 
 from PIL import Image, ImageOps
 
 from ...support.errors import InputError
+from ...support.pictures import EncodedPicture, encode_picture
 
 # diffusers' limits.
 _LARGEST_AREA = 1024 * 1024
 _SHORTEST_SIDE = 64
 _MOST_ELONGATION = 8
 
-Reference = dict[str, Any]
 
-
-def read_reference(path: Path) -> Reference:
+def read_reference(path: Path) -> EncodedPicture:
     """Upright and shrunk as diffusers does it. The runtime crops it."""
     try:
         with Image.open(path) as opened:
@@ -34,19 +31,10 @@ def read_reference(path: Path) -> Reference:
         )
     if (scale := math.sqrt(_LARGEST_AREA / (width * height))) < 1:
         picture = picture.resize((int(width * scale), int(height * scale)), Image.Resampling.LANCZOS)
-    return encoded(picture)
+    return encode_picture(picture)
 
 
-def encoded(picture: Image.Image) -> Reference:
-    return {"width": picture.width, "rgba": base64.b64encode(picture.convert("RGBA").tobytes()).decode()}
-
-
-def decoded(reference: Reference) -> Image.Image:
-    pixels = base64.b64decode(reference["rgba"])
-    return Image.frombytes("RGBA", (reference["width"], len(pixels) // 4 // reference["width"]), pixels).convert("RGB")
-
-
-def gradients() -> Reference:
+def gradients() -> EncodedPicture:
     """The smallest picture that diffusers takes."""
     down, around = Image.linear_gradient("L"), Image.radial_gradient("L")
-    return encoded(Image.merge("RGB", [down, around, down.rotate(90)]).resize((_SHORTEST_SIDE, _SHORTEST_SIDE)))
+    return encode_picture(Image.merge("RGB", [down, around, down.rotate(90)]).resize((_SHORTEST_SIDE, _SHORTEST_SIDE)))

@@ -1,0 +1,80 @@
+"""Puts each of a trainer's modules on the base's layers that it adapts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ..formats.tensor import Tensor
+from ..support.errors import InputError
+from .layer import Layer, Rows
+from .modules import Naming, Target
+from .names import COPIES
+
+
+@dataclass(frozen=True)
+class TrainedModule:
+    name: str
+    """As the trainer wrote it."""
+    flattened: bool
+    """Whether the trainer wrote its dots as underscores."""
+    layer: Layer | None
+    unused: Mapping[str, Tensor]
+    """The tensors that are no part of the layer's update, by role."""
+
+
+@dataclass(frozen=True)
+class BaseChange:
+    """A tensor that means nothing without the base: a copy of one of its tensors, or a change to a bias alone."""
+
+    layer: str
+    kind: Literal["weight", "bias"]
+    tensor: Tensor
+    replaces: bool
+
+
+def place(modules: Sequence[TrainedModule], naming: Naming, label: str) -> tuple[dict[str, Layer], list[BaseChange]]:
+    """The layers under upstream's names, and the changes that need the base's weights."""
+    named = [(naming.dotted(module.name, flattened=module.flattened), module) for module in modules]
+    naming = naming.for_shapes({name: module.layer.shape for name, module in named if module.layer})
+    layers: dict[str, Layer] = {}
+    changes: list[BaseChange] = []
+    for name, module in named:
+        for target in naming.targets(name):
+            changes += _base_changes(target, module.unused)
+            if layer := module.layer:
+                rows = _rows(target, layer.shape[0], f"{label}: {name}")
+                _add(layers, target.layer, layer if rows is None else layer.with_rows(rows), label)
+    return layers, changes
+
+
+def _rows(target: Target, count: int, label: str) -> Rows | None:
+    if target.rows is None:
+        return None
+    share, shares = (0, 2) if target.rows == "swapped" else target.rows
+    if count % shares:
+        raise InputError(f"{label} has {count} rows, which do not divide into {shares} parts.")
+    parts = np.arange(count).reshape(shares, -1)
+    rows: Rows = parts[::-1].ravel() if target.rows == "swapped" else parts[share]
+    return rows
+
+
+def _add(layers: dict[str, Layer], name: str, layer: Layer, label: str) -> None:
+    if there := layers.get(name):
+        if there.shape != layer.shape or there.magnitude or layer.magnitude:
+            raise InputError(f"{label} has two updates of {name} that cannot be added.\nDrop one with --skip.")
+        layer = there.joined(layer)
+    layers[name] = layer
+
+
+def _base_changes(target: Target, unused: Mapping[str, Tensor]) -> Iterator[BaseChange]:
+    for role, tensor in unused.items():
+        if role not in (*COPIES, "diff_bias") or not tensor.shape or not tensor.size:
+            raise InputError(
+                f"{tensor.file}: {tensor.name} belongs to no update, so its factors are missing.\n"
+                f"To do without it, use --skip '{tensor.name}'."
+            )
+        rows = _rows(target, tensor.shape[0], f"{tensor.file}: {tensor.name}")
+        picked = tensor if rows is None else tensor.picked(rows)
+        yield BaseChange(target.layer, "bias" if role.endswith("bias") else "weight", picked, role in COPIES)

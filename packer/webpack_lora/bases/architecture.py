@@ -1,0 +1,32 @@
+"""What a family says of a base, so that no other code need ask which family it is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..adapters.modules import ModuleNames
+
+
+@dataclass(frozen=True)
+class Architecture:
+    task: str
+    """`pipeline` in a manifest."""
+    name: str
+    """`family` in a manifest."""
+    model: dict[str, Any]
+    """The config that the runtime reads."""
+    format_version: int
+    module_names: Sequence[ModuleNames]
+    adapted_prefixes: Sequence[str] = ("",)
+    """The prefixes of the networks that take adapters. An adapter's names lack them."""
+    tied: Mapping[str, str] = field(default_factory=dict)
+    """Layers that are not stored, and the layer whose matrix each shares."""
+    interleaved_head: int | None = None
+    """The head size, if q and k must be taken out of llama.cpp's order to fit this base."""
+    tokenizer_class: str = ""
+    """What transformers takes for this model where the tokenizer's config names no class."""
+
+    def layer_name(self, packed_name: str) -> str:
+        """What an adapter calls the layer of this weight."""
+        prefix = next((each for each in self.adapted_prefixes if packed_name.startswith(each)), "")
+        return packed_name.removeprefix(prefix).removesuffix(".weight")

@@ -1,0 +1,95 @@
+"""Opens a source as a base of some family, or as an adapter for any."""
+
+from collections.abc import Sequence
+
+from ..adapters.locate import STANDARD_NAMES, has_weights
+from ..adapters.source import AdapterSource
+from ..bases.base import Base, CheckpointBase, PackedBase
+from ..bases.checkpoint import CONFIG, PIPELINE_INDEX
+from ..bases.component import is_checkpoint_file
+from ..bases.options import BaseOptions
+from ..formats import web_weights
+from ..formats.folder import PackedFolder, packed_format
+from ..formats.manifest import MANIFEST
+from ..formats.schemes.registry import scheme_named
+from ..formats.site import Site
+from ..sources.source import Source
+from ..support.config import Config
+from ..support.errors import CannotRun, InputError
+from .family import Family
+from .registry import FAMILIES, NAMING, family_named
+
+
+def open_adapter(source: Source, alpha: float | None = None, skip: Sequence[str] = ()) -> AdapterSource:
+    return AdapterSource(source, NAMING, alpha, skip)
+
+
+def other_configs() -> list[str]:
+    return [name for family in FAMILIES for name in family.other_configs]
+
+
+def is_base(source: Source) -> bool:
+    """Whether a model is what was meant. Some trainers leave its config beside an adapter, or an adapter beside it."""
+    names, configs = set(source.files.names()), {CONFIG, *other_configs()}
+    packed = source.file in (None, MANIFEST) and packed_format(source.files) == web_weights.FORMAT
+    if source.file is not None:
+        return source.file in (PIPELINE_INDEX, *configs) or packed
+    if PIPELINE_INDEX in names or packed:
+        return not names & set(STANDARD_NAMES)
+    others = has_weights(source.files) and not any(map(is_checkpoint_file, names))
+    return bool(names & configs) and not others and not names & set(STANDARD_NAMES)
+
+
+def open_base(source: Source, options: BaseOptions | None = None) -> Base:
+    options = options or {}
+    scheme = scheme_named(options.get("quant"))
+    if not packed_format(source.files):
+        return CheckpointBase(source, _family_of_checkpoint(source).plan(source, options), scheme.name)
+    packed = open_packed_base(source, options)
+    if options.get("quant") not in (None, packed.quant):
+        raise InputError(f"{source.label} is already packed as {packed.quant}.\nFor {scheme.name}, give its original.")
+    return packed
+
+
+def open_packed_base(source: Source, options: BaseOptions | None = None) -> PackedBase:
+    folder = PackedFolder(source.files, web_weights.FORMAT)
+    manifest = folder.manifest
+    name, model = manifest.text("family"), manifest.section("model").data
+    family = family_named(manifest.text("pipeline"), name, manifest.label)
+    defaults = family.packed_defaults(model, dict(manifest.section("defaults").data), options or {})
+    return PackedBase(source, folder, family.architecture(name, model), defaults)
+
+
+def base_of_site(site: Site) -> PackedBase:
+    folder = site.base.folder
+    return open_packed_base(Source(site.files(folder), None, folder, folder))
+
+
+def _family_of_checkpoint(source: Source) -> Family:
+    files, names = source.files, source.files.names()
+    if PIPELINE_INDEX in names:
+        kind = Config.read(files, PIPELINE_INDEX).text("_class_name")
+        return _family_of_type(kind, f"{files.label()} is a {kind}")
+    readers = [
+        family for family in FAMILIES for name in family.other_configs if name in names and source.file != CONFIG
+    ]
+    if readers and source.file is not None:
+        return readers[0]
+    if not readers and CONFIG not in names:
+        raise InputError(
+            f"{source.label} is not a base model: there is no {CONFIG} or {PIPELINE_INDEX} in {files.label()}.\n"
+            "Give a transformers model's folder, or a diffusers pipeline's."
+        )
+    config = Config.read_if_there(files, CONFIG)
+    kind = config.text("model_type", "" if readers else None)
+    return _family_of_type(kind, f"{config.label} describes a {kind} model", readers)
+
+
+def _family_of_type(kind: str, subject: str, fallbacks: Sequence[Family] = ()) -> Family:
+    for family in [*(family for family in FAMILIES if kind in family.types), *fallbacks]:
+        return family
+    *others, last = (label for family in FAMILIES for label in family.labels)
+    raise CannotRun(
+        f"{subject}, which webpack-lora cannot run.\n"
+        f"It runs {', '.join(others)} and {last}. `webpack-lora pack` takes an adapter for any architecture."
+    )

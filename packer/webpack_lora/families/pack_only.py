@@ -1,0 +1,26 @@
+"""Architectures that do not run, but whose adapters `pack` and `inspect` read."""
+
+from ..adapters.modules import ModuleNames, Shapes
+from .flux2.names import is_flux1
+
+_STABLE_DIFFUSION_WORDS = (
+    "down_blocks up_blocks mid_block input_blocks middle_block output_blocks proj_in time_emb_proj conv_shortcut "
+    "conv_in conv_out in_layers out_layers emb_layers skip_connection time_embedding text_model out_proj cross_attn"
+)
+_STABLE_DIFFUSION = ModuleNames(
+    words=_STABLE_DIFFUSION_WORDS.split(),
+    diffusers_components={"unet": r"(down_blocks|up_blocks|mid_block|conv_in|conv_out)\b"},
+)
+_FLUX1 = ModuleNames(words=["img_mod", "txt_mod", "proj_mlp"])
+_GEMMA = ModuleNames(gguf_architectures=dict.fromkeys(("gemma", "gemma2", "gemma3"), False))
+# Mega-ASR has pairs under both names, and adds both to the one module.
+_QWEN3_ASR = ModuleNames(renamed_prefixes={"thinker.layers.": "thinker.model.layers."})
+
+PACK_ONLY_NAMES = (_STABLE_DIFFUSION, _FLUX1, _GEMMA, _QWEN3_ASR)
+
+
+def pack_only_model(shapes: Shapes) -> str | None:
+    """The model that these layers belong to, if it is one of those that we can tell and cannot run."""
+    if is_flux1(shapes):
+        return "FLUX.1"
+    return "Qwen3-ASR" if any(name.startswith("thinker.audio_tower.") for name in shapes) else None

@@ -1,0 +1,30 @@
+"""The families that run."""
+
+from ..adapters.modules import Naming
+from ..bases.architecture import Architecture
+from ..support.errors import CannotRun
+from .family import Family
+from .flux2.klein import Klein
+from .llama import Llama
+from .pack_only import PACK_ONLY_NAMES
+
+FAMILIES: list[Family] = [
+    Klein(),
+    Llama(),
+]
+NAMING = Naming([*(table for family in FAMILIES for table in family.module_names), *PACK_ONLY_NAMES])
+"""Reads an adapter whose base is not known yet."""
+
+
+def family_of(architecture: Architecture) -> Family:
+    return family_named(architecture.task, architecture.name, "This base")
+
+
+def family_named(task: str, name: str, label: str) -> Family:
+    """By a manifest's `pipeline` and `family`."""
+    for family in FAMILIES:
+        if family.task == task and name in family.manifest_names:
+            return family
+    raise CannotRun(
+        f"{label} is a {task} model of the family {name!r}, which this release lacks.\nUpgrade webpack-lora."
+    )

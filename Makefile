@@ -54,6 +54,7 @@ train: setup site/recipe/node_modules/.package-lock.json
 lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 	$(BIOME) ci
 	cd web && npx tsc

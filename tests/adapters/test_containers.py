@@ -87,7 +87,7 @@ def test_reading_needs_only_numpy(tmp_path):
         before = set(sys.modules)
         from webpack_lora.adapters.read import read_adapter
         from webpack_lora.families.registry import NAMING
-        from webpack_lora.files import LocalFiles
+        from webpack_lora.support.files import LocalFiles
         print(read_adapter(LocalFiles(pathlib.Path(sys.argv[1])), "x.bin", NAMING)
               .layers["x"].update().change.dense().sum())
         print({name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {"numpy"})"""

@@ -15,6 +15,7 @@ from webpack_lora.adapters import layer
 from webpack_lora.browser.session import running
 from webpack_lora.formats.site import Site
 from webpack_lora.support.progress import ignore_progress
+from webpack_lora.tasks.chat.task import reply
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::peft.utils.warning.PeftWarning")
 
@@ -104,8 +105,8 @@ def test_bert4torch(request, cli, tmp_path, rope_rank):
     assert "records no alpha" in cli("build", "model.pt", "--base", tmp_path / "yi").succeeded().err
     assert "9 layers" in cli("build", "model.pt", "--base", tmp_path / "yi", "--alpha", 12).succeeded().out
     assert proven("_site")["kl"] < 0.015
-    reply = json.loads(cli("run", "--prompt", "a fox", "--raw", "--max-new-tokens", 5, "--json").succeeded().out)
-    assert reply["token_ids"] == greedy(adapted, models.tokenizer(), "a fox", 5)
+    result = json.loads(cli("run", "--prompt", "a fox", "--raw", "--max-new-tokens", 5, "--json").succeeded().out)
+    assert result["token_ids"] == greedy(adapted, models.tokenizer(), "a fox", 5)
 
 
 def test_pickles_a_sentencepiece_tokenizer_and_chinese(cli, tmp_path):
@@ -137,6 +138,6 @@ def test_pickles_a_sentencepiece_tokenizer_and_chinese(cli, tmp_path):
     Path("cases.json").write_text(json.dumps({"cases": [{"prompt": f"a fox {question}"}]}))
     proven("_site", cases="cases.json")
     streamed = []
-    with running(Site("_site"), None, ignore_progress) as runner:
-        reply = runner.reply({"prompt": question}, streamed.append)
-    assert streamed == list(answer) and reply.token_ids == text[0, 1 + len(pieces.encode(question)) :].tolist()
+    with running(Site("_site"), None, ignore_progress) as harness:
+        result = reply(harness, {"prompt": question}, streamed.append)
+    assert streamed == list(answer) and result["token_ids"] == text[0, 1 + len(pieces.encode(question)) :].tolist()

@@ -12,6 +12,7 @@ from webpack_lora import build
 from webpack_lora.browser.session import running
 from webpack_lora.formats.site import Site
 from webpack_lora.support.progress import ignore_progress
+from webpack_lora.tasks.text_to_image import task
 
 SOURCES = Path(__file__).parents[2] / "site"
 CASES = SOURCES / "cases.json"
@@ -60,8 +61,8 @@ def test_two_steps_come_closer_to_sixteen_with_the_adapter():
 
 def test_the_prompt_the_seed_and_both_styles_show(site):
     def paint(*styles, seeds=(0,)):
-        with running(Site(site), dict.fromkeys(("2step", *styles), 1), ignore_progress) as runner:
-            pictures = [runner.paint({"prompt": "a fox on a blue background", "seed": seed}) for seed in seeds]
+        with running(Site(site), dict.fromkeys(("2step", *styles), 1), ignore_progress) as harness:
+            pictures = [task.paint(harness, {"prompt": "a fox on a blue background", "seed": seed}) for seed in seeds]
         return [np.asarray(picture.convert("RGB"), float) for picture in pictures]
 
     def edge(picture):

@@ -100,8 +100,16 @@ class AdapterSource:
         files = self.tokenizer_files
         return {f"tokenizer/{name}": files.path(name).read_bytes() for name in names if files and name in files.names()}
 
-    @property
-    def default_name(self) -> str:
+    def name(self, chosen: str | None = None) -> str:
+        """The user's choice, or else a name made from its folder's or file's."""
+        if chosen is not None and not _NAME.fullmatch(chosen):
+            raise InputError(
+                f"{chosen!r} cannot name an adapter, because the name becomes part of a folder's and a URL's.\n"
+                "Use up to 64 ASCII letters and digits, with '.', '_' or '-' between them."
+            )
+        return chosen or self._default_name()
+
+    def _default_name(self) -> str:
         if self.packed:
             wanted = self.packed.manifest.text("merged").removeprefix(lora_i8.adapter_folder(""))
         elif self.source.file and self.file and self.file not in STANDARD_NAMES:
@@ -216,12 +224,3 @@ class AdapterSource:
 
 def _is_packed(source: Source) -> bool:
     return source.file in (None, MANIFEST) and packed_format(source.files) is not None
-
-
-def check_name(name: str) -> str:
-    if not _NAME.fullmatch(name):
-        raise InputError(
-            f"{name!r} cannot name an adapter, because the name becomes part of a folder's and a URL's.\n"
-            "Use up to 64 ASCII letters and digits, with '.', '_' or '-' between them."
-        )
-    return name

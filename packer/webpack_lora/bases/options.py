@@ -1,9 +1,15 @@
 """The options for packing a base."""
 
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import Annotated, TypedDict
+
+from ..formats.schemes.registry import DEFAULT_SCHEME, SCHEMES
+from ..support.options import INTEGERS, TEXT, Option
 
 
-class BaseOptions(TypedDict, total=False):
-    quant: str | None
-    text_layers: Sequence[int] | None
+class TextEncoderOptions(TypedDict, total=False):
+    text_layers: Annotated[Sequence[int] | None, Option(INTEGERS, "The layers of the text encoder to tap.", "9,18,27")]
+
+
+class BaseOptions(TextEncoderOptions, total=False):
+    quant: Annotated[str | None, Option(TEXT, f"The base's matrices. Default: {DEFAULT_SCHEME}.", "|".join(SCHEMES))]

@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from ..adapters.containers.container import damage_explained
-from ..support.errors import InputError
+from ..support.errors import InputError, damage_explained
 from ..support.failed_downloads import refuse_failed_download
 from ..support.files import Files
 

@@ -5,7 +5,7 @@ import concurrent.futures
 import os
 import sys
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from playwright import async_api as playwright
 from ..support.bundled import bundled
 from ..support.errors import InputError
 from ..support.server import file_response, listening, static_files
+from ..tasks.harness import OnMessage
 from .find import find_browser
 
 T = TypeVar("T")
@@ -57,7 +58,7 @@ class Browser:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._resources = AsyncExitStack()
-        self._on_message: Callable[[dict[str, str], bytes], None] = lambda query, body: None
+        self._on_message: OnMessage = lambda query, body: None
 
     def __enter__(self) -> "Browser":
         self._thread.start()
@@ -77,9 +78,7 @@ class Browser:
         self._thread.join()
         self._loop.close()
 
-    def call(
-        self, name: str, argument: object, on_message: Callable[[dict[str, str], bytes], None] | None = None
-    ) -> Any:
+    def call(self, name: str, argument: object, on_message: OnMessage | None = None) -> Any:
         """Calls a function of the harness, which may post messages as it runs."""
         self._on_message = on_message or (lambda query, body: None)
         return self.evaluate(

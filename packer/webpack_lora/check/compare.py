@@ -1,11 +1,11 @@
 """The engine check and the packing loss, from traces."""
 
-import math
-
 import numpy as np
 
 from ..formats.tensor import Floats
-from ..oracle.trace import DECODED, LOGITS, PICTURE, TOKENS, Trace
+from ..oracle.trace import TOKENS, Trace
+from ..tasks.registry import LossLimits
+from ..tasks.task import Task
 from .report import Check
 
 _FLOAT32_LIMIT, _FLOAT16_LIMIT = 1e-4, 2e-2
@@ -20,7 +20,7 @@ def worst_row(actual: Floats, expected: Floats) -> tuple[int, float]:
     return int(relative.argmax()), float(relative.max())
 
 
-def check_engine(subject: str, browser: Trace, oracle: Trace, *, float16: bool = False) -> Check:
+def check_engine(task: Task, subject: str, browser: Trace, oracle: Trace, *, float16: bool = False) -> Check:
     limit = _FLOAT16_LIMIT if float16 else _FLOAT32_LIMIT
     errors: dict[str, float] = {}
     faults: list[tuple[str, str]] = []
@@ -35,10 +35,10 @@ def check_engine(subject: str, browser: Trace, oracle: Trace, *, float16: bool =
                 faults.append((name, f"The prompt's tokens differ: {token_difference(actual, expected)}."))
         elif actual.shape != expected.shape:
             faults.append((name, f"{label} is {list(actual.shape)} in the browser, not {list(expected.shape)}."))
-        elif name == PICTURE:
-            # The run in float32 has proved the step from the decoder's output to bytes.
+        elif name in task.byte_outputs:
+            # The run in float32 has proved the step from floats to bytes.
             if not float16 and (levels := np.abs(actual - expected).max()) > 1:
-                faults.append((name, f"The picture's bytes are off by up to {levels:.0f} of 255."))
+                faults.append((name, f"The {name}'s bytes are off by up to {levels:.0f} of 255."))
         else:
             row, errors[label] = worst_row(actual, expected)
             if errors[label] > limit:
@@ -58,37 +58,12 @@ def token_difference(actual: Floats, expected: Floats) -> str:
     return f"from position {at} the site has {ours[at : at + 4]} and transformers {theirs[at : at + 4]}"
 
 
-def check_loss(subject: str, browser: Trace, original: Trace, min_psnr: float | None, max_kl: float | None) -> Check:
+def check_loss(task: Task, subject: str, browser: Trace, original: Trace, limits: LossLimits) -> Check:
     ours, theirs = browser.outputs[TOKENS][0], original.outputs[TOKENS][0]
     if not np.array_equal(ours, theirs):
         message = f"The source's tokenizer gives other tokens: {token_difference(ours, theirs)}."
         return Check("pack", "tokenizer", "failed", message, TOKENS)
-    if LOGITS in original.outputs:
-        kl, agreement = _divergence(browser.outputs[LOGITS][0], original.outputs[LOGITS][0])
-        message = f"KL {kl:.4f}, and the same likeliest token at {agreement:.0%} of positions."
-        figures, limit = (
-            {"kl": kl, "top1": agreement},
-            max_kl is not None and not kl <= max_kl and f"--max-kl is {max_kl:g}.",
-        )
-    else:
-        painted, wanted = (np.clip(trace.outputs[DECODED][0] / 2 + 0.5, 0, 1) for trace in (browser, original))
-        psnr = -10 * math.log10(max(float(np.mean((painted - wanted) ** 2, dtype=np.float64)), 1e-15))
-        message = f"PSNR {psnr:.1f} dB."
-        figures, limit = (
-            {"psnr": psnr},
-            min_psnr is not None and not psnr >= min_psnr and f"--min-psnr is {min_psnr:g}.",
-        )
-    return Check("loss", subject, "failed" if limit else "passed", f"{message} {limit or ''}".strip(), None, figures)
-
-
-def _divergence(actual: Floats, expected: Floats) -> tuple[float, float]:
-    """KL(expected, actual) in nats, and top-1 agreement, each a mean over positions."""
-
-    def log_softmax(logits: Floats) -> Floats:
-        shifted = logits - logits.max(axis=1, keepdims=True)
-        result: Floats = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-        return result
-
-    p, q = log_softmax(expected), log_softmax(actual)
-    kl = float((np.exp(p) * (p - q)).sum(axis=1, dtype=np.float64).mean())
-    return kl, float((actual.argmax(axis=1) == expected.argmax(axis=1)).mean())
+    loss = task.packing_loss(browser, original, limits)
+    if loss.broken_limit:
+        return Check("loss", subject, "failed", f"{loss.message} {loss.broken_limit}", None, loss.figures)
+    return Check("loss", subject, "passed", loss.message, None, loss.figures)

@@ -11,9 +11,10 @@ from ..formats import lora_i8
 from ..formats.site import Site
 from ..formats.update import Update
 from ..oracle.case import Case
-from ..oracle.trace import DECODED, LOGITS, TOKENS, Expected
+from ..oracle.trace import TOKENS, Expected
 from ..oracle.upstream import original_tokenizer
 from ..support.progress import Progress
+from ..tasks.registry import task_of
 from .originals import Originals
 
 _TASK = "Running the oracle"
@@ -54,6 +55,8 @@ def expect(
         for done, case in enumerate(comparable, len(cases) + 1):
             packed = results[case.label].packed
             with oracle.weights.adapted([(source_layers[name], strength) for name, strength in case.stack.items()]):
-                results[case.label] = Expected(packed, oracle.run(case, packed.reply).only(TOKENS, LOGITS, DECODED))
+                results[case.label] = Expected(
+                    packed, oracle.run(case, packed.reply).only(TOKENS, task_of(site).final_output)
+                )
             progress(_TASK, done, total)
     return list(results.values())

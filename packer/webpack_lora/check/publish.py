@@ -4,25 +4,19 @@ import base64
 import io
 import re
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ..oracle.case import Case
-from ..oracle.trace import DECODED, PICTURE, Expected, Trace
 from ..support.errors import InputError
 from ..support.templates import environment
+from ..tasks.task import Sample
 from .report import Report
 
 _SIGNATURE = "webpack-lora verify"
-_DIFFERENCE_GAIN = 16
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-
-Sample = dict[str, Any]
-"""What the HTML report shows of one case."""
 
 
 def check_replaceable(path: Path) -> None:
@@ -37,21 +31,6 @@ def check_replaceable(path: Path) -> None:
         )
 
 
-def sample(case: Case, browser: Trace, expected: Expected) -> Sample:
-    options = case.options
-    prompt = options["prompt"] if "prompt" in options else options["messages"][0]["content"]
-    pictures: dict[str, NDArray[np.floating]] = {}
-    if PICTURE in browser.outputs:
-        ours, theirs = browser.outputs[PICTURE][0], expected.packed.outputs[PICTURE][0]
-        pictures = {"Browser": ours, "Reference, same weights": theirs}
-        pictures[f"Difference \u00d7 {_DIFFERENCE_GAIN}"] = _DIFFERENCE_GAIN * np.abs(ours - theirs)
-        if expected.original:
-            original = (np.clip(expected.original.outputs[DECODED][0] / 2 + 0.5, 0, 1) * 255).round()
-            pictures["Reference, original weights"] = original
-            pictures[f"Packing loss \u00d7 {_DIFFERENCE_GAIN}"] = _DIFFERENCE_GAIN * np.abs(ours - original)
-    return {"prompt": prompt, "reply": browser.text, "pictures": {k: _data_url(v) for k, v in pictures.items()}}
-
-
 def _data_url(lines: NDArray[np.floating]) -> str:
     file = io.BytesIO()
     Image.fromarray(np.clip(lines, 0, 255).astype(np.uint8).reshape(len(lines), -1, 3)).save(file, "PNG")
@@ -64,6 +43,7 @@ def write_html(path: Path, report: Report, title: str, samples: dict[str, Sample
     templates.filters["bar"] = lambda error: (
         f"{100 * (1 + np.log10(np.clip(np.nan_to_num(error, nan=1), 1e-8, 1)) / 8):.1f}%"
     )
+    templates.filters["data_url"] = _data_url
     page = templates.get_template("webpack-lora/report.html").render(
         generator=_SIGNATURE, report=report, title=title, samples=samples
     )

@@ -3,25 +3,27 @@
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-
-import numpy as np
+from typing import Unpack
 
 from ..bases.merge import merged
-from ..browser.chrome import Browser, PageError
-from ..browser.session import load_options, mirror_of, open_site
+from ..browser.chrome import Browser
+from ..browser.session import load_options, mirror_of
 from ..formats.site import DEFAULT_SITE, Site, SiteAdapter
 from ..formats.update import Update
 from ..oracle.case import Case
 from ..oracle.installed import missing_reference
-from ..oracle.trace import DECODED, PICTURE, Expected, Trace
+from ..oracle.trace import Expected
 from ..sources.source import Location
 from ..support.errors import InputError, explained_os_errors
+from ..support.options import declared, refuse_inapplicable, takes_options
 from ..support.progress import Progress, ignore_progress, log
+from ..tasks.registry import LossLimits, task_of
+from ..tasks.task import Sample
+from .browser_checks import check_cases
 from .cases import plan_cases
-from .compare import check_engine, check_loss
 from .originals import Originals, find_originals
 from .pack_check import check_adapter, check_base, check_files
-from .publish import Sample, check_replaceable, sample, write_html, write_junit
+from .publish import check_replaceable, write_html, write_junit
 from .record import read_record, write_record
 from .report import Check, Report
 
@@ -29,12 +31,11 @@ DEFAULT_EXPECTED = "expected"
 _QUICK_GPU_MEMORY = "2GiB"
 _SLOW_IN_SOFTWARE_BYTES = 2 * 10**9
 _NOT_WHEN_QUICK = "--quick reads no sources."
-# Each is run where the device has such kernels.
-_WAYS = {"": {}, " in small tiles": {"smallTiles": True}, " in float16": {"float16": True}}
 
 Layers = Mapping[str, Update]
 
 
+@takes_options(LossLimits)
 def verify(
     site: Location = DEFAULT_SITE,
     *,
@@ -43,21 +44,21 @@ def verify(
     record: bool = False,
     expected: Location | None = None,
     cases: Location | None = None,
-    min_psnr: float | None = None,
-    max_kl: float | None = None,
     base: Location | None = None,
     adapters: Mapping[str, Location] | None = None,
     junit: Location | None = None,
     report: Location | None = None,
     progress: Progress = ignore_progress,
+    **limits: Unpack[LossLimits],
 ) -> Report:
     """Checks a site in a headless browser. A failed check is in the report; only unusable input raises."""
     with explained_os_errors():
         opened = Site(site)
-        if (min_psnr if opened.pipeline == "chat" else max_kl) is not None:
-            raise InputError("--min-psnr is for a site that paints, and --max-kl for one that chats.")
-        if quick and (base, min_psnr, max_kl, adapters or None) != (None,) * 4:
-            raise InputError(f"{_NOT_WHEN_QUICK}\nLeave it out to use --base, --adapter, --min-psnr or --max-kl.")
+        task = task_of(opened)
+        refuse_inapplicable(limits, LossLimits, task.loss_limits, f"{opened.root}, which is a {task.name} site")
+        if quick and (base is not None or adapters or limits):
+            flags = " or ".join(option.flag for option in declared(task.loss_limits).values())
+            raise InputError(f"{_NOT_WHEN_QUICK}\nLeave it out to use --base, --adapter or {flags}.")
         loading = load_options(opened, _QUICK_GPU_MEMORY if quick and gpu_memory is None else gpu_memory)
         store = Path(DEFAULT_EXPECTED if expected is None else expected)
         recorded = not record and (expected is not None or (bool(missing_reference()) and store.is_dir()))
@@ -96,10 +97,11 @@ def verify(
                 else:
                     layers, results = _consult_oracle(opened, planned, originals, progress)
                 no_loss = _why_no_loss(originals, recorded)
-                if (min_psnr, max_kl) != (None, None) and any(result.original is None for result in results):
+                if limits and any(result.original is None for result in results):
                     raise InputError(f"The limit on packing loss cannot be checked. {no_loss}")
                 checks += _check_sources(opened, originals, layers)
-                ran, samples = _check_cases(browser, loading, planned, results, (min_psnr, max_kl), no_loss, progress)
+                paired = list(zip(planned, results, strict=True))
+                ran, samples = check_cases(task, browser, loading, paired, limits, no_loss, progress)
             in_order = sorted(checks + ran, key=lambda check: ("pack", "engine", "loss").index(check.kind))
             found = Report(in_order, str(browser.device))
             if record and found.passed:
@@ -111,46 +113,6 @@ def verify(
         if report:
             write_html(Path(report), found, opened.config.text("title", opened.root.name), samples)
         return found
-
-
-def _check_cases(
-    browser: Browser,
-    loading: Mapping[str, object],
-    cases: list[Case],
-    results: list[Expected],
-    limits: tuple[float | None, float | None],
-    no_loss: str,
-    progress: Progress,
-) -> tuple[list[Check], dict[str, Sample]]:
-    checks, samples, float16 = [], {}, False
-    for done, (case, result) in enumerate(zip(cases, results, strict=True)):
-        progress("Running the browser", done, len(cases))
-        label = case.label
-        try:
-            # The first case runs the site as loading leaves it.
-            if done == 0:
-                float16 = open_site(browser, loading)
-            else:
-                browser.call("setAdapters", case.stack)
-            # float16's wider limit would hide a fault, so float32 is always run too.
-            large_tiles = False
-            for way, probe in _WAYS.items():
-                if ("smallTiles" in probe and not large_tiles) or ("float16" in probe and not float16):
-                    continue
-                label = case.label + way
-                trace, large_tiles = _trace_browser(browser, case, result.packed.reply, probe)
-                checks.append(check_engine(label, trace, result.packed, float16="float16" in probe))
-                samples[label] = sample(case, trace, result)
-        except PageError as error:
-            checks.append(Check("engine", label, "failed", f"The site failed in the browser: {error}"))
-            checks.append(Check("loss", case.label, "unchecked", "The browser gave no result."))
-            continue
-        if result.original:
-            checks.append(check_loss(case.label, trace, result.original, *limits))
-        else:
-            checks.append(Check("loss", case.label, "unchecked", no_loss))
-    progress("Running the browser", len(cases), len(cases))
-    return checks, samples
 
 
 def _consult_oracle(
@@ -200,25 +162,3 @@ def _why_no_loss(originals: Originals, recorded: bool) -> str:
         return "The record was made without the sources."
     reasons = [*([] if originals.base else [originals.base_absent]), *originals.adapters_absent.values()]
     return " ".join(dict.fromkeys(reasons))
-
-
-def _trace_browser(browser: Browser, case: Case, forced: list[int], way: Mapping[str, bool]) -> tuple[Trace, bool]:
-    """Also says whether the device has tiles other than the small ones."""
-    trace, probe, heard = Trace(), {**case.probe, **way}, set()
-
-    def receive(query: dict[str, str], body: bytes) -> None:
-        heard.add(query["kind"])
-        if query["kind"] == "output":
-            trace.add(query["name"], np.frombuffer(body, "<f4").reshape(-1, int(query["cols"])))
-        elif query["kind"] == "picture":
-            pixels = np.frombuffer(body, np.uint8).reshape(int(query["height"]), -1, 4)
-            trace.add(PICTURE, pixels[..., :3].astype(np.float32).reshape(len(pixels), -1))
-
-    if "maxNewTokens" in case.options:
-        call = {"options": case.options, "probe": probe | {"forced": forced}}
-        trace.text = browser.call("reply", call, receive)["text"]
-        return trace.joined(), "large tiles" in heard
-    browser.call("paint", {"options": case.options, "probe": probe}, receive)
-    lines = case.options["height"]
-    trace.outputs[DECODED] = [values.reshape(lines, -1) for values in trace.outputs.get(DECODED, [])]
-    return trace, "large tiles" in heard

@@ -12,7 +12,6 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import quote, urlsplit
 from urllib.request import Request, urlopen
 
-from ..adapters.containers.container import LARGEST_HEADER
 from ..sources.cache import REMOTE, cache_folder
 from ..support.config import Config
 from ..support.errors import InputError
@@ -21,6 +20,7 @@ from ..support.progress import log
 from .folder import PackedFolder
 from .manifest import MANIFEST, FileRecord, file_sha256
 
+_LARGEST_MANIFEST_BYTES = 100_000_000
 _HEADERS = {"User-Agent": "webpack-lora", "Origin": "https://example.com", "Cache-Control": "no-cache"}
 _REMEDY = "Give the URL of the folder that holds manifest.json. On Hugging Face it ends in /resolve/REVISION."
 
@@ -85,7 +85,7 @@ def open_remote(url: str) -> RemoteFiles:
     """The manifest is always fetched. What it lists is kept in the cache, under its hash."""
     label = f"{url}/{MANIFEST}"
     with _opened(label) as response:
-        data = response.read(LARGEST_HEADER)
+        data = response.read(_LARGEST_MANIFEST_BYTES)
         if response.headers.get_content_type() == "text/html":
             raise InputError(f"{label} is a web page, not a manifest.\n{_REMEDY}")
         if not response.headers["Access-Control-Allow-Origin"]:

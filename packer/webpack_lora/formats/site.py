@@ -51,7 +51,6 @@ class Site:
         self.config = config = Config.read(LocalFiles(self.root), SITE_FILE)
         check_format(config, FORMAT)
         self.id, self.pipeline = config.text("id"), config.text("pipeline")
-        config.only("pipeline", "chat", "text-to-image")
         self.settings = config.section("settings")
         self.base = _folder(config.section("base"))
         self._remote = cache(open_remote)

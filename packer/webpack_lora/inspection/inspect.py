@@ -1,6 +1,7 @@
 """Summarises whatever a path holds."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +28,7 @@ from .summary import Summary, likely_base, sizes, tally
 
 
 def inspect(
-    path: Location, *, alpha: float | None = None, skip: list[str] | None = None, progress: Progress = ignore_progress
+    path: Location, *, alpha: float | None = None, skip: Sequence[str] = (), progress: Progress = ignore_progress
 ) -> Summary:
     with explained_os_errors():
         source = open_source(path)
@@ -53,7 +54,7 @@ def inspect(
                 f"Alone, it reads a lora-i8 manifest, {TRAINING_CONFIG}, {BLOCK_FILE} "
                 f"or {' or '.join(other_configs())}."
             )
-        return _adapter(open_adapter(source, alpha, skip or ()), progress)
+        return _adapter(open_adapter(source, alpha, skip), progress)
 
 
 def _lacks_shards(files: Files) -> bool:

@@ -63,7 +63,7 @@ def _convert(dropped: str, site: _Named, out: Path, progress: Progress) -> None:
             "Give it a site of its own with `webpack-lora build`, or add its weights and config alone."
         )
     adapter.recorded_base = adapter.recorded_base or base.folder.manifest.data.get("repo")
-    adapter.write_uncut(FolderWriter(out, DEFAULT_SHARD_BYTES), adapter.default_name, progress)
+    adapter.write_uncut(FolderWriter(out, DEFAULT_SHARD_BYTES), adapter.name(), progress)
 
 
 def _for_the_command_line(label: str, why: str, base: str) -> str:

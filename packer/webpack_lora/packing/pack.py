@@ -1,12 +1,13 @@
 """`pack`: one weights folder, and no site."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
-from ..adapters.source import PackedAdapter, check_name
+from ..adapters.source import PackedAdapter
 from ..bases.cache import bytes_needed, write_base
 from ..bases.checkpoint import GENERATION_CONFIG
+from ..bases.options import BaseOptions
 from ..bases.tokenizer import TOKENIZER_FILES
 from ..families.opening import is_base, open_adapter, open_base
 from ..formats.manifest import MANIFEST
@@ -16,8 +17,10 @@ from ..formats.writer import FolderWriter, shard_bytes_of
 from ..sources.source import Location, open_source
 from ..support.errors import InputError, explained_os_errors
 from ..support.files import folder_bytes
+from ..support.options import declared, takes_options
 from ..support.progress import Progress, ignore_progress
 from .fit import fit_to_any_base
+from .options import PackOptions
 
 
 @dataclass(frozen=True)
@@ -28,41 +31,30 @@ class PackResult:
     """None where a base model was packed."""
 
 
+@takes_options(PackOptions)
 def pack(
-    source: Location,
-    *,
-    out: Location,
-    rank: int | None = None,
-    max_error: float | None = None,
-    skip: Sequence[str] = (),
-    name: str | None = None,
-    base: Location | None = None,
-    alpha: float | None = None,
-    quant: str | None = None,
-    shard_size: int | str | None = None,
-    text_layers: Sequence[int] | None = None,
-    progress: Progress = ignore_progress,
+    source: Location, *, out: Location, progress: Progress = ignore_progress, **options: Unpack[PackOptions]
 ) -> PackResult:
     """Packs an adapter for any architecture, or a base model. With `base`, the adapter is checked against it."""
     with explained_os_errors():
-        shard_bytes = shard_bytes_of(shard_size)
+        shard_bytes = shard_bytes_of(options.get("shard_size"))
         opened = open_source(source)
         packed = None
         if is_base(opened):
-            if skip or (rank, max_error, name, base, alpha) != (None,) * 5:
+            if options.get("skip") or options.keys() - {"skip", "shard_size", *declared(BaseOptions)}:
                 raise InputError(f"{opened.label} is a base model, so the flags for an adapter do not apply.")
-            model = open_base(opened, {"text_layers": text_layers, "quant": quant})
+            model = open_base(opened, options)
             with staged_output(Path(out), expected=[MANIFEST], needs_bytes=bytes_needed(model, Path(out))) as staging:
                 write_base(model, staging, shard_bytes, progress)
                 size = folder_bytes(staging)
         else:
-            if quant not in (None, "int8"):
+            if options.get("quant") not in (None, "int8"):
                 raise InputError(f"{opened.label} is an adapter, which is always int8.\n--quant is for a base model.")
-            budget = Budget(rank, max_error)
-            adapter = open_adapter(opened, alpha, skip)
-            name = check_name(adapter.default_name if name is None else name)
-            if base is not None:
-                fit_to_any_base(adapter, open_source(base), {"text_layers": text_layers})
+            budget = Budget(options.get("rank"), options.get("max_error"))
+            adapter = open_adapter(opened, options.get("alpha"), options.get("skip", ()))
+            name = adapter.name(options.get("name"))
+            if (base := options.get("base")) is not None:
+                fit_to_any_base(adapter, open_source(base), options)
             with staged_output(Path(out), expected=[MANIFEST], needs_bytes=0) as staging:
                 writer = FolderWriter(staging, shard_bytes)
                 # As they were saved, because how to read them can depend on the base.

@@ -5,9 +5,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from ..adapters.source import AdapterSource, PackedAdapter, check_name
+from ..adapters.source import AdapterSource, PackedAdapter
 from ..bases.base import Base
 from ..bases.cache import bytes_needed, write_base
 from ..bases.checkpoint import GENERATION_CONFIG
@@ -29,11 +29,14 @@ from ..sources.source import Location, Source, open_source
 from ..support.config import Config, json_bytes
 from ..support.errors import InputError, explained_os_errors
 from ..support.files import Files, LocalFiles, folder_bytes
+from ..support.options import takes_options
 from ..support.progress import Progress, ignore_progress
+from ..tasks.registry import task_named
 from .converter import converter_files
 from .hosts import host_named
+from .options import BuildOptions
 from .page import PAGE, RUNTIME, Page, runtime_files
-from .recipe import DEFAULT_CONFIG, AdapterRecipe, Recipe, overridden, read_recipe
+from .recipe import DEFAULT_CONFIG, AdapterRecipe, Recipe, make_recipe
 from .settings import choose_tokenizer, model_facts, site_settings
 from .text import adapter_text, site_text
 
@@ -45,106 +48,47 @@ class BuildResult:
     adapters: list[PackedAdapter]
 
 
+@takes_options(BuildOptions)
 def build(
     adapters: Location | Sequence[Location] = (),
     *,
-    base: Location | None = None,
-    rank: int | None = None,
-    max_error: float | None = None,
-    skip: Sequence[str] = (),
-    merge: bool = False,
-    quant: str | None = None,
-    name: str | None = None,
-    steps: int | None = None,
-    alpha: float | None = None,
-    out: Location = DEFAULT_SITE,
-    shard_size: int | str | None = None,
-    host: str | None = None,
-    base_url: str | None = None,
-    system: str | None = None,
-    prompt_length: int | None = None,
-    text_layers: Sequence[int] | None = None,
-    size: str | None = None,
-    title: str | None = None,
-    description: str | None = None,
-    license: str | None = None,
-    trigger_words: str | Sequence[str] | None = None,
-    examples: str | Sequence[str] | None = None,
-    template: Location | None = None,
-    page: bool = True,
-    converter: bool = True,
-    config: Location | None = None,
     progress: Progress = ignore_progress,
+    **options: Unpack[BuildOptions],
 ) -> BuildResult:
     """Writes a site that runs the adapters on their base. The arguments are the command's flags."""
     with explained_os_errors():
         sources = [adapters] if isinstance(adapters, str | os.PathLike) else list(adapters)
-        if config is None and not sources and Path(DEFAULT_CONFIG).exists():
-            config = DEFAULT_CONFIG
-        recipe = overridden(
-            Recipe() if config is None else read_recipe(Path(config)),
-            adapters=[AdapterRecipe(source) for source in sources] or None,
-            base=base,
-            merge=merge or None,
-            quant=quant,
-            shard_size=shard_size,
-            host=host,
-            base_url=base_url,
-            system=system,
-            prompt_length=prompt_length,
-            text_layers=text_layers,
-            size=size,
-            title=title,
-            description=description,
-            license=license,
-            examples=_listed(examples),
-            template=template,
-            converter=None if converter else False,
-        )
-        if template is not None and not page:
-            raise InputError("--template and --no-page contradict each other.")
-        if not recipe.adapters:
-            raise InputError(f"No adapter was given.\nName one, or list them in {DEFAULT_CONFIG}.")
-        if len(recipe.adapters) > 1 and (name, steps, alpha, trigger_words) != (None,) * 4:
-            raise InputError(
-                "--name, --alpha, --steps and --trigger-words describe one adapter.\n"
-                f"For several, give each an [[adapter]] table in {DEFAULT_CONFIG}."
-            )
-        own = {"name": name, "steps": steps, "alpha": alpha, "trigger_words": _listed(trigger_words)}
-        wishes = [
-            overridden(each, **own, rank=rank, max_error=max_error, skip=[*each.skip, *skip])
-            for each in recipe.adapters
-        ]
-        layout = Page(None if recipe.template is None else Path(recipe.template)) if page else None
-        return _build(replace(recipe, adapters=wishes), Path(out), layout, progress)
+        return _build(make_recipe(sources, options), progress)
 
 
-def _listed(texts: str | Sequence[str] | None) -> list[str] | None:
-    return None if texts is None else [texts] if isinstance(texts, str) else list(texts)
-
-
-def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> BuildResult:
-    host = host_named(recipe.host)
-    shard_bytes = host.shard_bytes(recipe.shard_size)
-    url = None if recipe.base_url is None else folder_url(recipe.base_url)
-    usual = Budget(recipe.rank, recipe.max_error)
-    budgets = [overridden(usual, rank=wish.rank, max_error=wish.max_error) for wish in recipe.adapters]
-    adapters = [open_adapter(open_source(wish.source), wish.alpha, wish.skip) for wish in recipe.adapters]
+def _build(recipe: Recipe, progress: Progress) -> BuildResult:
+    options = recipe.options
+    out, merge = Path(options.get("out", DEFAULT_SITE)), options.get("merge", False)
+    page = Page(options.get("template")) if options.get("page", True) else None
+    host = host_named(options.get("host"))
+    shard_bytes = host.shard_bytes(options.get("shard_size"))
+    url = None if (base_url := options.get("base_url")) is None else folder_url(base_url)
+    budgets = [Budget(each.options.get("rank"), each.options.get("max_error")) for each in recipe.adapters]
+    adapters = [
+        open_adapter(open_source(each.source), each.options.get("alpha"), each.options["skip"])
+        for each in recipe.adapters
+    ]
     names = _names(recipe.adapters, adapters)
-    base, original = _open_base(recipe, url, adapters[0])
+    base, original = _open_base(options, url, adapters[0])
+    task = task_named(base.architecture.task, base.source.label)
     base_folder = url or BASE_FOLDER
     host.check_base(0 if url else base.packed_bytes)
     for adapter in adapters:
         match_layers(adapter, base)
     tokenizer, bringer = choose_tokenizer(base, adapters)
-    settings = site_settings(recipe, base, tokenizer, adapters)
+    settings = site_settings(task, recipe, base, tokenizer, adapters)
 
     manifests = [f"{folder}/{MANIFEST}" for folder in (*([] if url else [BASE_FOLDER]), *map(adapter_folder, names))]
     expected = [SITE_FILE, RUNTIME, *manifests, *([PAGE] if page else []), *host.files("")]
     with staged_output(
         out,
         expected=expected,
-        needs_bytes=(0 if url else bytes_needed(base, out)) + base.packed_bytes * recipe.merge * len(adapters),
+        needs_bytes=(0 if url else bytes_needed(base, out)) + base.packed_bytes * merge * len(adapters),
     ) as staging:
         # Adapters go first: a fault in their values then shows before the base is downloaded.
         packed = []
@@ -160,7 +104,7 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
 
         records = []
         states = _starting_states(recipe.adapters)
-        for wish, adapter, result, state in zip(recipe.adapters, adapters, packed, states, strict=True):
+        for own, adapter, result, state in zip(recipe.adapters, adapters, packed, states, strict=True):
             folder = adapter_folder(result.name)
             records.append(
                 {
@@ -170,18 +114,18 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
                     "blocks": result.blocks,
                 }
             )
-            records[-1] |= adapter_text(wish, adapter)
-            if recipe.merge:
-                contents = _stand_alone(base, adapter, state["strength"], tokenizer, settings)
+            records[-1] |= adapter_text(own.options, adapter)
+            if merge:
+                contents = _stand_alone(base, adapter, state["strength"], tokenizer, task.merged_defaults(settings))
                 contents.write(
                     FolderWriter(staging / folder / "merged", shard_bytes), f"Merging {result.name}", progress
                 )
                 records[-1]["merged"] = _describe(LocalFiles(staging / folder / "merged"), f"{folder}/merged")
 
-        converter, converter_assets = converter_files() if recipe.converter else (None, {})
+        converter, converter_assets = converter_files() if options.get("converter", True) else (None, {})
         site: dict[str, Any] = {
-            "pipeline": base.architecture.task,
-            **site_text(recipe, names, adapters),
+            "pipeline": task.name,
+            **site_text(options, names, adapters),
             "settings": settings,
             "base": {"name": base.source.repo or base.source.name, **_describe(base_files, base_folder)},
             "tokenizer": adapter_folder(names[adapters.index(bringer)]) if bringer else base_folder,
@@ -195,7 +139,7 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
             **site,
         }
         files = {SITE_FILE: json_bytes(site), **runtime_files(), **converter_assets}
-        files |= page.files(site, model_facts(base, tokenizer)) if page else {}
+        files |= page.files(site, model_facts(task, base, tokenizer)) if page else {}
         files |= {file: text.encode() for file, text in host.files(site["title"] or names[0]).items()}
         for file, data in files.items():
             (staging / file).parent.mkdir(parents=True, exist_ok=True)
@@ -208,32 +152,32 @@ def _build(recipe: Recipe, out: Path, page: Page | None, progress: Progress) -> 
     return BuildResult(out, size, packed)
 
 
-def _open_base(recipe: Recipe, url: str | None, first: AdapterSource) -> tuple[Base, str | None]:
+def _open_base(options: BuildOptions, url: str | None, first: AdapterSource) -> tuple[Base, str | None]:
     """The base, and where `verify` finds its original."""
-    named = None if recipe.base is None else open_source(recipe.base)
+    named = None if (location := options.get("base")) is None else open_source(location)
     if url is None:
-        base = open_base(named or choose_base(first), {"text_layers": recipe.text_layers, "quant": recipe.quant})
+        base = open_base(named or choose_base(first), options)
         return base, base.source.address
     files = open_remote(url)
     repo = Config.read(files, MANIFEST).data.get("repo")
     base = open_base(
         Source(files, None, repo or url.partition("//")[2], url),
-        {"text_layers": recipe.text_layers, "quant": recipe.quant},
+        options,
     )
     return base, named.address if named else repo
 
 
 def _stand_alone(
-    base: Base, adapter: AdapterSource, strength: float, tokenizer: Tokenizer, settings: dict[str, Any]
+    base: Base, adapter: AdapterSource, strength: float, tokenizer: Tokenizer, defaults: dict[str, Any]
 ) -> Contents:
     contents = merged(base, adapter.shapes, lambda layer: adapter.update(layer).weighted(strength))
     licences = {f"adapter/{name}": data for name, data in adapter.card.licence_files.items() if "/" not in name}
-    about = contents.about | {"defaults": settings | ({"system": None} if "system" in settings else {}), "repo": None}
+    about = contents.about | {"defaults": defaults, "repo": None}
     return replace(contents, assets=contents.assets | tokenizer.assets() | licences, about=about)
 
 
-def _names(wishes: Sequence[AdapterRecipe], adapters: Sequence[AdapterSource]) -> list[str]:
-    names = [check_name(a.default_name if w.name is None else w.name) for w, a in zip(wishes, adapters, strict=True)]
+def _names(recipes: Sequence[AdapterRecipe], adapters: Sequence[AdapterSource]) -> list[str]:
+    names = [adapter.name(own.options.get("name")) for own, adapter in zip(recipes, adapters, strict=True)]
     # Windows and macOS would put two names that differ only in case in one folder.
     for name in names:
         if [other.lower() for other in names].count(name.lower()) > 1:
@@ -243,16 +187,16 @@ def _names(wishes: Sequence[AdapterRecipe], adapters: Sequence[AdapterSource]) -
     return names
 
 
-def _starting_states(wishes: Sequence[AdapterRecipe]) -> list[dict[str, Any]]:
+def _starting_states(recipes: Sequence[AdapterRecipe]) -> list[dict[str, Any]]:
     """Where none says that it starts enabled, the first does."""
-    any_enabled = any(wish.enabled for wish in wishes)
+    any_enabled = any(each.options.get("enabled") for each in recipes)
     return [
         {
-            "enabled": i == 0 and not any_enabled if wish.enabled is None else wish.enabled,
-            "strength": wish.strength,
-            "steps": wish.steps,
+            "enabled": each.options.get("enabled", i == 0 and not any_enabled),
+            "strength": each.options.get("strength", 1.0),
+            "steps": each.options.get("steps"),
         }
-        for i, wish in enumerate(wishes)
+        for i, each in enumerate(recipes)
     ]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 
+from ..sources.source import Location
 from ..support.bundled import bundled
 from ..support.errors import InputError
 from ..support.templates import environment
@@ -30,8 +31,9 @@ def runtime_files() -> dict[str, bytes]:
 
 
 class Page:
-    def __init__(self, template: Path | None) -> None:
+    def __init__(self, location: Location | None) -> None:
         """Compiles the template at once, so that a mistake in it shows before the base is packed."""
+        template = None if location is None else Path(location)
         if template and not template.is_file():
             raise InputError(f"The template {template} does not exist.")
         self._path = template

@@ -1,127 +1,82 @@
-"""What a site is to be made of: `build`'s arguments, over those in webpack-lora.toml."""
+"""What a site is to be made of: `build`'s arguments, over the keys of webpack-lora.toml."""
 
-import os
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import cast
 
-from ..formats.rounding import Budget
 from ..sources.source import Location
 from ..support.config import Config
 from ..support.errors import InputError
+from ..support.options import declared, source_beside
+from .options import BuildOptions
 
 DEFAULT_CONFIG = "webpack-lora.toml"
-MOST_REFERENCES = 10
+_OPTIONS = declared(BuildOptions)
 
 
 @dataclass(frozen=True)
 class AdapterRecipe:
     source: Location
-    name: str | None = None
-    alpha: float | None = None
-    rank: int | None = None
-    max_error: float | None = None
-    skip: Sequence[str] = ()
-    strength: float = 1.0
-    steps: int | None = None
-    enabled: bool | None = None
-    description: str | None = None
-    license: str | None = None
-    trigger_words: Sequence[str] | None = None
+    options: BuildOptions
 
 
 @dataclass(frozen=True)
 class Recipe:
-    adapters: Sequence[AdapterRecipe] = ()
-    base: Location | None = None
-    rank: int | None = None
-    max_error: float | None = None
-    merge: bool = False
-    quant: str | None = None
-    shard_size: int | str | None = None
-    system: str | None = None
-    prompt_length: int | None = None
-    text_layers: Sequence[int] | None = None
-    size: str | None = None
-    steps: int | None = None
-    guidance: float | None = None
-    references: int | None = None
-    title: str | None = None
-    description: str | None = None
-    license: str | None = None
-    examples: Sequence[str] | None = None
-    template: Location | None = None
-    converter: bool = True
-    host: str | None = None
-    base_url: str | None = None
+    options: BuildOptions
+    adapters: Sequence[AdapterRecipe]
 
 
-R = TypeVar("R", Recipe, AdapterRecipe, Budget)
+def make_recipe(sources: Sequence[Location], arguments: BuildOptions) -> Recipe:
+    config = arguments.get("config")
+    if config is None and not sources and Path(DEFAULT_CONFIG).exists():
+        config = DEFAULT_CONFIG
+    saved = Recipe({}, []) if config is None else _read_toml(Path(config))
+    adapters = [AdapterRecipe(source, {}) for source in sources] or saved.adapters
+    if "template" in arguments and not arguments.get("page", True):
+        raise InputError("--template and --no-page contradict each other.")
+    if not adapters:
+        raise InputError(f"No adapter was given.\nName one, or list them in {DEFAULT_CONFIG}.")
+    if len(adapters) > 1 and _arguments_for(arguments, "one adapter"):
+        *flags, last = (option.flag for option in _OPTIONS.values() if option.argument == "one adapter")
+        raise InputError(
+            f"{', '.join(flags)} and {last} describe one adapter.\n"
+            f"For several, give each an [[adapter]] table in {DEFAULT_CONFIG}."
+        )
+    options = saved.options | _arguments_for(arguments, "whole")
+    return Recipe(
+        options, [replace(each, options=_adapter_options(each.options, options, arguments)) for each in adapters]
+    )
 
 
-def overridden(recipe: R, **given: Any) -> R:
-    return replace(recipe, **{key: value for key, value in given.items() if value is not None})
+def _arguments_for(options: BuildOptions, target: str) -> BuildOptions:
+    return cast(BuildOptions, {name: value for name, value in options.items() if _OPTIONS[name].argument == target})
 
 
-def read_recipe(path: Path) -> Recipe:
+def _adapter_options(table: BuildOptions, top: BuildOptions, arguments: BuildOptions) -> BuildOptions:
+    """An argument outranks the adapter's table, which outranks the top of the file. Patterns to skip add up."""
+    chosen = _arguments_for(top, "each adapter") | table
+    chosen |= _arguments_for(arguments, "each adapter") | _arguments_for(arguments, "one adapter")
+    return chosen | {"skip": [*table.get("skip", ()), *arguments.get("skip", ())]}
+
+
+def _read_toml(path: Path) -> Recipe:
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
     try:
         config = Config(tomllib.loads(path.read_text("utf-8-sig")), str(path))
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from error
-    config.only_keys(["adapter", *(field.name for field in fields(Recipe) if field.name != "adapters")])
-    recipe = Recipe([_adapter(table, path.parent) for table in config.sections("adapter")])
-    readers = {
-        "base": lambda key: _beside(path.parent, config.text(key)),
-        "rank": config.integer,
-        "max_error": config.number,
-        "merge": config.flag,
-        "quant": config.text,
-        "shard_size": config.data.get,
-        "system": config.text,
-        "prompt_length": config.integer,
-        "text_layers": config.integers,
-        "size": lambda key: str(config.data[key]),
-        "steps": config.integer,
-        "guidance": config.number,
-        "references": lambda key: config.integer(key, least=0, most=MOST_REFERENCES),
-        "title": config.text,
-        "description": config.text,
-        "license": config.text,
-        "examples": config.texts,
-        "converter": config.flag,
-        "host": config.text,
-        "base_url": config.text,
-        "template": lambda key: path.parent / config.text(key),
-    }
-    return overridden(recipe, **_given(config, readers))
+    options = _read_keys(config, "adapter", [name for name, option in _OPTIONS.items() if option.in_toml])
+    table_keys = [name for name, option in _OPTIONS.items() if option.in_adapter_table]
+    adapters = []
+    for table in config.sections("adapter"):
+        own = _read_keys(table, "source", table_keys)
+        adapters.append(AdapterRecipe(source_beside(path.parent, table.text("source")), own))
+    return Recipe(options, adapters)
 
 
-def _adapter(table: Config, folder: Path) -> AdapterRecipe:
-    table.only_keys([field.name for field in fields(AdapterRecipe)])
-    readers = {
-        "name": table.text,
-        "alpha": table.number,
-        "rank": table.integer,
-        "max_error": table.number,
-        "skip": table.texts,
-        "strength": table.number,
-        "steps": table.integer,
-        "enabled": table.flag,
-        "description": table.text,
-        "license": table.text,
-        "trigger_words": table.texts,
-    }
-    return overridden(AdapterRecipe(_beside(folder, table.text("source"))), **_given(table, readers))
-
-
-def _given(config: Config, readers: dict[str, Any]) -> dict[str, Any]:
-    return {key: read(key) for key, read in readers.items() if config.has(key)}
-
-
-def _beside(folder: Path, location: str) -> str:
-    """A path in the file is relative to the file. Anything else may be a repository's name."""
-    return os.fspath(folder / location) if (folder / location).exists() else location
+def _read_keys(config: Config, other_key: str, names: Sequence[str]) -> BuildOptions:
+    config.only_keys([other_key, *names])
+    return cast(BuildOptions, {name: _OPTIONS[name].kind.from_toml(config, name) for name in names if config.has(name)})

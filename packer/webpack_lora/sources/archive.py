@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from ..adapters.containers.container import damage_explained
-from ..support.errors import InputError
+from ..support.errors import InputError, damage_explained
 from ..support.files import Files, folders_in, names_in
 
 # Weights hardly compress, so a large file that grows more than this is not what it seems.

@@ -28,3 +28,17 @@ def a_few(names: Iterable[str], most: int = 3) -> str:
     listed = list(names)
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest
+
+
+@contextmanager
+def damage_explained(label: str, kind: str) -> Iterator[None]:
+    """Parsers of pickles, archives and FlatBuffers raise nearly anything when their bytes are wrong."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        detail = " ".join(str(error).split())[:100]
+        raise InputError(
+            f"{label} is a damaged or cut off {kind} file ({detail}).\nDownload or save it again."
+        ) from error

@@ -1,6 +1,5 @@
-"""Serves a site on the loopback address, as a plain static host would."""
+"""Serves static files on the loopback address."""
 
-import asyncio
 import errno
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -11,7 +10,6 @@ from aiohttp import web
 from .errors import InputError
 
 HOST = "127.0.0.1"
-USUAL_PORT = 8000
 # Stated here because Windows takes them from its registry, where ".js" is often text/plain.
 _TYPES = {
     ".css": "text/css; charset=utf-8",
@@ -67,16 +65,3 @@ async def listening(app: web.Application, *ports: int) -> AsyncIterator[str]:
         yield f"http://{HOST}:{runner.addresses[0][1]}/"
     finally:
         await runner.cleanup()
-
-
-def serve(root: Path, port: int | None, on_ready: Callable[[str], None]) -> None:
-    """Runs until it is interrupted."""
-
-    async def run() -> None:
-        app = web.Application()
-        app.router.add_get("/{path:.*}", static_files(root))
-        async with listening(app, *((USUAL_PORT, 0) if port is None else (port,))) as address:
-            on_ready(address)
-            await asyncio.Event().wait()
-
-    asyncio.run(run())

@@ -1,8 +1,6 @@
 """What every container yields, and the limits that all of them keep."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ...formats.tensor import Tensor
@@ -40,17 +38,3 @@ def checked_shape(label: str, name: str, shape: object) -> tuple[int, ...]:
 
 def cut_off(label: str, size: int, needed: int) -> InputError:
     return InputError(f"{label} is cut off: it has {size:,} of {needed:,} bytes.\nDownload or save it again.")
-
-
-@contextmanager
-def damage_explained(label: str, kind: str) -> Iterator[None]:
-    """Parsers of pickles, archives and FlatBuffers raise nearly anything when their bytes are wrong."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        detail = " ".join(str(error).split())[:100]
-        raise InputError(
-            f"{label} is a damaged or cut off {kind} file ({detail}).\nDownload or save it again."
-        ) from error

@@ -8,8 +8,8 @@ import gguf
 import numpy as np
 
 from ...formats.tensor import Floats, Tensor
-from ...support.errors import InputError
-from .container import MOST_TENSORS, Container, check_tensor_count, checked_shape, cut_off, damage_explained
+from ...support.errors import InputError, damage_explained
+from .container import MOST_TENSORS, Container, check_tensor_count, checked_shape, cut_off
 
 
 class _BoundedReader(gguf.GGUFReader):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...formats.tensor import Tensor
-from ...support.errors import InputError
-from .container import Container, check_tensor_count, checked_shape, damage_explained
+from ...support.errors import InputError, damage_explained
+from .container import Container, check_tensor_count, checked_shape
 from .dtypes import DTYPES, stored_tensor
 
 IDENTIFIER = b"ODTC"

@@ -13,16 +13,8 @@ from typing import Any
 import numpy as np
 
 from ...formats.tensor import Floats, Tensor
-from ...support.errors import InputError
-from .container import (
-    LARGEST_HEADER,
-    Container,
-    check_header_size,
-    check_tensor_count,
-    checked_shape,
-    cut_off,
-    damage_explained,
-)
+from ...support.errors import InputError, damage_explained
+from .container import LARGEST_HEADER, Container, check_header_size, check_tensor_count, checked_shape, cut_off
 from .dtypes import DTYPES, stored_tensor
 
 ZIP_START = b"PK\x03\x04"

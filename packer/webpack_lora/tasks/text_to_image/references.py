@@ -7,11 +7,7 @@ from PIL import Image, ImageOps
 
 from ...support.errors import InputError
 from ...support.pictures import EncodedPicture, encode_picture
-
-# diffusers' limits.
-_LARGEST_AREA = 1024 * 1024
-_SHORTEST_SIDE = 64
-_MOST_ELONGATION = 8
+from .limits import REFERENCE_LARGEST_AREA, REFERENCE_MOST_ELONGATION, REFERENCE_SHORTEST_SIDE
 
 
 def read_reference(path: Path) -> EncodedPicture:
@@ -24,12 +20,13 @@ def read_reference(path: Path) -> EncodedPicture:
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as a picture: {error}\nSave it as PNG or JPEG.") from error
     width, height = picture.size
-    if min(width, height) < max(_SHORTEST_SIDE, max(width, height) / _MOST_ELONGATION):
+    if min(width, height) < max(REFERENCE_SHORTEST_SIDE, max(width, height) / REFERENCE_MOST_ELONGATION):
         raise InputError(
             f"{path} is {width} x {height}.\n"
-            f"Each side must be at least {_SHORTEST_SIDE}, and at most {_MOST_ELONGATION} times the other."
+            f"Each side must be at least {REFERENCE_SHORTEST_SIDE}, "
+            f"and at most {REFERENCE_MOST_ELONGATION} times the other."
         )
-    if (scale := math.sqrt(_LARGEST_AREA / (width * height))) < 1:
+    if (scale := math.sqrt(REFERENCE_LARGEST_AREA / (width * height))) < 1:
         picture = picture.resize((int(width * scale), int(height * scale)), Image.Resampling.LANCZOS)
     return encode_picture(picture)
 
@@ -37,4 +34,6 @@ def read_reference(path: Path) -> EncodedPicture:
 def gradients() -> EncodedPicture:
     """The smallest picture that diffusers takes."""
     down, around = Image.linear_gradient("L"), Image.radial_gradient("L")
-    return encode_picture(Image.merge("RGB", [down, around, down.rotate(90)]).resize((_SHORTEST_SIDE, _SHORTEST_SIDE)))
+    return encode_picture(
+        Image.merge("RGB", [down, around, down.rotate(90)]).resize((REFERENCE_SHORTEST_SIDE, REFERENCE_SHORTEST_SIDE))
+    )

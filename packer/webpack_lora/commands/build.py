@@ -1,0 +1,26 @@
+"""`webpack-lora build`."""
+
+from typing import Annotated, Unpack
+
+from typer import Argument
+
+from ..site.options import BuildOptions
+from ..support.terminal import progress_bars
+from ..support.units import show_bytes
+from .flags import SOURCE_HELP, with_flags
+from .packed import print_packed
+
+
+@with_flags(BuildOptions)
+def build(
+    adapters: Annotated[list[str] | None, Argument(metavar="ADAPTER...", help=f"Each {SOURCE_HELP}.")] = None,
+    **options: Unpack[BuildOptions],
+) -> None:
+    """Pack adapters with their base, and write a site."""
+    from ..site.build import build
+
+    with progress_bars() as progress:
+        result = build(adapters or (), progress=progress, **options)
+    for adapter in result.adapters:
+        print_packed(adapter)
+    print(f"Wrote {result.out} ({show_bytes(result.bytes)}). Next: `webpack-lora verify`, or `webpack-lora serve`.")

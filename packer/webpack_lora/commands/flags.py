@@ -1,0 +1,46 @@
+"""The flags that several commands share, and those that come from a declaration of options."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..support.options import SWITCH, Option, arguments_of, with_keywords
+
+SOURCE_HELP = "a folder, a file, a zip or owner/repo[@revision][:file] on Hugging Face"
+SiteArgument = Annotated[Path, typer.Argument(metavar="[SITE]", help="A built site.")]
+MemoryOption = Annotated[str | None, typer.Option(metavar="SIZE", help="Stream the weights that do not fit in this.")]
+PortOption = Annotated[int | None, typer.Option(metavar="N", min=0, max=65535, help="Default: 8000, or any free one.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+Command = Callable[..., None]
+
+
+def with_flags(options: type) -> Callable[[Command], Command]:
+    """Gives a command a flag for each of these options. Its **options receive those that the user gave."""
+    arguments = arguments_of(options)
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_options(**values: Any) -> None:
+            for name, option in arguments.items():
+                value = values.pop(name)
+                if value is not None and value is not False:
+                    values[name] = not option.default if option.kind is SWITCH else value
+            command(**values)
+
+        signature = with_keywords(command, (_parameter(name, option) for name, option in arguments.items()))
+        with_options.__signature__ = signature  # type: ignore[attr-defined]
+        with_options.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()}
+        return with_options
+
+    return decorate
+
+
+def _parameter(name: str, option: Option) -> tuple[str, object, object]:
+    flag = typer.Option(option.flag, metavar=option.metavar, help=option.help)
+    if option.kind is SWITCH:
+        return name, False, Annotated[bool, flag]
+    return name, option.default or None, Annotated[option.kind.flag_type | None, flag]

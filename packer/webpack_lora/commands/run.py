@@ -1,0 +1,66 @@
+"""`webpack-lora run`."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Annotated, Unpack
+
+from typer import Option
+
+from ..formats.site import DEFAULT_SITE, Site
+from ..support.errors import InputError
+from ..support.options import refuse_inapplicable
+from ..support.progress import ignore_progress
+from ..support.terminal import progress_bars
+from ..tasks.harness import Harness
+from ..tasks.registry import TaskInputs, task_of
+from ..tasks.task import RunContext
+from .flags import JsonOption, MemoryOption, SiteArgument, with_flags
+
+
+@with_flags(TaskInputs)
+def run(
+    site: SiteArgument = Path(DEFAULT_SITE),
+    adapter: Annotated[list[str] | None, Option(metavar="NAME[:STRENGTH]", help="Use it. Repeat to stack.")] = None,
+    no_adapter: Annotated[bool, Option("--no-adapter", help="Run the base alone.")] = False,
+    as_json: JsonOption = False,
+    gpu_memory: MemoryOption = None,
+    **inputs: Unpack[TaskInputs],
+) -> None:
+    """Paint a picture or get a reply, in a headless browser."""
+    from ..browser.session import running
+
+    opened = Site(site)
+    task = task_of(opened)
+    if adapter and no_adapter:
+        raise InputError("--adapter and --no-adapter contradict each other.")
+    stack = {} if no_adapter else dict(map(_strength, adapter)) if adapter else None
+    refuse_inapplicable(inputs, TaskInputs, task.run_inputs, f"{site}, which is a {task.name} site")
+    device: dict[str, str] = {}
+
+    @contextmanager
+    def open_site() -> Iterator[Harness]:
+        with running(opened, stack, progress, gpu_memory) as browser:
+            device["device"] = str(browser.device)
+            yield browser
+
+    def show(text: str) -> None:
+        if not as_json:
+            print(text, end="", flush=True)
+
+    with nullcontext(ignore_progress) if task.streams_text else progress_bars() as progress:
+        result = task.run(inputs, RunContext(open_site, show, progress))
+    print(json.dumps(result.json | device) if as_json else result.closing_line)
+
+
+def _strength(text: str) -> tuple[str, float | list[float]]:
+    name, colon, written = text.partition(":")
+    try:
+        strengths = [float(part) for part in written.split(",")] if colon else [1.0]
+        if all(map(math.isfinite, strengths)):
+            return name, strengths if len(strengths) > 1 else strengths[0]
+    except ValueError:
+        pass
+    raise InputError(f"--adapter takes NAME or NAME:STRENGTH, such as watercolour:0.7, not {text!r}.")

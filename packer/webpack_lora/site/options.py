@@ -1,0 +1,36 @@
+"""The options of `build`. With those of `pack` and of the tasks, this is their only declaration."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated
+
+from ..formats.site import DEFAULT_SITE
+from ..packing.options import PackOptions, for_one_adapter
+from ..sources.source import Location
+from ..support.options import NUMBER, PATH, SWITCH, TEXT, TEXTS, Option
+from ..tasks.registry import TaskOptions
+
+_argument_only = partial(Option, in_toml=False)
+_table_only = partial(Option, argument=None, in_toml=False, in_adapter_table=True)
+
+
+class BuildOptions(PackOptions, TaskOptions, total=False):
+    out: Annotated[Location, _argument_only(PATH, "Where the site goes.", "DIR", DEFAULT_SITE)]
+    host: Annotated[str | None, Option(TEXT, "github-pages, cloudflare, netlify or huggingface: fit its limits.")]
+    base_url: Annotated[str | None, Option(TEXT, "Load a packed base from here, not the site.", "URL")]
+    title: Annotated[str | None, Option(TEXT, "The page's title.", "TEXT")]
+    description: Annotated[str | None, Option(TEXT, "The text under the title.", "TEXT", in_adapter_table=True)]
+    license: Annotated[str | None, Option(TEXT, "The licence that the page states.", "TEXT", in_adapter_table=True)]
+    trigger_words: Annotated[
+        str | Sequence[str] | None, for_one_adapter(TEXTS, "The adapter's. Repeat for more.", "TEXT")
+    ]
+    examples: Annotated[
+        str | Sequence[str] | None, Option(TEXTS, "An example prompt. Repeat for more.", "TEXT", flag="--example")
+    ]
+    template: Annotated[Location | None, Option(PATH, "A Jinja template, in place of the page.", "FILE")]
+    merge: Annotated[bool, Option(SWITCH, "Also write a base with each adapter folded in.", default=False)]
+    page: Annotated[bool, _argument_only(SWITCH, "Write the weights and the runtime only.", default=True)]
+    converter: Annotated[bool, Option(SWITCH, "Take no adapters from visitors.", default=True)]
+    config: Annotated[Location | None, _argument_only(PATH, "A webpack-lora.toml.", "FILE")]
+    strength: Annotated[float, _table_only(NUMBER)]
+    enabled: Annotated[bool, _table_only(SWITCH)]

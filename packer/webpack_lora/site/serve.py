@@ -1,0 +1,24 @@
+"""`serve`: a site on the loopback address, as a plain static host would serve it."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from aiohttp import web
+
+from ..support.server import listening, static_files
+
+USUAL_PORT = 8000
+
+
+def serve(root: Path, port: int | None, on_ready: Callable[[str], None]) -> None:
+    """Runs until it is interrupted."""
+
+    async def run() -> None:
+        app = web.Application()
+        app.router.add_get("/{path:.*}", static_files(root))
+        async with listening(app, *((USUAL_PORT, 0) if port is None else (port,))) as address:
+            on_ready(address)
+            await asyncio.Event().wait()
+
+    asyncio.run(run())

@@ -1,0 +1,37 @@
+"""The tasks, and all of their options."""
+
+from ..formats.site import Site
+from ..support.errors import InputError
+from .chat.options import ChatInputs, ChatLimits, ChatOptions
+from .chat.task import Chat
+from .task import Task
+from .text_to_image.options import ImageInputs, ImageLimits, ImageOptions
+from .text_to_image.task import TextToImage
+
+TASKS: list[Task] = [
+    Chat(),
+    TextToImage(),
+]
+
+
+class TaskOptions(ChatOptions, ImageOptions):
+    """For `build`."""
+
+
+class TaskInputs(ChatInputs, ImageInputs):
+    """For `run`."""
+
+
+class LossLimits(ChatLimits, ImageLimits):
+    """For `verify`."""
+
+
+def task_named(name: str, label: str) -> Task:
+    for task in TASKS:
+        if task.name == name:
+            return task
+    raise InputError(f"{label} is for the task {name!r}, which this release lacks.\nUpgrade webpack-lora.")
+
+
+def task_of(site: Site) -> Task:
+    return task_named(site.pipeline, site.config.label)

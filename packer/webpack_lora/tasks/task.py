@@ -1,0 +1,121 @@
+"""What every task provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..adapters.source import AdapterSource
+from ..bases.base import Base
+from ..bases.tokenizer import Tokenizer
+from ..formats.site import Site
+from ..formats.update import Strength
+from ..oracle.case import Case
+from ..oracle.trace import Expected, Trace
+from ..support.config import Config
+from ..support.progress import Progress
+from .harness import Harness, Tracer
+
+
+@dataclass(frozen=True)
+class SiteParts:
+    """What a site's settings are made from."""
+
+    base: Base
+    tokenizer: Tokenizer
+    adapters: Sequence[AdapterSource]
+    options: Any
+    """The user's, as the task's `build_options` declares them."""
+    adapter_options: Sequence[Any]
+
+
+@dataclass(frozen=True)
+class RunContext:
+    open_site: Callable[[], AbstractContextManager[Harness]]
+    """Starts the browser, so a task checks its inputs first."""
+    on_text: Callable[[str], None]
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class RunResult:
+    json: dict[str, object]
+    closing_line: str
+
+
+@dataclass(frozen=True)
+class PackingLoss:
+    message: str
+    figures: dict[str, float]
+    broken_limit: str | None
+    """A sentence that names the user's limit, if the loss is past it."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What the HTML report shows of one case."""
+
+    prompt: str
+    reply: str | None = None
+    pictures: Mapping[str, NDArray[np.floating]] = field(default_factory=dict)
+    """By their captions: [height, width * 3], from 0 to 255."""
+
+
+class Task(ABC):
+    name: str
+    """`pipeline` in site.json."""
+    template: str
+    """The stem of its page's .html and .css in templates/."""
+    build_options: type
+    run_inputs: type
+    loss_limits: type
+    """These three are TypedDicts of options."""
+    streams_text = False
+    """Whether `run` prints as it goes, which progress bars would overwrite."""
+    probe: Mapping[str, Any]
+    quick_probe: Mapping[str, Any]
+    """The cases that `verify` runs where the user gives none, as a --cases file would have them."""
+    final_output: str
+    """The block whose output the packing loss is measured on."""
+    byte_outputs: Collection[str] = ()
+    """The outputs of a trace that are bytes, and so may be off by one."""
+
+    @abstractmethod
+    def settings(self, parts: SiteParts) -> dict[str, Any]:
+        """`settings` in site.json."""
+
+    def merged_defaults(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Those of a site's settings that a base with its adapter folded in should keep."""
+        return settings
+
+    @abstractmethod
+    def page_facts(self, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
+        """What its template needs to know beyond site.json."""
+
+    @abstractmethod
+    def run(self, inputs: Any, context: RunContext) -> RunResult:
+        """`inputs` are as `run_inputs` declares them."""
+
+    @abstractmethod
+    def case_options(self, site: Site, stack: Mapping[str, Strength], case: Config, folder: Path) -> dict[str, Any]:
+        """Turns a case into the runtime's options. Any files that it names are in `folder`."""
+
+    def quickened(self, site: Site, cases: list[Case], *, users_own: bool) -> list[Case]:
+        """The cases as `verify --quick` runs them."""
+        return cases
+
+    @abstractmethod
+    def trace(self, tracer: Tracer, case: Case, forced: Sequence[int]) -> Trace:
+        """Runs a case in the browser, and lays out its blocks' outputs as the oracle does."""
+
+    @abstractmethod
+    def packing_loss(self, browser: Trace, original: Trace, limits: Any) -> PackingLoss:
+        """`limits` are as `loss_limits` declares them."""
+
+    @abstractmethod
+    def sample(self, case: Case, browser: Trace, expected: Expected) -> Sample: ...

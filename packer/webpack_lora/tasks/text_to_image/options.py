@@ -1,0 +1,36 @@
+"""The text-to-image task's options, for `build`, `run` and `verify`."""
+
+from pathlib import Path
+from typing import Annotated, TypedDict
+
+from ...bases.options import TextEncoderOptions
+from ...support.options import INTEGER, NUMBER, PATH, PATHS, SIZE, Kind, Option
+from ..prompt import PromptInputs
+from .limits import MOST_REFERENCES
+
+_PICTURE_SIZE = Option(SIZE, "The picture's size.", "WxH")
+_REFERENCE_COUNT = Kind(int, lambda config, key: config.integer(key, least=0, most=MOST_REFERENCES))
+
+
+class ImageOptions(TextEncoderOptions, total=False):
+    # At the top of webpack-lora.toml it is the base's default, and elsewhere an adapter's.
+    steps: Annotated[
+        int | None,
+        Option(INTEGER, "The steps that the adapter was made for.", "N", argument="one adapter", in_adapter_table=True),
+    ]
+    prompt_length: Annotated[int | None, Option(INTEGER, "The prompt's tokens. Default: 512.", "N")]
+    size: Annotated[str | None, _PICTURE_SIZE]
+    guidance: Annotated[float | None, Option(NUMBER, argument=None)]
+    references: Annotated[int | None, Option(_REFERENCE_COUNT, argument=None)]
+
+
+class ImageInputs(PromptInputs, total=False):
+    steps: Annotated[int, Option(INTEGER, "Denoising steps.", "N")]
+    size: Annotated[str, _PICTURE_SIZE]
+    guidance: Annotated[float, Option(NUMBER, "For a model that is not distilled.", "G")]
+    image: Annotated[list[Path], Option(PATHS, "A picture to edit. Repeat for more.", "FILE")]
+    out: Annotated[Path, Option(PATH, "Default: a new picture.png.", "FILE.png")]
+
+
+class ImageLimits(TypedDict, total=False):
+    min_psnr: Annotated[float | None, Option(NUMBER, "Fail below this against the originals.", "DB")]

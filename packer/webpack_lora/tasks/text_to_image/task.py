@@ -1,0 +1,189 @@
+"""The text-to-image task."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ...bases.base import Base
+from ...bases.tokenizer import Tokenizer
+from ...families.family import ImageFamily
+from ...families.opening import base_of_site
+from ...families.registry import family_of
+from ...formats.site import Site
+from ...formats.tensor import Floats
+from ...formats.update import Strength
+from ...oracle.case import Case
+from ...oracle.trace import DECODED, PICTURE, Expected, Trace
+from ...support.config import Config
+from ...support.errors import InputError
+from ...support.progress import Progress, ignore_progress
+from ...support.units import parse_picture_size
+from ..harness import Harness, Tracer, without_none
+from ..prompt import required_prompt
+from ..task import PackingLoss, RunContext, RunResult, Sample, SiteParts, Task
+from .limits import LONGEST_PROMPT, LONGEST_SIDE, MOST_STEPS
+from .options import ImageInputs, ImageLimits, ImageOptions
+from .references import gradients, read_reference
+from .saving import picture_path, save_picture
+
+_PROBE_SIDE = 64
+_PROBE_STEPS = 4
+_QUICK_PROMPT_LENGTH = 16
+_DIFFERENCE_GAIN = 16
+
+
+class TextToImage(Task):
+    name = "text-to-image"
+    template = "picture"
+    build_options, run_inputs, loss_limits = ImageOptions, ImageInputs, ImageLimits
+    probe = MappingProxyType({"prompt": "a fox on a blue background"})
+    # It is short enough to leave pads after the chat template.
+    quick_probe = MappingProxyType({"prompt": "a fox", "steps": 2})
+    final_output = DECODED
+    byte_outputs = (PICTURE,)
+
+    def settings(self, parts: SiteParts) -> dict[str, Any]:
+        options: ImageOptions = parts.options
+        _family(parts.base).check_tokenizer(parts.tokenizer, f"The tokenizer of {parts.base.source.label}")
+        settings = parts.base.defaults | {
+            key: value for key, value in options.items() if key in ("guidance", "references")
+        }
+        if (length := options.get("prompt_length")) is not None:
+            settings["prompt_length"] = _within("--prompt-length", length, LONGEST_PROMPT)
+        if (size := options.get("size")) is not None:
+            settings["width"], settings["height"] = sides = parse_picture_size(size)
+            multiple = _side_multiple(parts.base)
+            if any(_within("Each side of --size", side, LONGEST_SIDE) % multiple for side in sides):
+                raise InputError(f"Each side of --size must be a multiple of {multiple}, unlike {size}.")
+        if (steps := options.get("steps")) is not None:
+            settings["steps"] = _within("steps", steps, MOST_STEPS)
+        for own in parts.adapter_options:
+            if "steps" in own:
+                _within("--steps", own["steps"], MOST_STEPS)
+        return settings
+
+    def page_facts(self, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
+        return {
+            "longest_side": LONGEST_SIDE,
+            "most_steps": MOST_STEPS,
+            "side_multiple": _side_multiple(base),
+            "guided": _family(base).takes_guidance(base.architecture.model),
+        }
+
+    def run(self, inputs: ImageInputs, context: RunContext) -> RunResult:
+        options = {"prompt": required_prompt(inputs), **{key: inputs.get(key) for key in ("seed", "steps", "guidance")}}
+        if size := inputs.get("size"):
+            options["width"], options["height"] = parse_picture_size(size)
+        path = picture_path(inputs.get("out"))
+        options["images"] = [read_reference(file) for file in inputs.get("image", ())]
+        with context.open_site() as harness:
+            picture = paint(harness, options, context.progress)
+        save_picture(picture, path)
+        width, height = picture.size
+        return RunResult({"out": str(path), "width": width, "height": height}, f"Wrote {path} ({width} x {height}).")
+
+    def case_options(self, site: Site, stack: Mapping[str, Strength], case: Config, folder: Path) -> dict[str, Any]:
+        case.only_keys(("prompt", "seed", "steps", "size", "guidance", "images"))
+        settings, multiple = site.settings, _side_multiple(base_of_site(site))
+        own_steps = [adapter.steps for adapter in site.adapters if adapter.steps and stack.get(adapter.name)]
+        small = [
+            min(settings.integer(side), max(1, _PROBE_SIDE // multiple) * multiple) for side in ("width", "height")
+        ]
+        width, height = parse_picture_size(str(case.data["size"])) if case.has("size") else small
+        if width % multiple or height % multiple or not width * height:
+            case.wrong("size", f"made of multiples of {multiple}")
+        images = [read_reference(folder / name) for name in case.texts("images")]
+        if len(images) > (most := settings.integer("references", least=0)):
+            case.wrong("images", f"at most {most} files, the site's `references`")
+        usual_steps = min([*own_steps, settings.integer("steps")][0], _PROBE_STEPS)
+        return {
+            **({"images": images} if images else {}),
+            "prompt": case.text("prompt"),
+            "seed": case.integer("seed", 0, least=0, most=2**53 - 1),
+            "steps": case.integer("steps", usual_steps, most=MOST_STEPS),
+            "width": width,
+            "height": height,
+            "guidance": case.number("guidance", settings.number("guidance")),
+        }
+
+    def quickened(self, site: Site, cases: list[Case], *, users_own: bool) -> list[Case]:
+        first, *others = cases
+        if not users_own and site.settings.integer("references", least=0):
+            editing = Case(
+                f"{first.label}, editing", first.stack, first.options | {"steps": 1, "images": [gradients()]}
+            )
+            others.insert(0, editing)
+        length = min(_QUICK_PROMPT_LENGTH, site.settings.integer("prompt_length"))
+        return [replace(case, probe={"promptLength": length}) for case in (first, *others)]
+
+    def trace(self, tracer: Tracer, case: Case, forced: Sequence[int]) -> Trace:
+        trace, lines = tracer.trace, case.options["height"]
+
+        def receive(query: dict[str, str], body: bytes) -> None:
+            if query["kind"] == "picture":
+                picture = _picture(query, body)
+                trace.add(PICTURE, np.asarray(picture, np.float32).reshape(picture.height, -1))
+
+        tracer.call("paint", case.options, receive)
+        trace.outputs[DECODED] = [values.reshape(lines, -1) for values in trace.outputs.get(DECODED, [])]
+        return trace
+
+    def packing_loss(self, browser: Trace, original: Trace, limits: ImageLimits) -> PackingLoss:
+        squared_error = np.mean((_brightness(browser) - _brightness(original)) ** 2, dtype=np.float64)
+        psnr, least = -10 * math.log10(max(float(squared_error), 1e-15)), limits.get("min_psnr")
+        broken = None if least is None or psnr >= least else f"--min-psnr is {least:g}."
+        return PackingLoss(f"PSNR {psnr:.1f} dB.", {"psnr": psnr}, broken)
+
+    def sample(self, case: Case, browser: Trace, expected: Expected) -> Sample:
+        ours, theirs = browser.outputs[PICTURE][0], expected.packed.outputs[PICTURE][0]
+        pictures = {"Browser": ours, "Reference, same weights": theirs}
+        pictures[f"Difference \u00d7 {_DIFFERENCE_GAIN}"] = _DIFFERENCE_GAIN * np.abs(ours - theirs)
+        if expected.original:
+            pictures["Reference, original weights"] = original = (_brightness(expected.original) * 255).round()
+            pictures[f"Packing loss \u00d7 {_DIFFERENCE_GAIN}"] = _DIFFERENCE_GAIN * np.abs(ours - original)
+        return Sample(case.options["prompt"], pictures=pictures)
+
+
+def paint(harness: Harness, options: Mapping[str, object], progress: Progress = ignore_progress) -> Image.Image:
+    pictures = []
+
+    def receive(query: dict[str, str], body: bytes) -> None:
+        if query["kind"] == "step":
+            progress("Painting", int(query["step"]), int(query["steps"]))
+        else:
+            pictures.append(_picture(query, body))
+
+    harness.call("paint", {"options": without_none(options)}, receive)
+    return pictures[0]
+
+
+def _picture(query: Mapping[str, str], rgba: bytes) -> Image.Image:
+    return Image.frombytes("RGBA", (int(query["width"]), int(query["height"])), rgba).convert("RGB")
+
+
+def _brightness(trace: Trace) -> Floats:
+    """The decoder's output, from 0 to 1."""
+    values: Floats = np.clip(trace.outputs[DECODED][0] / 2 + 0.5, 0, 1)
+    return values
+
+
+def _family(base: Base) -> ImageFamily:
+    family = family_of(base.architecture)
+    assert isinstance(family, ImageFamily)
+    return family
+
+
+def _side_multiple(base: Base) -> int:
+    return _family(base).side_multiple(base.architecture.model)
+
+
+def _within(name: str, value: int, most: int) -> int:
+    if not 1 <= value <= most:
+        raise InputError(f"{name} must be from 1 to {most}, not {value}.")
+    return value

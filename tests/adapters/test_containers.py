@@ -80,11 +80,12 @@ def test_a_files_code_is_not_run(tmp_path, container):
     assert not (tmp_path / "ran").exists()
 
 
-def test_reading_needs_only_numpy(tmp_path):
+def test_the_converter_and_reading_need_only_numpy(tmp_path):
     torch.save(PAIR, tmp_path / "x.bin")
     script = """if True:
         import sys, pathlib, numpy
         before = set(sys.modules)
+        import webpack_lora.packing.convert
         from webpack_lora.adapters.read import read_adapter
         from webpack_lora.families.registry import NAMING
         from webpack_lora.support.files import LocalFiles

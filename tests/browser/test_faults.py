@@ -40,7 +40,7 @@ def test_a_layer_that_the_packer_drops(built, monkeypatch):
 
     def dropping(*arguments, **options):
         adapter = read(*arguments, **options)
-        return replace(adapter, layers={name: layer for name, layer in adapter.layers.items() if name != LAYER})
+        return replace(adapter, modules=[module for module in adapter.modules if module.name != LAYER])
 
     # The fault stays in place for verify, which must not trust our own reader.
     monkeypatch.setattr(adapter_source, "read_adapter", dropping)

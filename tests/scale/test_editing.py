@@ -16,7 +16,7 @@ from support.zoo import PROMPT_LENGTH
 from webpack_lora import build, verify
 from webpack_lora.families.flux2 import klein
 from webpack_lora.oracle import lazy_weights as weights
-from webpack_lora.oracle import upstream as common
+from webpack_lora.oracle import oracle
 from webpack_lora.support.pictures import decode_picture
 from webpack_lora.tasks.text_to_image.references import read_reference
 
@@ -93,6 +93,6 @@ def test_quick_can_fail(zoo, tmp_path, monkeypatch):
 @pytest.mark.parametrize("site", ["image_site", "chat_site"])
 def test_an_oracle_that_keeps_no_weights_gives_the_same_figures(zoo, monkeypatch, site):
     whole = proven(getattr(zoo, site))
-    monkeypatch.setattr(common, "LARGEST_LOADED_BYTES", 0)
+    monkeypatch.setattr(oracle, "LARGEST_LOADED_BYTES", 0)
     monkeypatch.setattr(weights, "_KEPT_BYTES", 0)
     assert proven(getattr(zoo, site)) == pytest.approx(whole, rel=1e-3)

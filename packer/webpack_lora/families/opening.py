@@ -1,6 +1,7 @@
 """Opens a source as a base of some family, or as an adapter for any."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ..adapters.locate import STANDARD_NAMES, has_weights
 from ..adapters.source import AdapterSource
@@ -12,12 +13,15 @@ from ..formats import web_weights
 from ..formats.folder import PackedFolder, packed_format
 from ..formats.manifest import MANIFEST
 from ..formats.schemes.registry import scheme_named
-from ..formats.site import Site
 from ..sources.source import Source
 from ..support.config import Config
 from ..support.errors import CannotRun, InputError
 from .family import Family
 from .registry import FAMILIES, NAMING, family_named
+
+# Reading a site needs libraries that Pyodide lacks.
+if TYPE_CHECKING:
+    from ..formats.site import Site
 
 
 def open_adapter(source: Source, alpha: float | None = None, skip: Sequence[str] = ()) -> AdapterSource:
@@ -60,7 +64,7 @@ def open_packed_base(source: Source, options: BaseOptions | None = None) -> Pack
     return PackedBase(source, folder, family.architecture(name, model), defaults)
 
 
-def base_of_site(site: Site) -> PackedBase:
+def base_of_site(site: "Site") -> PackedBase:
     folder = site.base.folder
     return open_packed_base(Source(site.files(folder), None, folder, folder))
 

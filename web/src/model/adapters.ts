@@ -7,7 +7,8 @@ import type { Layer, Layers } from "./layers.ts";
 /** An adapter's factors, by layer. */
 export type Adapter = ReadonlyMap<string, Factors>;
 
-const ENTRY_NAME = /^(.+)\.(lora_[AB]\.[qs]|gain|bias)$/;
+export const ADAPTER_PARTS = ["lora_A.q", "lora_A.s", "lora_B.q", "lora_B.s", "gain", "bias"];
+const ENTRY_NAME = new RegExp(`^(.+)\\.(${ADAPTER_PARTS.join("|").replaceAll(".", "\\.")})$`);
 
 /** Reads an adapter, once its names and shapes are known to fit the base. */
 export async function readAdapter(entries: EntryReader, base: Layers): Promise<Adapter> {

@@ -12,7 +12,9 @@ export interface OwnAdapter {
   readonly triggerWords: readonly string[];
 }
 
-const FOLDER_PREFIX = "web_weights_";
+export const FOLDER_PREFIX = "web_weights_";
+/** As deep as the packer looks for an adapter and its tokenizer. */
+export const DEEPEST_FOLDER = 3;
 
 /** The adapter in files that are ready to run. Those that need the converter give nothing. */
 export async function packedAdapter(files: Files): Promise<OwnAdapter | undefined> {

@@ -1,7 +1,6 @@
 // Files and folders dropped anywhere on the page.
+import { DEEPEST_FOLDER } from "../own/adapter.ts";
 
-/** As deep as the packer looks for an adapter and its tokenizer. */
-const DEEPEST_FOLDER = 3;
 const MOST_FILES = 5000;
 
 async function* filesIn(entry: FileSystemEntry, depth = 0): AsyncGenerator<File> {

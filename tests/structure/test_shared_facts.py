@@ -1,0 +1,75 @@
+"""What both languages need to know is the same in both."""
+
+import json
+import subprocess
+
+import pytest
+from support.zoo import read_json
+from webpack_lora.adapters import locate
+from webpack_lora.families.registry import FAMILIES
+from webpack_lora.formats import lora_i8, manifest
+from webpack_lora.formats.schemes.registry import SCHEMES
+from webpack_lora.tasks.registry import TASKS
+from webpack_lora.tasks.text_to_image import limits
+
+from bench import drivers
+
+
+def test_names_and_limits():
+    with drivers.driving("node", drivers.compile_module(drivers.WEB / "test" / "facts.ts")) as call:
+        runtime = call("facts", None)
+    assert runtime == {
+        "families": {
+            task.name: sorted(name for family in FAMILIES if family.task == task.name for name in family.manifest_names)
+            for task in TASKS
+        },
+        "schemes": {name: list(scheme.parts((1, 1))) for name, scheme in SCHEMES.items()},
+        "unnamedSchemes": manifest.UNNAMED_SCHEMES,
+        "versions": manifest.NEWEST_VERSIONS,
+        "files": [manifest.MANIFEST, manifest.TOKENIZER_DEFINITION, manifest.TOKENIZER_SETTINGS],
+        "adapter": {
+            "folderPrefix": lora_i8.adapter_folder(""),
+            "parts": [*lora_i8._FACTORS, *lora_i8._EXTRAS],
+            # A packed adapter keeps its tokenizer one folder further down.
+            "deepestFolder": locate._DEEPEST_FOLDER + 1,
+        },
+        "pictures": {
+            "longestSide": limits.LONGEST_SIDE,
+            "mostSteps": limits.MOST_STEPS,
+            "largestArea": limits.REFERENCE_LARGEST_AREA,
+            "shortestSide": limits.REFERENCE_SHORTEST_SIDE,
+            "mostElongation": limits.REFERENCE_MOST_ELONGATION,
+        },
+    }
+
+
+def declared_type(module, name):
+    return f"import({json.dumps((drivers.WEB / 'src' / module).as_posix())}).{name}"
+
+
+TYPES = {
+    "chat_site": (
+        declared_type("tasks/chat/chat.ts", "ChatSettings"),
+        declared_type("families/llama.ts", "DecoderConfig"),
+    ),
+    "image_site": (
+        declared_type("tasks/text-to-image/text-to-image.ts", "ImageSettings")
+        + " & "
+        + declared_type("families/flux2/prompt-encoder.ts", "PromptSettings"),
+        declared_type("families/flux2/klein.ts", "KleinConfig"),
+    ),
+}
+
+
+@pytest.mark.parametrize("site", TYPES)
+def test_the_settings_and_the_config_that_are_written_have_the_runtimes_types(zoo, tmp_path, site):
+    folder = getattr(zoo, site)
+    values = read_json(folder / "site.json")["settings"], read_json(folder / "web_weights/manifest.json")["model"]
+    # TypeScript refuses a literal that has a key too many, as well as one that lacks a key.
+    lines = [f"({json.dumps(value)}) satisfies {wanted};" for value, wanted in zip(values, TYPES[site], strict=True)]
+    (tmp_path / "written.ts").write_text("\n".join(lines))
+    project = {"extends": str(drivers.WEB / "tsconfig.json"), "include": [".", str(drivers.WEB / "src/wgsl.d.ts")]}
+    (tmp_path / "tsconfig.json").write_text(json.dumps(project))
+    tsc = drivers.node(drivers.WEB / "node_modules/typescript/bin/tsc")
+    ended = subprocess.run(tsc, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stdout) == (0, "")

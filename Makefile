@@ -13,7 +13,7 @@ KLEIN ?= ../shared/klein-4b
 CONDA = micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge
 RECORD := --expected site/expected --cases site/cases.json
 
-.PHONY: setup demo record train lint test test-large format bench
+.PHONY: setup demo record train lint quick test test-large format bench
 
 setup: .venv/installed web/node_modules/.package-lock.json web/wheels
 	node web/build.mjs
@@ -59,20 +59,25 @@ lint: setup
 	$(BIOME) ci
 	cd web && npx tsc
 
-# The test of the workflow is skipped where there is neither this nor an actionlint on the PATH.
+# Where these two cannot be installed, the tests that need them skip, or fail under CI=true.
 .venv/actionlint:
 	-$(CONDA) actionlint
 
-# The kernels' second driver, which has float16. Its tests are skipped where there is no micromamba to install it.
+# The kernels' second driver, which has float16.
 .venv/lavapipe: | .venv/installed
 ifeq ($(shell uname),Linux)
 	if command -v micromamba; then $(CONDA) mesa-lavapipe libvulkan-loader; fi
 endif
 
+# tests/formats runs a site of each task in the browser. The two files left out start many processes.
+quick: lint
+	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadgroup tests/formats tests/structure tests/adapters tests/packer \
+		--ignore tests/packer/test_hub.py --ignore tests/adapters/test_examples.py
+
 # One process more than a CI runner has cores, because many tests wait on a browser or a server.
 test:
 	$(MAKE) --jobs=2 lint examples/vite/node_modules/.package-lock.json .venv/actionlint .venv/lavapipe
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 test-large: setup
 	$(BIN)/python -m bench.large $(KLEIN)

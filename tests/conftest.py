@@ -6,10 +6,14 @@ from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.browsers import SharedBrowser
 from support.flags import LEAN
+from support.tools import missing
 from webpack_lora.browser import chrome as browser
-from webpack_lora.browser.session import open_site
+from webpack_lora.browser import session
+from webpack_lora.formats.site import Site
 from webpack_lora.sources.cache import KERNELS, cache_folder
+from webpack_lora.support.progress import ignore_progress
 
 from bench import drivers
 
@@ -27,15 +31,27 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Commands that run in a process of their own keep the flags that users get.
 browser._COMMON_FLAGS.extend(LEAN)
 
+BROWSER_USERS = ("webpack_lora.check.verify.Browser", "webpack_lora.browser.session.Browser")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share browsers and compiled kernels, so they stay on one worker unless they name a group."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem + item.path.parent.name))
+    # The short ones go last, so that all workers end together.
+    items.sort(key=lambda item: item.path.parent.name in ("adapters", "packer"))
+
 
 def pytest_addoption(parser):
-    parser.addoption("--driver", choices=drivers.DRIVERS, help="Run the kernel tests on this alone.")
+    parser.addoption("--driver", choices=drivers.DRIVERS, default="chromium", help="What runs the kernel tests.")
 
 
 @pytest.fixture(scope="session")
 def lavapipe():
     if not drivers.LAVAPIPE.is_dir():
-        pytest.skip("`make test` installs lavapipe on Linux, where there is micromamba.")
+        missing("`make test` installs lavapipe on Linux, where there is micromamba.")
     return drivers.lavapipe_settings()
 
 
@@ -51,16 +67,13 @@ def units_on(units_module):
 
 
 @pytest.fixture(scope="session")
-def units(request, units_on):
+def driver(request):
+    return request.config.getoption("driver")
+
+
+@pytest.fixture(scope="session")
+def units(driver, units_on):
     """Calls a function of web/test/units.ts."""
-    return units_on(request.config.getoption("driver") or "chromium")
-
-
-@pytest.fixture
-def gpu_units(request, driver, units_on):
-    """The same, on the test's own driver."""
-    if driver == "lavapipe":
-        request.getfixturevalue("lavapipe")
     return units_on(driver)
 
 
@@ -69,6 +82,21 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WEBPACK_LORA_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_browser(tmp_path_factory):
+    with SharedBrowser(tmp_path_factory.mktemp("served")) as shared, pytest.MonkeyPatch.context() as patch:
+        for name in BROWSER_USERS:
+            patch.setattr(name, shared)
+        yield
+
+
+@pytest.fixture
+def own_browser(monkeypatch):
+    """Makes each command start its own browser, as it does for users."""
+    for name in BROWSER_USERS:
+        monkeypatch.setattr(name, browser.Browser)
 
 
 @pytest.fixture(scope="session")
@@ -81,8 +109,8 @@ def zoo(tmp_path_factory):
 @pytest.fixture(scope="session")
 def returning(zoo):
     """A script that gives a page the kernels of an earlier visit, which spares each test their measurement."""
-    with browser.Browser(zoo.chat_site) as opened:
-        open_site(opened, {})
+    with session.running(Site(zoo.chat_site), None, ignore_progress):
+        pass
     known = json.loads((cache_folder() / KERNELS).read_bytes())
     return f"""if (isSecureContext && origin !== "null") {{
         indexedDB.open("webpack-lora-kernels").onupgradeneeded = ({{ target }}) => {{

@@ -4,11 +4,11 @@ import gzip
 
 import pytest
 from support import models
+from support.browsers import reusing_devices
 from support.gauges import GAUGES
 from support.variants import HARDWARE, SOFTWARE
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build
-from webpack_lora.browser.chrome import Browser
 
 HELPERS = f"""{GAUGES}
 const {{ load }} = await import("/site/costs/assets/webpack-lora.js");
@@ -25,7 +25,7 @@ def browser(zoo):
     high = models.save_diffusers_adapter(zoo.root / "high", models.klein("odd").transformer, r=40)
     options = {"size": "16x16", "prompt_length": PROMPT_LENGTH, "converter": False}
     build([low, high], base=zoo.klein("odd"), out=zoo.root / "costs", **options)
-    with Browser(zoo.chat_site.parent) as opened:
+    with reusing_devices(zoo.chat_site.parent) as opened:
         yield opened
 
 
@@ -40,7 +40,10 @@ def between(before, after, *gauges):
 
 
 @pytest.mark.parametrize(
-    "options", ["guidance: 1", "guidance: 4, images: [new ImageData(64, 64)]"], ids=["plain", "edit"]
+    ("marks", "options"),
+    [(SOFTWARE, "guidance: 4, images: [new ImageData(64, 64)]"), (SOFTWARE, "guidance: 1"), (HARDWARE, "guidance: 1")],
+    ids=["edit", "software", "hardware"],
+    indirect=["marks"],
 )
 def test_a_picture_makes_nothing_after_its_first_step_and_is_read_once(marks, options):
     start, first, *_, end = marks(

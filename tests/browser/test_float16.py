@@ -27,7 +27,11 @@ def test_whole_models_meet_each_limit(zoo, site, tmp_path):
 @pytest.mark.parametrize(
     ("text", "faulty", "subjects"),
     [
-        ("exp(min(-value", "exp(min(-1.01 * value", ["tone", "tone in small tiles", "manner", "manner in small tiles"]),
+        (
+            "= normal * scale[",
+            "= 1.001 * normal * scale[",
+            ["tone", "tone in small tiles", "manner", "manner in small tiles"],
+        ),
         ("f32(two.x + two.y)", "f32(two.x + two.y) * 1.05", ["tone in float16", "manner in float16"]),
         # An adapter's first factor takes small tiles in every run, and has no LoRA branch.
         (

@@ -47,17 +47,27 @@ def environment(tmp_path_factory):
     return Path(sysconfig.get_path("scripts", "venv", {"base": folder}))
 
 
-@pytest.mark.parametrize("kind", ["wheel", "git"])
-def test_the_main_job(zoo, repository, environment, tmp_path, kind):
-    pip = [sys.executable, "-m", "pip", "--python", shutil.which("python", path=environment)]
-    requirement = f"git+{repository.as_uri()}"
-    if kind == "wheel":
-        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, repository)
-        [requirement] = tmp_path.glob("*.whl")
-        assert not [name for name in zipfile.ZipFile(requirement).namelist() if "node_modules" in name]
-    run(*pip, "uninstall", "--yes", "webpack-lora")
-    run(*pip, "install", "--no-compile", requirement)
+@pytest.fixture(scope="module")
+def installed_files(repository, environment):
+    """Installs from a git URL."""
+    python = shutil.which("python", path=environment)
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", f"git+{repository.as_uri()}")
+    package = Path(sysconfig.get_path("purelib", "venv", {"base": environment.parent})) / "webpack_lora"
+    return {
+        path.relative_to(package.parent).as_posix(): path.read_bytes() for path in package.rglob("*") if path.is_file()
+    }
 
+
+def test_a_wheel_from_the_source_distribution_holds_the_same_files(repository, installed_files, tmp_path):
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, repository)
+    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
+        files = {name: wheel.read(name) for name in wheel.namelist() if ".dist-info/" not in name}
+    assert files.keys() == installed_files.keys() and not [name for name in files if "node_modules" in name]
+    assert [name for name in files if files[name] != installed_files[name]] == []
+
+
+@pytest.mark.usefixtures("installed_files")
+def test_the_main_job(zoo, environment, tmp_path):
     clean = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")}
 
     def installed(*arguments):
@@ -77,8 +87,7 @@ def test_the_main_job(zoo, repository, environment, tmp_path, kind):
                 page = browser.new_page()
                 page.goto(address)
                 assert saved(page).shape == (64, 64, 3)
-                if kind == "wheel":
-                    page.get_by_label("Try your own").set_input_files(ROOT / "site/demo/sepia.safetensors")
-                    expect(page.get_by_text("With 2step + sepia-2")).to_be_visible()
+                page.get_by_label("Try your own").set_input_files(ROOT / "site/demo/sepia.safetensors")
+                expect(page.get_by_text("With 2step + sepia-2")).to_be_visible()
         finally:
             demo.send_signal(signal.SIGINT if os.name == "posix" else signal.SIGTERM)

@@ -26,7 +26,7 @@ def psnr(a, b):
     return -10 * np.log10(np.mean((np.asarray(a) / 255 - np.asarray(b) / 255) ** 2))
 
 
-def test_a_seed_paints_what_it_paints_in_diffusers(cli, zoo):
+def test_a_seed_paints_what_it_paints_in_diffusers(cli, zoo, own_browser):
     flags = ["--prompt", "a fox", "--seed", 7, "--size", "48x32", "--adapter", "style:0.7", "--json"]
     result = json.loads(cli("run", zoo.image_site, *flags).succeeded().out)
     pipeline = Flux2KleinPipeline.from_pretrained(zoo.klein("even"))
@@ -51,7 +51,7 @@ def test_smollm2_with_a_trained_adapter(cli):
     assert len(adapted["token_ids"]) == 5
 
 
-def test_the_choice_of_kernels_is_kept_until_the_cache_is_cleared(cli, zoo, monkeypatch, tmp_path):
+def test_the_choice_of_kernels_is_kept_until_the_cache_is_cleared(cli, zoo, own_browser, monkeypatch, tmp_path):
     monkeypatch.setenv("WEBPACK_LORA_CACHE", str(tmp_path))
     kept, gauges = tmp_path / "chosen-kernels.json", tuned(monkeypatch)
     kept.write_text("damaged")
@@ -88,7 +88,7 @@ def test_doctor(cli):
     assert [line.split()[0] for line in lines] == ["ok"] * 4 and " GPU)" in lines[2]
 
 
-def test_no_browser(cli, zoo, monkeypatch):
+def test_no_browser(cli, zoo, own_browser, monkeypatch):
     monkeypatch.setenv("WEBPACK_LORA_BROWSER", "no-such-browser")
     cli("verify", zoo.chat_site).refused("No browser was found")
     assert cli("doctor").code == 2
@@ -96,7 +96,7 @@ def test_no_browser(cli, zoo, monkeypatch):
     cli("run", zoo.chat_site, "--prompt", "x").refused("could not be started")
 
 
-def test_no_webgpu(cli, zoo, monkeypatch):
+def test_no_webgpu(cli, zoo, own_browser, monkeypatch):
     monkeypatch.setattr(browser, "_COMMON_FLAGS", ["--disable-gpu", "--disable-software-rasterizer"])
     cli("run", zoo.chat_site, "--prompt", "x").refused("has no WebGPU")
 

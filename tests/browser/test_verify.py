@@ -22,7 +22,7 @@ def write_cases(path, *cases):
     return path
 
 
-def test_the_main_job_on_a_diffusers_adapter(cli, zoo):
+def test_the_main_job_on_a_diffusers_adapter(cli, zoo, own_browser):
     cli("build", zoo.style, "--base", zoo.klein("even"), "--rank", 64).succeeded()
     outcome = cli("verify", "--min-psnr", 43, "--json").succeeded()
     report = json.loads(outcome.out)

@@ -1,40 +1,35 @@
-"""Every variant of the kernels other than the matmul, on each driver."""
+"""Every variant of the kernels other than the matmul."""
 
 import numpy as np
 import pytest
 import torch
 import transformers
 from diffusers.image_processor import VaeImageProcessor
-from support.kernels import REDUCTIONS, Kernels, adapter, drivers_of, int8_matrix, randn
+from support.kernels import REDUCTIONS, Kernels, adapter, int8_matrix, randn
 from torch.nn import functional
 
 from bench import drivers
 
 
-def pytest_generate_tests(metafunc):
-    if "driver" in metafunc.fixturenames:
-        metafunc.parametrize("driver", drivers_of(metafunc))
-
-
 @pytest.fixture
-def check(gpu_units):
-    return Kernels(gpu_units)
+def check(units):
+    return Kernels(units)
 
 
 @pytest.fixture(params=REDUCTIONS)
-def each_reduction(request, gpu_units):
-    return Kernels(gpu_units, reduction=request.param)
+def each_reduction(request, units):
+    return Kernels(units, reduction=request.param)
 
 
 @pytest.fixture(params=["registers", "tiled"])
-def each_attention(request, gpu_units):
-    return Kernels(gpu_units, attention=request.param)
+def each_attention(request, units):
+    return Kernels(units, attention=request.param)
 
 
 @pytest.fixture(params=["single-thread", "workgroup"])
-def each_sampler(request, gpu_units):
+def each_sampler(request, units):
     """The sampler makes no use of subgroups."""
-    return Kernels(gpu_units, reduction=request.param)
+    return Kernels(units, reduction=request.param)
 
 
 def test_embedding_from_a_split_table(check):

@@ -1,9 +1,9 @@
-"""Every variant of the matmul, on each driver."""
+"""Every variant of the matmul."""
 
 import numpy as np
 import pytest
 import torch
-from support.kernels import TOLERANCE, Kernels, adapter, drivers_of, int8_matrix, randn
+from support.kernels import TOLERANCE, Kernels, adapter, int8_matrix, randn
 from torch.nn import functional
 from webpack_lora.formats.schemes import int4
 
@@ -19,16 +19,22 @@ VARIANTS = {
 }
 
 
-def pytest_generate_tests(metafunc):
-    # SwiftShader has no float16.
-    pairs = [(d, v) for d in drivers_of(metafunc) for v in VARIANTS if d != "chromium" or "float16" not in v]
-    metafunc.parametrize(("driver", "variant"), pairs)
+# Each variant compiles its own kernels, so each can go to another worker.
+@pytest.fixture(params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in VARIANTS])
+def check(request, driver, units_on):
+    # Chromium's software GPU has no float16.
+    if "float16" in request.param and driver == "chromium":
+        request.getfixturevalue("lavapipe")
+        driver = "lavapipe"
+    return Kernels(units_on(driver), matmul=request.param, reduction=VARIANTS[request.param])
 
 
-@pytest.fixture
-def check(gpu_units, variant):
-    return Kernels(gpu_units, matmul=variant, reduction=VARIANTS[variant])
-
+# Weights that are not quantised take a float16 variant's float32 twin, which the tests of whole models check.
+unquantised = pytest.mark.parametrize(
+    "check",
+    [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in VARIANTS if "float16" not in name],
+    indirect=True,
+)
 
 # One row, a few, sizes around each tile's edge, and many tiles.
 SHAPES = [(1, 40, 64), (2, 7, 3), (3, 17, 45), (33, 129, 68), (130, 65, 19), (64, 128, 256), (300, 270, 36)]
@@ -92,6 +98,7 @@ def test_float16_is_used_only_where_it_is_chosen(check):
     assert (check("linear", x @ dense.T, x=x, w=w, scales=scales) > TOLERANCE) == check.float16
 
 
+@unquantised
 def test_float_weights(check):
     x, w, bias = randn(19, 27), randn(10, 27), randn(10)
     check("linear", x @ w.T + bias, x=x, w=w, bias=bias)
@@ -109,6 +116,7 @@ def test_int4_with_an_adapter(check, rows, outputs, inputs):
     check("embed", dense[[outputs - 1, 0, 3]], tokens=[outputs - 1, 0, 3], **args)
 
 
+@unquantised
 @pytest.mark.parametrize("part_bytes", [None, 3000], ids=["whole", "strips"])
 @pytest.mark.parametrize("resample", ["", "upsample", "downsample"])
 @pytest.mark.parametrize(("height", "width", "inputs", "outputs"), [(2, 2, 8, 8), (15, 7, 5, 3), (12, 9, 16, 35)])

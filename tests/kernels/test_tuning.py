@@ -80,7 +80,7 @@ def test_an_abort_waits_for_one_candidate_at_most(tune):
     ids=["one wrong value", "partial tiles", "no output", "overflow", "refused"],
 )
 def test_a_fast_variant_that_is_wrong_loses(tune, text, faulty):
-    assert chosen(tune(HARDWARE, fault=["vec4h", text, faulty])) == ("subgroup", "tiles-128")
+    assert chosen(tune(HARDWARE, fault=[HALF, text, faulty])) == ("subgroup", "tiles-128")
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 from support.pages import button
+from support.tools import missing
 from webpack_lora import build
 
 from bench import drivers
@@ -69,7 +70,7 @@ def test_the_types_accept_the_app_and_refuse_a_mistake(app):
 def test_the_workflow_passes_actionlint():
     program = shutil.which("actionlint") or shutil.which("actionlint", path=ROOT / ".venv/actionlint/bin")
     if not program:
-        pytest.skip("actionlint is not installed.")
+        missing("actionlint is not installed.")
     assert subprocess.run([program, WORKFLOW], check=False).returncode == 0
 
 

@@ -4,12 +4,13 @@ import json
 
 import pytest
 from support import models
+from support.browsers import reusing_devices
 from support.checks import proven
 from support.gauges import GAUGES, tuned
 from support.pictures import noise
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build, pack
-from webpack_lora.browser.chrome import Browser, PageError
+from webpack_lora.browser.chrome import PageError
 
 from bench import drivers, memory
 
@@ -28,7 +29,7 @@ def js(zoo):
     adapters = [zoo.style, models.save_peft_adapter(zoo.root / "words", models.klein("even").text_encoder, **words)]
     options = {"size": "16x16", "prompt_length": PROMPT_LENGTH, "shard_size": "100kB", "converter": False}
     build(adapters, base=zoo.klein("even"), out=zoo.root / "sharded", **options)
-    with Browser(zoo.chat_site.parent) as browser:
+    with reusing_devices(zoo.chat_site.parent) as browser:
         yield lambda body: browser.evaluate(f"async () => {{ {HELPERS} {body} }}")
 
 

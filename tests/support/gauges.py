@@ -41,6 +41,8 @@ def tuned(monkeypatch, **tuning):
 
     def watched(self, name, given, *rest):
         self.evaluate(f"() => {{ {GAUGES} }}")
+        if name == "open":
+            self.evaluate("() => { gauges.largest = gauges.submissions = 0; }")
         result = call(self, name, given | {"tuning": tuning} if name == "open" else given, *rest)
         seen.update(self.evaluate("() => gauges"))
         return result

@@ -12,11 +12,6 @@ FLOAT16_TOLERANCE = 4e-3
 REDUCTIONS = ["single-thread", "workgroup", "subgroup"]
 
 
-def drivers_of(metafunc):
-    chosen = metafunc.config.getoption("driver")
-    return [chosen] if chosen else ["chromium", "lavapipe"]
-
-
 def encoded(value):
     if isinstance(value, torch.Tensor):
         int8 = value.dtype == torch.int8

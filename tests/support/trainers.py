@@ -8,10 +8,10 @@ from pathlib import Path
 
 import gguf
 import numpy as np
-import pytest
 import sentencepiece
 import torch
 from safetensors.torch import save_file
+from support.tools import missing
 
 CHECKPOINT_WRITER = Path(sys.prefix) / "checkpoint-writer"
 BERT4TORCH_NAMES = {
@@ -67,7 +67,7 @@ def save_onnx_checkpoint(path, tensors, nominal=False):
     """By ONNX Runtime itself, in a process of its own because its training build takes the other's name."""
     if not (CHECKPOINT_WRITER / "onnxruntime").is_dir():
         assert sys.version_info >= (3, 13) or sys.platform == "darwin" or os.uname().machine != "x86_64", "Run `make`."
-        pytest.skip("onnxruntime-training-cpu has no wheel for this Python or processor.")
+        missing("onnxruntime-training-cpu has no wheel for this Python or processor.")
     path.parent.mkdir(parents=True, exist_ok=True)
     np.savez(f"{path}.npz", **{name: tensor.numpy() for name, tensor in tensors.items()})
     script = """if True:

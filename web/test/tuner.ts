@@ -1,4 +1,5 @@
 // Runs the tuner on real kernels and a made-up clock, so that a test can describe any device.
+import "./reuse-devices.js";
 import { findAdapter } from "../src/gpu/adapter.ts";
 import { attentionTrial, attentionTuning } from "../src/ops/attention/tuning.ts";
 import { TUNABLE_OPS } from "../src/ops/tunables.ts";
@@ -77,7 +78,11 @@ export async function tune(given: Pretence) {
     info: { description: given.name },
     features: new Set([...real.features].filter((feature) => !given.without?.includes(feature))),
     limits: real.limits,
-    requestDevice: (descriptor) => real.requestDevice(descriptor),
+    // Every pretence gets the same device, so that each kernel is compiled once.
+    async requestDevice(descriptor) {
+      const device = await real.requestDevice({ ...descriptor, requiredFeatures: ["shader-f16", "subgroups"] });
+      return Object.defineProperty(device, "features", { value: adapter.features, configurable: true });
+    },
   } as unknown as GPUAdapter;
   try {
     const gpu = await openTunedGpu(adapter, given.raceAttention ? [RACED_ATTENTION] : TUNABLE_OPS, {}, cancel.signal);

@@ -1,0 +1,41 @@
+"""One browser for all of a test process's `verify` and `run` calls, each of which would start its own."""
+
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+
+from webpack_lora.browser.chrome import Browser
+from webpack_lora.support.bundled import bundled
+
+from bench import drivers
+
+REUSE_DEVICES = (drivers.WEB / "test" / "reuse-devices.js").read_text("utf-8")
+
+
+@contextmanager
+def reusing_devices(site):
+    with Browser(site) as browser:
+        browser.evaluate(f"() => {{ {REUSE_DEVICES} }}")
+        yield browser
+
+
+class SharedBrowser(ExitStack):
+    """Stands in for the Browser class. It serves a link, which it points at each site in turn."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.link = folder / "site"
+
+    @cached_property
+    def browser(self):
+        return self.enter_context(reusing_devices(self.link))
+
+    @contextmanager
+    def __call__(self, site, mirror):
+        # The page imports the runtime once, so a site with another needs a page of its own.
+        if mirror or (site / "assets/webpack-lora.js").read_bytes() != bundled("webpack-lora.js").read_bytes():
+            with Browser(site, mirror) as browser:
+                yield browser
+        else:
+            self.link.unlink(missing_ok=True)
+            self.link.symlink_to(site.resolve(), target_is_directory=True)
+            yield self.browser

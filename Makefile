@@ -75,8 +75,10 @@ quick: lint
 		--ignore tests/packer/test_hub.py --ignore tests/adapters/test_examples.py
 
 # One process more than a CI runner has cores, because many tests wait on a browser or a server.
+# The tests start the command often, and PYTHONDONTWRITEBYTECODE would have it compiled each time.
 test:
 	$(MAKE) --jobs=2 lint examples/vite/node_modules/.package-lock.json .venv/actionlint .venv/lavapipe
+	$(BIN)/python -m compileall -q packer
 	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 test-large: setup

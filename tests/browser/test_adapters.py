@@ -9,6 +9,7 @@ import pytest
 import torch
 from support import models, trainers
 from support.checks import failures, proven
+from support.packed import assert_close, read_updates
 from support.zoo import PROMPT_LENGTH, edit_json, read_json
 from webpack_lora import build, verify
 from webpack_lora.adapters import layer
@@ -68,8 +69,17 @@ def test_an_adapter_trained_on_a_phone(cli, shared):
     shutil.copy(config, "train")
     cli("build", "train/training_config.json").refused("SmolLM2-135M", "--base")
     assert "60 layers, rank 8" in cli("build", "train", "--base", "HuggingFaceTB/SmolLM2-135M-Instruct").succeeded().out
-    Path("cases.json").write_text('{"cases": [{"prompt": "Once upon a time", "raw": true, "max_new_tokens": 2}]}')
-    proven("_site", cases="cases.json")
+    # The pirate adapter, which has the same layers on the same base, is the one that runs in the browser.
+    saved, packed = read_json(config), read_updates(Path("_site/web_weights_train"))
+    downs = {name: values for name, values in tensors.items() if ".lora_A." in name}
+    expected = {
+        name[name.index("model.layers.") : name.index(".lora_A.")]: saved["alpha"]
+        / saved["rank"]
+        * tensors[name.replace("lora_A", "lora_B")]
+        @ down
+        for name, down in downs.items()
+    }
+    assert_close(packed, expected)
 
 
 @pytest.mark.parametrize("rope_rank", ["updown", "adjacent", "the published config"])

@@ -6,9 +6,9 @@ import shutil
 import subprocess
 
 import pytest
+from support.browsers import swiftshader_settings
 from support.static import Quiet, hosting
 from webpack_lora.browser.chrome import Browser, PageError
-from webpack_lora.browser.find import find_browser
 
 from bench import drivers
 
@@ -172,13 +172,8 @@ def test_node_paints_the_same(js, zoo):
         const model = await load(process.argv[1], { gpu: (globalThis.kept = create([])) });
         console.log((await model.generate({ prompt: "a fox" })).data.join());
         process.exit();"""
-    # Where there is no other Vulkan driver, the browser's software one serves.
-    browser = find_browser("").resolve()
-    places = [browser.parent, browser.parent.parent / "lib" / browser.name]
-    found = [str(path) for place in places for path in place.glob("vk_swiftshader_icd.json")]
-    loader = {"VK_ADD_DRIVER_FILES": found[0], "LD_LIBRARY_PATH": os.path.dirname(found[0])} if found else {}  # noqa: PTH120
     with hosting(zoo.image_site) as address:
         command = drivers.node("--input-type=module", "-e", script, f"{address}site.json")
-        printed = subprocess.check_output(command, cwd=drivers.DIST, env=os.environ | loader)
+        printed = subprocess.check_output(command, cwd=drivers.DIST, env=os.environ | swiftshader_settings())
     in_page = js("return paint(await painter());")
     assert max(abs(int(a) - int(b)) for a, b in zip(printed.split(b","), in_page.split(","), strict=True)) <= 1

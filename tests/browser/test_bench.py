@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from support.browsers import swiftshader_settings
 from webpack_lora.benchmark import measure, text
 
 from bench import drivers
@@ -56,12 +57,12 @@ def test_the_table_gives_an_adapters_cost_with_its_interval():
     assert [*text.lines(speed, 7)][5].endswith("+4.0% (-1.0% to +12.0%)")
 
 
-def test_with_no_browser_it_runs_under_node(cli, lavapipe, monkeypatch, tmp_path):
-    for name, value in (lavapipe | {"WEBPACK_LORA_BROWSER": str(tmp_path / "absent")}).items():
+def test_with_no_browser_it_runs_under_node(cli, monkeypatch, tmp_path):
+    for name, value in (swiftshader_settings() | {"WEBPACK_LORA_BROWSER": str(tmp_path / "absent")}).items():
         monkeypatch.setenv(name, value)
     cli("bench").refused("npm install webgpu")
     monkeypatch.chdir(drivers.WEB)
     device, _, peaks, *table = cli("bench", "--rounds", 1).succeeded().out.splitlines()
-    assert "llvmpipe" in device and "a software GPU" in device and "in Node" in device and "GFLOP/s" in peaks
+    assert "GPU), in Node" in device and "GFLOP/s" in peaks
     assert [row.split()[0] for row in table[2:6]] == ["matmul"] * 3 + ["matrix-vector"]
     assert "`--rounds 60`" in table[-1]

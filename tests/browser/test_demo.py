@@ -51,7 +51,7 @@ def test_two_steps_come_closer_to_sixteen_with_the_adapter():
     def paint(steps):
         job = {"height": 64, "width": 64, "num_inference_steps": steps, "generator": torch.Generator().manual_seed(5)}
         # Small batches are faster, and draw the same noise.
-        batches = [prompts[start : start + 24] for start in range(0, len(prompts), 24)]
+        batches = [prompts[start : start + 8] for start in range(0, len(prompts), 8)]
         return np.concatenate([pipeline(prompt=batch, **job, **settings)[0] for batch in batches])
 
     many, hasty = paint(16), paint(2)

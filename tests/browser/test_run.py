@@ -62,11 +62,9 @@ def test_the_choice_of_kernels_is_kept_until_the_cache_is_cleared(cli, zoo, own_
 
     assert submissions() > submissions() + 10 and len(json.loads(kept.read_bytes())) == 1
     [(key, kernels)] = json.loads(kept.read_bytes()).items()
-    for damage in ({"matmul": "quad"}, {"reduction": None}, {"attention": True}):
-        kept.write_text(json.dumps({key: kernels | damage}))
-        submissions()
-        [(name, value)] = damage.items()
-        assert json.loads(kept.read_bytes())[key][name] != value
+    kept.write_text(json.dumps({key: kernels | {"matmul": "quads"}}))
+    submissions()
+    assert json.loads(kept.read_bytes())[key]["matmul"] != "quads"
     cli("cache", "--clear").succeeded()
     assert not kept.exists()
 

@@ -10,14 +10,26 @@ from webpack_lora import build
 
 SHARD = "web_weights/shard_002"
 # Waits are a twentieth as long. The model's reply depends on every weight.
+REPLIES = "globalThis.replies = true;"
 HELPERS = """
 const usual = setTimeout;
 globalThis.waits = [];
 globalThis.setTimeout = (then, delay) => (waits.push(delay), usual(then, delay / 20));
-globalThis.open = async (options) => (await import("/assets/webpack-lora.js")).load("/site.json", options);
+globalThis.open = async (options) =>
+  (await import("/assets/webpack-lora.js")).load("/site.json", { ...options, tuning: { variants: {} } });
 globalThis.answer = async (strengths) => {
   const reports = (globalThis.reports = []);
-  const model = await open({ onProgress: (each) => reports.push(each) });
+  const { writeBuffer } = GPUQueue.prototype;
+  let uploaded = 0;
+  GPUQueue.prototype.writeBuffer = function (buffer, at, data, from, size) {
+    for (const byte of new Uint8Array(data, from, size)) uploaded = (Math.imul(uploaded, 31) + byte) | 0;
+    writeBuffer.call(this, buffer, at, data, from, size);
+  };
+  const model = await open({ onProgress: (each) => reports.push(each) }).finally(() => {
+    GPUQueue.prototype.writeBuffer = writeBuffer;
+  });
+  // A hash of every weight that reached the GPU says as much as a reply, and compiles nothing.
+  if (!globalThis.replies) return model.dispose(), uploaded;
   if (strengths) await model.setAdapters(strengths);
   const reply = Array.fromAsync(model.stream({ prompt: "a fox", maxNewTokens: 4 }));
   return (await reply.finally(model.dispose)).join("");
@@ -39,7 +51,9 @@ def browser():
 @pytest.fixture(scope="module")
 def right(browser, zoo):
     with unreliable(zoo.chat_site) as server, browser.new_context() as context:
-        return reply(tab(context, server))
+        uploaded = reply(tab(context, server))
+    assert isinstance(uploaded, int) and uploaded
+    return uploaded
 
 
 @pytest.fixture
@@ -49,9 +63,8 @@ def server(zoo, tmp_path):
 
 
 @pytest.fixture
-def context(browser, returning):
+def context(browser):
     with browser.new_context() as context:
-        context.add_init_script(returning)
         yield context
 
 
@@ -112,11 +125,11 @@ def test_a_lasting_fault_is_named_and_does_not_outlive_itself(context, server, r
     assert reply(page) == right
 
 
-def test_a_second_visit_needs_no_network_and_a_new_adapter_only_itself(context, server, right):
-    page = tab(context, server)
-    reply(page)
+def test_a_second_visit_needs_no_network_and_a_new_adapter_only_itself(context, server):
+    page = tab(context, server, REPLIES)
+    right = reply(page)
     server.asked.clear()
-    other = reply(tab(context, server), {"manner": 1})
+    other = reply(tab(context, server, REPLIES), {"manner": 1})
     assert {name.split("/")[1] for name in weights_asked(server)} == {"web_weights_manner"}
     server.faults["site.json"] = ["login"]
     assert reply(page) == right
@@ -164,13 +177,13 @@ def test_two_tabs_download_each_file_once(context, server, right):
     assert len(weights_asked(server)) == len(set(weights_asked(server)))
 
 
-def test_a_redeploy_is_seen_at_once_and_its_base_is_not_fetched_again(context, server, zoo, tmp_path, right):
-    page = tab(context, server)
-    expected = reply(page, {"manner": 1})
+def test_a_redeploy_is_seen_at_once_and_its_base_is_not_fetched_again(context, server, zoo, tmp_path):
+    page = tab(context, server, REPLIES)
+    before, expected = reply(page), reply(page, {"manner": 1})
     build(zoo.manner, name="tone", shard_size="16KiB", out=tmp_path / "site")
     server.asked.clear()
     server.faults["site.json"] = [503, 429]
-    assert reply(page) == expected != right
+    assert reply(page) == expected != before
     assert weights_asked(server) == ["/web_weights_tone/manifest.json"]
 
 

@@ -19,8 +19,14 @@ VARIANTS = {
 }
 
 
-# Each variant compiles its own kernels, so each can go to another worker.
-@pytest.fixture(params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in VARIANTS])
+def variants(names):
+    """Each compiles its own kernels, so each can go to another worker. Those in float16 share a driver."""
+    return [
+        pytest.param(name, marks=pytest.mark.xdist_group("float16" if "float16" in name else name)) for name in names
+    ]
+
+
+@pytest.fixture(params=variants(VARIANTS))
 def check(request, driver, units_on):
     # Chromium's software GPU has no float16.
     if "float16" in request.param and driver == "chromium":
@@ -29,11 +35,9 @@ def check(request, driver, units_on):
     return Kernels(units_on(driver), matmul=request.param, reduction=VARIANTS[request.param])
 
 
-# Weights that are not quantised take a float16 variant's float32 twin, which the tests of whole models check.
+# Weights that are not quantised take a float16 variant's float32 twin, as the tests of whole models show.
 unquantised = pytest.mark.parametrize(
-    "check",
-    [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in VARIANTS if "float16" not in name],
-    indirect=True,
+    "check", variants(name for name in VARIANTS if "float16" not in name), indirect=True
 )
 
 # One row, a few, sizes around each tile's edge, and many tiles.

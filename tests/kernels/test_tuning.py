@@ -3,6 +3,7 @@
 from uuid import uuid4
 
 import pytest
+from support.variants import PORTABLE
 from webpack_lora.browser.chrome import PageError
 
 from bench import drivers
@@ -35,6 +36,13 @@ def test_the_fastest_wins_whatever_the_device_is_called_and_is_remembered(tune):
     first, again = tune(HARDWARE, "SwiftShader"), tune(SOFTWARE, "SwiftShader")
     assert chosen(first) == chosen(again) == ("subgroup", "tiles-128-float16")
     assert first["dispatches"] > again["dispatches"] == 0
+
+
+@pytest.mark.parametrize("damage", [{"reduction": None}, {"attention": True}, {"matmul": "subgroup-shuffle"}])
+def test_a_kept_choice_that_the_device_cannot_run_is_made_again(tune, damage):
+    name = str(uuid4())
+    tune(SOFTWARE, name, without=FEATURES, damage=damage)
+    assert tune(SOFTWARE, name, without=FEATURES)["variants"] == PORTABLE
 
 
 @pytest.mark.parametrize("single_thread", [100, 95])

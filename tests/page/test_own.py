@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -17,6 +16,8 @@ from support import models
 from support.pages import MARKUP, SAVING_DATA, assert_accessible, button, ended, saved, switch
 from support.trainers import save, save_gguf
 from webpack_lora import build, pack
+from webpack_lora.packing.convert import convert
+from webpack_lora.support.progress import ignore_progress
 
 SMALL = {"size": "16x16", "prompt_length": 16, "steps": 1, "examples": "a fox"}
 LAYER = "lora_unet_double_blocks_0_img_attn_qkv"
@@ -32,6 +33,12 @@ def kohya_file(path, width=128, **metadata):
     factors = {"lora_down.weight": torch.randn(5, width), "lora_up.weight": torch.randn(3 * width, 5) / 9}
     tensors = {f"{LAYER}.{key}": value.bfloat16() for key, value in (factors | {"alpha": torch.tensor(2)}).items()}
     return save(Path(path), tensors, metadata)
+
+
+def lokr_file(path):
+    return save(
+        Path(path), {"lycoris_proj_out.lokr_w1": torch.ones(4, 4), "lycoris_proj_out.lokr_w2": torch.ones(8, 32)}
+    )
 
 
 def drop(page, *paths):
@@ -127,22 +134,15 @@ def test_diffusers_files_and_a_peft_pickle_with_blocks_give_the_command_lines_sh
 
 
 def test_a_wrong_file_gets_the_command_lines_message_and_the_page_goes_on(cli, visit, zoo, site):
-    Path("pointer.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
     shutil.copytree(zoo.klein("even"), "even")
-    page = visit(site)
-    before, alert = saved(page), page.locator("#own").get_by_role("alert")
-    for file in ("pointer.safetensors", kohya_file("wide.safetensors", width=64)):
-        message = cli("build", file, "--base", "even").err.partition("error: ")[2].strip()
-        drop(page, file)
-        expect(alert).to_have_text(message)
-
-    lokr = {"lycoris_proj_out.lokr_w1": torch.ones(4, 4), "lycoris_proj_out.lokr_w2": torch.ones(8, 32)}
-    drop(page, save(Path("lokr.safetensors"), lokr))
-    expect(alert).to_have_text(re.compile("not low-rank.*`webpack-lora pack", re.DOTALL))
+    page, file = visit(site), kohya_file("wide.safetensors", width=64)
+    before, message = saved(page), cli("build", file, "--base", "even").err.partition("error: ")[2].strip()
+    drop(page, file)
+    expect(page.locator("#own").get_by_role("alert")).to_have_text(message)
     button(page, "Shuffle").click()
     assert not np.array_equal(saved(page), before)
 
-    cli("pack", "lokr.safetensors", "--out", "packed").succeeded()
+    cli("pack", lokr_file("lokr.safetensors"), "--out", "packed").succeeded()
     drop(page, shutil.make_archive("packed", "zip", "packed"))
     expect(page.get_by_text("With style + lokr")).to_be_visible()
 
@@ -232,17 +232,31 @@ def test_the_api(cli, visit, zoo):
 
 
 def test_what_needs_the_command_line_says_so(cli, visit, zoo):
-    dora = models.save_peft_adapter(Path("dora"), models.language_model("llama"), use_dora=True)
-    gguf = save_gguf(Path("tone.gguf"), load_file(zoo.tone / "adapter_model.safetensors"), "qwen2", 8, 12)
-    templated = shutil.copytree(zoo.tone, Path("templated"))
-    (templated / "chat_template.jinja").write_text("{{ messages[0].content }}")
     page = visit(zoo.chat_site)
-    for files, words in ((dora, "it is a DoRA"), (gguf, "needs gguf"), (templated, "its own tokenizer")):
-        drop(page, files)
-        expect(page.get_by_role("alert").filter(has_text=words)).to_contain_text("`webpack-lora ")
+    drop(page, save_gguf(Path("tone.gguf"), load_file(zoo.tone / "adapter_model.safetensors"), "qwen2", 8, 12))
+    expect(page.get_by_role("alert").filter(has_text="needs gguf")).to_contain_text("`webpack-lora ")
     page = visit(zoo.chat_site, hostname="plain.test")
     drop(page, zoo.tone)
     expect(page.locator("#own").get_by_role("alert")).to_contain_text("over https")
+
+
+def test_the_converters_other_refusals(cli, zoo):
+    """Pyodide takes seconds to start, so these call the function that it would call."""
+
+    def error(dropped, site):
+        return json.loads(convert(str(dropped), site / "web_weights", "base", "out", ignore_progress))["error"]
+
+    Path("pointer.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert error("pointer.safetensors", zoo.chat_site) in cli("build", "pointer.safetensors").err
+    dora = models.save_peft_adapter(Path("dora"), models.language_model("llama"), use_dora=True)
+    templated = shutil.copytree(zoo.tone, Path("templated"))
+    (templated / "chat_template.jinja").write_text("{{ messages[0].content }}")
+    for dropped, site, cause, command in (
+        (lokr_file("lokr.safetensors"), zoo.image_site, "not low-rank", "pack"),
+        (dora, zoo.chat_site, "it is a DoRA", "pack"),
+        (templated, zoo.chat_site, "its own tokenizer", "build"),
+    ):
+        assert cause in (message := error(dropped, site)) and f"`webpack-lora {command}" in message
 
 
 def test_a_site_without_the_converter_takes_packed_adapters_alone(cli, visit, zoo):

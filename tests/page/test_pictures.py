@@ -6,7 +6,6 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 from support import models
-from support.commands import run_apart
 from support.pages import (
     MARKUP,
     SAVING_DATA,
@@ -57,7 +56,7 @@ def large_site(zoo):
     return build(zoo.style, base=zoo.root / "large", **options).out
 
 
-def test_every_setting_reaches_the_picture_and_the_link(visit, site, tmp_path):
+def test_every_setting_reaches_the_picture_and_the_link(cli, visit, site, tmp_path):
     page = visit(site)
     first = saved(page)
     page.get_by_label("Prompt").fill("a cat & 狐 #1")
@@ -69,7 +68,7 @@ def test_every_setting_reaches_the_picture_and_the_link(visit, site, tmp_path):
     picture = saved(page)
 
     flags = "--adapter style:0.5 --adapter ink:0.33 --seed 7 --steps 2 --size 24x8"
-    run_apart("run", site, "--prompt", "a cat & 狐 #1", *flags.split(), "--out", tmp_path / "run.png").succeeded()
+    cli("run", site, "--prompt", "a cat & 狐 #1", *flags.split(), "--out", tmp_path / "run.png").succeeded()
     assert first.shape == (16, 16, 3) and np.array_equal(picture, Image.open(tmp_path / "run.png").convert("RGB"))
 
     other = visit(site, "#" + copied_link(page).partition("#")[2])
@@ -79,7 +78,7 @@ def test_every_setting_reaches_the_picture_and_the_link(visit, site, tmp_path):
     assert np.array_equal(saved(other), picture)
 
 
-def test_a_picture_is_edited_as_on_the_command_line(visit, site, tmp_path):
+def test_a_picture_is_edited_as_on_the_command_line(cli, visit, site, tmp_path):
     noise(128, 66).save(tmp_path / "wide.png")
     (tmp_path / "text.png").write_text("No picture")
     page = visit(site)
@@ -90,7 +89,7 @@ def test_a_picture_is_edited_as_on_the_command_line(visit, site, tmp_path):
     expect(page.locator("figure img").first).to_have_js_property("naturalWidth", 24)
     flags = ["--prompt=a fox", "--size=24x8", "--image", tmp_path / "wide.png", "--out", tmp_path / "run.png"]
     edited = saved(page)
-    run_apart("run", site, *flags).succeeded()
+    cli("run", site, *flags).succeeded()
     assert np.array_equal(edited, np.asarray(Image.open(tmp_path / "run.png")))
     assert_accessible(page)
 
@@ -269,23 +268,24 @@ def test_the_page_opened_as_a_file(host, site):
         expect(page.get_by_text("webpack-lora serve")).to_be_visible()
 
 
-@pytest.mark.parametrize(
-    ("fault", "message"),
-    [
-        ("createCommandEncoder = function () { this.destroy(); return usual.call(this); }", "device was lost"),
-        ("popErrorScope = async () => new GPUOutOfMemoryError('No room.')", "GPU ran out of memory"),
-        ("createCommandEncoder = () => new ArrayBuffer(2 ** 35 - 1)", "browser ran out of memory"),
-    ],
-)
-def test_a_gpu_that_fails_is_explained_and_loaded_again(visit, site, fault, message):
+GPU_FAULTS = {
+    "device was lost": "createCommandEncoder = function () { this.destroy(); return usual.call(this); }",
+    "GPU ran out of memory": "popErrorScope = async () => new GPUOutOfMemoryError('No room.')",
+    "browser ran out of memory": "createCommandEncoder = () => new ArrayBuffer(2 ** 35 - 1)",
+}
+
+
+def test_a_gpu_that_fails_is_explained_and_loaded_again(visit, site):
     page = visit(site)
     before = saved(page)
-    page.workers[0].evaluate(f"() => {{ const p = GPUDevice.prototype, usual = p.createCommandEncoder; p.{fault}; }}")
-    button(page, "Paint").click()
-    expect(page.get_by_role("alert").filter(has_text=message)).to_contain_text("load the model again")
-    button(page, "Paint").click()
-    assert np.array_equal(saved(page), before)
-    expect(page.get_by_text(message)).to_be_hidden()
+    for message, fault in GPU_FAULTS.items():
+        [worker] = page.workers
+        worker.evaluate(f"() => {{ const p = GPUDevice.prototype, usual = p.createCommandEncoder; p.{fault}; }}")
+        button(page, "Paint").click()
+        expect(page.get_by_role("alert").filter(has_text=message)).to_contain_text("load the model again")
+        button(page, "Paint").click()
+        assert np.array_equal(saved(page), before)
+        expect(page.get_by_text(message)).to_be_hidden()
 
 
 def test_a_failed_download_can_be_tried_again(visit, site):

@@ -4,11 +4,21 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
 from webpack_lora.browser.chrome import Browser
+from webpack_lora.browser.find import find_browser
 from webpack_lora.support.bundled import bundled
 
 from bench import drivers
 
 REUSE_DEVICES = (drivers.WEB / "test" / "reuse-devices.js").read_text("utf-8")
+
+
+def swiftshader_settings():
+    """Lets Dawn for Node use the browser's software driver, where there is no other."""
+    browser = find_browser("").resolve()
+    for folder in (browser.parent, browser.parent.parent / "lib" / browser.name):
+        if (driver := folder / "vk_swiftshader_icd.json").exists():
+            return {"VK_ADD_DRIVER_FILES": str(driver), "LD_LIBRARY_PATH": str(folder)}
+    return {}
 
 
 @contextmanager

@@ -7,5 +7,7 @@ _QUIET = (
     "AimEnabled,HttpsUpgrades,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,"
     "PreconnectToSearch,msForceBrowserSignIn"
 )
+# SwiftShader takes a second to compile the zeroing of a kernel's workgroup memory, and no kernel relies on it.
+_NO_ZEROING = "--enable-dawn-features=disable_workgroup_init"
 # Compositing through a software GPU is slower than without one. WebGPU is not affected.
-LEAN = [f"--disable-features={_POPUPS},{_QUIET}", "--disable-gpu-compositing"]
+LEAN = [f"--disable-features={_POPUPS},{_QUIET}", "--disable-gpu-compositing", _NO_ZEROING]

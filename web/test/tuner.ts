@@ -16,6 +16,8 @@ interface Pretence {
   /** A wait for the GPU ends at a multiple of this. */
   readonly tick?: number;
   readonly abortAt?: number;
+  /** Is written over the choice that was kept. */
+  readonly damage?: object;
   readonly raceAttention?: boolean;
 }
 
@@ -87,6 +89,7 @@ export async function tune(given: Pretence) {
   try {
     const gpu = await openTunedGpu(adapter, given.raceAttention ? [RACED_ATTENTION] : TUNABLE_OPS, {}, cancel.signal);
     gpu.destroy();
+    Object.assign(gpu.tuning.variants, given.damage);
     return { variants: gpu.tuning.variants, dispatches, milliseconds: now, largestBuffer, held: gpu.memory.used };
   } catch (error) {
     if (error !== cancel.signal.reason) throw error;

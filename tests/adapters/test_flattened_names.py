@@ -53,4 +53,12 @@ def test_the_bases_family_outranks_another_that_uses_the_same_name():
     own = ModuleNames(aliases={"final_layer.linear": "all_final_layer.2-1.linear"})
     assert NAMING.targets("final_layer.linear")[0].layer == "proj_out"
     assert NAMING.for_base([own], []).targets("final_layer.linear")[0].layer == "all_final_layer.2-1.linear"
-    assert NAMING.for_base([], ["final_layer.linear"]).targets("final_layer.linear")[0].layer == "final_layer.linear"
+    assert (
+        NAMING.for_base([ModuleNames()], ["final_layer.linear"]).targets("final_layer.linear")[0].layer
+        == "final_layer.linear"
+    )
+
+
+def test_a_base_that_does_not_run_changes_no_name_that_has_its_dots():
+    naming = NAMING.for_base([], ["layers.0.self_attn.q_proj"])
+    assert naming.targets("layers.0.self_attn.q_proj")[0].layer == "model.layers.0.self_attn.q_proj"

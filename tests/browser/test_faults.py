@@ -9,7 +9,7 @@ from support.zoo import PROMPT_LENGTH
 from webpack_lora import build, verify
 from webpack_lora.adapters import source as adapter_source
 from webpack_lora.adapters.scales import Scales
-from webpack_lora.families import llama
+from webpack_lora.families.decoder import plan as decoder_plan
 from webpack_lora.families.flux2 import klein
 
 from bench import drivers
@@ -78,5 +78,5 @@ def test_a_wrong_rope_theta_in_the_transformer(built, monkeypatch):
 
 
 def test_a_wrong_rope_theta_in_a_language_model(zoo, tmp_path, monkeypatch):
-    monkeypatch.setattr(llama, "rope_frequencies", lambda _, dim: [1e5 ** (-i / dim) for i in range(0, dim, 2)])
+    monkeypatch.setattr(decoder_plan, "rope_frequencies", lambda _, dim: [1e5 ** (-i / dim) for i in range(0, dim, 2)])
     assert failures(verify(build(zoo.tone, out=tmp_path / "site").out)) == [("engine", "model.layers.0")]

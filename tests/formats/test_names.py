@@ -1,7 +1,6 @@
 """A manifest names its task, family and schemes. What is unknown is refused, and what is new has a higher version."""
 
 import shutil
-from dataclasses import replace
 
 import pytest
 from support.checks import proven
@@ -13,13 +12,12 @@ from webpack_lora.browser.session import open_site
 from webpack_lora.check import verify as verify_module
 from webpack_lora.families import opening, registry
 from webpack_lora.families.decoder.family import DecoderFamily
-from webpack_lora.families.llama import plan_decoder
+from webpack_lora.families.decoder.plan import DecoderTraits, plan_decoder
 from webpack_lora.families.registry import FAMILIES
 from webpack_lora.formats.manifest import file_sha256
 from webpack_lora.formats.schemes.int8 import Int8
 from webpack_lora.formats.schemes.registry import SCHEMES
 from webpack_lora.formats.schemes.scheme import Scheme
-from webpack_lora.support.config import Config
 
 BASE_MANIFEST = "web_weights/manifest.json"
 
@@ -49,7 +47,7 @@ def test_a_new_family_needs_one_class_gets_a_higher_version_and_is_not_run_as_a_
         labels, types = ("Alpaca",), ("alpaca",)
 
         def plan_network(self, part):
-            return plan_decoder(replace(part, config=Config(part.config.data | {"model_type": "llama"}, "config")))
+            return plan_decoder(part, DecoderTraits(["LlamaForCausalLM"], default_context=2048))
 
     folder = shutil.copytree(zoo.llama, tmp_path / "alpaca")
     edit_json(folder / "config.json", model_type="alpaca")
@@ -93,6 +91,12 @@ def test_a_version_that_is_still_higher(cli, zoo, tmp_path):
     )
     cli("verify", site).refused("web-weights version 3")
     assert "web-weights version 3" in refusal(site)
+
+
+def test_a_manifest_whose_config_is_not_whole(cli, zoo, tmp_path):
+    folder = shutil.copytree(zoo.chat_site / "web_weights", tmp_path / "base")
+    edit_json(folder / "manifest.json", model={"head_dim": 12})
+    cli("build", zoo.tone, "--base", folder).refused("damaged", "tied")
 
 
 def test_one_model_mixes_schemes(zoo, tmp_path, monkeypatch):

@@ -69,6 +69,11 @@ def test_an_argument_outranks_a_table_which_outranks_the_top_of_the_file(zoo, tm
     assert built(rank=1, skip=["layers.0."], title="") == ([(1, 15), (1, 2)], None, None)
 
 
+def test_a_switch_that_is_none_is_off(zoo, tmp_path):
+    site = build(zoo.tone, page=None, converter=None, out=tmp_path).out
+    assert not (site / "index.html").exists() and read_json(site / "site.json")["converter"] is None
+
+
 def test_an_option_of_another_task_is_refused_by_its_flag(cli, zoo):
     cli("verify", zoo.chat_site, "--min-psnr", 30).refused("--min-psnr does not apply", "chat site")
     cli("verify", zoo.image_site, "--max-kl", 1).refused("--max-kl does not apply")

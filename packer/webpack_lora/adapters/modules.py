@@ -43,9 +43,11 @@ class Naming:
     """An earlier one outranks a later one."""
     base_layers: Collection[str] = ()
     """Until the base is known, the dots in a flattened name can only be guessed from the tables' words."""
+    knows_family: bool = False
+    """Whether the tables begin with those of the base's family, so that its layers are the names to pack under."""
 
     def for_base(self, tables: Sequence[ModuleNames], layers: Collection[str]) -> "Naming":
-        return Naming([*tables, *self.tables], set(layers))
+        return Naming([*tables, *self.tables], set(layers), knows_family=bool(tables))
 
     def for_shapes(self, shapes: Shapes) -> "Naming":
         """Without the tables that an adapter of these shapes only seems to follow."""
@@ -77,7 +79,7 @@ class Naming:
 
     def targets(self, module: str) -> list[Target]:
         """The layers that a module's update goes to."""
-        if module in self.base_layers:
+        if self.knows_family and module in self.base_layers:
             return [Target(module)]
         number = re.search(r"\.(\d+)\.", module)
         general = module.replace(number[0], ".#.", 1) if number else module

@@ -20,7 +20,7 @@ class Architecture:
     adapted_prefixes: Sequence[str] = ("",)
     """The prefixes of the networks that take adapters. An adapter's names lack them."""
     tied: Mapping[str, str] = field(default_factory=dict)
-    """Layers that are not stored, and the layer whose matrix each shares."""
+    """Layers that are not stored, and the layer whose matrix each shares. A merge that unties them clears `tied`."""
     interleaved_head: int | None = None
     """The head size, if q and k must be taken out of llama.cpp's order to fit this base."""
     tokenizer_class: str = ""

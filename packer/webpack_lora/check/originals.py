@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import cast
 
 from ..adapters.source import AdapterSource
 from ..bases.base import CheckpointBase
+from ..bases.options import BaseOptions
 from ..families.opening import base_of_site, open_adapter, open_base
 from ..formats.site import Site
 from ..sources.origins import noted_origins
 from ..sources.source import Location, open_source
 from ..support.errors import InputError
 from ..support.files import Files
+from ..support.options import declared
 
 
 @dataclass
@@ -31,8 +34,11 @@ def find_originals(site: Site, base: Location | None, adapters: Mapping[str, Loc
 
     if location := base or noted.base:
         try:
-            taps = packed.defaults.get("text_layers")
-            opened = open_base(open_source(location), {"text_layers": taps})
+            # Those options that it was packed with, and that decide which tensors it has.
+            options = cast(
+                BaseOptions, {key: value for key, value in packed.defaults.items() if key in declared(BaseOptions)}
+            )
+            opened = open_base(open_source(location), options)
             if isinstance(opened, CheckpointBase):
                 found.base = opened
             else:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..adapters.modules import ModuleNames, Shapes
 from ..bases.checkpoint import Checkpoint
-from ..bases.component import MOST_LAYERS, Component, planned_layers
+from ..bases.component import Component, planned_layers
 from ..bases.options import BaseOptions
 from ..sources.source import Source
 from ..support.config import Config
@@ -14,14 +14,22 @@ from ..support.errors import CannotRun
 from .decoder import bert4torch
 from .decoder.family import DecoderFamily
 from .decoder.names import DECODER_NAMES
-from .decoder.rope import rope_frequencies
+from .decoder.plan import DecoderTraits, plan_decoder
 from .family import DescribedBase
 
-# transformers' defaults, where the three differ.
-_DEFAULTS: dict[str, dict[str, int]] = {
-    "llama": {"max_position_embeddings": 2048},
-    "qwen2": {"max_position_embeddings": 32768, "num_key_value_heads": 32},
-    "qwen3": {"max_position_embeddings": 32768, "num_key_value_heads": 32, "head_dim": 128},
+_TRAITS = {
+    "llama": DecoderTraits(["LlamaForCausalLM", "LLaMAForCausalLM"], 2048, reads_mlp_bias=True),
+    "qwen2": DecoderTraits(
+        ["Qwen2ForCausalLM"], 32768, default_kv_heads=32, always_qkv_bias=True, reads_sliding_window=True
+    ),
+    "qwen3": DecoderTraits(
+        ["Qwen3ForCausalLM"],
+        32768,
+        default_kv_heads=32,
+        default_head_dim=128,
+        head_norms=True,
+        reads_sliding_window=True,
+    ),
 }
 _SIZE_KEYS = (
     "hidden_size",
@@ -50,8 +58,9 @@ _PUBLISHED_SIZES = {
 
 class Llama(DecoderFamily):
     labels = ("Llama", "Qwen2", "Qwen3")
-    types = tuple(_DEFAULTS)
+    types = tuple(_TRAITS)
     module_names = (DECODER_NAMES, ModuleNames(gguf_architectures={"llama": True, "qwen2": False, "qwen3": False}))
+    # The first release runs these three types and no other, so a further type needs a class of its own.
     format_version = 1
     other_configs = (bert4torch.CONFIG_FILE,)
     publishers = MappingProxyType(
@@ -63,18 +72,18 @@ class Llama(DecoderFamily):
     )
 
     def plan_network(self, part: Component) -> dict[str, Any]:
-        return plan_decoder(part)
+        return plan_llama(part)
 
     def tokenizer_class(self, model_type: str) -> str:
         return "" if model_type == "llama" else "Qwen2Tokenizer"
 
     def plan(self, source: Source, options: BaseOptions) -> Checkpoint:
         if bert4torch.describes(source, self.types):
-            return self.checkpoint(*bert4torch.plan(source.files, plan_decoder))
+            return self.checkpoint(*bert4torch.plan(source.files, plan_llama))
         return super().plan(source, options)
 
     def describe(self, config: Config) -> DescribedBase | None:
-        return bert4torch.describe(config, plan_decoder)
+        return bert4torch.describe(config, plan_llama)
 
     def models_with_shapes(self, shapes: Shapes) -> list[str]:
         inner = {name: shape for name, shape in shapes.items() if name.startswith("model.layers.")}
@@ -82,78 +91,10 @@ class Llama(DecoderFamily):
 
 
 def _layers(sizes: Sequence[int]) -> Shapes:
-    return planned_layers(plan_decoder, model_type="llama", vocab_size=1, **dict(zip(_SIZE_KEYS, sizes, strict=True)))
+    return planned_layers(plan_llama, model_type="llama", vocab_size=1, **dict(zip(_SIZE_KEYS, sizes, strict=True)))
 
 
-def plan_decoder(part: Component, *, layers: int | None = None) -> dict[str, Any]:
-    """Plans a language model, or only the first `layers` of one. Returns the runtime's config."""
-    config = part.config
-    model_type = _model_type(config)
-    defaults = _DEFAULTS[model_type]
-    width, mlp = config.integer("hidden_size"), config.integer("intermediate_size")
-    vocabulary, heads = config.integer("vocab_size"), config.integer("num_attention_heads")
-    absent = "num_key_value_heads" not in config.data
-    kv_heads = config.integer("num_key_value_heads", defaults.get("num_key_value_heads", heads) if absent else heads)
-    head_dim = config.integer("head_dim", defaults.get("head_dim", width // heads), most=4096)
-    full_layers = config.integer("num_hidden_layers", most=MOST_LAYERS)
-    if heads % kv_heads:
-        config.wrong("num_key_value_heads", f"a divisor of {heads}")
-    if head_dim % 2:
-        config.wrong("head_dim", "even")
-    _refuse_unimplemented(config, model_type, full_layers)
-    out_bias = model_type != "qwen2" and config.flag("attention_bias")
-    qkv_bias = model_type == "qwen2" or out_bias
-    mlp_bias = model_type == "llama" and config.flag("mlp_bias")
-    tied = config.flag("tie_word_embeddings")
-
-    part.linear("model.embed_tokens", vocabulary, width)
-    for i in range(layers or full_layers):
-        layer = f"model.layers.{i}"
-        part.floats(f"{layer}.input_layernorm.weight", width)
-        for name, count in (("q", heads), ("k", kv_heads), ("v", kv_heads)):
-            part.linear(f"{layer}.self_attn.{name}_proj", count * head_dim, width, bias=qkv_bias)
-        if model_type == "qwen3":
-            part.floats(f"{layer}.self_attn.q_norm.weight", head_dim)
-            part.floats(f"{layer}.self_attn.k_norm.weight", head_dim)
-        part.linear(f"{layer}.self_attn.o_proj", width, heads * head_dim, bias=out_bias)
-        part.floats(f"{layer}.post_attention_layernorm.weight", width)
-        part.linear(f"{layer}.mlp.gate_proj", mlp, width, bias=mlp_bias)
-        part.linear(f"{layer}.mlp.up_proj", mlp, width, bias=mlp_bias)
-        part.linear(f"{layer}.mlp.down_proj", width, mlp, bias=mlp_bias)
-    if layers in (None, full_layers):
-        part.floats("model.norm.weight", width)
-    if layers is None and tied:
-        part.tied["lm_head.weight"] = "model.embed_tokens.weight"
-    elif layers is None:
-        part.linear("lm_head", vocabulary, width)
-
-    return {
-        "layers": layers or full_layers,
-        "full_layers": full_layers,
-        "vocabulary": vocabulary,
-        "kv_heads": kv_heads,
-        "head_dim": head_dim,
-        "eps": config.positive("rms_norm_eps", 1e-6),
-        "context": config.integer("max_position_embeddings", defaults["max_position_embeddings"]),
-        "tied": tied,
-        "rope_frequencies": rope_frequencies(config, head_dim),
-    }
-
-
-def _model_type(config: Config) -> str:
-    if (found := config.text("model_type")) not in _DEFAULTS:
-        raise CannotRun(f"{config.label} describes a {found} model, and only {', '.join(_DEFAULTS)} can run there.")
-    return found
-
-
-def _refuse_unimplemented(config: Config, model_type: str, layers: int) -> None:
-    config.only("architectures", [f"{model_type.capitalize()}ForCausalLM"], ["LLaMAForCausalLM"])
-    config.only("hidden_act", "silu", "swish")
-    config.only("quantization_config")
-    config.only("rope_interleaved", False)
-    config.only("partial_rotary_factor", 1)
-    config.only("is_causal", True)
-    config.only("layer_types", ["full_attention"] * layers)
-    windowed = model_type != "llama" and config.flag("use_sliding_window") and not config.has("layer_types")
-    if windowed and config.integer("max_window_layers", 28, least=0) < layers:
-        config.unsupported("use_sliding_window")
+def plan_llama(part: Component, *, layers: int | None = None) -> dict[str, Any]:
+    if (found := part.config.text("model_type")) not in _TRAITS:
+        raise CannotRun(f"{part.config.label} describes a {found} model, and only {', '.join(_TRAITS)} can run there.")
+    return plan_decoder(part, _TRAITS[found], layers=layers)

@@ -60,8 +60,14 @@ def open_packed_base(source: Source, options: BaseOptions | None = None) -> Pack
     manifest = folder.manifest
     name, model = manifest.text("family"), manifest.section("model").data
     family = family_named(manifest.text("pipeline"), name, manifest.label)
-    defaults = family.packed_defaults(model, dict(manifest.section("defaults").data), options or {})
-    return PackedBase(source, folder, family.architecture(name, model), defaults)
+    try:
+        defaults = family.packed_defaults(model, dict(manifest.section("defaults").data), options or {})
+        architecture = family.architecture(name, model)
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"{manifest.label} is damaged: its model's config is not whole ({error}).\nPack it again."
+        ) from error
+    return PackedBase(source, folder, architecture, defaults)
 
 
 def base_of_site(site: "Site") -> PackedBase:

@@ -1,5 +1,7 @@
 """Architectures that do not run, but whose adapters `pack` and `inspect` read."""
 
+from collections.abc import Iterable
+
 from ..adapters.modules import ModuleNames, Shapes
 from .flux2.names import is_flux1
 
@@ -21,6 +23,9 @@ PACK_ONLY_NAMES = (_STABLE_DIFFUSION, _FLUX1, _GEMMA, _QWEN3_ASR)
 
 def pack_only_model(shapes: Shapes) -> str | None:
     """The model that these layers belong to, if it is one of those that we can tell and cannot run."""
-    if is_flux1(shapes):
-        return "FLUX.1"
-    return "Qwen3-ASR" if any(name.startswith("thinker.audio_tower.") for name in shapes) else None
+    return "FLUX.1" if is_flux1(shapes) else None
+
+
+def model_by_names(layers: Iterable[str]) -> str | None:
+    """The same, for a file that gives no shapes."""
+    return "Qwen3-ASR" if any(name.startswith("thinker.audio_tower.") for name in layers) else None

@@ -10,7 +10,7 @@ from ..adapters.read import assemble_adapter, group, parse_keys
 from ..adapters.scales import Scales
 from ..adapters.settings import Settings, declared_shapes, training_scales
 from ..families.family import DescribedBase
-from ..families.pack_only import pack_only_model
+from ..families.pack_only import model_by_names
 from ..families.registry import FAMILIES, NAMING
 from ..formats import lora_i8
 from ..formats.folder import PackedFolder
@@ -96,7 +96,7 @@ def _block_file(config: Config) -> Summary:
         layers.setdefault(NAMING.targets(module)[0].layer, []).extend(
             Scales(block_file=config).blocks(module, None, None)
         )
-    model = pack_only_model(dict.fromkeys(layers, ()))
+    model = model_by_names(layers)
     return Summary(
         config.label,
         "description of an adapter",

@@ -112,7 +112,7 @@ def takes_options(options: type) -> Callable[[Callable[Arguments, Result]], Call
             signature.bind(*positional, **named)
             for name in named.keys() & arguments.keys():
                 option, value = arguments[name], named.pop(name)
-                if value is not None and not (option.kind is SWITCH and bool(value) == option.default):
+                if (bool(value) != option.default) if option.kind is SWITCH else (value is not None):
                     named[name] = option.kind.normalise(value, option.flag)
             return function(*positional, **named)
 

@@ -17,7 +17,7 @@ from ...support.errors import InputError
 from ...support.files import Files
 from ..decoder.names import DECODER_NAMES
 from ..family import Guess, ImageFamily
-from ..llama import Llama, plan_decoder
+from ..llama import Llama, plan_llama
 from .names import FLUX2_NAMES
 from .scheduler import scheduler_settings
 from .transformer import plan_transformer
@@ -122,7 +122,7 @@ def _plan(family: Klein, files: Files, text_layers: Sequence[int] | None) -> Che
     distilled = index.flag("is_distilled")
     model: dict[str, Any] = {
         "distilled": distilled,
-        "text_encoder": plan_decoder(encoder, layers=max(taps)),
+        "text_encoder": plan_llama(encoder, layers=max(taps)),
         "transformer": plan_transformer(transformer),
         "scheduler": scheduler_settings(scheduler),
     }

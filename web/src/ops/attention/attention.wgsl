@@ -45,5 +45,5 @@ fn store(query: u32, head: u32, vec4Index: u32, values: vec4f) {
 
 fn largest(values: vec4f) -> f32 { return max(max(values.x, values.y), max(values.z, values.w)); }
 
-// exp of a difference from the peak. Drivers disagree about arguments as projected as LOWEST.
+// exp of a difference from the peak. Drivers disagree about arguments as low as LOWEST.
 fn decay(below: vec4f) -> vec4f { return select(exp(max(below, vec4f(-80))), vec4f(), below < vec4f(-80)); }

@@ -17,7 +17,7 @@ fn main(at: Invocation) {
 {% endfor %}{% endfor %}
 
 {% for phase in phases %}
-  // A group's scale is decoded once. For an adapter's four, the inner loop would cost more than it saves.
+  // A group's scale is decoded once. An adapter's groups are so short that an inner loop would cost more than it saves.
   {% set grouped = groupVec4s if phase == "base" else 0 %}
   if ({{ phase }}Vec4s() > 0) {
   {% for r in range(loaded) %}

@@ -1,7 +1,7 @@
 // The adapters' switches and sliders.
 import type { Strength } from "../api.ts";
 import type { OwnAdapter } from "../own/adapter.ts";
-import { element, elements, field, form, prompt } from "./dom.ts";
+import { element, elements, field } from "./dom.ts";
 
 const cards = () =>
   elements(".adapter").map((card) => ({
@@ -47,21 +47,8 @@ export function showAdapters(): void {
   }
 }
 
-/** So that "ink" is not found in "pink". */
-const spaced = (text: string): string =>
-  ` ${text
-    .toLowerCase()
-    .match(/[\p{L}\p{N}]+|\S/gu)
-    ?.join(" ")} `;
-
-export function watchAdapters(onPrompt: () => void): void {
+export function watchAdapters(): void {
   for (const { toggle, steps } of cards()) if (steps) toggle.addEventListener("input", bringSteps);
-  form.addEventListener("click", ({ target }) => {
-    const words = (target as Element).closest<HTMLButtonElement>(".trigger")?.value;
-    if (!words || spaced(prompt.value).includes(spaced(words))) return;
-    prompt.value = [prompt.value.replace(/[\s,.]+$/, ""), words].filter(Boolean).join(", ");
-    onPrompt();
-  });
 }
 
 /** Fills the page's blank card, which has one of each part that can repeat. */

@@ -11,8 +11,6 @@ export const elements = <T extends HTMLElement>(selector: string, within: Parent
   ...within.querySelectorAll<T>(selector),
 ];
 
-export const prompt = element<HTMLTextAreaElement>("#prompt");
-
 export const field = (name: string) => form.elements.namedItem(name) as HTMLInputElement | null;
 
 /** As the command line writes sizes. */

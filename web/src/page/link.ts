@@ -7,11 +7,11 @@ const fields = () => elements<HTMLInputElement>("input[name], textarea[name]", f
 /** Any other fragment points at a place in the page. */
 export const isLink = (): boolean => location.hash.includes("=");
 
-export function writeLink(prompt: string): void {
+export function writeLink(overrides: Readonly<Record<string, string>>): void {
   const settings = new URLSearchParams(
     fields().map(({ name, type, checked, value }) => [name, type === "checkbox" ? `${Number(checked)}` : value]),
   );
-  settings.set("prompt", prompt);
+  for (const [name, value] of Object.entries(overrides)) settings.set(name, value);
   history.replaceState(null, "", `#${settings}`);
 }
 

@@ -1,7 +1,7 @@
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
 import { lookUp } from "../support/registry.ts";
 import { chosenAdapters, showAdapters, watchAdapters } from "./adapters.ts";
-import { element, elements, field, form, prompt, showBytes } from "./dom.ts";
+import { element, elements, form, showBytes } from "./dom.ts";
 import { isLink, readLink, writeLink } from "./link.ts";
 import { watchOwnAdapters } from "./own.ts";
 import { baseBytes, bytesToFetch, forgetModel, memory, modelWith } from "./session.ts";
@@ -14,7 +14,15 @@ const LARGEST_UNASKED_BYTES = 32e6;
 
 const hints = navigator as Navigator & { deviceMemory?: number; connection?: { saveData?: boolean } };
 const [start, cancel] = [element<HTMLButtonElement>("#start"), element<HTMLButtonElement>("#cancel")];
-const view = lookUp(VIEWS, "task", form.dataset.pipeline)({ cancel: stop, inputChanged: () => submitIf(isLive()) });
+const view = lookUp(
+  VIEWS,
+  "task",
+  form.dataset.pipeline,
+)({
+  cancel: stop,
+  inputChanged: () => submitIf(isLive()),
+  startIfSmall: () => submitIf(isSmall()),
+});
 let running: AbortController | undefined;
 /** Apart from a job's, so that a job that takes another's place goes on with its download. */
 let downloads = new AbortController();
@@ -83,7 +91,8 @@ function followLink(): void {
 function startUnasked(): void {
   // A stranger's link must not set this device to heavy work unasked.
   const isUsual = (input: HTMLInputElement) => input.valueAsNumber <= Number(input.dataset.usual);
-  if (!start.disabled && isLive() && elements<HTMLInputElement>("[data-usual]").every(isUsual) && prompt.value) begin();
+  if (!start.disabled && isLive() && elements<HTMLInputElement>("[data-usual]").every(isUsual) && view.hasInput())
+    begin();
 }
 
 function warnOfMemory(): void {
@@ -98,11 +107,12 @@ form.addEventListener("submit", (event) => {
   // The next message waits in its box until the reply has ended.
   if (!view.repeatable && running) return;
   showProblem("");
-  if (view.repeatable) writeLink(prompt.value);
+  if (view.repeatable) writeLink(view.linkFields());
   begin();
 });
 form.addEventListener("input", refresh);
-form.addEventListener("change", ({ target }) => submitIf(target !== prompt && isLive()));
+// Leaving a text box is not a request to run.
+form.addEventListener("change", ({ target }) => submitIf(!(target instanceof HTMLTextAreaElement) && isLive()));
 // A field in a closed section cannot show what is wrong with it.
 form.addEventListener(
   "invalid",
@@ -110,23 +120,8 @@ form.addEventListener(
   true,
 );
 cancel.addEventListener("click", stop);
-prompt.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  start.click();
-});
-for (const example of elements<HTMLButtonElement>(".example")) {
-  example.addEventListener("click", () => {
-    prompt.value = example.value;
-    submitIf(isSmall());
-  });
-}
-element("#shuffle").addEventListener("click", () => {
-  (field("seed") as HTMLInputElement).valueAsNumber = Math.floor(Math.random() * 1e6);
-  submitIf(view.repeatable && isSmall());
-});
 element("#share").addEventListener("click", async () => {
-  writeLink(view.sharedPrompt());
+  writeLink(view.linkFields());
   const copied = await navigator.clipboard?.writeText(location.href).then(
     () => true,
     () => false,
@@ -134,7 +129,7 @@ element("#share").addEventListener("click", async () => {
   element("#shared").textContent = copied ? "Link copied." : "Copy the link from the address bar.";
   setTimeout(() => element("#shared").replaceChildren(), 5000);
 });
-watchAdapters(() => submitIf(isLive()));
+watchAdapters();
 memory.addEventListener("change", () => {
   stop();
   lastJob = lastJob.then(forgetModel);

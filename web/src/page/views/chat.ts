@@ -1,6 +1,7 @@
 import type { Message } from "../../api.ts";
-import { element, field, prompt } from "../dom.ts";
+import { element, field } from "../dom.ts";
 import { showWork } from "../status.ts";
+import { watchPromptBox } from "./prompt-box.ts";
 import { captionOf, type Job, numberIn, type PageHooks, type View } from "./view.ts";
 
 /** A question, with the adapted model's answer and, if they were compared, the base's. */
@@ -13,12 +14,13 @@ function add(parent: Element, tag: string, className: string, textContent = ""):
   return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent }));
 }
 
-export function chatView({ cancel }: PageHooks): View {
+export function chatView(hooks: PageHooks): View {
+  const prompt = watchPromptBox(hooks);
   const log = element("#conversation");
   let turns: Turn[] = [];
 
   element("#new-chat").addEventListener("click", () => {
-    cancel();
+    hooks.cancel();
     turns = [];
     log.replaceChildren();
     prompt.focus();
@@ -81,5 +83,11 @@ export function chatView({ cancel }: PageHooks): View {
     return `at ${(tokens / seconds).toFixed(1)} tokens a second`;
   }
 
-  return { verb: "Send", repeatable: false, run, sharedPrompt: () => prompt.value || (turns[0]?.question ?? "") };
+  return {
+    verb: "Send",
+    repeatable: false,
+    run,
+    hasInput: () => prompt.value !== "",
+    linkFields: () => ({ prompt: prompt.value || (turns[0]?.question ?? "") }),
+  };
 }

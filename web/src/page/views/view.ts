@@ -12,8 +12,10 @@ export interface Job {
 /** What a view may ask of the page around it. */
 export interface PageHooks {
   cancel(): void;
-  /** Says that an input outside the form's fields has changed. */
+  /** Says that an input has changed with no event of the form's. A small site then repeats its job. */
   inputChanged(): void;
+  /** Starts a job, unless that would need a large download. */
+  startIfSmall(): void;
 }
 
 /** A task's own part of the page. */
@@ -27,8 +29,9 @@ export interface View {
   readonly repeatable: boolean;
   /** Returns a note on how it went. */
   run(job: Job): Promise<string>;
-  /** The prompt that a link should carry. */
-  sharedPrompt(): string;
+  hasInput(): boolean;
+  /** What a link should carry in place of the form's own values. */
+  linkFields(): Record<string, string>;
 }
 
 export const captionOf = (stack: Job["stacks"][number]): string =>

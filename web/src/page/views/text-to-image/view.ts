@@ -1,5 +1,6 @@
-import { element, elements, prompt } from "../../dom.ts";
+import { element, elements } from "../../dom.ts";
 import { showWork } from "../../status.ts";
+import { watchPromptBox } from "../prompt-box.ts";
 import { captionOf, type Job, numberIn, type PageHooks, type View } from "../view.ts";
 import { references, watchReferences } from "./references.ts";
 
@@ -46,7 +47,8 @@ async function run({ values, stacks, signal, modelWith }: Job): Promise<string> 
   return `in ${seconds.toFixed(1)} s`;
 }
 
-export function pictureView({ inputChanged }: PageHooks): View {
-  watchReferences(inputChanged);
-  return { verb: "Paint", repeatable: true, run, sharedPrompt: () => prompt.value };
+export function pictureView(hooks: PageHooks): View {
+  const prompt = watchPromptBox(hooks, hooks.startIfSmall);
+  watchReferences(hooks.inputChanged);
+  return { verb: "Paint", repeatable: true, run, hasInput: () => prompt.value !== "", linkFields: () => ({}) };
 }

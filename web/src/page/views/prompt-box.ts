@@ -1,0 +1,37 @@
+// The controls of a page that starts from a text: the prompt, its examples and trigger words, and the seed.
+import { element, elements, field, form } from "../dom.ts";
+import type { PageHooks } from "./view.ts";
+
+/** So that "ink" is not found in "pink". */
+const spaced = (text: string): string =>
+  ` ${text
+    .toLowerCase()
+    .match(/[\p{L}\p{N}]+|\S/gu)
+    ?.join(" ")} `;
+
+/** Returns the prompt's box. */
+export function watchPromptBox(hooks: PageHooks, onNewSeed?: () => void): HTMLTextAreaElement {
+  const prompt = element<HTMLTextAreaElement>("#prompt");
+  prompt.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    element("#start").click();
+  });
+  for (const example of elements<HTMLButtonElement>(".example")) {
+    example.addEventListener("click", () => {
+      prompt.value = example.value;
+      hooks.startIfSmall();
+    });
+  }
+  form.addEventListener("click", ({ target }) => {
+    const words = (target as Element).closest<HTMLButtonElement>(".trigger")?.value;
+    if (!words || spaced(prompt.value).includes(spaced(words))) return;
+    prompt.value = [prompt.value.replace(/[\s,.]+$/, ""), words].filter(Boolean).join(", ");
+    hooks.inputChanged();
+  });
+  element("#shuffle").addEventListener("click", () => {
+    (field("seed") as HTMLInputElement).valueAsNumber = Math.floor(Math.random() * 1e6);
+    onNewSeed?.();
+  });
+  return prompt;
+}

@@ -13,7 +13,7 @@ KLEIN ?= ../shared/klein-4b
 CONDA = micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge
 RECORD := --expected site/expected --cases site/cases.json
 
-.PHONY: setup demo record train lint quick test test-large format bench
+.PHONY: setup demo record train lint quick test test-lavapipe test-large format bench
 
 setup: .venv/installed web/node_modules/.package-lock.json web/wheels
 	node web/build.mjs
@@ -41,6 +41,7 @@ demo: setup
 	@echo "To open the page, run: $(BIN)/webpack-lora serve"
 
 record: setup
+	$(BIN)/python site/recipe/check_two_steps.py
 	$(BIN)/webpack-lora build --config site/demo/webpack-lora.toml
 	$(RM) -r site/expected
 	$(BIN)/webpack-lora verify --record $(RECORD)
@@ -80,6 +81,9 @@ test:
 	$(MAKE) --jobs=2 lint examples/vite/node_modules/.package-lock.json .venv/actionlint .venv/lavapipe
 	$(BIN)/python -m compileall -q packer
 	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+
+test-lavapipe: setup .venv/lavapipe
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup tests/kernels --driver lavapipe
 
 test-large: setup
 	$(BIN)/python -m bench.large $(KLEIN)

@@ -31,6 +31,17 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Commands that run in a process of their own keep the flags that users get.
 browser._COMMON_FLAGS.extend(LEAN)
 
+SHORT = ("adapters", "packer", "structure")
+# These verify the same small models, so on one worker each kernel is compiled once.
+VERIFYING = (
+    "browser/test_adapters",
+    "browser/test_faults",
+    "browser/test_verify",
+    "formats/test_names",
+    "formats/test_released",
+    "scale/test_editing",
+    "scale/test_int4",
+)
 BROWSER_USERS = ("webpack_lora.check.verify.Browser", "webpack_lora.browser.session.Browser")
 
 
@@ -39,9 +50,12 @@ def pytest_collection_modifyitems(items):
     """A file's tests share browsers and compiled kernels, so they stay on one worker unless they name a group."""
     for item in items:
         if not item.get_closest_marker("xdist_group"):
-            item.add_marker(pytest.mark.xdist_group(item.path.stem + item.path.parent.name))
-    # The short ones go last, so that all workers end together.
-    items.sort(key=lambda item: item.path.parent.name in ("adapters", "packer"))
+            name = f"{item.path.parent.name}/{item.path.stem}"
+            item.add_marker(pytest.mark.xdist_group("verify" if name in VERIFYING else name))
+    # The largest group goes first and the short ones last, so that all workers end together.
+    items.sort(
+        key=lambda item: (item.get_closest_marker("xdist_group").args != ("verify",), item.path.parent.name in SHORT)
+    )
 
 
 def pytest_addoption(parser):

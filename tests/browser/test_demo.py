@@ -5,8 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-import torch
-from diffusers import Flux2KleinPipeline
 from support.checks import proven
 from webpack_lora import build
 from webpack_lora.browser.session import running
@@ -16,9 +14,6 @@ from webpack_lora.tasks.text_to_image import task
 
 SOURCES = Path(__file__).parents[2] / "site"
 CASES = SOURCES / "cases.json"
-SUBJECTS = """apple avocado butterfly cactus cat dog fox frog ghost hamburger lion mushroom octopus owl panda penguin
-pig robot rocket sailboat strawberry sunflower turtle whale"""
-COLOURS = ("black", "blue", "green", "pink", "purple", "red", "white", "yellow")
 
 
 @pytest.fixture(scope="module")
@@ -40,23 +35,6 @@ def test_the_record_holds_in_the_browser_and_is_what_diffusers_gives(site, tmp_p
             assert abs(kept[name] - values).max() <= 1
         else:
             assert (np.linalg.norm(kept[name] - values, axis=-1) <= 1e-4 * np.linalg.norm(values, axis=-1)).all(), name
-
-
-def test_two_steps_come_closer_to_sixteen_with_the_adapter():
-    pipeline = Flux2KleinPipeline.from_pretrained(SOURCES / "demo/emoji-painter", dtype=torch.float32)
-    # All of them, because in a small sample the few that settle on another pose outweigh the rest.
-    prompts = [f"a {name} on a {colour} background" for colour in COLOURS for name in SUBJECTS.split()]
-    settings = {"max_sequence_length": 16, "text_encoder_out_layers": (1, 2), "guidance_scale": 1, "output_type": "np"}
-
-    def paint(steps):
-        job = {"height": 64, "width": 64, "num_inference_steps": steps, "generator": torch.Generator().manual_seed(5)}
-        # Small batches are faster, and draw the same noise.
-        batches = [prompts[start : start + 8] for start in range(0, len(prompts), 8)]
-        return np.concatenate([pipeline(prompt=batch, **job, **settings)[0] for batch in batches])
-
-    many, hasty = paint(16), paint(2)
-    pipeline.load_lora_weights(SOURCES / "demo/2step")
-    assert np.square(paint(2) - many).mean() < 0.7 * np.square(hasty - many).mean()
 
 
 def test_the_prompt_the_seed_and_both_styles_show(site):

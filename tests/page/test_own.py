@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import sys
 import zipfile
 from pathlib import Path
 
@@ -13,11 +14,10 @@ from PIL import Image
 from playwright.sync_api import expect
 from safetensors.torch import load_file
 from support import models
+from support.commands import run_apart
 from support.pages import MARKUP, SAVING_DATA, assert_accessible, button, ended, saved, switch
 from support.trainers import save, save_gguf
 from webpack_lora import build, pack
-from webpack_lora.packing.convert import convert
-from webpack_lora.support.progress import ignore_progress
 
 SMALL = {"size": "16x16", "prompt_length": 16, "steps": 1, "examples": "a fox"}
 LAYER = "lora_unet_double_blocks_0_img_attn_qkv"
@@ -241,10 +241,20 @@ def test_what_needs_the_command_line_says_so(cli, visit, zoo):
 
 
 def test_the_converters_other_refusals(cli, zoo):
-    """Pyodide takes seconds to start, so these call the function that it would call."""
+    """Pyodide takes seconds to start, so these call its function in a Python that may import only what it has."""
+    script = """if True:
+        import sys, numpy
+        before = set(sys.modules)
+        from webpack_lora.packing.convert import convert
+        print(convert(*sys.argv[1:], "base", "out", print))
+        loaded = {name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
+        # PyYAML brings these where it has its C extension.
+        loaded = {name for name in loaded if "cython" not in name}
+        assert loaded <= {"numpy", "webpack_lora", "yaml", "markdown_it", "mdurl"}, loaded"""
 
     def error(dropped, site):
-        return json.loads(convert(str(dropped), site / "web_weights", "base", "out", ignore_progress))["error"]
+        printed = run_apart(dropped, site / "web_weights", command=[sys.executable, "-c", script]).succeeded().out
+        return json.loads(printed)["error"]
 
     Path("pointer.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
     assert error("pointer.safetensors", zoo.chat_site) in cli("build", "pointer.safetensors").err

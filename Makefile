@@ -13,7 +13,7 @@ KLEIN ?= ../shared/klein-4b
 CONDA = micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge
 RECORD := --expected site/expected --cases site/cases.json
 
-.PHONY: setup demo record train lint quick test test-lavapipe test-large format bench
+.PHONY: setup demo record train lint quick test pytest test-lavapipe test-large format bench
 
 setup: .venv/installed web/node_modules/.package-lock.json web/wheels
 	node web/build.mjs
@@ -55,7 +55,7 @@ train: setup site/recipe/node_modules/.package-lock.json
 lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 	$(BIOME) ci
 	cd web && npx tsc
@@ -75,10 +75,13 @@ quick: lint
 	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadgroup tests/formats tests/structure tests/adapters tests/packer \
 		--ignore tests/packer/test_hub.py --ignore tests/adapters/test_examples.py
 
+test:
+	$(MAKE) --jobs=2 setup examples/vite/node_modules/.package-lock.json .venv/actionlint .venv/lavapipe
+	$(MAKE) --jobs=2 lint pytest
+
 # One process more than a CI runner has cores, because many tests wait on a browser or a server.
 # The tests start the command often, and PYTHONDONTWRITEBYTECODE would have it compiled each time.
-test:
-	$(MAKE) --jobs=2 lint examples/vite/node_modules/.package-lock.json .venv/actionlint .venv/lavapipe
+pytest: setup
 	$(BIN)/python -m compileall -q packer
 	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 

@@ -31,6 +31,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Commands that run in a process of their own keep the flags that users get.
 browser._COMMON_FLAGS.extend(LEAN)
 
+LONG = ("verify", "float16")
 SHORT = ("adapters", "packer", "structure")
 # These verify the same small models, so on one worker each kernel is compiled once.
 VERIFYING = (
@@ -52,9 +53,9 @@ def pytest_collection_modifyitems(items):
         if not item.get_closest_marker("xdist_group"):
             name = f"{item.path.parent.name}/{item.path.stem}"
             item.add_marker(pytest.mark.xdist_group("verify" if name in VERIFYING else name))
-    # The largest group goes first and the short ones last, so that all workers end together.
+    # The largest groups go first and the short ones last, so that all workers end together.
     items.sort(
-        key=lambda item: (item.get_closest_marker("xdist_group").args != ("verify",), item.path.parent.name in SHORT)
+        key=lambda item: (item.get_closest_marker("xdist_group").args[0] not in LONG, item.path.parent.name in SHORT)
     )
 
 
@@ -125,7 +126,8 @@ def returning(zoo):
     """A script that gives a page the kernels of an earlier visit, which spares each test their measurement."""
     with session.running(Site(zoo.chat_site), None, ignore_progress):
         pass
-    known = json.loads((cache_folder() / KERNELS).read_bytes())
+    # The portable matmul compiles fastest, and gives the same sums as a software GPU's choice.
+    known = json.loads((cache_folder() / KERNELS).read_bytes().replace(b"subgroup-shuffle", b"registers"))
     return f"""if (isSecureContext && origin !== "null") {{
         indexedDB.open("webpack-lora-kernels").onupgradeneeded = ({{ target }}) => {{
           const store = target.result.createObjectStore("kernels");

@@ -4,15 +4,23 @@ import shutil
 
 import pytest
 from support.checks import failures
+from webpack_lora.check import browser_checks
 
 from bench.float16 import verify_on_lavapipe
 
-pytestmark = pytest.mark.usefixtures("lavapipe")
+pytestmark = [pytest.mark.usefixtures("lavapipe"), pytest.mark.xdist_group("float16")]
 
 
-@pytest.mark.parametrize("site", ["image_site", "chat_site"])
-def test_whole_models_meet_each_limit(zoo, site, tmp_path):
-    report = verify_on_lavapipe(getattr(zoo, site), report=tmp_path / "report.html")
+def test_a_picture_meets_the_limit(zoo, monkeypatch):
+    # Its runs in float32 need no lavapipe, and test_verify has them.
+    monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {" in float16": {"float16": True}})
+    report = verify_on_lavapipe(zoo.image_site)
+    [engine] = [check for check in report.checks if check.kind == "engine"]
+    assert {check.status for check in report.checks} == {"passed"} and 1e-4 < engine.figures["error"] <= 2e-2
+
+
+def test_each_run_of_a_language_model_meets_its_limit(zoo, tmp_path):
+    report = verify_on_lavapipe(zoo.chat_site, report=tmp_path / "report.html")
     assert {check.status for check in report.checks} == {"passed"}
     engines = [check for check in report.checks if check.kind == "engine"]
     assert len(engines) >= 3

@@ -8,6 +8,9 @@ from webpack_lora.browser.chrome import PageError
 
 from bench import drivers
 
+# With the other tests on lavapipe, whose cache then has the kernels that they share.
+pytestmark = pytest.mark.xdist_group("float16")
+
 SINGLE_THREAD, SUBGROUPS = r"vector.*workgroup_size\(8\)", "vector.*subgroupShuffleXor"
 SHUFFLE, LARGEST, HALF = (
     r"registers.*quadSwapX\(",
@@ -21,19 +24,29 @@ FEATURES = ["shader-f16", "subgroups"]
 STORE = "var value = biased;"
 
 
-@pytest.fixture(scope="module")
-def tune(lavapipe):
-    with drivers.driving("lavapipe", drivers.compile_module(drivers.WEB / "test" / "tuner.ts")) as call:
+def tuner_on(driver):
+    with drivers.driving(driver, drivers.compile_module(drivers.WEB / "test" / "tuner.ts")) as call:
         yield lambda costs, name=None, **more: call("tune", {"costs": costs, "name": name or str(uuid4()), **more})
+
+
+@pytest.fixture(scope="module")
+def tune():
+    yield from tuner_on("chromium")
+
+
+@pytest.fixture(scope="module")
+def tune_with_float16(lavapipe):
+    """It takes several times as long to compile a kernel."""
+    yield from tuner_on("lavapipe")
 
 
 def chosen(result):
     return result["variants"]["reduction"], result["variants"]["matmul"]
 
 
-def test_the_fastest_wins_whatever_the_device_is_called_and_is_remembered(tune):
+def test_the_fastest_wins_whatever_the_device_is_called_and_is_remembered(tune, tune_with_float16):
     assert chosen(tune(SOFTWARE, "NVIDIA H100")) == ("single-thread", "subgroup-shuffle")
-    first, again = tune(HARDWARE, "SwiftShader"), tune(SOFTWARE, "SwiftShader")
+    first, again = tune_with_float16(HARDWARE, "SwiftShader"), tune_with_float16(SOFTWARE, "SwiftShader")
     assert chosen(first) == chosen(again) == ("subgroup", "tiles-128-float16")
     assert first["dispatches"] > again["dispatches"] == 0
 
@@ -50,23 +63,30 @@ def test_a_gpu_that_outruns_its_host_does_not_get_the_software_kernels(tune, sin
     assert chosen(tune({SINGLE_THREAD: single_thread, LARGEST: 50})) == ("workgroup", "tiles-128")
 
 
+def test_the_largest_tiles_win_where_they_are_right(tune):
+    assert chosen(tune(HARDWARE)) == ("subgroup", "tiles-128")
+
+
 def test_a_close_race_on_a_software_driver_goes_to_subgroup_shuffles(tune):
     assert chosen(tune({SINGLE_THREAD: 10, SHUFFLE: 105})) == ("single-thread", "subgroup-shuffle")
 
 
-def test_float16_has_to_be_worth_its_loss(tune):
-    assert chosen(tune(HARDWARE | {HALF: 47})) == ("subgroup", "tiles-128")
+def test_float16_has_to_be_worth_its_loss(tune_with_float16):
+    assert chosen(tune_with_float16(HARDWARE | {HALF: 47})) == ("subgroup", "tiles-128")
 
 
-def test_a_device_without_features_gets_none(tune):
-    assert chosen(tune(HARDWARE, without=FEATURES)) == ("workgroup", "tiles-128")
+def test_a_device_without_features_gets_none(tune, tune_with_float16):
+    assert chosen(tune_with_float16(HARDWARE, without=FEATURES)) == ("workgroup", "tiles-128")
     assert chosen(tune(SOFTWARE, without=FEATURES)) == ("single-thread", "registers")
 
 
-def test_a_fast_gpu_is_timed_on_a_large_product_and_keeps_none_of_it(tune):
+def test_a_fast_gpu_is_timed_on_a_large_product_and_keeps_none_of_it(tune_with_float16):
     # The middle size is kept out, since each candidate takes seconds to check on the large product.
     unused = [r"matmul-tiled.*workgroup_size\(128\)", STORE, "no WGSL"]
-    fast, slow = (tune({LARGEST: cost / 2, ".": cost}, without=FEATURES, tick=100, fault=unused) for cost in (0.2, 20))
+    fast, slow = (
+        tune_with_float16({LARGEST: cost / 2, ".": cost}, without=FEATURES, tick=100, fault=unused)
+        for cost in (0.2, 20)
+    )
     assert chosen(fast) == chosen(slow) == ("workgroup", "tiles-128")
     assert slow["largestBuffer"] < 2**20 < 2**23 <= fast["largestBuffer"]
     assert fast["held"] == slow["held"] < 2**17
@@ -84,13 +104,17 @@ def test_an_abort_waits_for_one_candidate_at_most(tune):
         (STORE, f"{STORE} if (row == 63 && col == 127) {{ value = -value; }}"),
         (STORE, f"{STORE} if (p.cols % 2 == 1) {{ value = -value; }}"),
         (STORE, f"{STORE} if (p.rows > 0) {{ return; }}"),
-        ("peak = peakOf(first, second)", "peak = 1f"),
         (STORE, "no WGSL"),
     ],
-    ids=["one wrong value", "partial tiles", "no output", "overflow", "refused"],
+    ids=["one wrong value", "partial tiles", "no output", "refused"],
 )
 def test_a_fast_variant_that_is_wrong_loses(tune, text, faulty):
-    assert chosen(tune(HARDWARE, fault=[HALF, text, faulty])) == ("subgroup", "tiles-128")
+    assert chosen(tune(HARDWARE, fault=[LARGEST, text, faulty])) == ("subgroup", "tiles-32")
+
+
+def test_float16_that_overflows_loses(tune_with_float16):
+    fault = [HALF, "peak = peakOf(first, second)", "peak = 1f"]
+    assert chosen(tune_with_float16(HARDWARE, fault=fault)) == ("subgroup", "tiles-128")
 
 
 @pytest.mark.parametrize(

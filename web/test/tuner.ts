@@ -82,7 +82,8 @@ export async function tune(given: Pretence) {
     limits: real.limits,
     // Every pretence gets the same device, so that each kernel is compiled once.
     async requestDevice(descriptor) {
-      const device = await real.requestDevice({ ...descriptor, requiredFeatures: ["shader-f16", "subgroups"] });
+      const requiredFeatures = ["shader-f16", "subgroups"].filter((feature) => real.features.has(feature));
+      const device = await real.requestDevice({ ...descriptor, requiredFeatures });
       return Object.defineProperty(device, "features", { value: adapter.features, configurable: true });
     },
   } as unknown as GPUAdapter;

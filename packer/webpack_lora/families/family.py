@@ -62,9 +62,9 @@ class Family(ABC):
     def plan(self, source: Source, options: BaseOptions) -> Checkpoint:
         """Reads the configs, and refuses any setting that is not implemented. It reads no weights."""
 
-    @abstractmethod
     def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
-        """From a manifest's `family` and `model`."""
+        """From a manifest's `family` and `model`. A family replaces the fields whose defaults do not suit it."""
+        return Architecture(self.task, name, model, self.format_version, self.module_names)
 
     @abstractmethod
     def oracle(self) -> type["Oracle"]:

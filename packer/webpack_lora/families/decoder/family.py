@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ...adapters.modules import ModuleNames
@@ -43,12 +44,8 @@ class DecoderFamily(Family):
         return Checkpoint(architecture, defaults, [part], {CONFIG: part.config}, part.files)
 
     def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
-        return Architecture(
-            self.task,
-            name,
-            model,
-            self.format_version,
-            self.module_names,
+        return replace(
+            super().architecture(name, model),
             tied={HEAD: EMBEDDING} if model["tied"] else {},
             interleaved_head=None if model.get("rope_pairs") == "adjacent" else model["head_dim"],
             tokenizer_class=self.tokenizer_class(name),

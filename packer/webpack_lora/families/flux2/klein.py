@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -54,12 +55,8 @@ class Klein(ImageFamily):
         return _plan(self, source.files, options.get("text_layers"))
 
     def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
-        return Architecture(
-            self.task,
-            name,
-            model,
-            self.format_version,
-            self.module_names,
+        return replace(
+            super().architecture(name, model),
             adapted_prefixes=("transformer.", "text_encoder."),
             interleaved_head=model["text_encoder"]["head_dim"],
             tokenizer_class=Llama().tokenizer_class(name),

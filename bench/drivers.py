@@ -14,6 +14,7 @@ WEB = Path(__file__).parent.parent / "web"
 # Tests that run side by side each have their own.
 DIST = WEB / "dist" / os.environ.get("PYTEST_XDIST_WORKER", "main")
 LAVAPIPE = WEB.parent / ".venv" / "lavapipe"
+LAVAPIPE_SUBGROUP_WIDTH = 8
 # "node" takes the machine's own GPU.
 DRIVERS = ("chromium", "lavapipe", "node")
 # Node takes a minute to optimise the peer's WebAssembly. It only issues commands, so large shapes are not slowed.
@@ -24,12 +25,12 @@ def node(*arguments: str | Path) -> list[str]:
     return [shutil.which("node") or "node", *map(str, arguments)]
 
 
-def lavapipe_settings(subgroup_width: int = 8) -> dict[str, str]:
+def lavapipe_settings(subgroup_width: int | None = None) -> dict[str, str]:
     """The environment in which Dawn finds Mesa's software driver."""
     return {
         "VK_DRIVER_FILES": str(LAVAPIPE / "share" / "vulkan" / "icd.d" / f"lvp_icd.{platform.machine()}.json"),
         "LD_LIBRARY_PATH": str(LAVAPIPE / "lib"),
-        "LP_NATIVE_VECTOR_WIDTH": str(32 * subgroup_width),
+        "LP_NATIVE_VECTOR_WIDTH": str(32 * (subgroup_width or LAVAPIPE_SUBGROUP_WIDTH)),
     }
 
 
@@ -40,7 +41,7 @@ def compile_module(source: Path) -> str:
 
 
 @contextmanager
-def driving(driver: str, module: str, subgroup_width: int = 8) -> Iterator[Call]:
+def driving(driver: str, module: str, subgroup_width: int | None = None) -> Iterator[Call]:
     settings = os.environ | (lavapipe_settings(subgroup_width) if driver == "lavapipe" else {})
     path = DIST / module
     with in_browser(path) if driver == "chromium" else in_node(path, _QUICK_WASM, cwd=WEB, env=settings) as (_, call):

@@ -26,6 +26,8 @@ for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(threads, "1")
 # LLVM would spend ten minutes optimising the unrolled kernels for lavapipe.
 os.environ.setdefault("GALLIVM_PERF", "nopt")
+# The narrowest compiles fastest. One test tries the others.
+drivers.LAVAPIPE_SUBGROUP_WIDTH = 4
 # A background job starts with Ctrl-C ignored, and so would every command that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Commands that run in a process of their own keep the flags that users get.

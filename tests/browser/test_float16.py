@@ -6,9 +6,15 @@ import pytest
 from support.checks import failures
 from webpack_lora.check import browser_checks
 
-from bench.float16 import verify_on_lavapipe
+from bench.float16 import TUNING, verify_on_lavapipe
 
 pytestmark = [pytest.mark.usefixtures("lavapipe"), pytest.mark.xdist_group("float16")]
+
+
+@pytest.fixture(autouse=True)
+def attention_in_registers(monkeypatch):
+    """Attention has no float16, and this variant compiles faster."""
+    monkeypatch.setitem(TUNING["variants"], "attention", "registers")
 
 
 def test_a_picture_meets_the_limit(zoo, monkeypatch):

@@ -201,8 +201,3 @@ def test_weights_over_the_budget_stream_from_storage_or_say_that_it_is_full(cont
             each.evaluate("async () => void (globalThis.model = await open())")
         context.set_offline(True)
         assert page.evaluate(paint) == whole.evaluate(paint)
-
-
-@pytest.mark.parametrize(("mebibytes", "ahead"), [(1, 3), (96, 2), (400, 0)])
-def test_fetching_ahead_is_bounded_in_memory(units, mebibytes, ahead):
-    assert units("shardsAhead", {"bytes": mebibytes * 2**20}) == ahead

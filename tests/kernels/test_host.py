@@ -84,3 +84,8 @@ def test_llamas_tokenizer_class(units, tmp_path, legacy):
     vocabulary = {piece: i for i, piece in enumerate(pieces)}
     transformers.LlamaTokenizer(vocabulary, merges, legacy=legacy, add_bos_token=True).save_pretrained(tmp_path)
     check_tokenizer(units, LocalFiles(tmp_path), "", transformers.AutoTokenizer.from_pretrained(tmp_path))
+
+
+@pytest.mark.parametrize(("mebibytes", "ahead"), [(1, 3), (96, 2), (400, 0)])
+def test_fetching_ahead_is_bounded_in_memory(units, mebibytes, ahead):
+    assert units("shardsAhead", {"bytes": mebibytes * 2**20}) == ahead

@@ -126,7 +126,7 @@ def test_a_kernel_refuses_a_tensor_of_another_element_type(check, element_type):
         check.run("wrongType", type=element_type)
 
 
-@pytest.mark.parametrize("width", [4, 16])
+@pytest.mark.parametrize("width", [8, 16])
 def test_subgroups_of_other_widths(lavapipe, units_module, width):
     with drivers.driving("lavapipe", units_module, width) as units:
         assert units("describe", None)["subgroupWidth"] == width

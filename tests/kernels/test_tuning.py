@@ -80,13 +80,10 @@ def test_a_device_without_features_gets_none(tune, tune_with_float16):
     assert chosen(tune(SOFTWARE, without=FEATURES)) == ("single-thread", "registers")
 
 
-def test_a_fast_gpu_is_timed_on_a_large_product_and_keeps_none_of_it(tune_with_float16):
+def test_a_fast_gpu_is_timed_on_a_large_product_and_keeps_none_of_it(tune):
     # The middle size is kept out, since each candidate takes seconds to check on the large product.
     unused = [r"matmul-tiled.*workgroup_size\(128\)", STORE, "no WGSL"]
-    fast, slow = (
-        tune_with_float16({LARGEST: cost / 2, ".": cost}, without=FEATURES, tick=100, fault=unused)
-        for cost in (0.2, 20)
-    )
+    fast, slow = (tune({LARGEST: cost / 2, ".": cost}, without=FEATURES, tick=100, fault=unused) for cost in (0.2, 20))
     assert chosen(fast) == chosen(slow) == ("workgroup", "tiles-128")
     assert slow["largestBuffer"] < 2**20 < 2**23 <= fast["largestBuffer"]
     assert fast["held"] == slow["held"] < 2**17

@@ -1,7 +1,10 @@
 """What the tests' browsers do without."""
 
-# The address bar's popups cost a second of processor time for each window, and the tests open hundreds.
-_POPUPS = "WebUIOmniboxPopup,WebUIOmniboxAimPopup"
+# The browser's own pages and spare processes cost a second of processor time for each window, and the tests open many.
+_OWN_PAGES = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,InitialWebUI,WebUIReloadButton,"
+    "SpareRendererForSitePerProcess"
+)
 # The flag replaces Playwright's own. These parts of that keep a browser off the network and free of prompts.
 _QUIET = (
     "AimEnabled,HttpsUpgrades,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,"
@@ -10,4 +13,4 @@ _QUIET = (
 # SwiftShader takes a second to compile the zeroing of a kernel's workgroup memory, and no kernel relies on it.
 _NO_ZEROING = "--enable-dawn-features=disable_workgroup_init"
 # Compositing through a software GPU is slower than without one. WebGPU is not affected.
-LEAN = [f"--disable-features={_POPUPS},{_QUIET}", "--disable-gpu-compositing", _NO_ZEROING]
+LEAN = [f"--disable-features={_OWN_PAGES},{_QUIET}", "--disable-gpu-compositing", _NO_ZEROING]

@@ -14,6 +14,7 @@ from ..support.bundled import bundled
 _PACKAGES = {"webpack-lora": "webpack_lora", "pyyaml": "yaml", "markdown-it-py": "markdown_it", "mdurl": "mdurl"}
 
 
+@cache
 def converter_files() -> tuple[str, dict[str, bytes]]:
     """The folder and its files. Pyodide fetches them by name, so the folder's name is what changes with them."""
     files = {path.name: path.read_bytes() for path in sorted(bundled("converter").iterdir())}
@@ -22,7 +23,6 @@ def converter_files() -> tuple[str, dict[str, bytes]]:
     return folder, {f"{folder}/{name}": data for name, data in files.items()}
 
 
-@cache
 def _packer() -> bytes:
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:

@@ -9,8 +9,9 @@ from support.unreliable import unreliable
 from webpack_lora import build
 
 SHARD = "web_weights/shard_002"
-# Waits are a twentieth as long. The model's reply depends on every weight.
+# With this, `answer` gives the model's reply, and without it a hash of the uploaded weights.
 REPLIES = "globalThis.replies = true;"
+# Waits are a twentieth as long.
 HELPERS = """
 const usual = setTimeout;
 globalThis.waits = [];

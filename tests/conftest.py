@@ -1,4 +1,3 @@
-import json
 import os
 import signal
 from contextlib import ExitStack
@@ -10,10 +9,6 @@ from support.browsers import SharedBrowser
 from support.flags import LEAN
 from support.tools import missing
 from webpack_lora.browser import chrome as browser
-from webpack_lora.browser import session
-from webpack_lora.formats.site import Site
-from webpack_lora.sources.cache import KERNELS, cache_folder
-from webpack_lora.support.progress import ignore_progress
 
 from bench import drivers
 
@@ -121,21 +116,6 @@ def zoo(tmp_path_factory):
     from support.zoo import Zoo
 
     return Zoo(tmp_path_factory.mktemp("zoo"))
-
-
-@pytest.fixture(scope="session")
-def returning(zoo):
-    """A script that gives a page the kernels of an earlier visit, which spares each test their measurement."""
-    with session.running(Site(zoo.chat_site), None, ignore_progress):
-        pass
-    # The portable matmul compiles fastest, and gives the same sums as a software GPU's choice.
-    known = json.loads((cache_folder() / KERNELS).read_bytes().replace(b"subgroup-shuffle", b"registers"))
-    return f"""if (isSecureContext && origin !== "null") {{
-        indexedDB.open("webpack-lora-kernels").onupgradeneeded = ({{ target }}) => {{
-          const store = target.result.createObjectStore("kernels");
-          for (const [key, kernels] of Object.entries({json.dumps(known)})) store.put(kernels, key);
-        }};
-    }}"""
 
 
 @pytest.fixture

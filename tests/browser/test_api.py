@@ -8,12 +8,14 @@ import subprocess
 import pytest
 from support.browsers import swiftshader_settings
 from support.static import Quiet, hosting
+from support.variants import COMPACT
 from webpack_lora.browser.chrome import Browser, PageError
 
 from bench import drivers
 
 HELPERS = """
-const { load } = await import(`/site/chat-site/assets/${module}.js`);
+const runtime = await import(`/site/chat-site/assets/${module}.js`);
+const load = (site, options) => runtime.load(site, { ...options, tuning });
 const painter = () => (globalThis[`${module} painter`] ??= load("/site/image-site/site.json"));
 const talker = () => (globalThis[`${module} talker`] ??= load("/site/chat-site/site.json"));
 const paint = async (model, options) => (await model.generate({ prompt: "a fox", ...options })).data.join();
@@ -25,7 +27,8 @@ const say = async (model, options) => Array.fromAsync(model.stream({ prompt: "a 
 def js(zoo):
     with Browser(zoo.image_site.parent) as browser:
         assert zoo.chat_site.parent == zoo.image_site.parent
-        yield lambda body, module="webpack-lora": browser.evaluate(f"async (module) => {{ {HELPERS} {body} }}", module)
+        script = f"const tuning = {COMPACT}; {HELPERS}"
+        yield lambda body, module="webpack-lora": browser.evaluate(f"async (module) => {{ {script} {body} }}", module)
 
 
 @pytest.fixture(params=["webpack-lora", "webpack-lora-client"])
@@ -158,7 +161,7 @@ def test_the_client_on_another_origin(js, zoo):
     with hosting(zoo.chat_site, handler=Sharing) as address:
         far, near = js(f"""
             const client = await import("{address}assets/webpack-lora-client.js");
-            const model = await client.load("{address}site.json");
+            const model = await client.load("{address}site.json", {{ tuning }});
             return [await say(model).finally(model.dispose), await say(await talker())];""")
     assert far == near
 
@@ -169,11 +172,11 @@ def test_node_paints_the_same(js, zoo):
     script = """
         import { create } from "webgpu";
         import { load } from "./webpack-lora.js";
-        const model = await load(process.argv[1], { gpu: (globalThis.kept = create([])) });
+        const model = await load(process.argv[1], { gpu: (globalThis.kept = create([])), tuning: COMPACT });
         console.log((await model.generate({ prompt: "a fox" })).data.join());
         process.exit();"""
     with hosting(zoo.image_site) as address:
-        command = drivers.node("--input-type=module", "-e", script, f"{address}site.json")
+        command = drivers.node("--input-type=module", "-e", script.replace("COMPACT", COMPACT), f"{address}site.json")
         printed = subprocess.check_output(command, cwd=drivers.DIST, env=os.environ | swiftshader_settings())
     in_page = js("return paint(await painter());")
     assert max(abs(int(a) - int(b)) for a, b in zip(printed.split(b","), in_page.split(","), strict=True)) <= 1

@@ -13,7 +13,7 @@ from webpack_lora import build
 HELPERS = f"""{GAUGES}
 const {{ load }} = await import("/site/costs/assets/webpack-lora.js");
 const marks = [], mark = () => marks.push({{ ...gauges }});
-const model = await load(`/site/${{site}}/site.json`, {{ tuning: {{ variants }} }});
+const model = await load(`/site/${{site}}/site.json`, {{ tuning: {{ variants, compactKernels: true }} }});
 """
 MADE = ("buffers", "bindGroups", "pipelines")
 

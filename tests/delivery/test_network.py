@@ -6,6 +6,7 @@ import shutil
 import pytest
 from support.static import visitor
 from support.unreliable import unreliable
+from support.variants import COMPACT
 from webpack_lora import build
 
 SHARD = "web_weights/shard_002"
@@ -17,7 +18,7 @@ const usual = setTimeout;
 globalThis.waits = [];
 globalThis.setTimeout = (then, delay) => (waits.push(delay), usual(then, delay / 20));
 globalThis.open = async (options) =>
-  (await import("/assets/webpack-lora.js")).load("/site.json", { ...options, tuning: { variants: {} } });
+  (await import("/assets/webpack-lora.js")).load("/site.json", { ...options, tuning: COMPACT });
 globalThis.answer = async (strengths) => {
   const reports = (globalThis.reports = []);
   const { writeBuffer } = GPUQueue.prototype;
@@ -71,7 +72,7 @@ def context(browser):
 
 def tab(context, server, script=""):
     page = context.new_page()
-    page.add_init_script(HELPERS + script)
+    page.add_init_script(f"const COMPACT = {COMPACT};" + HELPERS + script)
     page.goto(f"{server.url}/assets/LICENSES.txt")
     return page
 

@@ -1,22 +1,23 @@
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import save_file
 from support import models
-from support.commands import run_apart
 from support.hub import COMMIT, Hub, serving
 from support.zoo import contents, edit_json, read_json
 
 
 @pytest.fixture
-def hub(zoo, tmp_path, monkeypatch):
+def hub(cli, zoo, tmp_path, monkeypatch):
     monkeypatch.setenv("WEBPACK_LORA_CACHE", str(tmp_path / "cache"))
     adapter = shutil.copytree(zoo.tone, tmp_path / "adapter")
     edit_json(adapter / "adapter_config.json", base_model_name_or_path="lab/base")
-    with serving(Hub(tmp_path / "hub-cache")) as server:
+    with serving(Hub()) as server:
+        server.stand_in(monkeypatch, tmp_path / "hub-cache")
         server.repos = {"lab/base": zoo.llama, "lab/tone": adapter}
-        server.build = lambda *arguments: run_apart("build", *arguments, env=server.environment, cwd=tmp_path)
+        server.build = lambda *arguments: cli("build", *arguments)
         yield server
 
 
@@ -24,15 +25,15 @@ def weights_of(hub, repo):
     return [name for name in hub.downloads if name.startswith(repo) and name.endswith(".safetensors")]
 
 
-def test_the_base_comes_from_the_adapters_config_and_then_from_the_cache(hub, tmp_path):
+def test_the_base_comes_from_the_adapters_config_and_then_from_the_cache(hub):
     said = hub.build("lab/tone@main:adapter_model.safetensors").succeeded().err
     assert "Base: lab/base" in said and "kB to download" in said
-    assert read_json(tmp_path / "_site" / "site.json")["base"]["name"] == "lab/base"
+    assert read_json(Path("_site/site.json"))["base"]["name"] == "lab/base"
     hub.shutdown()
     hub.server_close()
     said = hub.build("lab/tone", "--out", "offline").succeeded().err
     assert "comes from its cache" in said and "packed before" in said
-    assert contents(tmp_path / "offline") == contents(tmp_path / "_site")
+    assert contents(Path("offline")) == contents(Path("_site"))
     hub.build("lab/other").refused("cannot be reached", "lab/other")
 
 

@@ -4,13 +4,13 @@ from threading import Event
 from urllib.parse import quote
 
 import pytest
-from support.static import hosting, visitor
+from support.static import Compact, hosting, visitor
 
 
 @pytest.fixture(scope="module")
 def host(zoo):
     gate = Event()
-    with hosting(zoo.root, gate) as address, visitor() as browser:
+    with hosting(zoo.root, gate, Compact) as address, visitor() as browser:
         yield address, browser, gate
 
 
@@ -22,7 +22,7 @@ def gate(host):
 
 
 @pytest.fixture
-def visit(host, zoo, returning):
+def visit(host, zoo):
     """Opens a site. At the end, no page may have thrown, run a dialog, or asked for anything outside its site."""
     address, browser, _ = host
     contexts, faults = [], []
@@ -30,7 +30,6 @@ def visit(host, zoo, returning):
     def go(site, link="", script="", hostname="127.0.0.1", **settings):
         root = f"{address}{quote(site.relative_to(zoo.root).as_posix())}/".replace("127.0.0.1", hostname)
         contexts.append(browser.new_context(permissions=["clipboard-read", "clipboard-write"], **settings))
-        contexts[-1].add_init_script(returning)
         page = contexts[-1].new_page()
         page.set_default_timeout(120_000)
         page.fetched = []

@@ -8,6 +8,7 @@ from support.browsers import reusing_devices
 from support.checks import proven
 from support.gauges import GAUGES, tuned
 from support.pictures import noise
+from support.variants import COMPACT
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build, pack
 from webpack_lora.browser.chrome import PageError
@@ -16,7 +17,7 @@ from bench import drivers, memory
 
 HELPERS = f"""{GAUGES}
 const {{ load }} = await import("/site/sharded/assets/webpack-lora.js");
-const open = (site, options) => load(`/site/${{site}}/site.json`, options);
+const open = (site, options) => load(`/site/${{site}}/site.json`, {{ tuning: {COMPACT}, ...options }});
 const paint = async (model, options) => (await model.generate({{ prompt: "a fox", ...options }})).data.join();
 const say = async (model) => (await Array.fromAsync(model.stream({{ prompt: "a fox", maxNewTokens: 6 }}))).join();
 const counted = async (gauge, work, before = gauges[gauge]) => [await work(), gauges[gauge] - before];
@@ -143,11 +144,9 @@ def test_an_adapter_over_the_budget_changes_nothing(js, zoo):
 
 def test_long_work_is_cut_into_short_submissions(js):
     (whole, few), (cut, many) = js("""
-        // A submission is at least a workgroup, whose share of the work depends on the variant.
-        const variants = { reduction: "single-thread", matmul: "registers" };
         const results = [];
-        for (const tuning of [{ variants }, { variants, submissionWork: 1e5 }]) {
-          const model = await open("sharded", { tuning });
+        for (const limit of [{}, { submissionWork: 1e5 }]) {
+          const model = await open("sharded", { tuning: { variants: {}, compactKernels: true, ...limit } });
           results.push(await counted("submissions", () => paint(model, { steps: 1 })));
           model.dispose();
         }

@@ -2,22 +2,31 @@
 
 import hashlib
 import json
-import os
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlparse
 
+from huggingface_hub import constants
+
 COMMIT = "c0ffee" + "0" * 34
 
 
 class Hub(ThreadingHTTPServer):
-    def __init__(self, cache):
+    def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.repos, self.gated, self.downloads = {}, set(), []
         self.lists_only_main = False
-        settings = {"HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}", "HF_HOME": str(cache)}
-        self.environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")} | settings
+
+    def stand_in(self, monkeypatch, cache):
+        """The library reads its settings once, as it is imported, so they are replaced where it keeps them."""
+        endpoint = f"http://127.0.0.1:{self.server_port}"
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", endpoint)
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", endpoint)
+        for module in ("constants", "utils._cache_manager"):
+            monkeypatch.setattr(f"huggingface_hub.{module}.HF_HUB_CACHE", str(cache))
 
 
 class Handler(BaseHTTPRequestHandler):

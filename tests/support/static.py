@@ -8,7 +8,11 @@ from threading import Event
 from playwright.sync_api import sync_playwright
 from support.flags import LEAN
 from support.hub import serving
+from support.variants import COMPACT
 from webpack_lora.browser.find import find_browser
+
+_COMPACT_RUNTIME = f"""import * as whole from "./webpack-lora.js?whole";
+export const load = (site, options) => whole.load(site, {{ ...options, tuning: {COMPACT} }});"""
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -23,6 +27,19 @@ class Quiet(SimpleHTTPRequestHandler):
             if self.path.endswith(".bin"):
                 self.server.gate.wait()
             sink.write(data[len(data) // 2 :])
+
+
+class Compact(Quiet):
+    """Serves each runtime with the tuning that compiles soonest."""
+
+    def do_GET(self):
+        if not self.path.partition("?")[0].endswith("/webpack-lora.js") or self.path.endswith("?whole"):
+            return super().do_GET()
+        self.send_response(200)
+        self.send_header("Content-Type", "text/javascript")
+        self.end_headers()
+        self.wfile.write(_COMPACT_RUNTIME.encode())
+        return None
 
 
 @contextmanager

@@ -3,3 +3,6 @@
 PORTABLE = {"reduction": "single-thread", "matmul": "registers", "attention": "registers"}
 SOFTWARE = PORTABLE | {"matmul": "subgroup-shuffle"}
 HARDWARE = {"reduction": "subgroup", "matmul": "tiles-64", "attention": "tiled"}
+
+# The tuning for tests that are not about kernels: nothing is raced, and compiling takes a third as long.
+COMPACT = "{ variants: {}, compactKernels: true }"

@@ -27,6 +27,7 @@ export async function openGpu(adapter: GPUAdapter, tuning: Partial<Tuning> = {})
     variants: {},
     allowFloat16: true,
     fewestTiles: 64,
+    compactKernels: false,
     bufferBytes,
     partBytes: Math.min(bufferBytes, DEFAULT_BINDING_BYTES),
     memoryBudget: usualBudget(),

@@ -8,6 +8,8 @@ export interface Tuning {
   allowFloat16: boolean;
   /** A product that has fewer tiles than this takes the smallest, or much of a GPU would stand idle. */
   fewestTiles: number;
+  /** Gives the kernels for software drivers their smallest tiles, which add up the same sums and compile far sooner. */
+  readonly compactKernels: boolean;
   /** The most that one buffer may take. */
   readonly bufferBytes: number;
   /** Weights and activations larger than this are split, where they can be. */

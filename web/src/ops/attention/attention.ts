@@ -43,7 +43,7 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
   };
   const work = 4 * q.rows * k.rows * q.cols;
   if (chosenVariant(gpu, ATTENTION) === "registers" || headDim > WIDEST_TILED_HEAD) {
-    const tileRows = q.rows === 1 ? 1 : 4;
+    const tileRows = q.rows === 1 || gpu.tuning.compactKernels ? 1 : 4;
     gpu.run(REGISTERS, { headDim, aligned, tileRows }, args, ceilDiv(heads * ceilDiv(q.rows, tileRows), 4), work);
   } else {
     const tile = { down: 8, tileRows: q.rows <= 8 ? 1 : headDim > 128 ? 2 : 4 };

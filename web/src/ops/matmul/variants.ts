@@ -21,6 +21,7 @@ const IN_REGISTERS = {
   registers: { threads: 8, tileRows: 8, tileCols: 8, sharing: false },
   "subgroup-shuffle": { threads: 8, tileRows: 16, tileCols: 8, sharing: true },
 };
+const COMPACT = { threads: 8, tileRows: 2, tileCols: 1, sharing: false };
 const TILES = {
   "tiles-32": { down: 8, across: 8, tileRows: 4, tileCols: 4, depth: 8 },
   "tiles-64": { down: 8, across: 16, tileRows: 8, tileCols: 4, depth: 4 },
@@ -67,12 +68,12 @@ export function planMatmul(
   const operands = { scheme: scheme.name, ragged, conv };
   const variant = float32Twin(chosenVariant(gpu, MATMUL));
   if (rows <= MOST_VECTOR_ROWS) {
-    const tileCols = avoidsBarriers(gpu) ? 16 : 4;
+    const tileCols = avoidsBarriers(gpu) && !gpu.tuning.compactKernels ? 16 : 4;
     const items = rows * ceilDiv(cols, tileCols);
     return planReduction(gpu, VECTOR, { items, lanes: 32, defines: { ...operands, tileCols } });
   }
   if (variant === "registers" || variant === "subgroup-shuffle") {
-    const tile = IN_REGISTERS[variant];
+    const tile = gpu.tuning.compactKernels ? COMPACT : IN_REGISTERS[variant];
     const tiles = ceilDiv(rows, tile.tileRows) * roundUp(ceilDiv(cols, tile.tileCols), tile.sharing ? 4 : 1);
     return { kernel: REGISTERS, defines: { ...operands, ...tile }, groups: ceilDiv(tiles, tile.threads) };
   }

@@ -16,8 +16,10 @@ from PIL import Image
 from support.checks import proven
 from support.commands import COMMAND
 from support.gauges import tuned
+from support.pictures import noise
 from support.zoo import PROMPT_LENGTH
 from webpack_lora.browser import chrome as browser
+from webpack_lora.tasks.text_to_image.saving import save_picture
 
 PIRATE = Path(__file__).parents[2] / "site" / "pirate"
 
@@ -78,7 +80,9 @@ def test_flags_that_cannot_be_used(cli, zoo):
     cli(*paint, "--adapter", "style:strong").refused("NAME:STRENGTH")
     cli(*paint, "--raw").refused("--raw does not apply")
     cli(*chat, "--steps", 2).refused("--steps does not apply")
-    assert [path.name for path in Path().iterdir()] == ["mine.png"]
+    save_picture(noise(64, 64), Path("painted.png"))
+    cli(*paint, "--image", "painted.png", "--out", "painted.png").refused("is being edited")
+    assert sorted(path.name for path in Path().iterdir()) == ["mine.png", "painted.png"]
 
 
 def test_doctor(cli):

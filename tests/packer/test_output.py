@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,7 +12,10 @@ from pathlib import Path
 import pytest
 from support.commands import COMMAND
 from support.zoo import contents
-from webpack_lora import InputError, build
+from webpack_lora import InputError, build, pack
+from webpack_lora.packing.unpack import unpack
+from webpack_lora.check.pack_check import check_files
+from webpack_lora.formats.site import Site
 from webpack_lora.formats.writer import FolderWriter
 
 
@@ -74,11 +78,11 @@ def test_a_disk_that_is_too_full_to_begin(cli, zoo, monkeypatch):
     assert not Path("_site").exists()
 
 
-def on_nth_move(monkeypatch, count, action):
+def on_nth_replacement(monkeypatch, count, action):
     moves, replace = [], Path.replace
 
     def counted(source, target):
-        if "new" in source.parts[-4:] and ".webpack-lora" not in Path(target).parts:
+        if ".webpack-lora" in source.parts and ".webpack-lora" not in Path(target).parts and Path(target).exists():
             moves.append(target)
             if len(moves) == count:
                 action()
@@ -87,14 +91,14 @@ def on_nth_move(monkeypatch, count, action):
     monkeypatch.setattr(Path, "replace", counted)
 
 
-@pytest.mark.parametrize("move", [1, 2, 3, 4])
+@pytest.mark.parametrize("move", [1, 2, 3, 5])
 def test_a_failure_among_the_last_moves_is_undone(zoo, sites, monkeypatch, move):
     site, old, new = sites
 
     def locked():
         raise PermissionError(errno.EACCES, "The file is in use")
 
-    on_nth_move(monkeypatch, move, locked)
+    on_nth_replacement(monkeypatch, move, locked)
     with pytest.raises(InputError, match="in use"):
         build(zoo.manner, name="a", system="New", out=site)
     assert contents(site) == old
@@ -104,10 +108,89 @@ def test_a_failure_among_the_last_moves_is_undone(zoo, sites, monkeypatch, move)
 
 def test_ctrl_c_among_the_last_moves_waits_for_them(zoo, sites, monkeypatch):
     site, _, new = sites
-    on_nth_move(monkeypatch, 3, lambda: signal.raise_signal(signal.SIGINT))
+    on_nth_replacement(monkeypatch, 3, lambda: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         build(zoo.manner, name="a", system="New", out=site)
     assert contents(site) == new
+
+
+def assert_whole(site):
+    """Returns the id of the version that site.json leads to."""
+    opened = Site(site)
+    assert {check_files(opened, folder).status for folder in (opened.base, *opened.adapters)} == {"passed"}
+    assert (opened.tokenizer / "tokenizer.json").is_file() and (site / opened.config.text("converter")).is_dir()
+    return opened.id
+
+
+def test_a_kill_after_any_move_leaves_a_whole_site_that_the_next_build_tidies(zoo, sites, monkeypatch, tmp_path):
+    site, old, _ = sites
+    replace, unlink, versions, killed = Path.replace, Path.unlink, [], []
+
+    def look():
+        page = (site / "index.html").read_text("utf-8")
+        redirect = re.search(r'location.replace\("(.*)/"', page)
+        shown = site / redirect[1] if redirect else site
+        assert f'data-site="{assert_whole(shown)}"' in (shown / "index.html").read_text("utf-8")
+        versions.append(assert_whole(site))
+        if redirect and not killed:
+            killed.append(shutil.copytree(site, tmp_path / "killed"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", lambda *given: (replace(*given), look())[0])
+        patch.setattr(Path, "unlink", lambda *given, **options: (unlink(*given, **options), look())[0])
+        build(zoo.manner, name="a", quant="int4", out=site)
+    assert len(set(versions)) == 2 and not list(site.glob("next-*"))
+    build(zoo.tone, name="a", out=killed[0])
+    assert contents(killed[0]) == old and not list(killed[0].glob("next-*"))
+
+
+def test_a_users_file_that_equals_ours_stays_theirs(zoo, tmp_path):
+    licensed, out = shutil.copytree(zoo.tone, tmp_path / "licensed"), tmp_path / "out"
+    out.mkdir()
+    for folder in (licensed, out):
+        (folder / "LICENSE").write_text("MIT")
+    for source in (licensed, licensed, zoo.manner):
+        pack(source, out=out)
+    assert (out / "LICENSE").read_text() == "MIT"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "build mine --out mine",
+        "build mine/adapter_model.safetensors --out link",
+        "build packed --base base --rank 1 --out packed",
+        "build tone --host huggingface --out tone",
+        "build site/web_weights_tone --base base --name other --out site",
+        "build tone --base site/web_weights --shard-size 1KiB --out site",
+        "build tone --template site/index.html --title New --out site",
+        "pack base --out base",
+        "pack tone --out tone",
+        "pack run --out run/final",
+        "pack tone --base base --out base",
+        "unpack packed --out packed",
+    ],
+)
+def test_no_output_replaces_removes_or_shadows_a_source(cli, zoo, command):
+    for source, copy in ((zoo.tone, "tone"), (zoo.tone, "run/final"), (zoo.llama, "base")):
+        shutil.copytree(source, copy)
+    build("tone", converter=False, out="site")
+    unpack(pack("tone", out="packed").out, out="mine")
+    Path("link").symlink_to("mine", target_is_directory=True)
+    before = contents(Path())
+    base = ["--base", "base"] if "mine" in command else []
+    cli(*command.split(), *base, *["--no-converter"] * command.startswith("build")).refused("is being read")
+    assert contents(Path()) == before
+
+
+def test_an_output_in_a_sources_folder_changes_nothing_of_how_it_is_read(zoo, tmp_path):
+    run = shutil.copytree(zoo.tone, tmp_path / "run" / "checkpoint-500").parent
+    own = shutil.copytree(zoo.tone, tmp_path / "own")
+    for _ in range(2):
+        pack(run, out=run / "packed")
+        build(run, converter=False, out=run / "_site")
+        build(own, converter=False, out=own)
+    assert contents(zoo.tone).items() <= contents(own).items()
 
 
 def test_a_build_that_is_killed_while_packing(zoo, sites, tmp_path, monkeypatch):

@@ -17,11 +17,11 @@ from ..formats.writer import FolderWriter
 from ..sources.model_card import Card, read_card
 from ..sources.source import Source, is_hub_name
 from ..support.errors import InputError, a_few
-from ..support.files import Files
+from ..support.files import Files, LocalFiles
 from ..support.parallel import map_in_threads
 from ..support.progress import Progress, log
 from .adapter import BaseWeights
-from .locate import STANDARD_NAMES, locate_weights
+from .locate import BLOCK_FILE, PEFT_CONFIG, STANDARD_NAMES, TRAINING_CONFIG, locate_weights
 from .modules import ModuleNames, Naming
 from .page_text import PageText, text_from_card, text_from_metadata
 from .read import read_adapter
@@ -89,6 +89,16 @@ class AdapterSource:
     def owns_folder(self) -> bool:
         """Whether the files around it are about it, unlike those beside a download."""
         return self.source.file is None or self.source.repo is not None or self.file in STANDARD_NAMES
+
+    @property
+    def local_paths(self) -> list[Path]:
+        """The folders and files on this machine that it is read from."""
+        if not isinstance(self.files, LocalFiles):
+            return self.source.local_paths
+        if self.owns_folder:
+            return [*self.source.local_paths, self.files.root]
+        read = (self.file, PEFT_CONFIG, TRAINING_CONFIG, BLOCK_FILE)
+        return [self.files.path(name) for name in self.files.names() if name in read]
 
     @property
     def tokenizer_files(self) -> Files | None:

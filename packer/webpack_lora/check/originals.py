@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import cast
 
 from ..adapters.source import AdapterSource
@@ -24,6 +25,11 @@ class Originals:
     """The folder of an adapter whose tokenizer or template the site uses."""
     base_absent: str = "The base's source is not known here. Name it with --base."
     adapters_absent: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def local_paths(self) -> list[Path]:
+        base = self.base.source.local_paths if self.base else []
+        return base + [path for adapter in self.adapters.values() for path in adapter.local_paths]
 
 
 def find_originals(site: Site, base: Location | None, adapters: Mapping[str, Location]) -> Originals:

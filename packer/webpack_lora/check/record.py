@@ -40,7 +40,7 @@ def _base_hash(site: Site) -> str:
     return hashlib.sha256(json_bytes(manifest, indent=None)).hexdigest()
 
 
-def write_record(folder: Path, site: Site, cases: list[Case], results: list[Expected]) -> None:
+def write_record(folder: Path, site: Site, cases: list[Case], results: list[Expected], sources: list[Path]) -> None:
     arrays, index = {}, []
     for number, result in enumerate(results):
         traces = {side: trace for side, trace in vars(result).items() if trace}
@@ -49,7 +49,7 @@ def write_record(folder: Path, site: Site, cases: list[Case], results: list[Expe
             for name, visit in trace.order:
                 arrays[f"{number}/{side}/{name}/{visit}"] = np.ascontiguousarray(trace.outputs[name][visit])
     about = json.dumps({"fingerprint": fingerprint(site, cases), "index": index})
-    with staged_output(folder, expected=[RECORD], needs_bytes=0) as staging:
+    with staged_output(folder, expected=[RECORD], needs_bytes=0, sources=[site.root, *sources]) as staging:
         (staging / RECORD).write_bytes(safetensors.numpy.save(arrays, {"webpack-lora": about}))
 
 

@@ -105,7 +105,7 @@ def verify(
             in_order = sorted(checks + ran, key=lambda check: ("pack", "engine", "loss").index(check.kind))
             found = Report(in_order, str(browser.device))
             if record and found.passed:
-                write_record(store, opened, planned, results)
+                write_record(store, opened, planned, results, originals.local_paths)
                 log.info("Recorded the oracle's results in %s.", store)
 
         if junit:

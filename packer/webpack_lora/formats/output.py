@@ -1,57 +1,59 @@
 """Replaces the files that we wrote in a folder, all or nothing, and touches no other."""
 
 import shutil
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..support.config import Config, json_bytes
-from ..support.errors import InputError, a_few
+from ..support.config import Config
+from ..support.errors import InputError
 from ..support.files import LocalFiles
 from ..support.progress import log
 from ..support.units import show_bytes
-from .manifest import MANIFEST, file_sha256, relative_name
+from .detour import ENTRY_POINTS, detour
+from .ledger import LEDGER, STATE, Ledger, is_ours, read_ledger, refuse_foreign, write_ledger
+from .manifest import MANIFEST, file_sha256
+from .moves import Move, move_all, remove, uninterrupted
+from .site import SITE_FILE
+from .sparing import spare_sources
 
-STATE = ".webpack-lora"
-_LEDGER = "files.json"
-
-Ledger = dict[str, list[str]]
-"""The hashes that each of our files may have: two while one is being replaced."""
+_STAGING, _BACKUP, _DETOUR = "new", "old", "detour"
 
 
 @contextmanager
-def staged_output(out: Path, *, expected: list[str], needs_bytes: int) -> Iterator[Path]:
+def staged_output(out: Path, *, expected: list[str], needs_bytes: int, sources: Sequence[Path]) -> Iterator[Path]:
     """Yields an empty folder, whose files go to `out` if the block ends well.
 
     `expected` names files that will certainly be written, so that a clash is found before the work, not after it.
     """
     if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file.\nGive --out a folder.")
+        raise InputError(f"{out} is a file.\nGive a folder for the output.")
     state = out / STATE
     created = [folder for folder in (state, out) if not folder.exists()]
     state.mkdir(parents=True, exist_ok=True)
     try:
         with _locked(state):
-            staging, backup = state / "new", state / "old"
             try:
-                for leftover in (staging, backup):
-                    shutil.rmtree(leftover, ignore_errors=True)
-                ledger = _read_ledger(state)
-                _refuse_foreign(out, [name for name in expected if not _is_ours(out, name, ledger)])
+                _clear_scratch(state)
+                ledger = read_ledger(out)
+                spare_sources(out, {*expected, *ledger}, [source for source in sources if out.samefile(source)])
+                refuse_foreign(out, [name for name in expected if not is_ours(out, name, ledger)])
                 check_space(out, needs_bytes)
-                staging.mkdir()
-                yield staging
-                _commit(staging, out, backup, ledger)
+                (state / _STAGING).mkdir()
+                yield state / _STAGING
+                _commit(out, ledger, sources)
             finally:
-                for leftover in (staging, backup):
-                    shutil.rmtree(leftover, ignore_errors=True)
+                _clear_scratch(state)
     finally:
-        if created and not (state / _LEDGER).exists():
+        if created and not (state / LEDGER).exists():
             _remove_if_unused(state, created)
+
+
+def _clear_scratch(state: Path) -> None:
+    for name in (_STAGING, _BACKUP, _DETOUR):
+        shutil.rmtree(state / name, ignore_errors=True)
 
 
 @contextmanager
@@ -87,37 +89,6 @@ def check_space(out: Path, needed: int) -> None:
         )
 
 
-def _read_ledger(state: Path) -> Ledger:
-    files = Config.read_if_there(LocalFiles(state), _LEDGER).sections("files")
-    return {_listed_name(file): file.text("sha256").split() for file in files}
-
-
-def _listed_name(file: Config) -> str:
-    return ".nojekyll" if file.text("name") == ".nojekyll" else relative_name(file, "name")
-
-
-def _write_ledger(state: Path, ledger: Ledger) -> None:
-    partial = state / f"{_LEDGER}.partial"
-    partial.write_bytes(json_bytes({"files": [{"name": n, "sha256": " ".join(h)} for n, h in sorted(ledger.items())]}))
-    partial.replace(state / _LEDGER)
-
-
-def _is_ours(out: Path, name: str, ledger: Ledger) -> bool:
-    """Whether nothing of anyone else's would be lost by writing there."""
-    path = out / name
-    if any((out / parent).is_file() for parent in Path(name).parents) or path.is_symlink():
-        return False
-    return not path.exists() or (path.is_file() and name in ledger and file_sha256(path) in ledger[name])
-
-
-def _refuse_foreign(out: Path, names: list[str]) -> None:
-    if names:
-        raise InputError(
-            f"{out} has files in the way that webpack-lora did not write, or that were changed since: {a_few(names)}.\n"
-            "Move them, or choose another --out."
-        )
-
-
 def _staged_hashes(staging: Path) -> dict[str, str]:
     """A shard's is taken from its manifest, which spares reading gigabytes."""
     known = {
@@ -134,53 +105,30 @@ def _holds(path: Path, staged: Path, sha256: str) -> bool:
     return path.is_file() and ((staged.stat().st_nlink > 1 and path.samefile(staged)) or file_sha256(path) == sha256)
 
 
-def _commit(staging: Path, out: Path, backup: Path, ledger: Ledger) -> None:
+def _commit(out: Path, ledger: Ledger, sources: Sequence[Path]) -> None:
+    staging = out / STATE / _STAGING
     new = _staged_hashes(staging)
     changed = [name for name in new if not _holds(out / name, staging / name, new[name])]
     # A shard's name holds its hash, so one that is listed and differs is damaged, not somebody's work.
     damaged_shards = {name for name in changed if name in ledger and new[name][:12] in name}
-    _refuse_foreign(out, [name for name in changed if name not in damaged_shards and not _is_ours(out, name, ledger)])
-    stale = [name for name in ledger if name not in new and (out / name).exists() and _is_ours(out, name, ledger)]
-    # What nothing refers to yet goes first, and the file that refers to all others last.
-    changed.sort(key=lambda name: ((out / name).exists(), name == "site.json"))
+    refuse_foreign(out, [name for name in changed if name not in damaged_shards and not is_ours(out, name, ledger)])
+    stale = [name for name in ledger if name not in new and (out / name).exists() and is_ours(out, name, ledger)]
+    spare_sources(out, changed + stale, sources)
 
-    with _uninterrupted():
-        _write_ledger(out / STATE, ledger | {name: [*ledger.get(name, []), sha256] for name, sha256 in new.items()})
-        _move_all(changed, staging, out, backup)
-        for name in stale:
-            (out / name).unlink()
-            with suppress(OSError):
-                for folder in Path(name).parents[:-1]:
-                    (out / folder).rmdir()
-        _write_ledger(out / STATE, {name: [sha256] for name, sha256 in new.items()})
+    replaced = [name for name in changed if (out / name).exists()]
+    opening = detour(staging, new, out / STATE / _DETOUR) if SITE_FILE in new and len(replaced) > 1 else []
+    changed += [move.name for move in opening if move.name in new and move.name not in changed]
+    # What nothing refers to yet goes first, and the files that refer to all others last.
+    changed.sort(key=lambda name: (name in ENTRY_POINTS, (out / name).exists(), Path(name).name == MANIFEST))
+    moves = opening + [Move(staging / name, name, new[name]) for name in changed]
 
-
-def _move_all(names: list[str], staging: Path, out: Path, backup: Path) -> None:
-    for name in names:
-        (out / name).parent.mkdir(parents=True, exist_ok=True)
-        if (out / name).exists():
-            (backup / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(out / name, backup / name)
-    with ExitStack() as undo:
-        for name in names:
-            (staging / name).replace(out / name)
-            if (backup / name).exists():
-                undo.callback((backup / name).replace, out / name)
-            else:
-                undo.callback((out / name).unlink)
-        undo.pop_all()
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Holds back Ctrl-C and `kill` until the block ends. Only the main thread can be interrupted."""
-    held: list[int] = []
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda number, _: held.append(number)) for number in signals}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-        for received in held:
-            signal.raise_signal(received)
+    meanwhile = dict(ledger)
+    for move in moves:
+        meanwhile[move.name] = [*meanwhile.get(move.name, []), move.sha256]
+    with uninterrupted():
+        write_ledger(out, meanwhile)
+        move_all(moves, out, out / STATE / _BACKUP)
+        for name in stale + [move.name for move in opening if move.name not in new]:
+            remove(out, name)
+        # A file of the user's that happens to equal ours is left alone, and so stays theirs.
+        write_ledger(out, {name: [sha256] for name, sha256 in new.items() if sha256 in meanwhile.get(name, ())})

@@ -14,6 +14,8 @@ from .remote import is_url, open_remote
 from .update import Strength
 
 SITE_FILE = "site.json"
+PAGE = "index.html"
+RUNTIME = "assets/webpack-lora.js"
 FORMAT = "webpack-lora-site"
 DEFAULT_SITE = "_site"
 

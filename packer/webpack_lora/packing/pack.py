@@ -44,7 +44,10 @@ def pack(
             if options.get("skip") or options.keys() - {"skip", "shard_size", *declared(BaseOptions)}:
                 raise InputError(f"{opened.label} is a base model, so the flags for an adapter do not apply.")
             model = open_base(opened, options)
-            with staged_output(Path(out), expected=[MANIFEST], needs_bytes=bytes_needed(model, Path(out))) as staging:
+            needed = bytes_needed(model, Path(out))
+            with staged_output(
+                Path(out), expected=[MANIFEST], needs_bytes=needed, sources=opened.local_paths
+            ) as staging:
                 write_base(model, staging, shard_bytes, progress)
                 size = folder_bytes(staging)
         else:
@@ -53,9 +56,11 @@ def pack(
             budget = Budget(options.get("rank"), options.get("max_error"))
             adapter = open_adapter(opened, options.get("alpha"), options.get("skip", ()))
             name = adapter.name(options.get("name"))
-            if (base := options.get("base")) is not None:
-                fit_to_any_base(adapter, open_source(base), options)
-            with staged_output(Path(out), expected=[MANIFEST], needs_bytes=0) as staging:
+            sources = adapter.local_paths
+            if (location := options.get("base")) is not None:
+                fit_to_any_base(adapter, base := open_source(location), options)
+                sources += base.local_paths
+            with staged_output(Path(out), expected=[MANIFEST], needs_bytes=0, sources=sources) as staging:
                 writer = FolderWriter(staging, shard_bytes)
                 # As they were saved, because how to read them can depend on the base.
                 writer.add_assets(adapter.saved_beside([*TOKENIZER_FILES, GENERATION_CONFIG]))

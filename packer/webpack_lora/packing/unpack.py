@@ -51,9 +51,10 @@ def unpack(source: Location, *, out: Location, base: Location | None = None) -> 
         dora, biased = (any(getattr(layer, part) is not None for layer in layers.values()) for part in ("gain", "bias"))
         if biased and (dora or any(map(is_embedding, layers))):
             raise InputError(f"{opened.label} changes biases, which PEFT cannot combine with DoRA or an embedding.")
-        weights = (
-            fit_to_any_base(adapter, choose_base(adapter) if base is None else open_source(base)) if dora else None
-        )
+        sources, weights = adapter.local_paths, None
+        if dora:
+            model = choose_base(adapter) if base is None else open_source(base)
+            sources, weights = sources + model.local_paths, fit_to_any_base(adapter, model)
 
         tensors: dict[str, Floats] = {}
         kernels = adapter.packed.manifest.section("kernels")
@@ -71,7 +72,8 @@ def unpack(source: Location, *, out: Location, base: Location | None = None) -> 
         painting = any(map(NAMING.diffusers_component, layers))
         files = _for_diffusers(tensors, ranks, options) if painting else _for_peft(adapter, tensors, ranks, options)
         files |= {name.removeprefix("tokenizer/"): data for name, data in adapter.packed.read_assets().items()}
-        with staged_output(Path(out), expected=list(files), needs_bytes=sum(map(len, files.values()))) as staging:
+        needed = sum(map(len, files.values()))
+        with staged_output(Path(out), expected=list(files), needs_bytes=needed, sources=sources) as staging:
             for name, data in files.items():
                 (staging / name).parent.mkdir(parents=True, exist_ok=True)
                 (staging / name).write_bytes(data)

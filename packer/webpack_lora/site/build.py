@@ -19,7 +19,7 @@ from ..formats.manifest import MANIFEST, NEWEST_VERSIONS, file_sha256
 from ..formats.output import staged_output
 from ..formats.remote import folder_url, open_remote
 from ..formats.rounding import Budget
-from ..formats.site import DEFAULT_SITE, FORMAT, SITE_FILE
+from ..formats.site import DEFAULT_SITE, FORMAT, PAGE, RUNTIME, SITE_FILE
 from ..formats.web_weights import Contents
 from ..formats.writer import FolderWriter
 from ..packing.choose_base import choose_base
@@ -35,7 +35,7 @@ from ..tasks.registry import task_named
 from .converter import converter_files
 from .hosts import host_named
 from .options import BuildOptions
-from .page import PAGE, RUNTIME, Page, runtime_files
+from .page import Page, runtime_files
 from .recipe import DEFAULT_CONFIG, AdapterRecipe, Recipe, make_recipe
 from .settings import choose_tokenizer, model_facts, site_settings
 from .text import adapter_text, site_text
@@ -89,6 +89,10 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
         out,
         expected=expected,
         needs_bytes=(0 if url else bytes_needed(base, out)) + base.packed_bytes * merge * len(adapters),
+        sources=[
+            *(path for source in (base.source, *adapters) for path in source.local_paths),
+            *([Path(template)] if (template := options.get("template")) else []),
+        ],
     ) as staging:
         # Adapters go first: a fault in their values then shows before the base is downloaded.
         packed = []

@@ -8,13 +8,12 @@ from typing import Any
 
 import jinja2
 
+from ..formats.site import PAGE
 from ..sources.source import Location
 from ..support.bundled import bundled
 from ..support.errors import InputError
 from ..support.templates import environment
 
-PAGE = "index.html"
-RUNTIME = "assets/webpack-lora.js"
 _RUNTIME_FILES = (
     "webpack-lora.js",
     "webpack-lora.d.ts",

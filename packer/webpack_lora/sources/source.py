@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..support.errors import InputError
 from ..support.files import Files, LocalFiles
-from .archive import open_zip
+from .archive import ZipFiles, open_zip
 
 Location = str | os.PathLike[str]
 
@@ -28,6 +28,13 @@ class Source:
     @property
     def label(self) -> str:
         return self.files.label(self.file or "")
+
+    @property
+    def local_paths(self) -> list[Path]:
+        """The folder or the zip file on this machine that holds it, if there is one."""
+        if isinstance(self.files, ZipFiles):
+            return [self.files.archive]
+        return [self.files.root] if isinstance(self.files, LocalFiles) else []
 
 
 def is_hub_name(text: str) -> bool:

@@ -1,6 +1,7 @@
 """Where `run` may save a picture."""
 
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 
 from PIL import Image
@@ -11,7 +12,7 @@ from ...support.errors import InputError
 _SIGNATURE = "webpack-lora"
 
 
-def picture_path(wanted: Path | None) -> Path:
+def picture_path(wanted: Path | None, references: Sequence[Path]) -> Path:
     """Where the picture may go. Nothing is replaced but a picture that `run` wrote, and then only by name."""
     if wanted is None:
         numbered = (Path(f"picture-{number}.png") for number in itertools.count(2))
@@ -20,6 +21,8 @@ def picture_path(wanted: Path | None) -> Path:
         raise InputError(f"--out must name a .png file, not {wanted}.")
     if wanted.exists() and not _painted_here(wanted):
         raise InputError(f"{wanted} exists, and webpack-lora did not write it.\nMove it, or choose another --out.")
+    if wanted.exists() and any(map(wanted.samefile, references)):
+        raise InputError(f"{wanted} is being edited, and would be lost.\nChoose another --out.")
     return wanted
 
 

@@ -80,8 +80,8 @@ class TextToImage(Task):
         options = {"prompt": required_prompt(inputs), **{key: inputs.get(key) for key in ("seed", "steps", "guidance")}}
         if size := inputs.get("size"):
             options["width"], options["height"] = parse_picture_size(size)
-        path = picture_path(inputs.get("out"))
         options["images"] = [read_reference(file) for file in inputs.get("image", ())]
+        path = picture_path(inputs.get("out"), inputs.get("image", ()))
         with context.open_site() as harness:
             picture = paint(harness, options, context.progress)
         save_picture(picture, path)

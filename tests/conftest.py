@@ -9,6 +9,7 @@ from support.browsers import SharedBrowser
 from support.flags import LEAN
 from support.tools import missing
 from webpack_lora.browser import chrome as browser
+from webpack_lora.check.page_check import check_page
 
 from bench import drivers
 
@@ -33,6 +34,7 @@ SHORT = ("adapters", "packer", "structure")
 # These verify the same small models, so on one worker each kernel is compiled once.
 VERIFYING = (
     "browser/test_adapters",
+    "browser/test_damage",
     "browser/test_faults",
     "browser/test_verify",
     "formats/test_names",
@@ -41,6 +43,7 @@ VERIFYING = (
     "scale/test_int4",
 )
 BROWSER_USERS = ("webpack_lora.check.verify.Browser", "webpack_lora.browser.session.Browser")
+PAGE_CHECK = "webpack_lora.check.verify.check_page"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -101,11 +104,19 @@ def shared_browser(tmp_path_factory):
     with SharedBrowser(tmp_path_factory.mktemp("served")) as shared, pytest.MonkeyPatch.context() as patch:
         for name in BROWSER_USERS:
             patch.setattr(name, shared)
+        # A page has its own device, and would compile every kernel again.
+        patch.setattr(PAGE_CHECK, lambda *_, works: [])
         yield
 
 
 @pytest.fixture
-def own_browser(monkeypatch):
+def real_page(monkeypatch):
+    """Lets `verify` open the site's page, as it does for users."""
+    monkeypatch.setattr(PAGE_CHECK, check_page)
+
+
+@pytest.fixture
+def own_browser(monkeypatch, real_page):
     """Makes each command start its own browser, as it does for users."""
     for name in BROWSER_USERS:
         monkeypatch.setattr(name, browser.Browser)

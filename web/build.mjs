@@ -17,6 +17,7 @@ const { metafile } = await build({
     "webpack-lora-client": "src/worker/client.ts",
     "webpack-lora-worker": "src/worker/worker.ts",
     "converter/worker": "src/own/converter-worker.ts",
+    "webpack-lora-offline": "src/page/service-worker.ts",
     page: "src/page/main.ts",
     harness: "src/harness/main.ts",
     "bench/main": "src/bench/main.ts",

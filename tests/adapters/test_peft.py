@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import peft
@@ -196,6 +197,10 @@ def test_mlx(cli, zoo, tmp_path):
     config = {"lora_parameters": {"rank": 20, "alpha": 7, "scale": 1.5}, "model": str(zoo.llama)}
     (tmp_path / "mlx" / "adapter_config.json").write_text(json.dumps(config))
     pack(zoo.manner, out=tmp_path / "peft")
+    assert "give --alpha 10.5" in cli("pack", tmp_path / "mlx", "--out", "warned").succeeded().err
+    pack(tmp_path / "mlx", alpha=10.5, out="old")
+    scaled = {name: update * 7 / 20 for name, update in read_updates(tmp_path / "peft").items()}
+    assert_close(read_updates(Path("old")), scaled)
     assert shards(build(tmp_path / "mlx", out=tmp_path / "site").out / "web_weights_mlx") == shards(tmp_path / "peft")
 
 
@@ -213,7 +218,11 @@ def test_gguf(cli, zoo, tmp_path, architecture, alpha):
     ("changes", "named"),
     [
         ({"init_lora_weights": "pissa_niter_4"}, "pissa_niter_4: training changed the base"),
-        *(({"init_lora_weights": name}, name) for name in ("olora", "corda", "loftq", "from_the_future")),
+        *(({"init_lora_weights": name}, name) for name in ("olora", "corda", "astra", "from_the_future")),
+        ({"init_lora_weights": "loftq"}, "the base that LoftQ made"),
+        ({"use_bdlora": {"nblocks": 2}}, "use_bdlora"),
+        ({"option_from_the_future": 3}, "option_from_the_future"),
+        ({"lora_alpha": 0}, "its alpha is 0.*\n.*--alpha"),
         ({"target_parameters": ["experts.up"]}, "target_parameters"),
         ({"alora_invocation_tokens": [1, 2]}, "alora_invocation_tokens"),
         ({"layer_replication": [[0, 2]]}, "layer_replication"),
@@ -244,9 +253,10 @@ def test_what_is_not_a_plain_update_is_refused_by_name(zoo, tmp_path, changes, n
         ("model.layers.9.mlp.up_proj.alpha", (), "belongs to no update"),
     ],
 )
-def test_another_tensor_is_refused_by_name_until_it_is_skipped(cli, zoo, tmp_path, name, shape, cause):
+def test_another_tensor_is_refused_by_name_and_skipping_it_is_not_advised(cli, zoo, tmp_path, name, shape, cause):
     folder = shutil.copytree(zoo.tone, tmp_path / "adapter")
     tensors = load_file(zoo.tone / "adapter_model.safetensors")
     save(folder / "adapter_model.safetensors", tensors | {f"base_model.model.{name}": torch.ones(shape)})
-    cli("build", folder).refused(name, cause, "--skip")
+    (outcome := cli("build", folder)).refused(name, cause)
+    assert "--skip" not in outcome.err
     assert "Skipping 1 tensors" in cli("build", folder, "--skip", name.replace("model.", "m*l.")).succeeded().err

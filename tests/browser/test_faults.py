@@ -68,7 +68,10 @@ def test_a_layer_that_the_runtime_gets_wrong(built, line, faulty):
     (sources / "model" / "adapters.ts").write_text(text.replace(line, faulty), "utf-8")
     site = built()
     shutil.copy(drivers.DIST / drivers.compile_module(sources / "index.ts"), site / "assets" / "webpack-lora.js")
-    assert failures(verify(site)) == [("engine", "transformer.single_transformer_blocks.1")]
+    assert failures(verify(site)) == [
+        ("engine", "transformer.single_transformer_blocks.1"),
+        ("site", "assets/webpack-lora.js"),
+    ]
 
 
 def test_a_wrong_rope_theta_in_the_transformer(built, monkeypatch):

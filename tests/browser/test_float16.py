@@ -61,5 +61,5 @@ def test_a_fault_is_caught(zoo, tmp_path, text, faulty, subjects):
     runtime = site / "assets" / "webpack-lora.js"
     runtime.write_text(runtime.read_text("utf-8").replace(text, faulty), "utf-8")
     report = verify_on_lavapipe(site)
-    assert [check.subject for check in report.checks if check.status == "failed"] == subjects
-    assert set(failures(report)) == {("engine", "model.layers.0")}
+    assert [check.subject for check in report.checks if check.status == "failed"] == [*subjects, "assets"]
+    assert set(failures(report)) == {("engine", "model.layers.0"), ("site", "assets/webpack-lora.js")}

@@ -28,6 +28,7 @@ def test_the_main_job_on_a_diffusers_adapter(cli, zoo, own_browser):
     report = json.loads(outcome.out)
     assert {check["status"] for check in report["checks"]} == {"passed"} and report["device"] in outcome.err
     [engine] = [check for check in report["checks"] if check["kind"] == "engine"]
+    assert "shows the runtime's result" in outcome.out
     assert engine["figures"]["error"] <= 1e-4
     assert {"text_encoder.model.layers.2", "scheduler (pass 4)", "vae.decoder"} <= engine["blocks"].keys()
 
@@ -107,6 +108,6 @@ def test_what_cannot_be_checked_is_unchecked(cli, zoo, tmp_path, monkeypatch):
     monkeypatch.setenv("WEBPACK_LORA_CACHE", str(tmp_path / "another machine"))
     checks = json.loads(cli("verify", "--json").succeeded().out)["checks"]
     unchecked = [(check["kind"], check["subject"]) for check in checks if check["status"] == "unchecked"]
-    assert unchecked == [("pack", "base"), ("pack", "tone"), ("loss", "tone")]
+    assert unchecked == [("pack", "base"), ("pack", "tone"), ("site", "tokenizer"), ("loss", "tone")]
     cli("verify", "--max-kl", 1).refused("cannot be checked", "--base")
     assert "0 unchecked" in cli("verify", "--base", zoo.llama, "--adapter", f"tone={zoo.tone}").succeeded().out

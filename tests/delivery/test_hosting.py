@@ -1,6 +1,7 @@
 """`--host` and `--base-url`."""
 
 import json
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -23,16 +24,18 @@ def far(zoo, tmp_path, monkeypatch):
         yield server
 
 
-def test_a_base_on_another_origin(cli, zoo, far):
+def test_a_base_on_another_origin(cli, zoo, far, real_page):
     built = cli("build", zoo.tone, "--base", zoo.llama, "--base-url", f"{far.url}/the base/manifest.json").succeeded()
     assert "CORS" not in built.err and not Path("_site/web_weights").exists()
     assert not any(name.endswith(".bin") for name, _ in far.asked)
     assert read_json(Path("_site/site.json"))["base"]["folder"] == f"{far.url}/the%20base"
     assert far.url in cli("inspect", "_site").succeeded().out
     proven("_site")
-    cli("run", "--prompt", "Hello").succeeded()
     shards = [name for name, _ in far.asked if name.endswith(".bin")]
     assert len(shards) == len(set(shards)) > 1
+
+    next(Path(os.environ["WEBPACK_LORA_CACHE"]).glob("remote/*/*.bin")).write_bytes(b"damaged")
+    cli("run", "--prompt", "Hello", "--max-new-tokens", 1).succeeded()
 
     del far.headers["Access-Control-Allow-Origin"]
     cli("run", "--prompt", "Hello").refused(far.url, "CORS")
@@ -75,9 +78,10 @@ def test_a_wrong_url_is_explained(cli, zoo, far, tmp_path):
 
 def test_each_host_gets_its_own_files_and_no_others(cli, zoo):
     title, wanted = 'A: "b"\n---', {"github-pages": ".nojekyll", "cloudflare": "404.html", "netlify": "_headers"}
+    usual = ["index.html", "site.json", "webpack-lora-offline.js"]
     for host, file in (wanted | {"huggingface": "README.md"}).items():
         cli("build", zoo.tone, "--host", host, "--title", title).succeeded()
-        assert {name for name in contents(Path("_site")) if "/" not in name} == {file, "index.html", "site.json"}
+        assert {name for name in contents(Path("_site")) if "/" not in name} == {file, *usual}
     assert next(yaml.safe_load_all(Path("_site/README.md").read_bytes())) == {"title": title, "sdk": "static"}
     cli("build", zoo.tone, "--host", "geocities").refused("cloudflare", "geocities")
     cli("build", zoo.tone, "--host", "netlify", "--shard-size", "20MB").refused("Netlify", "10.0 MB", "--shard-size")

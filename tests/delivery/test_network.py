@@ -7,6 +7,7 @@ import pytest
 from support.static import visitor
 from support.unreliable import unreliable
 from support.variants import COMPACT
+from support.zoo import contents
 from webpack_lora import build
 
 SHARD = "web_weights/shard_002"
@@ -72,7 +73,7 @@ def context(browser):
 
 def tab(context, server, script=""):
     page = context.new_page()
-    page.add_init_script(f"const COMPACT = {COMPACT};" + HELPERS + script)
+    page.add_init_script(f"globalThis.COMPACT = {COMPACT};" + HELPERS + script)
     page.goto(f"{server.url}/assets/LICENSES.txt")
     return page
 
@@ -187,6 +188,24 @@ def test_a_redeploy_is_seen_at_once_and_its_base_is_not_fetched_again(context, s
     server.faults["site.json"] = [503, 429]
     assert reply(page) == expected != before
     assert weights_asked(server) == ["/web_weights_tone/manifest.json"]
+
+
+def test_files_go_once_no_site_and_no_loaded_model_uses_them(context, server, zoo, tmp_path):
+    def kept(site):
+        stored = {address[-64:] for address, _ in page.evaluate("stored()")}
+        return {sha256 in stored for name, sha256 in site.items() if "shard_" in name and "manner" not in name}
+
+    old, page, open_tab = contents(tmp_path / "site"), tab(context, server), tab(context, server)
+    other = contents(build(zoo.tone, alpha=2, quant="int4", converter=False, out=tmp_path / "site" / "other").out)
+    page.evaluate("""async () => (await (await import("/assets/webpack-lora.js"))
+        .load("/other/site.json", { tuning: COMPACT })).dispose()""")
+    open_tab.evaluate("async () => void (globalThis.model = await open())")
+    new = contents(build(zoo.tone, alpha=3, shard_size="1MB", converter=False, out=tmp_path / "site").out)
+    reply(page)
+    assert kept(old) == {True}
+    open_tab.evaluate("model.dispose()")
+    reply(page)
+    assert (kept(old), kept(new), kept(other)) == ({False}, {True}, {True})
 
 
 def test_weights_over_the_budget_stream_from_storage_or_say_that_it_is_full(context, zoo):

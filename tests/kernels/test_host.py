@@ -9,6 +9,7 @@ from diffusers.pipelines.flux2.pipeline_flux2_klein import compute_empirical_mu
 from hypothesis import given
 from hypothesis import strategies as st
 from support import models
+from support.kernels import Kernels, randn
 from webpack_lora.bases.tokenizer import read_tokenizer
 from webpack_lora.families.flux2.scheduler import scheduler_settings
 from webpack_lora.sources.source import open_source
@@ -89,3 +90,25 @@ def test_llamas_tokenizer_class(units, tmp_path, legacy):
 @pytest.mark.parametrize(("mebibytes", "ahead"), [(1, 3), (96, 2), (400, 0)])
 def test_fetching_ahead_is_bounded_in_memory(units, mebibytes, ahead):
     assert units("shardsAhead", {"bytes": mebibytes * 2**20}) == ahead
+
+
+@pytest.mark.parametrize(
+    ("device", "gibibytes"),
+    [
+        ({"deviceMemory": 32, "userAgent": "Windows NT 10.0"}, 5),
+        ({"deviceMemory": 4, "userAgent": "CrOS"}, 2.5),
+        ({"deviceMemory": 8, "userAgent": "Android 10; K"}, 2),
+        ({"userAgent": "iPhone; CPU iPhone OS 18_6 like Mac OS X"}, 1),
+        ({"userAgent": "Macintosh; Intel Mac OS X 10_15_7"}, 3),
+    ],
+)
+def test_the_first_guess_at_gpu_memory(units, device, gibibytes):
+    assert units("budget", device) == gibibytes * 2**30
+
+
+@pytest.mark.parametrize("penalty", [1.3, 0.5])
+def test_the_repetition_penalty_is_transformers(units, penalty):
+    check, logits = Kernels(units), randn(2, 203)
+    seen = torch.randint(0, 203, (1, 150))
+    expected = torch.cat([logits[:1], transformers.RepetitionPenaltyLogitsProcessor(penalty)(seen, logits[1:])])
+    check("penalise", expected, logits=logits, seen=seen[0].tolist(), penalty=penalty)

@@ -29,6 +29,9 @@ def test_the_base_comes_from_the_adapters_config_and_then_from_the_cache(hub):
     said = hub.build("lab/tone@main:adapter_model.safetensors").succeeded().err
     assert "Base: lab/base" in said and "kB to download" in said
     assert read_json(Path("_site/site.json"))["base"]["name"] == "lab/base"
+    for hub.busy in (429, 503):
+        assert f"warning: Hugging Face answered {hub.busy}" in hub.build("lab/tone").succeeded().err
+        hub.build("lab/other").refused("busy or down", "later")
     hub.shutdown()
     hub.server_close()
     said = hub.build("lab/tone", "--out", "offline").succeeded().err

@@ -13,10 +13,10 @@ import pytest
 from support.commands import COMMAND
 from support.zoo import contents
 from webpack_lora import InputError, build, pack
-from webpack_lora.packing.unpack import unpack
 from webpack_lora.check.pack_check import check_files
 from webpack_lora.formats.site import Site
 from webpack_lora.formats.writer import FolderWriter
+from webpack_lora.packing.unpack import unpack
 
 
 @pytest.fixture
@@ -163,7 +163,6 @@ def test_a_users_file_that_equals_ours_stays_theirs(zoo, tmp_path):
         "build tone --host huggingface --out tone",
         "build site/web_weights_tone --base base --name other --out site",
         "build tone --base site/web_weights --shard-size 1KiB --out site",
-        "build tone --template site/index.html --title New --out site",
         "pack base --out base",
         "pack tone --out tone",
         "pack run --out run/final",

@@ -113,7 +113,9 @@ def test_only_a_lone_tag_is_a_trigger(tags, words):
     assert text_from_metadata({"ss_tag_frequency": json.dumps(tags)}) == PageText(trigger_words=words)
 
 
-@pytest.mark.parametrize("header", ["widget: 3\ninstance_prompt: {a: 1}", "widget: [1, {text: [2]}]\ntitle: 7", "- a"])
+@pytest.mark.parametrize(
+    "header", ["widget: 3\ninstance_prompt: {a: 1}", "widget: [1, {text: [2]}]\ntitle: {a: 7}", "- a"]
+)
 def test_a_strange_card_is_passed_over(cli, adapter, header):
     (adapter / "README.md").write_text(f"---\n{header}\n---\n")
     assert wording(cli, adapter)["title"] == "ink"

@@ -29,10 +29,13 @@ def visit(host, zoo):
 
     def go(site, link="", script="", hostname="127.0.0.1", **settings):
         root = f"{address}{quote(site.relative_to(zoo.root).as_posix())}/".replace("127.0.0.1", hostname)
-        contexts.append(browser.new_context(permissions=["clipboard-read", "clipboard-write"], **settings))
+        # test_offline has the service worker, which refuses this host's runtime as another version.
+        settings |= {"permissions": ["clipboard-read", "clipboard-write"], "service_workers": "block"}
+        contexts.append(browser.new_context(**settings))
         page = contexts[-1].new_page()
         page.set_default_timeout(120_000)
-        page.fetched = []
+        page.fetched, page.started = [], []
+        page.on("worker", lambda worker: page.started.append(worker.url))
         page.on("request", lambda request: page.fetched.append(request.url))
         page.on("request", lambda request: request.url.startswith((root, "blob:")) or faults.append(request.url))
         page.on("pageerror", lambda error: faults.append(error.message))

@@ -1,9 +1,10 @@
 import json
+import shutil
 
 import pytest
 from playwright.sync_api import expect
 from support import models
-from support.pages import MARKUP, assert_accessible, button, copied_link, ended, switch
+from support.pages import MARKUP, assert_accessible, assert_waits, button, copied_link, ended, switch
 from webpack_lora import build
 
 SYSTEM = f"\nBe {MARKUP}"
@@ -61,6 +62,15 @@ def test_each_side_of_a_comparison_goes_on_from_its_own_answers(visit, site):
     button(page, "New chat").click()
     assert send(page, questions[0]) == [adapted[0], base[0]]
     expect(page.locator(".turn")).to_have_count(1)
+    expect(page.get_by_text("Cut off at the limit")).to_have_count(2)
+
+    # The base answers the turn that it missed, and is never given the adapter's answer to it.
+    button(page, "New chat").click()
+    switch(page, "Compare").uncheck()
+    send(page, questions[0])
+    switch(page, "Compare").check()
+    send(page, questions[1])
+    assert page.locator(".text").all_text_contents() == [adapted[0], base[0], adapted[1], base[1]]
 
 
 def test_a_link_restores_a_sampled_reply(visit, site):
@@ -105,3 +115,40 @@ def test_the_models_output_stays_text(visit, site):
     page = visit(site, "#length=1", rewrite)
     assert send(page, "Hello") == [MARKUP]
     expect(page.locator("img")).to_have_count(0)
+
+
+def test_the_page_starts_with_the_models_sampling_and_the_api_does_not(visit, zoo):
+    folder = shutil.copytree(zoo.tone, zoo.root / "sampled")
+    saved = {"do_sample": True, "temperature": 1.5, "top_k": 9, "top_p": 0.8, "repetition_penalty": 3}
+    (folder / "generation_config.json").write_text(json.dumps(saved))
+    page = visit(build(folder, system="", converter=False, out=zoo.root / "sampled-site").out, "#length=6")
+    page.get_by_label("System prompt").fill("Hi")
+    options = {"temperature": 1.5, "topK": 9, "topP": 0.8, "seed": 0}
+    answers = [
+        replies(page, {"sampled": 1}, ["Hello"], "Hi", **each)
+        for each in (options | {"repetitionPenalty": 3}, options, {}, {"temperature": 0})
+    ]
+    assert send(page, "Hello") == answers[0] != answers[1] and answers[0] != answers[2] == answers[3]
+
+
+def test_a_reply_that_ends_by_itself_is_not_marked(visit, zoo):
+    folder = shutil.copytree(zoo.tone, zoo.root / "brief")
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": list(range(400))}))
+    page = visit(build(folder, converter=False, out=zoo.root / "brief-site").out, "#length=1")
+    assert send(page, "Hello") == [""]
+    expect(page.get_by_text("Cut off")).to_have_count(0)
+
+
+def test_an_input_methods_enter_sends_nothing_and_a_new_chat_forgets_a_waiting_question(visit, site, gate):
+    gate.clear()
+    page = visit(site)
+    message = page.get_by_label("Message")
+    expect(button(page, "Send")).to_be_enabled()
+    message.fill("\u72d0")
+    message.dispatch_event("keydown", {"key": "Enter", "keyCode": 229, "isComposing": False})
+    assert_waits(page)
+    message.dispatch_event("keydown", {"key": "Enter", "keyCode": 13})
+    expect(page.get_by_role("status")).to_have_text("Downloading")
+    button(page, "New chat").click()
+    ended(page, "Cancelled")
+    expect(message).to_have_value("")

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from safetensors.torch import load_file
 from support import models
 from support.commands import run_apart
-from support.pages import MARKUP, SAVING_DATA, assert_accessible, button, ended, saved, switch
+from support.pages import MARKUP, SAVING_DATA, assert_accessible, button, drop, ended, saved, switch
 from support.trainers import save, save_gguf
 from webpack_lora import build, pack
 
@@ -39,15 +39,6 @@ def lokr_file(path):
     return save(
         Path(path), {"lycoris_proj_out.lokr_w1": torch.ones(4, 4), "lycoris_proj_out.lokr_w2": torch.ones(8, 32)}
     )
-
-
-def drop(page, *paths):
-    """As the desktop does it, so that folders work too."""
-    expect(page.get_by_label("Try your own")).to_be_enabled()
-    devtools = page.context.new_cdp_session(page)
-    data = {"items": [], "files": [str(Path(path).resolve()) for path in paths], "dragOperationsMask": 1}
-    for kind in ("dragEnter", "dragOver", "drop"):
-        devtools.send("Input.dispatchDragEvent", {"type": kind, "x": 20, "y": 20, "data": data})
 
 
 def zip_of(page, name):
@@ -78,6 +69,8 @@ def test_it_paints_stacks_outlasts_a_reload_builds_and_goes(cli, visit, zoo, sit
     stacked = saved(page)
     assert sent == [] and not np.array_equal(stacked, before)
     expect(button(page, MARKUP)).to_be_visible()
+    button(page, "Copy link").click()
+    expect(page.locator("#shared")).to_contain_text("needs your own LoRA Ink-wash")
     assert_accessible(page)
 
     page.fetched.clear()

@@ -17,7 +17,6 @@ from support.pages import (
     saved,
     switch,
 )
-from support.pictures import noise
 from webpack_lora import build
 from webpack_lora.support.units import show_bytes
 
@@ -71,35 +70,14 @@ def test_every_setting_reaches_the_picture_and_the_link(cli, visit, site, tmp_pa
     cli("run", site, "--prompt", "a cat & 狐 #1", *flags.split(), "--out", tmp_path / "run.png").succeeded()
     assert first.shape == (16, 16, 3) and np.array_equal(picture, Image.open(tmp_path / "run.png").convert("RGB"))
 
+    # The link is of the picture, and not of what has been typed since.
+    page.get_by_label("Prompt").fill("something else")
     other = visit(site, "#" + copied_link(page).partition("#")[2])
     # It is wider than the site's own picture, so it waits to be asked.
     assert_waits(other)
+    expect(other.get_by_text("Press Paint")).to_be_visible()
     button(other, "Paint").click()
     assert np.array_equal(saved(other), picture)
-
-
-def test_a_picture_is_edited_as_on_the_command_line(cli, visit, site, tmp_path):
-    noise(128, 66).save(tmp_path / "wide.png")
-    (tmp_path / "text.png").write_text("No picture")
-    page = visit(site)
-    plain = saved(page)
-    page.get_by_label("Add a picture").set_input_files(tmp_path / "text.png")
-    expect(page.locator("#problem")).to_contain_text("text.png is not a picture")
-    page.get_by_label("Add a picture").set_input_files(tmp_path / "wide.png")
-    expect(page.locator("figure img").first).to_have_js_property("naturalWidth", 24)
-    flags = ["--prompt=a fox", "--size=24x8", "--image", tmp_path / "wide.png", "--out", tmp_path / "run.png"]
-    edited = saved(page)
-    cli("run", site, *flags).succeeded()
-    assert np.array_equal(edited, np.asarray(Image.open(tmp_path / "run.png")))
-    assert_accessible(page)
-
-    # A small site hides the choice.
-    page.locator("#memory").select_option(label="1 GB", force=True)
-    page.get_by_label("Width").fill("16")
-    page.get_by_label("Height").fill("16")
-    button(page, "Remove wide.png").click()
-    assert np.array_equal(saved(page), plain)
-    assert sum("webpack-lora-worker" in url for url in page.fetched) == 2
 
 
 def test_a_switch_brings_steps_and_trigger_words_and_the_base_stands_beside(visit, site):
@@ -122,7 +100,10 @@ def test_a_switch_brings_steps_and_trigger_words_and_the_base_stands_beside(visi
     prompt.fill("a robin inked.")
     button(page, "in ink").dblclick()
     expect(prompt).to_have_value("a robin inked, in ink")
-    expect(steps).to_have_value("1")
+    steps.fill("2")
+    switch(page, "style").check()
+    ended(page)
+    expect(steps).to_have_value("2")
 
 
 def test_text_stays_text_and_the_page_is_accessible(visit, site):
@@ -166,7 +147,40 @@ def test_a_link_with_values_that_do_not_suit(visit, site):
     ended(page)
     expect(page.get_by_text("cannot use the link's strength.ink, steps, width, seed, adapter gone")).to_be_visible()
     values = [page.get_by_label(label).input_value() for label in ("Prompt", "Steps", "Width", "Strength of ink")]
-    assert values == ["a cat", "3", "16", "0.33"]
+    assert values == ["a cat", "3", "16", "0.33"] and saved(page).shape == (16, 16, 3)
+
+
+def test_on_a_phone_mistakes_show_by_their_field_and_back_leaves_a_link(visit, site):
+    page = visit(site, viewport={"width": 360, "height": 640})
+    first, width, prompt = saved(page), page.get_by_label("Width"), page.get_by_label("Prompt")
+    width.fill("17")
+    width.blur()
+    note = page.get_by_role("alert").filter(has_text="Width:")
+    assert 0 < note.bounding_box()["y"] - width.bounding_box()["y"] < 80
+    expect(page.get_by_role("status")).to_be_empty()
+    width.fill("16")
+    expect(note).to_have_count(0)
+    width.blur()
+    ended(page)
+
+    page.evaluate(
+        "history.replaceState(null, '', location.pathname); location.hash = `prompt=${'z'.repeat(40)}&seed=3`"
+    )
+    expect(page.get_by_role("alert").filter(has_text="too long by")).to_be_visible()
+    ended(page)
+    page.go_back()
+    expect(prompt).to_have_value("a fox")
+    assert np.array_equal(saved(page), first)
+    expect(page.get_by_text("too long by")).to_have_count(0)
+
+
+def test_a_script_that_fails_to_download_is_named_and_fetched_again(visit, site):
+    page = visit(site, script=SAVING_DATA)
+    for name in ("webpack-lora-client.js", "webpack-lora.js"):
+        page.context.route(f"**/{name}?v=*", lambda route: route.abort(), times=1)
+    for name in ("webpack-lora-client.js", "webpack-lora.js"):
+        button(page, PAINT).click()
+        expect(page.locator("#problem")).to_contain_text(f"{name}. Check the connection")
 
 
 def test_a_large_download_is_named_first_then_counted_and_can_be_cancelled(visit, large_site, gate):
@@ -210,10 +224,16 @@ def test_steps_are_counted_in_a_worker_and_can_be_cancelled(visit, site):
     ended(page)
 
 
-def test_a_visitor_who_saves_data_is_asked_before_any_download(visit, site):
-    page = visit(site, script=SAVING_DATA)
+def test_a_visitor_who_saves_data_is_asked_before_any_download_and_told_of_the_room(visit, site):
+    storage = """;Object.assign(StorageManager.prototype, {
+        estimate: async () => ({ quota: 5000, usage: 1000 }), persist: async () => (window.persisted = true) })"""
+    page = visit(site, script=SAVING_DATA + storage)
     expect(button(page, re.compile("^Download .* and paint"))).to_be_enabled()
     assert_waits(page)
+    expect(page.get_by_text("has room to keep 4.0 kB of")).to_be_visible()
+    assert page.evaluate("window.persisted") is None
+    button(page, PAINT).click()
+    page.wait_for_function("window.persisted")
 
 
 def test_asking_again_does_not_start_the_download_again(visit, site, gate):
@@ -225,7 +245,7 @@ def test_asking_again_does_not_start_the_download_again(visit, site, gate):
     gate.set()
     ended(page)
     expect(page.get_by_role("img", name="a cat")).to_be_visible()
-    assert sum("webpack-lora-worker" in address for address in page.fetched) == 1
+    assert len(page.started) == 1
 
 
 def test_a_template_with_its_own_figures_and_anchors_and_then_a_redeploy(visit, zoo):

@@ -23,9 +23,9 @@ def test_a_fault_shows_in_the_pictures_the_blocks_and_the_xml(cli, zoo, host):
     assert cli("verify", "--report", "out/report.html", "--junit", "out/junit.xml").code == 1
 
     suite = ElementTree.parse("out/junit.xml").find("testsuite")
-    [failed] = suite.findall("testcase[failure]")
-    assert (suite.get("failures"), suite.get("tests")) == ("1", str(len(suite)))
-    assert failed.get("classname") == "engine"
+    failed, changed = suite.findall("testcase[failure]")
+    assert (suite.get("failures"), suite.get("tests")) == ("2", str(len(suite)))
+    assert (failed.get("classname"), changed.get("name")) == ("engine", "assets")
 
     with host[1].new_page() as page:
         requests = []

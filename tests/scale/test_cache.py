@@ -1,5 +1,6 @@
 """A base is packed once, even across interruptions, and never wrongly reused."""
 
+import os
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -95,6 +96,26 @@ def test_an_interrupted_pack_goes_on_and_gives_the_same_bytes(zoo, tmp_path, cac
 def test_a_cache_that_cannot_be_written_is_done_without(cli, zoo, cache):
     cache.write_text("A file is in the way.")
     assert "cannot be cached" in cli("build", zoo.tone).succeeded().err
+
+
+def test_a_cache_that_fails_later_is_done_without_too(cli, zoo, cache):
+    right = contents(build(zoo.tone, converter=False, out="right").out)
+    [lock] = cache.glob("bases/*.lock")
+    lock.unlink()
+    lock.mkdir()
+    assert "cannot be cached" in cli("build", zoo.tone, "--no-converter").succeeded().err
+    assert contents(Path("_site")) == right
+
+
+@pytest.mark.parametrize("name", ["shard_*", "manifest.json", "config.json"])
+def test_a_cached_file_that_has_rotted_is_packed_again(cli, zoo, cache, name):
+    right = contents(pack(zoo.llama, out="right").out)
+    [file] = cache.glob(f"bases/*/weights/{name}")
+    before = file.stat()
+    file.write_bytes(file.read_bytes()[::-1])
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert "is damaged, so it is packed again" in cli("pack", zoo.llama, "--out", "out").succeeded().err
+    assert contents(Path("out")) == right
 
 
 def test_a_log_is_told_the_time_left(cli, zoo, monkeypatch):

@@ -16,7 +16,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.repos, self.gated, self.downloads = {}, set(), []
-        self.lists_only_main = False
+        self.lists_only_main, self.busy = False, None
 
     def stand_in(self, monkeypatch, cache):
         """The library reads its settings once, as it is imported, so they are replaced where it keeps them."""
@@ -31,6 +31,8 @@ class Hub(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        if self.server.busy:
+            return self.answer(self.server.busy)
         match unquote(urlparse(self.path).path).strip("/").split("/"):
             case ["api", "models", owner, name, *rest]:
                 repo, revision, file = f"{owner}/{name}", (rest or ["main"])[-1], None

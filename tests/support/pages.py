@@ -1,6 +1,7 @@
 """What a visitor does and sees."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -61,3 +62,12 @@ def assert_accessible(page):
         assert [(each["id"], each["nodes"][0]["html"]) for each in found["violations"]] == []
         assert "color-contrast" in [each["id"] for each in found["passes"]]
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def drop(page, *paths):
+    """As the desktop does it, so that folders work too."""
+    expect(page.locator("[type=file]:disabled")).to_have_count(0)
+    devtools = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(Path(path).resolve()) for path in paths], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": kind, "x": 20, "y": 20, "data": data})

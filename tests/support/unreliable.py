@@ -16,6 +16,7 @@ class Unreliable(Quiet):
         server, name = self.server, self.path.partition("?")[0]
         server.asked.append((name, self.headers["Range"]))
         path = Path(self.translate_path(name))
+        path = path / "index.html" if name.endswith("/") else path
         if not path.is_file():
             return self.send_error(404)
         fault = next((faults.pop(0) for part, faults in server.faults.items() if part in name and faults), None)

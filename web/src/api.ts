@@ -16,7 +16,7 @@ export interface LoadOptions extends DownloadOptions {
   gpu?: object | undefined;
   /**
    * The bytes of GPU memory to stay within. Weights that do not fit are read again from the browser's storage on each
-   * pass, with the same result. Default: five eighths of the device's memory, or 5 GiB where that is not reported.
+   * pass, with the same result. Default: 1 to 5 GiB, by the device. It is lowered if the GPU runs out.
    */
   gpuMemory?: number | undefined;
 }
@@ -65,7 +65,7 @@ export interface GenerateOptions {
   seed?: number | undefined;
   /** Default: the steps of the first active adapter that has any, else the site's. */
   steps?: number | undefined;
-  /** Reference images to edit or draw on. One over a megapixel is shrunk, and each is cropped to whole tokens. */
+  /** Reference images to edit or draw on. Each is put on white, shrunk to a megapixel and cropped to whole tokens. */
   images?: readonly (Blob | ImageData)[] | undefined;
   /** Default: the first reference image's, else the site's. */
   width?: number | undefined;
@@ -74,6 +74,8 @@ export interface GenerateOptions {
   guidance?: number | undefined;
   /** Called as each step ends, counting from 1. */
   onStep?: ((step: number, steps: number) => void) | undefined;
+  /** Is given what the user should be told, such as that the end of the prompt was cut off. */
+  onWarning?: ((message: string) => void) | undefined;
   signal?: AbortSignal | undefined;
 }
 
@@ -92,6 +94,8 @@ export interface StreamOptions {
   temperature?: number | undefined;
   topK?: number | undefined;
   topP?: number | undefined;
+  /** Above 1, makes the tokens of the prompt and the reply less likely, as in transformers. Default 1. */
+  repetitionPenalty?: number | undefined;
   /** Makes sampling repeatable. */
   seed?: number | undefined;
   /** Called with each new token, the one that stops the reply included. */

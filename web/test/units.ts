@@ -2,9 +2,11 @@
 
 import { sigmas } from "../src/families/flux2/schedule.ts";
 import { findAdapter } from "../src/gpu/adapter.ts";
+import { usualBudget } from "../src/gpu/budget.ts";
 import { openGpu } from "../src/gpu/device.ts";
 import type { Gpu } from "../src/gpu/gpu.ts";
 import { rowBytes, sliceCols, sliceRows } from "../src/gpu/tensor.ts";
+import { renderTemplate } from "../src/model/chat-template.ts";
 import { Tokenizer } from "../src/model/tokenizer.ts";
 import { attention } from "../src/ops/attention/attention.ts";
 import { blend, copy } from "../src/ops/blend/blend.ts";
@@ -14,6 +16,7 @@ import { groupNorm } from "../src/ops/group-norm/group-norm.ts";
 import { linear, project } from "../src/ops/matmul/linear.ts";
 import { modulatedNorm, rmsNorm } from "../src/ops/norm/norm.ts";
 import { patchify, unpatchify } from "../src/ops/patches/patches.ts";
+import { penalise } from "../src/ops/penalise/penalise.ts";
 import { toPixels } from "../src/ops/pixels/pixels.ts";
 import { rope, uploadAngles } from "../src/ops/rope/rope.ts";
 import { sample } from "../src/ops/sample/sample.ts";
@@ -118,6 +121,11 @@ const KERNELS = {
     for (const [i, draw] of draws.entries()) copy(gpu, sample(gpu, last, { ...options, draw }), sliceRows(out, i, 1));
     return out;
   },
+  penalise(gpu, { logits, seen, penalty }) {
+    const all = up(gpu, logits);
+    penalise(gpu, sliceRows(all, all.rows - 1, 1), new Set(seen), penalty);
+    return all;
+  },
   outerSum(gpu, { a, b, rows }) {
     const spread = (pick) => {
       const values = Float32Array.from({ length: a.length * b.length }, (_, i) => pick(i));
@@ -184,3 +192,13 @@ export function tokenize({ definition, settings, texts, chats }) {
     rendered: chats.map((messages) => tokenizer.render(messages, { enable_thinking: false })),
   };
 }
+
+export function render({ template, messages }) {
+  try {
+    return renderTemplate(template, { messages });
+  } catch (error) {
+    return { error: error.message };
+  }
+}
+
+export const budget = usualBudget;

@@ -129,4 +129,4 @@ def _same(copy: Tensor, original: Tensor) -> bool:
 
 
 def _refusal(tensor: Tensor, why: str) -> InputError:
-    return InputError(f"{tensor.file}: {tensor.name} {why}.\nTo do without it, use --skip '{tensor.name}'.")
+    return InputError(f"{tensor.file}: {tensor.name} {why}.")

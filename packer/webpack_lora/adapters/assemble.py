@@ -51,7 +51,8 @@ class Module:
         if "alpha" not in self.parts:
             return None
         tensor = self.parts.pop("alpha")
-        return float(tensor.read().item()) if tensor.size == 1 else self._refuse(tensor, "should be one number")
+        # Not `read`, which refuses infinity. That is what ai-toolkit's unused alpha of a LoKr becomes in float16.
+        return float(tensor.load(0, 1).item()) if tensor.size == 1 else self._refuse(tensor, "should be one number")
 
     def _lora(self, alpha: float | None) -> Layer:
         kernel = self.parts["down"].shape[2:] if "down" in self.parts else ()
@@ -161,7 +162,7 @@ class Module:
             self._refuse(down, f"has rank {down.shape[0]:,}. The limit is {LARGEST_RANK:,}")
 
     def _refuse(self, tensor: Tensor, why: str) -> NoReturn:
-        raise InputError(f"{tensor.file}: {tensor.name} {why}.\nTo do without this module, use --skip '{self.name}'.")
+        raise InputError(f"{tensor.file}: {tensor.name} {why}.")
 
 
 def _block(down: Tensor, up: Tensor, ranks: slice, scale: float) -> Pair:

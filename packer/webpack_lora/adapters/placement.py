@@ -63,7 +63,7 @@ def _rows(target: Target, count: int, label: str) -> Rows | None:
 def _add(layers: dict[str, Layer], name: str, layer: Layer, label: str) -> None:
     if there := layers.get(name):
         if there.shape != layer.shape or there.magnitude or layer.magnitude:
-            raise InputError(f"{label} has two updates of {name} that cannot be added.\nDrop one with --skip.")
+            raise InputError(f"{label} has two updates of {name} that cannot be added.")
         layer = there.joined(layer)
     layers[name] = layer
 
@@ -72,8 +72,7 @@ def _base_changes(target: Target, unused: Mapping[str, Tensor]) -> Iterator[Base
     for role, tensor in unused.items():
         if role not in (*COPIES, "diff_bias") or not tensor.shape or not tensor.size:
             raise InputError(
-                f"{tensor.file}: {tensor.name} belongs to no update, so its factors are missing.\n"
-                f"To do without it, use --skip '{tensor.name}'."
+                f"{tensor.file}: {tensor.name} belongs to no update: its factors are missing.\nSave the adapter again."
             )
         rows = _rows(target, tensor.shape[0], f"{tensor.file}: {tensor.name}")
         picked = tensor if rows is None else tensor.picked(rows)

@@ -53,6 +53,10 @@ class Scales:
         if self.alpha is not None:
             return self._from("--alpha", self.alpha / divisor)
         if stored_alpha is not None:
+            if not math.isfinite(stored_alpha):
+                raise InputError(
+                    f"The alpha of {module} is {stored_alpha}.\nGive the one that it was trained with as --alpha."
+                )
             return self._from("the file's alpha tensors", stored_alpha / rank)
         if config is None:
             return self._from(UNSTATED, 1.0)
@@ -80,10 +84,12 @@ class Scales:
 
 def _for_module(config: Config, key: str, module: str, default: float) -> float:
     patterns = config.section(key)
-    for pattern in patterns.data:
-        try:
-            if re.match(rf"(.*\.)?({pattern})$", module):
-                return patterns.number(pattern)
-        except re.error as error:
-            raise InputError(f"{patterns.label} has a key that is not a regular expression: {pattern!r}.") from error
-    return default
+    return next((patterns.number(each) for each in patterns.data if matches(patterns, each, module)), default)
+
+
+def matches(patterns: Config, pattern: str, module: str) -> bool:
+    """As PEFT matches the keys of rank_pattern and alpha_pattern."""
+    try:
+        return re.match(rf"(.*\.)?({pattern})$", module) is not None
+    except re.error as error:
+        raise InputError(f"{patterns.label} has a key that is not a regular expression: {pattern!r}.") from error

@@ -9,15 +9,15 @@ from ..formats.tensor import Tensor
 from ..support.config import Config
 from ..support.errors import InputError, a_few
 from ..support.files import Files
+from ..support.progress import log
 from .containers.container import Container
 from .dialects import GGUF, MLX, Dialect
 from .locate import BLOCK_FILE, PEFT_CONFIG, STANDARD_NAMES, TRAINING_CONFIG
 from .modules import Naming
+from .peft_options import checked_options
 
 HEADER_KEY = "lora_adapter_metadata"
-# Options under which the file is not an update of the stated base's matrices.
-_NOT_AN_UPDATE = ("use_qalora", "alora_invocation_tokens", "layer_replication", "target_parameters")
-_BASE_CHANGING = ("pissa", "olora", "corda", "loftq", "lora_ga")
+_TEXT_ENCODER = re.compile(r"\b(lora_)?te(xt_encoders?)?[12]?(\b|_)")
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,12 @@ class Settings:
     interleaved: bool = False
     """Whether the rows of q and k are in llama.cpp's order."""
 
-    def config_for(self, prefix: str) -> Config | None:
-        return self.configs.get(prefix.partition(".")[0]) or self.configs.get("")
+    def config_for(self, name: str) -> Config | None:
+        """For a module's name with its prefix, which converters often change while they keep the header."""
+        if not (component := next((each for each in self.configs if name.startswith(f"{each}.")), None)):
+            in_text = _TEXT_ENCODER.search(name) is not None
+            component = next((each for each in self.configs if each and each.startswith("text_") == in_text), "")
+        return self.configs.get(component)
 
 
 def read_settings(files: Files, file: str, container: Container, dialect: Dialect, naming: Naming) -> Settings:
@@ -43,7 +47,7 @@ def read_settings(files: Files, file: str, container: Container, dialect: Dialec
         for key, value in header.data.items():
             component, _, name = key.rpartition(".")
             split.setdefault(component, {})[name] = value
-        return Settings({component: _checked(Config(data, header.label)) for component, data in split.items()})
+        return Settings({component: checked_options(Config(data, header.label)) for component, data in split.items()})
     # A download lies among other people's files, so only a trainer that keeps its settings apart is given them.
     if dialect.scale == "in the file" and file not in STANDARD_NAMES:
         return Settings()
@@ -59,23 +63,23 @@ def read_settings(files: Files, file: str, container: Container, dialect: Dialec
     if dialect is MLX:
         parameters = config.section("lora_parameters")
         scale = Config({"scale": parameters.number("scale")}, config.label)
+        _warn_of_mlx_alpha(parameters, config.label)
         return Settings({"": scale}, base=config.text("model", "") or None)
     base, revision = config.text("base_model_name_or_path", ""), config.text("revision", "")
-    return Settings({"": _checked(config)}, blocks, (f"{base}@{revision}" if revision else base) if base else None)
+    return Settings(
+        {"": checked_options(config)}, blocks, (f"{base}@{revision}" if revision else base) if base else None
+    )
 
 
-def _checked(config: Config) -> Config:
-    config.only("peft_type", "LORA", "LOKR", "LOHA")
-    for key in _NOT_AN_UPDATE:
-        config.only(key, False, [])
-    if (start := str(config.data.get("init_lora_weights"))).lower().startswith(_BASE_CHANGING):
-        raise InputError(
-            f"{config.label} sets init_lora_weights to {start}: training changed the base, so B @ A alone is wrong.\n"
-            "Save it as a plain LoRA, with PEFT's path_initial_model_for_weight_conversion."
+def _warn_of_mlx_alpha(parameters: Config, label: str) -> None:
+    """Nothing in the file tells which version of mlx-lm wrote it."""
+    if parameters.has("alpha") and (alpha := parameters.number("alpha")) != parameters.data.get("rank"):
+        scale = parameters.number("scale")
+        log.warning(
+            "%s records alpha %g, which mlx-lm ignores, so the scale is %g. "
+            "In spring 2024 it was scale * alpha / rank: for an adapter from then, give --alpha %g.",
+            *(label, alpha, scale, scale * alpha),
         )
-    if start.lower() not in ("gaussian", "eva", "orthogonal"):
-        config.only("init_lora_weights", True, False)
-    return config
 
 
 def _gguf(metadata: Mapping[str, str], label: str, architectures: Mapping[str, bool]) -> Settings:

@@ -1,6 +1,6 @@
 """What a family says of a base, so that no other code need ask which family it is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,12 @@ class Architecture:
     """The head size, if q and k must be taken out of llama.cpp's order to fit this base."""
     tokenizer_class: str = ""
     """What transformers takes for this model where the tokenizer's config names no class."""
+    pads_prompts: bool = False
+    """Whether the tokenizer's pad token and side have any effect."""
+    context_length: int | None = None
+    """The most tokens that a language model takes."""
+    skip_pattern: Callable[[str], str | None] = lambda layer: None
+    """For a layer that the model has and no output depends on, so that it is not packed: a pattern for --skip."""
 
     def layer_name(self, packed_name: str) -> str:
         """What an adapter calls the layer of this weight."""

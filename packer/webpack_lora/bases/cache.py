@@ -3,19 +3,19 @@
 import hashlib
 import math
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 from ..formats.folder import PackedFolder
+from ..formats.manifest import MANIFEST, file_sha256
 from ..formats.output import check_space
 from ..formats.resumable import ResumableWriter
 from ..formats.writer import FolderWriter
-from ..sources.cache import BASES, NOTE, cache_folder, locked
+from ..sources.cache import BASES, FINISHED, NOTE, cache_folder, locked
 from ..support.config import Config, json_bytes
 from ..support.errors import InputError
-from ..support.files import LocalFiles
+from ..support.files import LocalFiles, folder_bytes
 from ..support.progress import Progress, log
 from ..support.units import show_bytes
 from .base import Base, CheckpointBase
@@ -25,14 +25,10 @@ _SMALLEST_LINKED_BYTES = 10**9
 
 
 def write_base(base: Base, out: Path, shard_bytes: int, progress: Progress) -> None:
-    with _cached(base, shard_bytes, progress) as kept:
-        if kept is None:
-            out.mkdir(exist_ok=True)
-            check_space(out, base.packed_bytes)
-            base.write(FolderWriter(out, shard_bytes), progress)
-        else:
-            for file in filter(Path.is_file, kept.rglob("*")):
-                _place(file, out / file.relative_to(kept), link=_links(base))
+    if not (isinstance(base, CheckpointBase) and _through_cache(base, out, shard_bytes, progress)):
+        out.mkdir(exist_ok=True)
+        check_space(out, base.packed_bytes)
+        base.write(FolderWriter(out, shard_bytes), progress)
     _show_cost(PackedFolder(LocalFiles(out)))
 
 
@@ -58,22 +54,23 @@ def _place(source: Path, target: Path, *, link: bool) -> None:
     shutil.copyfile(source, target)
 
 
-@contextmanager
-def _cached(base: Base, shard_bytes: int, progress: Progress) -> Iterator[Path | None]:
-    """The base's folder in the cache, packed if need be. None if it is packed already, or the cache cannot take it."""
-    if not isinstance(base, CheckpointBase):
-        yield None
-        return
+def _through_cache(base: CheckpointBase, out: Path, shard_bytes: int, progress: Progress) -> bool:
+    """Takes the base from the cache, where it is first packed if need be. False if the cache cannot be used."""
     entry = cache_folder() / BASES / _digest([base.source.address, base.quant, shard_bytes, base.defaults])
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
-        entry.with_suffix(".lock").touch()
+        with locked(entry):
+            if (kept := _filled(entry, base, shard_bytes, progress)) is None:
+                return False
+            for file in filter(Path.is_file, kept.rglob("*")):
+                _place(file, out / file.relative_to(kept), link=_links(base))
     except OSError as error:
-        log.warning("The base cannot be cached in %s: %s.", cache_folder(), error.strerror)
-        yield None
-        return
-    with locked(entry):
-        yield _filled(entry, base, shard_bytes, progress)
+        # If the trouble is the source's or the output's, packing without the cache meets it again, and reports it.
+        log.warning("The base cannot be cached in %s: %s.", cache_folder(), error.strerror or error)
+        for placed in [path for path in out.rglob("*") if path.is_file()]:
+            placed.unlink()
+        return False
+    return True
 
 
 def _filled(entry: Path, base: CheckpointBase, shard_bytes: int, progress: Progress) -> Path | None:
@@ -85,14 +82,16 @@ def _filled(entry: Path, base: CheckpointBase, shard_bytes: int, progress: Progr
     planned = [list(base.checkpoint.shapes()), {name: scheme.name for name, scheme in base.schemes.items()}]
     # A repository's address holds its commit, whether its files come from the Hub or from the Hub's cache.
     stamps = [] if base.source.repo else base.checkpoint.stamps()
-    identity = _digest([version("webpack-lora"), hashes, about, planned, stamps])
+    identity = _digest([FINISHED, version("webpack-lora"), hashes, about, planned, stamps])
     current = note.get("identity") == identity
-    if current and note.get("stamps") == _stamps(weights):
-        log.info("%s was packed before, and comes from the cache.", base.source.label)
-        return weights
-    if not current or "stamps" in note:
+    if current and FINISHED in note:
+        if _is_intact(weights, note[FINISHED]):
+            log.info("%s was packed before, and comes from the cache.", base.source.label)
+            return weights
+        log.warning("The cached copy of %s is damaged, so it is packed again.", base.source.label)
+    if not current or FINISHED in note:
         shutil.rmtree(entry, ignore_errors=True)
-    if shutil.disk_usage(entry.parent).free + sum(size for size, _ in _stamps(weights).values()) < base.packed_bytes:
+    if shutil.disk_usage(entry.parent).free + folder_bytes(weights) < base.packed_bytes:
         log.warning("%s has no room to cache the base's %s.", cache_folder(), show_bytes(base.packed_bytes))
         return None
 
@@ -105,14 +104,17 @@ def _filled(entry: Path, base: CheckpointBase, shard_bytes: int, progress: Progr
             "Going on from an interrupted pack, after %d of %d tensors.", len(writer.written), len(contents.tensors)
         )
     contents.write(writer, "Packing the base", progress)
-    (entry / NOTE).write_bytes(json_bytes(note | {"stamps": _stamps(weights)}))
+    (entry / NOTE).write_bytes(json_bytes(note | {FINISHED: file_sha256(weights / MANIFEST)}))
     return weights
 
 
-def _stamps(folder: Path) -> dict[str, list[int]]:
-    """Shows a change to any file, one made through a site's link to it included, without reading gigabytes."""
-    found = {path.relative_to(folder).as_posix(): path.stat() for path in folder.rglob("*") if path.is_file()}
-    return {name: [stat.st_size, stat.st_mtime_ns] for name, stat in found.items()}
+def _is_intact(weights: Path, manifest_sha256: object) -> bool:
+    """Every byte is read, since a failing disk changes neither a file's size nor its date."""
+    if not (weights / MANIFEST).is_file() or file_sha256(weights / MANIFEST) != manifest_sha256:
+        return False
+    folder = PackedFolder(LocalFiles(weights))
+    listed = 1 + len(folder.shards) + len(folder.assets)
+    return not folder.damage() and sum(path.is_file() for path in weights.rglob("*")) == listed
 
 
 def _digest(facts: object) -> str:

@@ -12,7 +12,6 @@ from .architecture import Architecture
 from .component import Component
 
 CONFIG = "config.json"
-GENERATION_CONFIG = "generation_config.json"
 PIPELINE_INDEX = "model_index.json"
 
 
@@ -56,7 +55,3 @@ class Checkpoint:
 
 def _without_paths(config: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in config.items() if not key.endswith("name_or_path")}
-
-
-def saved_stop_tokens(files: Files) -> list[int]:
-    return Config.read_if_there(files, GENERATION_CONFIG).integers("eos_token_id", [], least=0)

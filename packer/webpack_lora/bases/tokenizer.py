@@ -1,5 +1,6 @@
 """A tokenizer as transformers 5 would load it, written out as two files that leave nothing implicit."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,19 +8,14 @@ from ..formats.manifest import TOKENIZER_DEFINITION, TOKENIZER_SETTINGS
 from ..support.config import Config, json_bytes
 from ..support.errors import InputError
 from ..support.files import Files
+from ..support.text import read_text
 from .sentencepiece_model import MODEL_FILE
-from .tokenizer_classes import class_pipeline, read_vocabulary, sequence_template
+from .tokenizer_classes import class_pipeline, read_merges, read_vocabulary, sequence_template
 
 VOCABULARY_FILES = ("tokenizer.json", "vocab.json", MODEL_FILE)
 TEMPLATE_FILE = "chat_template.jinja"
-TOKENIZER_FILES = (
-    *VOCABULARY_FILES,
-    TEMPLATE_FILE,
-    "tokenizer_config.json",
-    "merges.txt",
-    "added_tokens.json",
-    "special_tokens_map.json",
-)
+CONFIG_FILE, _TOKENS_MAP, ADDED_TOKENS = "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"
+TOKENIZER_FILES = (*VOCABULARY_FILES, TEMPLATE_FILE, CONFIG_FILE, "merges.txt", ADDED_TOKENS, _TOKENS_MAP)
 _SPECIAL_TOKENS = ("bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token")
 _CLASS_TOKENS = {
     "GPT2Tokenizer": dict.fromkeys(("bos_token", "eos_token", "unk_token"), "<|endoftext|>"),
@@ -57,45 +53,90 @@ def has_tokenizer(files: Files) -> bool:
 
 
 def adapter_tokenizer(files: Files | None, usual: Tokenizer, family_class: str) -> Tokenizer:
-    """The usual one, but for any vocabulary or chat template that was saved with an adapter."""
+    """The usual one, but for whatever the files that were saved with an adapter say."""
     if files is None:
         return usual
-    own = read_tokenizer(files, family_class) if has_tokenizer(files) else usual
+    if is_whole(files):
+        own = read_tokenizer(files, family_class)
+    elif set(files.names()) & set(TOKENIZER_FILES) - {TEMPLATE_FILE}:
+        own = _amended(usual, files, family_class)
+    else:
+        own = usual
     return own.with_template(read_template(files) or usual.settings.get("chat_template"))
+
+
+def is_whole(files: Files) -> bool:
+    """Whether these files make a tokenizer with no help from the base's."""
+    return _has_vocabulary(files) and CONFIG_FILE in files.names()
+
+
+def _has_vocabulary(files: Files) -> bool:
+    names = set(files.names())
+    return bool(names & {"tokenizer.json", MODEL_FILE}) or {"vocab.json", "merges.txt"} <= names
+
+
+def own_settings(files: Files) -> Config:
+    """Those of an adapter that has only some of a tokenizer's files."""
+    config = tokenizer_settings(files, CONFIG_FILE)
+    return Config(config.data | tokenizer_settings(files, _TOKENS_MAP).data, config.label)
+
+
+def _amended(usual: Tokenizer, files: Files, family_class: str) -> Tokenizer:
+    own = own_settings(files)
+    if _has_vocabulary(files):
+        definition, _ = _read_definition(files, own, family_class)
+    else:
+        definition = deepcopy(usual.definition)
+        if "vocab.json" in files.names():
+            definition["model"]["vocab"] = Config.read(files, "vocab.json").data
+        if "merges.txt" in files.names():
+            definition["model"]["merges"] = read_merges(files)
+        definition |= class_pipeline(own.text("tokenizer_class", "").removesuffix("Fast"), definition, own)
+    return _with_special_tokens(definition, files, Config(usual.settings | own.data, own.label))
 
 
 def read_tokenizer(files: Files, family_class: str) -> Tokenizer:
     """`family_class` is the class that transformers takes for this model where the tokenizer's config names none."""
     if not has_tokenizer(files):
         raise InputError(f"{files.label()} has no tokenizer: none of {', '.join(VOCABULARY_FILES)}.")
-    config = tokenizer_settings(files, "tokenizer_config.json")
+    config = tokenizer_settings(files, CONFIG_FILE)
+    definition, class_name = _read_definition(files, config, family_class)
+    named = _CLASS_TOKENS.get(class_name, {}) | config.data
+    if not config.has("added_tokens_decoder"):
+        named |= tokenizer_settings(files, _TOKENS_MAP).data
+    tokenizer = _with_special_tokens(definition, files, Config(named, config.label))
+    first = tokenizer.settings.get("bos_token")
+    if "tokenizer.json" not in files.names() and config.flag("add_bos_token") and first:
+        definition["post_processor"] = sequence_template(first, tokenizer.ids()[first])
+    return tokenizer.with_template(read_template(files))
+
+
+def _read_definition(files: Files, config: Config, family_class: str) -> tuple[dict[str, Any], str]:
+    """The contents of tokenizer.json, and the class that made them so."""
     only_pieces = set(VOCABULARY_FILES) & set(files.names()) == {MODEL_FILE}
     usual_class = family_class or ("LlamaTokenizer" if only_pieces else "")
     class_name = config.text("tokenizer_class", usual_class).removesuffix("Fast")
-    config.only("split_special_tokens", False)
-
     saved = Config.read(files, "tokenizer.json") if "tokenizer.json" in files.names() else None
     definition: dict[str, Any] = dict.fromkeys(("normalizer", "pre_tokenizer", "post_processor", "decoder"))
     definition |= saved.data if saved else {"version": "1.0", **read_vocabulary(files, class_name)}
     definition |= {"truncation": None, "padding": None, "added_tokens": definition.get("added_tokens") or []}
     if saved and not saved.section("model").has("vocab"):
         raise InputError(f"{saved.label} has no vocabulary.")
-    definition |= class_pipeline(class_name, definition, config)
+    return definition | class_pipeline(class_name, definition, config), class_name
 
-    named = _CLASS_TOKENS.get(class_name, {}) | config.data
-    if not config.has("added_tokens_decoder"):
-        named |= tokenizer_settings(files, "special_tokens_map.json").data
+
+def _with_special_tokens(definition: dict[str, Any], files: Files, config: Config) -> Tokenizer:
+    config.only("split_special_tokens", False)
+    named = config.data
     specials = {key: _content(named[key]) for key in _SPECIAL_TOKENS if named.get(key) is not None}
     tokenizer = Tokenizer(definition, {"tokenizer_class": "PreTrainedTokenizerFast", **specials})
     extra = named.get("additional_special_tokens") or named.get("extra_special_tokens") or []
     _add_tokens(
         tokenizer, files, config, [*specials.values(), *map(_content, extra if isinstance(extra, list) else [])]
     )
-    if not saved and config.flag("add_bos_token") and "bos_token" in specials:
-        definition["post_processor"] = sequence_template(specials["bos_token"], tokenizer.ids()[specials["bos_token"]])
     for side in ("padding_side", "truncation_side"):
         tokenizer.settings[side] = config.text(side, "right")
-    return tokenizer.with_template(read_template(files))
+    return tokenizer
 
 
 def tokenizer_settings(files: Files, name: str) -> Config:
@@ -109,8 +150,8 @@ def tokenizer_settings(files: Files, name: str) -> Config:
 
 def read_template(files: Files) -> str | None:
     if TEMPLATE_FILE in files.names():
-        return files.path(TEMPLATE_FILE).read_text("utf-8-sig")
-    config = Config.read_if_there(files, "tokenizer_config.json")
+        return read_text(files, TEMPLATE_FILE)
+    config = Config.read_if_there(files, CONFIG_FILE)
     if isinstance(config.data.get("chat_template"), list):
         named = {item.text("name"): item.text("template") for item in config.sections("chat_template")}
         return named.get("default")
@@ -135,7 +176,7 @@ def _add_tokens(tokenizer: Tokenizer, files: Files, config: Config, specials: li
         token = listed.section(token_id)
         flags = {key: token.flag(key) for key in ("single_word", "lstrip", "rstrip", "normalized", "special")}
         add(token.text("content"), Config({"id": token_id}, listed.label).integer("id", least=0), **flags)
-    old = Config.read_if_there(files, "added_tokens.json")
+    old = Config.read_if_there(files, ADDED_TOKENS)
     for content in old.data.keys() - added.keys():
         add(content, old.integer(content, least=0))
     ids = tokenizer.ids() | {content: token["id"] for content, token in added.items()}

@@ -6,6 +6,7 @@ from typing import Any
 from ..support.config import Config
 from ..support.errors import InputError
 from ..support.files import Files
+from ..support.text import read_text
 from .sentencepiece_model import MODEL_FILE, read_sentencepiece
 
 _QWEN_WORDS = (
@@ -61,9 +62,12 @@ def read_vocabulary(files: Files, class_name: str) -> dict[str, Any]:
             f"{files.label()} has no tokenizer.json, and its other files do not make a {class_name or 'tokenizer'}.\n"
             "Load the tokenizer with transformers and save it again."
         )
-    lines = files.path("merges.txt").read_text("utf-8-sig").split("\n")
-    merges = [line.split(" ") for line in lines if line and not line.startswith("#version")]
-    return {"model": {"vocab": Config.read(files, "vocab.json").data, "merges": merges}}
+    return {"model": {"vocab": Config.read(files, "vocab.json").data, "merges": read_merges(files)}}
+
+
+def read_merges(files: Files) -> list[list[str]]:
+    lines = read_text(files, "merges.txt").split("\n")
+    return [line.split(" ") for line in lines if line and not line.startswith("#version")]
 
 
 def sequence_template(first: str, first_id: int) -> dict[str, Any]:

@@ -30,6 +30,7 @@ _GPU_FLAGS = {
     "hardware": ["--enable-gpu", "--ignore-gpu-blocklist", *(_LINUX_FLAGS if sys.platform == "linux" else [])],
     "software": ["--use-webgpu-adapter=swiftshader"],
 }
+_CALL = "async ([name, argument]) => (await import('/harness.js'))[name](argument)"
 
 
 class PageError(Exception):
@@ -81,17 +82,31 @@ class Browser:
     def call(self, name: str, argument: object, on_message: OnMessage | None = None) -> Any:
         """Calls a function of the harness, which may post messages as it runs."""
         self._on_message = on_message or (lambda query, body: None)
-        return self.evaluate(
-            "async ([name, argument]) => (await import('/harness.js'))[name](argument)", [name, argument]
-        )
+        return self.evaluate(_CALL, [name, argument])
+
+    def visit(self, address: str, argument: object, *, mirrored: str) -> Any:
+        """Opens a page of the site in another tab, and calls the harness's `tryPage` there."""
+        return self._outcome(self._visit(address, argument, mirrored))
 
     def evaluate(self, function: str, argument: object = None) -> Any:
-        guarded = f"""async (argument) => {{
-            try {{ return {{ value: await ({function})(argument) }}; }}
-            catch (error) {{ return {{ error: String(error?.message ?? error) }}; }}
-        }}"""
+        return self._outcome(self._page.evaluate(_guarded(function), argument))
+
+    async def _visit(self, address: str, argument: object, mirrored: str) -> Any:
+        async def from_mirror(route: playwright.Route) -> None:
+            shard = Path(self._folders["mirror"] or "", route.request.url.rpartition("/")[2])
+            await route.fulfill(path=shard, headers={"Access-Control-Allow-Origin": "*"})
+
+        async with await self._page.context.new_page() as page:
+            if mirrored:
+                await page.route(lambda url: url.startswith(f"{mirrored}/shard_"), from_mirror)
+            response = await page.goto(f"{self._page.url}site/{address}", wait_until="domcontentloaded")
+            if not (response and response.ok):
+                return {"error": "it is missing."}
+            return await page.evaluate(_guarded(_CALL), ["tryPage", argument])
+
+    def _outcome(self, evaluation: Coroutine[Any, Any, Any]) -> Any:
         try:
-            outcome = self._wait(self._page.evaluate(guarded, argument))
+            outcome = self._wait(evaluation)
         except playwright.Error as error:
             raise InputError(f"The browser stopped, perhaps for lack of memory: {_first_line(error)}") from error
         if "error" in outcome:
@@ -119,7 +134,7 @@ class Browser:
             try:
                 browser = await driver.chromium.launch(executable_path=self.path, args=_COMMON_FLAGS + _GPU_FLAGS[kind])
                 self._resources.push_async_callback(_close, browser)
-                self._page = await browser.new_page()
+                self._page = await (await browser.new_context(service_workers="block")).new_page()
                 await self._page.goto(address)
                 found = await self._page.evaluate("async () => (await import('/harness.js')).findGpu()")
             except playwright.Error as error:
@@ -149,6 +164,13 @@ class Browser:
             if folder:
                 app.router.add_get(f"/{name}/{{path:.*}}", static_files(folder))
         return app
+
+
+def _guarded(function: str) -> str:
+    return f"""async (argument) => {{
+        try {{ return {{ value: await ({function})(argument) }}; }}
+        catch (error) {{ return {{ error: String(error?.message ?? error) }}; }}
+    }}"""
 
 
 async def _close(browser: playwright.Browser) -> None:

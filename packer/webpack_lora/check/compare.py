@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..formats.tensor import Floats
-from ..oracle.trace import TOKENS, Trace
+from ..oracle.trace import TOKENS, Trace, token_difference
 from ..tasks.registry import LossLimits
 from ..tasks.task import Task
 from .report import Check
@@ -50,12 +50,6 @@ def check_engine(task: Task, subject: str, browser: Trace, oracle: Trace, *, flo
     worst = max(errors, key=errors.__getitem__)
     message = f"Worst error {errors[worst]:.1e} in {len(errors)} block outputs, at {worst}."
     return Check("engine", subject, "passed", message, None, figures, errors, limit)
-
-
-def token_difference(actual: Floats, expected: Floats) -> str:
-    ours, theirs = ([int(token) for token in tokens.ravel()] for tokens in (actual, expected))
-    at = next((i for i, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), min(len(ours), len(theirs)))
-    return f"from position {at} the site has {ours[at : at + 4]} and transformers {theirs[at : at + 4]}"
 
 
 def check_loss(task: Task, subject: str, browser: Trace, original: Trace, limits: LossLimits) -> Check:

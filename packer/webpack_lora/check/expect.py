@@ -11,7 +11,7 @@ from ..formats import lora_i8
 from ..formats.site import Site
 from ..formats.update import Update
 from ..oracle.case import Case
-from ..oracle.trace import TOKENS, Expected
+from ..oracle.trace import TOKENS, Expectations, Expected
 from ..oracle.upstream import original_tokenizer
 from ..support.progress import Progress
 from ..tasks.registry import task_of
@@ -27,7 +27,7 @@ def expect(
     source_layers: Mapping[str, Mapping[str, Update]],
     scratch: Path,
     progress: Progress,
-) -> list[Expected]:
+) -> Expectations:
     oracle_class = family_of(base_of_site(site).architecture).oracle()
     comparable = [case for case in cases if originals.base and case.stack.keys() <= source_layers.keys()]
     total = len(cases) + len(comparable)
@@ -47,10 +47,12 @@ def expect(
             results[case.label] = Expected(oracle.run(case), None)
         progress(_TASK, len(results), total)
 
+    if originals.base and originals.complete:
+        _, bringer = originals.tokenizer
+        own = bringer.tokenizer_files if bringer else None
+        tokenizer = original_tokenizer(originals.base.checkpoint, own, scratch / "tokenizer")
     if comparable and originals.base:
         del oracle
-        if site.config.text("tokenizer") == site.base.folder or originals.tokenizer_files:
-            tokenizer = original_tokenizer(originals.base.checkpoint, originals.tokenizer_files, scratch / "tokenizer")
         oracle = oracle_class(site, tokenizer, originals.base.checkpoint)
         for done, case in enumerate(comparable, len(cases) + 1):
             packed = results[case.label].packed
@@ -59,4 +61,4 @@ def expect(
                     packed, oracle.run(case, packed.reply).only(TOKENS, task_of(site).final_output)
                 )
             progress(_TASK, done, total)
-    return list(results.values())
+    return Expectations(list(results.values()), task_of(site).expect_text(site, tokenizer))

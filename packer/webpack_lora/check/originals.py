@@ -1,19 +1,22 @@
 """Finds the sources that a site was built from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import cast
 
 from ..adapters.source import AdapterSource
 from ..bases.base import CheckpointBase
 from ..bases.options import BaseOptions
+from ..bases.tokenizer import Tokenizer
 from ..families.opening import base_of_site, open_adapter, open_base
 from ..formats.site import Site
-from ..sources.origins import noted_origins
+from ..packing.choose_tokenizer import choose_tokenizer
+from ..sources.origins import Origins
 from ..sources.source import Location, open_source
 from ..support.errors import InputError
-from ..support.files import Files
 from ..support.options import declared
 
 
@@ -21,10 +24,22 @@ from ..support.options import declared
 class Originals:
     base: CheckpointBase | None = None
     adapters: dict[str, AdapterSource] = field(default_factory=dict)
-    tokenizer_files: Files | None = None
-    """The folder of an adapter whose tokenizer or template the site uses."""
     base_absent: str = "The base's source is not known here. Name it with --base."
     adapters_absent: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def complete(self) -> bool:
+        return self.base is not None and not self.adapters_absent
+
+    @property
+    def why_incomplete(self) -> str:
+        return " ".join(dict.fromkeys([*([] if self.base else [self.base_absent]), *self.adapters_absent.values()]))
+
+    @cached_property
+    def tokenizer(self) -> tuple[Tokenizer, AdapterSource | None]:
+        """The one that a site made from them would have, and the adapter that brings it."""
+        assert self.base is not None
+        return choose_tokenizer(self.base.tokenizer(), self.base.architecture, list(self.adapters.values()))
 
     @property
     def local_paths(self) -> list[Path]:
@@ -32,52 +47,46 @@ class Originals:
         return base + [path for adapter in self.adapters.values() for path in adapter.local_paths]
 
 
-def find_originals(site: Site, base: Location | None, adapters: Mapping[str, Location]) -> Originals:
-    """A source that was named must open. One that was only noted may be gone, and leaves its checks unchecked."""
-    noted, found, packed = noted_origins(site.id), Originals(), base_of_site(site)
+def find_originals(site: Site, noted: Origins, base: Location | None, adapters: Mapping[str, Location]) -> Originals:
+    """A source that was named or noted must open. One that is not known leaves its checks unchecked."""
+    found, packed = Originals(), base_of_site(site)
     for name in adapters:
         site.adapter(name)
 
     if location := base or noted.base:
-        try:
-            # Those options that it was packed with, and that decide which tensors it has.
-            options = cast(
-                BaseOptions, {key: value for key, value in packed.defaults.items() if key in declared(BaseOptions)}
-            )
-            opened = open_base(open_source(location), options)
-            if isinstance(opened, CheckpointBase):
-                found.base = opened
-            else:
-                found.base_absent = "The base's source is itself packed. Name the original with --base."
-        except InputError as error:
-            if base:
-                raise
-            found.base_absent = f"{_first_line(error)} Name the base's source with --base."
+        # Those options that it was packed with, and that decide which tensors it has.
+        options = {key: value for key, value in packed.defaults.items() if key in declared(BaseOptions)}
+        with nullcontext() if base else _as_noted("the base", "--base MODEL"):
+            opened = open_base(open_source(location), cast(BaseOptions, options))
+        if isinstance(opened, CheckpointBase):
+            found.base = opened
+        else:
+            found.base_absent = "The base's source is itself packed. Name the original with --base."
 
     for adapter in site.adapters:
-        name = adapter.name
-        remedy = f"Name its source with --adapter {name}=SOURCE."
-        try:
-            if location := adapters.get(name, noted.adapters.get(name)):
-                manifest = site.open(adapter).manifest
-                source = open_adapter(open_source(location), manifest.data.get("alpha"), manifest.texts("skip"))
-                source.use_names(packed.architecture.module_names, packed.linear_layers())
-                if source.needs_base and found.base is None:
-                    found.adapters_absent[name] = f"{name} cannot be read without its base. {found.base_absent}"
-                    continue
-                if found.base:
-                    source.use_base(found.base)
-                found.adapters[name] = source
-                if adapter.folder == site.config.text("tokenizer"):
-                    found.tokenizer_files = source.tokenizer_files
-            else:
-                found.adapters_absent[name] = f"The source of {name} is not known here. {remedy}"
-        except InputError as error:
-            if name in adapters:
-                raise
-            found.adapters_absent[name] = f"{_first_line(error)} {remedy}"
+        name, flag = adapter.name, f"--adapter {adapter.name}=SOURCE"
+        if not (location := adapters.get(name, noted.adapters.get(name))):
+            found.adapters_absent[name] = f"The source of {name} is not known here. Name it with {flag}."
+            continue
+        manifest = site.open(adapter).manifest
+        with nullcontext() if name in adapters else _as_noted(name, flag):
+            source = open_adapter(open_source(location), manifest.data.get("alpha"), manifest.texts("skip"))
+        source.use_names(packed.architecture.module_names, packed.linear_layers())
+        if source.needs_base and found.base is None:
+            found.adapters_absent[name] = f"{name} cannot be read without its base. {found.base_absent}"
+            continue
+        if found.base:
+            source.use_base(found.base)
+        found.adapters[name] = source
     return found
 
 
-def _first_line(error: InputError) -> str:
-    return str(error).splitlines()[0]
+@contextmanager
+def _as_noted(what: str, flag: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(
+            f"The source of {what}, as the build noted it, can no longer be read: {str(error).splitlines()[0]}\n"
+            f"Restore it, or name it with {flag}. `webpack-lora verify --quick` reads no sources."
+        ) from error

@@ -13,7 +13,7 @@ from ..formats.manifest import MANIFEST, UNNAMED_SCHEMES
 from ..formats.output import staged_output
 from ..formats.site import Site
 from ..oracle.case import Case
-from ..oracle.trace import Expected, Trace
+from ..oracle.trace import Expectations, Expected, Trace
 from ..support.config import json_bytes
 from ..support.errors import InputError
 
@@ -27,8 +27,13 @@ def fingerprint(site: Site, cases: list[Case]) -> str:
         {adapter.name: adapter.sha256 for adapter in site.adapters},
         site.config.data["tokenizer"],
     ]
-    facts = [weights, site.settings.data, [asdict(case) for case in cases]]
+    facts = [weights, _for_the_oracle(site.settings.data), [asdict(case) for case in cases]]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+
+def _for_the_oracle(settings: dict[str, object]) -> dict[str, object]:
+    """Without the page's own, which the first release did not have."""
+    return {key: value for key, value in settings.items() if key != "sampling"}
 
 
 def _base_hash(site: Site) -> str:
@@ -37,23 +42,26 @@ def _base_hash(site: Site) -> str:
     for entry in manifest["entries"]:
         if entry.get("scheme") == UNNAMED_SCHEMES.get(entry["kind"]):
             entry.pop("scheme", None)
+    manifest["defaults"] = _for_the_oracle(manifest["defaults"])
     return hashlib.sha256(json_bytes(manifest, indent=None)).hexdigest()
 
 
-def write_record(folder: Path, site: Site, cases: list[Case], results: list[Expected], sources: list[Path]) -> None:
+def write_record(folder: Path, site: Site, cases: list[Case], results: Expectations, sources: list[Path]) -> None:
     arrays, index = {}, []
-    for number, result in enumerate(results):
+    for number, result in enumerate(results.cases):
         traces = {side: trace for side, trace in vars(result).items() if trace}
-        index.append({side: {"order": trace.order, "reply": trace.reply} for side, trace in traces.items()})
+        index.append(
+            {side: {"order": trace.order, "reply": trace.reply, "text": trace.text} for side, trace in traces.items()}
+        )
         for side, trace in traces.items():
             for name, visit in trace.order:
                 arrays[f"{number}/{side}/{name}/{visit}"] = np.ascontiguousarray(trace.outputs[name][visit])
-    about = json.dumps({"fingerprint": fingerprint(site, cases), "index": index})
+    about = json.dumps({"fingerprint": fingerprint(site, cases), "index": index, "text": results.text})
     with staged_output(folder, expected=[RECORD], needs_bytes=0, sources=[site.root, *sources]) as staging:
         (staging / RECORD).write_bytes(safetensors.numpy.save(arrays, {"webpack-lora": about}))
 
 
-def read_record(folder: Path, site: Site, cases: list[Case]) -> list[Expected]:
+def read_record(folder: Path, site: Site, cases: list[Case]) -> Expectations:
     path, again = folder / RECORD, "Make it again with `webpack-lora verify --record`."
     if not path.is_file():
         raise InputError(
@@ -66,11 +74,11 @@ def read_record(folder: Path, site: Site, cases: list[Case]) -> list[Expected]:
                 raise InputError(f"{path} is stale: it was recorded for other weights, settings or cases.\n{again}")
             results = []
             for number, sides in enumerate(about["index"]):
-                traces = {side: Trace(reply=entry["reply"]) for side, entry in sides.items()}
+                traces = {side: Trace(reply=entry["reply"], text=entry.get("text")) for side, entry in sides.items()}
                 for side, entry in sides.items():
                     for name, visit in entry["order"]:
                         traces[side].add(name, file.get_tensor(f"{number}/{side}/{name}/{visit}"))
                 results.append(Expected(traces["packed"], traces.get("original")))
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise InputError(f"{path} is damaged ({error}).\n{again}") from error
-    return results
+    return Expectations(results, about.get("text"))

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Unpack
 
-from ..bases.merge import merged
 from ..browser.chrome import Browser
 from ..browser.session import load_options, mirror_of
-from ..formats.site import DEFAULT_SITE, Site, SiteAdapter
-from ..formats.update import Update
+from ..formats.site import DEFAULT_SITE, Site
 from ..oracle.case import Case
 from ..oracle.installed import missing_reference
-from ..oracle.trace import Expected
+from ..oracle.trace import Expectations
+from ..sources.origins import noted_origins
 from ..sources.source import Location
 from ..support.errors import InputError, explained_os_errors
 from ..support.options import declared, refuse_inapplicable, takes_options
@@ -22,17 +21,18 @@ from ..tasks.task import Sample
 from .browser_checks import check_cases
 from .cases import plan_cases
 from .originals import Originals, find_originals
-from .pack_check import check_adapter, check_base, check_files
+from .pack_check import check_files
+from .page_check import check_page
 from .publish import check_replaceable, write_html, write_junit
 from .record import read_record, write_record
 from .report import Check, Report
+from .site_check import check_assets, check_site_file, check_tokenizer
+from .source_checks import Layers, check_sources
 
 DEFAULT_EXPECTED = "expected"
 _QUICK_GPU_MEMORY = "2GiB"
 _SLOW_IN_SOFTWARE_BYTES = 2 * 10**9
 _NOT_WHEN_QUICK = "--quick reads no sources."
-
-Layers = Mapping[str, Update]
 
 
 @takes_options(LossLimits)
@@ -73,37 +73,42 @@ def verify(
             check_replaceable(Path(file))
 
         folders = (opened.base, *opened.adapters, *(each.merged for each in opened.adapters if each.merged))
-        checks = [check_files(opened, folder) for folder in folders]
+        noted = noted_origins(opened.id)
+        checks = [check_site_file(opened, noted), check_assets(opened)]
+        # Otherwise even the folders that it names may be wrong.
+        if whole := checks[0].status == "passed":
+            checks += [check_files(opened, folder) for folder in folders]
         samples: dict[str, Sample] = {}
-        if any(check.status == "failed" for check in checks):
+        # A damaged script is still run, to show what it gets wrong.
+        if not whole or any(check.status == "failed" for check in checks if check.kind == "pack"):
             skipped = "The site's files are damaged, so it was not run."
-            found = Report([*checks, *(Check(kind, "all", "unchecked", skipped) for kind in ("engine", "loss"))], None)
+            found = _report([*checks, *(Check(kind, "all", "unchecked", skipped) for kind in ("engine", "loss"))], None)
         else:
             planned = plan_cases(opened, None if cases is None else Path(cases), quick=quick)
-            results = read_record(store, opened, planned) if recorded else []
+            results = read_record(store, opened, planned) if recorded else None
             if quick:
                 unread = {adapter.name: _NOT_WHEN_QUICK for adapter in opened.adapters}
                 originals = Originals(base_absent=_NOT_WHEN_QUICK, adapters_absent=unread)
             else:
-                originals = find_originals(opened, base, adapters or {})
+                originals = find_originals(opened, noted, base, adapters or {})
+            checks.append(check_tokenizer(opened, task, originals))
             with Browser(opened.root, mirror_of(opened, progress)) as browser:
                 log.info("Running in %s.", browser.device)
                 large = opened.config.section("base").integer("shard_bytes", most=2**50) > _SLOW_IN_SOFTWARE_BYTES
                 if large and browser.device.software and not quick:
                     log.warning("A model of this size can take an hour or more here. --quick takes minutes.")
                 layers: dict[str, tuple[Layers, str]]
-                if recorded:
+                if results:
                     layers = {name: (source.updates(), "webpack-lora") for name, source in originals.adapters.items()}
                 else:
                     layers, results = _consult_oracle(opened, planned, originals, progress)
-                no_loss = _why_no_loss(originals, recorded)
-                if limits and any(result.original is None for result in results):
+                no_loss = "The record was made without the sources." if recorded else originals.why_incomplete
+                if limits and any(result.original is None for result in results.cases):
                     raise InputError(f"The limit on packing loss cannot be checked. {no_loss}")
-                checks += _check_sources(opened, originals, layers)
-                paired = list(zip(planned, results, strict=True))
-                ran, samples = check_cases(task, browser, loading, paired, limits, no_loss, progress)
-            in_order = sorted(checks + ran, key=lambda check: ("pack", "engine", "loss").index(check.kind))
-            found = Report(in_order, str(browser.device))
+                checks += check_sources(opened, originals, layers)
+                ran, samples = check_cases(opened, browser, loading, planned, results, limits, no_loss, progress)
+                ran += check_page(opened, task, browser, loading, works=not (large or "gpuMemory" in loading))
+            found = _report(checks + ran, str(browser.device))
             if record and found.passed:
                 write_record(store, opened, planned, results, originals.local_paths)
                 log.info("Recorded the oracle's results in %s.", store)
@@ -115,9 +120,13 @@ def verify(
         return found
 
 
+def _report(checks: list[Check], device: str | None) -> Report:
+    return Report(sorted(checks, key=lambda check: ("pack", "engine", "site", "loss").index(check.kind)), device)
+
+
 def _consult_oracle(
     site: Site, cases: list[Case], originals: Originals, progress: Progress
-) -> tuple[dict[str, tuple[Layers, str]], list[Expected]]:
+) -> tuple[dict[str, tuple[Layers, str]], Expectations]:
     """Each source adapter's layers with who read them, and the results of each case."""
     # Imported here because PyTorch is optional, and slow to load.
     from ..oracle.upstream import quietly
@@ -132,33 +141,3 @@ def _consult_oracle(
             layers[name] = (read, reader or "webpack-lora")
         source_layers = {name: read for name, (read, _) in layers.items()}
         return layers, expect(site, cases, originals, source_layers, Path(scratch), progress)
-
-
-def _check_sources(site: Site, originals: Originals, layers: Mapping[str, tuple[Layers, str]]) -> list[Check]:
-    if originals.base:
-        checks = [check_base("base", site.open(site.base), originals.base.contents())]
-    else:
-        checks = [Check("pack", "base", "unchecked", originals.base_absent)]
-    for adapter in site.adapters:
-        if adapter.name in layers:
-            checks.append(check_adapter(adapter.name, site.open(adapter), *layers[adapter.name]))
-        else:
-            checks.append(Check("pack", adapter.name, "unchecked", originals.adapters_absent[adapter.name]))
-        if adapter.merged:
-            checks.append(_check_merged(site, adapter, originals, layers.get(adapter.name, ({}, ""))[0]))
-    return checks
-
-
-def _check_merged(site: Site, adapter: SiteAdapter, originals: Originals, layers: Layers) -> Check:
-    subject = f"{adapter.name} merged"
-    if not (adapter.merged and originals.base and layers):
-        return Check("pack", subject, "unchecked", _why_no_loss(originals, recorded=False))
-    wanted = merged(originals.base, layers, lambda layer: layers[layer].weighted(adapter.strength))
-    return check_base(subject, site.open(adapter.merged), wanted, slack=1e-5)
-
-
-def _why_no_loss(originals: Originals, recorded: bool) -> str:
-    if recorded:
-        return "The record was made without the sources."
-    reasons = [*([] if originals.base else [originals.base_absent]), *originals.adapters_absent.values()]
-    return " ".join(dict.fromkeys(reasons))

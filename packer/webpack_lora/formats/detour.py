@@ -15,7 +15,6 @@ from .moves import Move
 from .remote import is_url
 from .site import PAGE, SITE_FILE
 
-ENTRY_POINTS = (SITE_FILE, PAGE)
 _REDIRECT = """<!doctype html>
 <html lang="en"><title>Redirecting</title><script>location.replace("{}/" + location.hash)</script></html>
 """
@@ -42,7 +41,8 @@ def detour(staging: Path, hashes: Mapping[str, str], scratch: Path) -> list[Move
         return record | {key: f"{folder}/{record[key]}" for key in places if not is_url(str(record[key]))}
 
     site = json.loads((staging / SITE_FILE).read_bytes(), object_hook=moved)
-    for name, contents in {SITE_FILE: json_bytes(site), PAGE: _REDIRECT.format(folder).encode()}.items():
+    # A page runs only its own version of site.json, so it leaves first and comes back last.
+    for name, contents in {PAGE: _REDIRECT.format(folder).encode(), SITE_FILE: json_bytes(site)}.items():
         if name in hashes:
             (scratch / name).write_bytes(contents)
             moves.append(Move(scratch / name, name, file_sha256(scratch / name)))

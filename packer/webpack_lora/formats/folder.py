@@ -1,7 +1,7 @@
 """Reads a weights folder."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +24,20 @@ def packed_format(files: Files) -> str | None:
     """The format of a folder that we packed, and None for any other."""
     found = Config.read_if_there(files, MANIFEST).data.get("format")
     return found if found in FORMATS else None
+
+
+def damage(files: Files, records: Iterable[FileRecord]) -> dict[str, str]:
+    """A sentence for each file that is not as it was recorded."""
+    found = {}
+    for record in records:
+        label, path = files.label(record.name), files.path(record.name)
+        if not path.is_file():
+            found[record.name] = f"{label} is missing."
+        elif path.stat().st_size != record.bytes:
+            found[record.name] = f"{label} has {path.stat().st_size:,} bytes, not {record.bytes:,}."
+        elif file_sha256(path) != record.sha256:
+            found[record.name] = f"{label} does not have the SHA-256 that is recorded for it."
+    return found
 
 
 class PackedFolder:
@@ -51,17 +65,7 @@ class PackedFolder:
         return self.entries[name]
 
     def damage(self) -> dict[str, str]:
-        """A sentence for each file that is not as the manifest records it."""
-        found = {}
-        for record in self.hashed_shards + self.assets:
-            label, path = self.files.label(record.name), self.files.path(record.name)
-            if not path.is_file():
-                found[record.name] = f"{label} is missing."
-            elif path.stat().st_size != record.bytes:
-                found[record.name] = f"{label} has {path.stat().st_size:,} bytes, not {record.bytes:,}."
-            elif file_sha256(path) != record.sha256:
-                found[record.name] = f"{label} does not have the SHA-256 that its manifest records."
-        return found
+        return damage(self.files, self.hashed_shards + self.assets)
 
     def require_intact(self) -> None:
         for problem in self.damage().values():

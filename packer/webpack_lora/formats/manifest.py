@@ -1,5 +1,6 @@
 """manifest.json, for both packed formats. docs/format.md describes it."""
 
+import builtins
 import hashlib
 import math
 import re
@@ -64,6 +65,10 @@ class FileRecord:
     @classmethod
     def parse(cls, config: Config) -> "FileRecord":
         return cls(relative_name(config, "name"), config.integer("bytes", least=0, most=2**40), config.text("sha256"))
+
+    @classmethod
+    def of(cls, name: str, contents: builtins.bytes) -> "FileRecord":
+        return cls(name, len(contents), hashlib.sha256(contents).hexdigest())
 
 
 def stored_shape(kind: str, shape: tuple[int, ...]) -> tuple[int, ...]:

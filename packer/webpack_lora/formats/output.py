@@ -12,11 +12,11 @@ from ..support.errors import InputError
 from ..support.files import LocalFiles
 from ..support.progress import log
 from ..support.units import show_bytes
-from .detour import ENTRY_POINTS, detour
+from .detour import detour
 from .ledger import LEDGER, STATE, Ledger, is_ours, read_ledger, refuse_foreign, write_ledger
 from .manifest import MANIFEST, file_sha256
 from .moves import Move, move_all, remove, uninterrupted
-from .site import SITE_FILE
+from .site import PAGE, SITE_FILE
 from .sparing import spare_sources
 
 _STAGING, _BACKUP, _DETOUR = "new", "old", "detour"
@@ -119,7 +119,7 @@ def _commit(out: Path, ledger: Ledger, sources: Sequence[Path]) -> None:
     opening = detour(staging, new, out / STATE / _DETOUR) if SITE_FILE in new and len(replaced) > 1 else []
     changed += [move.name for move in opening if move.name in new and move.name not in changed]
     # What nothing refers to yet goes first, and the files that refer to all others last.
-    changed.sort(key=lambda name: (name in ENTRY_POINTS, (out / name).exists(), Path(name).name == MANIFEST))
+    changed.sort(key=lambda name: (name == PAGE, name == SITE_FILE, (out / name).exists(), Path(name).name == MANIFEST))
     moves = opening + [Move(staging / name, name, new[name]) for name in changed]
 
     meanwhile = dict(ledger)

@@ -1,11 +1,12 @@
 """A packed folder on a web server, whose files are downloaded when they are needed."""
 
+import atexit
 import hashlib
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from urllib.error import HTTPError, URLError
@@ -31,6 +32,8 @@ class RemoteFiles:
     mirror: Path
     records: dict[str, FileRecord]
     prefix: str = ""
+    checked: set[Path] = field(default_factory=set)
+    """The copies whose hashes have been seen to be right."""
 
     def label(self, name: str = "") -> str:
         return f"{self.url}/{self.prefix}{name}".rstrip("/")
@@ -46,7 +49,7 @@ class RemoteFiles:
 
     def path(self, name: str) -> Path:
         path, record = self.mirror / (self.prefix + name), self.records.get(self.prefix + name)
-        if record and not path.exists():
+        if record and path not in self.checked and not (path.exists() and file_sha256(path) == record.sha256):
             with _opened(self.label(name)) as response, _replacing(path) as partial:
                 with partial.open("wb") as file:
                     shutil.copyfileobj(response, file)
@@ -54,6 +57,7 @@ class RemoteFiles:
                     raise InputError(
                         f"{self.label(name)} does not have the SHA-256 that its manifest records.\nUpload it again."
                     )
+        self.checked.add(path)
         return path
 
     def download_bytes(self, name: str) -> int:
@@ -92,8 +96,14 @@ def open_remote(url: str) -> RemoteFiles:
             log.warning("%s sends no Access-Control-Allow-Origin (CORS), so only its own origin can load it.", url)
     mirror = cache_folder() / REMOTE / hashlib.sha256(data).hexdigest()[:32]
     folder = PackedFolder(LocalFiles(mirror), "web-weights", manifest=Config.parse(data, label))
-    with _replacing(mirror / MANIFEST) as partial:
-        partial.write_bytes(data)
+    try:
+        with _replacing(mirror / MANIFEST) as partial:
+            partial.write_bytes(data)
+    except OSError as error:
+        log.warning("%s cannot be cached in %s: %s.", url, cache_folder(), error.strerror)
+        mirror = Path(tempfile.mkdtemp(prefix="webpack-lora-"))
+        atexit.register(shutil.rmtree, mirror, ignore_errors=True)
+        (mirror / MANIFEST).write_bytes(data)
     return RemoteFiles(url, mirror, {record.name: record for record in folder.hashed_shards + folder.assets})
 
 

@@ -1,15 +1,17 @@
 """Reads a built site. docs/format.md describes site.json."""
 
+import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from ..sources.source import Location
-from ..support.config import Config
+from ..support.config import Config, json_bytes
 from ..support.errors import InputError
 from ..support.files import Files, LocalFiles
 from .folder import PackedFolder
-from .manifest import TOKENIZER_DEFINITION, TOKENIZER_SETTINGS, check_format, relative_name
+from .manifest import TOKENIZER_DEFINITION, TOKENIZER_SETTINGS, FileRecord, check_format, relative_name
 from .remote import is_url, open_remote
 from .update import Strength
 
@@ -44,6 +46,12 @@ def _folder(record: Config) -> SiteFolder:
     return SiteFolder(_place(record, "folder"), record.text("sha256"))
 
 
+def site_id(described: Mapping[str, object]) -> str:
+    """A hash of site.json. It leaves out the page's record, because the page holds this id."""
+    covered = {key: value for key, value in described.items() if key not in ("format", "version", "id", "page")}
+    return hashlib.sha256(json_bytes(covered)).hexdigest()[:16]
+
+
 class Site:
     def __init__(self, location: Location) -> None:
         path = Path(location)
@@ -55,6 +63,9 @@ class Site:
         self.id, self.pipeline = config.text("id"), config.text("pipeline")
         self.settings = config.section("settings")
         self.base = _folder(config.section("base"))
+        self.assets = [FileRecord.parse(item) for item in config.sections("assets")]
+        """The runtime and the page's files. The first release recorded none."""
+        self.page = FileRecord.parse(config.section("page")) if config.has("page") else None
         self._remote = cache(open_remote)
         self.adapters = [
             SiteAdapter(

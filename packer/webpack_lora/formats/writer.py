@@ -65,7 +65,7 @@ class FolderWriter:
             path = self._folder / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(contents)
-            self._assets.append(FileRecord(name, len(contents), hashlib.sha256(contents).hexdigest()))
+            self._assets.append(FileRecord.of(name, contents))
 
     def finish(self, head: Mapping[str, object], tail: Mapping[str, object], version: int = 1) -> None:
         """`head` and `tail` are the format's own keys, before and after those that all formats have."""

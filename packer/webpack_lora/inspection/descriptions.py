@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from ..adapters.dialects import PEFT, recognise
-from ..adapters.read import assemble_adapter, group, parse_keys
+from ..adapters.read import assemble_adapter
 from ..adapters.scales import Scales
 from ..adapters.settings import Settings, declared_shapes, training_scales
+from ..adapters.tensors import group, parse_keys
 from ..families.family import DescribedBase
 from ..families.pack_only import model_by_names
 from ..families.registry import FAMILIES, NAMING

@@ -1,8 +1,10 @@
 """The outputs of a run, block by block, from either side."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..formats.tensor import Floats
 
@@ -11,6 +13,12 @@ LOGITS = "lm_head"
 DECODED = "vae.decoder"
 PICTURE = "picture"
 """The final bytes, one row of the picture to a row."""
+
+
+def token_difference(actual: ArrayLike, expected: ArrayLike) -> str:
+    ours, theirs = ([int(token) for token in np.ravel(tokens)] for tokens in (actual, expected))
+    at = next((i for i, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), min(len(ours), len(theirs)))
+    return f"from position {at} the site has {ours[at : at + 4]} and transformers {theirs[at : at + 4]}"
 
 
 @dataclass
@@ -22,7 +30,7 @@ class Trace:
     reply: list[int] = field(default_factory=list)
     """The tokens that a language model went on with."""
     text: str | None = None
-    """The same, as the browser decoded them."""
+    """The same, decoded."""
 
     def add(self, name: str, values: Floats) -> None:
         visits = self.outputs.setdefault(name, [])
@@ -52,3 +60,12 @@ class Expected:
     """With the site's own weights, dequantised."""
     original: Trace | None
     """With the sources' weights: tokens and the end result only."""
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """All that the oracle says of a site."""
+
+    cases: list[Expected]
+    text: Any
+    """The task's own, about the tokenizer."""

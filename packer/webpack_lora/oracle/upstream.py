@@ -10,13 +10,23 @@ from typing import Any
 
 import accelerate
 import diffusers
+import tokenizers
 import torch
 import transformers
 
 from ..bases.checkpoint import Checkpoint
 from ..bases.component import Component
-from ..bases.tokenizer import TOKENIZER_FILES, has_tokenizer, read_template, tokenizer_settings
-from ..support.config import json_bytes
+from ..bases.tokenizer import (
+    ADDED_TOKENS,
+    CONFIG_FILE,
+    TOKENIZER_FILES,
+    has_tokenizer,
+    is_whole,
+    own_settings,
+    read_template,
+    tokenizer_settings,
+)
+from ..support.config import Config, json_bytes
 from ..support.files import Files
 
 
@@ -56,19 +66,33 @@ def variant(part: Component) -> str | None:
 
 def original_tokenizer(source: Checkpoint, own: Files | None, scratch: Path) -> Any:
     """The source's tokenizer as transformers loads it, with any files that an adapter brings in place of the base's."""
-    brings_vocabulary = own is not None and has_tokenizer(own)
-    vocabulary = own if own and brings_vocabulary else source.tokenizer_files
+    folders = [own] if own and is_whole(own) else [source.tokenizer_files, *([own] if own else [])]
     scratch.mkdir()
-    for name in set(TOKENIZER_FILES) & set(vocabulary.names()):
-        # transformers stumbles on a byte-order mark.
-        (scratch / name).write_bytes(vocabulary.path(name).read_bytes().removeprefix(codecs.BOM_UTF8))
-    for name in {"tokenizer_config.json", "special_tokens_map.json"} & set(vocabulary.names()):
-        (scratch / name).write_bytes(json_bytes(tokenizer_settings(vocabulary, name).data))
+    for files in folders:
+        if has_tokenizer(files) and "tokenizer.json" not in files.names():
+            _give_way_to_vocabulary_files(scratch)
+        for name in set(TOKENIZER_FILES) & set(files.names()):
+            # transformers stumbles on a byte-order mark.
+            (scratch / name).write_bytes(files.path(name).read_bytes().removeprefix(codecs.BOM_UTF8))
+    amendments = own_settings(folders[1]).data if folders[1:] else {}
+    for name in (CONFIG_FILE, "special_tokens_map.json"):
+        if settings := tokenizer_settings(folders[0], name).data:
+            named = {key: value for key, value in amendments.items() if name == CONFIG_FILE or key in settings}
+            (scratch / name).write_bytes(json_bytes(settings | named))
     config = text_config(dict(source.components[0].config.data))
     tokenizer = transformers.AutoTokenizer.from_pretrained(scratch, config=config)
     if own is not None:
+        added = Config.read_if_there(own, ADDED_TOKENS).data
+        tokenizer.add_tokens(sorted(added.keys() - tokenizer.get_vocab().keys(), key=added.__getitem__))
         tokenizer.chat_template = read_template(own) or read_template(source.tokenizer_files)
     return tokenizer
+
+
+def _give_way_to_vocabulary_files(scratch: Path) -> None:
+    """transformers would prefer the base's tokenizer.json to an adapter's vocab.json. Its merges are kept."""
+    if (whole := scratch / "tokenizer.json").exists():
+        tokenizers.Tokenizer.from_file(str(whole)).model.save(str(scratch))
+        whole.unlink()
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from pathlib import Path
 
-from ..bases.tokenizer import Tokenizer, adapter_tokenizer
+from ..bases.tokenizer import Tokenizer
 from ..families.opening import open_adapter, open_packed_base
 from ..formats.manifest import TOKENIZER_DEFINITION, TOKENIZER_SETTINGS
 from ..formats.writer import DEFAULT_SHARD_BYTES, FolderWriter
@@ -14,6 +14,7 @@ from ..sources.source import Source, open_source
 from ..support.errors import InputError, explained_os_errors
 from ..support.files import LocalFiles
 from ..support.progress import Progress, log
+from .choose_tokenizer import choose_tokenizer
 from .fit import match_layers
 
 _MOST_NOTES = 100
@@ -39,11 +40,13 @@ def convert(dropped: str, base_folder: str, base_name: str, out: str, progress: 
             _convert(dropped, _Named(Path(base_folder), base_name), Path(out), progress)
         return json.dumps({"notes": [record.getMessage() for record in notes.buffer]})
     except InputError as error:
+        if isinstance(error.__cause__, MemoryError):
+            return json.dumps(
+                {"error": _for_the_command_line(dropped, "it needs more memory than there is", base_name)}
+            )
         return json.dumps({"error": str(error)})
     except ModuleNotFoundError as error:
         return json.dumps({"error": _for_the_command_line(dropped, f"reading it needs {error.name}", base_name)})
-    except MemoryError:
-        return json.dumps({"error": _for_the_command_line(dropped, "it needs more memory than there is", base_name)})
     finally:
         log.removeHandler(notes)
 
@@ -57,10 +60,10 @@ def _convert(dropped: str, site: _Named, out: Path, progress: Progress) -> None:
     usual = Tokenizer.from_assets(
         {name: site.path(name).read_bytes() for name in (TOKENIZER_DEFINITION, TOKENIZER_SETTINGS)}
     )
-    if adapter_tokenizer(adapter.tokenizer_files, usual, base.architecture.tokenizer_class) != usual:
+    if choose_tokenizer(usual, base.architecture, [adapter])[1]:
         raise InputError(
             f"{adapter.label} brings its own tokenizer or chat template, and this site has another.\n"
-            "Give it a site of its own with `webpack-lora build`, or add its weights and config alone."
+            "Give it a site of its own with `webpack-lora build`."
         )
     adapter.recorded_base = adapter.recorded_base or base.folder.manifest.data.get("repo")
     adapter.write_uncut(FolderWriter(out, DEFAULT_SHARD_BYTES), adapter.name(), progress)

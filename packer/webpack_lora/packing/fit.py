@@ -47,6 +47,10 @@ def _check_shapes(adapter: AdapterSource, base: Base) -> None:
     if other := pack_only_model(shapes):
         remedy = f"It is an adapter for {other}, which webpack-lora cannot run."
     if missing := [name for name in shapes if name not in layers]:
+        patterns = dict.fromkeys(map(base.architecture.skip_pattern, missing))
+        if None not in patterns and len(missing) < len(shapes):
+            flags = " ".join(f"--skip '{pattern}'" for pattern in patterns)
+            remedy = f"If this is its base, no output depends on those layers. Leave them out with {flags}"
         raise InputError(f"{misfit}, which runs no linear layer named {a_few(missing)}.\n{remedy}")
     for name, shape in shapes.items():
         if shape != layers[name]:

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from ..adapters.source import PackedAdapter
 from ..bases.cache import bytes_needed, write_base
-from ..bases.checkpoint import GENERATION_CONFIG
+from ..bases.generation import GENERATION_CONFIG
 from ..bases.options import BaseOptions
 from ..bases.tokenizer import TOKENIZER_FILES
 from ..families.opening import is_base, open_adapter, open_base

@@ -1,28 +1,28 @@
 """`build`: adapters and their base to a static site."""
 
-import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from ..adapters.source import AdapterSource, PackedAdapter
 from ..bases.base import Base
 from ..bases.cache import bytes_needed, write_base
-from ..bases.checkpoint import GENERATION_CONFIG
+from ..bases.generation import GENERATION_CONFIG
 from ..bases.merge import merged
 from ..bases.tokenizer import Tokenizer
 from ..families.opening import open_adapter, open_base
 from ..formats.lora_i8 import BASE_FOLDER, adapter_folder
-from ..formats.manifest import MANIFEST, NEWEST_VERSIONS, file_sha256
+from ..formats.manifest import MANIFEST, NEWEST_VERSIONS, FileRecord, file_sha256
 from ..formats.output import staged_output
 from ..formats.remote import folder_url, open_remote
 from ..formats.rounding import Budget
-from ..formats.site import DEFAULT_SITE, FORMAT, PAGE, RUNTIME, SITE_FILE
+from ..formats.site import DEFAULT_SITE, FORMAT, PAGE, RUNTIME, SITE_FILE, site_id
 from ..formats.web_weights import Contents
 from ..formats.writer import FolderWriter
 from ..packing.choose_base import choose_base
+from ..packing.choose_tokenizer import choose_tokenizer
 from ..packing.fit import match_layers, supply_weights
 from ..sources.origins import Origins, note_origins
 from ..sources.source import Location, Source, open_source
@@ -37,7 +37,7 @@ from .hosts import host_named
 from .options import BuildOptions
 from .page import Page, runtime_files
 from .recipe import DEFAULT_CONFIG, AdapterRecipe, Recipe, make_recipe
-from .settings import choose_tokenizer, model_facts, site_settings
+from .settings import model_facts, site_settings
 from .text import adapter_text, site_text
 
 
@@ -80,7 +80,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
     host.check_base(0 if url else base.packed_bytes)
     for adapter in adapters:
         match_layers(adapter, base)
-    tokenizer, bringer = choose_tokenizer(base, adapters)
+    tokenizer, bringer = choose_tokenizer(base.tokenizer(), base.architecture, adapters)
     settings = site_settings(task, recipe, base, tokenizer, adapters)
 
     manifests = [f"{folder}/{MANIFEST}" for folder in (*([] if url else [BASE_FOLDER]), *map(adapter_folder, names))]
@@ -89,10 +89,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
         out,
         expected=expected,
         needs_bytes=(0 if url else bytes_needed(base, out)) + base.packed_bytes * merge * len(adapters),
-        sources=[
-            *(path for source in (base.source, *adapters) for path in source.local_paths),
-            *([Path(template)] if (template := options.get("template")) else []),
-        ],
+        sources=base.source.local_paths + [path for adapter in adapters for path in adapter.local_paths],
     ) as staging:
         # Adapters go first: a fault in their values then shows before the base is downloaded.
         packed = []
@@ -136,14 +133,13 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             "adapters": records,
             "converter": converter,
         }
-        site = {
-            "format": FORMAT,
-            "version": NEWEST_VERSIONS[FORMAT],
-            "id": hashlib.sha256(json_bytes(site)).hexdigest()[:16],
-            **site,
-        }
-        files = {SITE_FILE: json_bytes(site), **runtime_files(), **converter_assets}
-        files |= page.files(site, model_facts(task, base, tokenizer)) if page else {}
+        files = runtime_files() | converter_assets | (page.assets(task.template) if page else {})
+        site["assets"] = [asdict(FileRecord.of(name, data)) for name, data in files.items()]
+        site = {"format": FORMAT, "version": NEWEST_VERSIONS[FORMAT], "id": site_id(site), **site}
+        if page:
+            files[PAGE] = page.render(site, model_facts(task, base, tokenizer))
+            site["page"] = asdict(FileRecord.of(PAGE, files[PAGE]))
+        files[SITE_FILE] = json_bytes(site)
         files |= {file: text.encode() for file, text in host.files(site["title"] or names[0]).items()}
         for file, data in files.items():
             (staging / file).parent.mkdir(parents=True, exist_ok=True)
@@ -152,7 +148,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
         size = folder_bytes(staging)
 
     origins = {name: a.source.address for name, a in zip(names, adapters, strict=True)}
-    note_origins(site["id"], Origins(original, origins))
+    note_origins(site["id"], Origins(original, origins, site))
     return BuildResult(out, size, packed)
 
 

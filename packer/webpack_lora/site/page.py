@@ -22,6 +22,7 @@ _RUNTIME_FILES = (
     "webpack-lora-worker.js",
     "LICENSES.txt",
 )
+_SERVICE_WORKER = "webpack-lora-offline.js"
 _PAGE_FILES = ("page.js", "templates/theme.css", "templates/page.css")
 
 
@@ -43,12 +44,18 @@ class Page:
         except (jinja2.TemplateError, UnicodeError) as error:
             raise self._refusal(error) from error
 
-    def files(self, site: Mapping[str, Any], model: Mapping[str, Any]) -> dict[str, bytes]:
+    @staticmethod
+    def assets(template: str) -> dict[str, bytes]:
+        """For a task's template. The service worker lies beside the page, since it can serve nothing above itself."""
         assets = {f"assets/{bundled(name).name}": bundled(name).read_bytes() for name in _PAGE_FILES}
-        assets["assets/page.css"] += b"\n" + bundled(f"templates/{model['template']}.css").read_bytes()
-        version = hashlib.sha256(b"".join((assets | runtime_files()).values())).hexdigest()[:12]
+        assets["assets/page.css"] += b"\n" + bundled(f"templates/{template}.css").read_bytes()
+        return assets | {_SERVICE_WORKER: bundled(_SERVICE_WORKER).read_bytes()}
+
+    def render(self, site: Mapping[str, Any], model: Mapping[str, Any]) -> bytes:
+        scripts = self.assets(model["template"]) | runtime_files()
+        version = hashlib.sha256(b"".join(scripts.values())).hexdigest()[:12]
         try:
-            return {**assets, PAGE: self._template.render(site=site, model=model, version=version).encode()}
+            return self._template.render(site=site, model=model, version=version).encode(errors="replace")
         except Exception as error:
             if self._path is None:
                 raise

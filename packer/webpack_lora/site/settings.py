@@ -1,33 +1,15 @@
-"""A site's settings and tokenizer, from its base, its adapters and the user's choices."""
+"""A site's settings, from its base, its adapters and the user's choices."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from ..adapters.source import AdapterSource
 from ..bases.base import Base
-from ..bases.tokenizer import Tokenizer, adapter_tokenizer
-from ..support.errors import InputError
+from ..bases.tokenizer import Tokenizer
 from ..support.options import refuse_inapplicable
 from ..tasks.registry import TaskOptions
 from ..tasks.task import SiteParts, Task
 from .recipe import Recipe
-
-
-def choose_tokenizer(base: Base, adapters: Sequence[AdapterSource]) -> tuple[Tokenizer, AdapterSource | None]:
-    """The site's tokenizer, and the adapter that it came with unless it is the base's."""
-    usual = base.tokenizer()
-    brought = [
-        (own, adapter)
-        for adapter in adapters
-        if (own := adapter_tokenizer(adapter.tokenizer_files, usual, base.architecture.tokenizer_class)) != usual
-    ]
-    for tokenizer, adapter in brought[1:]:
-        if tokenizer != brought[0][0]:
-            raise InputError(
-                f"{brought[0][1].label} and {adapter.label} bring different tokenizers or chat templates.\n"
-                "A site has one tokenizer, so build a site for each."
-            )
-    return brought[0] if brought else (usual, None)
 
 
 def site_settings(

@@ -17,6 +17,8 @@ from ..support.progress import log
 
 BASES, REMOTE = "bases", "remote"
 NOTE = "note.json"
+FINISHED = "manifest_sha256"
+"""The key that a base's note gains once all of it is written. The first release wrote "stamps" there."""
 KERNELS = "chosen-kernels.json"
 
 
@@ -60,7 +62,7 @@ def list_cache() -> list[Cached]:
         note = {}
         with suppress(InputError):
             note = Config.read_if_there(LocalFiles(folder), NOTE).data
-        label = note.get("label", "A base") + ("" if "stamps" in note else ", unfinished")
+        label = str(note.get("label", "A base")) + ("" if note.keys() & {FINISHED, "stamps"} else ", unfinished")
         found.append(
             Cached("Files from a --base-url" if folder.parent.name == REMOTE else label, folder_bytes(folder), folder)
         )

@@ -57,17 +57,25 @@ def open_repository(repo: str, revision: str | None) -> tuple[Files, str]:
     with _explained(repo, revision):
         try:
             info = _listing(repo, revision)
-        except hub_errors.HfHubHTTPError:
-            raise
         except Exception as error:
             # The Hub library lets through whatever its HTTP client raises, and that client has changed twice.
+            status = error.response.status_code if isinstance(error, hub_errors.HfHubHTTPError) else None
+            if status and not _is_temporary(status):
+                raise
             snapshot = _cached_snapshot(repo, revision)
+            if snapshot is None and status:
+                raise
             if snapshot is None:
                 raise InputError(f"Hugging Face cannot be reached to fetch {repo}: {error}") from error
-            log.warning("Hugging Face cannot be reached, so %s comes from its cache.", repo)
+            trouble = f"answered {status}" if status else "cannot be reached"
+            log.warning("Hugging Face %s, so %s comes from its cache, which may lack some files.", trouble, repo)
             return LocalFiles(snapshot), snapshot.name
     commit = info.sha or revision or "main"
     return HubFiles(repo, commit, tuple(file.rfilename for file in info.siblings or ())), commit
+
+
+def _is_temporary(status: int) -> bool:
+    return status in (408, 429) or status >= 500
 
 
 def _listing(repo: str, revision: str | None) -> hub.ModelInfo:
@@ -110,8 +118,12 @@ def _explained(repo: str, revision: str | None = None) -> Iterator[None]:
             "Check the spelling. If it is private, run `hf auth login`."
         ) from error
     except hub_errors.HfHubHTTPError as error:
-        raise (NotOnHub if error.response.status_code in (401, 403, 404) else InputError)(
-            f"{repo} is not a path on this machine, and Hugging Face answered {error.response.status_code} for it.\n"
+        if _is_temporary(status := error.response.status_code):
+            raise InputError(
+                f"Hugging Face is busy or down: it answered {status} for {repo}.\nTry again later."
+            ) from error
+        raise (NotOnHub if status in (401, 403, 404) else InputError)(
+            f"{repo} is not a path on this machine, and Hugging Face answered {status} for it.\n"
             "Check the spelling and your access to it, then try again."
         ) from error
     except (InputError, OSError):

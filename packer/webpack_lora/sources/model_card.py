@@ -8,6 +8,7 @@ from ..support.files import Files
 from ..support.progress import log
 
 _LICENCE_FILE = re.compile(r"(licen[cs]e|notice|copying|use_policy)([-_.][\w.-]*)?", re.IGNORECASE | re.ASCII)
+_HEADER = re.compile(r"\s*---[ \t]*$(.*?)^---", re.DOTALL | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -30,16 +31,34 @@ class Card:
 
 def read_card(files: Files) -> Card:
     licences = {name: files.path(name).read_bytes() for name in files.names() if _LICENCE_FILE.fullmatch(name)}
-    text = files.path("README.md").read_text("utf-8-sig", errors="replace") if "README.md" in files.names() else ""
-    match = re.match(r"\s*---\n(.*?)\n---", text, re.DOTALL)
-    if not match:
-        return Card({}, licences, text)
+    cards = sorted(name for name in files.names() if name.lower() == "readme.md")
+    if not cards:
+        return Card({}, licences)
+    label = files.label(cards[0])
+    try:
+        text = files.path(cards[0]).read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        log.warning("%s is not UTF-8, so its licence, trigger words and other text are left unread.", label)
+        return Card({}, licences)
+    match = _HEADER.match(text)
+    return Card(_read_header(match[1], label), licences, text[match.end() :]) if match else Card({}, licences, text)
+
+
+def _read_header(text: str, label: str) -> dict[str, Any]:
+    """Each value is the text that was written, so that a trigger word such as 007 or no is not taken for a number."""
     # Imported here because Pyodide takes a while to compile it.
     import yaml
 
+    class TextLoader(yaml.BaseLoader):
+        def construct_scalar(self, node: Any) -> Any:
+            if node.style is None and node.value in ("", "~", "null", "Null", "NULL"):
+                return None
+            # JSON's way of escaping an emoji leaves its two halves apart.
+            return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
     try:
-        header = yaml.safe_load(match[1])
-    except yaml.YAMLError:
-        log.warning("The header of %s is not valid YAML, and is left unread.", files.label("README.md"))
-        header = None
-    return Card(header if isinstance(header, dict) else {}, licences, text[match.end() :])
+        header = yaml.load(text, TextLoader)
+    except (yaml.YAMLError, RecursionError):
+        log.warning("The header of %s is not valid YAML, and is left unread.", label)
+        return {}
+    return header if isinstance(header, dict) else {}

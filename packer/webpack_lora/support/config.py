@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar
 from .errors import InputError
 from .failed_downloads import refuse_failed_download
 from .files import Files
+from .text import is_unicode
 
 LARGEST_JSON = 256 * 2**20
 
@@ -70,7 +71,9 @@ class Config:
 
     def text(self, key: str, default: str | None = None) -> str:
         value = self._value(key, default)
-        return value if isinstance(value, str) else self.wrong(key, "a string")
+        if not isinstance(value, str):
+            self.wrong(key, "a string")
+        return value if is_unicode(value) else self.wrong(key, "text with no lone surrogate")
 
     def texts(self, key: str) -> list[str]:
         """A list, or one string standing for a list of one."""
@@ -137,4 +140,7 @@ def _shown(value: object) -> str:
 
 
 def json_bytes(data: object, *, indent: int | None = 2) -> bytes:
-    return (json.dumps(data, indent=indent, ensure_ascii=False, allow_nan=False) + "\n").encode()
+    """A path whose bytes are not UTF-8 holds lone surrogates, which become JSON's own escapes."""
+    return (json.dumps(data, indent=indent, ensure_ascii=False, allow_nan=False) + "\n").encode(
+        errors="backslashreplace"
+    )

@@ -17,6 +17,8 @@ class CannotRun(InputError):
 def explained_os_errors() -> Iterator[None]:
     try:
         yield
+    except MemoryError as error:
+        raise InputError("There is not enough memory.\nClose other programs, or use a machine with more.") from error
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
         if error.errno in (errno.ENOSPC, errno.EDQUOT):

@@ -10,6 +10,7 @@ from typing import Any, Literal, ParamSpec, TypeVar, get_args, get_type_hints
 
 from .config import Config
 from .errors import InputError
+from .text import is_unicode
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -24,8 +25,16 @@ class Kind:
     """Turns each form that a flag or an argument may have into the one that the code uses."""
 
 
+def _text(value: Any, flag: str) -> Any:
+    if isinstance(value, str) and not is_unicode(value):
+        raise InputError(
+            f"{flag} was given text that is not UTF-8: {value!r}.\nSet the terminal or the script to UTF-8."
+        )
+    return value
+
+
 def _listed(value: str | Sequence[str], flag: str) -> list[str]:
-    return [value] if isinstance(value, str) else list(value)
+    return [_text(each, flag) for each in ([value] if isinstance(value, str) else value)]
 
 
 def _integers(value: str | Sequence[int], flag: str) -> list[int]:
@@ -45,7 +54,7 @@ def source_beside(folder: Path, location: str) -> str:
     return os.fspath(folder / location) if (folder / location).exists() else location
 
 
-TEXT = Kind(str, Config.text)
+TEXT = Kind(str, Config.text, _text)
 TEXTS = Kind(list[str], Config.texts, _listed)
 INTEGER = Kind(int, Config.integer)
 INTEGERS = Kind(str, Config.integers, _integers)

@@ -8,7 +8,7 @@ _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "
 
 
 def parse_bytes(size: int | str) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *((?:[kmg]i?)?)b?", str(size).strip().lower())
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) *((?:[kmg]i?)?)b?", str(size).strip().lower())
     if not match:
         raise InputError(f"{size!r} is not a size. Write one such as 96MiB or 25MB.")
     return int(float(match[1]) * _BYTES[match[2]])
@@ -22,7 +22,7 @@ def show_bytes(count: int) -> str:
 
 
 def parse_picture_size(size: str) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d+)(?: *[x\u00d7] *(\d+))?", size.strip().lower())
+    match = re.fullmatch(r"(\d{1,9})(?: *[x\u00d7] *(\d{1,9}))?", size.strip().lower())
     if not match:
         raise InputError(f"{size!r} is not a picture size. Write one such as 512x512.")
     return int(match[1]), int(match[2] or match[1])

@@ -14,4 +14,4 @@ class PromptInputs(TypedDict, total=False):
 def required_prompt(inputs: PromptInputs) -> str:
     if "prompt" not in inputs:
         raise InputError("This site needs a prompt.\nGive one with --prompt.")
-    return inputs["prompt"]
+    return str(TEXT.normalise(inputs["prompt"], "--prompt"))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,6 +66,26 @@ class Sample:
     """By their captions: [height, width * 3], from 0 to 255."""
 
 
+@dataclass(frozen=True)
+class Finding:
+    """The outcome of one of a task's own checks."""
+
+    subject: str
+    status: Literal["passed", "failed", "unchecked"]
+    message: str
+
+
+@dataclass(frozen=True)
+class PageJob:
+    """A small job for the real page."""
+
+    link: Mapping[str, object]
+    reader: str
+    """The function of the harness that reads the page's result."""
+    result: object
+    """What that should give."""
+
+
 class Task(ABC):
     name: str
     """`pipeline` in site.json."""
@@ -88,6 +108,10 @@ class Task(ABC):
     @abstractmethod
     def settings(self, parts: SiteParts) -> dict[str, Any]:
         """`settings` in site.json."""
+
+    def settings_from_sources(self, parts: SiteParts) -> dict[str, Any]:
+        """Those that no option changes, for `verify` to compare. One that a site should not have is None."""
+        return {}
 
     def merged_defaults(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Those of a site's settings that a base with its adapter folded in should keep."""
@@ -112,6 +136,21 @@ class Task(ABC):
     @abstractmethod
     def trace(self, tracer: Tracer, case: Case, forced: Sequence[int]) -> Trace:
         """Runs a case in the browser, and lays out its blocks' outputs as the oracle does."""
+
+    def expect_text(self, site: Site, tokenizer: Any) -> Any:
+        """What upstream's tokenizer says for `check_text`, as JSON."""
+        return None
+
+    def check_text(self, site: Site, harness: Harness, expected: Any) -> list[Finding]:
+        """Checks inputs that the cases do not reach. `expected` is None if a record lacks it."""
+        return []
+
+    def check_unforced(self, site: Site, harness: Harness, case: Case, browser: Trace, oracle: Trace) -> list[Finding]:
+        """Checks what a trace takes from the oracle, and the runtime must otherwise decide by itself."""
+        return []
+
+    @abstractmethod
+    def page_job(self, site: Site, harness: Harness) -> PageJob: ...
 
     @abstractmethod
     def packing_loss(self, browser: Trace, original: Trace, limits: Any) -> PackingLoss:

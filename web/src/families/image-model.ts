@@ -21,6 +21,8 @@ export interface ImageModel {
   readonly sideMultiple: number;
   /** Decoding takes at least this much GPU memory. */
   readonly leastBytesPerPixel: number;
+  /** How many of the prompt's tokens the model has no room for. */
+  promptOverflow(prompt: string): number;
   /** Encodes the prompt and the references, and draws the noise. */
   startDenoising(context: ForwardContext, request: ImageRequest): Promise<Denoiser>;
 }

@@ -1,4 +1,5 @@
 import { describeAdapter } from "./adapter.ts";
+import { usualBudget } from "./budget.ts";
 import { Gpu } from "./gpu.ts";
 import type { Tuning } from "./tuning.ts";
 
@@ -8,12 +9,6 @@ const LARGEST_BINDING_BYTES = 2 ** 31 - 256;
 // A third of a second at 100 GFLOP/s, which is a weak GPU, and at 6, which is two cores.
 const SUBMISSION_WORK = { hardware: 2 ** 35, software: 2 ** 31 };
 const FEATURES = ["shader-f16", "subgroups"] as const;
-
-/** WebGPU does not say how much memory a GPU has. This share of 8 GB holds klein-4B's transformer. */
-function usualBudget(): number {
-  const { deviceMemory = 8 } = (globalThis.navigator ?? {}) as { deviceMemory?: number };
-  return (5 / 8) * deviceMemory * 2 ** 30;
-}
 
 export async function openGpu(adapter: GPUAdapter, tuning: Partial<Tuning> = {}): Promise<Gpu> {
   const { maxStorageBufferBindingSize, maxBufferSize } = adapter.limits;
@@ -25,12 +20,13 @@ export async function openGpu(adapter: GPUAdapter, tuning: Partial<Tuning> = {})
   });
   return new Gpu(device, {
     variants: {},
+    refused: [],
     allowFloat16: true,
     fewestTiles: 64,
     compactKernels: false,
     bufferBytes,
     partBytes: Math.min(bufferBytes, DEFAULT_BINDING_BYTES),
-    memoryBudget: usualBudget(),
+    memoryBudget: usualBudget(globalThis.navigator ?? {}),
     submissionWork: SUBMISSION_WORK[describeAdapter(adapter).software ? "software" : "hardware"],
     ...tuning,
   });

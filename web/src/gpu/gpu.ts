@@ -1,7 +1,9 @@
 import { type Arguments, Commands } from "./commands.ts";
+import { GpuError, OutOfMemory } from "./errors.ts";
 import { Memory } from "./memory.ts";
 import { Pool } from "./pool.ts";
-import { compile, type Defines, type Kernel, type Program } from "./program.ts";
+import type { Defines, Kernel, Program } from "./program.ts";
+import { Programs } from "./programs.ts";
 import {
   ELEMENT_BYTES,
   type ElementType,
@@ -23,11 +25,6 @@ const buffersOf = (value: unknown): GPUBuffer[] => partsOf(value).map(({ buffer 
 const spannedBytes = (x: Tensor): number => ((x.rows - 1) * x.stride + x.cols) * ELEMENT_BYTES[x.type];
 const brief = (message: string): string => message.replace(/\.?(\n.*)?$/s, "");
 
-/** The model's buffers may be gone or unfilled after one of these, so it has to be loaded again. */
-class GpuError extends Error {
-  override name = "GpuError";
-}
-
 export interface Allocation {
   readonly type?: ElementType;
   /** Tensors that ask for one size of buffer can take each other's. */
@@ -39,7 +36,7 @@ export class Gpu {
   readonly memory: Memory;
   private readonly commands: Commands;
   private readonly pool = new Pool((bytes) => this.createBuffer(bytes));
-  private readonly programs = new Map<string, Program>();
+  private readonly programs: Programs;
   private readBack: GPUBuffer | undefined;
   private made: GPUBuffer[] | undefined;
   private queued = { work: 0, earlier: Promise.resolve() as Promise<unknown> };
@@ -54,16 +51,14 @@ export class Gpu {
       this.lost = info;
     });
     this.watchForErrors();
+    this.programs = new Programs(device, tuning);
     this.memory = new Memory(device, tuning.memoryBudget);
     this.memory.reclaimers.push(() => this.releaseIdle());
     this.commands = new Commands(device, this.memory, tuning.submissionWork);
   }
 
   compiled(kernel: Kernel, defines: Defines): Program {
-    const key = kernel.name + JSON.stringify(defines);
-    const program = this.programs.get(key) ?? compile(this.device, kernel, defines);
-    this.programs.set(key, program);
-    return program;
+    return this.programs.get(kernel, defines);
   }
 
   run(kernel: Kernel, defines: Defines, args: Arguments, groups: number, work = 0): void {
@@ -281,13 +276,13 @@ export class Gpu {
   private async check(): Promise<void> {
     const pending = [0, 1, 2].map(() => this.device.popErrorScope());
     this.watchForErrors();
-    const [memory, internal, validation] = await Promise.all(pending);
+    const [refused, [memory, internal, validation]] = await Promise.all([
+      this.programs.refusal(),
+      Promise.all(pending),
+    ]);
     if (this.lost) throw this.lostError(this.lost.message);
-    if (memory) {
-      throw new GpuError(
-        `The GPU ran out of memory (${brief(memory.message)}). Close other tabs, or lower the GPU memory budget.`,
-      );
-    }
+    if (memory) throw new OutOfMemory(brief(memory.message), this.memory.peak);
+    if (refused) throw refused;
     const error = internal ?? validation;
     if (error) throw new GpuError(`The GPU refused a command: ${error.message}`);
   }

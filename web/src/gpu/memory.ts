@@ -1,10 +1,10 @@
+import { OverBudget } from "./errors.ts";
 import { mebibytes } from "./tensor.ts";
-
-class OverBudget extends RangeError {}
 
 /** Counts the buffers that exist, and keeps them within a budget. */
 export class Memory {
   used = 0;
+  peak = 0;
   /** Each destroys something that can be made again, and says whether it found anything. Earlier ones go first. */
   readonly reclaimers: (() => boolean)[] = [];
 
@@ -18,6 +18,7 @@ export class Memory {
       if (!this.reclaimers.some((reclaim) => reclaim())) this.require(this.used + size);
     }
     this.used += size;
+    this.peak = Math.max(this.peak, this.used);
     return this.device.createBuffer({ size, usage });
   }
 

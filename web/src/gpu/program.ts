@@ -6,6 +6,8 @@ import { COMPUTE_STAGE } from "./usage.ts";
 export interface Kernel {
   readonly name: string;
   readonly source: string;
+  /** The op of which it is a variant. If a browser cannot compile it, another variant of that op takes over. */
+  readonly op?: string;
   /** The element type of the tensors that each binding takes, where that is not f32. */
   readonly types?: Readonly<Record<string, ElementType>>;
 }

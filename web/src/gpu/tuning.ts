@@ -4,6 +4,8 @@ export type Variants = Readonly<Record<string, string>>;
 export interface Tuning {
   /** An op that is not listed runs its most portable variant. */
   variants: Variants;
+  /** The variants that this browser has failed to compile, which the tuner leaves out. */
+  readonly refused: readonly { readonly op: string; readonly variant: string }[];
   /** While this is false, a float16 variant gives way to its float32 twin. */
   allowFloat16: boolean;
   /** A product that has fewer tiles than this takes the smallest, or much of a GPU would stand idle. */

@@ -11,7 +11,8 @@ export async function findGpu(): Promise<ReturnType<typeof describeAdapter> | nu
   return findAdapter().then(describeAdapter, () => null);
 }
 
-export { reply } from "./chat.ts";
+export { promptTokens, reply } from "./chat.ts";
+export { tryPage } from "./page.ts";
 export { paint } from "./text-to-image.ts";
 
 interface Opening extends api.LoadOptions {
@@ -35,6 +36,8 @@ export async function open({ mirrored, kernels, ...options }: Opening) {
   replaceModel(model);
   return { float16: model.device.float16, kernels: await exportChoices() };
 }
+
+export const close = (): void => replaceModel(undefined);
 
 export async function setAdapters(strengths: Record<string, api.Strength>): Promise<void> {
   await loaded().setAdapters(strengths);

@@ -9,7 +9,17 @@ export async function paint(call: Call<Painting>): Promise<void> {
   const images = call.options.images?.map(({ width, rgba }) => new ImageData(bytesOf(rgba), width));
   const reports: Promise<void>[] = [];
   const onStep = (step: number, steps: number) => reports.push(post({ kind: "step", step, steps }));
-  const { data, width, height } = await loaded().generate({ ...probed(call), images, onStep });
+  const onWarning = (message: string) => reports.push(post({ kind: "warning" }, message));
+  const { data, width, height } = await loaded().generate({ ...probed(call), images, onStep, onWarning });
   await Promise.all(reports);
   await post({ kind: "picture", width, height }, data);
+}
+
+export async function shownPicture(form: Element): Promise<number[]> {
+  const picture = form.querySelector("figure img") as HTMLImageElement;
+  await picture.decode();
+  const { naturalWidth: width, naturalHeight: height } = picture;
+  const context = new OffscreenCanvas(width, height).getContext("2d") as OffscreenCanvasRenderingContext2D;
+  context.drawImage(picture, 0, 0);
+  return [...context.getImageData(0, 0, width, height).data];
 }

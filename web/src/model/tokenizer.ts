@@ -1,18 +1,18 @@
-import { Template } from "@huggingface/jinja";
 import { Tokenizer as Codec } from "@huggingface/tokenizers";
 import type { Message } from "../api.ts";
 import type { Transfer } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
 import { TOKENIZER_FILES } from "../weights/manifest.ts";
+import { renderTemplate } from "./chat-template.ts";
 
 interface TokenizerConfig {
   readonly chat_template?: string;
   readonly pad_token?: string;
 }
 
-/** A model's tokenizer and chat template. */
 const [DEFINITION, SETTINGS] = TOKENIZER_FILES;
 
+/** A model's tokenizer and chat template. */
 export class Tokenizer {
   private readonly codec: Codec;
 
@@ -47,7 +47,7 @@ export class Tokenizer {
     if (!template) throw new Error("This model has no chat template. Give it a prompt to continue instead.");
     const tokens = Object.fromEntries(Object.entries(this.config).filter(([key]) => key.endsWith("_token")));
     const unused = { tools: null, documents: null };
-    return new Template(template).render({ ...tokens, ...unused, ...variables, messages, add_generation_prompt: true });
+    return renderTemplate(template, { ...tokens, ...unused, ...variables, messages, add_generation_prompt: true });
   }
 
   /** A template writes its own first token, so `specials` is for plain text. */

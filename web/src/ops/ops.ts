@@ -11,6 +11,7 @@ import { groupNorm } from "./group-norm/group-norm.ts";
 import { linear, project } from "./matmul/linear.ts";
 import { modulatedNorm, rmsNorm } from "./norm/norm.ts";
 import { patchify, unpatchify } from "./patches/patches.ts";
+import { penalise } from "./penalise/penalise.ts";
 import { toPixels } from "./pixels/pixels.ts";
 import { rope, uploadAngles } from "./rope/rope.ts";
 import { sample } from "./sample/sample.ts";
@@ -43,6 +44,7 @@ export function opsOn(gpu: Gpu) {
     patchify: bound(patchify),
     unpatchify: bound(unpatchify),
     toPixels: bound(toPixels),
+    penalise: bound(penalise),
     sample: bound(sample),
 
     empty: gpu.empty.bind(gpu),

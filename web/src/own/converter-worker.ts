@@ -1,5 +1,6 @@
 // Runs webpack_lora/packing/convert.py under Pyodide, once.
 import type * as Pyodide from "pyodide";
+import { importScript } from "../support/import-script.ts";
 import { fetchChecked } from "../weights/network.ts";
 import type { Files } from "./adapter.ts";
 import type { Order, Report } from "./convert.ts";
@@ -11,8 +12,8 @@ const report = (message: Report) => postMessage(message);
 const beside = (name: string) => new URL(name, import.meta.url);
 
 async function start(): Promise<Pyodide.PyodideAPI> {
-  const { loadPyodide }: typeof Pyodide = await import(beside("pyodide.js").href);
-  const { default: createPyodideModule } = await import(beside("pyodide.asm.js").href);
+  const { loadPyodide } = await importScript<typeof Pyodide>(beside("pyodide.js"));
+  const { default: createPyodideModule } = await importScript<{ default: never }>(beside("pyodide.asm.js"));
   const [pyodide, ...archives] = await Promise.all([
     loadPyodide({ indexURL: beside(".").href, createPyodideModule }),
     ...["numpy.zip", "packer.zip"].map((name) => fetchChecked(beside(name), {}, { cache: "default" })),

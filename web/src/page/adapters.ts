@@ -1,7 +1,7 @@
 // The adapters' switches and sliders.
 import type { Strength } from "../api.ts";
 import type { OwnAdapter } from "../own/adapter.ts";
-import { element, elements, field } from "./dom.ts";
+import { element, elements, field, form } from "./dom.ts";
 
 const cards = () =>
   elements(".adapter").map((card) => ({
@@ -33,11 +33,22 @@ export function chosenAdapters(): Record<string, Strength> {
   return Object.fromEntries(chosen);
 }
 
-/** Sets the steps that the adapters now on were made for, as the runtime would choose them. */
+let stepsWereTyped = false;
+
+/** Sets the steps that the adapters now on were made for, as the runtime would choose them, unless others were typed. */
 export function bringSteps(): void {
   const input = field("steps");
-  const own = cards().find(({ toggle, steps }) => toggle.checked && steps)?.steps;
-  if (input) input.value = own ?? `${input.dataset.usual}`;
+  if (input && !stepsWereTyped) input.value = broughtSteps(input);
+}
+
+function broughtSteps(input: HTMLInputElement): string {
+  return cards().find(({ toggle, steps }) => toggle.checked && steps)?.steps ?? `${input.dataset.usual}`;
+}
+
+/** A link always has steps, and they were typed only if its adapters would bring others. */
+export function noteLinkedSteps(): void {
+  const input = field("steps");
+  stepsWereTyped = input !== null && input.value !== broughtSteps(input);
 }
 
 export function showAdapters(): void {
@@ -49,6 +60,12 @@ export function showAdapters(): void {
 
 export function watchAdapters(): void {
   for (const { toggle, steps } of cards()) if (steps) toggle.addEventListener("input", bringSteps);
+  field("steps")?.addEventListener("input", ({ target }) => {
+    stepsWereTyped = (target as HTMLInputElement).value !== "";
+  });
+  form.addEventListener("reset", () => {
+    stepsWereTyped = false;
+  });
 }
 
 /** Fills the page's blank card, which has one of each part that can repeat. */

@@ -1,19 +1,22 @@
 // The form's settings, in the address's fragment, which is not sent to any server.
-import { bringSteps } from "./adapters.ts";
+import { bringSteps, noteLinkedSteps } from "./adapters.ts";
 import { elements, field, form } from "./dom.ts";
 
 const fields = () => elements<HTMLInputElement>("input[name], textarea[name]", form);
 
 /** Any other fragment points at a place in the page. */
-export const isLink = (): boolean => location.hash.includes("=");
+export const isLink = (address = location.href): boolean => new URL(address).hash.includes("=");
 
-export function writeLink(overrides: Readonly<Record<string, string>>): void {
+/** The form's settings as they are now. */
+export function linkWith(overrides: Readonly<Record<string, string>>): string {
   const settings = new URLSearchParams(
     fields().map(({ name, type, checked, value }) => [name, type === "checkbox" ? `${Number(checked)}` : value]),
   );
   for (const [name, value] of Object.entries(overrides)) settings.set(name, value);
-  history.replaceState(null, "", `#${settings}`);
+  return `#${settings}`;
 }
+
+export const showLink = (link: string): void => history.replaceState(null, "", link);
 
 /** Returns what the link asks for that this page cannot give. */
 export function readLink(): string[] {
@@ -37,5 +40,6 @@ export function readLink(): string[] {
     if (name.startsWith("use.") && value === "1" && !field(name)) refused.push(`adapter ${name.slice("use.".length)}`);
   }
   if (!settings.has("steps") || refused.includes("steps")) bringSteps();
+  else noteLinkedSteps();
   return refused;
 }

@@ -2,11 +2,13 @@ import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
 import { lookUp } from "../support/registry.ts";
 import { chosenAdapters, showAdapters, watchAdapters } from "./adapters.ts";
 import { element, elements, form, showBytes } from "./dom.ts";
-import { isLink, readLink, writeLink } from "./link.ts";
+import { clearFieldErrors, watchFields } from "./field-errors.ts";
+import { isLink, readLink, showLink } from "./link.ts";
 import { watchOwnAdapters } from "./own.ts";
 import { baseBytes, bytesToFetch, forgetModel, memory, modelWith } from "./session.ts";
+import { markShown, shareableNow, watchShare } from "./share.ts";
 import { showProblem, showResult } from "./status.ts";
-import { countStorage, watchStorage } from "./storage.ts";
+import { countStorage, warnOfRoom, watchStorage } from "./storage.ts";
 import { VIEWS } from "./views/registry.ts";
 
 /** A site this small runs without being asked. Any larger download waits for the button that names its size. */
@@ -39,6 +41,8 @@ function stop(): void {
 
 function refresh(): void {
   showAdapters();
+  clearFieldErrors();
+  warnOfRoom(running ? 0 : bytesToFetch(chosenAdapters()));
   const bytes = showBytes(bytesToFetch(chosenAdapters()));
   start.textContent = isSmall() ? view.verb : `Download ${bytes} and ${view.verb.toLowerCase()}`;
   if (!running && document.activeElement === cancel) start.focus();
@@ -62,11 +66,19 @@ function begin(): void {
   const [signal, download] = [controller.signal, downloads.signal];
   const [values, chosen] = [new FormData(form), chosenAdapters()];
   const stacks = values.has("compare") && Object.keys(chosen).length ? [chosen, {}] : [chosen];
+  const shareable = shareableNow(view);
+  const onShown = () => markShown(shareable);
   refresh();
   lastJob = lastJob.then(async () => {
     try {
       signal.throwIfAborted();
-      const note = await view.run({ values, stacks, signal, modelWith: (stack) => modelWith(stack, download) });
+      const note = await view.run({
+        values,
+        stacks,
+        signal,
+        onShown,
+        modelWith: (stack) => modelWith(stack, download),
+      });
       if (running === controller) showResult("Done", note);
     } catch (error) {
       if (running === controller) showResult(signal.aborted ? "Cancelled" : "");
@@ -89,10 +101,12 @@ function followLink(): void {
 }
 
 function startUnasked(): void {
+  if (start.disabled || !view.repeatable || !view.hasInput()) return;
   // A stranger's link must not set this device to heavy work unasked.
-  const isUsual = (input: HTMLInputElement) => input.valueAsNumber <= Number(input.dataset.usual);
-  if (!start.disabled && isLive() && elements<HTMLInputElement>("[data-usual]").every(isUsual) && view.hasInput())
-    begin();
+  const isUsual = (input: HTMLInputElement) =>
+    input.valueAsNumber <= Math.max(Number(input.dataset.usual), Number(input.defaultValue));
+  if (isLive() && elements<HTMLInputElement>("[data-usual]").every(isUsual)) begin();
+  else if (isLink() && !running) showResult("", `The link's settings are in place. Press ${start.textContent}.`);
 }
 
 function warnOfMemory(): void {
@@ -107,35 +121,24 @@ form.addEventListener("submit", (event) => {
   // The next message waits in its box until the reply has ended.
   if (!view.repeatable && running) return;
   showProblem("");
-  if (view.repeatable) writeLink(view.linkFields());
+  if (view.repeatable) showLink(shareableNow(view).link);
   begin();
 });
 form.addEventListener("input", refresh);
 // Leaving a text box is not a request to run.
 form.addEventListener("change", ({ target }) => submitIf(!(target instanceof HTMLTextAreaElement) && isLive()));
-// A field in a closed section cannot show what is wrong with it.
-form.addEventListener(
-  "invalid",
-  ({ target }) => (target as Element).closest("details")?.setAttribute("open", ""),
-  true,
-);
+// What is on the screen is no longer the result of these settings.
+watchFields(() => running || showResult(""));
 cancel.addEventListener("click", stop);
-element("#share").addEventListener("click", async () => {
-  writeLink(view.linkFields());
-  const copied = await navigator.clipboard?.writeText(location.href).then(
-    () => true,
-    () => false,
-  );
-  element("#shared").textContent = copied ? "Link copied." : "Copy the link from the address bar.";
-  setTimeout(() => element("#shared").replaceChildren(), 5000);
-});
+watchShare(view);
 watchAdapters();
 memory.addEventListener("change", () => {
   stop();
   lastJob = lastJob.then(forgetModel);
 });
-addEventListener("hashchange", () => {
-  if (!isLink()) return;
+addEventListener("hashchange", ({ oldURL }) => {
+  // Going back from a link to the plain address brings back the page's own settings.
+  if (!isLink() && (location.hash || !isLink(oldURL))) return;
   form.reset();
   followLink();
   startUnasked();

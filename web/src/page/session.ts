@@ -1,11 +1,13 @@
 // The page's model: loaded when it is first needed, and again if the GPU fails.
 import type * as api from "../api.ts";
 import type { OwnAdapter } from "../own/adapter.ts";
+import { importScript } from "../support/import-script.ts";
 import { fetchSite, type Site } from "../weights/site.ts";
 import { adapterBytes, startingAdapters } from "./adapters.ts";
 import { element, form, showBytes } from "./dom.ts";
+import { saveForOffline } from "./offline.ts";
 import { showWork } from "./status.ts";
-import { keptBytes } from "./storage.ts";
+import { keepDownloads, keptBytes } from "./storage.ts";
 
 type Stack = Readonly<Record<string, api.Strength>>;
 
@@ -47,12 +49,13 @@ export async function modelWith(stack: Stack, signal: AbortSignal): Promise<api.
   };
   if (!model) {
     showWork("Starting");
-    await currentSite(signal);
+    const site = await currentSite(signal);
     // The query is this file's, which changes whenever the runtime does.
     const here = new URL(import.meta.url);
-    const client: typeof api = await import(new URL(`webpack-lora-client.js${here.search}`, here).href);
+    const client = await importScript<typeof api>(new URL(`webpack-lora-client.js${here.search}`, here));
     model = await client.load(SITE, { gpuMemory: Number(memory.value) || undefined, onProgress, signal });
     for (const name of startingAdapters) downloaded.add(name);
+    void saveForOffline(SITE, site);
   }
   for (const [name, adapter] of offered) {
     // One of this name that the model found in storage may since have been replaced.
@@ -64,6 +67,7 @@ export async function modelWith(stack: Stack, signal: AbortSignal): Promise<api.
   }
   await model.setAdapters(stack, { onProgress, signal });
   for (const name of Object.keys(stack)) downloaded.add(name);
+  if (phase === "Downloading") keepDownloads();
   return model;
 }
 

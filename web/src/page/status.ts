@@ -20,4 +20,6 @@ export function showResult(text: string, note = ""): void {
 
 export function showProblem(text: string): void {
   problem.textContent = text;
+  // On a phone, the control that started the work may be a screen away.
+  if (text) problem.scrollIntoView({ block: "nearest" });
 }

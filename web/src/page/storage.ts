@@ -1,35 +1,41 @@
-// What this browser keeps of earlier downloads.
-import { cachedBytes, clearCache, readCached } from "../weights/cache.ts";
-import { parseJson } from "../weights/download.ts";
-import type { Manifest } from "../weights/manifest.ts";
+// What this browser keeps of earlier downloads, and how much more it would.
+import { cachedBytes, clearCache, freeBytes } from "../weights/cache.ts";
+import { keptBytesOf } from "../weights/housekeeping.ts";
 import { element, elements, form, showBytes } from "./dom.ts";
+import { forgetSavedPages } from "./saved-pages.ts";
 
-const line = element("#storage", document);
+const [line, room] = [element("#storage", document), element("#room")];
 const folders = [form, ...elements("[data-manifest]")];
 const kept = new Map<string | undefined, number>();
+let free = Infinity;
 
 /** Of an adapter's files, or the base's. */
 export const keptBytes = (adapter?: string): number => kept.get(adapter) ?? 0;
 
-async function keptOf(manifestHash: string): Promise<number> {
-  try {
-    const { files, assets = [] } = parseJson<Manifest>((await readCached(manifestHash)) as Uint8Array);
-    return await cachedBytes([...files, ...assets].map(({ sha256 }) => sha256));
-  } catch {
-    return 0;
-  }
-}
-
 export async function countStorage(): Promise<void> {
-  for (const { dataset } of folders) kept.set(dataset.name, await keptOf(dataset.manifest as string));
+  for (const { dataset } of folders) kept.set(dataset.name, await keptBytesOf(dataset.manifest as string));
+  free = await freeBytes();
   const total = await cachedBytes();
   element("span", line).textContent = `This browser keeps ${showBytes(total)} of models from ${location.host}.`;
   line.hidden = total === 0;
 }
 
+export function warnOfRoom(downloadBytes: number): void {
+  room.textContent =
+    downloadBytes > Math.max(free, 0)
+      ? `This browser has room to keep ${showBytes(Math.max(free, 0))} of the ${showBytes(downloadBytes)}, ` +
+        "so each visit would download the rest again. Free some disk space, or leave any private window."
+      : "";
+}
+
+/** Firefox asks the visitor, so this waits until they have done something on the page. */
+export function keepDownloads(): void {
+  if (navigator.userActivation?.hasBeenActive) navigator.storage?.persist?.().catch(() => {});
+}
+
 export function watchStorage(onCleared: () => void): void {
   element("button", line).addEventListener("click", async () => {
-    await clearCache();
+    await Promise.all([clearCache(), forgetSavedPages()]);
     await countStorage();
     onCleared();
   });

@@ -51,6 +51,13 @@ export class AdapterSet {
     this.listings.set(listing.name, listing);
   }
 
+  /** Takes the place of the set of a model that had to be put on the GPU again. */
+  takeOver({ listings, read, strengths }: AdapterSet): Promise<void> {
+    for (const listing of listings.values()) this.list(listing);
+    for (const [name, adapter] of read) this.read.set(name, adapter);
+    return this.apply(strengths);
+  }
+
   async set(wanted: Readonly<Record<string, Strength>>, options: DownloadOptions, transfer?: Transfer): Promise<void> {
     const entries = Object.entries(wanted);
     await this.queue.run(options, async () => {

@@ -36,3 +36,6 @@ export function architectureOf({ pipeline, settings }: Pick<Site, "pipeline" | "
     },
   };
 }
+
+/** A model on one device. */
+export type Engine = ReturnType<ReturnType<typeof architectureOf>["assemble"]>;

@@ -9,10 +9,12 @@ import { wholeNumber } from "../support/arguments.ts";
 import { openTunedGpu } from "../tuning/tune.ts";
 import { countBytes } from "../weights/download.ts";
 import { Folder, tokenizerFolder } from "../weights/folder.ts";
+import { holdFiles, makeRoomFor, removeUnusedFiles } from "../weights/housekeeping.ts";
 import { FORMATS } from "../weights/manifest.ts";
 import { fetchSite } from "../weights/site.ts";
-import { architectureOf } from "./architecture.ts";
+import { architectureOf, type Engine } from "./architecture.ts";
 import { OwnAdapters } from "./own-adapters.ts";
+import { Recovery } from "./recovery.ts";
 
 /** `tuning` is not public: it lets tests choose the variants and shrink the limits. */
 export async function load(
@@ -25,7 +27,8 @@ export async function load(
       ? {}
       : { memoryBudget: wholeNumber("gpuMemory", options.gpuMemory, { least: 2 ** 17 }) };
   const url = new URL(address, globalThis.location?.href);
-  const adapter = await findAdapter(options.gpu as GPU | undefined);
+  const findGpu = () => findAdapter(options.gpu as GPU | undefined);
+  const device = describeAdapter(await findGpu());
   const site = await fetchSite(url, signal);
   const base = await Folder.open(url, site.base, FORMATS.base, signal);
   const architecture = architectureOf(site, base);
@@ -38,39 +41,57 @@ export async function load(
   const shards = [site.base, ...enabled].map((record) => record.shard_bytes);
   const transfer = countBytes([...Tokenizer.sizes(vocabulary), ...shards], options);
   const tokenizer = await Tokenizer.fetch(vocabulary, transfer);
+  await makeRoomFor([site.base, ...enabled]);
 
-  const gpu = await openTunedGpu(adapter, TUNABLE_OPS, { ...budget, ...options.tuning }, signal);
-  try {
-    const { weights, queue, adapters, method } = architecture.assemble(gpu, tokenizer);
-    for (const record of site.adapters) {
-      adapters.list({
-        ...record,
-        bytes: record.shard_bytes,
-        open: (signal) => Folder.open(url, record, FORMATS.adapter, signal),
-      });
+  let attempts = 0;
+  async function open(tuning: Partial<Tuning>, previous: Engine | undefined): Promise<Engine> {
+    // A later attempt reads the same files again, which is no progress. After loading, the signal no longer applies.
+    const reading = attempts++ === 0 ? transfer : { signal: previous ? undefined : signal };
+    // An adapter gives one device only.
+    const gpu = await openTunedGpu(await findGpu(), TUNABLE_OPS, tuning, reading.signal);
+    try {
+      const engine = architecture.assemble(gpu, tokenizer);
+      await engine.weights.prepare(reading);
+      if (previous) await engine.adapters.takeOver(previous.adapters);
+      else {
+        for (const record of site.adapters) {
+          const open = (signal?: AbortSignal) => Folder.open(url, record, FORMATS.adapter, signal);
+          engine.adapters.list({ ...record, bytes: record.shard_bytes, open });
+        }
+        const strengths = Object.fromEntries(enabled.map(({ name, strength }) => [name, strength]));
+        await engine.adapters.set(strengths, options, reading);
+      }
+      return engine;
+    } catch (error) {
+      gpu.destroy();
+      throw error;
     }
-    const own = new OwnAdapters(url, site, adapters, kept);
-    await weights.prepare(transfer);
-    await adapters.set(Object.fromEntries(enabled.map(({ name, strength }) => [name, strength])), options, transfer);
-
-    return {
-      pipeline: site.pipeline as Model["pipeline"],
-      device: { ...describeAdapter(adapter), float16: usesFloat16(gpu) },
-      get adapters() {
-        return adapters.info;
-      },
-      setAdapters: (strengths, options = {}) => adapters.set(strengths, options),
-      addAdapter: (files, options = {}) => own.add(files, options),
-      removeAdapter: (name) => own.remove(name),
-      exportAdapter: (name) => own.export(name),
-      generate: async (options) => method("generate")(options),
-      async *stream(options) {
-        yield* method("stream")(options);
-      },
-      dispose: () => queue.dispose(),
-    };
-  } catch (error) {
-    gpu.destroy();
-    throw error;
   }
+
+  const model = new Recovery(open, { ...budget, ...options.tuning });
+  await model.start();
+  const own = new OwnAdapters(url, site, model, kept);
+  const release = await holdFiles(site);
+  await removeUnusedFiles();
+
+  return {
+    pipeline: site.pipeline as Model["pipeline"],
+    device: { ...device, float16: usesFloat16(model.engine.queue.gpu) },
+    get adapters() {
+      return model.engine.adapters.info;
+    },
+    setAdapters: (strengths, options = {}) => model.run(({ adapters }) => adapters.set(strengths, options)),
+    addAdapter: (files, options = {}) => own.add(files, options),
+    removeAdapter: (name) => own.remove(name),
+    exportAdapter: (name) => own.export(name),
+    generate: (options) => model.run(async ({ method }) => method("generate")(options)),
+    stream(options) {
+      const resumable = { ...options, reply: [] };
+      return model.stream(({ method }) => method("stream")(resumable));
+    },
+    dispose() {
+      model.dispose();
+      release();
+    },
+  };
 }

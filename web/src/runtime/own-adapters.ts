@@ -5,7 +5,9 @@ import { forget, keep } from "../own/store.ts";
 import { text } from "../support/arguments.ts";
 import { Folder } from "../weights/folder.ts";
 import type { Site } from "../weights/site.ts";
-import type { AdapterSet, Listing } from "./adapter-set.ts";
+import type { Listing } from "./adapter-set.ts";
+import type { Engine } from "./architecture.ts";
+import type { Recovery } from "./recovery.ts";
 
 const listing = ({ name, blocks, files }: OwnAdapter): Listing => ({
   name,
@@ -24,12 +26,12 @@ export class OwnAdapters {
   constructor(
     private readonly url: URL,
     private readonly site: Site,
-    private readonly adapters: AdapterSet,
+    private readonly model: Recovery<Engine>,
     kept: readonly OwnAdapter[],
   ) {
     for (const adapter of kept) {
       this.own.set(adapter.name, adapter);
-      adapters.list(listing(adapter));
+      model.engine.adapters.list(listing(adapter));
     }
   }
 
@@ -42,7 +44,7 @@ export class OwnAdapters {
 
   async remove(name: string): Promise<void> {
     this.named(name);
-    await this.adapters.remove(name);
+    await this.model.run(({ adapters }) => adapters.remove(name));
     this.own.delete(name);
     await forget(this.url, name);
   }
@@ -61,9 +63,9 @@ export class OwnAdapters {
     const files = byPath(given);
     const ready = await packedAdapter(files);
     const packed = ready ? { adapter: ready, notes: [] } : await convert(this.url, this.site, files, options);
-    const taken = this.adapters.info.map(({ name }) => name);
+    const taken = this.model.engine.adapters.info.map(({ name }) => name);
     const adapter = { ...packed.adapter, name: options.name ?? freeName(packed.adapter.name, taken) };
-    await this.adapters.add(listing(adapter), options.signal);
+    await this.model.run(({ adapters }) => adapters.add(listing(adapter), options.signal));
     this.own.set(adapter.name, adapter);
     const unkept = options.keep === false ? [] : await keep(this.url, adapter);
     return { name: adapter.name, triggerWords: adapter.triggerWords, notes: [...packed.notes, ...unkept] };

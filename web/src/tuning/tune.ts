@@ -14,6 +14,11 @@ const BATCH_MILLISECONDS = 8;
 /** The trials need this much GPU memory. */
 const LEAST_BUDGET = 48 * 2 ** 20;
 
+function candidatesOf({ device, tuning }: Gpu, op: Tunable): string[] {
+  const refused = tuning.refused.filter((each) => each.op === op.name).map(({ variant }) => variant);
+  return op.candidates(device.features).filter((variant) => !refused.includes(variant));
+}
+
 async function measure(gpu: Gpu, ops: readonly Tunable[], signal: AbortSignal | undefined): Promise<Variants> {
   const { tuning } = gpu;
   const { fewestTiles } = tuning;
@@ -21,7 +26,7 @@ async function measure(gpu: Gpu, ops: readonly Tunable[], signal: AbortSignal | 
   tuning.fewestTiles = 0;
   const batchMilliseconds = await batchLength(gpu, BATCH_MILLISECONDS);
   for (const op of ops) {
-    const variant = await op.choose(new Race(gpu, op, batchMilliseconds, signal), op.candidates(gpu.device.features));
+    const variant = await op.choose(new Race(gpu, op, batchMilliseconds, signal), candidatesOf(gpu, op));
     tuning.variants = { ...tuning.variants, [op.name]: variant };
   }
   tuning.fewestTiles = fewestTiles;
@@ -38,7 +43,7 @@ function storageKey({ info, features }: GPUAdapter, ops: readonly Tunable[]): Pr
 /** Storage may hold anything, so a choice counts only if the device can run all of it. */
 async function usableChoice(gpu: Gpu, ops: readonly Tunable[], key: string): Promise<Variants | undefined> {
   const stored = await readChoice(key);
-  return ops.every((op) => op.candidates(gpu.device.features).includes(stored?.[op.name] ?? "")) ? stored : undefined;
+  return ops.every((op) => candidatesOf(gpu, op).includes(stored?.[op.name] ?? "")) ? stored : undefined;
 }
 
 /** Opens a device with the variants that suit it, unless `tuning` names some. The ops are tuned in their order. */

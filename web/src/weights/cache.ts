@@ -38,3 +38,14 @@ export async function cachedBytes(keys?: readonly string[]): Promise<number> {
 }
 
 export const clearCache = () => withCache(() => caches.delete(NAME));
+
+export async function cachedKeys(): Promise<string[]> {
+  const requests = (await withCache((cache) => cache.keys())) ?? [];
+  return requests.map(({ url }) => decodeURIComponent(url.slice(addressOf("").length)));
+}
+
+/** How much more the browser would keep, as far as it says. */
+export async function freeBytes(): Promise<number> {
+  const { quota = Infinity, usage = 0 } = (await withCache(() => navigator.storage.estimate())) ?? {};
+  return quota - usage;
+}

@@ -1,4 +1,4 @@
-import { cachedBytes } from "./cache.ts";
+import { cachedBytes, freeBytes } from "./cache.ts";
 import type { Transfer } from "./download.ts";
 import type { Folder } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
@@ -43,17 +43,19 @@ export class EntryReader {
   async store(): Promise<void> {
     const { files } = this.folder.manifest;
     if (!globalThis.caches) return;
+    const total = files.reduce((sum, { bytes }) => sum + bytes, 0);
+    const noRoom = new Error(
+      `This model is over the GPU memory budget, and the browser's storage has no room for its ${Math.ceil(total / 1e6)} MB. ` +
+        "Clear the models that it keeps, free some disk space, leave any private window, or raise the budget.",
+    );
+    if (total - (await cachedBytes(files.map(({ sha256 }) => sha256))) > (await freeBytes())) throw noRoom;
     for (const [index, file] of files.entries()) {
       const pending = this.fetch(index);
       this.fetchAhead(index);
       await pending;
       this.shards.delete(index);
-      if (await cachedBytes([file.sha256])) continue;
-      const total = files.reduce((sum, { bytes }) => sum + bytes, 0);
-      throw new Error(
-        `This model is over the GPU memory budget, and the browser's storage has no room for its ${Math.ceil(total / 1e6)} MB. ` +
-          "Clear the models that it keeps, free some disk space, leave any private window, or raise the budget.",
-      );
+      // The estimate can be too hopeful.
+      if (!(await cachedBytes([file.sha256]))) throw noRoom;
     }
   }
 

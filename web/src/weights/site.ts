@@ -1,6 +1,6 @@
 import { readCached, writeCached } from "./cache.ts";
 import { parseJson } from "./download.ts";
-import { checkFormat, FORMATS } from "./manifest.ts";
+import { checkFormat, type FileRecord, FORMATS } from "./manifest.ts";
 import { DownloadError, fetchChecked } from "./network.ts";
 
 /** A weights folder, pinned by its manifest's hash. */
@@ -31,6 +31,9 @@ export interface Site {
   readonly tokenizer: string;
   /** The folder of Pyodide and the packer, if the site has them. */
   readonly converter: string | null;
+  /** The runtime and the page's files, and then the page itself. The first release recorded neither. */
+  readonly assets?: readonly FileRecord[];
+  readonly page?: FileRecord;
 }
 
 /** Always asks the server. Only if that cannot be reached does the last copy serve, which pins its own weights. */

@@ -1,6 +1,6 @@
 import type { AdapterInfo } from "../api.ts";
 
-export const CALLBACKS = ["onProgress", "onStep", "onToken"] as const;
+export const CALLBACKS = ["onProgress", "onStep", "onToken", "onWarning"] as const;
 export type Callback = (typeof CALLBACKS)[number];
 
 /** A call to the worker. A stream is asked for again, under the same id, for each of its pieces. */

@@ -1,5 +1,6 @@
 // Holds one model, and answers the client.
 import type * as api from "../api.ts";
+import { importScript } from "../support/import-script.ts";
 import { type Answer, CALLBACKS, type Outcome, type Request } from "./messages.ts";
 
 interface Call {
@@ -18,7 +19,7 @@ async function perform({ id, method, subject, options: given }: Request, call: C
     case "load": {
       // The query is this file's, which changes whenever the runtime does.
       const here = new URL(import.meta.url);
-      const runtime: typeof api = await import(new URL(`webpack-lora.js${here.search}`, here).href);
+      const runtime = await importScript<typeof api>(new URL(`webpack-lora.js${here.search}`, here));
       model = await runtime.load(subject as string, options);
       return { pipeline: model.pipeline, device: model.device };
     }

@@ -6,7 +6,9 @@ import pickletools
 import struct
 import zipfile
 from collections import OrderedDict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ ZIP_START = b"PK\x03\x04"
 LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 MOST_INSTRUCTIONS = 5_000_000
 _DEEPEST_NESTING = 8
+_MOST_SETTINGS = 10_000
 # Under these keys a training checkpoint keeps the weights apart from the optimiser's state.
 _WRAPPERS = ("state_dict", "model_state_dict", "model", "module")
 _TYPES = {
@@ -109,9 +112,21 @@ def read_pytorch(path: Path, label: str, *, zipped: bool) -> Container:
             raise cut_off(label, path.stat().st_size, needed)
         if not isinstance(saved, dict):
             raise InputError(f"{label} holds no state dict.\nSave the adapter's `state_dict()`.")
+        metadata = dict(islice(_numbers(saved), _MOST_SETTINGS))
         saved = next((saved[key] for key in _WRAPPERS if isinstance(saved.get(key), dict)), saved)
         views = _named_views(saved, label)
-        return Container("PyTorch", {name: _tensor(path, label, name, view, spans) for name, view in views.items()})
+        tensors = {name: _tensor(path, label, name, view, spans) for name, view in views.items()}
+        return Container("PyTorch", tensors, metadata)
+
+
+def _numbers(saved: dict[Any, Any], depth: int = 0) -> Iterator[tuple[str, str]]:
+    """A checkpoint's plain numbers, among which may be a scale. They stand in for a header."""
+    for key, value in islice(saved.items(), _MOST_SETTINGS if depth else None):
+        inner = vars(value) if type(value).__name__ == "Namespace" else value
+        if type(value) in (int, float):
+            yield str(key), str(value)
+        elif isinstance(inner, dict) and depth == 0:
+            yield from ((f"{key}.{name}", number) for name, number in _numbers(inner, 1))
 
 
 def _read_zip(path: Path, label: str) -> tuple[Any, Spans]:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from ...adapters.modules import ModuleNames
 from ...bases.architecture import Architecture
-from ...bases.checkpoint import CONFIG, Checkpoint, saved_stop_tokens
+from ...bases.checkpoint import CONFIG, Checkpoint
 from ...bases.component import Component
+from ...bases.generation import saved_sampling, saved_stop_tokens
 from ...bases.options import BaseOptions
 from ...sources.source import Source
 from ...support.config import Config
@@ -26,7 +27,7 @@ class DecoderFamily(Family):
 
     @abstractmethod
     def plan_network(self, part: Component) -> dict[str, Any]:
-        """Adds the tensors to `part`, and returns the runtime's config. That has `tied` and `head_dim`."""
+        """Adds the tensors to `part`, and returns the runtime's config, which has `tied`, `head_dim` and `context`."""
 
     def tokenizer_class(self, model_type: str) -> str:
         """What transformers takes for this type where the tokenizer's config names no class."""
@@ -39,7 +40,9 @@ class DecoderFamily(Family):
 
     def checkpoint(self, part: Component, model: dict[str, Any]) -> Checkpoint:
         stop_tokens = saved_stop_tokens(part.files) or part.config.integers("eos_token_id", [], least=0)
-        defaults = {"system": None, "max_new_tokens": 256, "stop_tokens": stop_tokens}
+        defaults: dict[str, Any] = {"system": None, "max_new_tokens": 256, "stop_tokens": stop_tokens}
+        if sampling := saved_sampling(part.files):
+            defaults["sampling"] = sampling
         architecture = self.architecture(part.config.text("model_type"), model)
         return Checkpoint(architecture, defaults, [part], {CONFIG: part.config}, part.files)
 
@@ -49,6 +52,7 @@ class DecoderFamily(Family):
             tied={HEAD: EMBEDDING} if model["tied"] else {},
             interleaved_head=None if model.get("rope_pairs") == "adjacent" else model["head_dim"],
             tokenizer_class=self.tokenizer_class(name),
+            context_length=model["context"],
         )
 
     def oracle(self) -> type["Oracle"]:

@@ -12,8 +12,10 @@ from ...formats.tensor import Tensor
 from ...oracle.case import Case
 from ...oracle.lazy_weights import LazyWeights
 from ...oracle.oracle import Oracle, floats, shipped_config, tracing
+from ...oracle.prompts import prompt_tokens
 from ...oracle.trace import LOGITS, TOKENS, Trace
 from ...oracle.upstream import empty_text_model, original_text_model
+from ...support.errors import InputError
 from .names import EMBEDDING, HEAD
 
 
@@ -45,8 +47,11 @@ class DecoderOracle(Oracle):
             layer.self_attn.k_proj.register_forward_hook(reorder)
 
     def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace:
-        prompt = self._prompt(case.options)
-        trace = Trace(reply=list(forced or self._greedy(prompt, case.options["maxNewTokens"])))
+        prompt = self._prompt(case)
+        stops = self.site.settings.integers("stop_tokens", least=0)
+        trace = Trace(reply=list(forced or self._greedy(prompt, case.options["maxNewTokens"], stops)))
+        said = [token for token in trace.reply if token not in stops]
+        trace.text = self.tokenizer.decode(said, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         trace.add(TOKENS, floats(torch.tensor(prompt)[:, None]))
         names = [EMBEDDING, *(f"model.layers.{i}" for i in range(len(self.model.model.layers))), LOGITS]
         # All at once and with no cache, unlike the browser.
@@ -54,20 +59,25 @@ class DecoderOracle(Oracle):
             self.model(torch.tensor([prompt + trace.reply[:-1]]), use_cache=False)
         return trace
 
-    def _prompt(self, options: dict[str, Any]) -> list[int]:
-        if "prompt" in options:
-            return list(self.tokenizer(options["prompt"])["input_ids"])
-        system = self.site.settings.data["system"]
-        messages = ([] if system is None else [{"role": "system", "content": system}]) + options["messages"]
-        return list(self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False))
+    def _prompt(self, case: Case) -> list[int]:
+        tokens = prompt_tokens(self.tokenizer, case.options, self.site.settings.data["system"])
+        wanted, config = case.options["maxNewTokens"], self.model.config
+        if not tokens:
+            raise InputError(f"The case {case.label!r} has no tokens.\nGive it a prompt.")
+        if len(tokens) + wanted > config.max_position_embeddings:
+            raise InputError(
+                f"The case {case.label!r} has {len(tokens)} tokens and asks for {wanted} more, "
+                f"and the model's context is {config.max_position_embeddings}.\nGive a shorter one with --cases."
+            )
+        if max(tokens) >= config.vocab_size:
+            raise InputError(f"The case {case.label!r} has token {max(tokens)}, which the base has no embedding for.")
+        return tokens
 
-    def _greedy(self, prompt: list[int], count: int) -> list[int]:
-        stops = self.site.settings.integers("stop_tokens", least=0)
-        count = min(count, self.model.config.max_position_embeddings - len(prompt))
+    def _greedy(self, prompt: list[int], count: int, stops: list[int]) -> list[int]:
         # The model's own generation config may ask for penalties, which greedy decoding here does not apply.
         self.model.generation_config = transformers.GenerationConfig(eos_token_id=stops or None)
         tokens = torch.tensor([prompt])
-        output = self.model.generate(tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=max(1, count))
+        output = self.model.generate(tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=count)
         return list(output[0, len(prompt) :].tolist())
 
 

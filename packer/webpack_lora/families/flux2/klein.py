@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,8 @@ class Klein(ImageFamily):
             adapted_prefixes=("transformer.", "text_encoder."),
             interleaved_head=model["text_encoder"]["head_dim"],
             tokenizer_class=Llama().tokenizer_class(name),
+            pads_prompts=True,
+            skip_pattern=partial(_past_the_last_tap, model["text_encoder"]["layers"]),
         )
 
     def oracle(self) -> type["Oracle"]:
@@ -104,6 +107,12 @@ class Klein(ImageFamily):
             why = f"{model_name} has the shapes of distilled klein, which paints in four steps"
             return Guess(_REPOSITORY.format(found[1].upper()), why)
         return None
+
+
+def _past_the_last_tap(layers: int, layer: str) -> str | None:
+    """The pattern also fits a name whose dots a trainer wrote as underscores."""
+    found = re.match(r"model\.layers\.(\d+)\.", layer)
+    return f"layers?{found[1]}[._]" if found and int(found[1]) >= layers else "lm_head" if layer == "lm_head" else None
 
 
 def _plan(family: Klein, files: Files, text_layers: Sequence[int] | None) -> Checkpoint:

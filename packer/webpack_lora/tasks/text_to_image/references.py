@@ -11,10 +11,11 @@ from .limits import REFERENCE_LARGEST_AREA, REFERENCE_MOST_ELONGATION, REFERENCE
 
 
 def read_reference(path: Path) -> EncodedPicture:
-    """Upright and shrunk as diffusers does it. The runtime crops it."""
+    """On white, and upright and shrunk as diffusers does it. The runtime crops it."""
     try:
         with Image.open(path) as opened:
-            picture = ImageOps.exif_transpose(opened).convert("RGB")
+            upright = ImageOps.exif_transpose(opened).convert("RGBA")
+        picture = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist.") from error
     except (OSError, ValueError, Image.DecompressionBombError) as error:

@@ -22,12 +22,12 @@ from ...oracle.case import Case
 from ...oracle.trace import DECODED, PICTURE, Expected, Trace
 from ...support.config import Config
 from ...support.errors import InputError
-from ...support.progress import Progress, ignore_progress
+from ...support.progress import Progress, ignore_progress, log
 from ...support.units import parse_picture_size
 from ..harness import Harness, Tracer, without_none
 from ..prompt import required_prompt
-from ..task import PackingLoss, RunContext, RunResult, Sample, SiteParts, Task
-from .limits import LONGEST_PROMPT, LONGEST_SIDE, MOST_STEPS
+from ..task import PackingLoss, PageJob, RunContext, RunResult, Sample, SiteParts, Task
+from .limits import LONGEST_PROMPT, LONGEST_SIDE, MOST_STEPS, REFERENCE_MOST_ELONGATION, REFERENCE_SHORTEST_SIDE
 from .options import ImageInputs, ImageLimits, ImageOptions
 from .references import gradients, read_reference
 from .saving import picture_path, save_picture
@@ -72,6 +72,8 @@ class TextToImage(Task):
         return {
             "longest_side": LONGEST_SIDE,
             "most_steps": MOST_STEPS,
+            "shortest_reference": REFERENCE_SHORTEST_SIDE,
+            "most_elongation": REFERENCE_MOST_ELONGATION,
             "side_multiple": _side_multiple(base),
             "guided": _family(base).takes_guidance(base.architecture.model),
         }
@@ -134,6 +136,11 @@ class TextToImage(Task):
         trace.outputs[DECODED] = [values.reshape(lines, -1) for values in trace.outputs.get(DECODED, [])]
         return trace
 
+    def page_job(self, site: Site, harness: Harness) -> PageJob:
+        side = 2 * _side_multiple(base_of_site(site))
+        options = {"prompt": "a fox", "seed": 1, "steps": 1, "width": side, "height": side}
+        return PageJob(options, "shownPicture", list(paint(harness, options).convert("RGBA").tobytes()))
+
     def packing_loss(self, browser: Trace, original: Trace, limits: ImageLimits) -> PackingLoss:
         squared_error = np.mean((_brightness(browser) - _brightness(original)) ** 2, dtype=np.float64)
         psnr, least = -10 * math.log10(max(float(squared_error), 1e-15)), limits.get("min_psnr")
@@ -156,6 +163,8 @@ def paint(harness: Harness, options: Mapping[str, object], progress: Progress = 
     def receive(query: dict[str, str], body: bytes) -> None:
         if query["kind"] == "step":
             progress("Painting", int(query["step"]), int(query["steps"]))
+        elif query["kind"] == "warning":
+            log.warning("%s", body.decode())
         else:
             pictures.append(_picture(query, body))
 

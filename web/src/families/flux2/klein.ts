@@ -88,6 +88,7 @@ export const klein: Family<ImageModel, KleinConfig, PromptSettings> = {
     const model = networks(parts);
     return {
       sideMultiple: model.tokenSide,
+      promptOverflow: (prompt) => model.prompts.overflow(prompt),
       leastBytesPerPixel: model.vae.leastBytesPerPixel,
       startDenoising: (context, request) => startDenoising(context, model, request),
     };

@@ -37,6 +37,17 @@ export class PromptEncoder {
     return guided ? [await statesOf(prompt), await statesOf("")] : [await statesOf(prompt)];
   }
 
+  /** How many of the prompt's last tokens do not fit. */
+  overflow(prompt: string): number {
+    return Math.max(0, this.tokensOf(prompt).length - this.parts.settings.prompt_length);
+  }
+
+  private tokensOf(text: string): number[] {
+    const { tokenizer } = this.parts;
+    const rendered = tokenizer.render([{ role: "user", content: text }], { enable_thinking: false });
+    return tokenizer.encode(rendered, { specials: true });
+  }
+
   private async cached(context: ForwardContext, text: string): Promise<Tensor> {
     const { gpu } = this.parts;
     if (!this.cache.has(text)) {
@@ -56,8 +67,7 @@ export class PromptEncoder {
   private async run(context: ForwardContext, text: string): Promise<Tensor> {
     const { tokenizer, settings } = this.parts;
     const length = context.probe?.promptLength ?? settings.prompt_length;
-    const rendered = tokenizer.render([{ role: "user", content: text }], { enable_thinking: false });
-    const real = tokenizer.encode(rendered, { specials: true }).slice(0, length);
+    const real = this.tokensOf(text).slice(0, length);
     const tokens = [...real, ...new Array<number>(length - real.length).fill(tokenizer.padId)];
     await context.probe?.record("tokens", Float32Array.from(tokens), 1);
     return context.ops.scopeAsync(() =>

@@ -6,8 +6,8 @@ import shared from "./attention.wgsl";
 import registersBody from "./attention-registers.wgsl";
 import tiledBody from "./attention-tiled.wgsl";
 
-const REGISTERS = { name: "attention-registers", source: shared + registersBody };
-const TILED = { name: "attention-tiled", source: addDot + shared + tiledBody };
+const REGISTERS = { name: "attention-registers", op: "attention", source: shared + registersBody };
+const TILED = { name: "attention-tiled", op: "attention", source: addDot + shared + tiledBody };
 
 export type AttentionVariant = "registers" | "tiled";
 export const ATTENTION: VariantSet<AttentionVariant> = { name: "attention", portable: "registers" };
@@ -15,6 +15,9 @@ export const DEFINITION = [REGISTERS, TILED];
 
 /** The widest head whose values fit in the 16 KiB of workgroup memory that every GPU has. */
 const WIDEST_TILED_HEAD = 768;
+
+/** Each row has `headDim` running sums, and WebKit allows all of a function's variables 8,192 bytes. */
+const rowsInRegisters = (headDim: number): number => (headDim <= 384 ? 4 : headDim <= 768 ? 2 : 1);
 
 export interface Attention {
   readonly headDim: number;
@@ -43,7 +46,7 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
   };
   const work = 4 * q.rows * k.rows * q.cols;
   if (chosenVariant(gpu, ATTENTION) === "registers" || headDim > WIDEST_TILED_HEAD) {
-    const tileRows = q.rows === 1 || gpu.tuning.compactKernels ? 1 : 4;
+    const tileRows = q.rows === 1 || gpu.tuning.compactKernels ? 1 : rowsInRegisters(headDim);
     gpu.run(REGISTERS, { headDim, aligned, tileRows }, args, ceilDiv(heads * ceilDiv(q.rows, tileRows), 4), work);
   } else {
     const tile = { down: 8, tileRows: q.rows <= 8 ? 1 : headDim > 128 ? 2 : 4 };

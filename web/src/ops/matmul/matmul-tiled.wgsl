@@ -6,24 +6,26 @@
 {% set inputLoads = (groupRows * depth) // threads %}
 {% set weightLoads = (groupCols * depth) // threads %}
 {% set linesPerLoad = threads // depth %}
-// A slot holds four float32 values, or eight float16.
-alias Slot = {{ "vec4u" if float16 else "vec4f" }};
-var<workgroup> inputs: array<Slot, {{ depth * groupRows }}>;
-var<workgroup> weights: array<Slot, {{ depth * groupCols }}>;
+// A slot holds four float32 values.
+var<workgroup> inputs: array<vec4f, {{ depth * groupRows }}>;
+var<workgroup> weights: array<vec4f, {{ depth * groupCols }}>;
 
 {% if float16 %}
 enable f16;
 // Each slot's inputs are divided by the largest of them, so no activation is out of range. Quantised weights lie within
 // 2 before their scales, so eight products stay within 16, and are then added to a float32 sum.
-var<workgroup> peaks: array<f32, {{ depth * groupRows }}>;
+// A slot of eight has arrays of its own, since Firefox cannot bitcast float16. Its largest is kept in `inputs`.
+struct Halves { first: vec4h, second: vec4h }
+var<workgroup> halfInputs: array<Halves, {{ depth * groupRows }}>;
+var<workgroup> halfWeights: array<Halves, {{ depth * groupCols }}>;
 
 fn peakOf(a: vec4f, b: vec4f) -> f32 {
   let sizes = max(abs(a), abs(b));
   return max(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)), 1e-36);
 }
-fn narrowed(a: vec4f, b: vec4f) -> Slot { return Slot(bitcast<vec2u>(vec4h(a)), bitcast<vec2u>(vec4h(b))); }
-fn halfDot(a: Slot, b: Slot) -> f32 {
-  let pairs = fma(bitcast<vec4h>(a.zw), bitcast<vec4h>(b.zw), bitcast<vec4h>(a.xy) * bitcast<vec4h>(b.xy));
+fn narrowed(a: vec4f, b: vec4f) -> Halves { return Halves(vec4h(a), vec4h(b)); }
+fn halfDot(a: Halves, b: Halves) -> f32 {
+  let pairs = fma(a.second, b.second, a.first * b.first);
   let two = pairs.xy + pairs.zw;
   return f32(two.x + two.y);
 }
@@ -74,16 +76,16 @@ fn main(at: Invocation) {
     {% if half %}
         let second = select(vec4f(), nextInput{{ i }}_1, staged + 1 < vec4s);
         let peak = peakOf(first, second);
-        peaks[into] = peak;
-        inputs[into] = narrowed(first / peak, second / peak);
+        inputs[into].x = peak;
+        halfInputs[into] = narrowed(first / peak, second / peak);
     {% else %}
-        inputs[into] = bitcast<Slot>(first);
+        inputs[into] = first;
     {% endif %}
       }
   {% endfor %}
   {% for i in range(weightLoads) %}
-      weights[slot(stagedDeep, stagedLine + {{ i * linesPerLoad }}, {{ groupCols }})] =
-        {% if half %}narrowed(nextWeight{{ i }}_0, nextWeight{{ i }}_1){% else %}bitcast<Slot>(nextWeight{{ i }}_0){% endif %};
+      {{ "halfWeights" if half else "weights" }}[slot(stagedDeep, stagedLine + {{ i * linesPerLoad }}, {{ groupCols }})] =
+        {% if half %}narrowed(nextWeight{{ i }}_0, nextWeight{{ i }}_1){% else %}nextWeight{{ i }}_0{% endif %};
   {% endfor %}
       workgroupBarrier();
 
@@ -103,18 +105,18 @@ fn main(at: Invocation) {
         let inputAt = slot(deep, row, {{ groupRows }});
         let weightAt = slot(deep, col, {{ groupCols }});
   {% for r in range(tileRows) %}
-        let input{{ r }} = inputs[inputAt + {{ r * down }}];
+        let input{{ r }} = {{ "halfInputs" if half else "inputs" }}[inputAt + {{ r * down }}];
     {% if half %}
-        let peak{{ r }} = peaks[inputAt + {{ r * down }}];
+        let peak{{ r }} = inputs[inputAt + {{ r * down }}].x;
     {% endif %}
   {% endfor %}
   {% for c in range(tileCols) %}
-        let weight{{ c }} = weights[weightAt + {{ c * across }}];
+        let weight{{ c }} = {{ "halfWeights" if half else "weights" }}[weightAt + {{ c * across }}];
     {% for r in range(tileRows) %}
       {% if half %}
         sum{{ r }}_{{ c }} = fma(halfDot(input{{ r }}, weight{{ c }}), peak{{ r }}, sum{{ r }}_{{ c }});
       {% else %}
-        sum{{ r }}_{{ c }} = addDot(sum{{ r }}_{{ c }}, bitcast<vec4f>(input{{ r }}), bitcast<vec4f>(weight{{ c }}));
+        sum{{ r }}_{{ c }} = addDot(sum{{ r }}_{{ c }}, input{{ r }}, weight{{ c }});
       {% endif %}
     {% endfor %}
   {% endfor %}

@@ -13,8 +13,8 @@ import tiledBody from "./matmul-tiled.wgsl";
 import vectorBody from "./matmul-vector.wgsl";
 
 const shared = DECODERS + silu + operandsSource;
-const REGISTERS = { name: "matmul-registers", source: shared + registersBody };
-const TILED = { name: "matmul-tiled", source: addDot + shared + tiledBody };
+const REGISTERS = { name: "matmul-registers", op: "matmul", source: shared + registersBody };
+const TILED = { name: "matmul-tiled", op: "matmul", source: addDot + shared + tiledBody };
 const VECTOR = reductionKernel("matmul-vector", shared, vectorBody);
 
 const IN_REGISTERS = {

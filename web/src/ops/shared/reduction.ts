@@ -16,6 +16,7 @@ export const avoidsBarriers = (gpu: Gpu): boolean => chosenVariant(gpu, REDUCTIO
 
 export const reductionKernel = (name: string, ...sources: string[]): Kernel => ({
   name,
+  op: REDUCTION.name,
   source: reductionSource + sources.join(""),
 });
 

@@ -4,11 +4,17 @@ import { showWork } from "../status.ts";
 import { watchPromptBox } from "./prompt-box.ts";
 import { captionOf, type Job, numberIn, type PageHooks, type View } from "./view.ts";
 
-/** A question, with the adapted model's answer and, if they were compared, the base's. */
+type Stack = Job["stacks"][number];
+type Side = "adapted" | "base";
+
+/** A question, with the answer of each side that has given one. */
 interface Turn {
   readonly question: string;
-  readonly answers: string[];
+  readonly answers: Partial<Record<Side, string>>;
+  readonly row: HTMLElement;
 }
+
+const sideOf = (stack: Stack): Side => (Object.keys(stack).length ? "adapted" : "base");
 
 function add(parent: Element, tag: string, className: string, textContent = ""): HTMLElement {
   return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent }));
@@ -17,6 +23,7 @@ function add(parent: Element, tag: string, className: string, textContent = ""):
 export function chatView(hooks: PageHooks): View {
   const prompt = watchPromptBox(hooks);
   const log = element("#conversation");
+  const stopTokens: number[] = JSON.parse(log.dataset.stopTokens ?? "[]");
   let turns: Turn[] = [];
 
   element("#new-chat").addEventListener("click", () => {
@@ -26,61 +33,85 @@ export function chatView(hooks: PageHooks): View {
     prompt.focus();
   });
 
-  /** Each column goes on from its own answers. */
-  function history(column: number, system: string): Message[] {
-    const said = turns.flatMap(({ question, answers }) => [
+  /** Each side goes on from its own answers. The adapted side takes the base's for a turn that it was off for. */
+  function messagesOf(earlier: readonly Turn[], side: Side, system: string, question: string): Message[] {
+    const said = earlier.flatMap(({ question, answers }) => [
       { role: "user", content: question },
-      { role: "assistant", content: answers[column] ?? answers[0] ?? "" },
+      { role: "assistant", content: answers[side] ?? answers.base ?? "" },
     ]);
     // An emptied box must still displace the site's own system prompt.
-    return system || field("system")?.defaultValue ? [{ role: "system", content: system }, ...said] : said;
+    const opening = system || field("system")?.defaultValue ? [{ role: "system", content: system }] : [];
+    return [...opening, ...said, { role: "user", content: question }];
   }
 
-  async function run({ values, stacks, signal, modelWith }: Job): Promise<string> {
-    const turn: Turn = { question: String(values.get("prompt")), answers: [] };
-    const conversation = turns;
-    const shown = add(log, "div", "turn");
-    add(shown, "p", "user", turn.question);
-    const row = add(shown, "div", "answers");
-    const settings = {
+  /** Returns how many tokens it wrote, and in how many seconds. */
+  async function answer({ values, signal, modelWith }: Job, stack: Stack, turn: Turn, earlier: readonly Turn[]) {
+    const [model, side] = [await modelWith(stack), sideOf(stack)];
+    signal.throwIfAborted();
+    const bubble = add(turn.row, "div", "assistant");
+    add(bubble, "p", "caption", captionOf(stack));
+    const text = add(bubble, "p", "text");
+    const messages = messagesOf(earlier, side, String(values.get("system") ?? ""), turn.question);
+    const tokens: number[] = [];
+    const pieces = model.stream({
+      ...("templated" in log.dataset ? { messages } : { prompt: turn.question }),
       seed: numberIn(values, "seed"),
       temperature: numberIn(values, "temperature"),
+      topK: numberIn(values, "top_k"),
+      topP: numberIn(values, "top_p"),
+      repetitionPenalty: numberIn(values, "repetition_penalty"),
       maxNewTokens: numberIn(values, "length"),
-    };
-    let [tokens, seconds] = [0, 0];
+      onToken: (token) => showWork("Writing", `token ${tokens.push(token)}`),
+      signal,
+    });
+    showWork("Reading");
+    const start = performance.now();
+    try {
+      for await (const piece of pieces) {
+        const following = log.scrollHeight - log.scrollTop < log.clientHeight + 80;
+        text.append(piece);
+        turn.answers[side] = text.textContent;
+        if (following) log.scrollTop = log.scrollHeight;
+      }
+      turn.answers[side] ??= "";
+    } finally {
+      if (turn.answers[side] === undefined) bubble.remove();
+    }
+    if (!stopTokens.includes(tokens.at(-1) as number)) {
+      const full = tokens.length < Number(values.get("length"));
+      add(bubble, "p", "caption", full ? "Cut off: the model's context is full." : "Cut off at the limit of tokens.");
+      log.scrollTop = log.scrollHeight;
+    }
+    return { tokens: tokens.length, seconds: (performance.now() - start) / 1000 };
+  }
+
+  async function run(job: Job): Promise<string> {
+    const [conversation, question] = [turns, String(job.values.get("prompt"))];
+    const shown = add(log, "div", "turn");
+    add(shown, "p", "user", question);
+    const turn: Turn = { question, answers: {}, row: add(shown, "div", "answers") };
+    const work: { tokens: number; seconds: number }[] = [];
     prompt.value = "";
     log.scrollTop = log.scrollHeight;
     try {
-      for (const [column, stack] of stacks.entries()) {
-        const model = await modelWith(stack);
-        const bubble = add(row, "div", "assistant");
-        add(bubble, "p", "caption", captionOf(stack));
-        const answer = add(bubble, "p", "text");
-        const messages = [
-          ...history(column, String(values.get("system") ?? "")),
-          { role: "user", content: turn.question },
-        ];
-        const input = "templated" in log.dataset ? { messages } : { prompt: turn.question };
-        const onToken = () => showWork("Writing", `token ${++tokens}`);
-        showWork("Reading");
-        const start = performance.now();
-        for await (const text of model.stream({ ...input, ...settings, onToken, signal })) {
-          const following = log.scrollHeight - log.scrollTop < log.clientHeight + 80;
-          answer.append(text);
-          turn.answers[column] = answer.textContent;
-          if (following) log.scrollTop = log.scrollHeight;
+      for (const stack of job.stacks) {
+        // Given an adapter's earlier replies, the base would imitate them, so it first answers those turns itself.
+        for (const [i, past] of conversation.entries()) {
+          const missing = sideOf(stack) === "base" && past.answers.base === undefined && "templated" in log.dataset;
+          if (missing) work.push(await answer(job, stack, past, conversation.slice(0, i)));
         }
-        turn.answers[column] ??= "";
-        seconds += (performance.now() - start) / 1000;
+        work.push(await answer(job, stack, turn, conversation));
       }
     } finally {
-      if (turn.answers.length) conversation.push(turn);
+      if (Object.keys(turn.answers).length) conversation.push(turn);
       else {
         shown.remove();
-        prompt.value ||= turn.question;
+        // The question is given back to be tried again, unless its chat has been left.
+        if (conversation === turns) prompt.value ||= question;
       }
     }
-    return `at ${(tokens / seconds).toFixed(1)} tokens a second`;
+    const sum = (key: "tokens" | "seconds") => work.reduce((total, each) => total + each[key], 0);
+    return `at ${(sum("tokens") / sum("seconds")).toFixed(1)} tokens a second`;
   }
 
   return {
@@ -89,5 +120,6 @@ export function chatView(hooks: PageHooks): View {
     run,
     hasInput: () => prompt.value !== "",
     linkFields: () => ({ prompt: prompt.value || (turns[0]?.question ?? "") }),
+    localInputs: () => [],
   };
 }

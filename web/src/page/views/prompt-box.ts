@@ -13,7 +13,9 @@ const spaced = (text: string): string =>
 export function watchPromptBox(hooks: PageHooks, onNewSeed?: () => void): HTMLTextAreaElement {
   const prompt = element<HTMLTextAreaElement>("#prompt");
   prompt.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    // Safari has already ended the composition when it reports the Enter that confirms an input method's word.
+    const composing = event.isComposing || event.keyCode === 229;
+    if (event.key !== "Enter" || event.shiftKey || composing) return;
     event.preventDefault();
     element("#start").click();
   });

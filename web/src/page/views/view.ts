@@ -7,6 +7,8 @@ export interface Job {
   readonly stacks: readonly Readonly<Record<string, Strength>>[];
   readonly signal: AbortSignal;
   modelWith(stack: Job["stacks"][number]): Promise<Model>;
+  /** Says that this job's result has replaced the last one on the screen. */
+  onShown(): void;
 }
 
 /** What a view may ask of the page around it. */
@@ -32,6 +34,8 @@ export interface View {
   hasInput(): boolean;
   /** What a link should carry in place of the form's own values. */
   linkFields(): Record<string, string>;
+  /** The inputs that no link can carry, as a sentence would name them. */
+  localInputs(): string[];
 }
 
 export const captionOf = (stack: Job["stacks"][number]): string =>

@@ -11,10 +11,13 @@ export interface ChatSettings {
   readonly system: string | null;
   readonly max_new_tokens: number;
   readonly stop_tokens: readonly number[];
+  /** What the page starts with. The runtime's own defaults do not follow it. */
+  readonly sampling?: Readonly<Record<string, number>>;
 }
 
 type Parts = TaskParts<LanguageModel, ChatSettings>;
-type Options = StreamOptions & JobOptions;
+/** `reply` gathers the tokens. A second call with the same list goes on from them. */
+type Options = StreamOptions & JobOptions & { readonly reply?: number[] };
 
 /** A long prompt goes through in pieces, which bounds its activations. */
 const PREFILL_TOKENS = 256;
@@ -27,14 +30,15 @@ export const chat: Task<LanguageModel, ChatSettings> = {
 
 async function* stream(parts: Parts, options: Options): AsyncGenerator<string, void, undefined> {
   const { tokenizer, settings } = parts;
-  const reply: number[] = [];
-  let sent = 0;
-  for await (const token of generateTokens(parts, options)) {
+  const { reply = [] } = options;
+  // A character's bytes can span tokens, and its first ones decode to U+FFFD.
+  const settledText = () => tokenizer.decode(reply).replace(/\uFFFD+$/, "");
+  let sent = settledText().length;
+  for await (const token of generateTokens(parts, options, [...reply])) {
     options.onToken?.(token);
     if (settings.stop_tokens.includes(token)) break;
     reply.push(token);
-    // A character's bytes can span tokens, and its first ones decode to U+FFFD.
-    const settled = tokenizer.decode(reply).replace(/\uFFFD+$/, "");
+    const settled = settledText();
     if (settled.length > sent) yield settled.slice(sent);
     sent = Math.max(sent, settled.length);
   }
@@ -51,10 +55,14 @@ function promptTokens({ tokenizer, settings: { system } }: Parts, { messages, pr
 }
 
 /** Each token is a job of its own, so a reader that stops reading holds nobody up. */
-async function* generateTokens(parts: Parts, options: Options): AsyncGenerator<number, void, undefined> {
+async function* generateTokens(
+  parts: Parts,
+  options: Options,
+  begun: readonly number[],
+): AsyncGenerator<number, void, undefined> {
   const { model, queue, settings } = parts;
   const { probe } = options;
-  const choose = sampler(queue.gpu, options);
+  const choose = sampler(queue.gpu, options, begun.length);
   const wanted = wholeNumber("maxNewTokens", options.maxNewTokens ?? settings.max_new_tokens, { least: 1 });
   let pending = promptTokens(parts, options);
   if (pending.length === 0) throw new RangeError("The prompt is empty.");
@@ -65,13 +73,16 @@ async function* generateTokens(parts: Parts, options: Options): AsyncGenerator<n
 
   const count = Math.min(wanted, model.contextLength - pending.length);
   const sequence = model.startSequence(pending.length + count);
+  const seen = new Set([...pending, ...begun]);
+  pending = [...pending, ...begun];
   try {
-    for (let made = 0; made < count; made++) {
+    for (let made = begun.length; made < count; made++) {
       const token = await queue.run(options, async (context) => {
         const logits = await nextLogits(context, model, sequence, pending);
-        return probe?.forced?.[made] ?? choose(context.ops, logits);
+        return probe?.forced?.[made] ?? choose(context.ops, logits, seen);
       });
       pending = [token];
+      seen.add(token);
       yield token;
     }
   } finally {

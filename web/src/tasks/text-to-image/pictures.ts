@@ -58,7 +58,9 @@ export async function readReference(
   const values = new Float32Array(width * height * 3).map((_, i) => {
     const pixel = Math.floor(i / 3);
     const at = (top + Math.floor(pixel / width)) * whole.width + left + (pixel % width);
-    return (whole.data[at * 4 + (i % 3)] as number) / 127.5 - 1;
+    // What is transparent goes on white. It would otherwise show as the black that it is stored as.
+    const opacity = (whole.data[at * 4 + 3] as number) / 255;
+    return Math.round((whole.data[at * 4 + (i % 3)] as number) * opacity + 255 * (1 - opacity)) / 127.5 - 1;
   });
   return { width, height, values };
 }

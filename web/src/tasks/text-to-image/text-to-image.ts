@@ -33,6 +33,11 @@ async function generate(parts: Parts, options: GenerateOptions & JobOptions): Pr
   const { images = [] } = options;
   if (!Array.isArray(images)) throw new TypeError("images must be an array.");
   wholeNumber("The number of reference images", images.length, { most: settings.references });
+  const overflow = model.promptOverflow(prompt);
+  if (overflow)
+    options.onWarning?.(
+      `The prompt is too long by ${overflow} ${overflow === 1 ? "token" : "tokens"}, so its end is left out.`,
+    );
 
   try {
     return await queue.run(options, async (context) => {

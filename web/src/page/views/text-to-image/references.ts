@@ -1,15 +1,22 @@
 // The pictures that a visitor gives the model to edit.
 import { element, field, form } from "../../dom.ts";
-import { showProblem } from "../../status.ts";
 
 const box = form.querySelector<HTMLElement>("#references");
 const shown = new Map<HTMLElement, File>();
+/** A drop that has one of these is an adapter's folder, whose pictures are its samples. */
+const ADAPTER_FILE = /\.(safetensors|bin|pt|pth|ckpt|gguf|zip)$/i;
+/** The size from before any picture gave its shape, and the size that the first picture has given. */
+let sizes: { before: string[]; taken: string } | undefined;
 
 export const references = (): File[] => [...shown.values()];
 
+const sideFields = () => [field("width"), field("height")] as [HTMLInputElement, HTMLInputElement];
+const sideValues = () => sideFields().map(({ value }) => value);
+
 /** Keeps the site's own area, since the time that a picture takes goes with that. */
 function takeShape({ naturalWidth, naturalHeight }: HTMLImageElement): void {
-  const [width, height] = [field("width"), field("height")] as [HTMLInputElement, HTMLInputElement];
+  const [width, height] = sideFields();
+  const before = sideValues();
   const scale = Math.sqrt(
     (Number(width.dataset.usual) * Number(height.dataset.usual)) / (naturalWidth * naturalHeight),
   );
@@ -20,6 +27,28 @@ function takeShape({ naturalWidth, naturalHeight }: HTMLImageElement): void {
     const step = Number(input.step);
     input.valueAsNumber = Math.min(Math.max(1, Math.round((side * scale) / step)) * step, Number(input.max));
   }
+  sizes = { before, taken: sideValues().join() };
+}
+
+/** After the first picture has gone. A size that was typed in the meantime stays. */
+function giveShapeBack(): void {
+  if (sizes?.taken !== sideValues().join()) return;
+  for (const [i, input] of sideFields().entries()) input.value = sizes.before[i] as string;
+  const [next] = shown.keys();
+  if (next) takeShape(element<HTMLImageElement>("img", next));
+}
+
+function checkFits(
+  { dataset }: HTMLElement,
+  { naturalWidth: width, naturalHeight: height, alt }: HTMLImageElement,
+): void {
+  if (shown.size >= Number(dataset.most))
+    throw new Error(`${alt} is one too many: this page takes ${dataset.most} pictures.`);
+  const [short, long] = [Math.min(width, height), Math.max(width, height)];
+  if (short >= Number(dataset.shortest) && long <= Number(dataset.elongation) * short) return;
+  throw new Error(
+    `${alt} is ${width} x ${height}. Each side must be at least ${dataset.shortest}, and at most ${dataset.elongation} times the other.`,
+  );
 }
 
 async function add(box: HTMLElement, file: File, onChange: () => void): Promise<void> {
@@ -30,14 +59,15 @@ async function add(box: HTMLElement, file: File, onChange: () => void): Promise<
     await picture.decode().catch(() => {
       throw new Error(`${file.name} is not a picture that this browser can read. Save it as PNG or JPEG.`);
     });
-    if (shown.size >= Number(box.dataset.most))
-      throw new Error(`This page takes ${box.dataset.most} pictures at once.`);
+    checkFits(box, picture);
   } finally {
     URL.revokeObjectURL(picture.src);
   }
   element(".unseen", item).textContent = ` ${file.name}`;
   element("button", item).onclick = () => {
+    const [first] = shown.keys();
     shown.delete(item);
+    if (item === first) giveShapeBack();
     item.remove();
     element("input", box).focus();
     onChange();
@@ -51,13 +81,10 @@ export function watchReferences(onChange: () => void): void {
   if (!box) return;
   const picker = element<HTMLInputElement>("input", box);
   const receive = async (files: readonly File[]) => {
-    showProblem("");
-    try {
-      for (const file of files) await add(box, file, onChange);
-      onChange();
-    } catch (error) {
-      showProblem((error as Error).message);
-    }
+    const problems: string[] = [];
+    for (const file of files) await add(box, file, onChange).catch(({ message }: Error) => problems.push(message));
+    element("#references-problem").textContent = problems.join("\n");
+    if (problems.length < files.length) onChange();
   };
   picker.addEventListener("change", (event) => {
     event.stopPropagation();
@@ -71,7 +98,8 @@ export function watchReferences(onChange: () => void): void {
       (event) => {
         const { items = [], files = [] } = event.dataTransfer ?? {};
         const kinds = [...items].filter(({ kind }) => kind === "file").map(({ type }) => type);
-        if (!kinds.length || !kinds.every((kind) => kind.startsWith("image/"))) return;
+        if (!kinds.some((kind) => kind.startsWith("image/"))) return;
+        if ([...files].some(({ name }) => ADAPTER_FILE.test(name))) return;
         event.preventDefault();
         event.stopImmediatePropagation();
         if (type === "drop") void receive([...files]);

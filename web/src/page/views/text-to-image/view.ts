@@ -21,12 +21,15 @@ async function show(figure: HTMLElement, image: ImageData, about: { text: string
   figure.hidden = false;
 }
 
-async function run({ values, stacks, signal, modelWith }: Job): Promise<string> {
+async function run({ values, stacks, signal, modelWith, onShown }: Job): Promise<string> {
   const figures = elements("figure");
   const names = ["seed", "steps", "width", "height", "guidance"];
   const settings = Object.fromEntries(names.map((name) => [name, numberIn(values, name)]));
   const text = String(values.get("prompt"));
   const images = references();
+  const warning = element("#prompt-note");
+  const onWarning = (message: string) => warning.replaceChildren(message);
+  warning.replaceChildren();
   let seconds = 0;
   for (const [i, stack] of stacks.entries()) {
     const model = await modelWith(stack);
@@ -35,9 +38,10 @@ async function run({ values, stacks, signal, modelWith }: Job): Promise<string> 
       showWork(phase, done < steps ? `step ${done + 1} of ${steps}` : "decoding", done / (steps + 1));
     onStep(0, settings.steps as number);
     const start = performance.now();
-    const image = await model.generate({ ...settings, prompt: text, images, onStep, signal });
+    const image = await model.generate({ ...settings, prompt: text, images, onStep, onWarning, signal });
     seconds += (performance.now() - start) / 1000;
     await show(figures[i] as HTMLElement, image, { text, seed: `${settings.seed}`, caption: captionOf(stack) });
+    onShown();
     // What follows was painted from other settings, and is no fair comparison.
     for (const stale of figures.slice(i + 1)) {
       stale.hidden = stacks.length === 1;
@@ -50,5 +54,12 @@ async function run({ values, stacks, signal, modelWith }: Job): Promise<string> 
 export function pictureView(hooks: PageHooks): View {
   const prompt = watchPromptBox(hooks, hooks.startIfSmall);
   watchReferences(hooks.inputChanged);
-  return { verb: "Paint", repeatable: true, run, hasInput: () => prompt.value !== "", linkFields: () => ({}) };
+  return {
+    verb: "Paint",
+    repeatable: true,
+    run,
+    hasInput: () => prompt.value !== "",
+    linkFields: () => ({}),
+    localInputs: () => (references().length ? ["the pictures that you added"] : []),
+  };
 }

@@ -1,0 +1,43 @@
+"""Which of PEFT's options leave an adapter a plain update of its base. Any other that is set is refused by name."""
+
+from ..support.config import Config
+from ..support.errors import InputError
+
+_APPLIED = "peft_type r lora_alpha alpha rank_pattern alpha_pattern use_rslora enable_lora fan_in_fan_out"
+# The tensors themselves show these, and each tensor is used or refused.
+_SHOWN_BY_TENSORS = """target_modules exclude_modules layers_to_transform layers_pattern modules_to_save bias lora_bias
+    use_dora trainable_token_indices ensure_weight_tying decompose_both decompose_factor use_effective_conv2d"""
+# Whether an initialisation changes the base is decided by init_lora_weights alone.
+_ONLY_FOR_TRAINING = """init_lora_weights init_weights loftq_config eva_config corda_config astra_config lora_ga_config
+    lora_dropout rank_dropout rank_dropout_scale module_dropout velora_config qalora_group_size megatron_config
+    megatron_core lora_dtype lorap_lr_ratio lorap_emb_lr"""
+_DESCRIPTIVE = """base_model_name_or_path revision task_type auto_mapping peft_version inference_mode runtime_config
+    merge_weights"""
+KNOWN_OPTIONS = frozenset(" ".join((_APPLIED, _SHOWN_BY_TENSORS, _ONLY_FOR_TRAINING, _DESCRIPTIVE)).split())
+
+_PLAIN_INITIALISATIONS = ("gaussian", "eva", "orthogonal", "nora", "mica")
+_CONVERSION = "Save it as a plain LoRA, with PEFT's path_initial_model_for_weight_conversion."
+_BASE_CHANGING = {
+    **dict.fromkeys(("pissa", "olora", "corda", "astra", "lora_ga"), _CONVERSION),
+    "loftq": "If you saved the base that LoftQ made as floats, name it with --base, and set init_lora_weights to true.",
+}
+
+
+def check_method(config: Config) -> None:
+    config.only("peft_type", "LORA", "LOKR", "LOHA")
+
+
+def checked_options(config: Config) -> Config:
+    check_method(config)
+    for key in sorted(config.data.keys() - KNOWN_OPTIONS):
+        config.only(key, False, [], {})
+    start = str(config.data.get("init_lora_weights"))
+    for method, remedy in _BASE_CHANGING.items():
+        if start.lower().startswith(method):
+            raise InputError(
+                f"{config.label} sets init_lora_weights to {start}: training changed the base, so B @ A alone is wrong."
+                f"\n{remedy}"
+            )
+    if start.lower() not in _PLAIN_INITIALISATIONS:
+        config.only("init_lora_weights", True, False)
+    return config

@@ -1,0 +1,31 @@
+"""Whether two tokenizers would act alike in a site."""
+
+from typing import Any
+
+from .tokenizer import Tokenizer
+
+_PADDING = ("pad_token", "padding_side", "truncation_side")
+
+
+def tokenizer_difference(a: Tokenizer, b: Tokenizer, *, pads_prompts: bool) -> str | None:
+    """Names the first part in which they differ. Trainers often change the padding, which few models then use."""
+    padded = pads_prompts or any("pad_token" in each.settings.get("chat_template", "") for each in (a, b))
+    pads = set() if padded else {each.settings.get("pad_token") for each in (a, b)}
+    ours, theirs = (_parts(each, pads, padded=padded) for each in (a, b))
+    return next((name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)), None)
+
+
+def _parts(tokenizer: Tokenizer, pads: set[str | None], *, padded: bool) -> dict[str, Any]:
+    definition, settings = tokenizer.definition, tokenizer.settings
+    model = dict(definition["model"])
+    # A pad token that the model also meets elsewhere is no mere padding.
+    others = [str(value) for key, value in settings.items() if key not in _PADDING]
+    unused = {pad for pad in pads if pad and not any(pad in other for other in others)}
+    return {
+        "vocabulary": model.pop("vocab"),
+        "merges": [merge.split(" ") if isinstance(merge, str) else merge for merge in model.pop("merges", [])],
+        "model": {key: value for key, value in model.items() if value},
+        "added tokens": [token for token in definition["added_tokens"] if token["content"] not in unused],
+        **{key: definition.get(key) for key in ("normalizer", "pre_tokenizer", "post_processor", "decoder")},
+        **{key: value for key, value in settings.items() if padded or key not in _PADDING},
+    }

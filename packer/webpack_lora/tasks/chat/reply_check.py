@@ -1,0 +1,46 @@
+"""Lets the browser choose, end and decode a reply by itself. In a trace it follows the oracle's tokens."""
+
+import numpy as np
+
+from ...formats.site import Site
+from ...oracle.case import Case
+from ...oracle.trace import LOGITS, Trace, token_difference
+from ..harness import Harness
+from ..task import Finding
+from .replies import reply
+
+_SUBJECT = "reply"
+# Two tokens tie if their logits are within this many times the browser's own error.
+_TIE_MARGIN = 4
+
+
+def check_reply(site: Site, harness: Harness, case: Case, browser: Trace, oracle: Trace) -> Finding:
+    own = reply(harness, case.options)
+    # Sampling has its own kernel, and with one candidate it must agree.
+    drawn = reply(harness, case.options | {"maxNewTokens": 1, "temperature": 1, "topK": 1})["token_ids"]
+    for how, tokens, wanted in (("chooses", own["token_ids"], oracle.reply), ("samples", drawn, oracle.reply[:1])):
+        if tokens != wanted and not _parts_at_a_tie(tokens, browser, oracle):
+            return Finding(_SUBJECT, "failed", f"The browser {how} other tokens: {token_difference(tokens, wanted)}.")
+    comparable = own["token_ids"] == oracle.reply and oracle.text is not None
+    if comparable and own["text"] != oracle.text:
+        return Finding(_SUBJECT, "failed", f"The browser decodes {own['text']!r}, and transformers {oracle.text!r}.")
+    for stop in site.settings.integers("stop_tokens", least=0)[-1:]:
+        forcing = {"options": {"prompt": "a", "maxNewTokens": 2}, "probe": {"forced": [stop, stop]}}
+        if harness.call("reply", forcing) != {"text": "", "tokens": [stop]}:
+            return Finding(_SUBJECT, "failed", f"The browser does not stop at token {stop}.")
+    if not comparable:
+        why = "The record has no text" if oracle.text is None else "The replies part at a tie"
+        return Finding(
+            _SUBJECT, "unchecked", f"The browser's choices are right. {why}, so its decoding is not compared."
+        )
+    return Finding(_SUBJECT, "passed", f"The browser chooses and decodes transformers' {len(oracle.reply)} tokens.")
+
+
+def _parts_at_a_tie(tokens: list[int], browser: Trace, oracle: Trace) -> bool:
+    at = next((i for i, pair in enumerate(zip(tokens, oracle.reply, strict=False)) if pair[0] != pair[1]), None)
+    if at is None:
+        return False
+    ours, theirs = (trace.outputs[LOGITS][0][at - len(oracle.reply)] for trace in (browser, oracle))
+    return tokens[at] < len(theirs) and bool(
+        theirs.max() - theirs[tokens[at]] <= _TIE_MARGIN * np.abs(ours - theirs).max()
+    )

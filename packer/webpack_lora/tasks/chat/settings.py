@@ -1,0 +1,69 @@
+"""A chat site's settings, from its base, its adapters and the user's choices."""
+
+from typing import Any
+
+import jinja2
+
+from ...bases.generation import GENERATION_CONFIG, saved_sampling, saved_stop_tokens
+from ...support.errors import InputError
+from ...support.files import Files
+from ...support.progress import log
+from ..task import SiteParts
+from .options import ChatOptions
+from .template_constructs import unsupported_constructs
+
+
+def chat_settings(parts: SiteParts) -> dict[str, Any]:
+    _check_template(parts.tokenizer.settings.get("chat_template", ""))
+    settings = {**parts.base.defaults, "system": _system_prompt(parts), **generation_settings(parts)}
+    return {key: value for key, value in settings.items() if value or key != "sampling"}
+
+
+def generation_settings(parts: SiteParts) -> dict[str, Any]:
+    folders = [
+        files for each in parts.adapters if (files := each.tokenizer_files) and GENERATION_CONFIG in files.names()
+    ]
+    return {"stop_tokens": _stop_tokens(parts, folders), "sampling": _sampling(parts, folders)}
+
+
+def _check_template(template: str) -> None:
+    try:
+        constructs = unsupported_constructs(template)
+    except jinja2.TemplateSyntaxError as error:
+        raise InputError(f"The chat template is not valid Jinja, at line {error.lineno}: {error.message}") from error
+    if constructs:
+        log.warning(
+            "The chat template uses %s, which the browser may get wrong. `webpack-lora verify` tries it.",
+            ", ".join(constructs),
+        )
+
+
+def _system_prompt(parts: SiteParts) -> str | None:
+    options: ChatOptions = parts.options
+    system, templated = options.get("system"), "chat_template" in parts.tokenizer.settings
+    if system is not None and not templated:
+        raise InputError(f"{parts.base.source.label} has no chat template, so --system has nowhere to go.")
+    first, *others = parts.adapters
+    if system is None and templated and not others and first.page_text.system:
+        log.info("Using the system prompt in the model card of %s. --system overrides it.", first.source.label)
+        return first.page_text.system
+    return system or None
+
+
+def _stop_tokens(parts: SiteParts, folders: list[Files]) -> list[int]:
+    saved = [token for files in folders for token in saved_stop_tokens(files)]
+    stop_tokens: list[int] = list(dict.fromkeys(saved)) or parts.base.defaults["stop_tokens"]
+    # An adapter that teaches a model to chat often brings the token that ends a turn.
+    end = parts.tokenizer.settings.get("eos_token")
+    if end and (not stop_tokens or end != parts.base.tokenizer().settings.get("eos_token")):
+        return sorted({*stop_tokens, parts.tokenizer.ids()[end]})
+    return stop_tokens
+
+
+def _sampling(parts: SiteParts, folders: list[Files]) -> dict[str, float] | None:
+    """The first adapter that has any outranks the base."""
+    saved = [(files, sampling) for files in folders if (sampling := saved_sampling(files))]
+    for files, sampling in saved:
+        if sampling != saved[0][1]:
+            log.warning("%s has other sampling settings than the page starts with.", files.label(GENERATION_CONFIG))
+    return saved[0][1] if saved else parts.base.defaults.get("sampling")

@@ -1,0 +1,68 @@
+"""Finds what the browser's Jinja would render otherwise than transformers' does. A test holds each list to both."""
+
+import re
+from collections.abc import Iterator
+
+import jinja2
+from jinja2 import nodes
+
+FILTERS = (
+    "default first int items join last length list lower map rejectattr replace selectattr string tojson trim upper"
+)
+TESTS = "boolean defined even false integer iterable mapping none number odd sequence string true undefined"
+METHODS = (
+    "capitalize endswith format get items keys lower lstrip replace rstrip split startswith strip title upper values"
+)
+FUNCTIONS = "namespace raise_exception range strftime_now"
+# The runtime gives a template none of these, so what depends on them never runs.
+_ABSENT_INPUTS = re.compile(r"(custom_|builtin_)?tools|tool_calls|documents")
+_GENERATION_TAG = re.compile(r"{%-?\s*(end)?generation\s*-?%}")
+_PLAIN_FIELDS = re.compile(r"([^{}]|{{|}}|{\w*})*")
+
+
+def unsupported_constructs(template: str) -> list[str]:
+    """Raises jinja2.TemplateSyntaxError for one that transformers could not render either."""
+    tree = jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]).parse(_GENERATION_TAG.sub("", template))
+    functions = {*FUNCTIONS.split(), "caller", *(macro.name for macro in tree.find_all(nodes.Macro))}
+    return list(dict.fromkeys(filter(None, (_unsupported(node, functions) for node in _reachable(tree)))))
+
+
+def _reachable(node: nodes.Node) -> Iterator[nodes.Node]:
+    yield node
+    unreached = ("body",) if isinstance(node, nodes.If) and _needs_absent_input(node.test) else ()
+    for child in node.iter_child_nodes(exclude=unreached):
+        yield from _reachable(child)
+
+
+def _needs_absent_input(test: nodes.Node) -> bool:
+    match test:
+        case nodes.Name(name=name) | nodes.Getattr(attr=name) | nodes.Getitem(arg=nodes.Const(value=str(name))):
+            return _ABSENT_INPUTS.fullmatch(name) is not None
+        case nodes.And(left=left, right=right):
+            return _needs_absent_input(left) or _needs_absent_input(right)
+        case nodes.Test(name="defined", node=subject) | nodes.Not(node=nodes.Test(name="none", node=subject)):
+            return _needs_absent_input(subject)
+        case nodes.Compare(expr=nodes.Const(value="tool_calls"), ops=[nodes.Operand(op="in")]):
+            return True
+    return False
+
+
+def _unsupported(node: nodes.Node, functions: set[str]) -> str | None:
+    match node:
+        case nodes.Filter(name=name) if name not in FILTERS.split():
+            return f"the filter |{name}"
+        case nodes.Test(name=name) if name not in TESTS.split():
+            return f"the test `is {name}`"
+        case nodes.Call(node=nodes.Getattr(attr=name)) if name not in METHODS.split():
+            return f"the method .{name}()"
+        case nodes.Getattr(attr="format", node=nodes.Const(value=str(text))) if not _PLAIN_FIELDS.fullmatch(text):
+            return ".format() with a conversion or a width"
+        case nodes.Call(node=nodes.Name(name=name)) if name not in functions:
+            return f"the function {name}()"
+        case nodes.Mod(left=nodes.Const(value=str())):
+            return "formatting with %"
+        case nodes.Compare(ops=[nodes.Operand(op="eq" | "ne", expr=nodes.List() | nodes.Dict() | nodes.Tuple())]):
+            return "== between lists or dictionaries"
+        case nodes.With() | nodes.Include() | nodes.Import() | nodes.FromImport() | nodes.Extends() | nodes.Block():
+            return f"the tag {{% {type(node).__name__.lower()} %}}"
+    return None

@@ -1,0 +1,73 @@
+"""Chat templates in the runtime, against transformers."""
+# ruff: noqa: E501
+
+import pytest
+from support import models
+from webpack_lora.tasks.chat import template_constructs as known
+from webpack_lora.tasks.chat.template_constructs import unsupported_constructs
+
+MESSAGES = [
+    {"role": "system", "content": "\n\n  it's a FOX.\x85\ufeff\n"},
+    {"role": "user", "content": "..\U0001f98aa,b,c\U0001f98a"},
+    {"role": "assistant", "content": ""},
+]
+EACH = "{% for m in messages %}{% set text = m.content %}[BODY]{% endfor %}"
+BODIES = [
+    r"{{ text.strip('\n') }}|{{ text.lstrip('\n ') }}|{{ text.rstrip('.\n') }}|{{ text.strip('.🦊') }}",
+    "{{ text.strip() }}|{{ text.lstrip() }}|{{ text.rstrip(none) }}|{{ text | trim }}|{{ text | trim('.') }}",
+    "{{ '{} {{}} {}'.format(m.role, loop.index) }}{{ '{1}{0}{x}'.format(true, none, x=text) }}",
+    "a{% if loop.index == 2 %}b{% break %}c{% endif %}d",
+    "a{% if loop.first %}b{% continue %}c{% endif %}{% for i in range(1, 4) %}{{ i }}{% if i is even %}{% break %}{% endif %}{% endfor %}d",
+    "{{ text.title() }}{{ text.capitalize() }}{{ text.upper() }}{{ text.lower() }}{{ text | upper }}{{ text | lower }}",
+    "{{ text.split(',') | join('+') }}{{ text.split(',', 1) | last }}{{ text.split(',') | first }}",
+    "{{ text.replace(',', '$&') }}{{ text | replace('a', 'b') }}{{ text.startswith('.') }}{{ text.endswith(('a', '')) }}",
+    "{{ m.get('x') }}{{ m.x | default('d') }}{{ m.keys() | list | length }}{{ m.values() | list | tojson }}",
+    "{% for key, value in m.items() %}{{ key }}{% endfor %}{% for key, value in m | items %}{{ value }}{% endfor %}",
+    "{{ messages | selectattr('role', 'equalto', 'user') | map(attribute='role') | join }}",
+    "{{ messages | rejectattr('role', 'equalto', 'user') | list | length }}{{ '7' | int + 1 }}{{ 7 | string }}",
+    "{% for x in [1, 'a', none, true, m, []] %}{{ x is string }}{{ x is none }}{{ x is mapping }}{{ x is boolean }}{{ x is integer }}{{ x is true }}{{ x is false }}{% endfor %}",
+    "{{ 1 is odd }}{{ 1.5 is number }}{{ [] is iterable }}{{ text is sequence }}{{ x is defined }}{{ x is undefined }}",
+    "{% set state = namespace(n=1) %}{% set state.n = state.n + 1 %}{{ state.n }}{{ strftime_now('%Y') | length }}",
+    "{% macro twice(x) %}{{ x }}{{ x }}{% endmacro %}\r\n{{ twice(text.strip('.')) }}\r\n{% if 0 %}{{ raise_exception('no') }}{% endif %}",
+]
+
+
+def rendered(units, template):
+    return units("render", {"template": template, "messages": MESSAGES})
+
+
+@pytest.fixture(scope="module")
+def upstream():
+    return models.tokenizer()
+
+
+@pytest.mark.parametrize("body", BODIES)
+def test_it_renders_as_in_transformers(units, upstream, body):
+    template = EACH.replace("BODY", body)
+    assert rendered(units, template) == upstream.apply_chat_template(MESSAGES, chat_template=template, tokenize=False)
+    assert unsupported_constructs(template) == []
+
+
+def test_each_construct_that_passes_without_a_warning_is_tried():
+    forms = {known.FILTERS: "| {}", known.TESTS: " is {}", known.METHODS: ".{}(", known.FUNCTIONS: " {}("}
+    tried = "".join(BODIES)
+    assert [name for names, form in forms.items() for name in names.split() if form.format(name) not in tried] == []
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        ("{{ text | center(30) }}", "|center"),
+        ("{{ text.partition(',')[0] }}", ".partition()"),
+        ("{{ '{:>9}'.format(m.role) }}", ".format()"),
+        ("{{ '%s:' % m.role }}", "%"),
+        ("{{ text.split(',') == [''] }}", "=="),
+        ("{{ loop.index is divisibleby 2 }}", "divisibleby"),
+        ("{% with a = 1 %}{{ a }}{% endwith %}", "{% with %}"),
+    ],
+)
+def test_what_it_would_get_wrong_is_named(units, upstream, body, named):
+    template = EACH.replace("BODY", body)
+    [construct] = unsupported_constructs(template)
+    assert named in construct
+    assert rendered(units, template) != upstream.apply_chat_template(MESSAGES, chat_template=template, tokenize=False)

@@ -1,0 +1,74 @@
+"""A second visit with no network, before and after a redeploy."""
+
+from functools import partial
+
+from playwright.sync_api import expect
+from support.pages import button, ended
+from support.unreliable import unreliable
+from webpack_lora import build
+from webpack_lora.site import page as site_page
+
+
+def saved_version(page, after=None):
+    """Waits until one whole copy of the page is saved, and it is not this one."""
+    return page.evaluate(
+        """async (older) => {
+          await navigator.serviceWorker.ready;
+          for (let round = 0; round < 600; round++, await new Promise((resolve) => setTimeout(resolve, 100))) {
+            const [cacheName, other] = (await caches.keys()).filter((name) => name.startsWith("webpack-lora-page"));
+            const isNew = cacheName && !other && cacheName !== older;
+            if (isNew && (await caches.match("./", { cacheName }))) return cacheName;
+          }
+          throw new Error("No page was saved.");
+        }""",
+        after,
+    )
+
+
+def ask(page):
+    page.get_by_label("Message").fill("Hi")
+    button(page, "Send").click()
+    ended(page)
+    return page.title(), page.locator(".text").text_content()
+
+
+def test_the_saved_page_is_always_one_whole_version(host, zoo, tmp_path, monkeypatch):
+    def deploy(adapter, title):
+        """Each version has its own runtime, which says so. It compiles the compact kernels."""
+        files = usual_files()
+        runtime = files["assets/webpack-lora.js"].replace(b"compactKernels:!1", b"compactKernels:!0")
+        files["assets/webpack-lora.js"] = runtime + f"globalThis.version = '{title}';".encode()
+        for module in ("webpack_lora.site.page", "webpack_lora.site.build"):
+            monkeypatch.setattr(f"{module}.runtime_files", partial(dict, files))
+        build(adapter, name="a", title=title, converter=False, out=tmp_path / "site")
+
+    def visit():
+        page.goto("about:blank")
+        page.goto(f"{server.url}/site/index.html#length=2")
+        return *ask(page), page.workers[0].evaluate("version")
+
+    usual_files = site_page.runtime_files
+    deploy(zoo.tone, "One")
+    with unreliable(tmp_path, Cache_Control="no-store") as server, host[1].new_context() as context:
+        page, no_network = context.new_page(), {"/": [503] * 99}
+        first = visit()
+        older = saved_version(page)
+        server.faults = no_network
+        assert visit() == first
+
+        # The redeploy is seen at once. Its styles come wrong, so it is not saved.
+        deploy(zoo.manner, "Two")
+        server.faults = {"page.css": ["flip"] * 99}
+        second = visit()
+        assert first[::2] == ("One", "One") and second[::2] == ("Two", "Two") and first[1] != second[1]
+        server.faults = no_network
+        page.goto("about:blank")
+        page.goto(f"{server.url}/site/")
+        expect(page).to_have_title("One")
+
+        server.faults = {}
+        assert visit() == second
+        saved_version(page, after=older)
+        server.shutdown()
+        server.server_close()
+        assert visit() == second

@@ -1,0 +1,36 @@
+// Shows the saved page when the network fails. It always asks the network first, so a redeploy is seen at once.
+// The weights are not its business: the runtime keeps those under their hashes.
+import { newestWhole } from "./saved-pages.ts";
+
+/** TypeScript's types for a service worker cannot be loaded beside those of the DOM. */
+interface FetchEvent extends Event {
+  readonly request: Request;
+  respondWith(response: Promise<Response>): void;
+}
+
+const FOLDER = new URL(".", location.href).href;
+/** A network that takes longer than this to answer is as good as none. */
+const PATIENCE_MILLISECONDS = 10_000;
+
+async function networkFirst(request: Request, savedAs: string): Promise<Response> {
+  const saved = await (await newestWhole(FOLDER))?.match(savedAs, { ignoreVary: true });
+  const live = fetch(request);
+  if (!saved) return live;
+  const late = new Promise<undefined>((resolve) => setTimeout(resolve, PATIENCE_MILLISECONDS));
+  const response = await Promise.race([live.catch(() => undefined), late]);
+  return response && response.status < 500 ? response : saved;
+}
+
+/** An asset's query names its version, so a saved one is the right one, and the server's may no longer be. */
+async function savedFirst(request: Request): Promise<Response> {
+  return (await (await newestWhole(FOLDER))?.match(request.url, { ignoreVary: true })) ?? fetch(request);
+}
+
+addEventListener("fetch", (event) => {
+  const { request } = event as FetchEvent;
+  if (request.method !== "GET" || !request.url.startsWith(FOLDER)) return;
+  const path = request.url.slice(FOLDER.length).replace(/[?#].*/, "");
+  if (path === "" || path === "index.html") (event as FetchEvent).respondWith(networkFirst(request, FOLDER));
+  else if (path === "site.json") (event as FetchEvent).respondWith(networkFirst(request, FOLDER + path));
+  else if (/^assets\/[^/]+$/.test(path)) (event as FetchEvent).respondWith(savedFirst(request));
+});

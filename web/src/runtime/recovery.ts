@@ -1,0 +1,113 @@
+// Puts a model on the GPU again after a failure that other settings can avoid, and repeats the work that failed.
+import { KernelRefused, OutOfMemory, OverBudget } from "../gpu/errors.ts";
+import type { Tuning } from "../gpu/tuning.ts";
+
+/** Of what was held when memory ran out. */
+const NEXT_BUDGET_SHARE = 0.7;
+/** Enough to come down to a quarter of the memory, or to pass over every tiled matmul. */
+const MOST_RECOVERIES = { memory: 4, kernels: 8 };
+
+interface Engine {
+  readonly queue: { dispose(): void };
+}
+
+type Open<E> = (tuning: Partial<Tuning>, previous: E | undefined) => Promise<E>;
+
+/** After a step down the budget is no longer the caller's, so advice to raise it would mislead. */
+const trueCause = (error: unknown, earlier: unknown) =>
+  error instanceof OverBudget && earlier instanceof OutOfMemory ? earlier : error;
+
+export class Recovery<E extends Engine> {
+  private current: E | undefined;
+  private reopening: Promise<void> | undefined;
+  private stepsDown = 0;
+  private disposed = false;
+
+  constructor(
+    private readonly open: Open<E>,
+    private tuning: Partial<Tuning>,
+  ) {}
+
+  get engine(): E {
+    if (!this.current) throw new Error("The model has not been loaded.");
+    return this.current;
+  }
+
+  async start(): Promise<void> {
+    let cause: unknown;
+    for (;;) {
+      try {
+        this.current = await this.open(this.tuning, this.current);
+        if (this.disposed) this.dispose();
+        return;
+      } catch (error) {
+        if (this.disposed || !this.adjustTo(error)) throw trueCause(error, cause);
+        cause = error;
+      }
+    }
+  }
+
+  async run<T>(work: (engine: E) => Promise<T>): Promise<T> {
+    let cause: unknown;
+    for (;;) {
+      if (this.reopening) await this.reopening;
+      const { engine } = this;
+      try {
+        return await work(engine);
+      } catch (error) {
+        await this.recover(engine, error, cause);
+        cause = error;
+      }
+    }
+  }
+
+  /** The same for work that yields. `work` must go on from what it has already yielded. */
+  async *stream<T>(work: (engine: E) => AsyncGenerator<T, void, undefined>): AsyncGenerator<T, void, undefined> {
+    let cause: unknown;
+    for (;;) {
+      if (this.reopening) await this.reopening;
+      const { engine } = this;
+      try {
+        return yield* work(engine);
+      } catch (error) {
+        await this.recover(engine, error, cause);
+        cause = error;
+      }
+    }
+  }
+
+  dispose(): void {
+    this.disposed = true;
+    this.current?.queue.dispose();
+  }
+
+  /** Throws unless the work is worth repeating. `cause` is what it was last repeated for. */
+  private async recover(failed: E, error: unknown, cause: unknown): Promise<void> {
+    // Other work has already met the failure, and this was cut short by the recovery.
+    if (!this.disposed && (this.reopening || failed !== this.current)) return this.reopening;
+    if (this.disposed || !this.adjustTo(error)) throw trueCause(error, cause);
+    failed.queue.dispose();
+    // If this fails, every later call is given the first failure, which says to load the model again.
+    this.reopening = this.start().then(
+      () => {
+        this.reopening = undefined;
+      },
+      () => Promise.reject(error),
+    );
+    return this.reopening;
+  }
+
+  /** Says whether the error leaves anything else to try. */
+  private adjustTo(error: unknown): boolean {
+    const { refused = [], variants } = this.tuning;
+    if (error instanceof OutOfMemory && this.stepsDown++ < MOST_RECOVERIES.memory) {
+      this.tuning = { ...this.tuning, memoryBudget: Math.floor(NEXT_BUDGET_SHARE * error.peakBytes) };
+      return true;
+    }
+    if (error instanceof KernelRefused && error.choice && !variants && refused.length < MOST_RECOVERIES.kernels) {
+      this.tuning = { ...this.tuning, refused: [...refused, error.choice] };
+      return true;
+    }
+    return false;
+  }
+}

@@ -1,0 +1,14 @@
+const failures = new Map<string, number>();
+
+/** Imports a module at run time, with a plain message if the network fails. */
+export async function importScript<Module>(url: URL): Promise<Module> {
+  const failed = failures.get(url.href) ?? 0;
+  try {
+    // A browser remembers that an address failed. A fragment makes it another, and is not sent to the server.
+    return await import(failed ? `${url.href}#${failed}` : url.href);
+  } catch (cause) {
+    if (!(cause instanceof TypeError)) throw cause;
+    failures.set(url.href, failed + 1);
+    throw new Error(`Could not download ${url.origin}${url.pathname}. Check the connection, and try again.`, { cause });
+  }
+}

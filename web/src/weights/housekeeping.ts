@@ -1,0 +1,61 @@
+// Removes the downloads that no site of this origin uses any more, as after a redeploy.
+import { cachedBytes, cachedKeys, dropCached, freeBytes, hasCache, readCached } from "./cache.ts";
+import { parseJson } from "./download.ts";
+import type { Manifest } from "./manifest.ts";
+import type { FolderRecord, Site } from "./site.ts";
+
+/** Begins the name of a lock, which goes on with the hashes of the manifests that a loaded model may still read. */
+const IN_USE = "webpack-lora is using ";
+const HASH = /^[0-9a-f]{64}$/;
+
+const manifestsOf = (site: Site): string[] => [site.base, ...site.adapters].map(({ sha256 }) => sha256);
+
+/** The hashes of the files that a cached manifest lists. There are none if it is absent or damaged. */
+async function filesOf(manifestHash: string): Promise<string[]> {
+  try {
+    const { files, assets = [] } = parseJson<Manifest>((await readCached(manifestHash)) as Uint8Array);
+    return [...files, ...assets].map(({ sha256 }) => sha256);
+  } catch {
+    return [];
+  }
+}
+
+async function manifestsOfCachedSite(address: string): Promise<string[]> {
+  try {
+    return manifestsOf(parseJson<Site>((await readCached(address)) as Uint8Array));
+  } catch {
+    return [];
+  }
+}
+
+export const keptBytesOf = async (manifestHash: string): Promise<number> => cachedBytes(await filesOf(manifestHash));
+
+/** Keeps this version's files from removal, by any tab, until the function that it returns is called. */
+export async function holdFiles(site: Site): Promise<() => void> {
+  if (!(await hasCache())) return () => {};
+  return new Promise((held) => {
+    const name = IN_USE + manifestsOf(site).join(" ");
+    void navigator.locks.request(name, { mode: "shared" }, () => new Promise<void>((release) => held(release)));
+  });
+}
+
+/** What stays is what the latest site.json of each site names, and what any loaded model holds. */
+export async function removeUnusedFiles(): Promise<void> {
+  // These are listed first, so a file that another tab is downloading now is not among them.
+  const keys = await cachedKeys();
+  if (!keys.length) return;
+  const { held = [] } = await navigator.locks.query();
+  const manifests = [
+    ...held.flatMap(({ name = "" }) => (name.startsWith(IN_USE) ? name.slice(IN_USE.length).split(" ") : [])),
+    ...(await Promise.all(keys.filter((key) => !HASH.test(key)).map(manifestsOfCachedSite))).flat(),
+  ];
+  const used = new Set([...manifests, ...(await Promise.all([...new Set(manifests)].map(filesOf))).flat()]);
+  await Promise.all(keys.filter((key) => HASH.test(key) && !used.has(key)).map(dropCached));
+}
+
+/** An old version usually stays until the new one has loaded, so that a broken download leaves one that works. */
+export async function makeRoomFor(folders: readonly FolderRecord[]): Promise<void> {
+  let missing = 0;
+  for (const { sha256, shard_bytes } of folders) missing += shard_bytes - (await keptBytesOf(sha256));
+  if (missing > (await freeBytes())) await removeUnusedFiles();
+}

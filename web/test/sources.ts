@@ -1,0 +1,88 @@
+// The WGSL of every variant of every kernel, as the ops would hand it to a device.
+import { openGpu } from "../src/gpu/device.ts";
+import { attention } from "../src/ops/attention/attention.ts";
+import { planMatmul } from "../src/ops/matmul/variants.ts";
+import { opsOn } from "../src/ops/ops.ts";
+import { uploadLoraBranch } from "../src/ops/shared/lora-branch.ts";
+import { TUNABLE_OPS } from "../src/ops/tunables.ts";
+import { FLOAT32 } from "../src/schemes/float32.ts";
+import { SCHEMES } from "../src/schemes/registry.ts";
+
+const FEATURES = new Set(["shader-f16", "subgroups"]);
+
+/** Takes any call, and gives itself back. */
+const idle = new Proxy(() => {}, { get: (_, name) => (name === "then" ? undefined : idle), apply: () => idle });
+
+export async function sources() {
+  const found = new Map();
+  const own = {
+    createShaderModule: ({ label, code }) => found.set(code, label),
+    popErrorScope: () => null,
+    lost: new Promise(() => {}),
+    createBuffer: ({ size }) => ({ size }),
+    createBindGroup: () => ({}),
+  };
+  const device = new Proxy(own, { get: (_, name) => own[name] ?? idle[name] });
+  const limits = { maxStorageBufferBindingSize: 2 ** 27, maxBufferSize: 2 ** 28 };
+  const gpu = await openGpu({ info: {}, features: FEATURES, limits, requestDevice: () => device }, { fewestTiles: 0 });
+  for (const op of TUNABLE_OPS) {
+    for (const variant of op.candidates(FEATURES)) {
+      gpu.tuning.variants = { [op.name]: variant };
+      for (const run of Object.values(CALLS)) run(gpu);
+    }
+  }
+  return [...found].map(([code, name]) => ({ name, code }));
+}
+
+const CALLS = {
+  matmul(gpu) {
+    const operands = [...Object.values(SCHEMES), FLOAT32].flatMap((scheme) =>
+      [false, true].flatMap((ragged) => [false, !scheme.quantised].map((conv) => ({ scheme, ragged, conv }))),
+    );
+    for (const each of operands) {
+      for (const rows of [1, 64]) {
+        const { kernel, defines } = planMatmul(gpu, each, rows, 64, false);
+        gpu.compiled(kernel, defines);
+      }
+    }
+  },
+  attention(gpu) {
+    // klein's VAE has one head of 512. The others lie at the edges between the tiles.
+    for (const headDim of [14, 64, 128, 384, 512, 768, 1024]) {
+      for (const rows of [1, 64]) attention(gpu, ...[0, 1, 2].map(() => gpu.empty(rows, headDim)), { headDim });
+    }
+  },
+  others(gpu) {
+    const [ops, x, row] = [opsOn(gpu), gpu.empty(4, 16), gpu.empty(1, 16)];
+    const [size, statistics] = [
+      { width: 2, height: 2 },
+      { mean: row, variance: row, eps: 1 },
+    ];
+    const picture = () => ops.uploadFeatureMap(new Float32Array(64), { ...size, channels: 16 });
+    ops.rmsNorm(x, row, 1);
+    ops.modulatedNorm(x, { scale: row, shift: row }, 1);
+    for (const silu of [false, true]) {
+      const features = picture();
+      ops.allLines(features, ops.groupNorm(features, { weight: row, bias: row, groups: 2, eps: 1 }, { silu }));
+    }
+    const angles = ops.uploadAngles(4, 16, () => 0);
+    for (const pairs of ["adjacent", "halves"])
+      for (const norm of [undefined, row]) ops.rope(x, { angles, pairs, norm, eps: 1 });
+    ops.blend([x, 1], [x, 1]);
+    ops.unpatchify(ops.patchify(gpu.empty(4, 4), size, statistics), { width: 1, height: 1 }, statistics);
+    ops.toPixels(picture());
+    ops.penalise(row, new Set([1]), 2);
+    for (const temperature of [0, 1]) ops.sample(row, { temperature, topK: 1, topP: 1, draw: 0 });
+    for (const scheme of Object.values(SCHEMES)) {
+      const matrix = { scheme, rows: 4, cols: 16, vec4s: 4, parts: [{ buffer: x.buffer, firstRow: 0, rows: 4 }] };
+      const factors = {
+        rank: 1,
+        down: new Int8Array(16),
+        downScales: new Float32Array(1),
+        up: new Int8Array(4),
+        upScales: new Float32Array(4),
+      };
+      ops.embed({ matrix, lora: uploadLoraBranch(gpu, [factors], 4, 16) }, [0]);
+    }
+  },
+};

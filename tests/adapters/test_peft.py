@@ -221,7 +221,7 @@ def test_gguf(cli, zoo, tmp_path, architecture, alpha):
         *(({"init_lora_weights": name}, name) for name in ("olora", "corda", "astra", "from_the_future")),
         ({"init_lora_weights": "loftq"}, "the base that LoftQ made"),
         ({"use_bdlora": {"nblocks": 2}}, "use_bdlora"),
-        ({"option_from_the_future": 3}, "option_from_the_future"),
+        ({"option_from_the_future": "on"}, "option_from_the_future.*not implemented"),
         ({"lora_alpha": 0}, "its alpha is 0.*\n.*--alpha"),
         ({"target_parameters": ["experts.up"]}, "target_parameters"),
         ({"alora_invocation_tokens": [1, 2]}, "alora_invocation_tokens"),

@@ -77,6 +77,10 @@ def test_records_that_agree_or_are_no_scales_cost_no_warning(cli):
     metadata = {"ss_network_alpha": "2", "ss_tag_frequency": json.dumps({"set": {"alpha": 9, "scale": 3}})}
     tensors = pair(f"transformer.{LAYER}") | {f"transformer.{LAYER}.alpha": torch.tensor(2)}
     assert packed(cli, save(Path("a.safetensors"), tensors, metadata | {"ss_guidance_scale": "3.5"}))[0] == []
+    torch.save({"model": tensors, "scaler": {"scale": 65536.0}, "optimizer": {"alpha": 0.99}}, "a.pt")
+    assert packed(cli, "a.pt")[0] == []
+    # With rank 4, this would agree if the adapter were rank-stabilised.
+    assert packed(cli, save(Path("a.safetensors"), pair(f"transformer.{LAYER}"), {"alpha": "2"}))[0] != []
 
 
 def test_an_alpha_pattern_that_matches_nothing_is_named(cli):

@@ -9,11 +9,12 @@ import pytest
 from support import models
 from support.checks import failures, proven
 from support.zoo import edit_json, read_json
-from webpack_lora import build, verify
+from webpack_lora import build, pack, verify
 from webpack_lora.check import page_check
 from webpack_lora.check.site_check import check_assets, check_site_file
 from webpack_lora.formats.site import Site
 from webpack_lora.sources.origins import Origins
+from webpack_lora.tasks.chat import text_check
 
 OTHER_TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
 
@@ -101,10 +102,25 @@ def test_each_part_of_a_source_that_the_site_does_not_follow(site):
             shutil.copytree(f"whole/{name}", name)
 
 
+def test_a_base_that_was_packed_with_no_sampling_settings_is_no_failure(site, zoo):
+    report = verify(build("tone", base=pack(zoo.llama, out="packed").out, converter=False).out, base="llama")
+    assert [(each.subject, each.status) for each in report.checks if each.status != "passed"] == [
+        ("tokenizer", "unchecked")
+    ]
+
+
 def test_an_adapters_lone_tokenizer_files_are_what_transformers_is_given(site):
     Path("tone/special_tokens_map.json").write_text('{"eos_token": "<|im_start|>"}')
     Path("tone/added_tokens.json").write_text(json.dumps({"Why": len(models.tokenizer())}))
+    models.tokenizer().backend_tokenizer.model.save("tone")
     proven(build("tone", base="llama", converter=False).out)
+
+
+def test_a_record_outlasts_the_day_that_a_template_prints(site, monkeypatch):
+    Path("tone/chat_template.jinja").write_text("{{ strftime_now('%Y') }}" + OTHER_TEMPLATE)
+    assert proven(build("tone", base="llama", converter=False).out, record=True)
+    monkeypatch.setattr(text_check, "_today", lambda: "another day")
+    assert [each.subject for each in verify(expected="expected").checks if each.status != "passed"] == ["prompts"]
 
 
 def test_a_template_that_the_browser_gets_wrong_in_a_later_turn(site):

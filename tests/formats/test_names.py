@@ -18,6 +18,7 @@ from webpack_lora.formats.manifest import file_sha256
 from webpack_lora.formats.schemes.int8 import Int8
 from webpack_lora.formats.schemes.registry import SCHEMES
 from webpack_lora.formats.schemes.scheme import Scheme
+from webpack_lora.formats.site import site_id
 
 BASE_MANIFEST = "web_weights/manifest.json"
 
@@ -89,6 +90,7 @@ def test_a_version_that_is_still_higher(cli, zoo, tmp_path):
     edit_json(
         site / "site.json", base=read_json(site / "site.json")["base"] | {"sha256": file_sha256(site / BASE_MANIFEST)}
     )
+    edit_json(site / "site.json", id=site_id(read_json(site / "site.json")))
     cli("verify", site).refused("web-weights version 3")
     assert "web-weights version 3" in refusal(site)
 

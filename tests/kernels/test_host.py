@@ -112,3 +112,8 @@ def test_the_repetition_penalty_is_transformers(units, penalty):
     seen = torch.randint(0, 203, (1, 150))
     expected = torch.cat([logits[:1], transformers.RepetitionPenaltyLogitsProcessor(penalty)(seen, logits[1:])])
     check("penalise", expected, logits=logits, seen=seen[0].tolist(), penalty=penalty)
+
+
+@pytest.mark.parametrize(("free", "taken"), [(2**30, str(2**30)), (10 * 2**30, "Infinity")])
+def test_the_most_room_that_chrome_reports_is_no_limit(units_on, free, taken):
+    assert units_on("chromium")("room", {"usage": 77, "quota": 77 + free}) == taken

@@ -18,6 +18,7 @@ BODIES = [
     "{{ '{} {{}} {}'.format(m.role, loop.index) }}{{ '{1}{0}{x}'.format(true, none, x=text) }}",
     "a{% if loop.index == 2 %}b{% break %}c{% endif %}d",
     "a{% if loop.first %}b{% continue %}c{% endif %}{% for i in range(1, 4) %}{{ i }}{% if i is even %}{% break %}{% endif %}{% endfor %}d",
+    "{{ text | length }}{{ 'a' ~ none ~ true ~ 1 ~ x }}",
     "{{ text.title() }}{{ text.capitalize() }}{{ text.upper() }}{{ text.lower() }}{{ text | upper }}{{ text | lower }}",
     "{{ text.split(',') | join('+') }}{{ text.split(',', 1) | last }}{{ text.split(',') | first }}",
     "{{ text.replace(',', '$&') }}{{ text | replace('a', 'b') }}{{ text.startswith('.') }}{{ text.endswith(('a', '')) }}",

@@ -189,6 +189,8 @@ def test_an_output_in_a_sources_folder_changes_nothing_of_how_it_is_read(zoo, tm
         pack(run, out=run / "packed")
         build(run, converter=False, out=run / "_site")
         build(own, converter=False, out=own)
+    final = shutil.copytree(zoo.manner, run / "final")
+    assert [build(run, converter=False, out=final).adapters[0].rank for _ in range(2)] == [20, 20]
     assert contents(zoo.tone).items() <= contents(own).items()
 
 

@@ -44,10 +44,13 @@ def test_lone_added_tokens_and_a_lone_vocabulary(zoo, adapter):
     assert definition["model"]["vocab"] == vocabulary and definition["model"]["merges"]
 
 
-def test_a_lone_tokenizer_json_keeps_the_bases_special_tokens(zoo, adapter):
+def test_a_lone_vocabulary_keeps_the_bases_special_tokens(zoo, adapter):
     usual = built(adapter)
     shutil.copy(zoo.llama / "tokenizer.json", adapter)
     assert built(adapter)[:2] == usual[:2]
+    (adapter / "tokenizer.json").unlink()
+    models.tokenizer().backend_tokenizer.model.save(str(adapter))
+    assert built(adapter) == usual
 
 
 def test_padding_matters_to_pictures_and_not_to_chat(cli, zoo, adapter):
@@ -76,6 +79,8 @@ def test_sampling_settings_come_from_the_adapter_or_else_the_base(cli, zoo, adap
         assert sampling == {"temperature": 0.7, "top_k": 50, "top_p": 1, "repetition_penalty": 1.1}
     (adapter / "generation_config.json").write_text('{"temperature": 3, "repetition_penalty": 1.3}')
     assert built(adapter, base=base)[0]["sampling"] == {"repetition_penalty": 1.3}
+    (adapter / "generation_config.json").write_text('{"do_sample": false}')
+    assert "sampling" not in built(adapter, base=base)[0]
 
 
 def test_a_template_that_the_browser_or_nobody_can_render(cli, adapter):

@@ -26,6 +26,7 @@ import { FLOAT32 } from "../src/schemes/float32.ts";
 import { uploadMatrix } from "../src/schemes/matrix.ts";
 import { schemeNamed } from "../src/schemes/registry.ts";
 import { TorchGenerator } from "../src/support/torch-random.ts";
+import { freeBytes } from "../src/weights/cache.ts";
 import { EntryReader } from "../src/weights/reader.ts";
 
 const DEFAULT_LIMIT = 128 * 2 ** 20;
@@ -199,6 +200,14 @@ export function render({ template, messages }) {
   } catch (error) {
     return { error: error.message };
   }
+}
+
+export function room(estimate) {
+  const usual = StorageManager.prototype.estimate;
+  StorageManager.prototype.estimate = async () => estimate;
+  return freeBytes()
+    .then(String)
+    .finally(() => Object.assign(StorageManager.prototype, { estimate: usual }));
 }
 
 export const budget = usualBudget;

@@ -22,7 +22,8 @@ _WEIGHTS = re.compile(r".+\.(safetensors|bin|pt|pth|ckpt|gguf)", re.IGNORECASE)
 _TRAINING_STATE = re.compile(r"(optimizer|scheduler|scaler|rng_state|training_args|random_states|sampler)[\d_]*\.\w+")
 _STEP_NUMBER = re.compile(r"[-_](step|epoch)?\d+(?=\.\w+$)")
 _FINAL_FOLDER = re.compile(r"(.*[-_])?(final|last)([-_].*)?|adapter(_model)?", re.IGNORECASE)
-_OUR_FILE = re.compile(r"site\.json|shard_\d+\.[0-9a-f]{12}\.bin|expected\.safetensors")
+# A site, a pack or a record may have been written inside a training run's folder.
+_OUR_OUTPUT = re.compile(r"shard_\d+\.[0-9a-f]{12}\.bin|expected\.safetensors")
 _DEEPEST_FOLDER = 2
 _MOST_FOLDERS = 500
 
@@ -61,7 +62,7 @@ def has_weights(files: Files) -> bool:
 
 
 def _candidates(files: Files) -> list[str]:
-    names = files.names()
+    names = [name for name in files.names() if not _OUR_OUTPUT.fullmatch(name)]
     if standard := [name for name in STANDARD_NAMES if name in names]:
         return standard[:1]
     weights = [name for name in names if _WEIGHTS.fullmatch(name) and not _TRAINING_STATE.fullmatch(name)]
@@ -74,16 +75,10 @@ def _below(files: Files) -> list[str]:
     level = [("", files)]
     for _ in range(_DEEPEST_FOLDER):
         level = [(f"{path}{name}/", folder.sub(name)) for path, folder in level for name in folder.folders()]
-        level = [(path, folder) for path, folder in level if not _is_our_output(folder)]
         held = [(path, folder, _candidates(folder)) for path, folder in level[:_MOST_FOLDERS]]
         found += [path + name for path, _, names in held for name in names]
         level = [(path, folder) for path, folder, names in held if not names]
     return found
-
-
-def _is_our_output(folder: Files) -> bool:
-    """A site, a pack or a record that was written inside a training run's folder is none of its checkpoints."""
-    return any(map(_OUR_FILE.fullmatch, folder.names()))
 
 
 def _natural(name: str) -> str:

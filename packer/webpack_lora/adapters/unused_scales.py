@@ -16,6 +16,8 @@ from .scales import matches
 
 _ALPHA = re.compile(r"(.*\.)?(ss_)?(lora_|network_|linear_)?alpha")
 _SCALE = re.compile(r"(.*\.)?(lora_)?scal(e|ing)")
+# Other things have an alpha or a scale too. kohya's tables count the words in captions.
+_NOT_THE_ADAPTERS = re.compile(r"scaler|optim|sched|loss|noise|\bema|^ss_(?!network_alpha)", re.IGNORECASE)
 _DEEPEST_NESTING = 3
 
 
@@ -29,7 +31,8 @@ def warn_of_unused_scales(
         with suppress(InputError):
             records[files.label(name)] = Config.read(files, name).data
     applied = {config.label for config in used}
-    ranks_and_scales = {(pair.rank, pair.scale) for pair in pairs}
+    stabilised = any(config.flag("use_rslora") for config in used)
+    ranks_and_scales = {(math.sqrt(pair.rank) if stabilised else pair.rank, pair.scale) for pair in pairs}
     for label, record in records.items():
         # A header holds more than the settings that were applied from it.
         if pairs and (label == header or label not in applied):
@@ -57,19 +60,18 @@ def _warn(label: str, unused: Mapping[str, float], pair: Pair) -> None:
 
 def _scales(record: Mapping[str, object], depth: int = 0) -> Iterator[tuple[str, float]]:
     for key, written in record.items():
+        if _NOT_THE_ADAPTERS.search(key):
+            continue
         value = written
         with suppress(ValueError, RecursionError):
             value = json.loads(written) if isinstance(written, str) else written
         if type(value) in (int, float) and (_ALPHA.fullmatch(key) or _SCALE.fullmatch(key)):
             yield key, float(str(value))
-        # kohya's tables count the words in captions.
-        elif isinstance(value, dict) and depth < _DEEPEST_NESTING and not key.startswith("ss_"):
+        elif isinstance(value, dict) and depth < _DEEPEST_NESTING:
             yield from _scales(value, depth + 1)
 
 
-def _agrees(key: str, value: float, ranks_and_scales: set[tuple[int, float]]) -> bool:
-    return any(
-        math.isclose(value / divisor, scale, rel_tol=1e-2)
-        for rank, scale in ranks_and_scales
-        for divisor in ((rank, math.sqrt(rank)) if _ALPHA.fullmatch(key) else (1,))
-    )
+def _agrees(key: str, value: float, ranks_and_scales: set[tuple[float, float]]) -> bool:
+    """A record need only fit one layer, since others may have ranks and alphas of their own."""
+    is_alpha = _ALPHA.fullmatch(key)
+    return any(math.isclose(value / (rank if is_alpha else 1), scale, rel_tol=1e-2) for rank, scale in ranks_and_scales)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from ..formats.folder import PackedFolder
+from ..formats.folder import PackedFolder, damage
 from ..formats.manifest import MANIFEST, file_sha256
 from ..formats.output import check_space
 from ..formats.resumable import ResumableWriter
@@ -16,6 +16,7 @@ from ..sources.cache import BASES, FINISHED, NOTE, cache_folder, locked
 from ..support.config import Config, json_bytes
 from ..support.errors import InputError
 from ..support.files import LocalFiles, folder_bytes
+from ..support.parallel import map_in_threads
 from ..support.progress import Progress, log
 from ..support.units import show_bytes
 from .base import Base, CheckpointBase
@@ -113,8 +114,9 @@ def _is_intact(weights: Path, manifest_sha256: object) -> bool:
     if not (weights / MANIFEST).is_file() or file_sha256(weights / MANIFEST) != manifest_sha256:
         return False
     folder = PackedFolder(LocalFiles(weights))
-    listed = 1 + len(folder.shards) + len(folder.assets)
-    return not folder.damage() and sum(path.is_file() for path in weights.rglob("*")) == listed
+    records = folder.hashed_shards + folder.assets
+    faults = map_in_threads(lambda record: damage(folder.files, [record]), records)
+    return sum(path.is_file() for path in weights.rglob("*")) == 1 + len(records) and not any(faults)
 
 
 def _digest(facts: object) -> str:

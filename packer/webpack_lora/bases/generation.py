@@ -19,8 +19,8 @@ def saved_stop_tokens(files: Files) -> list[int]:
     return Config.read_if_there(files, GENERATION_CONFIG).integers("eos_token_id", [], least=0)
 
 
-def saved_sampling(files: Files) -> dict[str, float]:
-    """Those settings that differ from taking the likeliest token, as transformers would apply them."""
+def saved_sampling(files: Files) -> dict[str, float] | None:
+    """What differs from taking the likeliest token, as transformers applies it. None if nothing is said."""
     config, sampling = Config.read_if_there(files, GENERATION_CONFIG), {}
     if config.flag("do_sample"):
         sampling["temperature"] = config.number("temperature", 1)
@@ -34,4 +34,4 @@ def saved_sampling(files: Files) -> dict[str, float]:
         sampling["repetition_penalty"] = penalty
     if ignored := [key for key, usual in _NOT_IMPLEMENTED.items() if (config.data.get(key) or usual) != usual]:
         log.warning("%s sets %s, which the page does not apply.", config.label, ", ".join(ignored))
-    return sampling
+    return sampling if sampling or config.has("do_sample") else None

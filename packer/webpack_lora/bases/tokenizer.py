@@ -9,7 +9,7 @@ from ..support.config import Config, json_bytes
 from ..support.errors import InputError
 from ..support.files import Files
 from ..support.text import read_text
-from .sentencepiece_model import MODEL_FILE
+from .sentencepiece_model import MODEL_FILE, read_sentencepiece
 from .tokenizer_classes import class_pipeline, read_merges, read_vocabulary, sequence_template
 
 VOCABULARY_FILES = ("tokenizer.json", "vocab.json", MODEL_FILE)
@@ -67,12 +67,10 @@ def adapter_tokenizer(files: Files | None, usual: Tokenizer, family_class: str) 
 
 def is_whole(files: Files) -> bool:
     """Whether these files make a tokenizer with no help from the base's."""
-    return _has_vocabulary(files) and CONFIG_FILE in files.names()
-
-
-def _has_vocabulary(files: Files) -> bool:
     names = set(files.names())
-    return bool(names & {"tokenizer.json", MODEL_FILE}) or {"vocab.json", "merges.txt"} <= names
+    return CONFIG_FILE in names and (
+        bool(names & {"tokenizer.json", MODEL_FILE}) or {"vocab.json", "merges.txt"} <= names
+    )
 
 
 def own_settings(files: Files) -> Config:
@@ -81,16 +79,24 @@ def own_settings(files: Files) -> Config:
     return Config(config.data | tokenizer_settings(files, _TOKENS_MAP).data, config.label)
 
 
+def own_vocabulary(files: Files) -> dict[str, Any]:
+    """The `vocab` and the `merges` of such an adapter, as far as it has them in the files older than tokenizer.json."""
+    names = files.names()
+    return {
+        **(read_sentencepiece(files)["model"] if MODEL_FILE in names else {}),
+        **({"vocab": Config.read(files, "vocab.json").data} if "vocab.json" in names else {}),
+        **({"merges": read_merges(files)} if "merges.txt" in names else {}),
+    }
+
+
 def _amended(usual: Tokenizer, files: Files, family_class: str) -> Tokenizer:
     own = own_settings(files)
-    if _has_vocabulary(files):
+    if "tokenizer.json" in files.names():
         definition, _ = _read_definition(files, own, family_class)
     else:
+        # The other files hold neither the added tokens nor the first token, so those stay the base's.
         definition = deepcopy(usual.definition)
-        if "vocab.json" in files.names():
-            definition["model"]["vocab"] = Config.read(files, "vocab.json").data
-        if "merges.txt" in files.names():
-            definition["model"]["merges"] = read_merges(files)
+        definition["model"] |= own_vocabulary(files)
         definition |= class_pipeline(own.text("tokenizer_class", "").removesuffix("Fast"), definition, own)
     return _with_special_tokens(definition, files, Config(usual.settings | own.data, own.label))
 

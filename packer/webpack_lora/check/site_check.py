@@ -48,11 +48,14 @@ def check_tokenizer(site: Site, task: Task, originals: Originals) -> Check:
         return Check("site", "tokenizer", "failed", f"The site and its sources differ in their {part}.", part)
 
     derived = task.settings_from_sources(SiteParts(originals.base, wanted, list(originals.adapters.values()), {}, []))
-    # A site from the first release lacks the settings that came later.
-    compared = {key: value for key, value in derived.items() if site.assets or key in site.settings.data}
+    compared = {key: value for key, value in derived.items() if key in site.settings.data}
     for key, ours, theirs in _differences({key: site.settings.data.get(key) for key in compared}, compared, "settings"):
         message = f"{key} is {_shown(ours)}, and the sources give {_shown(theirs)}."
         return Check("site", "tokenizer", "failed", message, key)
+    # The first release kept fewer settings, in its sites and in the bases that it packed.
+    for key in (key for key, value in derived.items() if value and key not in compared):
+        message = f"It is the sources' own, but the site lacks their {key} settings. Build it from the original base."
+        return Check("site", "tokenizer", "unchecked", message)
     return Check("site", "tokenizer", "passed", "It is the sources' own.")
 
 

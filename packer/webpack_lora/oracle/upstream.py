@@ -10,7 +10,6 @@ from typing import Any
 
 import accelerate
 import diffusers
-import tokenizers
 import torch
 import transformers
 
@@ -20,9 +19,9 @@ from ..bases.tokenizer import (
     ADDED_TOKENS,
     CONFIG_FILE,
     TOKENIZER_FILES,
-    has_tokenizer,
     is_whole,
     own_settings,
+    own_vocabulary,
     read_template,
     tokenizer_settings,
 )
@@ -69,8 +68,8 @@ def original_tokenizer(source: Checkpoint, own: Files | None, scratch: Path) -> 
     folders = [own] if own and is_whole(own) else [source.tokenizer_files, *([own] if own else [])]
     scratch.mkdir()
     for files in folders:
-        if has_tokenizer(files) and "tokenizer.json" not in files.names():
-            _give_way_to_vocabulary_files(scratch)
+        if (scratch / "tokenizer.json").exists():
+            _replace_vocabulary(scratch / "tokenizer.json", files)
         for name in set(TOKENIZER_FILES) & set(files.names()):
             # transformers stumbles on a byte-order mark.
             (scratch / name).write_bytes(files.path(name).read_bytes().removeprefix(codecs.BOM_UTF8))
@@ -88,11 +87,11 @@ def original_tokenizer(source: Checkpoint, own: Files | None, scratch: Path) -> 
     return tokenizer
 
 
-def _give_way_to_vocabulary_files(scratch: Path) -> None:
-    """transformers would prefer the base's tokenizer.json to an adapter's vocab.json. Its merges are kept."""
-    if (whole := scratch / "tokenizer.json").exists():
-        tokenizers.Tokenizer.from_file(str(whole)).model.save(str(scratch))
-        whole.unlink()
+def _replace_vocabulary(definition: Path, own: Files) -> None:
+    """transformers reads tokenizer.json alone where there is one, so an adapter's vocabulary goes into it."""
+    whole = Config.parse(definition.read_bytes(), definition.name).data
+    whole["model"] |= own_vocabulary(own)
+    definition.write_bytes(json_bytes(whole))
 
 
 @contextmanager

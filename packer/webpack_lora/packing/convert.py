@@ -7,6 +7,7 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 
 from ..bases.tokenizer import Tokenizer
+from ..bases.tokenizer_difference import tokenizer_difference
 from ..families.opening import open_adapter, open_packed_base
 from ..formats.manifest import TOKENIZER_DEFINITION, TOKENIZER_SETTINGS
 from ..formats.writer import DEFAULT_SHARD_BYTES, FolderWriter
@@ -60,7 +61,8 @@ def _convert(dropped: str, site: _Named, out: Path, progress: Progress) -> None:
     usual = Tokenizer.from_assets(
         {name: site.path(name).read_bytes() for name in (TOKENIZER_DEFINITION, TOKENIZER_SETTINGS)}
     )
-    if choose_tokenizer(usual, base.architecture, [adapter])[1]:
+    own, _ = choose_tokenizer(usual, base.architecture, [adapter])
+    if tokenizer_difference(own, usual, pads_prompts=base.architecture.pads_prompts):
         raise InputError(
             f"{adapter.label} brings its own tokenizer or chat template, and this site has another.\n"
             "Give it a site of its own with `webpack-lora build`."

@@ -15,6 +15,9 @@ interface Node {
   readonly property?: Node;
   readonly operand?: Node;
   readonly filter?: Node;
+  readonly operator?: Node;
+  readonly left?: Node;
+  readonly right?: Node;
 }
 
 type Value = ReturnType<Interpreter["evaluate"]>;
@@ -22,8 +25,11 @@ type RenderBlock = (statements: Node[], scope: Environment) => string;
 
 const EXPRESSION = /(Expression|Literal|Identifier|Ternary)$/;
 /** Filters that are a string's method by another name. */
-const FILTER_METHODS: Readonly<Record<string, string>> = { trim: "strip" };
+const FILTER_METHODS: Readonly<Record<string, string>> = { trim: "strip", length: "__len__" };
 const renderUsually = (Interpreter.prototype as unknown as { renderBlock: RenderBlock }).renderBlock;
+
+/** The library exports none of its classes of values. */
+const wrapped = (plain: unknown): Value => new Environment().set("value", plain);
 
 function printed(value: Value): string {
   if (value.type === "BooleanValue") return value.value ? "True" : "False";
@@ -42,17 +48,20 @@ class PythonInterpreter extends Interpreter {
   }
 
   override evaluate(node: Node | undefined, scope: Environment): Value {
+    if (node?.operator?.value === "~") {
+      return wrapped(printed(this.evaluate(node.left, scope)) + printed(this.evaluate(node.right, scope)));
+    }
     const [subject, name, args] = node?.filter
       ? [node.operand, FILTER_METHODS[`${(node.filter.callee ?? node.filter).value}`], node.filter.args]
       : [node?.callee?.object, node?.callee?.property?.value, node?.args];
     if (subject && typeof name === "string" && Object.hasOwn(STRING_METHODS, name)) {
       const text = this.evaluate(subject, scope);
-      if (text.type === "StringValue") return new Environment().set("result", this.call(name, text, args ?? [], scope));
+      if (text.type === "StringValue") return wrapped(this.call(name, text, args ?? [], scope));
     }
     return super.evaluate(node, scope);
   }
 
-  private call(name: string, text: Value, args: Node[], scope: Environment): string | undefined {
+  private call(name: string, text: Value, args: Node[], scope: Environment): unknown {
     const given = new Map<string, string | null>();
     for (const [position, { key, value }] of args.entries()) {
       const argument = this.evaluate(key ? (value as Node) : args[position], scope);

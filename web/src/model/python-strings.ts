@@ -30,11 +30,12 @@ function capitalize(text: string): string {
   return first.toUpperCase() + rest.join("").toLowerCase();
 }
 
-export const STRING_METHODS: Readonly<Record<string, (text: string, given: Given) => string>> = {
+export const STRING_METHODS: Readonly<Record<string, (text: string, given: Given) => string | number>> = {
   strip: (text, given) => strip(text, given, { left: true, right: true }),
   lstrip: (text, given) => strip(text, given, { left: true }),
   rstrip: (text, given) => strip(text, given, { right: true }),
   format,
+  __len__: (text) => [...text].length,
   capitalize,
   title: (text) => text.replace(/\p{Cased}+/gu, capitalize),
 };

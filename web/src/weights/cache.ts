@@ -3,6 +3,7 @@
 import type { Bytes } from "../support/checksums.ts";
 
 const NAME = "webpack-lora";
+const LARGEST_REPORTED_BYTES = 10 * 2 ** 30;
 const addressOf = (key: string) => `${location.origin}/.${NAME}/${encodeURIComponent(key)}`;
 const sizeOf = (response: Response | undefined) => Number(response?.headers.get("Content-Length") ?? 0);
 
@@ -47,5 +48,6 @@ export async function cachedKeys(): Promise<string[]> {
 /** How much more the browser would keep, as far as it says. */
 export async function freeBytes(): Promise<number> {
   const { quota = Infinity, usage = 0 } = (await withCache(() => navigator.storage.estimate())) ?? {};
-  return quota - usage;
+  // So that sites cannot tell private windows apart, Chrome reports this much where there is any more.
+  return quota - usage < LARGEST_REPORTED_BYTES ? quota - usage : Infinity;
 }

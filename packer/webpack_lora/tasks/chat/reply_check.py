@@ -16,11 +16,14 @@ _TIE_MARGIN = 4
 
 def check_reply(site: Site, harness: Harness, case: Case, browser: Trace, oracle: Trace) -> Finding:
     own = reply(harness, case.options)
-    # Sampling has its own kernel, and with one candidate it must agree.
-    drawn = reply(harness, case.options | {"maxNewTokens": 1, "temperature": 1, "topK": 1})["token_ids"]
-    for how, tokens, wanted in (("chooses", own["token_ids"], oracle.reply), ("samples", drawn, oracle.reply[:1])):
-        if tokens != wanted and not _parts_at_a_tie(tokens, browser, oracle):
-            return Finding(_SUBJECT, "failed", f"The browser {how} other tokens: {token_difference(tokens, wanted)}.")
+    if (tokens := own["token_ids"]) != oracle.reply and not _parts_at_a_tie(tokens, browser, oracle):
+        return Finding(
+            _SUBJECT, "failed", f"The browser chooses other tokens: {token_difference(tokens, oracle.reply)}."
+        )
+    # Sampling has its own kernel, and with one candidate it must agree. One token of prompt costs the least.
+    brief = {"prompt": "a", "maxNewTokens": 1}
+    if reply(harness, brief | {"temperature": 1, "topK": 1}) != reply(harness, brief):
+        return Finding(_SUBJECT, "failed", "The browser samples other tokens than the likeliest, with a top-k of 1.")
     comparable = own["token_ids"] == oracle.reply and oracle.text is not None
     if comparable and own["text"] != oracle.text:
         return Finding(_SUBJECT, "failed", f"The browser decodes {own['text']!r}, and transformers {oracle.text!r}.")

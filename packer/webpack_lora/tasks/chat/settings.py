@@ -62,8 +62,8 @@ def _stop_tokens(parts: SiteParts, folders: list[Files]) -> list[int]:
 
 def _sampling(parts: SiteParts, folders: list[Files]) -> dict[str, float] | None:
     """The first adapter that has any outranks the base."""
-    saved = [(files, sampling) for files in folders if (sampling := saved_sampling(files))]
+    saved = [(files, sampling) for files in folders if (sampling := saved_sampling(files)) is not None]
     for files, sampling in saved:
         if sampling != saved[0][1]:
             log.warning("%s has other sampling settings than the page starts with.", files.label(GENERATION_CONFIG))
-    return saved[0][1] if saved else parts.base.defaults.get("sampling")
+    return (saved[0][1] or None) if saved else parts.base.defaults.get("sampling")

@@ -1,5 +1,6 @@
 """Checks the browser's chat template and tokenizer against transformers', on several turns and roles."""
 
+import time
 from typing import Any
 
 from ...families.opening import base_of_site
@@ -35,20 +36,25 @@ def expect_prompts(site: Site, tokenizer: Any) -> list[dict[str, Any]]:
     if tokenizer.chat_template:
         inputs += [{"messages": [{"role": role, "content": text} for role, text in turns]} for turns in _CONVERSATIONS]
     context, expected = base_of_site(site).architecture.context_length, []
+    dated = "strftime_now" in (tokenizer.chat_template or "")
     for options in inputs:
         try:
             tokens: list[int] | None = prompt_tokens(tokenizer, options, site.settings.data["system"])
         except InputError:
             tokens = None
         if tokens is None or (tokens and len(tokens) < (context or 0)):
-            expected.append({"options": options, "tokens": tokens})
+            expected.append(
+                {"options": options, "tokens": tokens, "day": _today() if dated and "messages" in options else None}
+            )
     return expected
 
 
 def check_prompts(site: Site, harness: Harness, expected: list[dict[str, Any]] | None) -> Finding:
     if expected is None:
         return Finding(_SUBJECT, "unchecked", "The record is from before this check. Make it again with --record.")
-    for each in expected:
+    # A template that prints the date gives other tokens on each day.
+    current = [each for each in expected if each["day"] in (None, _today())]
+    for each in current:
         found = harness.call("promptTokens", each["options"])
         if (ours := found.get("tokens")) == (theirs := each["tokens"]):
             continue
@@ -60,5 +66,13 @@ def check_prompts(site: Site, harness: Harness, expected: list[dict[str, Any]] |
             how = "only transformers refuses them" if theirs is None else token_difference(ours, theirs)
         suspects = unsupported_constructs(template_of(site)) if roles else []
         blame = f" The template uses {', '.join(suspects)}, which the browser lacks." if suspects else ""
+        if not site.assets:
+            blame += " The site has the first release's runtime, so build it again."
         return Finding(_SUBJECT, "failed", f"For {what}, {how}.{blame}")
+    if len(current) < len(expected):
+        return Finding(_SUBJECT, "unchecked", "The template prints the date, and the record is from another day.")
     return Finding(_SUBJECT, "passed", f"{len(expected)} texts and conversations give transformers' tokens.")
+
+
+def _today() -> str:
+    return time.strftime("%Y-%m-%d")

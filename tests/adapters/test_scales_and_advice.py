@@ -133,6 +133,7 @@ def test_the_advice_for_several_adapters_keeps_one_whole(cli, other):
 def test_what_no_training_changes_and_an_equal_twin_are_left_out(cli):
     more = {
         "rope_freqs.weight": torch.ones(8),
+        f"{LAYER}.lora_velora_embed": torch.ones(8),
         "model.rotary_emb.inv_freq": torch.ones(8),
         f"{LAYER}.lora_down.weight": A,
     }

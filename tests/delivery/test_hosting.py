@@ -42,6 +42,12 @@ def test_a_base_on_another_origin(cli, zoo, far, real_page):
     assert "CORS" in cli("build", zoo.tone, "--base-url", f"{far.url}/the%20base/").succeeded().err
 
 
+def test_a_remote_base_needs_no_cache(cli, zoo, far, tmp_path):
+    (tmp_path / "cache" / "remote").write_text("A file is in the way.")
+    flags = ["--base-url", f"{far.url}/the base", "--merge", "--no-converter"]
+    assert "cannot be cached" in cli("build", zoo.tone, *flags).succeeded().err
+
+
 def test_klein_on_another_origin(cli, zoo, far, tmp_path):
     pack(zoo.klein("even"), out=tmp_path / "far" / "klein")
     flags = ["--base", zoo.klein("even"), "--size=8x8", "--prompt-length=8", "--steps=1"]

@@ -114,6 +114,7 @@ def test_diffusers_files_and_a_peft_pickle_with_blocks_give_the_command_lines_sh
     (folder / "mega_lora_blocks.json").write_text(json.dumps({"model.layers.1.self_attn.q_proj": spans}))
     models.tokenizer().save_pretrained(folder)
     page = visit(zoo.chat_site, "#length=2")
+    expect(page.get_by_label("Try your own")).to_be_enabled()
     page.get_by_label("Try your own").set_input_files(list(folder.iterdir()))
     assert_same_shards(zip_of(page, "my-adapter"), folder)
     assert not any("shard" in address for address in page.fetched)

@@ -153,6 +153,8 @@ def test_a_link_with_values_that_do_not_suit(visit, site):
 def test_on_a_phone_mistakes_show_by_their_field_and_back_leaves_a_link(visit, site):
     page = visit(site, viewport={"width": 360, "height": 640})
     first, width, prompt = saved(page), page.get_by_label("Width"), page.get_by_label("Prompt")
+    # The template's own tokens are nearly all that this site has room for.
+    cut, usual_cut = page.locator("#prompt-note"), page.locator("#prompt-note").inner_text()
     width.fill("17")
     width.blur()
     note = page.get_by_role("alert").filter(has_text="Width:")
@@ -166,12 +168,12 @@ def test_on_a_phone_mistakes_show_by_their_field_and_back_leaves_a_link(visit, s
     page.evaluate(
         "history.replaceState(null, '', location.pathname); location.hash = `prompt=${'z'.repeat(40)}&seed=3`"
     )
-    expect(page.get_by_role("alert").filter(has_text="too long by")).to_be_visible()
+    expect(cut).to_have_text(re.compile(r"too long by [34]\d tokens"))
     ended(page)
     page.go_back()
     expect(prompt).to_have_value("a fox")
     assert np.array_equal(saved(page), first)
-    expect(page.get_by_text("too long by")).to_have_count(0)
+    expect(cut).to_have_text(usual_cut)
 
 
 def test_a_script_that_fails_to_download_is_named_and_fetched_again(visit, site):

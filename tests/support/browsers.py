@@ -28,6 +28,14 @@ def reusing_devices(site):
         yield browser
 
 
+class CompactBrowser(Browser):
+    """For a browser that serves one test, and so has to compile every kernel."""
+
+    def call(self, name, argument, *rest):
+        tuning = {"tuning": {"compactKernels": True}} if name == "open" else None
+        return super().call(name, argument | tuning if tuning else argument, *rest)
+
+
 class SharedBrowser(ExitStack):
     """Stands in for the Browser class. It serves a link, which it points at each site in turn."""
 
@@ -43,7 +51,7 @@ class SharedBrowser(ExitStack):
     def __call__(self, site, mirror):
         # The page imports the runtime once, so a site with another needs a page of its own.
         if mirror or (site / "assets/webpack-lora.js").read_bytes() != bundled("webpack-lora.js").read_bytes():
-            with Browser(site, mirror) as browser:
+            with CompactBrowser(site, mirror) as browser:
                 yield browser
         else:
             self.link.unlink(missing_ok=True)

@@ -15,15 +15,17 @@ from .names import COPIES, Key, parse_key
 Modules = dict[tuple[str, str], dict[str, Tensor]]
 """The tensors under each prefix and module name, by role."""
 
-# These follow from the base's config, and no training changes them.
-_CONSTANT = re.compile(r"(^|\.)(rope_freqs\.weight|rope_factors_(long|short)\.weight|inv_freq|position_ids)$")
+# These follow from the base's config, or serve only VeLoRA's backward pass.
+_CONSTANT = re.compile(
+    r"(^|\.)(rope_freqs\.weight|rope_factors_(long|short)\.weight|inv_freq|position_ids|lora_velora_embed)$"
+)
 _TORCHTUNE = re.compile(r"\.lora_[ab]\.weight$")
 _ADAPTER_WORDS = re.compile(r"lora|lokr|hada|oft|ia3|adapter|prompt", re.IGNORECASE)
 
 
 def wanted_tensors(tensors: dict[str, Tensor], skip: Sequence[str], label: str) -> dict[str, Tensor]:
     if constants := sorted(filter(_CONSTANT.search, tensors)):
-        log.info("Leaving out %s of %s, which the base's config decides.", a_few(constants, 1), label)
+        log.info("Leaving out %s of %s, which is no part of its update.", a_few(constants, 1), label)
     kept = tensors.keys() - set(constants)
     for pattern in skip:
         if dropped := _matching(pattern, list(tensors)):

@@ -122,6 +122,19 @@ def own_browser(monkeypatch, real_page):
         monkeypatch.setattr(name, browser.Browser)
 
 
+@pytest.fixture
+def real_converter():
+    """Has `build` write Pyodide, as it does for users."""
+
+
+@pytest.fixture(autouse=True)
+def small_converter(request, monkeypatch):
+    """Writing and hashing the real one's 19 MB is most of a small site's build, and only a page runs it."""
+    if request.path.parent.name != "page" and "real_converter" not in request.fixturenames:
+        folder = "assets/converter.small"
+        monkeypatch.setattr("webpack_lora.site.build.converter_files", lambda: (folder, {f"{folder}/worker.js": b"//"}))
+
+
 @pytest.fixture(scope="session")
 def zoo(tmp_path_factory):
     from support.zoo import Zoo

@@ -42,7 +42,7 @@ def test_each_file(zoo, tmp_path):
     site = build(zoo.tone, merge=True, out=tmp_path / "site").out
     files = [path for path in site.rglob("*") if path.is_file() and ".webpack-lora" not in path.parts]
     files.remove(site / "site.json")
-    assert len(files) > 30
+    assert len(files) > 25
     for file in files:
         whole, name = file.read_bytes(), file.relative_to(site).as_posix()
         for damage in (file.unlink, lambda: file.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))):  # noqa: B023

@@ -100,7 +100,7 @@ def test_shards_fit_the_host(cli, zoo, tmp_path):
     assert max(sizes) <= 10**7 < sum(sizes)
 
 
-def test_a_site_that_cannot_fit_is_refused(cli, zoo, monkeypatch):
+def test_a_site_that_cannot_fit_is_refused(cli, zoo, monkeypatch, real_converter):
     vast = shutil.copytree(zoo.llama, Path("vast"))
     (vast / "config.json").write_text(json.dumps(read_json(vast / "config.json") | {"vocab_size": 12_000_000}))
     cli("build", zoo.manner, "--base", vast, "--host", "github-pages").refused("1.0 GB", "base alone", "--base-url")

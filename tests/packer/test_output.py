@@ -205,7 +205,7 @@ def test_a_build_that_is_killed_while_packing(zoo, sites, tmp_path, monkeypatch)
     assert not list((site / ".webpack-lora").glob("*/"))
 
 
-def test_builds_at_the_same_time(zoo, sites, tmp_path):
+def test_builds_at_the_same_time(zoo, real_converter, sites, tmp_path):
     _, old, new = sites
     recipes = [[zoo.tone], [zoo.manner, "--system", "New"]] * 2
     running = [subprocess.Popen([*COMMAND, "build", *each, "--name", "a", "--out", tmp_path / "x"]) for each in recipes]

@@ -3,11 +3,15 @@
 import hashlib
 import json
 from functools import cached_property
+from unittest.mock import patch
 
 from support import models
 from webpack_lora import build
+from webpack_lora.site.converter import converter_files
 
 PROMPT_LENGTH = 24
+# The pages' tests use these sites too, whichever test is the first to ask for them.
+with_real_converter = patch("webpack_lora.site.build.converter_files", converter_files)
 
 
 class Zoo:
@@ -38,11 +42,13 @@ class Zoo:
         return models.save_peft_adapter(self.root / "manner", models.language_model("llama"), self.llama, 1, **settings)
 
     @cached_property
+    @with_real_converter
     def image_site(self):
         out = self.root / "image-site"
         return build(self.style, base=self.klein("even"), rank=64, steps=2, prompt_length=PROMPT_LENGTH, out=out).out
 
     @cached_property
+    @with_real_converter
     def chat_site(self):
         return build([self.tone, self.manner], shard_size="16KiB", out=self.root / "chat-site").out
 

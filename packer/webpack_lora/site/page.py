@@ -12,7 +12,7 @@ from ..formats.site import PAGE
 from ..sources.source import Location
 from ..support.bundled import bundled
 from ..support.errors import InputError
-from ..support.templates import environment
+from ..support.templates import bundled_environment, environment
 
 _RUNTIME_FILES = (
     "webpack-lora.js",
@@ -38,9 +38,8 @@ class Page:
             raise InputError(f"The template {template} does not exist.")
         self._path = template
         try:
-            self._template = environment(template and template.parent).get_template(
-                template.name if template else f"webpack-lora/{PAGE}"
-            )
+            templates = environment(template.parent) if template else bundled_environment()
+            self._template = templates.get_template(template.name if template else f"webpack-lora/{PAGE}")
         except (jinja2.TemplateError, UnicodeError) as error:
             raise self._refusal(error) from error
 

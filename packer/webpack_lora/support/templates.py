@@ -1,5 +1,6 @@
 """Jinja, set up so that all text stays text."""
 
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -7,6 +8,12 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from .bundled import bundled
 from .units import show_bytes
+
+
+@cache
+def bundled_environment() -> jinja2.Environment:
+    """It keeps what it has compiled. A user's templates may change between two builds, so they get their own."""
+    return environment()
 
 
 def environment(folder: Path | None = None) -> jinja2.Environment:

@@ -38,7 +38,7 @@ def leaves(value, path=()):
     return [path] if items is None else [leaf for key, item in items for leaf in leaves(item, (*path, key))]
 
 
-def test_each_file(zoo, tmp_path):
+def test_each_file(zoo, tmp_path, real_converter):
     site = build(zoo.tone, merge=True, out=tmp_path / "site").out
     files = [path for path in site.rglob("*") if path.is_file() and ".webpack-lora" not in path.parts]
     files.remove(site / "site.json")

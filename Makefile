@@ -103,4 +103,4 @@ bench: setup web/bench/node_modules/.package-lock.json .venv/lavapipe
 	$(BIN)/python -m bench.memory
 	$(BIN)/python -m bench.pack
 	$(BIN)/python -m bench.page
-	$(BIN)/python -m bench.float16
+	$(BIN)/python -m bench.precision

@@ -78,7 +78,7 @@ def units_module():
 @pytest.fixture(scope="session")
 def units_on(units_module):
     with ExitStack() as stack:
-        yield cache(lambda driver: stack.enter_context(drivers.driving(driver, units_module)))
+        yield cache(lambda driver, width=None: stack.enter_context(drivers.driving(driver, units_module, width)))
 
 
 @pytest.fixture(scope="session")
@@ -90,6 +90,20 @@ def driver(request):
 def units(driver, units_on):
     """Calls a function of web/test/units.ts."""
     return units_on(driver)
+
+
+@pytest.fixture
+def units_for(request, driver, units_on):
+    """The same, on a driver that can run a variant. Chromium's software GPU has no float16."""
+
+    def units(variant):
+        if "float16" in variant and driver == "chromium":
+            request.getfixturevalue("lavapipe")
+            # Its narrowest subgroups have no matrices.
+            return units_on("lavapipe", 8) if "subgroup-matrix" in variant else units_on("lavapipe")
+        return units_on(driver)
+
+    return units
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -20,6 +20,7 @@ const { metafile } = await build({
     "webpack-lora-offline": "src/page/service-worker.ts",
     page: "src/page/main.ts",
     harness: "src/harness/main.ts",
+    "bench/page": "src/page/bench.ts",
     "bench/main": "src/bench/main.ts",
   },
   outdir: bundle,

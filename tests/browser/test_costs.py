@@ -7,7 +7,7 @@ from support import models
 from support.browsers import reusing_devices
 from support.gauges import GAUGES
 from support.variants import HARDWARE, SOFTWARE
-from support.zoo import PROMPT_LENGTH
+from support.zoo import PROMPT_LENGTH, read_json
 from webpack_lora import build
 
 HELPERS = f"""{GAUGES}
@@ -56,15 +56,47 @@ def test_a_picture_makes_nothing_after_its_first_step_and_is_read_once(marks, op
     assert between(start, end, "readBacks", "bytesRead") == [1, 16 * 12 * 4]
 
 
-@pytest.mark.parametrize("options", ["", "temperature: 1, topK: 50, topP: 0.9, seed: 1"], ids=["greedy", "sampled"])
-def test_decoding_makes_nothing_after_its_first_step_and_reads_one_number_a_token(marks, options):
-    start, _, first, *later = marks(
+def test_a_second_picture_of_a_size_makes_nothing_and_another_size_frees_its_buffers(marks):
+    loaded, first, stronger, reworded, small, again = marks(
+        "costs",
+        """const paint = (options) => model.generate({ prompt: "a fox", steps: 1, ...options }).then(mark);
+        mark();
+        await paint({ width: 32 });
+        await model.setAdapters({ low: 0.5 });
+        await paint({ width: 32, seed: 1 });
+        await paint({ width: 32, prompt: "a cat" });
+        await paint({ width: 4, height: 4 });
+        await paint({ width: 32 });""",
+    )
+    assert between(first, stronger, *MADE, "readBacks") == [0, 0, 0, 1]
+    assert between(stronger, reworded, "buffers", "pipelines", "readBacks") == [0, 0, 1]
+    assert loaded["held"] < small["held"] < first["held"] == again["held"]
+
+
+SAMPLED = "temperature: 1, topK: 50, topP: 0.9, repetitionPenalty: 1.3, seed: 1"
+
+
+@pytest.mark.parametrize("options", ["", SAMPLED], ids=["greedy", "sampled"])
+def test_a_reply_streams_in_few_read_backs_and_soon_makes_nothing(marks, options):
+    start, *tokens = marks(
         "chat-site",
         f"""mark();
-        await Array.fromAsync(model.stream({{ prompt: "a fox on a", maxNewTokens: 9, onToken: mark, {options} }}));""",
+        const options = {{ prompt: "a fox on a", maxNewTokens: 64, measuring: {{ onPrompt() {{}} }}, {options} }};
+        await Array.fromAsync(model.stream({{ ...options, onToken: mark }}));""",
     )
-    assert min(between(start, first, *MADE)) > 0 and between(first, later[-1], *MADE) == [0, 0, 0]
-    assert between(start, later[-1], "readBacks", "bytesRead") == [9, 9 * 4]
+    assert len(tokens) == 64 and between(start, tokens[0], "readBacks") == [1]
+    assert 5 <= between(start, tokens[-1], "readBacks")[0] <= 16
+    assert min(between(start, tokens[1], *MADE)) > 0 and between(tokens[1], tokens[-1], *MADE) == [0, 0, 0]
+
+
+def test_a_layer_with_an_adapter_on_every_matrix_takes_twelve_dispatches_a_token(marks, zoo):
+    first, last = marks(
+        "chat-site",
+        """await Array.fromAsync(model.stream({ prompt: "a fox on a", maxNewTokens: 2, onToken: mark }));""",
+    )
+    layers = read_json(zoo.llama / "config.json")["num_hidden_layers"]
+    # Besides the layers there are the embedding, the last norm, the head and the sampler.
+    assert 11 * layers <= between(first, last, "dispatches")[0] - 4 <= 12 * layers
 
 
 def test_strengths_and_swaps_compile_nothing_and_leave_the_base_alone(marks):
@@ -103,6 +135,23 @@ def test_a_browser_measures_its_device_once(browser):
         }}
         return compiled; }}""")
     assert first > second == 0
+
+
+def test_the_weights_download_while_the_kernels_are_raced(browser):
+    # The race cannot go on until the base's last shard has been asked for.
+    assert browser.evaluate("""async () => {
+        const { load } = await import("/site/costs/assets/webpack-lora.js?racing"), usual = fetch;
+        const { files } = await (await fetch("/site/chat-site/web_weights/manifest.json")).json();
+        const { promise: asked, resolve } = Promise.withResolvers(), { onSubmittedWorkDone } = GPUQueue.prototype;
+        const stop = new AbortController(), timer = setTimeout(resolve, 60_000, false);
+        await caches.delete("webpack-lora");
+        globalThis.fetch = (url, init) => (`${url}`.includes(files.at(-1).name) && resolve(true), usual(url, init));
+        GPUQueue.prototype.onSubmittedWorkDone = () => asked.then(() => stop.abort());
+        await load("/site/chat-site/site.json", { precision: "float32", signal: stop.signal }).catch(() => {});
+        Object.assign(GPUQueue.prototype, { onSubmittedWorkDone });
+        globalThis.fetch = usual;
+        clearTimeout(timer);
+        return files.length > 4 && asked; }""")
 
 
 def test_the_runtime_is_small(zoo):

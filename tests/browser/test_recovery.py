@@ -69,17 +69,17 @@ def test_a_reply_goes_on_from_the_token_where_memory_ran_out(js):
     right, resumed, loads = js("""
         const results = [];
         let loads = 0;
-        for (const failing of [0, 3]) {
+        for (const failing of [0, 1]) {
           const model = await open("chat-site"), tokens = [], { destroy } = GPUDevice.prototype;
           GPUDevice.prototype.destroy = function () { loads++, destroy.call(this); };
           const onToken = (id) => tokens.push(id) === failing && (limit = gauges.held - 1);
-          const options = { prompt: "a", maxNewTokens: 7, temperature: 1, seed: 1, repetitionPenalty: 2, onToken };
+          const options = { prompt: "a", maxNewTokens: 9, temperature: 1, seed: 1, repetitionPenalty: 2, onToken };
           results.push([(await Array.fromAsync(model.stream(options))).join(""), tokens]);
           GPUDevice.prototype.destroy = destroy;
           model.dispose();
         }
         return [...results, loads];""")
-    assert resumed == right and len(right[1]) == 7 and loads > 0
+    assert resumed == right and len(right[1]) == 9 and loads > 0
 
 
 def test_a_gpu_that_is_too_small_for_any_budget_is_named(js):
@@ -90,7 +90,7 @@ def test_a_gpu_that_is_too_small_for_any_budget_is_named(js):
 
 
 def test_another_variant_takes_over_from_one_that_compiles_for_the_tuner_alone(js):
-    # The tuner tries heads of 16, and this model's have 12.
+    # The tuner tries heads of 64, and this model's have 12.
     right, again, message = js("""
         const say = async () => {
           const model = await open("chat-site", { tuning: { compactKernels: true } });
@@ -103,3 +103,33 @@ def test_another_variant_takes_over_from_one_that_compiles_for_the_tuner_alone(j
         refused = "^attention.*head \\\\* 12;";
         return [right, again, await say().catch((error) => error.message)];""")
     assert again == right and "cannot compile the attention-" in message
+
+
+def test_the_precision_option_forces_float32(js):
+    usual, forced, refusal = js("""
+        const tuning = { variants: { matmul: "tiles-64-int8" } }, found = [];
+        for (const precision of [undefined, "float32"]) {
+          const model = await open("chat-site", { tuning, precision });
+          found.push(model.device.precision);
+          model.dispose();
+        }
+        return [...found, await open("chat-site", { precision: "half" }).catch((error) => error.message)];""")
+    assert (usual, forced) == ("int8", "float32") and "float32, float16, int8" in refusal
+
+
+def test_a_picture_that_overflows_in_float16_is_painted_again_in_float32(js):
+    # No op has this name, so every kernel stays float32 while the model counts as using float16.
+    right, message, again, before, after = js("""
+        const { getMappedRange } = GPUBuffer.prototype;
+        const overflowing = (model) => {
+          GPUBuffer.prototype.getMappedRange = (_, size) => {
+            GPUBuffer.prototype.getMappedRange = getMappedRange;
+            return new ArrayBuffer(size);
+          };
+          return paint(model).catch((error) => error.message).finally(model.dispose);
+        };
+        const plain = await open("image-site"), results = [await paint(plain), await overflowing(plain)];
+        const tuning = { compactKernels: true, variants: { none: "tiles-float16" } };
+        const narrow = await open("image-site", { tuning }), before = narrow.device.precision;
+        return [...results, await overflowing(narrow), before, narrow.device.precision];""")
+    assert again == right and (before, after) == ("float16", "float32") and "picture overflowed" in message

@@ -111,7 +111,14 @@ def test_the_repetition_penalty_is_transformers(units, penalty):
     check, logits = Kernels(units), randn(2, 203)
     seen = torch.randint(0, 203, (1, 150))
     expected = torch.cat([logits[:1], transformers.RepetitionPenaltyLogitsProcessor(penalty)(seen, logits[1:])])
-    check("penalise", expected, logits=logits, seen=seen[0].tolist(), penalty=penalty)
+    check(
+        "penalise",
+        expected,
+        logits=logits,
+        earlier=seen[0, :140].tolist(),
+        recent=seen[0, 140:].tolist(),
+        penalty=penalty,
+    )
 
 
 @pytest.mark.parametrize(("free", "taken"), [(2**30, str(2**30)), (10 * 2**30, "Infinity")])

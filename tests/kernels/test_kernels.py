@@ -21,9 +21,12 @@ def each_reduction(request, units):
     return Kernels(units, reduction=request.param)
 
 
-@pytest.fixture(params=["registers", "tiled"])
-def each_attention(request, units):
-    return Kernels(units, attention=request.param)
+IN_FLOAT16 = [pytest.param(f"tiles-{size}-float16", marks=pytest.mark.xdist_group("float16")) for size in (32, 64)]
+
+
+@pytest.fixture(params=["registers", "tiles-32", "tiles-64", *IN_FLOAT16])
+def each_attention(request, units_for):
+    return Kernels(units_for(request.param), attention=request.param)
 
 
 @pytest.fixture(params=["single-thread", "workgroup"])
@@ -40,36 +43,61 @@ def test_embedding_from_a_split_table(check):
     check("embed", (dense + updates[0] - 0.5 * updates[1])[tokens], part_bytes=1000, **args)
 
 
-@pytest.mark.parametrize(
-    ("queries", "keys", "heads", "key_heads", "head_dim", "position"),
-    [
-        (70, 70, 2, 2, 128, None),
-        (37, 133, 3, 1, 18, None),
-        (20, 20, 1, 1, 27, None),
-        (19, 19, 1, 1, 512, None),
-        (9, 9, 1, 1, 768, None),
-        (3, 9, 1, 1, 772, None),
-        (75, 75, 4, 2, 64, 0),
-        (1, 131, 9, 3, 64, 130),
-        (5, 70, 2, 1, 64, 65),
-        pytest.param(40, 6, 2, 1, 64, 0, id="pads see only the real tokens"),
-    ],
-)
-def test_attention(each_attention, queries, keys, heads, key_heads, head_dim, position):
+def check_attention(each_attention, queries, keys, heads, key_heads, head_dim, position):
     q, k, v = randn(queries, heads * head_dim) * 3, randn(keys, key_heads * head_dim), randn(keys, key_heads * head_dim)
+    q, k, v = (tensor.half().double() for tensor in (q, k, v)) if each_attention.float16 else (q, k, v)
     mask = None if position is None else torch.ones(queries, keys, dtype=torch.bool).tril(position)
     split = [tensor.unflatten(1, (-1, head_dim)).transpose(0, 1) for tensor in (q, k, v)]
     expected = (
         functional.scaled_dot_product_attention(*split, attn_mask=mask, enable_gqa=True).transpose(0, 1).flatten(1)
     )
-    each_attention("attention", expected, q=q, k=k, v=v, headDim=head_dim, position=position)
+    element_type = "f16" if each_attention.float16 else None
+    each_attention("attention", expected, q=q, k=k, v=v, headDim=head_dim, position=position, type=element_type)
 
 
-def test_attention_with_scores_that_would_overflow_exp(each_attention):
-    q, k, v = randn(9, 64).round() * 64, randn(150, 64).round() * 64, randn(150, 64)
-    each_attention(
-        "attention", functional.scaled_dot_product_attention(q[None], k[None], v[None])[0], q=q, k=k, v=v, headDim=64
-    )
+ATTENTION_SIZES = ("queries", "keys", "heads", "key_heads", "head_dim", "position")
+
+
+@pytest.mark.parametrize(
+    ATTENTION_SIZES,
+    [
+        (70, 70, 2, 2, 128, None),
+        (37, 133, 3, 1, 18, None),
+        (75, 75, 4, 2, 64, 0),
+        pytest.param(40, 6, 2, 1, 64, 0, id="pads see only the real tokens"),
+        (1, 131, 9, 3, 64, 130),
+        (1, 131, 2, 1, 64, 63),
+        pytest.param(1, 2100, 2, 1, 64, None, id="several turns in each split"),
+    ],
+)
+def test_attention(each_attention, queries, keys, heads, key_heads, head_dim, position):
+    check_attention(each_attention, queries, keys, heads, key_heads, head_dim, position)
+
+
+@pytest.mark.parametrize("each_attention", ["registers", "tiles-32"], indirect=True)
+@pytest.mark.parametrize(
+    ATTENTION_SIZES,
+    [
+        (20, 20, 1, 1, 27, None),
+        (19, 19, 1, 1, 512, None),
+        (9, 9, 1, 1, 768, None),
+        (3, 9, 1, 1, 772, None),
+        (5, 70, 2, 1, 64, 65),
+        (1, 70, 2, 1, 78, 69),
+        (1, 70, 1, 1, 264, 69),
+    ],
+)
+def test_attention_at_sizes_that_the_variants_share(
+    each_attention, queries, keys, heads, key_heads, head_dim, position
+):
+    check_attention(each_attention, queries, keys, heads, key_heads, head_dim, position)
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+def test_attention_with_scores_that_would_overflow_exp_and_float16(each_attention, queries):
+    q, k, v = randn(queries, 64).round() * 256, randn(150, 64).round() * 256, randn(150, 64)
+    expected = functional.scaled_dot_product_attention(q[None], k[None], v[None])[0]
+    each_attention("attention", expected, q=q, k=k, v=v, headDim=64, type="f16" if each_attention.float16 else None)
 
 
 @pytest.mark.parametrize(("rows", "width"), [(1, 3072), (67, 45)])
@@ -89,16 +117,29 @@ def test_group_norm_far_from_zero(each_reduction, height, width, channels, group
     each_reduction("groupNorm", functional.silu(expected), part_bytes, x=x, groups=groups, silu=True, **norm)
 
 
+def rotated(x, angles, pairs, norm):
+    heads = x.unflatten(1, (-1, 2 * angles.shape[1]))
+    heads = heads if norm is None else functional.rms_norm(heads, norm.shape, norm, 1e-6)
+    axis, shape = (-1, (-1, 2)) if pairs == "adjacent" else (-2, (2, -1))
+    turned = torch.complex(*heads.unflatten(-1, shape).unbind(axis)) * torch.exp(1j * angles)[:, None]
+    return torch.stack([turned.real, turned.imag], axis).flatten(1)
+
+
 @pytest.mark.parametrize("pairs", ["adjacent", "halves"])
 @pytest.mark.parametrize(("head_dim", "normed"), [(14, True), (128, True), (64, False)])
 def test_rope(each_reduction, pairs, head_dim, normed):
     x, angles, norm = randn(11, 3 * head_dim), (randn(11, head_dim // 2) * 500).float().double(), randn(head_dim)
-    heads = x.unflatten(1, (3, head_dim))
-    heads = functional.rms_norm(heads, [head_dim], norm, 1e-6) if normed else heads
-    axis, shape = (-1, (-1, 2)) if pairs == "adjacent" else (-2, (2, -1))
-    turned = torch.complex(*heads.unflatten(-1, shape).unbind(axis)) * torch.exp(1j * angles)[:, None]
-    expected = torch.stack([turned.real, turned.imag], axis).flatten(1)
-    each_reduction("rope", expected, x=x, angles=angles, pairs=pairs, norm=norm if normed else None, eps=1e-6)
+    norm = norm if normed else None
+    each_reduction("rope", rotated(x, angles, pairs, norm), x=x, angles=angles, pairs=pairs, norm=norm, eps=1e-6)
+
+
+@pytest.mark.parametrize("normed", [False, True])
+def test_rope_into_the_cache(each_reduction, normed):
+    (q, k, v), angles = (randn(5, heads * 14) for heads in (4, 2, 2)), (randn(5, 7) * 500).float().double()
+    norm, key_norm = (randn(14), randn(14)) if normed else (None, None)
+    expected = torch.cat([rotated(q, angles, "halves", norm), rotated(k, angles, "halves", key_norm), v], 1)
+    args = {"angles": angles, "pairs": "halves", "norm": norm, "keyNorm": key_norm, "eps": 1e-6, "keyWidth": 28}
+    each_reduction("ropeIntoCache", expected, x=torch.cat([q, k, v], 1), **args)
 
 
 def test_patches(check):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support.kernels import TOLERANCE, Kernels, adapter, int8_matrix, randn
+from support.kernels import TOLERANCE, Kernels, adapter, in_int8_blocks, int8_matrix, randn
 from torch.nn import functional
 from webpack_lora.formats.schemes import int4
 
@@ -15,7 +15,10 @@ VARIANTS = {
     "tiles-64": "subgroup",
     "tiles-128": "workgroup",
     "tiles-64-float16": "subgroup",
-    "tiles-128-float16": "workgroup",
+    "tiles-128-float16": "subgroup",
+    "subgroup-matrix-64-float16": "subgroup",
+    "tiles-64-int8": "workgroup",
+    "tiles-128-int8": "workgroup",
 }
 
 
@@ -27,18 +30,16 @@ def variants(names):
 
 
 @pytest.fixture(params=variants(VARIANTS))
-def check(request, driver, units_on):
-    # Chromium's software GPU has no float16.
-    if "float16" in request.param and driver == "chromium":
-        request.getfixturevalue("lavapipe")
-        driver = "lavapipe"
-    return Kernels(units_on(driver), matmul=request.param, reduction=VARIANTS[request.param])
+def check(request, units_for):
+    return Kernels(units_for(request.param), matmul=request.param, reduction=VARIANTS[request.param])
 
 
-# Weights that are not quantised take a float16 variant's float32 twin, as the tests of whole models show.
-unquantised = pytest.mark.parametrize(
-    "check", variants(name for name in VARIANTS if "float16" not in name), indirect=True
-)
+def only(*names):
+    return pytest.mark.parametrize("check", variants(names), indirect=True)
+
+
+# Weights that are not quantised take a narrower variant's float32 twin, as the tests of whole models show.
+unquantised = only(*(name for name in VARIANTS if not name.endswith(("float16", "int8"))))
 
 # One row, a few, sizes around each tile's edge, and many tiles.
 SHAPES = [(1, 40, 64), (2, 7, 3), (3, 17, 45), (33, 129, 68), (130, 65, 19), (64, 128, 256), (300, 270, 36)]
@@ -46,13 +47,13 @@ SHAPES = [(1, 40, 64), (2, 7, 3), (3, 17, 45), (33, 129, 68), (130, 65, 19), (64
 
 @pytest.mark.parametrize(("rows", "outputs", "inputs"), SHAPES)
 def test_linear(check, rows, outputs, inputs):
-    x, bias, (w, scales, dense) = randn(rows, inputs), randn(outputs), int8_matrix(outputs, inputs)
+    x, bias, (w, scales, dense) = check.inputs(randn(rows, inputs)), randn(outputs), int8_matrix(outputs, inputs)
     check("linear", x @ dense.T + bias, x=x, w=w, scales=scales, bias=bias)
 
 
 @pytest.mark.parametrize(("rows", "outputs", "inputs"), SHAPES)
 def test_stacked_adapters_and_the_whole_epilogue(check, rows, outputs, inputs):
-    x, (w, scales, dense) = randn(rows, inputs), int8_matrix(outputs, inputs)
+    x, (w, scales, dense) = check.inputs(randn(rows, inputs)), int8_matrix(outputs, inputs)
     gate, residual, strengths = randn(1, outputs), randn(rows, outputs), [1.0, -0.75, 0.5]
     adapters, updates = zip(*(adapter(rank, outputs, inputs) for rank in (3, 16, 37)), strict=True)
     merged = dense + sum(strength * update for strength, update in zip(strengths, updates, strict=True))
@@ -62,7 +63,7 @@ def test_stacked_adapters_and_the_whole_epilogue(check, rows, outputs, inputs):
 
 @pytest.mark.parametrize("rows", [1, 21])
 def test_gains_biases_and_rank_blocks_on_a_split_matrix(check, rows):
-    x, (w, scales, dense), own_bias = randn(rows, 45), int8_matrix(101, 45), randn(101)
+    x, (w, scales, dense), own_bias = check.inputs(randn(rows, 45)), int8_matrix(101, 45), randn(101)
     (dora, dora_update), (blocks, _) = adapter(5, 101, 45), adapter(20, 101, 45)
     dora["gain"], blocks["bias"], blocks["blockEnds"] = randn(101), randn(101), [3, 18, 20]
     weights = torch.tensor([0.5] * 3 + [-2] * 15 + [0] * 2) * blocks["downScales"]
@@ -75,7 +76,7 @@ def test_gains_biases_and_rank_blocks_on_a_split_matrix(check, rows):
 
 @pytest.mark.parametrize("rows", [1, 21])
 def test_a_fused_layer_cut_across_the_parts_of_a_split_matrix(check, rows):
-    x, (w, scales, dense), (factors, update) = randn(rows, 45), int8_matrix(101, 45), adapter(20, 101, 45)
+    x, (w, scales, dense), (factors, update) = check.inputs(randn(rows, 45)), int8_matrix(101, 45), adapter(20, 101, 45)
     args = {"x": x, "w": w, "scales": scales, "adapters": [factors], "strengths": [1], "widths": [13, 50, 38]}
     check("project", x @ (dense + update).T, part_bytes=1100, **args)
 
@@ -84,7 +85,7 @@ def test_a_fused_layer_cut_across_the_parts_of_a_split_matrix(check, rows):
 @pytest.mark.parametrize("rows", [1, 9])
 def test_activations_near_and_beyond_the_ends_of_float16(check, rows, size):
     # Of one sign and at the weights' limit, so that a sum in float16 would overflow even where no term does.
-    x, (w, scales, dense) = (randn(rows, 512) / 20 + 1) * size, int8_matrix(24, 512)
+    x, (w, scales, dense) = check.inputs((randn(rows, 512) / 20 + 1) * size), int8_matrix(24, 512)
     w[0], dense[0] = 127, 127 * scales[0]
     factors, update = adapter(5, 24, 512)
     check("linear", x @ (dense + update).T, x=x, w=w, scales=scales, adapters=[factors], strengths=[1])
@@ -94,12 +95,78 @@ def test_activations_near_and_beyond_the_ends_of_float16(check, rows, size):
 def test_an_outlier_that_the_weights_ignore_does_not_drown_the_rest(check):
     x, (w, scales, dense) = randn(9, 256), int8_matrix(24, 256)
     x[:, 77], x[:, 200:208], w[:, 77], dense[:, 77] = 3e4, 0, 0, 0
+    # In int8 it takes its own block of 32 with it, and no other.
+    x = check.inputs(x)
     check("linear", x @ dense.T, x=x, w=w, scales=scales)
 
 
 def test_float16_is_used_only_where_it_is_chosen(check):
-    x, (w, scales, dense) = randn(9, 64), int8_matrix(24, 64)
+    x, (w, scales, dense) = check.inputs(randn(9, 64)), int8_matrix(24, 64)
     assert (check("linear", x @ dense.T, x=x, w=w, scales=scales) > TOLERANCE) == check.float16
+
+
+@only("tiles-64-int8", "tiles-128-int8")
+def test_int8_rounds_each_block_of_inputs_and_leaves_an_adapters_inputs_alone(check):
+    x, (w, scales, dense), (factors, update) = randn(9, 96), int8_matrix(24, 96), adapter(5, 24, 96)
+    expected = in_int8_blocks(x) @ dense.T + x @ update.T
+    check("linear", expected, x=x, w=w, scales=scales, adapters=[factors], strengths=[1])
+
+
+@only(*(name for name in VARIANTS if "float16" in name))
+def test_an_input_that_is_float16_already(check):
+    x, (w, scales, dense), (factors, update) = randn(33, 68), int8_matrix(129, 68), adapter(5, 129, 68)
+    check("linear", x @ (dense + update).T, x=x, type="f16", w=w, scales=scales, adapters=[factors], strengths=[1])
+
+
+def stacked(inputs, *sizes):
+    """Layers of these (outputs, rank), with biases, and the function that they compute."""
+    layers, weights = [], []
+    for outputs, rank in sizes:
+        (w, scales, dense), (factors, update) = int8_matrix(outputs, inputs), adapter(rank, outputs, inputs)
+        factors["gain"] = randn(outputs)
+        adapted = {"adapters": [factors], "strengths": [0.5]} if rank else {}
+        layers.append({"w": w, "scales": scales, "bias": randn(outputs), **adapted})
+        weights.append(dense + 0.5 * (update + factors["gain"][:, None] * dense) if rank else dense)
+    return layers, lambda x: x @ torch.cat(weights).T + torch.cat([layer["bias"] for layer in layers])
+
+
+@pytest.mark.parametrize("rows", [1, 21])
+@pytest.mark.parametrize("sizes", [[(48, 20), (16, 0), (16, 3)], [(13, 3), (50, 17), (6, 5)]], ids=["even", "odd"])
+def test_stacked_layers_keep_their_own_adapters(check, rows, sizes):
+    x, (layers, forward) = check.inputs(randn(rows, 64)), stacked(64, *sizes)
+    check("linear", forward(x), x=x, layers=layers)
+    check("linear", forward(x), part_bytes=3000, x=x, layers=layers)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(1, 37), (2, 64), (70, 75)])
+@pytest.mark.parametrize("kind", ["one layer", "stacked", "split"])
+def test_swiglu(check, rows, width, kind):
+    x = check.inputs(randn(rows, 64))
+    layers, forward = stacked(64, *([(width, 5), (width, 19)] if kind == "stacked" else [(2 * width, 5)]))
+    gate, up = forward(x).chunk(2, 1)
+    check("swiglu", functional.silu(gate) * up, 4000 if kind == "split" else None, x=x, layers=layers)
+
+
+@only("registers", "tiles-32", "tiles-64")
+@pytest.mark.parametrize("rows", [1, 2, 5])
+def test_a_norm_before_the_product(check, rows):
+    x, weight, (layers, forward) = randn(rows, 45) * 300, randn(45), stacked(45, (16, 3), (16, 20))
+    normed = forward(functional.rms_norm(x, [45], weight, 0.5))
+    args = {"x": x, "layers": layers, "normWeight": weight, "eps": 0.5}
+    check("linear", normed, **args)
+    check("swiglu", functional.silu(normed[:, :16]) * normed[:, 16:], **args)
+
+
+@pytest.mark.parametrize(
+    ("tile", "shape"), [(64, (8, 8, 8)), (128, (16, 16, 16)), (64, (8, 16, 16))], ids=["Apple", "NVIDIA", "Intel"]
+)
+def test_subgroup_matrices_of_float32_emulated_at_the_shapes_of_real_gpus(units_on, tile, shape):
+    listed = {"componentType": "f32", "resultComponentType": "f32", **dict(zip("MNK", shape, strict=True))}
+    pretended = {"widestSubgroup": 1, "matrixShapes": [listed]}
+    check = Kernels(units_on("chromium"), pretended, matmul=f"subgroup-matrix-{tile}", reduction="workgroup")
+    x, (layers, forward) = randn(70, 44), stacked(44, (150, 20))
+    check("linear", forward(x), x=x, layers=layers)
+    check("swiglu", functional.silu(forward(x)[:, :75]) * forward(x)[:, 75:], x=x, layers=layers)
 
 
 @unquantised
@@ -111,24 +178,10 @@ def test_float_weights(check):
 @pytest.mark.parametrize(("rows", "outputs", "inputs"), [(1, 40, 64), (2, 7, 3), (33, 129, 77), (70, 65, 160)])
 def test_int4_with_an_adapter(check, rows, outputs, inputs):
     packed = int4.quantise((randn(outputs, inputs) + randn(outputs, 1)).float().numpy())
-    dense, x = torch.tensor(packed.values(inputs)).double(), randn(rows, inputs)
+    dense, x = torch.tensor(packed.values(inputs)).double(), check.inputs(randn(rows, inputs))
     factors, update = adapter(5, outputs, inputs)
     levels, groups, scales = map(torch.tensor, (packed.levels.view(np.int8), packed.groups, packed.scales))
     args = {"w": levels, "scheme": "int4", "planes": [levels, groups], "scales": scales}
     args |= {"cols": inputs, "part_bytes": 2000}
     check("linear", x @ (dense + update).T, x=x, adapters=[factors], strengths=[1], **args)
     check("embed", dense[[outputs - 1, 0, 3]], tokens=[outputs - 1, 0, 3], **args)
-
-
-@unquantised
-@pytest.mark.parametrize("part_bytes", [None, 3000], ids=["whole", "strips"])
-@pytest.mark.parametrize("resample", ["", "upsample", "downsample"])
-@pytest.mark.parametrize(("height", "width", "inputs", "outputs"), [(2, 2, 8, 8), (15, 7, 5, 3), (12, 9, 16, 35)])
-def test_convolution(check, height, width, inputs, outputs, resample, part_bytes):
-    x, w, bias = randn(height, width, inputs), randn(outputs, inputs, 3, 3), randn(outputs)
-    picture = functional.interpolate(x.permute(2, 0, 1)[None], scale_factor=2 if resample == "upsample" else 1)
-    if resample == "downsample":
-        expected = functional.conv2d(functional.pad(picture, (0, 1, 0, 1)), w, bias, stride=2)
-    else:
-        expected = functional.conv2d(picture, w, bias, padding=1)
-    check("conv", expected[0].flatten(1).T, part_bytes, x=x, w=w, bias=bias, **{resample: True})

@@ -32,7 +32,8 @@ def kernels():
 
 def test_every_kernels_file_is_among_them(kernels):
     files = [path for path in (drivers.WEB / "src" / "ops").rglob("*.wgsl") if "@compute" in path.read_text("utf-8")]
-    assert {kernel["name"] for kernel in kernels} == {path.stem for path in files}
+    # Only Chromium offers subgroup matrices.
+    assert {kernel["name"] for kernel in kernels} == {path.stem for path in files} - {"matmul-subgroup-matrix"}
 
 
 def test_naga_accepts_them(kernels, lavapipe):

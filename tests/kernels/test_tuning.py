@@ -15,10 +15,10 @@ SINGLE_THREAD, SUBGROUPS = r"vector.*workgroup_size\(8\)", "vector.*subgroupShuf
 SHUFFLE, LARGEST, HALF = (
     r"registers.*quadSwapX\(",
     r"matmul-tiled.*workgroup_size\(256\)",
-    r"matmul-tiled.*vec4h.*size\(256\)",
+    r"matmul-tiled.*mat2x4h.*size\(256\)",
 )
 SOFTWARE = {SINGLE_THREAD: 10, SHUFFLE: 10}
-HARDWARE = {SUBGROUPS: 10, SINGLE_THREAD: 500, HALF: 10, LARGEST: 50}
+HARDWARE = {SUBGROUPS: 10, SINGLE_THREAD: 500, "narrow": 1, HALF: 10, LARGEST: 50}
 SMALLEST = r"matmul-tiled.*workgroup_size\(64\)"
 FEATURES = ["shader-f16", "subgroups"]
 STORE = "var value = biased;"
@@ -51,11 +51,11 @@ def test_the_fastest_wins_whatever_the_device_is_called_and_is_remembered(tune, 
     assert first["dispatches"] > again["dispatches"] == 0
 
 
-@pytest.mark.parametrize("damage", [{"reduction": None}, {"attention": True}, {"matmul": "subgroup-shuffle"}])
+@pytest.mark.parametrize("damage", [{"reduction": None}, {"matmul": True}, {"matmul": "subgroup-shuffle"}])
 def test_a_kept_choice_that_the_device_cannot_run_is_made_again(tune, damage):
     name = str(uuid4())
     tune(SOFTWARE, name, without=FEATURES, damage=damage)
-    assert tune(SOFTWARE, name, without=FEATURES)["variants"] == PORTABLE
+    assert tune(SOFTWARE, name, without=FEATURES)["variants"].items() < PORTABLE.items()
 
 
 @pytest.mark.parametrize("single_thread", [100, 95])
@@ -110,7 +110,7 @@ def test_a_fast_variant_that_is_wrong_loses(tune, text, faulty):
 
 
 def test_float16_that_overflows_loses(tune_with_float16):
-    fault = [HALF, "peak = peakOf(first, second)", "peak = 1f"]
+    fault = ["narrow-float16", ".exp - 14", ".exp * 0"]
     assert chosen(tune_with_float16(HARDWARE, fault=fault)) == ("subgroup", "tiles-128")
 
 
@@ -126,18 +126,35 @@ def test_a_device_that_gets_everything_wrong_is_refused(tune):
         tune(HARDWARE, fault=["matmul", STORE, "var value = biased * 1.01;"])
 
 
-WRONG_ATTENTION = ["attention-tiled", "* p.scale", "* p.scale * 1.01"]
+def test_a_narrower_precision_is_chosen_only_where_it_is_allowed(tune, tune_with_float16):
+    costs = {"dot4I8Packed": 1, "narrow": 1} | HARDWARE
+    assert chosen(tune(costs, precision="int8")) == ("subgroup", "tiles-64-int8")
+    assert chosen(tune(costs, precision="int8", fault=["narrow-int8", "peak / 127", "peak / 128"]))[1] == "tiles-128"
+    assert chosen(tune(costs))[1] == chosen(tune_with_float16(costs, precision="float32"))[1] == "tiles-128"
 
 
-def test_attention_follows_the_reduction_unless_its_result_is_wrong(tune):
-    assert tune(SOFTWARE, without=FEATURES)["variants"]["attention"] == "registers"
-    assert tune(HARDWARE, without=FEATURES)["variants"]["attention"] == "tiled"
-    assert tune(HARDWARE, without=FEATURES, fault=WRONG_ATTENTION)["variants"]["attention"] == "registers"
+def test_subgroup_matrices_that_do_not_compile_lose_quietly(tune):
+    shapes = [{"componentType": "f32", "resultComponentType": "f32", "M": 8, "N": 8, "K": 8}]
+    tried, usual = (tune({"subgroup-matrix": 1} | HARDWARE, matrixShapes=listed) for listed in (shapes, []))
+    assert chosen(tried) == chosen(usual) and tried["dispatches"] > usual["dispatches"]
 
 
-def test_an_op_other_than_the_matmul_can_be_raced(tune):
-    for fastest in ("registers", "tiled"):
-        assert tune({f"attention-{fastest}": 10}, raceAttention=True)["variants"] == {"attention": fastest}
-    assert tune({"attention-tiled": 10}, raceAttention=True, fault=WRONG_ATTENTION)["variants"] == {
-        "attention": "registers"
-    }
+@pytest.mark.parametrize(
+    ("op", "fastest", "fault", "expected"),
+    [
+        ("attention", r"attention-tiled.*size\(256\)", None, "tiles-64"),
+        ("attention", r"attention-tiled.*size\(128\)", None, "tiles-32"),
+        ("attention", r"size\(256\)", [r"attention-tiled.*size\(256\)", "* p.scale", "* p.scale * 1.01"], "tiles-32"),
+        ("attention", "attention-tiled", ["attention-split", "* p.scale", "* p.scale * 1.01"], "registers"),
+        ("convolution", "conv-patch", None, "patches"),
+        ("convolution", "matmul-registers", None, "gather"),
+        ("convolution", "conv-patch", ["conv-patch", STORE, f"{STORE} if (p.rows > 0) {{ return; }}"], "gather"),
+    ],
+)
+def test_attention_and_convolution_are_checked_and_raced(tune, op, fastest, fault, expected):
+    assert tune({SUBGROUPS: 10, fastest: 10}, ops=[op], fault=fault)["variants"][op] == expected
+
+
+def test_a_software_driver_compiles_no_tiles_for_them(tune):
+    costs = SOFTWARE | {"attention-tiled|conv-patch": 1}
+    assert tune(costs, ops=["attention", "convolution"])["variants"].items() < PORTABLE.items()

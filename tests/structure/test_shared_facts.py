@@ -8,6 +8,7 @@ from support.zoo import read_json
 from webpack_lora.adapters import locate
 from webpack_lora.families.registry import FAMILIES
 from webpack_lora.formats import lora_i8, manifest
+from webpack_lora.formats.precision import PRECISIONS
 from webpack_lora.formats.schemes.registry import SCHEMES
 from webpack_lora.tasks.registry import TASKS
 from webpack_lora.tasks.text_to_image import limits
@@ -25,6 +26,7 @@ def test_names_and_limits():
         },
         "schemes": {name: list(scheme.parts((1, 1))) for name, scheme in SCHEMES.items()},
         "unnamedSchemes": manifest.UNNAMED_SCHEMES,
+        "precisions": list(PRECISIONS),
         "versions": manifest.NEWEST_VERSIONS,
         "files": [manifest.MANIFEST, manifest.TOKENIZER_DEFINITION, manifest.TOKENIZER_SETTINGS],
         "adapter": {

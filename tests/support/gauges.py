@@ -5,7 +5,7 @@ from webpack_lora.browser.chrome import Browser
 GAUGES = """
 globalThis.gauges ??= (() => {
   const gauges = { held: 0, peak: 0, largest: 0, submissions: 0, uploaded: 0 };
-  Object.assign(gauges, { buffers: 0, bindGroups: 0, pipelines: 0, readBacks: 0, bytesRead: 0 });
+  Object.assign(gauges, { buffers: 0, bindGroups: 0, pipelines: 0, readBacks: 0, bytesRead: 0, dispatches: 0 });
   globalThis.alive = new Set();
   const watch = ({ prototype }, name, note) => {
     const usual = prototype[name];
@@ -28,6 +28,7 @@ globalThis.gauges ??= (() => {
     gauges.readBacks++;
     gauges.bytesRead += size;
   });
+  watch(GPUComputePassEncoder, "dispatchWorkgroups", () => gauges.dispatches++);
   watch(GPUQueue, "submit", () => gauges.submissions++);
   watch(GPUQueue, "writeBuffer", (_buffer, _at, _data, _from, size) => { gauges.uploaded += size; });
   return gauges;

@@ -9,6 +9,7 @@ from support.variants import PORTABLE
 TOLERANCE = 2e-5
 # A few roundings to 11 bits. verify allows a whole model 2e-2.
 FLOAT16_TOLERANCE = 4e-3
+TYPES = {"f32": "<f4", "f16": "<f2", "u32": "<i4"}
 REDUCTIONS = ["single-thread", "workgroup", "subgroup"]
 
 
@@ -23,23 +24,35 @@ def encoded(value):
 
 
 class Kernels:
-    def __init__(self, units, **variants):
+    def __init__(self, units, pretended=None, **variants):
         torch.manual_seed(0)
-        self.units, self.variants = units, PORTABLE | variants
-        self.float16 = self.variants["matmul"].endswith("float16")
+        self.units, self.variants, self.pretended = units, PORTABLE | variants, pretended
+        self.float16 = any(name.endswith("float16") for name in self.variants.values())
+        self.int8 = self.variants["matmul"].endswith("int8")
 
     def run(self, name, part_bytes=None, **args):
-        call = {"name": name, "variants": self.variants, "partBytes": part_bytes, "args": encoded(args)}
-        result = self.units("kernel", call)
-        return np.frombuffer(base64.b64decode(result["base64"]), "<f4").reshape(result["rows"], -1)
+        call = {"name": name, "variants": self.variants, "partBytes": part_bytes, "pretended": self.pretended}
+        result = self.units("kernel", call | {"args": encoded(args)})
+        values = np.frombuffer(base64.b64decode(result["base64"]), TYPES[result["type"]])
+        return values.reshape(result["rows"], -1)[:, : result.get("cols")]
 
     def __call__(self, name, expected, part_bytes=None, **args):
         """Returns the worst row's error."""
         actual = self.run(name, part_bytes, **args)
         assert actual.shape == expected.shape
         errors = np.linalg.norm(actual - expected.numpy(), axis=1) / np.linalg.norm(expected.numpy(), axis=1)
-        assert errors.max() < (FLOAT16_TOLERANCE if self.float16 else TOLERANCE)
+        assert errors.max() < (FLOAT16_TOLERANCE if self.float16 else TOLERANCE), errors.max()
         return errors.max()
+
+    def inputs(self, x):
+        """In int8, values that its rounding leaves as they are, so that it can be held to float32's tolerance."""
+        return in_int8_blocks(x) if self.int8 else x
+
+
+def in_int8_blocks(x):
+    blocks = torch.nn.functional.pad(x, (0, -x.shape[1] % 32)).unflatten(1, (-1, 32))
+    step = blocks.abs().amax(-1, keepdim=True).clamp(1e-30) / 127
+    return ((blocks / step).round() * step).flatten(1)[:, : x.shape[1]]
 
 
 def randn(*shape):

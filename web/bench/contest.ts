@@ -16,13 +16,6 @@ export interface Side {
   time(): Promise<Record<string, number>>;
 }
 
-// Node cannot fetch a file.
-if (globalThis.process) {
-  const [overHttp, { openAsBlob }] = [fetch, process.getBuiltinModule("node:fs")];
-  globalThis.fetch = async (url, init) =>
-    String(url).startsWith("file:") ? new Response(await openAsBlob(new URL(url))) : overHttp(url, init);
-}
-
 export const addressOf = (name: string): URL => new URL(`contest/${name}`, import.meta.url);
 export const file = async (name: string): Promise<ArrayBuffer> => (await fetch(addressOf(name))).arrayBuffer();
 

@@ -7,6 +7,7 @@ import type { Weights } from "../src/model/weights.ts";
 import { architectureOf } from "../src/runtime/architecture.ts";
 import type { Folder } from "../src/weights/folder.ts";
 import type { Entry } from "../src/weights/manifest.ts";
+import { EntryReader } from "../src/weights/reader.ts";
 
 interface Job {
   /** Each in a shard of its own. */
@@ -89,7 +90,7 @@ export async function plan(job: Job): Promise<{ peak: number; largest: number; s
     padId: 0,
   } as unknown as Tokenizer;
   const { weights, method } = architectureOf(job, base).assemble(gpu, tokenizer);
-  await weights.prepare({});
+  await weights.prepare(new EntryReader(base, {}));
   const prepare = (adapted: RegExp) =>
     new AdapterStack(gpu, weights.layers).set([{ adapter: blankAdapter(weights, job.rank, adapted), strength: 1 }]);
   const works = {

@@ -11,6 +11,9 @@ export interface DownloadOptions {
   signal?: AbortSignal | undefined;
 }
 
+/** How far activations may be rounded for speed. Sums and the residual stream are always float32. */
+export type Precision = "float32" | "float16" | "int8";
+
 export interface LoadOptions extends DownloadOptions {
   /** WebGPU's entry point, where it is not `navigator.gpu`. Under Node: `create([])` from the `webgpu` package. */
   gpu?: object | undefined;
@@ -19,14 +22,18 @@ export interface LoadOptions extends DownloadOptions {
    * pass, with the same result. Default: 1 to 5 GiB, by the device. It is lowered if the GPU runs out.
    */
   gpuMemory?: number | undefined;
+  /** The narrowest that the device may use, where it is faster so. "float32" rounds nothing. Default: the site's, else "int8". */
+  precision?: Precision | undefined;
 }
 
 export interface DeviceInfo {
   readonly name: string;
   /** Whether the "GPU" is a program on the CPU, which is far slower. */
   readonly software: boolean;
-  /** Whether large products are multiplied in float16, because the device is faster so. Sums are always float32. */
+  /** Whether some activations are float16, because the device is faster so. */
   readonly float16: boolean;
+  /** The narrowest that is in use. */
+  readonly precision: Precision;
 }
 
 /** One number, or one for each rank block. */

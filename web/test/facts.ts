@@ -4,6 +4,7 @@ import { DEEPEST_FOLDER, FOLDER_PREFIX } from "../src/own/adapter.ts";
 import { SCHEMES } from "../src/schemes/registry.ts";
 import { TASKS } from "../src/tasks/registry.ts";
 import { LONGEST_SIDE, MOST_STEPS, REFERENCE_LIMITS } from "../src/tasks/text-to-image/limits.ts";
+import { PRECISIONS } from "../src/tuning/precision.ts";
 import { MANIFEST, NEWEST_VERSIONS, TOKENIZER_FILES, UNNAMED_SCHEMES } from "../src/weights/manifest.ts";
 
 const mapValues = (record, change) =>
@@ -13,6 +14,7 @@ export const facts = () => ({
   families: mapValues(TASKS, ({ families }) => Object.keys(families).sort()),
   schemes: mapValues(SCHEMES, ({ planes }) => [...planes.map(({ suffix }) => suffix), ".s"]),
   unnamedSchemes: UNNAMED_SCHEMES,
+  precisions: PRECISIONS,
   versions: NEWEST_VERSIONS,
   files: [MANIFEST, ...TOKENIZER_FILES],
   adapter: { folderPrefix: FOLDER_PREFIX, parts: ADAPTER_PARTS, deepestFolder: DEEPEST_FOLDER },

@@ -1,11 +1,12 @@
 // The WGSL of every variant of every kernel, as the ops would hand it to a device.
 import { openGpu } from "../src/gpu/device.ts";
 import { attention } from "../src/ops/attention/attention.ts";
-import { planMatmul } from "../src/ops/matmul/variants.ts";
+import { uploadConv } from "../src/ops/conv/conv.ts";
 import { opsOn } from "../src/ops/ops.ts";
 import { uploadLoraBranch } from "../src/ops/shared/lora-branch.ts";
 import { TUNABLE_OPS } from "../src/ops/tunables.ts";
 import { FLOAT32 } from "../src/schemes/float32.ts";
+import { uploadMatrix } from "../src/schemes/matrix.ts";
 import { SCHEMES } from "../src/schemes/registry.ts";
 
 const FEATURES = new Set(["shader-f16", "subgroups"]);
@@ -23,10 +24,14 @@ export async function sources() {
     createBindGroup: () => ({}),
   };
   const device = new Proxy(own, { get: (_, name) => own[name] ?? idle[name] });
-  const limits = { maxStorageBufferBindingSize: 2 ** 27, maxBufferSize: 2 ** 28 };
+  const limits = {
+    maxStorageBufferBindingSize: 2 ** 27,
+    maxBufferSize: 2 ** 28,
+    maxComputeWorkgroupStorageSize: 2 ** 15,
+  };
   const gpu = await openGpu({ info: {}, features: FEATURES, limits, requestDevice: () => device }, { fewestTiles: 0 });
   for (const op of TUNABLE_OPS) {
-    for (const variant of op.candidates(FEATURES)) {
+    for (const variant of op.candidates(gpu.tuning.abilities)) {
       gpu.tuning.variants = { [op.name]: variant };
       for (const run of Object.values(CALLS)) run(gpu);
     }
@@ -36,20 +41,29 @@ export async function sources() {
 
 const CALLS = {
   matmul(gpu) {
-    const operands = [...Object.values(SCHEMES), FLOAT32].flatMap((scheme) =>
-      [false, true].flatMap((ragged) => [false, !scheme.quantised].map((conv) => ({ scheme, ragged, conv }))),
-    );
-    for (const each of operands) {
-      for (const rows of [1, 64]) {
-        const { kernel, defines } = planMatmul(gpu, each, rows, 64, false);
-        gpu.compiled(kernel, defines);
+    const ops = opsOn(gpu);
+    for (const scheme of [...Object.values(SCHEMES), FLOAT32]) {
+      for (const cols of [30, 32]) {
+        const matrix = uploadMatrix(gpu, { scheme, planes: scheme.planes.map(() => new Uint8Array(8)), rows: 8, cols });
+        for (const norm of [undefined, { weight: gpu.empty(1, cols), eps: 1 }]) {
+          for (const rows of [1, 64]) ops.linear(gpu.empty(rows, cols), { matrix }, { norm });
+        }
       }
     }
+  },
+  convolution(gpu) {
+    const ops = opsOn(gpu);
+    const x = ops.uploadFeatureMap(new Float32Array(16), { width: 2, height: 2, channels: 4 });
+    const norm = ops.groupNorm(x, { weight: gpu.empty(1, 4), bias: gpu.empty(1, 4), groups: 1, eps: 1 });
+    ops.conv(x, uploadConv(gpu, new Float32Array(36), new Float32Array(1)), { norm });
   },
   attention(gpu) {
     // klein's VAE has one head of 512. The others lie at the edges between the tiles.
     for (const headDim of [14, 64, 128, 384, 512, 768, 1024]) {
-      for (const rows of [1, 64]) attention(gpu, ...[0, 1, 2].map(() => gpu.empty(rows, headDim)), { headDim });
+      for (const rows of [1, 64])
+        attention(gpu, ...[0, 1, 2].map(() => gpu.empty(rows, headDim, { type: opsOn(gpu).attentionType() })), {
+          headDim,
+        });
     }
   },
   others(gpu) {
@@ -71,10 +85,13 @@ const CALLS = {
     ops.blend([x, 1], [x, 1]);
     ops.unpatchify(ops.patchify(gpu.empty(4, 4), size, statistics), { width: 1, height: 1 }, statistics);
     ops.toPixels(picture());
-    ops.penalise(row, new Set([1]), 2);
-    for (const temperature of [0, 1]) ops.sample(row, { temperature, topK: 1, topP: 1, draw: 0 });
+    const [keys, values] = [0, 1].map(() => gpu.empty(4, 16, { type: ops.attentionType() }));
+    ops.ropeIntoCache(gpu.empty(4, 48), { angles, pairs: "halves", eps: 1 }, { keys, values });
+    const tokens = ops.uploadTokenSet([1], 16);
+    ops.penalise(row, { earlier: tokens, recent: tokens }, 2);
+    for (const temperature of [0, 1]) ops.sample(row, { temperature, topK: 1, topP: 1, draw: 0 }, tokens);
     for (const scheme of Object.values(SCHEMES)) {
-      const matrix = { scheme, rows: 4, cols: 16, vec4s: 4, parts: [{ buffer: x.buffer, firstRow: 0, rows: 4 }] };
+      const matrix = { rows: 4, cols: 16, vec4s: 4, parts: [{ scheme, buffer: x.buffer, firstRow: 0, rows: 4 }] };
       const factors = {
         rank: 1,
         down: new Int8Array(16),
@@ -82,7 +99,7 @@ const CALLS = {
         up: new Int8Array(4),
         upScales: new Float32Array(4),
       };
-      ops.embed({ matrix, lora: uploadLoraBranch(gpu, [factors], 4, 16) }, [0]);
+      ops.embed({ matrix, lora: uploadLoraBranch(gpu, [{ rows: 4, adapters: [factors] }], 16) }, [0]);
     }
   },
 };

@@ -1,7 +1,6 @@
 // Runs the tuner on real kernels and a made-up clock, so that a test can describe any device.
 import "./reuse-devices.js";
 import { findAdapter } from "../src/gpu/adapter.ts";
-import { attentionTrial, attentionTuning } from "../src/ops/attention/tuning.ts";
 import { TUNABLE_OPS } from "../src/ops/tunables.ts";
 import { openTunedGpu } from "../src/tuning/tune.ts";
 
@@ -18,13 +17,11 @@ interface Pretence {
   readonly abortAt?: number;
   /** Is written over the choice that was kept. */
   readonly damage?: object;
-  readonly raceAttention?: boolean;
+  /** The ops to tune besides the reduction. Default: the matmul. */
+  readonly ops?: string[];
+  readonly precision?: string;
+  readonly matrixShapes?: object[];
 }
-
-const RACED_ATTENTION = {
-  ...attentionTuning,
-  choose: async (race, candidates) => race.fastest(await race.time(attentionTrial(11, 70, 16), candidates)),
-};
 
 let [now, dispatches, largestBuffer, checking] = [0, 0, 0, false];
 let cancel: AbortController;
@@ -77,8 +74,12 @@ export async function tune(given: Pretence) {
   [pretence, now, dispatches, largestBuffer, cancel] = [given, 0, 0, 0, new AbortController()];
   const real = await findAdapter();
   const adapter = {
-    info: { description: given.name },
-    features: new Set([...real.features].filter((feature) => !given.without?.includes(feature))),
+    info: { description: given.name, subgroupMaxSize: 4, subgroupMatrixConfigs: given.matrixShapes },
+    features: new Set(
+      [...real.features, "chromium-experimental-subgroup-matrix"].filter(
+        (feature) => !given.without?.includes(feature),
+      ),
+    ),
     limits: real.limits,
     // Every pretence gets the same device, so that each kernel is compiled once.
     async requestDevice(descriptor) {
@@ -88,7 +89,9 @@ export async function tune(given: Pretence) {
     },
   } as unknown as GPUAdapter;
   try {
-    const gpu = await openTunedGpu(adapter, given.raceAttention ? [RACED_ATTENTION] : TUNABLE_OPS, {}, cancel.signal);
+    const { ops = ["matmul"], precision = "float16" } = given;
+    const tuned = TUNABLE_OPS.filter(({ name }) => name === "reduction" || ops.includes(name));
+    const gpu = await openTunedGpu(adapter, tuned, { precision }, cancel.signal);
     gpu.destroy();
     Object.assign(gpu.tuning.variants, given.damage);
     return { variants: gpu.tuning.variants, dispatches, milliseconds: now, largestBuffer, held: gpu.memory.used };

@@ -5,7 +5,7 @@ import { findAdapter } from "../src/gpu/adapter.ts";
 import { usualBudget } from "../src/gpu/budget.ts";
 import { openGpu } from "../src/gpu/device.ts";
 import type { Gpu } from "../src/gpu/gpu.ts";
-import { rowBytes, sliceCols, sliceRows } from "../src/gpu/tensor.ts";
+import { chunkCols, rowBytes, sliceCols, sliceRows } from "../src/gpu/tensor.ts";
 import { renderTemplate } from "../src/model/chat-template.ts";
 import { Tokenizer } from "../src/model/tokenizer.ts";
 import { attention } from "../src/ops/attention/attention.ts";
@@ -13,12 +13,12 @@ import { blend, copy } from "../src/ops/blend/blend.ts";
 import { conv, uploadConv } from "../src/ops/conv/conv.ts";
 import { embed } from "../src/ops/embed/embed.ts";
 import { groupNorm } from "../src/ops/group-norm/group-norm.ts";
-import { linear, project } from "../src/ops/matmul/linear.ts";
+import { linear, project, swiglu } from "../src/ops/matmul/linear.ts";
 import { modulatedNorm, rmsNorm } from "../src/ops/norm/norm.ts";
 import { patchify, unpatchify } from "../src/ops/patches/patches.ts";
-import { penalise } from "../src/ops/penalise/penalise.ts";
+import { penalise, uploadTokenSet } from "../src/ops/penalise/penalise.ts";
 import { toPixels } from "../src/ops/pixels/pixels.ts";
-import { rope, uploadAngles } from "../src/ops/rope/rope.ts";
+import { rope, ropeIntoCache, uploadAngles } from "../src/ops/rope/rope.ts";
 import { sample } from "../src/ops/sample/sample.ts";
 import { allLines, uploadFeatureMap } from "../src/ops/shared/feature-map.ts";
 import { setStrengths, uploadLoraBranch } from "../src/ops/shared/lora-branch.ts";
@@ -28,12 +28,16 @@ import { schemeNamed } from "../src/schemes/registry.ts";
 import { TorchGenerator } from "../src/support/torch-random.ts";
 import { freeBytes } from "../src/weights/cache.ts";
 import { EntryReader } from "../src/weights/reader.ts";
+import { emulateSubgroupMatrices } from "./subgroup-matrices.ts";
 
 const DEFAULT_LIMIT = 128 * 2 ** 20;
 let opened: Gpu;
+let abilities: object;
 
 async function openPoisoned() {
   const gpu = await openGpu(await findAdapter(), { fewestTiles: 0, bufferBytes: DEFAULT_LIMIT });
+  abilities = gpu.tuning.abilities;
+  emulateSubgroupMatrices(gpu);
   // A kernel that reads padding, or leaves part of its output unwritten, then gives NaN.
   const empty = gpu.empty.bind(gpu);
   gpu.empty = (...sizes) => poisoned(gpu, empty(...sizes));
@@ -48,7 +52,8 @@ async function openPoisoned() {
 }
 
 function poisoned(gpu, tensor) {
-  gpu.write(tensor.buffer, 0, new Float32Array((tensor.rows * rowBytes(tensor.cols, tensor.type)) / 4).fill(NaN));
+  // These bits are NaN in float32 and in float16.
+  gpu.write(tensor.buffer, 0, new Int32Array((tensor.rows * rowBytes(tensor.cols, tensor.type)) / 4).fill(-1));
   return tensor;
 }
 
@@ -63,27 +68,49 @@ function encode(values) {
 }
 
 const up = (gpu, array) => array && gpu.upload(array, array.length / array.shape.at(-1), array.shape.at(-1));
-const matrixOf = (gpu, { w, scheme = "int8", planes = [w], cols = w.shape[1], scales, bias }) =>
-  uploadMatrix(gpu, { scheme: scales ? schemeNamed(scheme) : FLOAT32, planes, rows: w.shape[0], cols, scales, bias });
+const hostMatrix = ({ w, scheme = "int8", planes = [w], cols = w.shape[1], scales, bias }) => ({
+  scheme: scales ? schemeNamed(scheme) : FLOAT32,
+  planes,
+  rows: w.shape[0],
+  cols,
+  scales,
+  bias,
+});
+const inType = (gpu, x, type) => (type ? copy(gpu, x, gpu.empty(x.rows, x.cols, { type })) : x);
+const normOf = (gpu, a) => a.normWeight && { weight: up(gpu, a.normWeight), eps: a.eps };
+const anglesOf = (gpu, { angles }) => {
+  const [tokens, pairs] = angles.shape;
+  return uploadAngles(gpu, tokens, pairs * 2, (token, pair) => angles[token * pairs + pair]);
+};
 const featuresOf = (gpu, x) =>
   uploadFeatureMap(gpu, x, { height: x.shape[0], width: x.shape[1], channels: x.shape[2] });
 const batchNorm = (gpu, a) => ({ mean: up(gpu, a.mean), variance: up(gpu, a.variance), eps: a.eps });
 
+/** One layer, or the stack of those in `layers`. */
 function layerOf(gpu, a) {
-  const matrix = matrixOf(gpu, a);
-  if (!a.adapters) return { matrix };
-  const lora = uploadLoraBranch(gpu, a.adapters, matrix.rows, matrix.cols);
-  setStrengths(gpu, lora, a.adapters, a.strengths);
+  const { layers = [a] } = a;
+  const matrix = uploadMatrix(gpu, ...layers.map(hostMatrix));
+  if (!layers.some(({ adapters }) => adapters)) return { matrix };
+  const sections = layers.map(({ w, adapters = [] }) => ({ rows: w.shape[0], adapters }));
+  const lora = uploadLoraBranch(gpu, sections, matrix.cols);
+  setStrengths(
+    gpu,
+    lora,
+    sections,
+    layers.map(({ strengths }) => strengths),
+  );
   return { matrix, lora };
 }
 
 const KERNELS = {
   linear: (gpu, a) =>
-    linear(gpu, up(gpu, a.x), layerOf(gpu, a), {
+    linear(gpu, inType(gpu, up(gpu, a.x), a.type), layerOf(gpu, a), {
+      norm: normOf(gpu, a),
       silu: a.silu,
       factor: up(gpu, a.factor),
       residual: up(gpu, a.residual),
     }),
+  swiglu: (gpu, a) => swiglu(gpu, up(gpu, a.x), layerOf(gpu, a), { norm: normOf(gpu, a) }),
   project(gpu, a) {
     const out = gpu.empty(a.x.shape[0], a.w.shape[0]);
     let first = 0;
@@ -94,9 +121,14 @@ const KERNELS = {
     return out;
   },
   embed: (gpu, a) => embed(gpu, layerOf(gpu, a), a.tokens),
-  conv: (gpu, a) => conv(gpu, featuresOf(gpu, a.x), uploadConv(gpu, a.w, a.bias), { ...a, consume: true }),
-  attention: (gpu, a) =>
-    attention(gpu, up(gpu, a.q), up(gpu, a.k), up(gpu, a.v), { headDim: a.headDim, position: a.position }),
+  conv(gpu, a) {
+    const norm = a.normalised ? (from, into) => copy(gpu, from, into) : undefined;
+    return conv(gpu, featuresOf(gpu, a.x), uploadConv(gpu, a.w, a.bias), { ...a, norm, consume: true });
+  },
+  attention(gpu, { headDim, position, type, ...a }) {
+    const [q, k, v] = [a.q, a.k, a.v].map((values) => inType(gpu, up(gpu, values), type));
+    return attention(gpu, q, k, v, { headDim, position });
+  },
   rmsNorm: (gpu, a) => rmsNorm(gpu, up(gpu, a.x), up(gpu, a.weight), a.eps),
   modulatedNorm: (gpu, a) =>
     modulatedNorm(gpu, up(gpu, a.x), { scale: up(gpu, a.scale), shift: up(gpu, a.shift) }, a.eps),
@@ -108,23 +140,32 @@ const KERNELS = {
       groupNorm(gpu, features, { ...a, weight: up(gpu, a.weight), bias: up(gpu, a.bias) }, a),
     );
   },
-  rope(gpu, a) {
-    const [tokens, pairs] = a.angles.shape;
-    const angles = uploadAngles(gpu, tokens, pairs * 2, (token, pair) => a.angles[token * pairs + pair]);
-    return rope(gpu, up(gpu, a.x), { angles, pairs: a.pairs, norm: up(gpu, a.norm), eps: a.eps });
+  rope: (gpu, a) => rope(gpu, up(gpu, a.x), { ...a, angles: anglesOf(gpu, a), norm: up(gpu, a.norm) }),
+  ropeIntoCache(gpu, a) {
+    const [x, rows] = [up(gpu, a.x), a.x.shape[0]];
+    const [keys, values] = [0, 1].map(() => sliceRows(gpu.empty(rows + 2, a.keyWidth), 2, rows));
+    const rotation = { ...a, angles: anglesOf(gpu, a), norm: up(gpu, a.norm), keyNorm: up(gpu, a.keyNorm) };
+    const [queries, out] = [ropeIntoCache(gpu, x, rotation, { keys, values }), gpu.empty(rows, x.cols)];
+    const cached = chunkCols(sliceCols(out, queries.cols, 2 * a.keyWidth), 2);
+    copy(gpu, queries, sliceCols(out, 0, queries.cols));
+    for (const [i, part] of [keys, values].entries()) copy(gpu, part, cached[i]);
+    return out;
   },
   blend: (gpu, a) => blend(gpu, [up(gpu, a.a), a.aWeight], [up(gpu, a.b), a.bWeight]),
   patchify: (gpu, a) => patchify(gpu, up(gpu, a.x), a, batchNorm(gpu, a)),
   unpatchify: (gpu, a) => unpatchify(gpu, up(gpu, a.x), a, batchNorm(gpu, a)),
   pixels: (gpu, a) => toPixels(gpu, featuresOf(gpu, a.x)),
   sample(gpu, { logits, draws, ...options }) {
-    const [last, out] = [sliceRows(up(gpu, logits), logits.shape[0] - 1, 1), gpu.empty(draws.length, 1)];
-    for (const [i, draw] of draws.entries()) copy(gpu, sample(gpu, last, { ...options, draw }), sliceRows(out, i, 1));
+    const last = sliceRows(up(gpu, logits), logits.shape[0] - 1, 1);
+    const out = gpu.empty(1, draws.length, { type: "u32" });
+    for (const [i, draw] of draws.entries()) sample(gpu, last, { ...options, draw }, sliceCols(out, i, 1));
     return out;
   },
-  penalise(gpu, { logits, seen, penalty }) {
-    const all = up(gpu, logits);
-    penalise(gpu, sliceRows(all, all.rows - 1, 1), new Set(seen), penalty);
+  penalise(gpu, { logits, earlier, recent, penalty }) {
+    const [all, listed] = [up(gpu, logits), gpu.empty(1, recent.length + 1, { type: "u32" })];
+    gpu.write(listed.buffer, 0, Uint32Array.from([...recent, 0]));
+    const seen = { earlier: uploadTokenSet(gpu, earlier, all.cols), recent: sliceCols(listed, 0, recent.length) };
+    penalise(gpu, sliceRows(all, all.rows - 1, 1), seen, penalty);
     return all;
   },
   outerSum(gpu, { a, b, rows }) {
@@ -144,15 +185,26 @@ const KERNELS = {
   },
 };
 
-export async function kernel({ name, variants, partBytes, args }) {
+export async function kernel({ name, variants, partBytes, pretended, args }) {
   opened ??= await openPoisoned();
   const gpu = opened;
-  Object.assign(gpu.tuning, { variants, partBytes: partBytes ?? DEFAULT_LIMIT });
+  Object.assign(gpu.tuning, {
+    variants,
+    partBytes: partBytes ?? DEFAULT_LIMIT,
+    abilities: { ...abilities, ...pretended },
+  });
   const result = await gpu.scopeAsync(async () => {
     const out = KERNELS[name](gpu, JSON.parse(JSON.stringify(args), decode));
+    // Float16 comes with its rows' padding, which the test removes.
+    const values =
+      (out.type ?? "f32") === "f32"
+        ? await gpu.read(out)
+        : new Uint8Array(await gpu.readBytes({ ...out, cols: out.type === "f16" ? out.stride : out.cols }));
     return {
       rows: out.rows ?? out.width * out.height,
-      base64: encode(out.type === "u32" ? new Uint32Array(await gpu.readBytes(out)) : await gpu.read(out)),
+      cols: out.cols,
+      type: out.type ?? "f32",
+      base64: encode(values),
     };
   });
   gpu.releaseIdle();

@@ -1,18 +1,14 @@
 """The device's peaks, and each kernel's share of them at klein-4B's shapes."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from math import comb
 from statistics import median
 from typing import Any
 
-from ..browser.chrome import PageError
-from ..browser.drivers import Call, in_browser, in_node
-from ..support.bundled import bundled
-from ..support.errors import InputError
-from ..support.progress import Progress, log
+from ..support.progress import Progress
+from .driver import driver
 
 ADAPTER_RANK = 64
 
@@ -22,22 +18,22 @@ class Sizes:
     tokens: int
     side: int
     """Of the features half way through the VAE's decoder."""
-    arithmetic_groups: int
-    memory_mebibytes: int
-    """Of each of four buffers. Together they must be far larger than a cache."""
     width: int = 3072
     channels: int = 256
 
 
 # Those of a picture of 64 px and of one of 512 px.
-SOFTWARE = Sizes(tokens=128, side=32, arithmetic_groups=1024, memory_mebibytes=32)
-HARDWARE = Sizes(tokens=1536, side=256, arithmetic_groups=16384, memory_mebibytes=96)
+SOFTWARE = Sizes(tokens=128, side=32)
+HARDWARE = Sizes(tokens=1536, side=256)
 
 
 @dataclass(frozen=True)
 class Peaks:
     gflops: float
+    """In float32."""
     gb_per_second: float
+    matmul_gflops: float
+    """That of the instruction which the chosen matmul multiplies with."""
 
 
 @dataclass(frozen=True)
@@ -77,40 +73,16 @@ def _works(sizes: Sizes) -> list[tuple[str, Sequence[int]]]:
     ]
 
 
-@contextmanager
-def _driver(node: bool) -> Iterator[tuple[str, Call]]:
-    module = bundled("bench/main.mjs")
-    with ExitStack() as stack:
-        opened = None
-        if not node:
-            try:
-                opened = stack.enter_context(in_browser(module))
-            except InputError as error:
-                log.info("%s Trying Node.", str(error).splitlines()[0])
-        try:
-            yield opened or stack.enter_context(in_node(module))
-        except PageError as error:
-            raise InputError(str(error)) from error
-
-
-def measure(*, node: bool, rounds: int, progress: Progress) -> Speed:
-    with _driver(node) as (runtime, call):
-        device = {"runtime": runtime, **call("device", None)}
-        variants, shown = device.pop("variants"), device.pop("shown")
-        sizes = SOFTWARE if device["software"] else HARDWARE
-        peak_works = [("arithmetic", [sizes.arithmetic_groups]), ("memory", [4, sizes.memory_mebibytes])]
-        works, results = [*peak_works, *_works(sizes)], []
+def measure(*, node: bool, rounds: int, precision: str, progress: Progress) -> Speed:
+    with driver(node) as (runtime, call):
+        device = {"runtime": runtime, **call("device", {"precision": precision})}
+        variants, shown, peaks = device.pop("variants"), device.pop("shown"), Peaks(**device.pop("peaks"))
+        works, timings = _works(SOFTWARE if device["software"] else HARDWARE), []
         for done, (name, shape) in enumerate(works):
             progress("Timing the kernels", done, len(works))
             request = {"name": name, "sizes": [*shape, ADAPTER_RANK], "rounds": rounds, "variants": variants}
-            results.append(call("time", request))
+            timings.append(timing(name, shape, call("time", request), peaks))
         progress("Timing the kernels", len(works), len(works))
-
-    arithmetic, memory, *others = results
-    peaks = Peaks(
-        arithmetic["operations"] / min(arithmetic["plain"]) / 1e6, memory["bytes"] / min(memory["plain"]) / 1e6
-    )
-    timings = [timing(name, shape, times, peaks) for (name, shape), times in zip(_works(sizes), others, strict=True)]
     return Speed(device, shown, peaks, timings)
 
 
@@ -118,7 +90,7 @@ def timing(name: str, shape: Sequence[int], times: dict[str, Any], peaks: Peaks)
     milliseconds = median(times["plain"])
     gflops, gb_per_second = (times[count] / milliseconds / 1e6 for count in ("operations", "bytes"))
     costs = [adapted / plain - 1 for adapted, plain in zip(times["adapted"], times["plain"], strict=False)]
-    shares = (gflops / peaks.gflops, gb_per_second / peaks.gb_per_second)
+    shares = (gflops / (peaks.matmul_gflops if name == "matmul" else peaks.gflops), gb_per_second / peaks.gb_per_second)
     cost = median(costs) if costs else None
     return Timing(name, shape, milliseconds, gflops, gb_per_second, *shares, cost, median_interval(costs))
 

@@ -53,9 +53,9 @@ class Browser:
     device: Device
     path: Path
 
-    def __init__(self, site: Path | None = None, mirror: Path | None = None) -> None:
-        """The site is served under /site/, and any copy of its remote base under /mirror/."""
-        self._folders = {"site": site, "mirror": mirror}
+    def __init__(self, site: Path | None = None, mirror: Path | None = None, module: Path | None = None) -> None:
+        """The site is served under /site/, any copy of its remote base under /mirror/, and scripts under /module/."""
+        self._folders = {"site": site, "mirror": mirror, "module": module}
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._resources = AsyncExitStack()

@@ -13,13 +13,13 @@ from ..support.errors import InputError
 from .chrome import Browser, PageError
 
 Call = Callable[[str, Any], Any]
-_CALL = "async ([module, name, argument]) => (await import('/site/' + module))[name](JSON.parse(argument))"
+_CALL = "async ([module, name, argument]) => (await import('/module/' + module))[name](JSON.parse(argument))"
 
 
 @contextmanager
-def in_browser(module: Path) -> Iterator[tuple[str, Call]]:
+def in_browser(module: Path, site: Path | None = None) -> Iterator[tuple[str, Call]]:
     """Gives the browser's name too."""
-    with Browser(module.parent) as browser:
+    with Browser(site, module=module.parent) as browser:
         yield (
             browser.device.browser,
             lambda name, given: browser.evaluate(_CALL, [module.name, name, json.dumps(given)]),

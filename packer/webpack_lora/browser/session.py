@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..formats.manifest import MANIFEST
+from ..formats.precision import PRECISIONS
 from ..formats.remote import is_url
 from ..formats.site import Site
 from ..formats.update import Strength
@@ -36,8 +37,8 @@ def running(
             raise InputError(str(error)) from error
 
 
-def open_site(browser: Browser, options: Mapping[str, object]) -> bool:
-    """Says whether it uses float16. The browser's profile is thrown away, so its choice of kernels is kept here."""
+def open_site(browser: Browser, options: Mapping[str, object]) -> list[str]:
+    """Lists the narrower precisions that it uses. The browser's profile is thrown away, so its choice is kept here."""
     known = {}
     with suppress(InputError, OSError):
         known = Config.read(LocalFiles(cache_folder()), KERNELS).data
@@ -45,7 +46,7 @@ def open_site(browser: Browser, options: Mapping[str, object]) -> bool:
     if opened["kernels"] != known:
         with suppress(OSError):
             write_note(cache_folder() / KERNELS, opened["kernels"])
-    return bool(opened["float16"])
+    return [precision for precision in PRECISIONS if opened.get(precision)]
 
 
 def load_options(site: Site, gpu_memory: int | str | None) -> dict[str, object]:

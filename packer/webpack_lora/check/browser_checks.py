@@ -1,21 +1,27 @@
-"""Runs each case in the browser, and makes its engine and loss checks."""
+"""Runs each case in the browser, and makes its engine, loss and precision checks."""
 
 from collections.abc import Mapping, Sequence
 
 from ..browser.chrome import Browser, PageError
 from ..browser.session import open_site
+from ..formats.precision import PRECISIONS
 from ..formats.site import Site
 from ..oracle.case import Case
-from ..oracle.trace import Expectations
+from ..oracle.trace import Expectations, Trace
 from ..support.progress import Progress
 from ..tasks.harness import Tracer
 from ..tasks.registry import LossLimits, task_of
 from ..tasks.task import Finding, Sample
-from .compare import check_engine, check_loss
+from .compare import check_engine, check_loss, check_precision
 from .report import Check
 
 # What follows a case's label, and what the probe asks for. Each runs only where the device has such kernels.
-_KERNEL_RUNS = {"": {}, " in small tiles": {"smallTiles": True}, " in float16": {"float16": True}}
+_KERNEL_RUNS = {
+    "": {},
+    " in small tiles": {"smallTiles": True},
+    " in float16": {"float16": True},
+    " in int8": {"int8": True},
+}
 
 
 def check_cases(
@@ -28,24 +34,28 @@ def check_cases(
     why_no_loss: str,
     progress: Progress,
 ) -> tuple[list[Check], dict[str, Sample]]:
-    task, checks, samples, float16 = task_of(site), [], {}, False
+    task, checks, samples, narrower = task_of(site), [], {}, list[str]()
     for done, (case, expected) in enumerate(zip(cases, expectations.cases, strict=True)):
         progress("Running the browser", done, len(cases))
         label = case.label
         try:
             # The first case runs the site as loading leaves it.
             if done == 0:
-                float16 = open_site(browser, loading)
+                narrower = open_site(browser, loading)
             else:
                 browser.call("setAdapters", case.stack)
             # float16's wider limit would hide a fault, so float32 is always run too.
-            large_tiles = False
+            large_tiles, traces = False, dict[str, Trace]()
             for suffix, probe in _KERNEL_RUNS.items():
-                if ("smallTiles" in probe and not large_tiles) or ("float16" in probe and not float16):
+                precision = next((name for name in PRECISIONS if name in probe), "float32")
+                if ("smallTiles" in probe and not large_tiles) or precision not in ("float32", *narrower):
                     continue
                 label, tracer = case.label + suffix, Tracer(browser, case.probe | probe)
                 trace, large_tiles = task.trace(tracer, case, expected.packed.reply), tracer.has_large_tiles
-                checks.append(check_engine(task, label, trace, expected.packed, float16="float16" in probe))
+                traces.setdefault(precision, trace)
+                # int8 rounds as coarsely as the packer does, so only its loss can be judged.
+                if precision != "int8":
+                    checks.append(check_engine(task, label, trace, expected.packed, float16=precision == "float16"))
                 samples[label] = task.sample(case, trace, expected)
             # Neither depends on the adapters, so one case is enough. A wrong engine would only fail them too.
             if done == 0:
@@ -61,6 +71,13 @@ def check_cases(
             checks.append(check_loss(task, case.label, trace, expected.original, limits))
         else:
             checks.append(Check("loss", case.label, "unchecked", why_no_loss))
+        for precision in narrower:
+            subject = f"{case.label} in {precision}"
+            if expected.original:
+                both = (traces[precision], traces["float32"])
+                checks.append(check_precision(task, subject, precision, *both, expected.original))
+            else:
+                checks.append(Check("precision", subject, "unchecked", why_no_loss))
     progress("Running the browser", len(cases), len(cases))
     return checks, samples
 

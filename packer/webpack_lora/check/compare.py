@@ -1,7 +1,8 @@
-"""The engine check and the packing loss, from traces."""
+"""The engine check, the packing loss and the cost of a narrower precision, from traces."""
 
 import numpy as np
 
+from ..formats.precision import PRECISIONS
 from ..formats.tensor import Floats
 from ..oracle.trace import TOKENS, Trace, token_difference
 from ..tasks.registry import LossLimits
@@ -61,3 +62,13 @@ def check_loss(task: Task, subject: str, browser: Trace, original: Trace, limits
     if loss.broken_limit:
         return Check("loss", subject, "failed", f"{loss.message} {loss.broken_limit}", None, loss.figures)
     return Check("loss", subject, "passed", loss.message, None, loss.figures)
+
+
+def check_precision(task: Task, subject: str, precision: str, narrow: Trace, float32: Trace, original: Trace) -> Check:
+    if not np.array_equal(float32.outputs[TOKENS][0], original.outputs[TOKENS][0]):
+        return Check("precision", subject, "unchecked", "The source's tokenizer gives other tokens.")
+    cost = task.rounding_cost(task.packing_loss(narrow, original, {}), task.packing_loss(float32, original, {}))
+    if not cost.too_much:
+        return Check("precision", subject, "passed", cost.message, None, cost.figures)
+    advice = f"Build with --precision {PRECISIONS[PRECISIONS.index(precision) - 1]} to keep visitors from {precision}."
+    return Check("precision", subject, "failed", f"{cost.message} {advice}", precision, cost.figures)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Check:
-    kind: Literal["pack", "site", "engine", "loss"]
+    kind: Literal["pack", "site", "engine", "loss", "precision"]
     subject: str
     status: Literal["passed", "failed", "unchecked"]
     message: str

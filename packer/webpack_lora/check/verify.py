@@ -121,7 +121,9 @@ def verify(
 
 
 def _report(checks: list[Check], device: str | None) -> Report:
-    return Report(sorted(checks, key=lambda check: ("pack", "engine", "site", "loss").index(check.kind)), device)
+    return Report(
+        sorted(checks, key=lambda check: ("pack", "engine", "site", "loss", "precision").index(check.kind)), device
+    )
 
 
 def _consult_oracle(

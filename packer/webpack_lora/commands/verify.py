@@ -53,7 +53,7 @@ def verify(
         print(json.dumps(found.to_json(), indent=2))
     else:
         for check in found.checks:
-            print(f"{check.status.replace('failed', 'FAILED'):9}  {check.kind:6}  {check.subject}: {check.message}")
+            print(f"{check.status.replace('failed', 'FAILED'):9}  {check.kind:9}  {check.subject}: {check.message}")
         statuses = [check.status for check in found.checks]
         print(", ".join(f"{statuses.count(status)} {status}" for status in ("passed", "failed", "unchecked")) + ".")
     raise typer.Exit(0 if found.passed else 1)

@@ -16,6 +16,7 @@ from ..families.opening import open_adapter, open_base
 from ..formats.lora_i8 import BASE_FOLDER, adapter_folder
 from ..formats.manifest import MANIFEST, NEWEST_VERSIONS, FileRecord, file_sha256
 from ..formats.output import staged_output
+from ..formats.precision import checked_precision
 from ..formats.remote import folder_url, open_remote
 from ..formats.rounding import Budget
 from ..formats.site import DEFAULT_SITE, FORMAT, PAGE, RUNTIME, SITE_FILE, site_id
@@ -66,6 +67,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
     out, merge = Path(options.get("out", DEFAULT_SITE)), options.get("merge", False)
     page = Page(options.get("template")) if options.get("page", True) else None
     host = host_named(options.get("host"))
+    precision = {} if (named := options.get("precision")) is None else {"precision": checked_precision(named)}
     shard_bytes = host.shard_bytes(options.get("shard_size"))
     url = None if (base_url := options.get("base_url")) is None else folder_url(base_url)
     budgets = [Budget(each.options.get("rank"), each.options.get("max_error")) for each in recipe.adapters]
@@ -128,6 +130,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             "pipeline": task.name,
             **site_text(options, names, adapters),
             "settings": settings,
+            **precision,
             "base": {"name": base.source.repo or base.source.name, **_describe(base_files, base_folder)},
             "tokenizer": adapter_folder(names[adapters.index(bringer)]) if bringer else base_folder,
             "adapters": records,

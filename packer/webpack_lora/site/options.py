@@ -28,6 +28,9 @@ class BuildOptions(PackOptions, TaskOptions, total=False):
         str | Sequence[str] | None, Option(TEXTS, "An example prompt. Repeat for more.", "TEXT", flag="--example")
     ]
     template: Annotated[Location | None, Option(PATH, "A Jinja template, in place of the page.", "FILE")]
+    precision: Annotated[
+        str | None, Option(TEXT, "float32, float16 or int8: the narrowest that a GPU may round activations to.", "TYPE")
+    ]
     merge: Annotated[bool, Option(SWITCH, "Also write a base with each adapter folded in.", default=False)]
     page: Annotated[bool, _argument_only(SWITCH, "Write the weights and the runtime only.", default=True)]
     converter: Annotated[bool, Option(SWITCH, "Take no adapters from visitors.", default=True)]

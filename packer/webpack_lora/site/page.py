@@ -24,6 +24,7 @@ _RUNTIME_FILES = (
 )
 _SERVICE_WORKER = "webpack-lora-offline.js"
 _PAGE_FILES = ("page.js", "templates/theme.css", "templates/page.css")
+_BENCH_PAGE = {"index.html": "templates/bench.html", "main.js": "bench/page.js"}
 
 
 def runtime_files() -> dict[str, bytes]:
@@ -48,6 +49,7 @@ class Page:
         """For a task's template. The service worker lies beside the page, since it can serve nothing above itself."""
         assets = {f"assets/{bundled(name).name}": bundled(name).read_bytes() for name in _PAGE_FILES}
         assets["assets/page.css"] += b"\n" + bundled(f"templates/{template}.css").read_bytes()
+        assets |= {f"assets/bench/{name}": bundled(source).read_bytes() for name, source in _BENCH_PAGE.items()}
         return assets | {_SERVICE_WORKER: bundled(_SERVICE_WORKER).read_bytes()}
 
     def render(self, site: Mapping[str, Any], model: Mapping[str, Any]) -> bytes:

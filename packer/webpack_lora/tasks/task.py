@@ -57,6 +57,15 @@ class PackingLoss:
 
 
 @dataclass(frozen=True)
+class RoundingCost:
+    """What a narrower precision adds to the packing loss, in the unit of the task's own figure."""
+
+    message: str
+    figures: dict[str, float]
+    too_much: bool
+
+
+@dataclass(frozen=True)
 class Sample:
     """What the HTML report shows of one case."""
 
@@ -155,6 +164,9 @@ class Task(ABC):
     @abstractmethod
     def packing_loss(self, browser: Trace, original: Trace, limits: Any) -> PackingLoss:
         """`limits` are as `loss_limits` declares them."""
+
+    @abstractmethod
+    def rounding_cost(self, narrow: PackingLoss, float32: PackingLoss) -> RoundingCost: ...
 
     @abstractmethod
     def sample(self, case: Case, browser: Trace, expected: Expected) -> Sample: ...

@@ -1,26 +1,34 @@
 // What `webpack-lora bench` calls, in a headless page or under Node.
+import type { Precision } from "../api.ts";
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
 import { openGpu } from "../gpu/device.ts";
 import { batchLength, stopwatch } from "../gpu/timing.ts";
 import type { Variants } from "../gpu/tuning.ts";
-import { float32Twin, isFloat16, MATMUL } from "../ops/matmul/variants.ts";
-import { REDUCTION } from "../ops/shared/reduction.ts";
 import { TUNABLE_OPS } from "../ops/tunables.ts";
-import { chosenVariant } from "../tuning/tunable.ts";
+import { precisionOf, withoutPrecision } from "../tuning/precision.ts";
 import { openTunedGpu } from "../tuning/tune.ts";
+import { measurePeaks } from "./peaks.ts";
 import { WORK } from "./work.ts";
+
+export { measureSite } from "./site.ts";
 
 const BATCH_MILLISECONDS = 50;
 
-export async function device() {
+export async function device({ precision }: { precision: Precision }) {
   const adapter = await findAdapter();
   const described = describeAdapter(adapter);
-  const gpu = await openTunedGpu(adapter, TUNABLE_OPS);
-  gpu.destroy();
-  const matmul = chosenVariant(gpu, MATMUL);
+  const gpu = await openTunedGpu(adapter, TUNABLE_OPS, { precision });
+  const peaks = await measurePeaks(gpu, described.software).finally(() => gpu.destroy());
+  const { reduction, matmul = "", ...others } = gpu.tuning.variants;
   // These keys are those of `bench --json`, where "teams" is the reduction strategy.
-  const shown = { teams: chosenVariant(gpu, REDUCTION), matmul: float32Twin(matmul), float16: isFloat16(matmul) };
-  return { ...described, variants: gpu.tuning.variants, shown };
+  const shown = {
+    teams: reduction,
+    matmul: withoutPrecision(matmul),
+    float16: precisionOf(matmul) === "float16",
+    precision: precisionOf(matmul),
+    ...others,
+  };
+  return { ...described, variants: gpu.tuning.variants, shown, peaks };
 }
 
 interface Request {

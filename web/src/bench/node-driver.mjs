@@ -1,15 +1,23 @@
 // Calls the functions of the module that its argument names, with WebGPU from Dawn. A line of input is one call.
+import { openAsBlob } from "node:fs";
 import { createRequire } from "node:module";
 import { resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
+
+// Dawn otherwise hides subgroup matrices, and float16 on NVIDIA's Vulkan driver.
+const TOGGLES = "enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia";
 
 async function open() {
   // From the working folder, since Dawn is too large to ship.
   const dawn = createRequire(resolve("any.js")).resolve("webgpu");
   const { create, globals } = await import(pathToFileURL(dawn).href);
   Object.assign(globalThis, globals);
-  Object.defineProperty(globalThis, "navigator", { value: { gpu: create([]) }, configurable: true });
+  Object.defineProperty(globalThis, "navigator", { value: { gpu: create([TOGGLES]) }, configurable: true });
+  // Node cannot fetch a file.
+  const overHttp = fetch;
+  globalThis.fetch = async (url, init) =>
+    String(url).startsWith("file:") ? new Response(await openAsBlob(new URL(url))) : overHttp(url, init);
   return import(pathToFileURL(process.argv[2]).href);
 }
 

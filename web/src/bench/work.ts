@@ -1,7 +1,10 @@
 // What `webpack-lora bench` times. The tests, not this, check the kernels' results.
 import type { Gpu } from "../gpu/gpu.ts";
-import { attention } from "../ops/attention/attention.ts";
-import { conv, uploadConv } from "../ops/conv/conv.ts";
+import { rowBytes } from "../gpu/tensor.ts";
+import { attention, attentionType } from "../ops/attention/attention.ts";
+import { copy } from "../ops/blend/blend.ts";
+import { type Convolution, conv, uploadConv } from "../ops/conv/conv.ts";
+import { normalisedInputType } from "../ops/conv/variants.ts";
 import { groupNorm } from "../ops/group-norm/group-norm.ts";
 import { linear } from "../ops/matmul/linear.ts";
 import { sampleFactors } from "../ops/matmul/trial.ts";
@@ -12,14 +15,6 @@ import { setStrengths, uploadLoraBranch } from "../ops/shared/lora-branch.ts";
 import { INT8 } from "../schemes/int8.ts";
 import { uploadMatrix } from "../schemes/matrix.ts";
 import { sampleFloats, sampleInt8s } from "../tuning/sample-values.ts";
-import arithmeticSource from "./peak-arithmetic.wgsl";
-import memorySource from "./peak-memory.wgsl";
-
-const ARITHMETIC = { name: "peak-arithmetic", source: arithmeticSource };
-const MEMORY = { name: "peak-memory", source: memorySource };
-const CHAINS = { chains: 3, unrolled: 32 };
-const ROUNDS = 16;
-const READS = 32;
 
 export interface Work {
   readonly run: () => unknown;
@@ -36,19 +31,6 @@ const features = (gpu: Gpu, height: number, width: number, channels: number) =>
 
 /** Each uploads its operands. */
 export const WORK = {
-  arithmetic(gpu: Gpu, groups: number): Work {
-    const operations = groups * 64 * ROUNDS * CHAINS.unrolled * CHAINS.chains * 8;
-    const args = { rounds: ROUNDS, gain: 0.5, out: gpu.empty(groups, 64) };
-    return { run: () => gpu.run(ARITHMETIC, CHAINS, args, groups, operations), operations, bytes: 0 };
-  },
-  memory(gpu: Gpu, buffers: number, mebibytes: number): Work {
-    const groups = (mebibytes * 2 ** 20) / (64 * READS * 16);
-    const values = sampleFloats(mebibytes * 2 ** 18, 1);
-    const sources = Array.from({ length: buffers }, () => gpu.upload(values, 1, values.length));
-    const out = gpu.empty(groups, 64);
-    const run = () => sources.map((x) => gpu.run(MEMORY, {}, { reads: READS, x, out }, groups));
-    return { run, operations: 0, bytes: buffers * values.byteLength };
-  },
   matmul(gpu: Gpu, rows: number, outputs: number, inputs: number, rank: number): Work {
     const x = filled(gpu, rows, inputs);
     const matrix = uploadMatrix(gpu, {
@@ -57,9 +39,9 @@ export const WORK = {
       rows: outputs,
       cols: inputs,
     });
-    const stack = [sampleFactors(rank, outputs, inputs)];
-    const lora = uploadLoraBranch(gpu, stack, outputs, inputs);
-    setStrengths(gpu, lora, stack, [1]);
+    const sections = [{ rows: outputs, adapters: [sampleFactors(rank, outputs, inputs)] }];
+    const lora = uploadLoraBranch(gpu, sections, inputs);
+    setStrengths(gpu, lora, sections, [[1]]);
     return {
       run: () => linear(gpu, x, { matrix }),
       adapted: () => linear(gpu, x, { matrix, lora }),
@@ -72,14 +54,17 @@ export const WORK = {
   },
   attention(gpu: Gpu, tokens: number, heads: number, headDim: number): Work {
     const width = heads * headDim;
-    const [q, k, v] = [filled(gpu, tokens, width), filled(gpu, tokens, width), filled(gpu, tokens, width)];
+    const operand = () => copy(gpu, filled(gpu, tokens, width), gpu.empty(tokens, width, { type: attentionType(gpu) }));
+    const [q, k, v] = [operand(), operand(), operand()];
     const run = () => attention(gpu, q, k, v, { headDim });
-    return { run, operations: 4 * tokens ** 2 * width, bytes: 16 * tokens * width };
+    return { run, operations: 4 * tokens ** 2 * width, bytes: 4 * tokens * rowBytes(width, q.type) };
   },
   convolution(gpu: Gpu, height: number, width: number, channels: number): Work {
     const [x, values] = [features(gpu, height, width, channels), height * width * channels];
     const matrix = uploadConv(gpu, sampleFloats(9 * channels ** 2, 2), sampleFloats(channels, 3));
-    const run = () => conv(gpu, x, matrix);
+    // Only what a norm has written may be float16, so there a copy stands for one.
+    const narrowing: Convolution = { norm: (from, into) => void copy(gpu, from, into) };
+    const run = () => conv(gpu, x, matrix, normalisedInputType(gpu) === "f16" ? narrowing : {});
     return { run, operations: 18 * values * channels, bytes: 8 * values + 36 * channels ** 2 };
   },
   "group norm"(gpu: Gpu, height: number, width: number, channels: number): Work {

@@ -6,12 +6,18 @@ import type { BlockReader, WeightsOf } from "../model/block-reader.ts";
 import type { ForwardContext } from "../model/context.ts";
 import { onLayer } from "../model/layers.ts";
 import type { Block, Weights } from "../model/weights.ts";
-import type { Linear, Ops } from "../ops/ops.ts";
+import type { KeysAndValues, Linear, Ops, Tokens } from "../ops/ops.ts";
+import { TRANSFORMER_OPS } from "../ops/tunables.ts";
 import type { Family } from "./family.ts";
 import type { LanguageModel, Sequence } from "./language-model.ts";
 
 export const EMBEDDING = "model.embed_tokens";
 const HEAD = "lm_head";
+const QKV = ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"];
+const GATE_AND_UP = ["mlp.gate_proj", "mlp.up_proj"];
+export const STACKS = [QKV, GATE_AND_UP];
+/** RoPE's angles are written this many positions ahead, so that a step of decoding seldom uploads anything. */
+const ANGLES_AHEAD = 256;
 
 export interface DecoderConfig {
   /** The layers that were packed. A text encoder may have had more. */
@@ -28,23 +34,14 @@ export interface DecoderConfig {
   readonly rope_pairs?: "adjacent" | "halves";
 }
 
-/** Keys and values, [capacity, kvHeads * headDim] each. */
-interface LayerCache {
-  readonly keys: Tensor;
-  readonly values: Tensor;
-}
-
 const readLayer = async (w: BlockReader) => ({
   attentionNorm: await w.vector("input_layernorm.weight"),
-  q: await w.linear("self_attn.q_proj"),
-  k: await w.linear("self_attn.k_proj"),
-  v: await w.linear("self_attn.v_proj"),
+  qkv: await w.linear(...QKV),
   qNorm: w.has("self_attn.q_norm.weight") ? await w.vector("self_attn.q_norm.weight") : undefined,
   kNorm: w.has("self_attn.k_norm.weight") ? await w.vector("self_attn.k_norm.weight") : undefined,
   out: await w.linear("self_attn.o_proj"),
   mlpNorm: await w.vector("post_attention_layernorm.weight"),
-  gate: await w.linear("mlp.gate_proj"),
-  up: await w.linear("mlp.up_proj"),
+  gateAndUp: await w.linear(...GATE_AND_UP),
   down: await w.linear("mlp.down_proj"),
 });
 
@@ -80,30 +77,36 @@ interface Place {
   readonly angles: Tensor;
 }
 
+const cached = ({ keys, values }: KeysAndValues, first: number, tokens: number): KeysAndValues => ({
+  keys: sliceRows(keys, first, tokens),
+  values: sliceRows(values, first, tokens),
+});
+
 /** One layer. x: [tokens, width] */
-function layer(ops: Ops, c: DecoderConfig, w: WeightsOf<typeof readLayer>, x: Tensor, at: Place, cache: LayerCache) {
-  const rotation = { angles: at.angles, pairs: c.rope_pairs ?? "halves", eps: c.eps } as const;
-  const h = ops.rmsNorm(x, w.attentionNorm, c.eps);
-  const q = ops.rope(ops.linear(h, w.q), { ...rotation, norm: w.qNorm });
-  ops.rope(ops.linear(h, w.k), { ...rotation, norm: w.kNorm }, sliceRows(cache.keys, at.position, x.rows));
-  ops.linear(h, w.v, { into: sliceRows(cache.values, at.position, x.rows) });
-  const keys = sliceRows(cache.keys, 0, at.visible);
-  const values = sliceRows(cache.values, 0, at.visible);
+function layer(ops: Ops, c: DecoderConfig, w: WeightsOf<typeof readLayer>, x: Tensor, at: Place, cache: KeysAndValues) {
+  const { eps } = c;
+  const rotation = {
+    angles: at.angles,
+    pairs: c.rope_pairs ?? "halves",
+    norm: w.qNorm,
+    keyNorm: w.kNorm,
+    eps,
+  } as const;
+  const qkv = ops.linear(x, w.qkv, { norm: { weight: w.attentionNorm, eps } });
+  const q = ops.ropeIntoCache(qkv, rotation, cached(cache, at.position, x.rows));
+  const { keys, values } = cached(cache, 0, at.visible);
   const attended = ops.attention(q, keys, values, { headDim: c.head_dim, position: at.position });
   const mixed = ops.linear(attended, w.out, { residual: x });
 
-  const m = ops.rmsNorm(mixed, w.mlpNorm, c.eps);
-  const hidden = ops.linear(m, w.up, { factor: ops.linear(m, w.gate, { silu: true }) });
+  const hidden = ops.swiglu(mixed, w.gateAndUp, { norm: { weight: w.mlpNorm, eps } });
   return ops.linear(hidden, w.down, { residual: mixed });
 }
 
-function place(ops: Ops, c: DecoderConfig, position: number, tokens: number, visible: number): Place {
-  // transformers rounds the angle to float32, which shows at late positions.
-  const angle = (token: number, pair: number) => Math.fround((position + token) * (c.rope_frequencies[pair] as number));
-  return { position, visible, angles: ops.uploadAngles(tokens, c.head_dim, angle) };
-}
+/** transformers rounds the angle to float32, which shows at late positions. */
+const anglesFrom = (c: DecoderConfig, position: number) => (token: number, pair: number) =>
+  Math.fround((position + token) * (c.rope_frequencies[pair] as number));
 
-async function embed(context: ForwardContext, model: Decoder, tokens: readonly number[]): Promise<Tensor> {
+async function embed(context: ForwardContext, model: Decoder, tokens: Tokens): Promise<Tensor> {
   const x = context.ops.embed(await context.weights(model.embedding), tokens);
   await context.endBlock(model.embedding.name, x);
   return x;
@@ -113,35 +116,53 @@ async function finalNorm(context: ForwardContext, { norm, config }: Decoder, x: 
   return norm ? context.ops.rmsNorm(x, await context.weights(norm), config.eps) : x;
 }
 
-function startSequence(gpu: Gpu, model: ReturnType<typeof decoderWithHead>, capacity: number): Sequence {
+function startSequence(gpu: Gpu, ops: Ops, model: ReturnType<typeof decoderWithHead>, capacity: number): Sequence {
   const { config } = model;
-  const history = () => gpu.persistent(capacity, config.kv_heads * config.head_dim);
-  const [cache, buffers] = gpu.owning(() => model.layers.map(() => ({ keys: history(), values: history() })));
-  let position = 0;
+  const history = () => gpu.persistent(capacity, config.kv_heads * config.head_dim, ops.attentionType());
+  const [{ cache, angles }, buffers] = gpu.owning(() => ({
+    cache: model.layers.map(() => ({ keys: history(), values: history() })),
+    angles: gpu.persistent(capacity, config.head_dim),
+  }));
+  let [position, anglesWritten] = [0, 0];
   return {
     async predict(context, embeddings, logitRows) {
       const { ops } = context;
-      const at = place(ops, config, position, embeddings.rows, position + embeddings.rows);
+      const visible = position + embeddings.rows;
+      if (visible > anglesWritten) {
+        const more = Math.min(visible + ANGLES_AHEAD, capacity) - anglesWritten;
+        ops.writeAngles(sliceRows(angles, anglesWritten, more), anglesFrom(config, anglesWritten));
+        anglesWritten += more;
+      }
+      const at = { position, visible, angles: sliceRows(angles, position, embeddings.rows) };
       let x = embeddings;
       for (const [i, block] of model.layers.entries()) {
-        x = await context.runBlock(block, x, (w, x) => layer(ops, config, w, x, at, cache[i] as LayerCache));
+        x = await context.runBlock(block, x, (w, x) => layer(ops, config, w, x, at, cache[i] as KeysAndValues));
       }
-      position += x.rows;
+      position = visible;
       const last = await finalNorm(context, model, sliceRows(x, x.rows - logitRows, logitRows));
       return context.runBlock(model.head, last, (w, x) => ops.linear(x, w));
+    },
+    truncate(length) {
+      position = length;
     },
     dispose: () => gpu.destroyBuffers(buffers),
   };
 }
 
 export const llama: Family<LanguageModel, DecoderConfig> = {
-  layout: ({ tied }) => ({ components: [""], embeddings: [EMBEDDING], tied: tied ? { [HEAD]: EMBEDDING } : {} }),
+  tunedOps: TRANSFORMER_OPS,
+  layout: ({ tied }) => ({
+    components: [""],
+    embeddings: [EMBEDDING],
+    tied: tied ? { [HEAD]: EMBEDDING } : {},
+    stacks: STACKS,
+  }),
   build({ gpu, weights, config }) {
     const model = decoderWithHead(weights, config);
     return {
       contextLength: config.context,
       embed: (context, tokens) => embed(context, model, tokens),
-      startSequence: (capacity) => startSequence(gpu, model, capacity),
+      startSequence: ({ ops }, capacity) => startSequence(gpu, ops, model, capacity),
     };
   },
 };
@@ -158,8 +179,12 @@ export async function hiddenStates(
 ): Promise<Tensor> {
   const { ops } = context;
   const { config } = model;
-  const at = place(ops, config, 0, tokens.length, real);
-  const scratch = () => ops.empty(tokens.length, config.kv_heads * config.head_dim);
+  const at = {
+    position: 0,
+    visible: real,
+    angles: ops.uploadAngles(tokens.length, config.head_dim, anglesFrom(config, 0)),
+  };
+  const scratch = () => ops.empty(tokens.length, config.kv_heads * config.head_dim, { type: ops.attentionType() });
   const cache = { keys: scratch(), values: scratch() };
   let x = await embed(context, model, tokens);
   const out = ops.empty(x.rows, x.cols * taps.length);

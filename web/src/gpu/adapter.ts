@@ -1,6 +1,6 @@
 import type { DeviceInfo } from "../api.ts";
 
-export function describeAdapter({ info }: GPUAdapter): Omit<DeviceInfo, "float16"> {
+export function describeAdapter({ info }: GPUAdapter): Pick<DeviceInfo, "name" | "software"> {
   const name = info.description || [info.vendor, info.architecture, info.device].filter(Boolean).join(" ");
   return { name: name || "unnamed GPU", software: info.isFallbackAdapter || /swiftshader|llvmpipe/i.test(name) };
 }

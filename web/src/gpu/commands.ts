@@ -1,5 +1,5 @@
 import type { Memory } from "./memory.ts";
-import { PARAMS_BYTES, type Program } from "./program.ts";
+import { PARAMS_BYTES, type Parameter, type Program } from "./program.ts";
 import { isTensor, runs, type Tensor } from "./tensor.ts";
 import { COPY_DST, STORAGE, UNIFORM } from "./usage.ts";
 
@@ -9,7 +9,19 @@ import { COPY_DST, STORAGE, UNIFORM } from "./usage.ts";
  */
 export type Arguments = Readonly<Record<string, Tensor | GPUBuffer | number | boolean | null>>;
 
+/** Only a whole pass can be timed, so with a profiler each dispatch has its own. */
+export interface Profiler {
+  /** `share` is the part of the kernel's work that this dispatch does. */
+  passFor(
+    device: GPUDevice,
+    launch: { name: string; args: Arguments; work: number },
+    share: number,
+  ): GPUComputePassDescriptor;
+}
+
 const DISPATCHES_PER_SUBMISSION = 256;
+/** A submission costs the host as much as several dispatches do. */
+const WORTH_SUBMITTING = { dispatches: 64, shareOfWork: 1 / 64 };
 const MAX_GROUPS = 65535;
 
 /** Batches dispatches into submissions, with all their parameters in one uniform buffer. */
@@ -28,6 +40,7 @@ export class Commands {
     private readonly device: GPUDevice,
     memory: Memory,
     private readonly submissionWork: number,
+    private readonly profiler: Profiler | undefined,
   ) {
     this.uniforms = memory.create(this.params.byteLength, UNIFORM | COPY_DST);
     this.placeholder = memory.create(16, STORAGE);
@@ -39,14 +52,18 @@ export class Commands {
     for (const { first, count } of runs(groups, Math.min(MAX_GROUPS, (groups * this.submissionWork) / work))) {
       const share = (work * count) / groups;
       if (this.open && this.open.work + share > this.submissionWork) this.submit();
+      const timed = this.profiler?.passFor(this.device, { name: program.name, args, work }, count / groups);
       if (!this.open) {
         const encoder = this.device.createCommandEncoder();
-        this.open = { encoder, pass: encoder.beginComputePass(), dispatches: 0, work: 0 };
+        this.open = { encoder, pass: encoder.beginComputePass(timed ?? {}), dispatches: 0, work: 0 };
+      } else if (timed) {
+        this.open.pass.end();
+        this.open.pass = this.open.encoder.beginComputePass(timed);
       }
       const at = this.open.dispatches++ * PARAMS_BYTES;
-      program.params.forEach(({ name, float }, i) => {
-        const value = name === "firstGroup" ? first : parameter(program, args, name);
-        if (float) this.params.setFloat32(at + 4 * i, value, true);
+      program.params.forEach((param, i) => {
+        const value = i === 0 ? first : valueFor(program, args, param);
+        if (param.float) this.params.setFloat32(at + 4 * i, value, true);
         else this.params.setUint32(at + 4 * i, value, true);
       });
       this.open.work += share;
@@ -54,6 +71,13 @@ export class Commands {
       this.open.pass.setBindGroup(0, bindGroup, [at]);
       this.open.pass.dispatchWorkgroups(count);
       if (this.open.dispatches === DISPATCHES_PER_SUBMISSION) this.submit();
+    }
+  }
+
+  submitIfWorthwhile(): void {
+    const { dispatches = 0, work = 0 } = this.open ?? {};
+    if (dispatches >= WORTH_SUBMITTING.dispatches || work >= WORTH_SUBMITTING.shareOfWork * this.submissionWork) {
+      this.submit();
     }
   }
 
@@ -100,12 +124,10 @@ export class Commands {
   }
 }
 
-function parameter(program: Program, args: Arguments, name: string): number {
-  const direct = args[name];
-  if (typeof direct === "number" || typeof direct === "boolean") return Number(direct);
-  const owner = args[name.slice(0, -"Offset".length)];
-  if (owner === null) return 0;
-  if (isTensor(owner) && name.endsWith("Offset")) return owner.offset;
-  if (isTensor(owner) && name.endsWith("Stride")) return owner.stride;
+function valueFor(program: Program, args: Arguments, { name, tensor, field }: Parameter): number {
+  const given = args[tensor ?? name];
+  if (typeof given === "number" || typeof given === "boolean") return Number(given);
+  if (field && given === null) return 0;
+  if (field && isTensor(given)) return given[field];
   throw new Error(`The ${program.name} kernel was given no value for ${name}.`);
 }

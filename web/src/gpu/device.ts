@@ -1,3 +1,4 @@
+import { abilitiesOf, requirementsOf } from "./abilities.ts";
 import { describeAdapter } from "./adapter.ts";
 import { usualBudget } from "./budget.ts";
 import { Gpu } from "./gpu.ts";
@@ -8,20 +9,21 @@ const DEFAULT_BINDING_BYTES = 128 * 2 ** 20;
 const LARGEST_BINDING_BYTES = 2 ** 31 - 256;
 // A third of a second at 100 GFLOP/s, which is a weak GPU, and at 6, which is two cores.
 const SUBMISSION_WORK = { hardware: 2 ** 35, software: 2 ** 31 };
-const FEATURES = ["shader-f16", "subgroups"] as const;
 
 export async function openGpu(adapter: GPUAdapter, tuning: Partial<Tuning> = {}): Promise<Gpu> {
   const { maxStorageBufferBindingSize, maxBufferSize } = adapter.limits;
   const bufferBytes = tuning.bufferBytes ?? Math.min(maxStorageBufferBindingSize, maxBufferSize, LARGEST_BINDING_BYTES);
+  const { features, limits } = requirementsOf(adapter, { timestamps: tuning.profiler !== undefined });
   // Larger buffers than the default, where there are any, only allow pictures over 2048 px and very long texts.
   const device = await adapter.requestDevice({
-    requiredFeatures: FEATURES.filter((feature) => adapter.features.has(feature)),
-    requiredLimits: { maxStorageBufferBindingSize: bufferBytes, maxBufferSize: bufferBytes },
+    requiredFeatures: features,
+    requiredLimits: { ...limits, maxStorageBufferBindingSize: bufferBytes, maxBufferSize: bufferBytes },
   });
   return new Gpu(device, {
     variants: {},
     refused: [],
-    allowFloat16: true,
+    abilities: abilitiesOf(adapter),
+    precision: "int8",
     fewestTiles: 64,
     compactKernels: false,
     bufferBytes,

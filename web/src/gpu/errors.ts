@@ -25,4 +25,15 @@ export class KernelRefused extends GpuError {
   }
 }
 
+/** A result that is not finite. */
+export class Overflow extends Error {
+  constructor(
+    result: string,
+    /** Whether float32 might have held it. */
+    readonly inFloat16: boolean,
+  ) {
+    super(`The ${result} overflowed. Lower the adapter's strength.`);
+  }
+}
+
 export class OverBudget extends RangeError {}

@@ -54,7 +54,7 @@ export class Gpu {
     this.programs = new Programs(device, tuning);
     this.memory = new Memory(device, tuning.memoryBudget);
     this.memory.reclaimers.push(() => this.releaseIdle());
-    this.commands = new Commands(device, this.memory, tuning.submissionWork);
+    this.commands = new Commands(device, this.memory, tuning.submissionWork, tuning.profiler);
   }
 
   compiled(kernel: Kernel, defines: Defines): Program {
@@ -136,9 +136,10 @@ export class Gpu {
     return idle.length > 0;
   }
 
-  /** The same where it is much. It waits first, because a driver keeps a buffer until its commands have run. */
+  /** The same where it is much, and room is short. It waits first, because a driver keeps a buffer until its commands have run. */
   async trim(): Promise<void> {
-    if (this.pool.idleBytes < this.tuning.partBytes) return;
+    const { idleBytes } = this.pool;
+    if (idleBytes < this.tuning.partBytes || this.memory.budget - this.memory.used > 2 * idleBytes) return;
     await this.finish();
     this.releaseIdle();
   }
@@ -187,9 +188,9 @@ export class Gpu {
     this.commands.submit();
   }
 
-  /** Submits, and waits if the GPU is far behind, since nothing that is queued can be cancelled. */
+  /** Keeps the GPU fed, and waits if it is far behind, since nothing that is queued can be cancelled. */
   async keepUp(): Promise<void> {
-    this.submit();
+    this.commands.submitIfWorthwhile();
     const { work, earlier } = this.queued;
     if (work < SUBMISSIONS_AHEAD * this.tuning.submissionWork) return;
     // A lost device is reported by the next check.

@@ -8,7 +8,7 @@ export interface Kernel {
   readonly source: string;
   /** The op of which it is a variant. If a browser cannot compile it, another variant of that op takes over. */
   readonly op?: string;
-  /** The element type of the tensors that each binding takes, where that is not f32. */
+  /** The element type of the tensors that each binding takes. For a binding `x` it is otherwise the define `xType`, or f32. */
   readonly types?: Readonly<Record<string, ElementType>>;
 }
 
@@ -28,13 +28,23 @@ export interface Program {
   readonly layout: GPUBindGroupLayout;
   /** The storage bindings, from binding 1 on. */
   readonly storage: readonly { readonly name: string; readonly type: ElementType }[];
-  readonly params: readonly { readonly name: string; readonly float: boolean }[];
+  /** The first is `firstGroup`. */
+  readonly params: readonly Parameter[];
+}
+
+export interface Parameter {
+  readonly name: string;
+  readonly float: boolean;
+  /** The argument that it is a field of, if its name is such as `xOffset`. */
+  readonly tensor: string | undefined;
+  readonly field: "offset" | "stride" | undefined;
 }
 
 /** The size of one dispatch's `Params`, which is also the alignment that WebGPU asks of it. */
 export const PARAMS_BYTES = 256;
 
-const DIRECTIVE = /^enable .*/gm;
+const DIRECTIVE = /^(enable |diagnostic\().*/gm;
+const FLOAT16 = /\b(f16|vec[234]h|mat[234]x[234]h)\b/;
 const PRELUDE = `
 @group(0) @binding(0) var<uniform> p: Params;
 struct Invocation {
@@ -47,9 +57,10 @@ fn groupIndex(at: Invocation) -> u32 { return p.firstGroup + at.group.x; }
 
 export function compile(device: GPUDevice, kernel: Kernel, defines: Defines): Program {
   const body = new Template(kernel.source).render(defines).replace("struct Params {", "$& firstGroup: u32,");
+  const bare = body.replaceAll(/\/\/.*/g, "");
   // A kernel is made of fragments, and WGSL wants their directives first.
-  const code = (body.match(DIRECTIVE) ?? []).join("") + PRELUDE + body.replaceAll(DIRECTIVE, "");
-  const bare = code.replaceAll(/\/\/.*/g, "");
+  const directives = [...(FLOAT16.test(bare) ? ["enable f16;"] : []), ...(body.match(DIRECTIVE) ?? [])];
+  const code = directives.join("") + PRELUDE + body.replaceAll(DIRECTIVE, "");
   const storage = [...bare.matchAll(/@binding\((\d+)\) var<storage(, read_write)?> (\w+)/g)].sort(
     (a, b) => Number(a[1]) - Number(b[1]),
   );
@@ -73,7 +84,13 @@ export function compile(device: GPUDevice, kernel: Kernel, defines: Defines): Pr
     name: kernel.name,
     pipeline,
     layout,
-    storage: storage.map(([, , , name = ""]) => ({ name, type: kernel.types?.[name] ?? "f32" })),
-    params: [...fields].map((match) => ({ name: match[1] as string, float: match[2] === "f32" })),
+    storage: storage.map(([, , , name = ""]) => ({
+      name,
+      type: kernel.types?.[name] ?? (defines[`${name}Type`] as ElementType | undefined) ?? "f32",
+    })),
+    params: [...fields].map(([, name = "", type]) => {
+      const [, tensor, field] = /^(.+)(Offset|Stride)$/.exec(name) ?? [];
+      return { name, float: type === "f32", tensor, field: field?.toLowerCase() as Parameter["field"] };
+    }),
   };
 }

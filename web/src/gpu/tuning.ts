@@ -1,3 +1,7 @@
+import type { Precision } from "../api.ts";
+import type { Abilities } from "./abilities.ts";
+import type { Profiler } from "./commands.ts";
+
 /** The variant that runs for each op that has several, by the op's name. */
 export type Variants = Readonly<Record<string, string>>;
 
@@ -6,8 +10,9 @@ export interface Tuning {
   variants: Variants;
   /** The variants that this browser has failed to compile, which the tuner leaves out. */
   readonly refused: readonly { readonly op: string; readonly variant: string }[];
-  /** While this is false, a float16 variant gives way to its float32 twin. */
-  allowFloat16: boolean;
+  readonly abilities: Abilities;
+  /** The narrowest that activations may be. A variant that would round them further gives way to its float32 twin. */
+  precision: Precision;
   /** A product that has fewer tiles than this takes the smallest, or much of a GPU would stand idle. */
   fewestTiles: number;
   /** Gives the kernels for software drivers their smallest tiles, which add up the same sums and compile far sooner. */
@@ -20,4 +25,5 @@ export interface Tuning {
   readonly memoryBudget: number;
   /** The floating-point operations in one submission. A driver resets the GPU if one takes seconds. */
   readonly submissionWork: number;
+  readonly profiler?: Profiler;
 }

@@ -34,7 +34,8 @@ export async function open({ mirrored, kernels, ...options }: Opening) {
   await importChoices(kernels);
   const model = await runtime.load("site/site.json", options);
   replaceModel(model);
-  return { float16: model.device.float16, kernels: await exportChoices() };
+  const { float16, precision } = model.device;
+  return { float16, int8: precision === "int8", kernels: await exportChoices() };
 }
 
 export const close = (): void => replaceModel(undefined);

@@ -1,6 +1,6 @@
 import type { Strength } from "../api.ts";
 import type { Gpu } from "../gpu/gpu.ts";
-import { type Factors, setStrengths, uploadLoraBranch } from "../ops/shared/lora-branch.ts";
+import { type Factors, type Section, setStrengths, uploadLoraBranch } from "../ops/shared/lora-branch.ts";
 import type { EntryReader } from "../weights/reader.ts";
 import type { Layer, Layers } from "./layers.ts";
 
@@ -44,13 +44,16 @@ export async function readAdapter(entries: EntryReader, base: Layers): Promise<A
 }
 
 interface Uploaded {
-  readonly stack: readonly Factors[];
+  readonly sections: readonly Section[];
   readonly buffers: readonly GPUBuffer[];
   /** As JSON. */
   strengths?: string;
 }
 
-/** Keeps each layer's LoRA branch in step with the active adapters. */
+const sameAdapters = ({ adapters }: Section, other: Section | undefined): boolean =>
+  adapters.length === (other?.adapters.length ?? 0) && adapters.every((factors, i) => factors === other?.adapters[i]);
+
+/** Keeps each layer's LoRA branch in step with the active adapters. Stacked layers have theirs in the first. */
 export class AdapterStack {
   private readonly uploaded = new Map<Layer, Uploaded>();
 
@@ -60,27 +63,31 @@ export class AdapterStack {
   ) {}
 
   set(active: readonly { readonly adapter: Adapter; readonly strength: Strength }[]): void {
-    for (const [name, layer] of this.layers) {
-      const here = active.filter(({ adapter }) => adapter.has(name));
-      const stack = here.map(({ adapter }) => adapter.get(name) as Factors);
-      const strengths = here.map(({ strength }) => strength);
-      const uploaded = this.upload(layer, stack);
+    for (const [first, layer] of this.layers) {
+      if (first !== layer.stack[0]) continue;
+      const members = layer.stack.map((name) => {
+        const here = active.filter(({ adapter }) => adapter.has(name));
+        const adapters = here.map(({ adapter }) => adapter.get(name) as Factors);
+        return { rows: this.layers.get(name)?.rows ?? 0, adapters, strengths: here.map(({ strength }) => strength) };
+      });
+      const strengths = members.map((member) => member.strengths);
+      const uploaded = this.upload(layer, members);
       if (!layer.lora || uploaded.strengths === JSON.stringify(strengths)) continue;
-      setStrengths(this.gpu, layer.lora, stack, strengths);
+      setStrengths(this.gpu, layer.lora, members, strengths);
       uploaded.strengths = JSON.stringify(strengths);
       layer.changes++;
     }
   }
 
-  private upload(layer: Layer, stack: readonly Factors[]): Uploaded {
-    const before = this.uploaded.get(layer) ?? { stack: [], buffers: [] };
-    if (stack.length === before.stack.length && stack.every((factors, i) => factors === before.stack[i])) return before;
+  private upload(layer: Layer, sections: readonly Section[]): Uploaded {
+    const before = this.uploaded.get(layer) ?? { sections: [], buffers: [] };
+    if (sections.every((section, i) => sameAdapters(section, before.sections[i]))) return before;
     const { gpu } = this;
     const [lora, buffers] = gpu.owning(() =>
-      stack.length ? uploadLoraBranch(gpu, stack, layer.rows, layer.cols) : undefined,
+      sections.some(({ adapters }) => adapters.length) ? uploadLoraBranch(gpu, sections, layer.cols) : undefined,
     );
     gpu.destroyBuffers(before.buffers);
-    const after = { stack, buffers };
+    const after = { sections, buffers };
     this.uploaded.set(layer, after);
     layer.lora = lora;
     layer.changes++;

@@ -3,7 +3,7 @@ import type { Tensor } from "../gpu/tensor.ts";
 import { uploadConv } from "../ops/conv/conv.ts";
 import type { Linear } from "../ops/matmul/linear.ts";
 import { FLOAT32 } from "../schemes/float32.ts";
-import { type Matrix, uploadMatrix } from "../schemes/matrix.ts";
+import { type HostMatrix, type Matrix, uploadMatrix } from "../schemes/matrix.ts";
 import { schemeNamed } from "../schemes/registry.ts";
 import { schemeOf } from "../weights/manifest.ts";
 import type { EntryReader } from "../weights/reader.ts";
@@ -44,8 +44,24 @@ export class BlockReader {
     });
   }
 
-  /** The weight and any bias of a linear layer, an embedding or a 1 x 1 convolution. */
-  async matrix(name: string): Promise<Matrix> {
+  /** The weight and any bias of a linear layer, an embedding or a 1 x 1 convolution. Several are stacked. */
+  async matrix(...names: string[]): Promise<Matrix> {
+    const hosts: HostMatrix[] = [];
+    for (const name of names) hosts.push(await this.hostMatrix(name));
+    return this.upload((gpu) => uploadMatrix(gpu, ...hosts));
+  }
+
+  /** A linear layer or an embedding that takes adapters, or one of the stacks that the family's layout lists. */
+  async linear(...names: string[]): Promise<Linear> {
+    return onLayer(this.loading.layers, dotted(this.path, names[0] ?? ""), await this.matrix(...names));
+  }
+
+  async conv(name: string): Promise<Matrix> {
+    const [weight, bias] = [await this.floats(name, "weight"), await this.floats(name, "bias")];
+    return this.upload((gpu) => uploadConv(gpu, weight, bias));
+  }
+
+  private async hostMatrix(name: string): Promise<HostMatrix> {
     const { entries } = this.loading;
     const weight = this.full(name, "weight");
     const quantised = entries.folder.has(`${weight}.q`);
@@ -58,17 +74,7 @@ export class BlockReader {
     }
     const scales = quantised ? await this.floats(name, "weight.s") : undefined;
     const bias = this.has(name, "bias") ? await this.floats(name, "bias") : undefined;
-    return this.upload((gpu) => uploadMatrix(gpu, { scheme, planes, rows, cols, scales, bias }));
-  }
-
-  /** A linear layer or an embedding that takes adapters. */
-  async linear(name: string): Promise<Linear> {
-    return onLayer(this.loading.layers, dotted(this.path, name), await this.matrix(name));
-  }
-
-  async conv(name: string): Promise<Matrix> {
-    const [weight, bias] = [await this.floats(name, "weight"), await this.floats(name, "bias")];
-    return this.upload((gpu) => uploadConv(gpu, weight, bias));
+    return { scheme, planes, rows, cols, scales, bias };
   }
 
   private upload<T>(make: (gpu: Gpu) => T): T {

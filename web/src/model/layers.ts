@@ -9,6 +9,8 @@ export interface Layer {
   readonly rows: number;
   readonly cols: number;
   readonly isEmbedding: boolean;
+  /** The layers that are multiplied as one, this among them. They share one branch. */
+  readonly stack: readonly string[];
   lora: LoraBranch | undefined;
   /** Counts the changes to what its adapters do. */
   changes: number;
@@ -25,23 +27,34 @@ export interface Layout {
   readonly embeddings: readonly string[];
   /** Layers that have no entry, and the layer whose matrix each shares. They take adapters of their own. */
   readonly tied: Readonly<Record<string, string>>;
+  /** Layers with one input that are read as one matrix, by the ends of their names. */
+  readonly stacks: readonly (readonly string[])[];
 }
 
 export const dotted = (...names: string[]): string => names.filter(Boolean).join(".");
 
 const QUANTISED_WEIGHT = ".weight.q";
 
-export function layersOf({ entries }: Manifest, { components, embeddings, tied }: Layout): Layers {
+function stackOf(layer: string, stacks: Layout["stacks"]): string[] {
+  for (const ends of stacks) {
+    const own = ends.find((end) => layer.endsWith(`.${end}`));
+    if (own) return ends.map((end) => layer.slice(0, -own.length) + end);
+  }
+  return [layer];
+}
+
+export function layersOf({ entries }: Manifest, { components, embeddings, tied, stacks }: Layout): Layers {
   const layers = new Map<string, Layer>();
   for (const { name, shape } of entries.filter(({ name }) => name.endsWith(QUANTISED_WEIGHT))) {
     const component = components.find((each) => each && name.startsWith(`${each}.`)) ?? "";
     const layer = name.slice(component ? component.length + 1 : 0, -QUANTISED_WEIGHT.length);
     const [rows = 0, cols = 0] = shape;
-    layers.set(layer, { component, rows, cols, isEmbedding: embeddings.includes(layer), lora: undefined, changes: 0 });
+    const [isEmbedding, stack] = [embeddings.includes(layer), stackOf(layer, stacks)];
+    layers.set(layer, { component, rows, cols, isEmbedding, stack, lora: undefined, changes: 0 });
   }
   for (const [name, original] of Object.entries(tied)) {
     const layer = layers.get(original);
-    if (layer) layers.set(name, { ...layer, isEmbedding: embeddings.includes(name) });
+    if (layer) layers.set(name, { ...layer, isEmbedding: embeddings.includes(name), stack: [name] });
   }
   return layers;
 }

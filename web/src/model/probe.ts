@@ -11,6 +11,8 @@ export interface Probe {
   readonly promptLength?: number;
   /** Allows float16 where the device uses it. */
   readonly float16?: boolean;
+  /** Allows int8 too. */
+  readonly int8?: boolean;
   /** A GPU's choice of tiles is for large products, and a probe takes it for all. This asks for the small ones' instead. */
   readonly smallTiles?: boolean;
   /** Is called where those would be other tiles. */

@@ -1,5 +1,4 @@
 import type { Gpu } from "../gpu/gpu.ts";
-import type { Transfer } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
 import { EntryReader } from "../weights/reader.ts";
 import { BlockReader } from "./block-reader.ts";
@@ -61,8 +60,7 @@ export class Weights {
   }
 
   /** Downloads all of them: to the GPU if they fit, and else only to the browser's storage. */
-  async prepare(transfer: Transfer): Promise<void> {
-    const entries = new EntryReader(this.folder, transfer);
+  async prepare(entries: EntryReader): Promise<void> {
     const bytes = this.folder.manifest.files.reduce((sum, file) => sum + file.bytes, 0);
     if (bytes > this.gpu.memory.budget) return entries.store();
     for (const slot of this.slots) await this.load(slot, entries);

@@ -2,24 +2,27 @@
 // `Ops` can record it or change its precision.
 import type { Gpu } from "../gpu/gpu.ts";
 import { type ElementType, rowBytes } from "../gpu/tensor.ts";
-import { attention } from "./attention/attention.ts";
+import { attention, attentionType } from "./attention/attention.ts";
 import { jointAttention } from "./attention/joint-attention.ts";
 import { blend, copy } from "./blend/blend.ts";
 import { conv } from "./conv/conv.ts";
 import { embed } from "./embed/embed.ts";
 import { groupNorm } from "./group-norm/group-norm.ts";
-import { linear, project } from "./matmul/linear.ts";
+import { linear, project, swiglu } from "./matmul/linear.ts";
 import { modulatedNorm, rmsNorm } from "./norm/norm.ts";
 import { patchify, unpatchify } from "./patches/patches.ts";
-import { penalise } from "./penalise/penalise.ts";
+import { penalise, uploadTokenSet } from "./penalise/penalise.ts";
 import { toPixels } from "./pixels/pixels.ts";
-import { rope, uploadAngles } from "./rope/rope.ts";
+import { rope, ropeIntoCache, uploadAngles, writeAngles } from "./rope/rope.ts";
 import { sample } from "./sample/sample.ts";
 import { allLines, uploadFeatureMap } from "./shared/feature-map.ts";
 
 export type { Convolution } from "./conv/conv.ts";
+export type { Tokens } from "./embed/embed.ts";
 export type { Linear } from "./matmul/linear.ts";
 export type { BatchNorm } from "./patches/patches.ts";
+export type { KeysAndValues } from "./rope/rope.ts";
+export { NO_TOKEN } from "./sample/sample.ts";
 export { asFeatureMap, type FeatureMap, type Size } from "./shared/feature-map.ts";
 
 export function opsOn(gpu: Gpu) {
@@ -30,11 +33,13 @@ export function opsOn(gpu: Gpu) {
   return {
     linear: bound(linear),
     project: bound(project),
+    swiglu: bound(swiglu),
     embed: bound(embed),
     conv: bound(conv),
     attention: bound(attention),
     jointAttention: bound(jointAttention),
     rope: bound(rope),
+    ropeIntoCache: bound(ropeIntoCache),
     rmsNorm: bound(rmsNorm),
     modulatedNorm: bound(modulatedNorm),
     groupNorm: bound(groupNorm),
@@ -50,10 +55,14 @@ export function opsOn(gpu: Gpu) {
     empty: gpu.empty.bind(gpu),
     upload: gpu.upload.bind(gpu),
     uploadAngles: bound(uploadAngles),
+    writeAngles: bound(writeAngles),
+    uploadTokenSet: bound(uploadTokenSet),
     uploadFeatureMap: bound(uploadFeatureMap),
     scope: gpu.scope.bind(gpu),
     scopeAsync: gpu.scopeAsync.bind(gpu),
     free: gpu.free.bind(gpu),
+    /** The type in which to keep keys and values. */
+    attentionType: bound(attentionType),
     /** How many rows of this width one tensor should hold at most. */
     rowsThatFit: (cols: number, type?: ElementType) => gpu.tuning.partBytes / rowBytes(cols, type),
   };

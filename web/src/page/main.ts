@@ -1,7 +1,8 @@
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
 import { lookUp } from "../support/registry.ts";
+import { showBytes } from "../support/units.ts";
 import { chosenAdapters, showAdapters, watchAdapters } from "./adapters.ts";
-import { element, elements, form, showBytes } from "./dom.ts";
+import { element, elements, form } from "./dom.ts";
 import { clearFieldErrors, watchFields } from "./field-errors.ts";
 import { isLink, readLink, showLink } from "./link.ts";
 import { watchOwnAdapters } from "./own.ts";

@@ -2,8 +2,9 @@
 import { freeName, type OwnAdapter, zipped } from "../own/adapter.ts";
 import { byPath, convert } from "../own/convert.ts";
 import { forget, keep, keptAdapters } from "../own/store.ts";
+import { showBytes } from "../support/units.ts";
 import { adapterNames, addCard, chosenAdapters, removeCard } from "./adapters.ts";
-import { element, form, showBytes } from "./dom.ts";
+import { element, form } from "./dom.ts";
 import { watchDrops } from "./drops.ts";
 import { currentSite, offer, SITE, withdraw } from "./session.ts";
 

@@ -2,9 +2,10 @@
 import type * as api from "../api.ts";
 import type { OwnAdapter } from "../own/adapter.ts";
 import { importScript } from "../support/import-script.ts";
+import { showBytes } from "../support/units.ts";
 import { fetchSite, type Site } from "../weights/site.ts";
 import { adapterBytes, startingAdapters } from "./adapters.ts";
-import { element, form, showBytes } from "./dom.ts";
+import { element, form } from "./dom.ts";
 import { saveForOffline } from "./offline.ts";
 import { showWork } from "./status.ts";
 import { keepDownloads, keptBytes } from "./storage.ts";

@@ -1,7 +1,9 @@
 // What this browser keeps of earlier downloads, and how much more it would.
+
+import { showBytes } from "../support/units.ts";
 import { cachedBytes, clearCache, freeBytes } from "../weights/cache.ts";
 import { keptBytesOf } from "../weights/housekeeping.ts";
-import { element, elements, form, showBytes } from "./dom.ts";
+import { element, elements, form } from "./dom.ts";
 import { forgetSavedPages } from "./saved-pages.ts";
 
 const [line, room] = [element("#storage", document), element("#room")];

@@ -1,5 +1,6 @@
 import type { AdapterInfo, DownloadOptions, Strength } from "../api.ts";
 import { type Adapter, AdapterStack, readAdapter } from "../model/adapters.ts";
+import type { JobOptions } from "../model/context.ts";
 import type { Layers } from "../model/layers.ts";
 import { finiteNumber } from "../support/arguments.ts";
 import { countBytes, type Transfer } from "../weights/download.ts";
@@ -20,6 +21,7 @@ export interface Listing {
 
 /** A model's adapters: which there are, which have been read, and which are on. */
 export class AdapterSet {
+  changes = 0;
   private readonly listings = new Map<string, Listing>();
   private readonly read = new Map<string, Adapter>();
   private readonly stack: AdapterStack;
@@ -60,7 +62,7 @@ export class AdapterSet {
 
   async set(wanted: Readonly<Record<string, Strength>>, options: DownloadOptions, transfer?: Transfer): Promise<void> {
     const entries = Object.entries(wanted);
-    await this.queue.run(options, async () => {
+    await this.change(options, async () => {
       const checked = entries.map(([name, strength]) => [name, this.checked(name, strength)] as const);
       const strengths = new Map(checked.filter(([, strength]) => [strength].flat().some(Boolean)));
       const missing = this.among(strengths).filter(({ name }) => !this.read.has(name));
@@ -73,7 +75,7 @@ export class AdapterSet {
 
   /** Lists it in place of any of its name, and turns it on. One that does not fit changes nothing. */
   add(listing: Listing, signal: AbortSignal | undefined): Promise<void> {
-    return this.queue.run({ signal }, async () => {
+    return this.change({ signal }, async () => {
       const adapter = await this.readWhole(listing, { signal });
       signal?.throwIfAborted();
       const strengths = new Map(this.strengths).set(listing.name, 1);
@@ -86,10 +88,15 @@ export class AdapterSet {
   }
 
   remove(name: string): Promise<void> {
-    return this.queue.run({}, async () => {
+    return this.change({}, async () => {
       for (const map of [this.listings, this.read, this.strengths]) map.delete(name);
       await this.apply(this.strengths);
     });
+  }
+
+  private change(options: JobOptions, job: () => Promise<void>): Promise<void> {
+    this.changes++;
+    return this.queue.run(options, job);
   }
 
   private among(strengths: ReadonlyMap<string, Strength>, listings = this.listings): Listing[] {

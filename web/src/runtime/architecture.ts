@@ -20,6 +20,7 @@ export function architectureOf({ pipeline, settings }: Pick<Site, "pipeline" | "
   for (const name of new Set(manifest.entries.map(schemeOf))) if (name !== undefined) schemeNamed(name);
 
   return {
+    tunedOps: family.tunedOps,
     assemble(gpu: Gpu, tokenizer: Tokenizer) {
       const weights = new Weights(gpu, base, family.layout(manifest.model));
       const queue = new JobQueue(gpu, weights);

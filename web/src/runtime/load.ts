@@ -1,16 +1,16 @@
-import type { LoadOptions, Model } from "../api.ts";
+import type { LoadOptions, Model, Precision } from "../api.ts";
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
 import type { Tuning } from "../gpu/tuning.ts";
 import { Tokenizer } from "../model/tokenizer.ts";
-import { usesFloat16 } from "../ops/matmul/variants.ts";
-import { TUNABLE_OPS } from "../ops/tunables.ts";
 import { keptAdapters } from "../own/store.ts";
-import { wholeNumber } from "../support/arguments.ts";
+import { oneOf, wholeNumber } from "../support/arguments.ts";
+import { PRECISIONS, precisionsInUse, usesFloat16 } from "../tuning/precision.ts";
 import { openTunedGpu } from "../tuning/tune.ts";
 import { countBytes } from "../weights/download.ts";
 import { Folder, tokenizerFolder } from "../weights/folder.ts";
 import { holdFiles, makeRoomFor, removeUnusedFiles } from "../weights/housekeeping.ts";
 import { FORMATS } from "../weights/manifest.ts";
+import { EntryReader } from "../weights/reader.ts";
 import { fetchSite } from "../weights/site.ts";
 import { architectureOf, type Engine } from "./architecture.ts";
 import { OwnAdapters } from "./own-adapters.ts";
@@ -32,6 +32,7 @@ export async function load(
   const site = await fetchSite(url, signal);
   const base = await Folder.open(url, site.base, FORMATS.base, signal);
   const architecture = architectureOf(site, base);
+  const precision = oneOf("precision", options.precision ?? site.precision ?? "int8", PRECISIONS);
   const vocabulary = await tokenizerFolder(url, site, base, signal);
   const kept = await keptAdapters(
     url,
@@ -48,10 +49,14 @@ export async function load(
     // A later attempt reads the same files again, which is no progress. After loading, the signal no longer applies.
     const reading = attempts++ === 0 ? transfer : { signal: previous ? undefined : signal };
     // An adapter gives one device only.
-    const gpu = await openTunedGpu(await findGpu(), TUNABLE_OPS, tuning, reading.signal);
+    const tuned = openTunedGpu(await findGpu(), architecture.tunedOps, tuning, reading.signal);
+    // On a first visit the kernels are compiled and raced while the weights download.
+    const entries = new EntryReader(base, reading);
+    await entries.fetchWhile(tuned);
+    const gpu = await tuned;
     try {
       const engine = architecture.assemble(gpu, tokenizer);
-      await engine.weights.prepare(reading);
+      await engine.weights.prepare(entries);
       if (previous) await engine.adapters.takeOver(previous.adapters);
       else {
         for (const record of site.adapters) {
@@ -68,7 +73,7 @@ export async function load(
     }
   }
 
-  const model = new Recovery(open, { ...budget, ...options.tuning });
+  const model = new Recovery(open, { ...budget, precision, ...options.tuning });
   await model.start();
   const own = new OwnAdapters(url, site, model, kept);
   const release = await holdFiles(site);
@@ -76,7 +81,12 @@ export async function load(
 
   return {
     pipeline: site.pipeline as Model["pipeline"],
-    device: { ...device, float16: usesFloat16(model.engine.queue.gpu) },
+    get device() {
+      const { tuning } = model.engine.queue.gpu;
+      return { ...device, float16: usesFloat16(tuning), precision: precisionsInUse(tuning).at(-1) as Precision };
+    },
+    // It is not public, and is for `bench`.
+    ...{ variants: model.engine.queue.gpu.tuning.variants },
     get adapters() {
       return model.engine.adapters.info;
     },

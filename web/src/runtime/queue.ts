@@ -7,7 +7,8 @@ import type { JobRunner } from "../tasks/task.ts";
 /** Gives the GPU to one job at a time. */
 export class JobQueue implements JobRunner {
   private last: Promise<unknown> = Promise.resolve();
-  private disposed = false;
+  private unfinished = 0;
+  disposed = false;
 
   constructor(
     readonly gpu: Gpu,
@@ -23,7 +24,7 @@ export class JobQueue implements JobRunner {
       const usual = { ...gpu.tuning };
       if (probe) {
         gpu.tuning.fewestTiles = probe.smallTiles ? Infinity : 0;
-        gpu.tuning.allowFloat16 = probe.float16 ?? false;
+        gpu.tuning.precision = probe.int8 ? "int8" : probe.float16 ? "float16" : "float32";
       }
       try {
         if (hasLargeTiles(gpu)) await probe?.onLargeTiles?.();
@@ -34,8 +35,15 @@ export class JobQueue implements JobRunner {
         this.checkAlive();
       }
     });
-    this.last = result.catch(() => {});
-    return result;
+    this.unfinished++;
+    const ended = result.finally(() => this.unfinished--);
+    this.last = ended.catch(() => {});
+    return ended;
+  }
+
+  afterwards(tidy: () => void): void {
+    if (this.unfinished) this.last = this.last.then(tidy);
+    else tidy();
   }
 
   dispose(): void {

@@ -1,5 +1,5 @@
 // Puts a model on the GPU again after a failure that other settings can avoid, and repeats the work that failed.
-import { KernelRefused, OutOfMemory, OverBudget } from "../gpu/errors.ts";
+import { KernelRefused, OutOfMemory, OverBudget, Overflow } from "../gpu/errors.ts";
 import type { Tuning } from "../gpu/tuning.ts";
 
 /** Of what was held when memory ran out. */
@@ -106,6 +106,10 @@ export class Recovery<E extends Engine> {
     }
     if (error instanceof KernelRefused && error.choice && !variants && refused.length < MOST_RECOVERIES.kernels) {
       this.tuning = { ...this.tuning, refused: [...refused, error.choice] };
+      return true;
+    }
+    if (error instanceof Overflow && error.inFloat16) {
+      this.tuning = { ...this.tuning, precision: "float32" };
       return true;
     }
     return false;

@@ -1,6 +1,7 @@
 import { ceilDiv, roundUp } from "../gpu/tensor.ts";
 import source from "./int4.wgsl";
 import { type Scheme, SNORM } from "./scheme.ts";
+import words from "./words.wgsl";
 
 const GROUP_VEC4S = 8;
 
@@ -13,6 +14,6 @@ export const INT4: Scheme = {
   ],
   quantised: true,
   scaleFactor: SNORM,
-  source,
+  source: words + source,
   groupVec4s: GROUP_VEC4S,
 };

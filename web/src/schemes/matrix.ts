@@ -4,6 +4,7 @@ import type { Scheme } from "./scheme.ts";
 
 /** Rows of a matrix in one buffer: the scheme's planes, then each row's scale and bias. */
 export interface MatrixPart {
+  readonly scheme: Scheme;
   readonly buffer: GPUBuffer;
   readonly firstRow: number;
   readonly rows: number;
@@ -11,7 +12,6 @@ export interface MatrixPart {
 
 /** A weight matrix on the GPU, [rows, cols], in as many parts as the binding limit needs. */
 export interface Matrix {
-  readonly scheme: Scheme;
   readonly rows: number;
   readonly cols: number;
   /** Groups of four values in a row, the last padded with zeros. */
@@ -35,31 +35,54 @@ const TRAILER_BYTES = 16;
 const bytesInPlanes = ({ planes }: Scheme, vec4s: number): number =>
   planes.reduce((sum, plane) => sum + plane.rowBytes(vec4s), 0);
 
-export function uploadMatrix(gpu: Gpu, host: HostMatrix): Matrix {
-  const { scheme, rows, cols } = host;
+/** Several matrices with the same inputs become one, each below the last. Those of one scheme share their buffers. */
+export function uploadMatrix(gpu: Gpu, ...hosts: HostMatrix[]): Matrix {
+  const { scheme, cols } = hosts[0] as HostMatrix;
   const vec4s = ceilDiv(cols, 4);
-  const bytesPerRow = bytesInPlanes(scheme, vec4s) + TRAILER_BYTES;
-  const parts = runs(rows, (gpu.tuning.partBytes - 16) / bytesPerRow).map(({ first, count }) => {
-    const buffer = gpu.createBuffer(count * bytesPerRow);
-    let offset = 0;
-    for (const [i, plane] of scheme.planes.entries()) {
-      const padded = paddedRows(host.planes[i] as ArrayBufferView, rows, first, count, plane.rowBytes(vec4s));
-      gpu.write(buffer, offset, padded);
-      offset += padded.length;
-    }
-    return { buffer, firstRow: first, rows: count };
+  let rows = 0;
+  const placed = hosts.map((host) => {
+    rows += host.rows;
+    return { ...host, firstRow: rows - host.rows };
   });
-  const matrix = { scheme, rows, cols, vec4s, parts };
-  writeScales(gpu, matrix, host.scales, host.bias);
+  const groups = hosts.every((host) => host.scheme === scheme) ? [placed] : placed.map((host) => [host]);
+  const matrix = { rows, cols, vec4s, parts: groups.flatMap((group) => uploadParts(gpu, group, vec4s)) };
+  const [scales, bias] = [new Float32Array(rows).fill(1), new Float32Array(rows)];
+  for (const host of placed) {
+    scales.set(host.scales ?? [], host.firstRow);
+    bias.set(host.bias ?? [], host.firstRow);
+  }
+  writeScales(gpu, matrix, scales, bias);
   return matrix;
 }
 
-export function writeScales(gpu: Gpu, matrix: Matrix, scales?: Float32Array, bias?: Float32Array): void {
-  const { scheme, vec4s } = matrix;
-  for (const { buffer, firstRow, rows } of matrix.parts) {
+type Placed = HostMatrix & { readonly firstRow: number };
+
+function uploadParts(gpu: Gpu, hosts: readonly Placed[], vec4s: number): MatrixPart[] {
+  const { scheme, firstRow: top } = hosts[0] as Placed;
+  const bytesPerRow = bytesInPlanes(scheme, vec4s) + TRAILER_BYTES;
+  const rows = hosts.reduce((sum, host) => sum + host.rows, 0);
+  return runs(rows, (gpu.tuning.partBytes - 16) / bytesPerRow).map(({ first, count }) => {
+    const part = { scheme, buffer: gpu.createBuffer(count * bytesPerRow), firstRow: top + first, rows: count };
+    let offset = 0;
+    for (const [i, plane] of scheme.planes.entries()) {
+      for (const host of hosts) {
+        const from = Math.max(part.firstRow - host.firstRow, 0);
+        const taken = Math.min(part.firstRow + count - host.firstRow, host.rows) - from;
+        if (taken <= 0) continue;
+        const padded = paddedRows(host.planes[i] as ArrayBufferView, host.rows, from, taken, plane.rowBytes(vec4s));
+        gpu.write(part.buffer, offset, padded);
+        offset += padded.length;
+      }
+    }
+    return part;
+  });
+}
+
+export function writeScales(gpu: Gpu, { parts, vec4s }: Matrix, scales: Float32Array, bias?: Float32Array): void {
+  for (const { scheme, buffer, firstRow, rows } of parts) {
     const trailer = new Float32Array(rows * 4);
     for (let row = 0; row < rows; row++) {
-      trailer[row * 4] = (scales?.[firstRow + row] ?? 1) * scheme.scaleFactor;
+      trailer[row * 4] = (scales[firstRow + row] as number) * scheme.scaleFactor;
       trailer[row * 4 + 1] = bias?.[firstRow + row] ?? 0;
     }
     gpu.write(buffer, rows * bytesInPlanes(scheme, vec4s), trailer);

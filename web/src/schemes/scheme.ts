@@ -11,13 +11,14 @@ export interface Scheme {
   /** As a manifest names it. */
   readonly name: string;
   readonly planes: readonly Plane[];
-  /** Only quantised layers take adapters, or run in float16. */
+  /** Only quantised layers take adapters, or run in int8. Their decoded values lie within 2. */
   readonly quantised: boolean;
   /** What a row's scale is multiplied by, to undo any division in the decoding. */
   readonly scaleFactor: number;
   /**
    * WGSL that binds `w` and defines `weightRow`, `weightVec4`, `weightScale` and `weightBias`. It may read
-   * `p.vec4s` and `p.partRows`.
+   * `p.vec4s` and `p.partRows`. Under `wide` it also defines `weightChunk`, which is one load, `chunkSixteen`, which
+   * decodes one of the `chunkSixteens` runs of sixteen weights in that, and if it is quantised `weightIntegers`.
    */
   readonly source: string;
   /** Where this many vec4s share a scale, the source also defines `weightGroup` and `weightInGroup`. */

@@ -22,6 +22,11 @@ export function wholeNumber(
   return number;
 }
 
+export function oneOf<T>(name: string, value: unknown, choices: readonly T[]): T {
+  if (choices.includes(value as T)) return value as T;
+  throw new RangeError(`${name} must be one of ${choices.join(", ")}, not ${JSON.stringify(value)}.`);
+}
+
 export function text(name: string, value: unknown): string {
   if (typeof value !== "string") throw new TypeError(`${name} must be a string.`);
   return value;

@@ -9,6 +9,9 @@ export interface JobRunner {
   readonly gpu: Gpu;
   /** Runs `job` after those before it, and frees its tensors when it ends. */
   run<T>(options: JobOptions, job: (context: ForwardContext) => Promise<T>): Promise<T>;
+  /** Runs `tidy` once the jobs so far have ended, which is at once if there are none. */
+  afterwards(tidy: () => void): void;
+  readonly disposed: boolean;
 }
 
 export interface TaskParts<FamilyModel, Settings> {
@@ -18,7 +21,11 @@ export interface TaskParts<FamilyModel, Settings> {
   readonly queue: JobRunner;
   readonly weights: Weights;
   readonly tokenizer: Tokenizer;
-  readonly adapters: { readonly steps: number | undefined };
+  readonly adapters: {
+    readonly steps: number | undefined;
+    /** Counts the calls that may change which are on. */
+    readonly changes: number;
+  };
 }
 
 /** The methods of the public `Model` that belong to one task or another. */
@@ -29,5 +36,7 @@ export interface Task<FamilyModel = unknown, Settings = unknown> {
   /** A sentence for someone who has called another task's method. */
   readonly description: string;
   readonly families: Readonly<Record<string, Family<FamilyModel>>>;
+  /** Does the task's whole job twice, for `bench`, and gives its figures. `warm` is called between the two. */
+  measure(model: Model, warm: () => void): Promise<Record<string, number>>;
   open(parts: TaskParts<FamilyModel, Settings>): Partial<TaskMethods>;
 }

@@ -1,13 +1,16 @@
 // Checks an op's variants on a device, and times those that are right.
 import type { Gpu } from "../gpu/gpu.ts";
 import { stopwatch } from "../gpu/timing.ts";
+import { precisionOf } from "./precision.ts";
 import type { Trial, TrialSetup, Tunable } from "./tunable.ts";
 
 const ROUNDS = 3;
 /** No round begins after this. */
 const PATIENCE_MILLISECONDS = 400;
-const LARGEST_ERROR = 1e-4;
-/** A smaller gain is noise, or is not worth float16's loss. */
+/** The trials' values are ones that int8 holds exactly. */
+const LARGEST_ERROR = { float32: 1e-4, float16: 1e-2, int8: 1e-4 };
+const LONG_ENOUGH_MILLISECONDS = 2;
+/** A smaller gain is noise, or is not worth a narrower precision's loss. */
 const WORTHWHILE_SPEEDUP = 1.1;
 
 export interface Timed<V> {
@@ -53,6 +56,20 @@ export class Race<V extends string> {
     });
   }
 
+  /**
+   * The same, on the first of ever larger trials at which a call takes long enough to measure. A GPU needs the last to
+   * be kept busy, and a slow device would take too long over it.
+   */
+  async timeAtSuitableSize(setups: readonly TrialSetup[], candidates: readonly V[]): Promise<Timed<V>[]> {
+    let left = candidates;
+    for (const setup of setups.slice(0, -1)) {
+      const [first] = await this.time(setup, left.slice(0, 1));
+      if (!first) left = left.slice(1);
+      else if (first.milliseconds >= LONG_ENOUGH_MILLISECONDS) return this.time(setup, left);
+    }
+    return this.time(setups.at(-1) as TrialSetup, left);
+  }
+
   /** An earlier candidate wins a close race. If none is left, this throws the reason. */
   fastest(timed: readonly Timed<V>[]): V {
     if (timed.length === 0) throw this.failure;
@@ -85,7 +102,7 @@ export class Race<V extends string> {
     for (const variant of candidates) {
       this.use(variant);
       try {
-        if ((await trial.error()) < (this.op.largestError?.(variant) ?? LARGEST_ERROR)) correct.push(variant);
+        if ((await trial.error()) < LARGEST_ERROR[precisionOf(variant)]) correct.push(variant);
       } catch (error) {
         // A driver may refuse one variant and run the others.
         this.failure = error;

@@ -1,6 +1,8 @@
 // What an op tells the tuner, so that the tuner need know no op.
+import type { Abilities } from "../gpu/abilities.ts";
 import type { Gpu } from "../gpu/gpu.ts";
 import type { Tensor } from "../gpu/tensor.ts";
+import { isAllowed, withoutPrecision } from "./precision.ts";
 import type { Race } from "./race.ts";
 
 /** The variants of an op. */
@@ -8,15 +10,15 @@ export interface VariantSet<V extends string> {
   readonly name: string;
   /** It needs no feature, no workgroup memory and no barrier. It runs where nothing was chosen. */
   readonly portable: V;
+  /** What runs in place of a variant whose precision is not allowed. Default: the one of that name without it. */
+  float32Twin?(variant: V): V;
 }
 
 export interface Tunable<V extends string = string> extends VariantSet<V> {
   /** The kernels and their sizes. A stored choice is dropped when this changes. */
   readonly definition: unknown;
-  /** The variants that a device with these features can run. */
-  candidates(features: GPUSupportedFeatures): readonly V[];
-  /** The relative error from which a variant counts as wrong. Default: 1e-4. */
-  largestError?(variant: V): number | undefined;
+  /** The variants that a device can run. An earlier one wins a close race. */
+  candidates(abilities: Abilities): readonly V[];
   /** Checks or races the candidates. The ops that were tuned before this one already run their chosen variants. */
   choose(race: Race<V>, candidates: readonly V[]): Promise<V>;
 }
@@ -36,5 +38,7 @@ export function readResult(gpu: Gpu, rows: number, cols: number, run: (into: Ten
   return gpu.scopeAsync(() => gpu.read(run(gpu.upload(new Float32Array(rows * cols), rows, cols))));
 }
 
-export const chosenVariant = <V extends string>(gpu: Gpu, op: VariantSet<V>): V =>
-  (gpu.tuning.variants[op.name] as V | undefined) ?? op.portable;
+export function chosenVariant<V extends string>({ tuning }: Gpu, op: VariantSet<V>): V {
+  const variant = (tuning.variants[op.name] as V | undefined) ?? op.portable;
+  return isAllowed(variant, tuning) ? variant : (op.float32Twin?.(variant) ?? (withoutPrecision(variant) as V));
+}

@@ -4,19 +4,20 @@ import type { Gpu } from "../gpu/gpu.ts";
 import { batchLength } from "../gpu/timing.ts";
 import type { Tuning, Variants } from "../gpu/tuning.ts";
 import { sha256 } from "../support/checksums.ts";
+import { isAllowed } from "./precision.ts";
 import { Race } from "./race.ts";
 import { readChoice, storeChoice } from "./stored-choices.ts";
 import type { Tunable } from "./tunable.ts";
 
 /** Raise it to make every device choose again. */
-const METHOD = 2;
+const METHOD = 3;
 const BATCH_MILLISECONDS = 8;
 /** The trials need this much GPU memory. */
 const LEAST_BUDGET = 48 * 2 ** 20;
 
-function candidatesOf({ device, tuning }: Gpu, op: Tunable): string[] {
+function candidatesOf({ tuning }: Gpu, op: Tunable): string[] {
   const refused = tuning.refused.filter((each) => each.op === op.name).map(({ variant }) => variant);
-  return op.candidates(device.features).filter((variant) => !refused.includes(variant));
+  return op.candidates(tuning.abilities).filter((variant) => isAllowed(variant, tuning) && !refused.includes(variant));
 }
 
 async function measure(gpu: Gpu, ops: readonly Tunable[], signal: AbortSignal | undefined): Promise<Variants> {
@@ -34,9 +35,9 @@ async function measure(gpu: Gpu, ops: readonly Tunable[], signal: AbortSignal | 
 }
 
 /** A new browser may bring a new compiler, so its version is part of the key. */
-function storageKey({ info, features }: GPUAdapter, ops: readonly Tunable[]): Promise<string> {
+function storageKey({ info, features }: GPUAdapter, ops: readonly Tunable[], { precision }: Tuning): Promise<string> {
   const device = [info.vendor, info.architecture, info.device, info.description, [...features].sort()];
-  const facts = [device, globalThis.navigator?.userAgent, METHOD, ops.map((op) => [op.name, op.definition])];
+  const facts = [device, globalThis.navigator?.userAgent, METHOD, precision, ops.map((op) => [op.name, op.definition])];
   return sha256(new TextEncoder().encode(JSON.stringify(facts)));
 }
 
@@ -56,7 +57,7 @@ export async function openTunedGpu(
   const gpu = await openGpu(adapter, tuning);
   if (tuning.variants) return gpu;
   try {
-    const key = await storageKey(adapter, ops);
+    const key = await storageKey(adapter, ops, gpu.tuning);
     const stored = await usableChoice(gpu, ops, key);
     if (stored) gpu.tuning.variants = stored;
     else if (Math.min(gpu.tuning.memoryBudget, gpu.tuning.partBytes) >= LEAST_BUDGET) {

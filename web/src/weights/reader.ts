@@ -39,6 +39,23 @@ export class EntryReader {
     return new Float32Array(new Uint16Array(buffer, byteOffset, length / 2)).map(fromHalf);
   }
 
+  /** Downloads the first shards, as many as it may hold, until `busy` settles. They are then there to be read. */
+  async fetchWhile(busy: Promise<unknown>): Promise<void> {
+    let [next, held, settled] = [0, 0, false];
+    const { files } = this.folder.manifest;
+    const fetchInTurn = async () => {
+      while (!settled && next < files.length) {
+        held += this.folder.shard(next).bytes;
+        if (held > MOST_HELD_BYTES) return;
+        await this.fetch(next++);
+      }
+    };
+    // A failure here is reported when that shard is needed.
+    for (let i = 0; i < MOST_AT_ONCE; i++) fetchInTurn().catch(() => {});
+    await Promise.allSettled([busy]);
+    settled = true;
+  }
+
   /** Downloads every shard to the browser's storage, and keeps none in memory. Node has none, and asks its server again. */
   async store(): Promise<void> {
     const { files } = this.folder.manifest;

@@ -1,3 +1,4 @@
+import type { Precision } from "../api.ts";
 import { readCached, writeCached } from "./cache.ts";
 import { parseJson } from "./download.ts";
 import { checkFormat, type FileRecord, FORMATS } from "./manifest.ts";
@@ -24,6 +25,8 @@ export interface Site {
   readonly pipeline: string;
   /** Only the task and the family can read them. */
   readonly settings: unknown;
+  /** Absent where any is allowed. */
+  readonly precision?: Precision;
   readonly id: string;
   readonly base: FolderRecord & { readonly name: string };
   readonly adapters: readonly AdapterRecord[];

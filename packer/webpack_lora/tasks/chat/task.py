@@ -15,7 +15,7 @@ from ...support.config import Config
 from ..divergence import divergence
 from ..harness import Harness, Tracer
 from ..prompt import required_prompt
-from ..task import Finding, PackingLoss, PageJob, RunContext, RunResult, Sample, SiteParts, Task
+from ..task import Finding, PackingLoss, PageJob, RoundingCost, RunContext, RunResult, Sample, SiteParts, Task
 from .options import ChatInputs, ChatLimits, ChatOptions
 from .replies import reply, template_of, text_options
 from .reply_check import check_reply
@@ -23,6 +23,7 @@ from .settings import chat_settings, generation_settings
 from .text_check import check_prompts, expect_prompts
 
 _PROBE_TOKENS = 12
+_MOST_ROUNDING_KL = 0.005
 _PAGE_TOKENS = 3
 
 
@@ -83,6 +84,11 @@ class Chat(Task):
             {"kl": kl, "top1": agreement},
             None if most is None or kl <= most else f"--max-kl is {most:g}.",
         )
+
+    def rounding_cost(self, narrow: PackingLoss, float32: PackingLoss) -> RoundingCost:
+        kl, exact = narrow.figures["kl"], float32.figures["kl"]
+        message = f"KL {kl:.4f}, and {exact:.4f} in float32. Rounding may add {_MOST_ROUNDING_KL}."
+        return RoundingCost(message, {"kl": kl, "float32_kl": exact}, not kl - exact <= _MOST_ROUNDING_KL)
 
     def sample(self, case: Case, browser: Trace, expected: Expected) -> Sample:
         options = case.options

@@ -26,7 +26,7 @@ from ...support.progress import Progress, ignore_progress, log
 from ...support.units import parse_picture_size
 from ..harness import Harness, Tracer, without_none
 from ..prompt import required_prompt
-from ..task import PackingLoss, PageJob, RunContext, RunResult, Sample, SiteParts, Task
+from ..task import PackingLoss, PageJob, RoundingCost, RunContext, RunResult, Sample, SiteParts, Task
 from .limits import LONGEST_PROMPT, LONGEST_SIDE, MOST_STEPS, REFERENCE_MOST_ELONGATION, REFERENCE_SHORTEST_SIDE
 from .options import ImageInputs, ImageLimits, ImageOptions
 from .references import gradients, read_reference
@@ -35,6 +35,7 @@ from .saving import picture_path, save_picture
 _PROBE_SIDE = 64
 _PROBE_STEPS = 4
 _QUICK_PROMPT_LENGTH = 16
+_MOST_ROUNDING_DECIBELS = 1
 _DIFFERENCE_GAIN = 16
 
 
@@ -146,6 +147,12 @@ class TextToImage(Task):
         psnr, least = -10 * math.log10(max(float(squared_error), 1e-15)), limits.get("min_psnr")
         broken = None if least is None or psnr >= least else f"--min-psnr is {least:g}."
         return PackingLoss(f"PSNR {psnr:.1f} dB.", {"psnr": psnr}, broken)
+
+    def rounding_cost(self, narrow: PackingLoss, float32: PackingLoss) -> RoundingCost:
+        psnr, exact = narrow.figures["psnr"], float32.figures["psnr"]
+        message = f"PSNR {psnr:.1f} dB, and {exact:.1f} in float32. Rounding may cost {_MOST_ROUNDING_DECIBELS} dB."
+        figures = {"psnr": psnr, "float32_psnr": exact}
+        return RoundingCost(message, figures, not exact - psnr <= _MOST_ROUNDING_DECIBELS)
 
     def sample(self, case: Case, browser: Trace, expected: Expected) -> Sample:
         ours, theirs = browser.outputs[PICTURE][0], expected.packed.outputs[PICTURE][0]

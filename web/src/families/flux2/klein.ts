@@ -2,10 +2,11 @@
 import type { Tensor } from "../../gpu/tensor.ts";
 import type { ForwardContext } from "../../model/context.ts";
 import type { Ops, Size } from "../../ops/ops.ts";
+import { TUNABLE_OPS } from "../../ops/tunables.ts";
 import { TorchGenerator } from "../../support/torch-random.ts";
 import type { Family, ModelParts } from "../family.ts";
 import type { Denoiser, ImageModel, ImageRequest } from "../image-model.ts";
-import { type DecoderConfig, EMBEDDING } from "../llama.ts";
+import { type DecoderConfig, EMBEDDING, STACKS } from "../llama.ts";
 import { PromptEncoder, type PromptSettings, TEXT_ENCODER } from "./prompt-encoder.ts";
 import { type SchedulerConfig, sigmas } from "./schedule.ts";
 import { positions, type TransformerConfig, transformer, velocity } from "./transformer.ts";
@@ -82,8 +83,14 @@ async function startDenoising(
 }
 
 export const klein: Family<ImageModel, KleinConfig, PromptSettings> = {
+  tunedOps: TUNABLE_OPS,
   // They are used once a prompt, once a picture and once a step.
-  layout: () => ({ components: [TEXT_ENCODER, "vae", "transformer"], embeddings: [EMBEDDING], tied: {} }),
+  layout: () => ({
+    components: [TEXT_ENCODER, "vae", "transformer"],
+    embeddings: [EMBEDDING],
+    tied: {},
+    stacks: STACKS,
+  }),
   build(parts) {
     const model = networks(parts);
     return {

@@ -14,6 +14,8 @@ export interface PromptSettings {
 export class PromptEncoder {
   private readonly encoder: Decoder;
   private readonly cache = new Map<string, Tensor>();
+  /** Those of earlier prompts, which the next ones take over. */
+  private readonly spare: Tensor[] = [];
   /** How often the encoder's adapters had changed when the cache was filled. */
   private adapterChanges = 0;
 
@@ -23,12 +25,12 @@ export class PromptEncoder {
 
   /** The prompt's states, and for guidance the empty prompt's. They last until the next call. */
   async encode(context: ForwardContext, prompt: string, guided: boolean): Promise<[Tensor, Tensor?]> {
-    const { gpu, weights } = this.parts;
+    const { weights } = this.parts;
     const own = [...weights.layers.values()].filter(({ component }) => component === TEXT_ENCODER);
     const changes = own.reduce((sum, layer) => sum + layer.changes, 0);
-    for (const [text, { buffer }] of this.cache) {
+    for (const [text, states] of this.cache) {
       if (changes === this.adapterChanges && (text === prompt || text === "")) continue;
-      gpu.destroyBuffers([buffer]);
+      this.spare.push(states);
       this.cache.delete(text);
     }
     this.adapterChanges = changes;
@@ -52,11 +54,11 @@ export class PromptEncoder {
     const { gpu } = this.parts;
     if (!this.cache.has(text)) {
       const states = await this.run(context, text);
-      const kept = context.ops.copy(states, gpu.persistent(states.rows, states.cols, states.type));
+      const kept = context.ops.copy(states, this.spare.pop() ?? gpu.persistent(states.rows, states.cols));
       context.ops.free(states);
       // What a failed command left must not serve the next picture.
       await gpu.finish().catch((error) => {
-        gpu.destroyBuffers([kept.buffer]);
+        this.spare.push(kept);
         throw error;
       });
       this.cache.set(text, kept);

@@ -104,8 +104,8 @@ function doubleBlock(
   return () => {
     const attended = ops.scope(() => attention.attend(ops.linear(h, w.q), w.qNorm));
     const mixed = ops.linear(attended, w.out, { factor: mod.gate, residual: x });
-    const [gate, up] = ops.project(ops.modulatedNorm(mixed, mlp, c.eps), w.mlpIn, [c.mlp_width, c.mlp_width]);
-    return ops.linear(up({ factor: gate({ silu: true }) }), w.mlpOut, { factor: mlp.gate, residual: mixed });
+    const hidden = ops.swiglu(ops.modulatedNorm(mixed, mlp, c.eps), w.mlpIn);
+    return ops.linear(hidden, w.mlpOut, { factor: mlp.gate, residual: mixed });
   };
 }
 
@@ -120,12 +120,12 @@ function singleBlock(
 ) {
   const width = x.cols;
   const h = ops.modulatedNorm(x, mod, c.eps);
-  const [q, k, v, gate, up] = ops.project(h, w.fused, [width, width, width, c.mlp_width, c.mlp_width]);
+  const [q, k, v, swiglu] = ops.project(h, w.fused, [width, width, width, { swiglu: c.mlp_width }]);
   ops.scope(() => attention.add(k(), w.kNorm, v()));
   return () => {
     const both = ops.empty(x.rows, width + c.mlp_width);
     ops.scope(() => void attention.attend(q(), w.qNorm, sliceCols(both, 0, width)));
-    up({ factor: gate({ silu: true }), into: sliceCols(both, width, c.mlp_width) });
+    swiglu({ into: sliceCols(both, width, c.mlp_width) });
     return ops.linear(both, w.out, { factor: mod.gate, residual: x });
   };
 }

@@ -7,16 +7,24 @@
 {% set keysStaged = 16 if mixVec4s <= 2 else 4 %}
 {% set scoring = 8 * (64 + groupRows) %}
 {% set mixing = keysStaged * mixVec4s * 16 + groupRows * 16 %}
-var<workgroup> stage: array<vec4f, {{ scoring if scoring > mixing else mixing }}>;
+alias Staged = vec4<{{ "f16" if float16 else "f32" }}>;
+var<workgroup> stage: array<Staged, {{ scoring if scoring > mixing else mixing }}>;
 // The shares of 64 keys for each query lie after the staged values.
 const SHARES = {{ keysStaged * mixVec4s * 16 }}u;
 
 // The sixteen threads of a row each offer a value, and get the largest or the sum.
+{% if float16 %}
+var<workgroup> offers: array<f32, {{ groupRows * 16 }}>;
+fn offer(row: u32, col: u32, value: f32) { offers[row * 16 + col] = value; }
+fn offered(row: u32, col: u32) -> f32 { return offers[row * 16 + col]; }
+{% else %}
+fn offer(row: u32, col: u32, value: f32) { stage[SHARES + row * 16 + col].x = value; }
+fn offered(row: u32, col: u32) -> f32 { return stage[SHARES + row * 16 + col].x; }
+{% endif %}
 {% for name in ["rowMax", "rowSum"] %}
 fn {{ name }}(row: u32) -> f32 {
-  let at = SHARES + row * 16;
-  var result = stage[at].x;
-  for (var i = 1u; i < 16; i++) { result = {{ "max(result, stage[at + i].x)" if name == "rowMax" else "result + stage[at + i].x" }}; }
+  var result = offered(row, 0);
+  for (var i = 1u; i < 16; i++) { result = {{ "max(result, offered(row, i))" if name == "rowMax" else "result + offered(row, i)" }}; }
   return result;
 }
 {% endfor %}
@@ -53,18 +61,19 @@ fn main(
 {% for i in range(512 // threads) %}
       let keyLine{{ i }} = thread / 8 + {{ i * threads // 8 }};
       stage[vec4Index * {{ 64 + groupRows }} + (keyLine{{ i }} ^ vec4Index)] =
-        kVec4(kStart(key + keyLine{{ i }} % 16 * 4 + keyLine{{ i }} / 16, keyHead), done + vec4Index);
+        Staged(kVec4(kStart(key + keyLine{{ i }} % 16 * 4 + keyLine{{ i }} / 16, keyHead), done + vec4Index));
 {% endfor %}
       for (var line = thread / 8; line < {{ groupRows }}; line += {{ threads // 8 }}) {
-        stage[vec4Index * {{ 64 + groupRows }} + 64 + (line ^ vec4Index)] = qVec4(qStart(firstQuery + line, head), done + vec4Index);
+        stage[vec4Index * {{ 64 + groupRows }} + 64 + (line ^ vec4Index)] = Staged(qVec4(qStart(firstQuery + line, head), done + vec4Index));
       }
       workgroupBarrier();
+      // Scores are float32 in every variant: a key with a large bias would overflow float16's products.
       for (var i = 0u; i < 8; i++) {
 {% for c in range(4) %}
-        let key{{ c }} = stage[i * {{ 64 + groupRows }} + (col ^ i) + {{ c * 16 }}];
+        let key{{ c }} = vec4f(stage[i * {{ 64 + groupRows }} + (col ^ i) + {{ c * 16 }}]);
 {% endfor %}
 {% for r in range(tileRows) %}
-        let query{{ r }} = stage[i * {{ 64 + groupRows }} + 64 + (row ^ i) + {{ r * down }}];
+        let query{{ r }} = vec4f(stage[i * {{ 64 + groupRows }} + 64 + (row ^ i) + {{ r * down }}]);
         scores{{ r }} = vec4f({% for c in range(4) %}addDot(scores{{ r }}[{{ c }}], query{{ r }}, key{{ c }}),{% endfor %});
 {% endfor %}
       }
@@ -74,7 +83,7 @@ fn main(
 {% for r in range(tileRows) %}
     let seen{{ r }} = key + col * 4 + vec4u(0, 1, 2, 3) < vec4u(visibleKeys(firstQuery + row + {{ r * down }}));
     scores{{ r }} = select(vec4f(LOWEST), scores{{ r }} * p.scale, seen{{ r }});
-    stage[SHARES + (row + {{ r * down }}) * 16 + col].x = largest(scores{{ r }});
+    offer(row + {{ r * down }}, col, largest(scores{{ r }}));
 {% endfor %}
     workgroupBarrier();
 {% for r in range(tileRows) %}
@@ -86,15 +95,20 @@ fn main(
     let shares{{ r }} = decay(scores{{ r }} - newPeak{{ r }});
     peak{{ r }} = newPeak{{ r }};
     total{{ r }} = total{{ r }} * fade{{ r }} + dot(shares{{ r }}, vec4f(1));
-    stage[SHARES + (row + {{ r * down }}) * 16 + col] = shares{{ r }};
+    stage[SHARES + (row + {{ r * down }}) * 16 + col] = Staged(shares{{ r }});
   {% for m in range(mixVec4s) %}
     mix{{ r }}_{{ m }} *= fade{{ r }};
   {% endfor %}
 {% endfor %}
 
     for (var done = 0u; done < 64; done += {{ keysStaged }}) {
+      // In float16, each stage's values are mixed apart, and then join the float32 sums.
+{% set mixed = "part" if float16 else "mix" %}
+{% if float16 %}{% for r in range(tileRows) %}{% for m in range(mixVec4s) %}
+      var part{{ r }}_{{ m }} = Staged();
+{% endfor %}{% endfor %}{% endif %}
       for (var i = thread; i < SHARES; i += {{ threads }}) {
-        stage[i] = vVec4(vStart(key + done + i / {{ mixVec4s * 16 }}, keyHead), i % {{ mixVec4s * 16 }});
+        stage[i] = Staged(vVec4(vStart(key + done + i / {{ mixVec4s * 16 }}, keyHead), i % {{ mixVec4s * 16 }}));
       }
       workgroupBarrier();
       for (var i = 0u; i < {{ keysStaged // 4 }}; i++) {
@@ -104,16 +118,19 @@ fn main(
 {% for c in range(4) %}{% for m in range(mixVec4s) %}
         let value{{ c }}_{{ m }} = stage[(i * 4 + {{ c }}) * {{ mixVec4s * 16 }} + col + {{ m * 16 }}];
   {% for r in range(tileRows) %}
-        mix{{ r }}_{{ m }} = fma(vec4f(four{{ r }}[{{ c }}]), value{{ c }}_{{ m }}, mix{{ r }}_{{ m }});
+        {{ mixed }}{{ r }}_{{ m }} = fma(Staged(four{{ r }}[{{ c }}]), value{{ c }}_{{ m }}, {{ mixed }}{{ r }}_{{ m }});
   {% endfor %}
 {% endfor %}{% endfor %}
       }
+{% if float16 %}{% for r in range(tileRows) %}{% for m in range(mixVec4s) %}
+      mix{{ r }}_{{ m }} += vec4f(part{{ r }}_{{ m }});
+{% endfor %}{% endfor %}{% endif %}
       workgroupBarrier();
     }
   }
 
 {% for r in range(tileRows) %}
-  stage[SHARES + (row + {{ r * down }}) * 16 + col].x = total{{ r }};
+  offer(row + {{ r * down }}, col, total{{ r }});
 {% endfor %}
   workgroupBarrier();
 {% for r in range(tileRows) %}

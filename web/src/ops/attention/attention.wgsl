@@ -1,16 +1,17 @@
-// What both attention variants share. Each walks the keys once with a running softmax, so no score matrix exists.
+// What the attention kernels share. Each walks the keys once with a running softmax, so no score matrix exists.
 struct Params {
   queries: u32, heads: u32, headsPerKeyHead: u32, scale: f32,
   // Query i sees the keys before min(keys, firstLimit + i).
   keys: u32, firstLimit: u32,
   qOffset: u32, qStride: u32, kOffset: u32, kStride: u32, vOffset: u32, vStride: u32, outOffset: u32, outStride: u32,
+  splits: u32, keysPerSplit: u32,
 }
 {% set vec4s = (headDim + 3) // 4 %}
-{% set element = "vec4f" if aligned else "f32" %}
+{% set element = "vec4<" ~ kType ~ ">" if aligned else kType %}
 @group(0) @binding(1) var<storage> q: array<{{ element }}>;
 @group(0) @binding(2) var<storage> k: array<{{ element }}>;
 @group(0) @binding(3) var<storage> v: array<{{ element }}>;
-@group(0) @binding(4) var<storage, read_write> out: array<f32>;
+@group(0) @binding(4) var<storage, read_write> out: array<{{ outType }}>;
 
 // Stands for minus infinity, which WGSL does not promise to keep.
 const LOWEST = -1e30f;
@@ -21,11 +22,11 @@ fn visibleKeys(query: u32) -> u32 { return min(p.keys, p.firstLimit + query); }
 // Four elements of the head that begins at `start`. Those past its end are zero.
 fn {{ name }}Vec4(start: u32, vec4Index: u32) -> vec4f {
   {% if aligned %}
-  return select(vec4f(), {{ name }}[(start >> 2) + min(vec4Index, {{ vec4s - 1 }})], vec4Index < {{ vec4s }});
+  return select(vec4f(), vec4f({{ name }}[(start >> 2) + min(vec4Index, {{ vec4s - 1 }})]), vec4Index < {{ vec4s }});
   {% else %}
   let i = vec4u(vec4Index * 4) + vec4u(0, 1, 2, 3);
   let at = start + min(i, vec4u({{ headDim - 1 }}));
-  let values = vec4f({{ name }}[at.x], {{ name }}[at.y], {{ name }}[at.z], {{ name }}[at.w]);
+  let values = vec4f(vec4({{ name }}[at.x], {{ name }}[at.y], {{ name }}[at.z], {{ name }}[at.w]));
   return select(vec4f(), values, i < vec4u({{ headDim }}));
   {% endif %}
 }
@@ -39,7 +40,7 @@ fn store(query: u32, head: u32, vec4Index: u32, values: vec4f) {
   if (query >= p.queries) { return; }
   let start = p.outOffset + query * p.outStride + head * {{ headDim }};
   for (var i = 0u; i < 4; i++) {
-    if (vec4Index * 4 + i < {{ headDim }}) { out[start + vec4Index * 4 + i] = values[i]; }
+    if (vec4Index * 4 + i < {{ headDim }}) { out[start + vec4Index * 4 + i] = {{ outType }}(values[i]); }
   }
 }
 

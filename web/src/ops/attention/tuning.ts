@@ -1,42 +1,53 @@
 // How a device's attention is checked and chosen.
+import { precisionOf } from "../../tuning/precision.ts";
 import { dot, sampleFloats } from "../../tuning/sample-values.ts";
-import { readResult, type TrialSetup, type Tunable } from "../../tuning/tunable.ts";
+import { chosenVariant, readResult, type TrialSetup, type Tunable } from "../../tuning/tunable.ts";
+import { copy } from "../blend/blend.ts";
 import { avoidsBarriers } from "../shared/reduction.ts";
-import { ATTENTION, type AttentionVariant, attention, DEFINITION } from "./attention.ts";
+import { ATTENTION, type AttentionVariant, attention, attentionCandidates, DEFINITION } from "./attention.ts";
 
-/** Causal attention of one head, for the last `queries` of `keys` tokens. */
-export function attentionTrial(queries: number, keys: number, headDim: number): TrialSetup {
+const HEAD_DIM = 64;
+/** The host checks one head of this many queries, evenly spaced, so that a large trial does not take it long. */
+const MOST_CHECKED = 70;
+
+/** Causal attention for the last `queries` of `keys` tokens, whose heads share their keys. */
+function attentionTrial(queries: number, keys: number, heads: number): TrialSetup {
   return (gpu) => {
-    const q = sampleFloats(queries * headDim, 1);
-    const k = sampleFloats(keys * headDim, 2);
-    const v = sampleFloats(keys * headDim, 3);
-    const position = keys - queries;
-    const operands = [
-      gpu.upload(q, queries, headDim),
-      gpu.upload(k, keys, headDim),
-      gpu.upload(v, keys, headDim),
-    ] as const;
-    const rowOf = (values: Float32Array, row: number) => values.subarray(row * headDim, (row + 1) * headDim);
+    const width = heads * HEAD_DIM;
+    const q = sampleFloats(queries * width, 1);
+    const k = sampleFloats(keys * HEAD_DIM, 2);
+    const v = sampleFloats(keys * HEAD_DIM, 3);
+    const options = { headDim: HEAD_DIM, position: keys - queries };
+    const wide = [gpu.upload(q, queries, width), gpu.upload(k, keys, HEAD_DIM), gpu.upload(v, keys, HEAD_DIM)] as const;
+    const narrow = gpu.tuning.abilities.float16
+      ? wide.map((x) => copy(gpu, x, gpu.empty(x.rows, x.cols, { type: "f16" })))
+      : wide;
+    const operands = () => (precisionOf(chosenVariant(gpu, ATTENTION)) === "float16" ? narrow : wide) as typeof wide;
 
-    function expectedRow(query: number): Float64Array {
-      const weights = Float64Array.from({ length: position + query + 1 }, (_, key) =>
-        Math.exp(dot(rowOf(q, query), rowOf(k, key)) / Math.sqrt(headDim)),
+    function expectedHead(query: number, start: number): Float64Array {
+      const weights = Float64Array.from({ length: options.position + query + 1 }, (_, key) =>
+        Math.exp(dot(q.subarray(start, start + HEAD_DIM), k, key * HEAD_DIM) / Math.sqrt(HEAD_DIM)),
       );
       const total = weights.reduce((sum, weight) => sum + weight);
-      return Float64Array.from({ length: headDim }, (_, i) =>
-        weights.reduce((sum, weight, key) => sum + (weight / total) * (v[key * headDim + i] as number), 0),
+      return Float64Array.from({ length: HEAD_DIM }, (_, i) =>
+        weights.reduce((sum, weight, key) => sum + (weight / total) * (v[key * HEAD_DIM + i] as number), 0),
       );
     }
+    const checked = Array.from({ length: Math.min(queries, MOST_CHECKED) }, (_, i) => {
+      const query = Math.floor(i * Math.max(1, queries / MOST_CHECKED));
+      const start = query * width + (i % heads) * HEAD_DIM;
+      return { start, expected: expectedHead(query, start) };
+    });
 
+    const out = gpu.empty(queries, width);
     return {
-      run: () => attention(gpu, ...operands, { headDim, position }),
+      run: () => attention(gpu, ...operands(), { ...options, into: out }),
       async error() {
-        const result = await readResult(gpu, queries, headDim, (into) =>
-          attention(gpu, ...operands, { headDim, position, into }),
+        const result = await readResult(gpu, queries, width, (into) =>
+          attention(gpu, ...operands(), { ...options, into }),
         );
-        const errors = Array.from({ length: queries }, (_, query) => {
-          const expected = expectedRow(query);
-          const difference = expected.map((value, i) => value - (result[query * headDim + i] as number));
+        const errors = checked.map(({ start, expected }) => {
+          const difference = expected.map((value, i) => value - (result[start + i] as number));
           return Math.sqrt(dot(difference, difference) / dot(expected, expected));
         });
         return Math.max(...errors);
@@ -45,14 +56,20 @@ export function attentionTrial(queries: number, keys: number, headDim: number): 
   };
 }
 
-/** More keys than one tile of either variant holds, and a partial tile of queries. */
-const UNEVEN = attentionTrial(11, 70, 16);
+/** Every variant has whole tiles and partial ones at this size. */
+const UNEVEN = attentionTrial(67, 70, 1);
+const DECODING = attentionTrial(1, 70, 1);
+const SIZES = [attentionTrial(128, 128, 2), attentionTrial(512, 512, 8), attentionTrial(1024, 1024, 32)];
 
 export const attentionTuning: Tunable<AttentionVariant> = {
   ...ATTENTION,
   definition: DEFINITION,
-  candidates: () => ["tiled", "registers"],
-  // The reduction's race has already shown whether barriers pay here, so a check is enough.
-  choose: (race, candidates) =>
-    race.firstCorrect(UNEVEN, avoidsBarriers(race.gpu) ? candidates.toReversed() : candidates),
+  candidates: attentionCandidates,
+  async choose(race, candidates) {
+    // Where barriers lost the reduction's race, tiles in workgroup memory are only a last resort.
+    if (avoidsBarriers(race.gpu)) return race.firstCorrect(UNEVEN, candidates);
+    const tiles = candidates.filter((variant) => variant !== "registers");
+    const timed = await race.timeAtSuitableSize(SIZES, await race.check(DECODING, await race.check(UNEVEN, tiles)));
+    return timed.length ? race.fastest(timed) : race.firstCorrect(UNEVEN, candidates);
+  },
 };

@@ -11,7 +11,12 @@ export function blend(
   [b, bWeight]: readonly [Tensor, number],
   out: Tensor = gpu.empty(a.rows, a.cols),
 ): Tensor {
-  gpu.run(BLEND, {}, { rows: a.rows, cols: a.cols, a, aWeight, b, bWeight, out }, ceilDiv(a.rows * a.cols, 64));
+  gpu.run(
+    BLEND,
+    { outType: out.type },
+    { rows: a.rows, cols: a.cols, a, aWeight, b, bWeight, out },
+    ceilDiv(a.rows * a.cols, 64),
+  );
   return out;
 }
 

@@ -5,20 +5,28 @@ import { type Matrix, uploadMatrix } from "../../schemes/matrix.ts";
 import { type Linear, linear } from "../matmul/linear.ts";
 import { matmul } from "../matmul/matmul.ts";
 import { type FeatureMap, inStrips, lines, type PixelTransform } from "../shared/feature-map.ts";
+import { normalisedInputType, planConvolution } from "./variants.ts";
 
-/** weight: [outputs, inputs, 3, 3], as PyTorch holds it. On the GPU a row is nine taps, each of whole vec4s. */
+/**
+ * weight: [outputs, inputs, 3, 3], as PyTorch holds it. On the GPU a row is nine taps, each of whole vec4s. It is divided
+ * by a power of two, which changes no result in float32, and keeps small weights within float16's range.
+ */
 export function uploadConv(gpu: Gpu, weight: Float32Array, bias: Float32Array): Matrix {
   const outputs = bias.length;
   const inputs = weight.length / outputs / 9;
   const tapWidth = roundUp(inputs, 4);
   const values = new Float32Array(outputs * 9 * tapWidth);
-  let from = 0;
+  const scales = new Float32Array(outputs);
   for (let output = 0; output < outputs; output++) {
+    const row = weight.subarray(output * inputs * 9, (output + 1) * inputs * 9);
+    const scale = 2 ** Math.ceil(Math.log2(row.reduce((peak, value) => Math.max(peak, Math.abs(value)), 1e-30)));
+    scales[output] = scale;
     for (let input = 0; input < inputs; input++) {
-      for (let tap = 0; tap < 9; tap++) values[(output * 9 + tap) * tapWidth + input] = weight[from++] as number;
+      for (let tap = 0; tap < 9; tap++)
+        values[(output * 9 + tap) * tapWidth + input] = (row[input * 9 + tap] as number) / scale;
     }
   }
-  return uploadMatrix(gpu, { scheme: FLOAT32, planes: [values], rows: outputs, cols: 9 * tapWidth, bias });
+  return uploadMatrix(gpu, { scheme: FLOAT32, planes: [values], rows: outputs, cols: 9 * tapWidth, scales, bias });
 }
 
 export interface Convolution {
@@ -43,6 +51,7 @@ export function conv(gpu: Gpu, x: FeatureMap, matrix: Matrix, options: Convoluti
   const size = { width: input.width >> down, height: input.height >> down, channels: matrix.rows };
   const linesThatFit = (of: FeatureMap) => Math.floor(gpu.tuning.partBytes / (of.width * rowBytes(of.channels)));
   const mostLines = Math.min(((linesThatFit(x) - 2) << up) >> down, residual ? linesThatFit(residual) : Infinity);
+  const type = options.norm ? normalisedInputType(gpu) : "f32";
   const unread = [...x.parts];
   let freedLines = 0;
 
@@ -50,9 +59,9 @@ export function conv(gpu: Gpu, x: FeatureMap, matrix: Matrix, options: Convoluti
     const centre = (line: number) => (line << down) + down;
     const source = (line: number) => Math.min(Math.max(line >> up, 0), x.height - 1);
     const [firstSource, lastSource] = [source(centre(firstLine) - 1), source(centre(firstLine + count - 1) + 1)];
-    const window = lines(gpu, x, firstSource, lastSource + 1 - firstSource, options.norm);
+    const window = lines(gpu, x, firstSource, lastSource + 1 - firstSource, options.norm, type);
     const added = residual && lines(gpu, residual, firstLine, count);
-    const conv = { ...input, firstLine, pixels: into.rows, firstSource };
+    const conv = planConvolution(gpu, window, { ...input, firstLine, pixels: into.rows, firstSource });
     const epilogue = { into, residual: added && shortcut ? linear(gpu, added, shortcut) : added };
     matmul(gpu, { x: window, matrix, firstRow: 0, rows: matrix.rows, conv }, epilogue);
 

@@ -1,5 +1,5 @@
 // Adds the adapters' update to looked-up rows: each token's row of B, times this part of A.
-struct Params { tokens: u32, vec4s: u32, partRows: u32, firstRow: u32, rank: u32, outStride: u32 }
+struct Params { tokens: u32, vec4s: u32, partRows: u32, firstRow: u32, rank: u32, idsOffset: u32, outStride: u32 }
 @group(0) @binding(2) var<storage> ids: array<u32>;
 @group(0) @binding(3) var<storage> up: array<u32>;
 @group(0) @binding(4) var<storage, read_write> out: array<vec4f>;
@@ -13,7 +13,7 @@ fn main(at: Invocation) {
   var sum = vec4f();
   for (var row = 0u; row < p.partRows; row++) {
     let rank = p.firstRow + row;
-    let group = (ids[token] * (p.rank / 16) + rank / 16) * 5;
+    let group = (ids[p.idsOffset + token] * (p.rank / 16) + rank / 16) * 5;
     let share = unpack4x8snorm(up[group + 1 + rank % 16 / 4])[rank % 4] * bitcast<f32>(up[group]);
     sum += weightVec4(weightRow(row), vec4Index) * (weightScale(row) * share);
   }

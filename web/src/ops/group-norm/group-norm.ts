@@ -25,11 +25,11 @@ export function groupNorm(
 ): PixelTransform {
   const { groups } = norm;
   const common = { ...norm, groupWidth: channels / groups, silu, x: null, stats: null, chunks: 0, firstChunk: 0 };
-  const run = (stage: string, items: number, lanes: number, args: Arguments) =>
+  const run = (stage: string, items: number, lanes: number, args: Arguments & { out: Tensor }) =>
     runReduction(
       gpu,
       GROUP_NORM,
-      { items, lanes, defines: { stage, chunkPixels: CHUNK_PIXELS } },
+      { items, lanes, defines: { stage, chunkPixels: CHUNK_PIXELS, outType: args.out.type } },
       { ...common, ...args },
     );
   const chunksIn = (x: Tensor) => ceilDiv(x.rows, CHUNK_PIXELS);

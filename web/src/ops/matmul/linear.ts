@@ -1,8 +1,13 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
+import { INT8 } from "../../schemes/int8.ts";
 import type { Matrix } from "../../schemes/matrix.ts";
+import { narrowToFloat16, narrowToInt8 } from "../narrow/narrow.ts";
+import { rmsNorm } from "../norm/norm.ts";
 import type { LoraBranch } from "../shared/lora-branch.ts";
-import { type Epilogue, matmul, prepareForAdapters } from "./matmul.ts";
+import { avoidsBarriers } from "../shared/reduction.ts";
+import { type Epilogue, matmul, type Product, type RmsNorm } from "./matmul.ts";
+import { boundedInputType, planMatmul, takesVectorKernel } from "./variants.ts";
 
 /** A linear layer with the adapters that are on it now. */
 export interface Linear {
@@ -10,30 +15,70 @@ export interface Linear {
   readonly lora?: LoraBranch | undefined;
 }
 
+export interface Prologue {
+  /** Is applied to the input first. */
+  readonly norm?: RmsNorm;
+}
+
 /** A range of a layer's outputs, computed when it is called. */
 export type Projection = (epilogue?: Epilogue) => Tensor;
 
-/** Cuts a fused layer's output into pieces of these widths. They share one `x @ A.T`. x: [tokens, inputs] */
-export function project<const Widths extends readonly number[]>(
-  gpu: Gpu,
-  x: Tensor,
-  { matrix, lora: branch }: Linear,
-  widths: Widths,
-): { [I in keyof Widths]: Projection } {
-  if (!branch && matrix.scheme.quantised) prepareForAdapters(gpu, x);
+/** A width, or that of a SwiGLU, which takes twice as many of the layer's outputs. */
+type Width = number | { readonly swiglu: number };
+
+/** All that the products of one layer and one input share. */
+function prepare(gpu: Gpu, given: Tensor, layer: Linear, prologue: Prologue): Omit<Product, "firstRow" | "rows"> {
+  const { matrix, lora: branch } = layer;
+  // A GPU saves a dispatch. A software driver would pay more for the loads that this adds.
+  const norm = takesVectorKernel(given.rows) && !avoidsBarriers(gpu) ? prologue.norm : undefined;
+  const apart = norm ? undefined : prologue.norm;
+  const x = apart ? rmsNorm(gpu, given, apart.weight, apart.eps, boundedInputType(gpu, given.rows)) : given;
+
+  const shape = { input: x, rows: x.rows, normed: norm !== undefined };
+  const precisions = matrix.parts.map(
+    ({ scheme, rows }) => planMatmul(gpu, { ...shape, scheme, lines: rows }).precision,
+  );
+  let narrowed: Tensor | undefined;
+  if (precisions.includes("int8")) narrowed = narrowToInt8(gpu, x);
+  else if (precisions.includes("float16") && x.type !== "f16") narrowed = narrowToFloat16(gpu, x);
+
+  if (!branch && matrix.parts[0]?.scheme.quantised) {
+    // So that turning an adapter on compiles nothing.
+    const { kernel, defines } = planMatmul(gpu, { ...shape, scheme: INT8, lines: 1, firstFactor: true });
+    gpu.compiled(kernel, defines);
+  }
   const lora = branch && {
     ...branch,
-    projected: matmul(gpu, { x, matrix: branch.down, firstRow: 0, rows: branch.down.rows, narrow: true }),
+    projected: matmul(gpu, { x, norm, matrix: branch.down, firstRow: 0, rows: branch.down.rows, firstFactor: true }),
   };
+  return { x, narrowed, norm, matrix, lora };
+}
+
+/** Cuts a fused layer's output into pieces of these widths. They share one `x @ A.T`. x: [tokens, inputs] */
+export function project<const Widths extends readonly Width[]>(
+  gpu: Gpu,
+  x: Tensor,
+  layer: Linear,
+  widths: Widths,
+  prologue: Prologue = {},
+): { [I in keyof Widths]: Projection } {
+  const shared = prepare(gpu, x, layer, prologue);
   let next = 0;
-  return widths.map((rows) => {
-    const product = { x, matrix, firstRow: next, rows, lora };
-    next += rows;
+  return widths.map((width) => {
+    const gated = typeof width !== "number";
+    const product = { ...shared, firstRow: next, rows: gated ? 2 * width.swiglu : width, gated };
+    next += product.rows;
     return (epilogue?: Epilogue) => matmul(gpu, product, epilogue);
   }) as { [I in keyof Widths]: Projection };
 }
 
-export function linear(gpu: Gpu, x: Tensor, layer: Linear, epilogue?: Epilogue): Tensor {
-  const [whole] = project(gpu, x, layer, [layer.matrix.rows]);
-  return whole(epilogue);
+export function linear(gpu: Gpu, x: Tensor, layer: Linear, options: Prologue & Epilogue = {}): Tensor {
+  const into = options.into ?? gpu.empty(x.rows, layer.matrix.rows);
+  gpu.scope(() => void project(gpu, x, layer, [layer.matrix.rows], options)[0]({ ...options, into }));
+  return into;
+}
+
+/** silu(gate) * up, where the layer's outputs are the gate's and then the up projection's. */
+export function swiglu(gpu: Gpu, x: Tensor, layer: Linear, prologue: Prologue = {}): Tensor {
+  return gpu.scope(() => project(gpu, x, layer, [{ swiglu: layer.matrix.rows / 2 }], prologue)[0]());
 }

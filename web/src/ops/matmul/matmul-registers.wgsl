@@ -9,9 +9,13 @@ enable subgroups;
 @compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
   let tile = groupIndex(at) * {{ threads }} + at.thread;
-  let across = (p.cols + {{ sharers * tileCols - 1 }}) / {{ sharers * tileCols }} * {{ sharers }};
+  let outputs = outputsOf({{ tileCols }});
+  let across = (p.cols + {{ sharers }} * outputs - 1) / ({{ sharers }} * outputs) * {{ sharers }};
   let ownRow = tile / across * {{ tileRows }} + tile % {{ sharers }} * {{ loaded }};
-  let col = tile % across * {{ tileCols }};
+  let col = tile % across * outputs;
+{% for c in range(tileCols) %}
+  let col{{ c }} = lineCol(col, {{ c }}, {{ tileCols }});
+{% endfor %}
 {% for r in range(tileRows) %}{% for c in range(tileCols) %}
   var sum{{ r }}_{{ c }} = 0f;
 {% endfor %}{% endfor %}
@@ -24,7 +28,7 @@ fn main(at: Invocation) {
     let inputRow{{ r }} = {{ phase }}InputRow(ownRow + {{ r }});
   {% endfor %}
   {% for c in range(tileCols) %}
-    let weightRow{{ c }} = {{ phase }}WeightRow(col + {{ c }});
+    let weightRow{{ c }} = {{ phase }}WeightRow(col{{ c }});
   {% endfor %}
     let vec4s = {{ phase }}Vec4s();
   {% if grouped %}
@@ -59,7 +63,7 @@ fn main(at: Invocation) {
   }
   {% if phase == "base" %}
     {% for c in range(tileCols) %}
-  let scale{{ c }} = baseScale(col + {{ c }});
+  let scale{{ c }} = baseScale(col{{ c }});
       {% for r in range(tileRows) %}
   sum{{ r }}_{{ c }} *= scale{{ c }};
       {% endfor %}
@@ -68,9 +72,12 @@ fn main(at: Invocation) {
 {% endfor %}
 
   var sums = array({% for r in range(tileRows) %}{% for c in range(tileCols) %}sum{{ r }}_{{ c }},{% endfor %}{% endfor %});
-  for (var c = 0u; c < {{ tileCols }}; c++) {
-    let added = bias(col + c);
-    // Sizes are powers of two, and a swap's partner is this thread's index with some low bits flipped.
-    for (var r = 0u; r < {{ tileRows }}; r++) { store(ownRow ^ r, col + c, sums[r * {{ tileCols }} + c] + added); }
+  for (var c = 0u; c < outputs; c++) {
+    let second = c + {{ tileCols }} - outputs;
+    let added = vec2f(bias(lineCol(col, c, {{ tileCols }})), bias(lineCol(col, second, {{ tileCols }})));
+    for (var r = 0u; r < {{ tileRows }}; r++) {
+      // Sizes are powers of two, and a swap's partner is this thread's index with some low bits flipped.
+      store(ownRow ^ r, col + c, sums[r * {{ tileCols }} + c] + added.x, sums[r * {{ tileCols }} + second] + added.y);
+    }
   }
 }

@@ -1,59 +1,108 @@
-// For a few rows, as in decoding: the lanes of a reduction walk along the weights of `tileCols` outputs of one row.
+// For a few rows, as in decoding: the lanes of a reduction walk along `tileCols` rows of weights. On a GPU they
+// load 16 bytes at a time. A software driver runs out of registers that way, and is twice as fast with four.
 {% set vectors = tileCols // 4 %}
+{% if normed %}
+// The weight of an RMS norm of x, which then needs no dispatch of its own.
+@group(0) @binding(8) var<storage> norm: array<vec4f>;
+{% endif %}
+
+// Each of a stack of layers has its own stretch of `projected`.
+fn sectionInputRow(row: u32, col: u32) -> u32 {
+  return loraInputRow(row) + (u32(col >= p.secondSection) + u32(col >= p.thirdSection)) * p.loraVec4s;
+}
+
 @compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
-  let across = (p.cols + {{ tileCols - 1 }}) / {{ tileCols }};
+  let outputs = outputsOf({{ tileCols }});
+  let across = (p.cols + outputs - 1) / outputs;
   let me = assignItem(at, p.rows * across);
 {% if lanes == 1 %}
   // There is no barrier to reach, and for an adapter's first factor half of the threads may be spare.
   if (me.spare) { return; }
 {% endif %}
   let row = me.item / across;
-  let col = me.item % across * {{ tileCols }};
+  let col = me.item % across * outputs;
+{% for c in range(tileCols) %}
+  let col{{ c }} = lineCol(col, {{ c }}, {{ tileCols }});
+  let weightRow{{ c }} = baseWeightRow(col{{ c }});
+{% endfor %}
 {% for v in range(vectors) %}
   var sum{{ v }} = vec4f();
 {% endfor %}
 
-{% for phase in phases %}
-  if ({{ phase }}Vec4s() > 0) {
-    let inputRow = {{ phase }}InputRow(row);
+  let inputRow = baseInputRow(row);
+  var squares = vec4f();
+{% if wide %}
+  let chunks = (p.vec4s + {{ 4 * chunkSixteens - 1 }}) / {{ 4 * chunkSixteens }};
+  for (var chunk = me.lane; chunk < chunks; chunk += {{ lanes }}) {
   {% for c in range(tileCols) %}
-    let weightRow{{ c }} = {{ phase }}WeightRow(col + {{ c }});
+    let chunk{{ c }} = weightChunk(weightRow{{ c }}, chunk);
   {% endfor %}
-    let vec4s = {{ phase }}Vec4s();
-  {% if phase == "base" %}
-    for (var vec4Index = me.lane; vec4Index < vec4s; vec4Index += {{ lanes }}) {
-      let input = baseInput(inputRow, baseStep(vec4Index));
-    {% for v in range(vectors) %}
-      sum{{ v }} += vec4f({% for c in range(4) %}dot(input, baseWeight(weightRow{{ v * 4 + c }}, vec4Index)),{% endfor %});
+    for (var part = 0u; part < {{ chunkSixteens }}; part++) {
+  {% for i in range(4) %}
+      let index{{ i }} = (chunk * {{ chunkSixteens }} + part) * 4 + {{ i }};
+      var input{{ i }} = baseInput(inputRow, index{{ i }});
+    {% if normed %}
+      squares += input{{ i }} * input{{ i }};
+      input{{ i }} *= withoutPadding(norm[p.normOffset / 4 + index{{ i }}], index{{ i }});
+    {% endif %}
+  {% endfor %}
+  {% for c in range(tileCols) %}
+      let weights{{ c }} = chunkSixteen(chunk{{ c }}, part);
+    {% for i in range(4) %}
+      sum{{ c // 4 }}[{{ c % 4 }}] = addDot(sum{{ c // 4 }}[{{ c % 4 }}], input{{ i }}, weights{{ c }}[{{ i }}]);
     {% endfor %}
+  {% endfor %}
     }
-  {% else %}
-    // Loads bound this kernel, so a thread takes the four vec4s that share a scale, and loads it once.
-    for (var first = me.lane * 4; first < vec4s; first += {{ lanes * 4 }}) {
-    {% for v in range(vectors) %}
-      var unscaled{{ v }} = vec4f();
-    {% endfor %}
-      for (var vec4Index = first; vec4Index < first + 4; vec4Index++) {
-        let input = loraInput(inputRow, vec4Index);
-    {% for v in range(vectors) %}
-        unscaled{{ v }} += vec4f({% for c in range(4) %}dot(input, loraUnscaled(weightRow{{ v * 4 + c }}, vec4Index)),{% endfor %});
-    {% endfor %}
-      }
-    {% for v in range(vectors) %}
-      sum{{ v }} += unscaled{{ v }} * vec4f({% for c in range(4) %}loraScale(weightRow{{ v * 4 + c }}, first),{% endfor %});
-    {% endfor %}
-    }
-  {% endif %}
   }
-  {% if phase == "base" %}
-    {% for v in range(vectors) %}
-  sum{{ v }} *= vec4f({% for c in range(4) %}baseScale(col + {{ v * 4 + c }}),{% endfor %});
-    {% endfor %}
-  {% endif %}
+{% else %}
+  for (var vec4Index = me.lane; vec4Index < p.vec4s; vec4Index += {{ lanes }}) {
+    let input = baseInput(inputRow, vec4Index);
+  {% for v in range(vectors) %}
+    sum{{ v }} += vec4f({% for c in range(4) %}dot(input, baseWeight(weightRow{{ v * 4 + c }}, vec4Index)),{% endfor %});
+  {% endfor %}
+  }
+{% endif %}
+{% if normed %}
+  let gain = inverseSqrt(dot(reduceSum(me, squares), vec4f(1)) / f32(p.inner) + p.eps);
+{% else %}
+  let gain = 1f;
+{% endif %}
+{% for v in range(vectors) %}
+  sum{{ v }} *= gain * vec4f({% for c in range(4) %}baseScale(col{{ v * 4 + c }}),{% endfor %});
 {% endfor %}
+
+{% if quantised %}
+  if (p.loraVec4s > 0) {
+    // The two halves of a gated tile may be of different layers.
+    let inputRows = vec2u(sectionInputRow(row, col0), sectionInputRow(row, col{{ tileCols // 2 }}));
+  {% for c in range(tileCols) %}
+    let upRow{{ c }} = loraWeightRow(col{{ c }});
+  {% endfor %}
+    // Loads bound this kernel, so a thread takes the four vec4s that share a scale, and loads it once.
+    for (var first = me.lane * 4; first < p.loraVec4s; first += {{ lanes * 4 }}) {
+  {% for v in range(vectors) %}
+      var unscaled{{ v }} = vec4f();
+  {% endfor %}
+      for (var vec4Index = first; vec4Index < first + 4; vec4Index++) {
+        let half0 = loraInput(inputRows.x, vec4Index);
+        let half1 = loraInput(inputRows.y, vec4Index);
+  {% for v in range(vectors) %}
+        unscaled{{ v }} += vec4f({% for c in range(v * 4, v * 4 + 4) %}dot(half{{ (2 * c) // tileCols }}, loraUnscaled(upRow{{ c }}, vec4Index)),{% endfor %});
+  {% endfor %}
+      }
+  {% for v in range(vectors) %}
+      sum{{ v }} += unscaled{{ v }} * vec4f({% for c in range(4) %}loraScale(upRow{{ v * 4 + c }}, first),{% endfor %});
+  {% endfor %}
+    }
+  }
+{% endif %}
 
   var sums = array({% for v in range(vectors) %}reduceSum(me, sum{{ v }}),{% endfor %});
   if (me.spare) { return; }
-  for (var c = me.lane; c < {{ tileCols }}; c += {{ lanes }}) { store(row, col + c, sums[c >> 2][c & 3] + bias(col + c)); }
+  for (var c = me.lane; c < outputs; c += {{ lanes }}) {
+    var second = 0f;
+    if (p.gated != 0) { second = sums[(c + outputs) >> 2][(c + outputs) & 3] + bias(lineCol(col, c + outputs, {{ tileCols }})); }
+    store(row, col + c, sums[c >> 2][c & 3] + bias(lineCol(col, c, {{ tileCols }})), second);
+  }
 }

@@ -1,8 +1,10 @@
+import type { Precision } from "../../api.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
 import { sliceCols, type Tensor } from "../../gpu/tensor.ts";
-import { INT8 } from "../../schemes/int8.ts";
-import type { Matrix } from "../../schemes/matrix.ts";
-import { planMatmul } from "./variants.ts";
+import type { Matrix, MatrixPart } from "../../schemes/matrix.ts";
+import { narrowToFloat16 } from "../narrow/narrow.ts";
+import type { LoraBranch } from "../shared/lora-branch.ts";
+import { type Plan, planMatmul, takesVectorKernel, vectorTileCols } from "./variants.ts";
 
 /** What happens to a product before it is stored: silu(product) * factor + residual. */
 export interface Epilogue {
@@ -11,24 +13,42 @@ export interface Epilogue {
   readonly factor?: Tensor;
   readonly residual?: Tensor | undefined;
   /** Where to write. It must not share a buffer with anything that is read. */
-  readonly into?: Tensor;
+  readonly into?: Tensor | undefined;
+}
+
+export interface RmsNorm {
+  readonly weight: Tensor;
+  readonly eps: number;
 }
 
 export interface Product {
   readonly x: Tensor;
+  /** x in the precision of the large tiles, if that is not its own. */
+  readonly narrowed?: Tensor | undefined;
+  /** Is applied to x first. Only the matrix-vector kernel can do that. */
+  readonly norm?: RmsNorm | undefined;
   readonly matrix: Matrix;
   /** The range of the matrix's rows to use. */
   readonly firstRow: number;
   readonly rows: number;
-  /** `x @ A.T`, and the Bs that take it the rest of the way. */
-  readonly lora?: { readonly projected: Tensor; readonly up: GPUBuffer; readonly adjustments: number } | undefined;
-  readonly conv?: Window | undefined;
+  /** Makes it a SwiGLU: the SiLU of the first half's results, times the second half's. */
+  readonly gated?: boolean;
+  /** `projected` is `x @ A.T`. */
+  readonly lora?: (LoraBranch & { readonly projected: Tensor }) | undefined;
+  readonly conv?: Convolving | undefined;
   /** Whether the matrix is an adapter's first factor. */
-  readonly narrow?: boolean;
+  readonly firstFactor?: boolean;
 }
 
 /** Makes a product some lines of a 3 x 3 convolution. */
-export interface Window {
+export interface Convolving {
+  readonly window: Window;
+  readonly precision: Precision;
+  /** A kernel that is for convolutions alone, in place of the matmul's. */
+  readonly plan?: ((outputs: number) => Plan) | undefined;
+}
+
+interface Window {
   /** Of the whole input, after any upsampling. */
   readonly width: number;
   readonly height: number;
@@ -41,55 +61,103 @@ export interface Window {
   readonly firstSource: number;
 }
 
+/** Rows of the matrix that one dispatch multiplies by. */
+interface Piece {
+  readonly part: MatrixPart;
+  readonly first: number;
+  readonly lines: number;
+}
+
+const NO_SECTION = 2 ** 32 - 1;
+const MOST_SECTIONS = 3;
+
+/** A dispatch reads one buffer of weights. Unless it is of the matrix-vector kernel, it also stays in one section. */
+function piecesOf(gpu: Gpu, { x, matrix, firstRow, rows, lora, gated }: Product): Piece[] {
+  const starts = lora?.starts ?? [];
+  return matrix.parts.flatMap((part) => {
+    const [from, to] = [Math.max(part.firstRow, firstRow), Math.min(part.firstRow + part.rows, firstRow + rows)];
+    const within = starts.filter((start) => from < start && start < to);
+    const betweenTiles = (start: number) =>
+      gated ? start - from === rows / 2 : (start - from) % vectorTileCols(gpu) === 0;
+    const together = takesVectorKernel(x.rows) && within.length < MOST_SECTIONS && within.every(betweenTiles);
+    const edges = from < to ? [from, ...(together ? [] : within), to] : [];
+    return edges.slice(1).map((end, i) => ({ part, first: edges[i] as number, lines: end - (edges[i] as number) }));
+  });
+}
+
 export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Tensor {
-  const { x, matrix, lora, conv } = product;
+  const { x, matrix, conv, gated } = product;
   if (!conv && x.cols !== matrix.cols) {
     throw new Error(`A matrix with ${matrix.cols} inputs was given ${x.cols}: the weights do not fit their settings.`);
   }
-  const rows = conv?.pixels ?? x.rows;
-  const out = epilogue.into ?? gpu.empty(rows, product.rows);
-  const factor = epilogue.factor?.rows === 1 ? { ...epilogue.factor, stride: 0 } : epilogue.factor;
-  const operands = { scheme: matrix.scheme, ragged: x.cols % 4 !== 0, conv: conv !== undefined };
-  for (const part of matrix.parts) {
-    const first = Math.max(part.firstRow, product.firstRow);
-    const cols = Math.min(part.firstRow + part.rows, product.firstRow + product.rows) - first;
-    if (cols <= 0) continue;
-    const window = (tensor?: Tensor) => (tensor ? sliceCols(tensor, first - product.firstRow, cols) : null);
-    const { kernel, defines, groups } = planMatmul(gpu, operands, rows, cols, product.narrow ?? false);
-    gpu.run(
-      kernel,
-      defines,
-      {
-        ...conv,
-        rows,
-        cols,
-        x,
-        inner: x.cols,
-        w: part.buffer,
-        vec4s: matrix.vec4s,
-        partRows: part.rows,
-        firstRow: first - part.firstRow,
-        projected: lora?.projected ?? null,
-        up: lora?.up ?? null,
-        loraVec4s: (lora?.projected.cols ?? 0) / 4,
-        firstLoraRow: first,
-        adjustments: lora?.adjustments ?? 0,
-        silu: epilogue.silu ?? false,
-        hasFactor: factor !== undefined,
-        factor: window(factor),
-        hasResidual: epilogue.residual !== undefined,
-        residual: window(epilogue.residual),
-        out: window(out),
-      },
-      groups,
-      2 * rows * cols * (matrix.cols + (lora?.projected.cols ?? 0)),
-    );
-  }
-  return out;
+  const outputs = gated ? product.rows / 2 : product.rows;
+  const into = epilogue.into ?? gpu.empty(conv?.window.pixels ?? x.rows, outputs);
+  const pieces = piecesOf(gpu, product);
+  gpu.scope(() => {
+    if (!gated || pieces.length === 1) for (const piece of pieces) dispatch(gpu, product, piece, epilogue, into);
+    else {
+      const half = { ...product, gated: false, rows: outputs };
+      const factor = matmul(gpu, half, { silu: true });
+      matmul(gpu, { ...half, firstRow: half.firstRow + outputs }, { factor, into });
+    }
+  });
+  return into;
 }
 
-/** Compiles what an adapter's first factor would need for this input. */
-export function prepareForAdapters(gpu: Gpu, x: Tensor): void {
-  const { kernel, defines } = planMatmul(gpu, { scheme: INT8, ragged: x.cols % 4 !== 0, conv: false }, x.rows, 1, true);
-  gpu.compiled(kernel, defines);
+function dispatch(gpu: Gpu, product: Product, { part, first, lines }: Piece, epilogue: Epilogue, out: Tensor): void {
+  const { x, matrix, lora, conv, norm, gated = false, firstFactor } = product;
+  const cols = gated ? lines / 2 : lines;
+  const shape = {
+    scheme: part.scheme,
+    input: x,
+    rows: out.rows,
+    lines,
+    firstFactor,
+    normed: !!norm,
+    conv: conv?.precision,
+  };
+  const plan = conv?.plan?.(cols) ?? planMatmul(gpu, shape);
+  const input = plan.precision === "float32" ? x : (product.narrowed ?? x);
+  const window = (tensor?: Tensor) => (tensor ? sliceCols(tensor, first - product.firstRow, cols) : null);
+  const factor = epilogue.factor?.rows === 1 ? { ...epilogue.factor, stride: 0 } : epilogue.factor;
+
+  const { starts = [0], rank = 0 } = lora ?? {};
+  const section = starts.findLastIndex((start) => start <= first);
+  const laterSection = (later: number) => Math.min((starts[section + later] ?? Infinity) - first, NO_SECTION);
+  const projected = lora ? sliceCols(lora.projected, section * rank, rank) : null;
+  gpu.run(
+    plan.kernel,
+    plan.defines,
+    {
+      rows: out.rows,
+      cols,
+      x: input,
+      scaledRows: input !== x,
+      inner: x.cols,
+      norm: norm?.weight ?? null,
+      eps: norm?.eps ?? 0,
+      w: part.buffer,
+      weightBytes: (part.buffer.size * lines) / part.rows,
+      vec4s: matrix.vec4s,
+      partRows: part.rows,
+      firstRow: first - part.firstRow,
+      projected: projected && plan.narrowsLora ? narrowToFloat16(gpu, projected) : projected,
+      up: lora?.up ?? null,
+      loraVec4s: rank / 4,
+      firstLoraRow: first,
+      secondSection: laterSection(1),
+      thirdSection: laterSection(2),
+      adjustments: lora?.adjustments ?? 0,
+      silu: gated || (epilogue.silu ?? false),
+      gated,
+      hasFactor: factor !== undefined,
+      factor: window(factor),
+      hasResidual: epilogue.residual !== undefined,
+      residual: window(epilogue.residual),
+      out: window(out),
+      ...conv?.window,
+    },
+    plan.groups,
+    2 * out.rows * lines * (matrix.cols + rank),
+  );
 }

@@ -19,6 +19,14 @@ export const sampleFactors = (rank: number, outputs: number, inputs: number): Fa
   upScales: new Float32Array(outputs).fill(2 ** -2),
 });
 
+/** Each block of 32 is whole steps of its first and largest value, so that rounding to int8 hides no fault. */
+function roundedInputs(rows: number, inputs: number): Float32Array {
+  return sampleFloats(rows * inputs, 3).map((value, i) => {
+    const [row, col] = [Math.floor(i / inputs), i % inputs];
+    return (col % 32 ? value : 1) * (1 + ((row + (col >> 5)) % 3));
+  });
+}
+
 /** Adds the matrix's rows to `sum`, each times its share. */
 function addRows(sum: Float64Array, matrix: Int8Array, shares: Float64Array): Float64Array {
   shares.forEach((share, row) => {
@@ -29,7 +37,7 @@ function addRows(sum: Float64Array, matrix: Int8Array, shares: Float64Array): Fl
 
 export function matmulTrial(rows: number, outputs: number, inputs: number): TrialSetup {
   return (gpu, temporary) => {
-    const x = sampleFloats(rows * inputs, 3);
+    const x = roundedInputs(rows, inputs);
     const values = sampleInt8s(outputs * inputs, 4);
     const factors = sampleFactors(RANK, outputs, inputs);
     if (rows > 1) x[0] = OUTLIER;
@@ -38,11 +46,12 @@ export function matmulTrial(rows: number, outputs: number, inputs: number): Tria
     const ranks = addRows(new Float64Array(RANK), factors.up, signs).map((share) => share * 2 ** -9);
     const folded = addRows(addRows(new Float64Array(inputs), values, signs), factors.down, ranks);
 
+    const sections = [{ rows: outputs, adapters: [factors] }];
     const layer = temporary(() => ({
       matrix: uploadMatrix(gpu, { scheme: INT8, planes: [values], rows: outputs, cols: inputs }),
-      lora: uploadLoraBranch(gpu, [factors], outputs, inputs),
+      lora: uploadLoraBranch(gpu, sections, inputs),
     }));
-    setStrengths(gpu, layer.lora, [factors], [1]);
+    setStrengths(gpu, layer.lora, sections, [[1]]);
     const input = gpu.upload(x, rows, inputs);
     return {
       run: () => linear(gpu, input, layer),

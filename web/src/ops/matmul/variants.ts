@@ -1,87 +1,171 @@
+import type { Precision } from "../../api.ts";
+import type { Abilities } from "../../gpu/abilities.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Launch } from "../../gpu/program.ts";
-import { ceilDiv, roundUp } from "../../gpu/tensor.ts";
+import { ceilDiv, type ElementType, roundUp } from "../../gpu/tensor.ts";
 import { DECODERS } from "../../schemes/registry.ts";
 import type { Scheme } from "../../schemes/scheme.ts";
+import { precisionOf, withoutPrecision } from "../../tuning/precision.ts";
 import { chosenVariant, type VariantSet } from "../../tuning/tunable.ts";
 import addDot from "../shared/add-dot.wgsl";
 import { avoidsBarriers, planReduction, reductionKernel } from "../shared/reduction.ts";
 import silu from "../shared/silu.wgsl";
 import operandsSource from "./matmul.wgsl";
 import registersBody from "./matmul-registers.wgsl";
+import slotsSource from "./matmul-slots.wgsl";
+import subgroupMatrixBody from "./matmul-subgroup-matrix.wgsl";
 import tiledBody from "./matmul-tiled.wgsl";
 import vectorBody from "./matmul-vector.wgsl";
+import { fitToDevice, SUBGROUP_TILES, type SubgroupTile } from "./subgroup-matrices.ts";
 
-const shared = DECODERS + silu + operandsSource;
-const REGISTERS = { name: "matmul-registers", op: "matmul", source: shared + registersBody };
-const TILED = { name: "matmul-tiled", op: "matmul", source: addDot + shared + tiledBody };
-const VECTOR = reductionKernel("matmul-vector", shared, vectorBody);
+/** Declares the operands and the epilogue. */
+export const OPERANDS = DECODERS + silu + operandsSource;
+const REGISTERS = { name: "matmul-registers", op: "matmul", source: OPERANDS + registersBody };
+const TILED = { name: "matmul-tiled", op: "matmul", source: addDot + OPERANDS + slotsSource + tiledBody };
+const SUBGROUP_MATRIX = { name: "matmul-subgroup-matrix", op: "matmul", source: OPERANDS + subgroupMatrixBody };
+const VECTOR = reductionKernel("matmul-vector", addDot, OPERANDS, vectorBody);
 
 const IN_REGISTERS = {
   registers: { threads: 8, tileRows: 8, tileCols: 8, sharing: false },
   "subgroup-shuffle": { threads: 8, tileRows: 16, tileCols: 8, sharing: true },
 };
-const COMPACT = { threads: 8, tileRows: 2, tileCols: 1, sharing: false };
+const COMPACT = { threads: 8, tileRows: 2, tileCols: 2, sharing: false };
 const TILES = {
   "tiles-32": { down: 8, across: 8, tileRows: 4, tileCols: 4, depth: 8 },
   "tiles-64": { down: 8, across: 16, tileRows: 8, tileCols: 4, depth: 4 },
   "tiles-128": { down: 16, across: 16, tileRows: 8, tileCols: 8, depth: 4 },
 };
+/** A slot of float16 or int8 takes twice the memory. */
+const NARROW_DEPTH = 2;
 const MOST_VECTOR_ROWS = 2;
 
-const FLOAT16 = "-float16";
+type Size = 64 | 128;
+export type MatmulVariant =
+  | keyof typeof IN_REGISTERS
+  | keyof typeof TILES
+  | `tiles-${Size}-${"float16" | "int8"}`
+  | SubgroupTile
+  | `${SubgroupTile}-float16`;
 
-type Float32Variant = keyof typeof IN_REGISTERS | keyof typeof TILES;
-export type MatmulVariant = Float32Variant | `tiles-${64 | 128}${typeof FLOAT16}`;
-export const MATMUL: VariantSet<MatmulVariant> = { name: "matmul", portable: "registers" };
+/** A device that has subgroup matrices of float16 may have none of float32. */
+const float32Twin = (variant: MatmulVariant): MatmulVariant =>
+  precisionOf(variant) === "float32"
+    ? variant
+    : (withoutPrecision(variant).replace("subgroup-matrix", "tiles") as MatmulVariant);
+
+export const MATMUL: VariantSet<MatmulVariant> = { name: "matmul", portable: "registers", float32Twin };
 
 /** These change whenever a measurement of the variants would have to be taken again. */
-export const DEFINITIONS = { vector: VECTOR, matrix: [REGISTERS, TILED, IN_REGISTERS, TILES] };
+export const DEFINITIONS = {
+  vector: VECTOR,
+  matrix: [REGISTERS, TILED, SUBGROUP_MATRIX, IN_REGISTERS, TILES, SUBGROUP_TILES],
+};
 
-export const isFloat16 = (variant: MatmulVariant): boolean => variant.endsWith(FLOAT16);
-export const float32Twin = (variant: MatmulVariant) => variant.replace(FLOAT16, "") as Float32Variant;
-export const isTiled = (variant: MatmulVariant): boolean => float32Twin(variant) in TILES;
+/** Each precision comes after the wider ones, and so has to be clearly faster than they are. */
+export function matmulCandidates(abilities: Abilities): MatmulVariant[] {
+  const sizes: Size[] = abilities.largeWorkgroupMemory ? [64, 128] : [64];
+  const onMatrices = (element: "f16" | "f32") =>
+    (Object.keys(SUBGROUP_TILES) as SubgroupTile[]).filter((name) => fitToDevice(abilities, name, element));
+  return [
+    ...(abilities.subgroups ? ["subgroup-shuffle" as const] : []),
+    "registers",
+    ...(Object.keys(TILES) as (keyof typeof TILES)[]),
+    ...onMatrices("f32"),
+    ...(abilities.float16 ? sizes.map((size) => `tiles-${size}-float16` as const) : []),
+    ...onMatrices("f16").map((name) => `${name}-float16` as const),
+    ...sizes.map((size) => `tiles-${size}-int8` as const),
+  ];
+}
 
-export const usesFloat16 = (gpu: Gpu): boolean => gpu.tuning.allowFloat16 && isFloat16(chosenVariant(gpu, MATMUL));
+const chosen = (gpu: Gpu) => chosenVariant(gpu, MATMUL);
+
+export const usesWorkgroupMemory = (variant: MatmulVariant): boolean => !(variant in IN_REGISTERS);
+export const takesVectorKernel = (rows: number): boolean => rows <= MOST_VECTOR_ROWS;
+/** The rows of weights that one reduction of the matrix-vector kernel walks along. */
+export const vectorTileCols = (gpu: Gpu): number => (avoidsBarriers(gpu) && !gpu.tuning.compactKernels ? 16 : 4);
 
 /** Whether small products take other tiles than large ones. */
-export function hasLargeTiles(gpu: Gpu): boolean {
-  const variant = chosenVariant(gpu, MATMUL);
-  return isTiled(variant) && variant !== "tiles-32";
-}
+export const hasLargeTiles = (gpu: Gpu): boolean => usesWorkgroupMemory(chosen(gpu)) && chosen(gpu) !== "tiles-32";
 
-export interface Operands {
+/** The best type for a matmul's input whose values are bounded, as a norm's are. */
+export const boundedInputType = (gpu: Gpu, rows: number): ElementType =>
+  !takesVectorKernel(rows) && precisionOf(chosen(gpu)) === "float16" ? "f16" : "f32";
+
+export interface Shape {
   readonly scheme: Scheme;
-  /** Whether the input's rows end part of the way through a vec4. */
-  readonly ragged: boolean;
-  readonly conv: boolean;
+  readonly input: { readonly type: ElementType; readonly cols: number };
+  readonly rows: number;
+  /** Of weights. */
+  readonly lines: number;
+  /** Whether the matrix is an adapter's first factor, which takes one variant at any rank so that a swap compiles nothing. */
+  readonly firstFactor?: boolean | undefined;
+  /** Whether the matrix-vector kernel is to normalise the input. */
+  readonly normed?: boolean;
+  /** Makes it a convolution, in this precision. */
+  readonly conv?: Precision | undefined;
 }
 
-/** `narrow` marks an adapter's first factor, which takes one variant at any rank so that a swap compiles nothing. */
-export function planMatmul(
-  gpu: Gpu,
-  { scheme, ragged, conv }: Operands,
-  rows: number,
-  cols: number,
-  narrow: boolean,
-): Launch {
-  const operands = { scheme: scheme.name, ragged, conv };
-  const variant = float32Twin(chosenVariant(gpu, MATMUL));
-  if (rows <= MOST_VECTOR_ROWS) {
-    const tileCols = avoidsBarriers(gpu) && !gpu.tuning.compactKernels ? 16 : 4;
-    const items = rows * ceilDiv(cols, tileCols);
-    return planReduction(gpu, VECTOR, { items, lanes: 32, defines: { ...operands, tileCols } });
+export interface Plan extends Launch {
+  /** What the kernel multiplies in. A float32 input has to be narrowed for the others. */
+  readonly precision: Precision;
+  /** Whether `x @ A.T` has to be narrowed too. */
+  readonly narrowsLora?: boolean;
+}
+
+export function planMatmul(gpu: Gpu, shape: Shape): Plan {
+  const { scheme, input, rows, lines, conv } = shape;
+  // Masking the end of a row costs little where inputs are staged, so those kernels always do, and are compiled once.
+  const operands = { scheme: scheme.name, xType: input.type, ragged: true, conv: conv !== undefined };
+  if (takesVectorKernel(rows) && !conv) {
+    const tileCols = vectorTileCols(gpu);
+    const wide = !avoidsBarriers(gpu);
+    const defines = {
+      ...operands,
+      ragged: input.cols % (wide ? 32 : 4) !== 0,
+      wide,
+      tileCols,
+      normed: shape.normed ?? false,
+    };
+    const launch = planReduction(gpu, VECTOR, { items: rows * ceilDiv(lines, tileCols), lanes: 32, defines });
+    return { ...launch, precision: "float32" };
   }
+  const mayNarrow = conv ? conv === precisionOf(chosen(gpu)) : scheme.quantised;
+  const variant = mayNarrow ? chosen(gpu) : float32Twin(chosen(gpu));
   if (variant === "registers" || variant === "subgroup-shuffle") {
     const tile = gpu.tuning.compactKernels ? COMPACT : IN_REGISTERS[variant];
-    const tiles = ceilDiv(rows, tile.tileRows) * roundUp(ceilDiv(cols, tile.tileCols), tile.sharing ? 4 : 1);
-    return { kernel: REGISTERS, defines: { ...operands, ...tile }, groups: ceilDiv(tiles, tile.threads) };
+    const tiles = ceilDiv(rows, tile.tileRows) * roundUp(ceilDiv(lines, tile.tileCols), tile.sharing ? 4 : 1);
+    const groups = ceilDiv(tiles, tile.threads);
+    return {
+      kernel: REGISTERS,
+      defines: { ...operands, ...tile, ragged: input.cols % 4 !== 0 },
+      groups,
+      precision: "float32",
+    };
   }
-  const tiled = (tile: (typeof TILES)["tiles-32"], float16: boolean): Launch => ({
-    kernel: TILED,
-    defines: { ...operands, ...tile, float16, depth: float16 ? tile.depth / 2 : tile.depth },
-    groups: ceilDiv(rows, tile.down * tile.tileRows) * ceilDiv(cols, tile.across * tile.tileCols),
-  });
-  const chosen = tiled(TILES[variant], usesFloat16(gpu) && scheme.quantised);
-  return narrow || chosen.groups < gpu.tuning.fewestTiles ? tiled(TILES["tiles-32"], false) : chosen;
+
+  function planTiles(variant: MatmulVariant): Plan {
+    const [name, precision] = [withoutPrecision(variant), precisionOf(variant)];
+    const narrowed = { float32: {}, float16: { xType: "f16" }, int8: { xType: "u32" } }[precision];
+    const groupsOf = (groupRows: number, groupCols: number) => ceilDiv(rows, groupRows) * ceilDiv(lines, groupCols);
+    if (name in TILES) {
+      const tile = TILES[name as keyof typeof TILES];
+      const format = precision === "float32" ? {} : { wide: true, depth: NARROW_DEPTH };
+      const defines = { ...operands, ...narrowed, ...tile, ...format, format: precision };
+      return {
+        kernel: TILED,
+        defines,
+        groups: groupsOf(tile.down * tile.tileRows, tile.across * tile.tileCols),
+        precision,
+      };
+    }
+    const element = precision === "float16" ? "f16" : "f32";
+    const fitted = fitToDevice(gpu.tuning.abilities, name as SubgroupTile, element);
+    if (!fitted) throw new Error(`This device cannot run the ${variant} matmul.`);
+    const defines = { ...operands, ...narrowed, ...fitted, wide: true, projectedType: element };
+    const groups = groupsOf(fitted.groupRows, fitted.groupCols);
+    return { kernel: SUBGROUP_MATRIX, defines, groups, precision, narrowsLora: element === "f16" };
+  }
+
+  const large = planTiles(variant);
+  return shape.firstFactor || large.groups < gpu.tuning.fewestTiles ? planTiles("tiles-32") : large;
 }

@@ -7,7 +7,7 @@ struct Params {
 @group(0) @binding(1) var<storage> x: array<f32>;
 @group(0) @binding(2) var<storage> scale: array<f32>;
 @group(0) @binding(3) var<storage> shift: array<f32>;
-@group(0) @binding(4) var<storage, read_write> out: array<f32>;
+@group(0) @binding(4) var<storage, read_write> out: array<{{ outType }}>;
 
 @compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
@@ -32,6 +32,6 @@ fn main(at: Invocation) {
 {% else %}
     let value = normal * scale[p.scaleOffset + i];
 {% endif %}
-    out[p.outOffset + me.item * p.outStride + i] = value;
+    out[p.outOffset + me.item * p.outStride + i] = {{ outType }}(value);
   }
 }

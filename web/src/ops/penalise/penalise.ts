@@ -2,13 +2,19 @@ import type { Gpu } from "../../gpu/gpu.ts";
 import { ceilDiv, type Tensor } from "../../gpu/tensor.ts";
 import source from "./penalise.wgsl";
 
-const PENALISE = { name: "penalise", source, types: { tokens: "u32" } } as const;
+const PENALISE = { name: "penalise", source, types: { earlier: "u32", recent: "u32" } } as const;
 
-/** transformers' repetition penalty, in place. logits: [1, words] */
-export function penalise(gpu: Gpu, logits: Tensor, seen: ReadonlySet<number>, penalty: number): void {
-  const ids = Uint32Array.from(seen).filter((id) => id < logits.cols);
-  // It has room for every word, so that each step takes the same buffer.
-  const tokens = gpu.empty(1, logits.cols, { type: "u32" });
-  gpu.write(tokens.buffer, 0, ids);
-  gpu.run(PENALISE, {}, { count: ids.length, penalty, tokens, logits }, ceilDiv(Math.max(ids.length, 1), 64));
+/** A bit for each of `words` tokens, set for those that are listed. */
+export function uploadTokenSet(gpu: Gpu, tokens: Iterable<number>, words: number): Tensor {
+  const bits = new Uint32Array(ceilDiv(words, 32));
+  for (const id of tokens) if (id < words) bits[id >> 5] = (bits[id >> 5] as number) | (1 << id);
+  const set = gpu.empty(1, bits.length, { type: "u32" });
+  gpu.write(set.buffer, 0, bits);
+  return set;
+}
+
+/** transformers' repetition penalty, in place, for the tokens of a set and those of a row. logits: [1, words] */
+export function penalise(gpu: Gpu, logits: Tensor, seen: { earlier: Tensor; recent: Tensor }, penalty: number): void {
+  const args = { ...seen, recentCount: seen.recent.cols, words: logits.cols, penalty, logits };
+  gpu.run(PENALISE, {}, args, ceilDiv(logits.cols, 64));
 }

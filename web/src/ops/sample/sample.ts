@@ -3,7 +3,10 @@ import type { Tensor } from "../../gpu/tensor.ts";
 import { avoidsBarriers } from "../shared/reduction.ts";
 import source from "./sample.wgsl";
 
-const SAMPLE = { name: "sample", source };
+const SAMPLE = { name: "sample", source, types: { out: "u32" } } as const;
+
+/** Stands for a token where a logit is not finite. */
+export const NO_TOKEN = 2 ** 32 - 1;
 
 export interface Sampling {
   /** 0 takes the likeliest token. */
@@ -15,9 +18,8 @@ export interface Sampling {
   readonly draw: number;
 }
 
-/** A token's id, or -1 if a logit is not finite. logits: [1, words] */
-export function sample(gpu: Gpu, logits: Tensor, sampling: Sampling): Tensor {
-  const out = gpu.empty(1, 1);
+/** Writes a token's id to `out`. logits: [1, words] */
+export function sample(gpu: Gpu, logits: Tensor, sampling: Sampling, out: Tensor): void {
   const defines = {
     greedy: sampling.temperature === 0,
     threads: avoidsBarriers(gpu) ? 8 : 256,
@@ -26,5 +28,4 @@ export function sample(gpu: Gpu, logits: Tensor, sampling: Sampling): Tensor {
   const temperature = Math.min(Math.max(sampling.temperature, 1e-20), 1e20);
   const topK = Math.min(sampling.topK, logits.cols);
   gpu.run(SAMPLE, defines, { ...sampling, temperature, topK, words: logits.cols, logits, out }, 1);
-  return out;
 }

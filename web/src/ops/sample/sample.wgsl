@@ -1,7 +1,7 @@
 // One workgroup chooses a token from a row of logits. Nothing is sorted: each cut is found by searching for its value.
-struct Params { words: u32, logitsOffset: u32, temperature: f32, topK: f32, topP: f32, draw: f32 }
+struct Params { words: u32, logitsOffset: u32, outOffset: u32, temperature: f32, topK: f32, topP: f32, draw: f32 }
 @group(0) @binding(1) var<storage> logits: array<u32>;
-@group(0) @binding(2) var<storage, read_write> out: array<f32>;
+@group(0) @binding(2) var<storage, read_write> out: array<u32>;
 
 const THREADS = {{ threads }}u;
 const EXPONENT = 0x7f800000u;
@@ -89,5 +89,5 @@ fn main(at: Invocation) {
 {% if not greedy %}
   token = drawn(at.thread, bitcast<f32>(peak));
 {% endif %}
-  if (at.thread == 0) { out[0] = select(f32(token), -1, (peak & EXPONENT) == EXPONENT); }
+  if (at.thread == 0) { out[p.outOffset] = select(token, 0xffffffff, (peak & EXPONENT) == EXPONENT); }
 }

@@ -1,5 +1,5 @@
 import type { Gpu } from "../../gpu/gpu.ts";
-import { restride, rowBytes, type SplitTensor, sliceRows, type Tensor } from "../../gpu/tensor.ts";
+import { type ElementType, restride, rowBytes, type SplitTensor, sliceRows, type Tensor } from "../../gpu/tensor.ts";
 import { copy } from "../blend/blend.ts";
 
 export interface Size {
@@ -53,8 +53,15 @@ export function uploadFeatureMap(gpu: Gpu, values: Float32Array, size: Omit<Feat
   );
 }
 
-/** Lines as one tensor: a window on their strip where that will do, and else a copy. */
-export function lines(gpu: Gpu, x: FeatureMap, first: number, count: number, transform?: PixelTransform): Tensor {
+/** Lines as one tensor: a window on their strip where that will do, and else a copy of the given type. */
+export function lines(
+  gpu: Gpu,
+  x: FeatureMap,
+  first: number,
+  count: number,
+  transform?: PixelTransform,
+  type: ElementType = "f32",
+): Tensor {
   const [start, end] = [first * x.width, (first + count) * x.width];
   let passed = 0;
   const pieces = x.parts.flatMap((strip) => {
@@ -64,7 +71,7 @@ export function lines(gpu: Gpu, x: FeatureMap, first: number, count: number, tra
     return from < to ? [piece] : [];
   });
   if (pieces.length === 1 && pieces[0] && !transform) return pieces[0].rows;
-  const out = gpu.empty(end - start, x.channels);
+  const out = gpu.empty(end - start, x.channels, { type });
   for (const { rows, at } of pieces) {
     const into = sliceRows(out, at, rows.rows);
     if (transform) transform(rows, into);

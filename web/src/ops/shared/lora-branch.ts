@@ -21,12 +21,22 @@ export interface Factors {
   readonly blockEnds?: readonly number[] | undefined;
 }
 
-/** The adapters of one layer, concatenated along the rank axis. */
+/** The active adapters of one layer. Layers whose matrices are stacked share a branch, with a section for each. */
+export interface Section {
+  readonly rows: number;
+  readonly adapters: readonly Factors[];
+}
+
+/** The adapters of each section, concatenated along the rank axis. */
 export interface LoraBranch {
-  /** The As. Strength lives in their scales, so changing it rewrites a few numbers. */
+  /** The As, `rank` rows a section. Strength lives in their scales, so changing it rewrites a few numbers. */
   readonly down: Matrix;
   /** The Bs. A row is a run of groups, each a scale and sixteen values, so that each B keeps its own scales. */
   readonly up: GPUBuffer;
+  /** Of each section, padded to whole groups and to the largest. */
+  readonly rank: number;
+  /** The row of the layer at which each section begins. */
+  readonly starts: readonly number[];
   /** The word of `up` from which each row has a gain and a bias. 0 where no adapter has either. */
   readonly adjustments: number;
 }
@@ -34,62 +44,81 @@ export interface LoraBranch {
 const GROUP = 16;
 const GROUP_BYTES = 4 + GROUP;
 
-const paddedRank = (factors: Factors): number => roundUp(factors.rank, GROUP);
+/** Where each item begins if they are laid end to end, and then where the last one ends. */
+function startsOf(sizes: readonly number[]): number[] {
+  let sum = 0;
+  return [0, ...sizes].map((size) => {
+    sum += size;
+    return sum;
+  });
+}
+
+const firstRanks = ({ adapters }: Section): number[] => startsOf(adapters.map(({ rank }) => roundUp(rank, GROUP)));
 
 /** The branch has no effect until it is given strengths. */
-export function uploadLoraBranch(gpu: Gpu, stack: readonly Factors[], rows: number, cols: number): LoraBranch {
-  const rank = stack.reduce((sum, factors) => sum + paddedRank(factors), 0);
+export function uploadLoraBranch(gpu: Gpu, sections: readonly Section[], cols: number): LoraBranch {
+  const rank = Math.max(...sections.flatMap(firstRanks));
+  const starts = startsOf(sections.map(({ rows }) => rows));
+  const rows = starts.pop() as number;
   const rowBytes = (rank / GROUP) * GROUP_BYTES;
-  const down = new Int8Array(rank * cols);
+  const downRows = sections.length * rank;
+  const down = new Int8Array(downRows * cols);
   const up = new Int8Array(rows * rowBytes);
   const upScales = new Float32Array(up.buffer);
-  let firstRank = 0;
-  for (const factors of stack) {
-    down.set(factors.down, firstRank * cols);
-    for (let row = 0; row < rows; row++) {
-      const values = factors.up.subarray(row * factors.rank, (row + 1) * factors.rank);
-      for (let r = 0; r < factors.rank; r += GROUP) {
-        const at = row * rowBytes + ((firstRank + r) / GROUP) * GROUP_BYTES;
-        upScales[at / 4] = (factors.upScales[row] as number) * SNORM;
-        up.set(values.subarray(r, r + GROUP), at + 4);
+  for (const [index, section] of sections.entries()) {
+    for (const [i, factors] of section.adapters.entries()) {
+      const firstRank = firstRanks(section)[i] as number;
+      down.set(factors.down, (index * rank + firstRank) * cols);
+      for (let row = 0; row < section.rows; row++) {
+        const values = factors.up.subarray(row * factors.rank, (row + 1) * factors.rank);
+        for (let r = 0; r < factors.rank; r += GROUP) {
+          const at = ((starts[index] as number) + row) * rowBytes + ((firstRank + r) / GROUP) * GROUP_BYTES;
+          upScales[at / 4] = (factors.upScales[row] as number) * SNORM;
+          up.set(values.subarray(r, r + GROUP), at + 4);
+        }
       }
     }
-    firstRank += paddedRank(factors);
   }
-  const adjusted = stack.some(({ gain, bias }) => gain || bias);
+  const adjusted = sections.some(({ adapters }) => adapters.some(({ gain, bias }) => gain || bias));
   const buffer = gpu.createBuffer(up.byteLength + (adjusted ? rows * 8 : 0));
   gpu.write(buffer, 0, up);
   return {
-    down: uploadMatrix(gpu, { scheme: INT8, planes: [down], rows: rank, cols, scales: new Float32Array(rank) }),
+    down: uploadMatrix(gpu, { scheme: INT8, planes: [down], rows: downRows, cols, scales: new Float32Array(downRows) }),
     up: buffer,
+    rank,
+    starts,
     adjustments: adjusted ? up.byteLength / 4 : 0,
   };
 }
 
+/** `strengths` has a list for each section, with one for each of its adapters. */
 export function setStrengths(
   gpu: Gpu,
   branch: LoraBranch,
-  stack: readonly Factors[],
-  strengths: readonly Strength[],
+  sections: readonly Section[],
+  strengths: readonly (readonly Strength[])[],
 ): void {
-  const strengthOf = (adapter: number, block: number) => {
-    const strength = strengths[adapter] as Strength;
-    return typeof strength === "number" ? strength : (strength[block] as number);
-  };
   const scales = new Float32Array(branch.down.rows);
-  let firstRank = 0;
-  stack.forEach((factors, i) => {
-    const blockOf = (rank: number) => factors.blockEnds?.findIndex((end) => rank < end) ?? 0;
-    scales.set(
-      factors.downScales.map((scale, rank) => scale * strengthOf(i, blockOf(rank))),
-      firstRank,
+  for (const [index, section] of sections.entries()) {
+    const strengthOf = (adapter: number, block: number) => {
+      const strength = strengths[index]?.[adapter] as Strength;
+      return typeof strength === "number" ? strength : (strength[block] as number);
+    };
+    for (const [i, factors] of section.adapters.entries()) {
+      const blockOf = (rank: number) => factors.blockEnds?.findIndex((end) => rank < end) ?? 0;
+      scales.set(
+        factors.downScales.map((scale, rank) => scale * strengthOf(i, blockOf(rank))),
+        index * branch.rank + (firstRanks(section)[i] as number),
+      );
+    }
+    if (!branch.adjustments) continue;
+    const adjustments = new Float32Array(2 * section.rows).map((_, at) =>
+      section.adapters.reduce(
+        (sum, { gain, bias }, i) => sum + ((at % 2 ? bias : gain)?.[at >> 1] ?? 0) * strengthOf(i, 0),
+        0,
+      ),
     );
-    firstRank += paddedRank(factors);
-  });
+    gpu.write(branch.up, (branch.adjustments + 2 * (branch.starts[index] as number)) * 4, adjustments);
+  }
   writeScales(gpu, branch.down, scales);
-  if (!branch.adjustments) return;
-  const adjustments = new Float32Array(2 * (stack[0] as Factors).upScales.length).map((_, at) =>
-    stack.reduce((sum, { gain, bias }, i) => sum + ((at % 2 ? bias : gain)?.[at >> 1] ?? 0) * strengthOf(i, 0), 0),
-  );
-  gpu.write(branch.up, branch.adjustments * 4, adjustments);
 }

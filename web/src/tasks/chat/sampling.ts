@@ -1,28 +1,40 @@
 import type { StreamOptions } from "../../api.ts";
-import type { Gpu } from "../../gpu/gpu.ts";
-import type { Tensor } from "../../gpu/tensor.ts";
+import { sliceCols, type Tensor } from "../../gpu/tensor.ts";
 import type { Ops } from "../../ops/ops.ts";
 import { finiteNumber, wholeNumber } from "../../support/arguments.ts";
 import { TorchGenerator } from "../../support/torch-random.ts";
 
-type Choose = (ops: Ops, logits: Tensor, seen: ReadonlySet<number>) => Promise<number>;
+/** Chooses the token of one of a batch's steps, and writes it to that column of `chosen`. */
+type Choose = (logits: Tensor, chosen: Tensor, step: number) => void;
 
-/**
- * Chooses tokens from logits, on the GPU. As in transformers, the penalty comes first, then temperature, top-k and
- * top-p. `chosen` counts the tokens of this reply that an earlier sampler drew.
- */
-export function sampler(gpu: Gpu, options: StreamOptions, chosen: number): Choose {
-  const penalty = finiteNumber("repetitionPenalty", options.repetitionPenalty ?? 1, { least: 1e-3 });
-  const temperature = finiteNumber("temperature", options.temperature ?? 0, { least: 0 });
-  const topK = wholeNumber("topK", options.topK ?? 0) || Infinity;
-  const topP = finiteNumber("topP", options.topP ?? 1, { least: 0, most: 1 });
-  const random = new TorchGenerator(wholeNumber("seed", options.seed ?? Math.floor(Math.random() * 2 ** 32)));
-  for (let i = 0; i < chosen; i++) random.uniform();
+/** Chooses tokens on the GPU. As in transformers, the penalty comes first, then temperature, top-k and top-p. */
+export class Sampler {
+  private readonly penalty: number;
+  private readonly settings;
+  private readonly random: TorchGenerator;
+  /** One for each token of the reply, so that a step that is run again draws the same. */
+  private readonly draws: number[] = [];
 
-  return async (ops, logits, seen) => {
-    if (penalty !== 1) ops.penalise(logits, seen, penalty);
-    const [token = -1] = await gpu.read(ops.sample(logits, { temperature, topK, topP, draw: random.uniform() }));
-    if (token < 0) throw new Error("The model's output overflowed. Lower the adapter's strength.");
-    return token;
-  };
+  constructor(options: StreamOptions) {
+    this.penalty = finiteNumber("repetitionPenalty", options.repetitionPenalty ?? 1, { least: 1e-3 });
+    this.settings = {
+      temperature: finiteNumber("temperature", options.temperature ?? 0, { least: 0 }),
+      topK: wholeNumber("topK", options.topK ?? 0) || Infinity,
+      topP: finiteNumber("topP", options.topP ?? 1, { least: 0, most: 1 }),
+    };
+    this.random = new TorchGenerator(wholeNumber("seed", options.seed ?? Math.floor(Math.random() * 2 ** 32)));
+  }
+
+  /** For the steps that follow `text`, the last `made` tokens of which are the reply's. */
+  startBatch(ops: Ops, text: readonly number[], made: number): Choose {
+    let earlier: Tensor | undefined;
+    return (logits, chosen, step) => {
+      if (this.penalty !== 1) {
+        earlier ??= ops.uploadTokenSet(text, logits.cols);
+        ops.penalise(logits, { earlier, recent: sliceCols(chosen, 0, step) }, this.penalty);
+      }
+      while (this.draws.length <= made + step) this.draws.push(this.random.uniform());
+      ops.sample(logits, { ...this.settings, draw: this.draws[made + step] as number }, sliceCols(chosen, step, 1));
+    };
+  }
 }

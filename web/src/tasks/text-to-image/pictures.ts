@@ -6,7 +6,6 @@ import { REFERENCE_LIMITS } from "./limits.ts";
 const { largestArea, shortestSide, mostElongation } = REFERENCE_LIMITS;
 
 export function toImageData(rgba: ArrayBuffer, { width, height }: Size): ImageData {
-  if (new Uint32Array(rgba).includes(0)) throw new Error("The picture overflowed. Lower the adapter's strength.");
   const data = new Uint8ClampedArray(rgba);
   if (typeof ImageData === "undefined") return { data, width, height, colorSpace: "srgb" };
   return new ImageData(data, width, height);

@@ -1,11 +1,14 @@
 import type { GenerateOptions } from "../../api.ts";
 import type { Denoiser, ImageModel, ImageRequest } from "../../families/image-model.ts";
 import { IMAGE_MODELS } from "../../families/registry.ts";
+import { Overflow } from "../../gpu/errors.ts";
 import type { ForwardContext, JobOptions } from "../../model/context.ts";
 import type { Size } from "../../ops/ops.ts";
 import { finiteNumber, text, wholeNumber } from "../../support/arguments.ts";
+import { usesFloat16 } from "../../tuning/precision.ts";
 import type { Task, TaskParts } from "../task.ts";
 import { LONGEST_SIDE, MOST_STEPS } from "./limits.ts";
+import { measurePicture } from "./measure.ts";
 import { readReference, toImageData } from "./pictures.ts";
 
 export interface ImageSettings {
@@ -19,13 +22,22 @@ export interface ImageSettings {
 
 type Parts = TaskParts<ImageModel, ImageSettings>;
 
+/** The sizes of the last picture and its references, if its buffers have been kept for the next. */
+interface KeptBuffers {
+  sizes?: string | undefined;
+}
+
 export const textToImage: Task<ImageModel, ImageSettings> = {
   description: "This model paints pictures.",
   families: IMAGE_MODELS,
-  open: (parts) => ({ generate: (options) => generate(parts, options) }),
+  measure: measurePicture,
+  open(parts) {
+    const kept: KeptBuffers = {};
+    return { generate: (options) => generate(parts, kept, options) };
+  },
 };
 
-async function generate(parts: Parts, options: GenerateOptions & JobOptions): Promise<ImageData> {
+async function generate(parts: Parts, kept: KeptBuffers, options: GenerateOptions & JobOptions): Promise<ImageData> {
   const { model, queue, settings, adapters } = parts;
   const prompt = text("prompt", options.prompt);
   const seed = wholeNumber("seed", options.seed ?? 0);
@@ -50,10 +62,10 @@ async function generate(parts: Parts, options: GenerateOptions & JobOptions): Pr
       checkSize(size, model.sideMultiple);
       // A picture that cannot be decoded is refused now, and not after all its steps.
       queue.gpu.memory.require(size.width * size.height * model.leastBytesPerPixel);
-      return paint(parts, context, { prompt, seed, steps, guidance, size, references }, options.onStep);
+      return paint(parts, kept, context, { prompt, seed, steps, guidance, size, references }, options.onStep);
     });
   } finally {
-    queue.gpu.releaseIdle();
+    if (!kept.sizes) queue.gpu.releaseIdle();
   }
 }
 
@@ -70,10 +82,15 @@ const decodePixels = async (context: ForwardContext, denoiser: Denoiser) =>
 
 async function paint(
   { model, queue: { gpu }, weights }: Parts,
+  kept: KeptBuffers,
   context: ForwardContext,
   request: ImageRequest,
   onStep: GenerateOptions["onStep"],
 ): Promise<ImageData> {
+  const sizes = [request.size, ...request.references].map(({ width, height }) => `${width}x${height}`).join();
+  if (kept.sizes !== sizes) gpu.releaseIdle();
+  kept.sizes = undefined;
+
   const denoiser = await model.startDenoising(context, request);
   let preallocated = false;
   for (let step = 0; step < request.steps; step++) {
@@ -90,5 +107,9 @@ async function paint(
   // The decoder's activations have other sizes, and are the largest of all.
   if (!preallocated) gpu.releaseIdle();
   const pixels = await decodePixels(preallocated ? context.keepingBuffers({ probed: true }) : context, denoiser);
-  return toImageData(await gpu.readBytes(pixels), request.size);
+  const rgba = await gpu.readBytes(pixels);
+  if (new Uint32Array(rgba).includes(0)) throw new Overflow("picture", !context.probe && usesFloat16(gpu.tuning));
+  // All of them have been seen to fit in the budget beside the whole model.
+  if (preallocated) kept.sizes = sizes;
+  return toImageData(rgba, request.size);
 }

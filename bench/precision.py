@@ -1,4 +1,4 @@
-"""`verify` on a device that uses float16. Chromium's software GPU has none, so lavapipe stands in."""
+"""What float16 and int8 cost, by `verify`. Chromium's software GPU has no float16, so lavapipe stands in."""
 
 import base64
 import os
@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -19,11 +20,18 @@ from webpack_lora.support.bundled import bundled
 
 from . import drivers
 
-TUNING = {"variants": {"reduction": "subgroup", "matmul": "tiles-64-float16", "attention": "tiled"}}
+FLOAT16 = {
+    "reduction": "subgroup",
+    "matmul": "tiles-64-float16",
+    "attention": "tiles-32-float16",
+    "convolution": "patches-float16",
+}
+INT8 = FLOAT16 | {"matmul": "tiles-64-int8"}
 
 
 @contextmanager
-def _stand_in(site: Path, _mirror: Path | None) -> Iterator[SimpleNamespace]:
+def _stand_in(variants: dict[str, str], site: Path, _mirror: Path | None) -> Iterator[SimpleNamespace]:
+    tuning = {"tuning": {"variants": variants, "precision": "int8"}}
     with tempfile.TemporaryDirectory() as scratch:
         page = shutil.copytree(site, Path(scratch, "site")).parent
         shutil.copy(bundled("harness.js"), page)
@@ -32,7 +40,7 @@ def _stand_in(site: Path, _mirror: Path | None) -> Iterator[SimpleNamespace]:
         with in_node(module, cwd=drivers.WEB, env=os.environ | drivers.lavapipe_settings()) as (runtime, node):
 
             def call(name: str, given: Any, on_message: Callable[..., None] = lambda query, body: None) -> Any:
-                result = node("call", [name, given | {"tuning": TUNING} if name == "open" else given])
+                result = node("call", [name, given | tuning if name == "open" else given])
                 for query, body in result["messages"]:
                     on_message(query, base64.b64decode(body))
                 return result["value"]
@@ -40,22 +48,27 @@ def _stand_in(site: Path, _mirror: Path | None) -> Iterator[SimpleNamespace]:
             yield SimpleNamespace(device=Device(runtime, "lavapipe", software=True), call=call)
 
 
-def verify_on_lavapipe(site: Path, **options: Any) -> Report:
+def verify_on_lavapipe(site: Path, variants: dict[str, str], **options: Any) -> Report:
     """Node has no page to open."""
-    with patch.multiple("webpack_lora.check.verify", Browser=_stand_in, check_page=lambda *_, works: []):
+    with patch.multiple(
+        "webpack_lora.check.verify", Browser=partial(_stand_in, variants), check_page=lambda *_, works: []
+    ):
         return verify(site, **options)
 
 
 def main() -> None:
     # LLVM would spend minutes optimising the unrolled kernels, and nothing here is timed.
     os.environ.setdefault("GALLIVM_PERF", "nopt")
+    sites = drivers.WEB.parent / "site"
     with tempfile.TemporaryDirectory() as scratch:
-        site = build(drivers.WEB.parent / "site" / "pirate", out=Path(scratch, "site")).out
-        report = verify_on_lavapipe(site, cases=Path(__file__).with_name("float16-cases.json"))
-    for check in report.checks:
-        if check.kind == "engine":
-            print(f"{check.subject:40} {check.figures['error']:.1e}, limit {check.limit:.0e}")
-    raise SystemExit(not report.passed)
+        demo = build(config=sites / "demo" / "webpack-lora.toml", out=Path(scratch, "demo")).out
+        pirate = build(sites / "pirate", out=Path(scratch, "pirate")).out
+        for site, cases in ((demo, sites / "cases.json"), (pirate, Path(__file__).with_name("precision-cases.json"))):
+            for variants in (FLOAT16, INT8):
+                print(f"{site.name}, with {variants['matmul']}")
+                for check in verify_on_lavapipe(site, variants, cases=cases).checks:
+                    if check.kind in ("engine", "precision"):
+                        print(f"  {check.status:7} {check.subject:44} {check.message}", flush=True)
 
 
 if __name__ == "__main__":

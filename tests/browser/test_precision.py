@@ -1,0 +1,95 @@
+"""`verify` on a device that rounds activations, and the `precision` option that forbids it."""
+
+import shutil
+
+import pytest
+from support.checks import failures
+from support.gauges import tuned
+from support.variants import HARDWARE
+from support.zoo import read_json
+from webpack_lora import build, verify
+from webpack_lora.check import browser_checks
+
+from bench.precision import FLOAT16, verify_on_lavapipe
+
+pytestmark = [pytest.mark.usefixtures("lavapipe"), pytest.mark.xdist_group("float16")]
+IN_INT8 = HARDWARE | {"matmul": "tiles-64-int8"}
+
+
+def of_kind(report, kind):
+    return [check for check in report.checks if check.kind == kind]
+
+
+def test_a_picture_meets_the_limits(zoo, monkeypatch):
+    # test_verify has the small tiles.
+    monkeypatch.delitem(browser_checks._KERNEL_RUNS, " in small tiles")
+    report = verify_on_lavapipe(zoo.image_site, FLOAT16)
+    (single, half), [precision] = of_kind(report, "engine"), of_kind(report, "precision")
+    assert {check.status for check in report.checks} == {"passed"}
+    assert single.figures["error"] <= 1e-4 < half.figures["error"] <= 2e-2
+    assert 0 < abs(precision.figures["float32_psnr"] - precision.figures["psnr"]) <= 1
+
+
+def test_each_run_of_a_language_model_meets_its_limit(zoo, tmp_path):
+    report = verify_on_lavapipe(zoo.chat_site, FLOAT16, report=tmp_path / "report.html")
+    assert {check.status for check in report.checks} == {"passed"}
+    engines = of_kind(report, "engine")
+    assert len(engines) >= 3
+    for single, small, half in zip(engines[::3], engines[1::3], engines[2::3], strict=True):
+        assert (small.subject, small.limit) == (f"{single.subject} in small tiles", 1e-4)
+        assert (half.subject, single.limit, half.limit) == (f"{single.subject} in float16", 1e-4, 2e-2)
+        assert single.figures["error"] <= 1e-4 < half.figures["error"] <= 2e-2
+    assert [check.subject for check in of_kind(report, "precision")] == [half.subject for half in engines[2::3]]
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.count("limit, 1e-04") / 2 == page.count("limit, 2e-02") == len(engines) / 3
+
+
+def with_fault(site, copy, text, faulty):
+    runtime = shutil.copytree(site, copy) / "assets" / "webpack-lora.js"
+    assert text in (source := runtime.read_text("utf-8"))
+    runtime.write_text(source.replace(text, faulty), "utf-8")
+    return copy
+
+
+@pytest.mark.parametrize(
+    ("text", "faulty", "subjects"),
+    [
+        (
+            "= normal * scale[",
+            "= 1.001 * normal * scale[",
+            ["tone", "tone in small tiles", "manner", "manner in small tiles"],
+        ),
+        ("+ f32(two.y)", "+ f32(two.y) * 1.1", ["tone in float16", "manner in float16"]),
+        # An adapter's first factor takes small tiles in every run, and has no LoRA branch.
+        (
+            "sum{{ r }}_0 + added",
+            "sum{{ r }}_0 + added{{ ' + f32(p.loraVec4s)' if threads == 64 else '' }}",
+            ["tone in small tiles", "manner in small tiles"],
+        ),
+    ],
+    ids=["too slight for float16's limit", "in float16 alone", "in small tiles alone"],
+)
+def test_a_fault_is_caught(zoo, tmp_path, text, faulty, subjects):
+    report = verify_on_lavapipe(with_fault(zoo.chat_site, tmp_path / "faulty", text, faulty), FLOAT16)
+    assert [check.subject for check in of_kind(report, "engine") if check.status == "failed"] == subjects
+    assert ("engine", "model.layers.0") in failures(report)
+
+
+def test_int8_is_reported_beside_float32_and_fails_where_it_costs_too_much(zoo, tmp_path):
+    report = verify_on_lavapipe(zoo.chat_site, IN_INT8)
+    assert not any("int8" in check.subject for check in of_kind(report, "engine"))
+    for check, loss in zip(of_kind(report, "precision"), of_kind(report, "loss"), strict=True):
+        assert check.subject == f"{loss.subject} in int8" and check.figures["kl"] == loss.figures["kl"]
+        assert check.status == "passed" and check.figures["kl"] != check.figures["float32_kl"]
+    report = verify_on_lavapipe(with_fault(zoo.chat_site, tmp_path / "coarse", "peak / 127", "peak / 100"), IN_INT8)
+    assert set(failures(report)) == {("precision", "int8"), ("site", "assets/webpack-lora.js")}
+    assert "Build with --precision float16" in of_kind(report, "precision")[0].message
+
+
+@pytest.mark.xdist_group("verify")
+def test_a_site_can_forbid_rounding(cli, zoo, monkeypatch):
+    tuned(monkeypatch, variants=IN_INT8)
+    site = build(zoo.tone, precision="float16").out
+    assert read_json(site / "site.json")["precision"] == "float16"
+    assert of_kind(verify(site), "precision") == []
+    cli("build", zoo.tone, "--precision", "half").refused("float32, float16, int8", "'half'")

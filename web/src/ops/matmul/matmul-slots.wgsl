@@ -1,0 +1,70 @@
+// What the tiled matmul stages and multiplies in one step: a slot of 4 values in float32, 16 in float16 or 32 in int8.
+// Each format has the same functions. An adapter's branch is always in float32.
+{% set groupRows = down * tileRows %}
+{% set groupCols = across * tileCols %}
+{% set sides = [["Input", groupRows], ["Weight", groupCols]] %}
+{% set floatPhases = phases if format == "float32" else phases[1:] %}
+
+{% for side, lines in sides %}
+var<workgroup> float{{ side }}s: array<vec4f, {{ depth * lines }}>;
+  {% for phase in floatPhases %}
+fn {{ phase }}Stage{{ side }}(at: u32, slot: vec4f) { float{{ side }}s[at] = slot; }
+fn {{ phase }}Staged{{ side }}(at: u32) -> vec4f { return float{{ side }}s[at]; }
+  {% endfor %}
+{% endfor %}
+{% for phase in floatPhases %}
+fn {{ phase }}Slots() -> u32 { return {{ phase }}Vec4s(); }
+fn {{ phase }}LoadInput(row: {{ phase }}Row, slot: u32) -> vec4f { return {{ phase }}InputOrZero(row, slot); }
+fn {{ phase }}LoadWeight(start: u32, slot: u32) -> vec4f { return {{ phase }}Weight(start, min(slot, {{ phase }}Vec4s() - 1)); }
+fn {{ phase }}Add(sum: f32, input: vec4f, weight: vec4f) -> f32 { return addDot(sum, input, weight); }
+{% endfor %}
+
+// A wide slot lies in two arrays of 16 bytes, so that neighbouring threads read neighbouring banks.
+{% if format == "float16" %}
+  {% for side, lines in sides %}
+var<workgroup> half{{ side }}s: array<array<mat2x4h, {{ depth * lines }}>, 2>;
+fn baseStage{{ side }}(at: u32, slot: mat4x4h) {
+  half{{ side }}s[0][at] = mat2x4h(slot[0], slot[1]);
+  half{{ side }}s[1][at] = mat2x4h(slot[2], slot[3]);
+}
+fn baseStaged{{ side }}(at: u32) -> mat4x4h {
+  let first = half{{ side }}s[0][at];
+  let second = half{{ side }}s[1][at];
+  return mat4x4h(first[0], first[1], second[0], second[1]);
+}
+  {% endfor %}
+fn baseSlots() -> u32 { return (p.vec4s + 3) / 4; }
+fn baseLoadInput(row: baseRow, slot: u32) -> mat4x4h { return mat4x4h(baseInputSixteen(row, slot)); }
+fn baseLoadWeight(start: u32, slot: u32) -> mat4x4h { return mat4x4h(baseWeightSixteen(start, slot)); }
+// No more than eight products are added in float16.
+fn baseAdd(sum: f32, a: mat4x4h, b: mat4x4h) -> f32 {
+  let four = fma(a[3], b[3], fma(a[2], b[2], fma(a[1], b[1], a[0] * b[0])));
+  let two = four.xy + four.zw;
+  return sum + f32(two.x) + f32(two.y);
+}
+{% elif format == "int8" %}
+  {% for side, lines in sides %}
+var<workgroup> byte{{ side }}s: array<array<vec4u, {{ depth * lines }}>, 2>;
+var<workgroup> scalingOf{{ side }}s: array<vec2f, {{ depth * lines }}>;
+fn baseStage{{ side }}(at: u32, slot: Integers) {
+  byte{{ side }}s[0][at] = slot.first;
+  byte{{ side }}s[1][at] = slot.second;
+  scalingOf{{ side }}s[at] = slot.scaling;
+}
+fn baseStaged{{ side }}(at: u32) -> Integers { return Integers(byte{{ side }}s[0][at], byte{{ side }}s[1][at], scalingOf{{ side }}s[at]); }
+  {% endfor %}
+fn baseSlots() -> u32 { return (p.vec4s + 7) / 8; }
+// narrow-int8.wgsl wrote x.
+fn baseLoadInput(start: u32, slot: u32) -> Integers {
+  let block = min(slot, baseSlots() - 1);
+  let both = bitcast<vec4f>(x[start + 2 * baseSlots() + block / 2]);
+  let scaling = select(vec2f(), select(both.xy, both.zw, block % 2 == 1), slot == block);
+  return Integers(x[start + 2 * block], x[start + 2 * block + 1], scaling);
+}
+fn baseLoadWeight(start: u32, slot: u32) -> Integers { return weightIntegers(start, min(slot, baseSlots() - 1)); }
+fn baseAdd(sum: f32, a: Integers, b: Integers) -> f32 {
+  let whole = 0{% for half in ["first", "second"] %}{% for i in range(4) %} + dot4I8Packed(a.{{ half }}[{{ i }}], b.{{ half }}[{{ i }}]){% endfor %}{% endfor %};
+  // Only weights in groups have an offset.
+  return fma(f32(whole), a.scaling.x * b.scaling.x, {{ "fma(a.scaling.y, b.scaling.y, sum)" if groupVec4s else "sum" }});
+}
+{% endif %}

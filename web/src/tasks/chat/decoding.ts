@@ -1,0 +1,113 @@
+// Continues a text. A sampled token feeds the next step on the GPU, and the host reads several at a time.
+import type { StreamOptions } from "../../api.ts";
+import type { LanguageModel, Sequence } from "../../families/language-model.ts";
+import { Overflow } from "../../gpu/errors.ts";
+import { isTensor, sliceCols, sliceRows, type Tensor } from "../../gpu/tensor.ts";
+import type { ForwardContext, JobOptions } from "../../model/context.ts";
+import { NO_TOKEN, type Tokens } from "../../ops/ops.ts";
+import { unlessAborted } from "../../support/abort.ts";
+import { usesFloat16 } from "../../tuning/precision.ts";
+import type { TaskParts } from "../task.ts";
+import type { Sampler } from "./sampling.ts";
+
+/** A long prompt goes through in pieces, which bounds its activations. */
+const PREFILL_TOKENS = 256;
+const STEPS_IN_A_BATCH = { least: 5, most: 32 };
+/** Batches grow until they take this long. It is more than any read-back costs, which is 100 ms in Firefox. */
+const BATCH_MILLISECONDS = 150;
+
+type Parts = TaskParts<LanguageModel, unknown>;
+
+export interface Continuation {
+  readonly prompt: readonly number[];
+  /** The reply so far. */
+  readonly begun: readonly number[];
+  /** The most tokens that the whole reply may have. */
+  readonly count: number;
+  readonly sampler: Sampler;
+}
+
+/** Each batch is a job of its own, so a reader that stops reading holds nobody up. */
+export async function* decode(
+  parts: Parts,
+  { prompt, begun, count, sampler }: Continuation,
+  options: StreamOptions & JobOptions,
+): AsyncGenerator<number, void, undefined> {
+  const { model, queue, weights, adapters } = parts;
+  const { signal, probe } = options;
+  const text = [...prompt, ...begun];
+  const end = prompt.length + count;
+  let sequence: Sequence | undefined;
+  // The first token is read at once, since the reader has waited for the prompt.
+  let [fed, batchSteps] = [0, 1];
+
+  async function runBatch(context: ForwardContext): Promise<Uint32Array> {
+    const { ops } = context;
+    const made = text.length - prompt.length;
+    sequence ??= model.startSequence(context, end);
+    sequence.truncate(fed);
+    // Steps past a stop token are wasted, which is too dear where each reads the weights again.
+    const steps = probe || !weights.allResident ? 1 : Math.min(batchSteps, end - text.length);
+    const chosen = ops.empty(1, STEPS_IN_A_BATCH.most, { type: "u32" });
+    const choose = sampler.startBatch(ops, text, made);
+    for (let step = 0; step < steps; step++) {
+      const logits = await nextLogits(
+        context,
+        model,
+        sequence,
+        step ? sliceCols(chosen, step - 1, 1) : text.slice(fed),
+      );
+      const forced = probe?.forced?.[made];
+      if (forced !== undefined) return Uint32Array.of(forced);
+      choose(logits, chosen, step);
+      ops.free(logits);
+    }
+    // The whole row, so that every batch can use one buffer for reading.
+    return new Uint32Array(await queue.gpu.readBytes(chosen), 0, steps);
+  }
+
+  try {
+    while (text.length < end) {
+      const [began, adapterChanges] = [performance.now(), adapters.changes];
+      const tokens = await unlessAborted(signal, queue.run(options, runBatch));
+      const quick = performance.now() - began < BATCH_MILLISECONDS;
+      batchSteps = Math.min(
+        Math.max(quick ? 2 * batchSteps : batchSteps, STEPS_IN_A_BATCH.least),
+        STEPS_IN_A_BATCH.most,
+      );
+      for (const token of tokens) {
+        signal?.throwIfAborted();
+        if (token === NO_TOKEN) throw new Overflow("model's output", !probe && usesFloat16(queue.gpu.tuning));
+        fed = text.push(token) - 1;
+        yield token;
+        // The rest were chosen with adapters that are no longer wanted, or by a model that is gone.
+        if (adapters.changes !== adapterChanges || queue.disposed) break;
+      }
+    }
+  } finally {
+    queue.afterwards(() => {
+      sequence?.dispose();
+      queue.gpu.releaseIdle();
+    });
+  }
+}
+
+/** Appends the tokens to the sequence, and returns the logits that follow them. */
+async function nextLogits(
+  context: ForwardContext,
+  model: LanguageModel,
+  sequence: Sequence,
+  tokens: Tokens,
+): Promise<Tensor> {
+  const predict = (piece: Tokens) =>
+    context.ops.scopeAsync(async () => {
+      const embeddings = await model.embed(context, piece);
+      return sequence.predict(context, embeddings, context.probe ? embeddings.rows : 1);
+    });
+  if (isTensor(tokens)) return predict(tokens);
+  for (let done = 0; ; done += PREFILL_TOKENS) {
+    const logits = await predict(tokens.slice(done, done + PREFILL_TOKENS));
+    if (done + PREFILL_TOKENS >= tokens.length) return sliceRows(logits, logits.rows - 1, 1);
+    context.ops.free(logits);
+  }
+}

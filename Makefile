@@ -96,10 +96,17 @@ format: setup
 	$(BIN)/ruff format
 	$(BIOME) check --write
 
-bench: setup web/bench/node_modules/.package-lock.json .venv/lavapipe
+.venv/node: | .venv/installed
+	$(CONDA) "nodejs>=25"
+
+.venv/bench: .venv/installed web/bench/node_modules/.package-lock.json .venv/node
 	$(BIN)/python -m pip install --quiet --group bench
+	touch $@
+
+bench: setup .venv/bench .venv/lavapipe
 	$(BIN)/webpack-lora bench --rounds 200
 	$(BIN)/python -m bench.peer
+	$(BIN)/python -m bench.peer wllama --driver lavapipe
 	$(BIN)/python -m bench.memory
 	$(BIN)/python -m bench.pack
 	$(BIN)/python -m bench.page

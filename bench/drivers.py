@@ -17,8 +17,6 @@ LAVAPIPE = WEB.parent / ".venv" / "lavapipe"
 LAVAPIPE_SUBGROUP_WIDTH = 8
 # "node" takes the machine's own GPU.
 DRIVERS = ("chromium", "lavapipe", "node")
-# Node takes a minute to optimise the peer's WebAssembly. It only issues commands, so large shapes are not slowed.
-_QUICK_WASM = ("--liftoff", "--no-wasm-tier-up", "--no-wasm-dynamic-tiering")
 
 
 def node(*arguments: str | Path) -> list[str]:
@@ -44,5 +42,5 @@ def compile_module(source: Path) -> str:
 def driving(driver: str, module: str, subgroup_width: int | None = None) -> Iterator[Call]:
     settings = os.environ | (lavapipe_settings(subgroup_width) if driver == "lavapipe" else {})
     path = DIST / module
-    with in_browser(path) if driver == "chromium" else in_node(path, _QUICK_WASM, cwd=WEB, env=settings) as (_, call):
+    with in_browser(path) if driver == "chromium" else in_node(path, cwd=WEB, env=settings) as (_, call):
         yield call

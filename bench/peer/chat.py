@@ -15,8 +15,9 @@ from .contest import FILES, Work
 from .graphs import EIGHT_BIT, MICROSOFT, graph_of, round_like_the_packer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ADAPTER = WEB.parent / "site" / "pirate"
 PREFILL, DECODED = 64, 32
-_TEXT = (
+TEXT = (
     "The lighthouse stood at the end of a long spit of shingle, and its keeper had not left it for eleven years. "
     "Each evening he climbed the ninety steps, trimmed the lamp, wound the clockwork and wrote down the weather. "
     "One night in November, when the fog was so thick that he could not see the rail, he heard a bell out at sea."
@@ -83,9 +84,9 @@ def _graph(network: Any, flash: bool) -> onnx.ModelProto:
 
 
 def works(software: bool) -> Iterator[Work]:
-    build(WEB.parent / "site" / "pirate", out=FILES / "site", page=False)
+    build(ADAPTER, out=FILES / "site", page=False)
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-    ids = tokenizer(_TEXT)["input_ids"][:PREFILL]
+    ids = tokenizer(TEXT)["input_ids"][:PREFILL]
     network = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     round_like_the_packer(network)
     task = {"kind": "chat", "ids": ids, "prompt": tokenizer.decode(ids), "decoded": DECODED}

@@ -60,18 +60,18 @@ def save(**arrays: NDArray[Any]) -> dict[str, dict[str, object]]:
 
 
 @contextmanager
-def _prepared(driver: str, module: str, task: Mapping[str, object]) -> Iterator[Call]:
+def prepared(driver: str, module: str, task: Mapping[str, object]) -> Iterator[Call]:
     # Each in a fresh process, because one of the peer's sessions can break or slow the next.
     with driving(driver, module) as call:
         call("prepare", task)
         yield call
 
 
-def _output(side: Call) -> NDArray[np.float32]:
+def output_of(side: Call) -> NDArray[np.float32]:
     return np.frombuffer(base64.b64decode(side("output", None)), "<f4")
 
 
-def _written(work: Work, setting: Setting) -> dict[str, object]:
+def written(work: Work, setting: Setting) -> dict[str, object]:
     """The peer's task."""
     name = f"{replace(setting, layout='', capture=False)}.onnx"
     if not (FILES / name).exists():
@@ -85,11 +85,11 @@ def _best_setting(work: Work, driver: str, has_float16: bool, expected: NDArray[
 
     @cache
     def milliseconds(setting: Setting) -> float:
-        task = _written(work, setting)
+        task = written(work, setting)
         try:
-            with _prepared(driver, "peer.js", task) as peer:
+            with prepared(driver, "peer.js", task) as peer:
                 start = time.perf_counter()
-                actual, taken = _output(peer), 1000 * (time.perf_counter() - start)
+                actual, taken = output_of(peer), 1000 * (time.perf_counter() - start)
                 if taken < _COMPILING_IS_LOST_IN_MILLISECONDS:
                     taken = sum(peer("time", None).values())
         except (PageError, InputError) as error:
@@ -115,21 +115,25 @@ def _best_setting(work: Work, driver: str, has_float16: bool, expected: NDArray[
     return best
 
 
-def hold(work: Work, driver: str, has_float16: bool) -> None:
-    print(work.label, flush=True)
-    with _prepared(driver, "ours.js", work.task) as ours:
-        best = _best_setting(work, driver, has_float16, _output(ours))
-        with _prepared(driver, "peer.js", _written(work, best)) as peer:
-            _output(peer)
-            rounds: list[tuple[dict[str, float], ...]] = []
-            deadline = time.monotonic() + _SECONDS_FOR_ROUNDS
-            while len(rounds) < _FEWEST_ROUNDS or (len(rounds) < _MOST_ROUNDS and time.monotonic() < deadline):
-                rounds.append((ours("time", None), peer("time", None)))
-    for graph in FILES.glob("*.onnx"):
-        graph.unlink()
-    print(f"  The peer's best: {best}")
+def in_turns(ours: Call, peer: Call) -> Iterator[str]:
+    """Times both sides, which have each run once, and gives a line for each part of the work."""
+    rounds: list[tuple[dict[str, float], ...]] = []
+    deadline = time.monotonic() + _SECONDS_FOR_ROUNDS
+    while len(rounds) < _FEWEST_ROUNDS or (len(rounds) < _MOST_ROUNDS and time.monotonic() < deadline):
+        rounds.append((ours("time", None), peer("time", None)))
     for part in rounds[0][0]:
         mine, theirs = (median(times[side][part] for times in rounds) for side in (0, 1))
         ratios = [times[1][part] / times[0][part] for times in rounds]
         spread = f"{len(rounds)} rounds gave {min(ratios):.1f} to {max(ratios):.1f}"
-        print(f"  {part}: {mine:.2f} ms against {theirs:.2f}, {theirs / mine:.2f} times as fast; {spread}", flush=True)
+        yield f"  {part}: {mine:.2f} ms against {theirs:.2f}, {theirs / mine:.2f} times as fast; {spread}"
+
+
+def hold(work: Work, driver: str, has_float16: bool) -> None:
+    print(work.label, flush=True)
+    with prepared(driver, "ours.js", work.task) as ours:
+        best = _best_setting(work, driver, has_float16, output_of(ours))
+        with prepared(driver, "peer.js", written(work, best)) as peer:
+            output_of(peer)
+            print(f"  The peer's best: {best}", *in_turns(ours, peer), sep="\n", flush=True)
+    for graph in FILES.glob("*.onnx"):
+        graph.unlink()

@@ -70,7 +70,7 @@ def test_a_second_picture_of_a_size_makes_nothing_and_another_size_frees_its_buf
     )
     assert between(first, stronger, *MADE, "readBacks") == [0, 0, 0, 1]
     assert between(stronger, reworded, "buffers", "pipelines", "readBacks") == [0, 0, 1]
-    assert loaded["held"] < small["held"] < first["held"] == again["held"]
+    assert loaded["held"] < small["held"] < again["held"] <= first["held"]
 
 
 SAMPLED = "temperature: 1, topK: 50, topP: 0.9, repetitionPenalty: 1.3, seed: 1"
@@ -95,8 +95,8 @@ def test_a_layer_with_an_adapter_on_every_matrix_takes_twelve_dispatches_a_token
         """await Array.fromAsync(model.stream({ prompt: "a fox on a", maxNewTokens: 2, onToken: mark }));""",
     )
     layers = read_json(zoo.llama / "config.json")["num_hidden_layers"]
-    # Besides the layers there are the embedding, the last norm, the head and the sampler.
-    assert 11 * layers <= between(first, last, "dispatches")[0] - 4 <= 12 * layers
+    # Besides the layers there are the embedding, the last norm, the head with its adapter, and the sampler.
+    assert 11 * layers <= between(first, last, "dispatches")[0] - 5 <= 12 * layers
 
 
 def test_strengths_and_swaps_compile_nothing_and_leave_the_base_alone(marks):

@@ -20,10 +20,9 @@ const tokensOf = async ({{ after = () => {{}}, ...options }}) => {{
 
 @pytest.fixture(scope="module")
 def js(zoo):
+    script = "async () => {{ {} try {{ {} }} finally {{ model.dispose() }} }}"
     with reusing_devices(zoo.chat_site.parent) as browser:
-        yield lambda body: browser.evaluate(
-            f"async () => {{ {HELPERS} try {{ {body} }} finally {{ model.dispose() }} }}"
-        )
+        yield lambda body: browser.evaluate(script.format(HELPERS, body))
 
 
 @pytest.mark.parametrize("options", ["", "repetitionPenalty: 0.5", "temperature: 2, seed: 3, repetitionPenalty: 3"])

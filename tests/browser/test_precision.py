@@ -6,7 +6,6 @@ import pytest
 from support.checks import failures
 from support.gauges import tuned
 from support.variants import HARDWARE
-from support.zoo import read_json
 from webpack_lora import build, verify
 from webpack_lora.check import browser_checks
 
@@ -46,7 +45,8 @@ def test_each_run_of_a_language_model_meets_its_limit(zoo, tmp_path):
 
 def with_fault(site, copy, text, faulty):
     runtime = shutil.copytree(site, copy) / "assets" / "webpack-lora.js"
-    assert text in (source := runtime.read_text("utf-8"))
+    source = runtime.read_text("utf-8")
+    assert text in source
     runtime.write_text(source.replace(text, faulty), "utf-8")
     return copy
 
@@ -87,9 +87,9 @@ def test_int8_is_reported_beside_float32_and_fails_where_it_costs_too_much(zoo, 
 
 
 @pytest.mark.xdist_group("verify")
-def test_a_site_can_forbid_rounding(cli, zoo, monkeypatch):
+def test_a_site_sets_how_far_it_is_rounded(cli, zoo, monkeypatch):
     tuned(monkeypatch, variants=IN_INT8)
-    site = build(zoo.tone, precision="float16").out
-    assert read_json(site / "site.json")["precision"] == "float16"
-    assert of_kind(verify(site), "precision") == []
+    for precision, subjects in (("float16", []), ("int8", ["tone in int8"])):
+        report = verify(build(zoo.tone, precision=precision).out)
+        assert report.passed and [check.subject for check in of_kind(report, "precision")] == subjects
     cli("build", zoo.tone, "--precision", "half").refused("float32, float16, int8", "'half'")

@@ -105,16 +105,16 @@ def test_another_variant_takes_over_from_one_that_compiles_for_the_tuner_alone(j
     assert again == right and "cannot compile the attention-" in message
 
 
-def test_the_precision_option_forces_float32(js):
-    usual, forced, refusal = js("""
+def test_the_precision_option_outranks_the_tasks(js):
+    *precisions, refusal = js("""
         const tuning = { variants: { matmul: "tiles-64-int8" } }, found = [];
-        for (const precision of [undefined, "float32"]) {
-          const model = await open("chat-site", { tuning, precision });
+        for (const [task, precision] of [["image"], ["image", "float32"], ["chat"], ["chat", "int8"]]) {
+          const model = await open(`${task}-site`, { tuning, precision });
           found.push(model.device.precision);
           model.dispose();
         }
         return [...found, await open("chat-site", { precision: "half" }).catch((error) => error.message)];""")
-    assert (usual, forced) == ("int8", "float32") and "float32, float16, int8" in refusal
+    assert precisions == ["int8", "float32", "float32", "int8"] and "float32, float16, int8" in refusal
 
 
 def test_a_picture_that_overflows_in_float16_is_painted_again_in_float32(js):

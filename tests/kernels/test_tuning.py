@@ -18,7 +18,7 @@ SHUFFLE, LARGEST, HALF = (
     r"matmul-tiled.*mat2x4h.*size\(256\)",
 )
 SOFTWARE = {SINGLE_THREAD: 10, SHUFFLE: 10}
-HARDWARE = {SUBGROUPS: 10, SINGLE_THREAD: 500, "narrow": 1, HALF: 10, LARGEST: 50}
+HARDWARE = {SUBGROUPS: 10, SINGLE_THREAD: 500, "^narrow": 1, HALF: 10, LARGEST: 50}
 SMALLEST = r"matmul-tiled.*workgroup_size\(64\)"
 FEATURES = ["shader-f16", "subgroups"]
 STORE = "var value = biased;"
@@ -110,7 +110,7 @@ def test_a_fast_variant_that_is_wrong_loses(tune, text, faulty):
 
 
 def test_float16_that_overflows_loses(tune_with_float16):
-    fault = ["narrow-float16", ".exp - 14", ".exp * 0"]
+    fault = ["^narrow-float16", ".exp - 14", ".exp * 0"]
     assert chosen(tune_with_float16(HARDWARE, fault=fault)) == ("subgroup", "tiles-128")
 
 
@@ -127,15 +127,15 @@ def test_a_device_that_gets_everything_wrong_is_refused(tune):
 
 
 def test_a_narrower_precision_is_chosen_only_where_it_is_allowed(tune, tune_with_float16):
-    costs = {"dot4I8Packed": 1, "narrow": 1} | HARDWARE
+    costs = {"dot4I8Packed": 1} | HARDWARE
     assert chosen(tune(costs, precision="int8")) == ("subgroup", "tiles-64-int8")
-    assert chosen(tune(costs, precision="int8", fault=["narrow-int8", "peak / 127", "peak / 128"]))[1] == "tiles-128"
+    assert chosen(tune(costs, precision="int8", fault=["^narrow-int8", "peak / 127", "peak / 128"]))[1] == "tiles-128"
     assert chosen(tune(costs))[1] == chosen(tune_with_float16(costs, precision="float32"))[1] == "tiles-128"
 
 
 def test_subgroup_matrices_that_do_not_compile_lose_quietly(tune):
     shapes = [{"componentType": "f32", "resultComponentType": "f32", "M": 8, "N": 8, "K": 8}]
-    tried, usual = (tune({"subgroup-matrix": 1} | HARDWARE, matrixShapes=listed) for listed in (shapes, []))
+    tried, usual = (tune({"^matmul-subgroup-matrix": 1} | HARDWARE, matrixShapes=listed) for listed in (shapes, []))
     assert chosen(tried) == chosen(usual) and tried["dispatches"] > usual["dispatches"]
 
 

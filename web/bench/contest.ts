@@ -7,6 +7,8 @@ export interface Task {
   /** The prompt's tokens, and how many to decode after the one that follows them. */
   readonly ids: number[];
   readonly decoded: number;
+  /** Whether the reply is with the site's adapter. */
+  readonly adapted?: boolean;
 }
 
 export interface Side {

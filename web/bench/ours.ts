@@ -79,11 +79,12 @@ const SIDES: Record<Task["kind"], (task: Task) => Promise<Side>> = {
       time: repeated(paint, async () => {}),
     };
   },
-  async chat({ prompt, decoded }) {
+  async chat({ prompt, decoded, adapted }) {
     const model = await load(addressOf("site/site.json"));
-    await model.setAdapters({});
+    if (!adapted) await model.setAdapters({});
+    const measuring = { onPrompt() {} };
     return replying(async (onToken) => {
-      for await (const _ of model.stream({ prompt, maxNewTokens: decoded + 1, onToken }));
+      for await (const _ of model.stream({ prompt, maxNewTokens: decoded + 1, onToken, measuring }));
     });
   },
 };

@@ -3,7 +3,7 @@
 import json
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -27,12 +27,12 @@ def in_browser(module: Path, site: Path | None = None) -> Iterator[tuple[str, Ca
 
 
 @contextmanager
-def in_node(module: Path, flags: Sequence[str] = (), **process_options: Any) -> Iterator[tuple[str, Call]]:
+def in_node(module: Path, **process_options: Any) -> Iterator[tuple[str, Call]]:
     node = shutil.which("node")
     if not node:
         raise InputError("Node was not found.\nInstall Node 20 or later, and run `npm install webgpu` in this folder.")
     version = subprocess.run([node, "--version"], capture_output=True, encoding="utf-8", check=False).stdout
-    command = [node, *flags, str(bundled("bench/node-driver.mjs")), str(module)]
+    command = [node, str(bundled("bench/node-driver.mjs")), str(module)]
     process = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8", **process_options
     )

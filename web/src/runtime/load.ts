@@ -32,7 +32,7 @@ export async function load(
   const site = await fetchSite(url, signal);
   const base = await Folder.open(url, site.base, FORMATS.base, signal);
   const architecture = architectureOf(site, base);
-  const precision = oneOf("precision", options.precision ?? site.precision ?? "int8", PRECISIONS);
+  const precision = oneOf("precision", options.precision ?? site.precision ?? architecture.precision, PRECISIONS);
   const vocabulary = await tokenizerFolder(url, site, base, signal);
   const kept = await keptAdapters(
     url,

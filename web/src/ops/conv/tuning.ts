@@ -17,7 +17,8 @@ function convolutionTrial(width: number, height: number, inputs: number, outputs
     const x = sampleFloats(width * height * inputs, 1);
     const weight = sampleFloats(outputs * inputs * 9, 2);
     const matrix = temporary(() => uploadConv(gpu, weight, new Float32Array(outputs)));
-    const features = asFeatureMap(gpu.upload(x, width * height, inputs), { width, height });
+    const uploaded = () => asFeatureMap(gpu.upload(x, width * height, inputs), { width, height });
+    const features = uploaded();
     // It stands for a group norm, after which an input may be narrowed.
     const norm: PixelTransform = (from, into) => void copy(gpu, from, into);
 
@@ -36,7 +37,7 @@ function convolutionTrial(width: number, height: number, inputs: number, outputs
     return {
       run: () => conv(gpu, features, matrix, { norm }),
       async error() {
-        const result = await gpu.scopeAsync(() => gpu.read(conv(gpu, features, matrix, { norm })));
+        const result = await gpu.scopeAsync(() => gpu.read(conv(gpu, uploaded(), matrix, { norm })));
         // Otherwise the next variant would get this one's result in its buffer, and could pass by writing nothing.
         gpu.releaseIdle();
         const errors = checked.map(({ start, expected }) => {

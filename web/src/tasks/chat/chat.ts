@@ -23,6 +23,7 @@ type Options = StreamOptions & JobOptions & { readonly reply?: number[]; readonl
 export const chat: Task<LanguageModel, ChatSettings> = {
   description: "This is a language model.",
   families: LANGUAGE_MODELS,
+  precision: "float16",
   measure: measureReply,
   open: (parts) => ({ stream: (options) => stream(parts, options) }),
 };

@@ -30,6 +30,7 @@ interface KeptBuffers {
 export const textToImage: Task<ImageModel, ImageSettings> = {
   description: "This model paints pictures.",
   families: IMAGE_MODELS,
+  precision: "int8",
   measure: measurePicture,
   open(parts) {
     const kept: KeptBuffers = {};

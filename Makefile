@@ -13,7 +13,7 @@ KLEIN ?= ../shared/klein-4b
 CONDA = micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge
 RECORD := --expected site/expected --cases site/cases.json
 
-.PHONY: setup demo record train lint quick test pytest test-lavapipe test-large format bench
+.PHONY: setup demo record train lint quick test pytest test-lavapipe test-large format bench bench-kit
 
 setup: .venv/installed web/node_modules/.package-lock.json web/wheels
 	node web/build.mjs
@@ -96,10 +96,7 @@ format: setup
 	$(BIN)/ruff format
 	$(BIOME) check --write
 
-.venv/node: | .venv/installed
-	$(CONDA) "nodejs>=25"
-
-.venv/bench: .venv/installed web/bench/node_modules/.package-lock.json .venv/node
+.venv/bench: .venv/installed web/bench/node_modules/.package-lock.json
 	$(BIN)/python -m pip install --quiet --group bench
 	touch $@
 
@@ -111,3 +108,7 @@ bench: setup .venv/bench .venv/lavapipe
 	$(BIN)/python -m bench.pack
 	$(BIN)/python -m bench.page
 	$(BIN)/python -m bench.precision
+
+# For a Linux machine with a GPU and no network. There, run `sh bench-kit/run.sh`.
+bench-kit: setup .venv/bench .venv/lavapipe
+	$(BIN)/python -m bench.kit bench-kit

@@ -1,8 +1,15 @@
 """The configs of published models, as far as their sizes go."""
 
 import json
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from webpack_lora.bases.base import CheckpointBase
+from webpack_lora.families.opening import open_base
+from webpack_lora.formats.manifest import entry_bytes
+from webpack_lora.sources.source import open_source
 
 Configs = dict[str, dict[str, Any]]
 
@@ -35,6 +42,25 @@ MODELS: dict[str, Configs] = {
     "Yi-6B": {"config.json": _decoder("llama", 4096, 11008, 32, 32, 4, 64000)},
     "LLaMA-33B": {"config.json": _decoder("llama", 6656, 17920, 60, 52, 52, 32000)},
 }
+
+
+def described(configs: Configs, quant: str = "int8") -> dict[str, Any]:
+    """What the runtime would find in the model's site, with each entry in a shard of its own. No weights are needed."""
+    with tempfile.TemporaryDirectory() as folder:
+        base = open_base(open_source(write_configs(Path(folder), configs)), {"quant": quant})
+    assert isinstance(base, CheckpointBase)
+    entries = [
+        {"name": name, "kind": kind, "shape": shape, "shard": i, "off": 0, "bytes": entry_bytes(kind, shape)}
+        for i, (name, kind, shape) in enumerate(_entries(base))
+    ]
+    names = {"pipeline": base.architecture.task, "family": base.architecture.name, "packed": base.packed_bytes}
+    return names | {"entries": entries, "model": base.architecture.model, "settings": base.defaults}
+
+
+def _entries(base: CheckpointBase) -> Iterator[tuple[str, str, tuple[int, ...]]]:
+    for name, shape in base.checkpoint.shapes().items():
+        parts = base.schemes[name].parts(shape) if name in base.schemes else {"": ("f32", shape)}
+        yield from ((name + suffix, *part) for suffix, part in parts.items())
 
 
 def write_configs(folder: Path, configs: Configs) -> Path:

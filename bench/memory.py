@@ -1,17 +1,8 @@
 """The GPU memory that full-size models take under WebGPU's default limits, with a rank-64 adapter. It needs no GPU."""
 
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
-
-from webpack_lora.bases.base import CheckpointBase
 from webpack_lora.browser.drivers import Call
-from webpack_lora.families.opening import open_base
-from webpack_lora.formats.manifest import entry_bytes
-from webpack_lora.sources.source import open_source
 
-from .configs import MODELS, write_configs
+from .configs import MODELS, described
 from .drivers import WEB, compile_module, driving
 
 PLANNER = WEB / "bench" / "plan.ts"
@@ -32,24 +23,10 @@ JOBS = (
 )
 
 
-def _entries(base: CheckpointBase) -> Iterator[tuple[str, str, tuple[int, ...]]]:
-    for name, shape in base.checkpoint.shapes().items():
-        parts = base.schemes[name].parts(shape) if name in base.schemes else {"": ("f32", shape)}
-        yield from ((name + suffix, *part) for suffix, part in parts.items())
-
-
 def plan(call: Call, model: str, quant: str, size: int, references: int, gibibytes: float) -> dict[str, int]:
-    with tempfile.TemporaryDirectory() as folder:
-        base = open_base(open_source(write_configs(Path(folder), MODELS[model])), {"quant": quant})
-    assert isinstance(base, CheckpointBase)
-    entries = [
-        {"name": name, "kind": kind, "shape": shape, "shard": i, "off": 0, "bytes": entry_bytes(kind, shape)}
-        for i, (name, kind, shape) in enumerate(_entries(base))
-    ]
-    job: dict[str, Any] = {"entries": entries, "model": base.architecture.model, "settings": base.defaults, "rank": 64}
-    job |= {"pipeline": base.architecture.task, "family": base.architecture.name}
-    found: dict[str, int] = call("plan", job | {"size": size, "references": references, "budget": gibibytes * 2**30})
-    return found | {"packed": base.packed_bytes}
+    job = described(MODELS[model], quant) | {"size": size, "references": references, "budget": gibibytes * 2**30}
+    found: dict[str, int] = call("plan", job)
+    return found | {"packed": int(job["packed"])}
 
 
 def main() -> None:

@@ -15,6 +15,12 @@ Shapes = dict[str, tuple[int, ...]]
 # Drawing eight billion values takes minutes, so tensors are runs from a pool. Its length is prime, so no rows repeat.
 _POOL_VALUES = 16_777_259
 _TEXT_SHARD_BYTES = 5 * 10**9
+_DISTINCT_ROWS = 7
+
+
+def repeating(rows: int, cols: int) -> torch.Tensor:
+    """Normal values whose rows soon repeat. They take as long to multiply as any, and compress to almost nothing."""
+    return torch.randn(_DISTINCT_ROWS, cols).repeat(-(-rows // _DISTINCT_ROWS), 1)[:rows]
 
 
 def _values(name: str, shape: tuple[int, ...], pool: torch.Tensor) -> Iterator[torch.Tensor]:
@@ -47,9 +53,10 @@ def _shapes(network: torch.nn.Module) -> Shapes:
     return {name: tuple(tensor.shape) for name, tensor in network.state_dict().items() if tensor.is_floating_point()}
 
 
-def fill(folder: Path) -> Path:
+def fill(folder: Path, *, compressible: bool = False) -> Path:
     torch.manual_seed(0)
-    pool = torch.randn(_POOL_VALUES).bfloat16()
+    # A row of klein's is a multiple of 3072 values.
+    pool = (repeating(7000, 3072).flatten() if compressible else torch.randn(_POOL_VALUES)).bfloat16()
     for name, kind in (("transformer", Flux2Transformer2DModel), ("vae", AutoencoderKLFlux2)):
         with accelerate.init_empty_weights():
             network = kind.from_config(kind.load_config(folder / name))

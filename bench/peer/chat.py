@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -83,11 +84,11 @@ def _graph(network: Any, flash: bool) -> onnx.ModelProto:
     )
 
 
-def works(software: bool) -> Iterator[Work]:
-    build(ADAPTER, out=FILES / "site", page=False)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+def works(software: bool, base: str | Path = MODEL, adapter: Path = ADAPTER) -> Iterator[Work]:
+    build(adapter, base=base, out=FILES / "site", page=False, converter=False)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(base)
     ids = tokenizer(TEXT)["input_ids"][:PREFILL]
-    network = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    network = transformers.AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
     round_like_the_packer(network)
     task = {"kind": "chat", "ids": ids, "prompt": tokenizer.decode(ids), "decoded": DECODED}
     # On SwiftShader the peer's flash attention gives wrong tokens after a long prompt, so the search begins without it.

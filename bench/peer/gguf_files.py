@@ -15,7 +15,7 @@ def _in_llama_cpp_order(name: str, rows: torch.Tensor, head_dim: int) -> torch.T
     """Its RoPE turns neighbours, so the rows of q and k are interleaved."""
     if not name.endswith(("q_proj", "k_proj")):
         return rows
-    return rows.unflatten(0, (-1, 2, head_dim // 2)).transpose(1, 2).flatten(0, 2)
+    return rows.reshape(-1, 2, head_dim // 2, rows.shape[1]).transpose(1, 2).flatten(0, 2)
 
 
 def _write(writer: gguf.GGUFWriter) -> None:

@@ -11,7 +11,7 @@ from webpack_lora import build, pack
 
 from ..configs import MODELS, write_configs
 from ..drivers import WEB
-from ..random_klein import fill
+from ..random_klein import fill, repeating
 from .contest import FILES, Work, save
 from .graphs import EIGHT_BIT, FLOAT, exported, round_like_the_packer
 from .matmul import tokens_on
@@ -86,7 +86,7 @@ def _random_klein() -> Path:
     source = write_configs(FILES / "source", configs)
     for name in ("text_encoder", "tokenizer"):
         shutil.copytree(DEMO / "emoji-painter" / name, source / name, ignore=shutil.ignore_patterns("*.safetensors"))
-    pack(fill(source), out=FILES / "weights", text_layers=TAPS)
+    pack(fill(source, compressible=True), out=FILES / "weights", text_layers=TAPS)
     return source
 
 
@@ -96,7 +96,7 @@ def block(software: bool) -> Iterator[Work]:
     round_like_the_packer(single)
     places = torch.nn.functional.pad(torch.arange(tokens)[:, None], (3, 0))
     angles = transformer.pos_embed(places)
-    inputs = {"x": torch.randn(1, tokens, 3072), "modulation": torch.randn(1, 3 * 3072)}
+    inputs = {"x": repeating(tokens, 3072)[None], "modulation": torch.randn(1, 3 * 3072)}
     graphs = exported(lambda x, modulation: single(x, None, modulation, angles), [single], inputs)
     task = {"kind": "block", "feeds": _saved(inputs)}
     yield Work(f"A single-stream block, {tokens} tokens", task, graphs, (*EIGHT_BIT, FLOAT))

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-import numpy as np
+import torch
 from onnx import TensorProto, helper
 from webpack_lora.formats.schemes.int8 import dequantise_rows, quantise_rows
 
+from ..random_klein import repeating
 from .contest import Work, save
 from .graphs import EIGHT_BIT, graph_of
 
@@ -17,10 +18,10 @@ def tokens_on(software: bool) -> int:
 
 
 def _work(tokens: int, outputs: int, inputs: int) -> Work:
-    random = np.random.default_rng(0)
-    steps, scales = quantise_rows(random.standard_normal((outputs, inputs), np.float32) / inputs**0.5)
+    torch.manual_seed(0)
+    steps, scales = quantise_rows((repeating(outputs, inputs) / inputs**0.5).numpy())
     save(steps=steps, scales=scales)
-    feeds = save(x=random.standard_normal((tokens, inputs), np.float32))
+    feeds = save(x=repeating(tokens, inputs).numpy())
     x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [tokens, inputs])
     y = helper.make_tensor_value_info("y", TensorProto.FLOAT, [tokens, outputs])
     graph = graph_of([helper.make_node("MatMul", ["x", "w"], ["y"])], [x], [y], {"w": dequantise_rows(steps, scales).T})

@@ -21,7 +21,7 @@ def of_kind(report, kind):
 
 def test_a_picture_meets_the_limits(zoo, monkeypatch):
     # test_verify has the small tiles.
-    monkeypatch.delitem(browser_checks._KERNEL_RUNS, " in small tiles")
+    monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {"": {}, " in float16": {"float16": True}})
     report = verify_on_lavapipe(zoo.image_site, FLOAT16)
     (single, half), [precision] = of_kind(report, "engine"), of_kind(report, "precision")
     assert {check.status for check in report.checks} == {"passed"}

@@ -1,23 +1,10 @@
 // Runs the real models on a device that only counts, with blank weights, so that a model of any size takes seconds.
 
 import { openGpu } from "../src/gpu/device.ts";
-import { AdapterStack } from "../src/model/adapters.ts";
-import type { Tokenizer } from "../src/model/tokenizer.ts";
-import type { Weights } from "../src/model/weights.ts";
-import { architectureOf } from "../src/runtime/architecture.ts";
-import type { Folder } from "../src/weights/folder.ts";
-import type { Entry } from "../src/weights/manifest.ts";
-import { EntryReader } from "../src/weights/reader.ts";
+import { type Described, madeUpModel } from "./made-up-model.ts";
 
-interface Job {
-  /** Each in a shard of its own. */
-  readonly entries: readonly Entry[];
-  readonly pipeline: string;
-  readonly family: string;
-  readonly model: object;
-  readonly settings: object;
+interface Job extends Described {
   readonly budget: number;
-  readonly rank: number;
   /** A picture's side, or a prompt's tokens. */
   readonly size: number;
   readonly references: number;
@@ -49,30 +36,6 @@ function countingAdapter() {
   return { counts, adapter: adapter as unknown as GPUAdapter };
 }
 
-function blankFolder({ entries, family, model }: Job, onRead: (bytes: number) => void): Folder {
-  const named = new Map(entries.map((entry) => [entry.name, entry]));
-  return {
-    manifest: { entries, files: entries, family, model },
-    has: (name: string) => named.has(name),
-    entry: (name: string) => named.get(name),
-    shard: (index: number) => entries[index],
-    async read({ bytes }: Entry) {
-      onRead(bytes);
-      return new Uint8Array(bytes);
-    },
-  } as unknown as Folder;
-}
-
-function blankAdapter({ layers }: Weights, rank: number, wanted: RegExp) {
-  const factors = [...layers]
-    .filter(([name]) => wanted.test(name))
-    .map(([name, { rows, cols }]) => {
-      const [down, up] = [new Int8Array(rank * cols), new Int8Array(rows * rank)];
-      return [name, { rank, down, up, downScales: new Float32Array(rank), upScales: new Float32Array(rows) }] as const;
-    });
-  return new Map(factors);
-}
-
 /** In bytes: the most held at once, the largest buffer, and the weights read for the last step or token. */
 export async function plan(job: Job): Promise<{ peak: number; largest: number; streamed: number }> {
   const { counts, adapter } = countingAdapter();
@@ -80,28 +43,18 @@ export async function plan(job: Job): Promise<{ peak: number; largest: number; s
   const marks: number[] = [];
   const mark = () => marks.push(read);
   const gpu = await openGpu(adapter, { memoryBudget: job.budget });
-  const base = blankFolder(job, (bytes) => {
+  const { method, useAdapter } = await madeUpModel(gpu, job, job.size, ({ bytes }) => {
     read += bytes;
+    return new Uint8Array(bytes);
   });
-  const tokenizer = {
-    render: () => "",
-    encode: () => new Array(job.size).fill(0),
-    decode: () => "",
-    padId: 0,
-  } as unknown as Tokenizer;
-  const { weights, method } = architectureOf(job, base).assemble(gpu, tokenizer);
-  await weights.prepare(new EntryReader(base, {}));
-  const prepare = (adapted: RegExp) =>
-    new AdapterStack(gpu, weights.layers).set([{ adapter: blankAdapter(weights, job.rank, adapted), strength: 1 }]);
+  useAdapter(true);
   const works = {
     async "text-to-image"() {
-      prepare(/transformer_blocks/);
       const size = { width: job.size, height: job.size };
       const images = new Array(job.references).fill({ ...size, data: new Uint8ClampedArray(4 * job.size ** 2) });
       await method("generate")({ prompt: "", ...size, steps: STEPS, images, onStep: mark });
     },
     async chat() {
-      prepare(/layers/);
       for await (const _ of method("stream")({ prompt: "", maxNewTokens: STEPS, onToken: mark }));
     },
   };

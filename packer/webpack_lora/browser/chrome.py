@@ -24,7 +24,8 @@ T = TypeVar("T")
 
 GPU_SETTING = "WEBPACK_LORA_GPU"
 # The watchdog would take a software GPU's long submissions for a hang.
-_COMMON_FLAGS = ["--enable-unsafe-webgpu", "--disable-gpu-watchdog"]
+# Experimental features stay hidden, so that the kernels which are checked are those that visitors get.
+_COMMON_FLAGS = ["--enable-unsafe-webgpu", "--disable-gpu-watchdog", "--disable-dawn-features=allow_unsafe_apis"]
 _LINUX_FLAGS = ["--enable-features=Vulkan", "--use-angle=vulkan", "--disable-vulkan-surface"]
 _GPU_FLAGS = {
     "hardware": ["--enable-gpu", "--ignore-gpu-blocklist", *(_LINUX_FLAGS if sys.platform == "linux" else [])],

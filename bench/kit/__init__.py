@@ -1,0 +1,1 @@
+"""The benchmarks, packed for a Linux machine that has a GPU and no network."""

@@ -1,0 +1,74 @@
+"""The works of `bench.peer` with weights that repeat, so that gigabytes of them pack into little."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+
+from ..peer import chat, klein, matmul, wllama
+from ..peer.contest import FILES, Setting, Work, written
+from ..random_klein import repeating
+
+_DISTINCT_WORDS = 256
+
+
+def _random_smollm2(folder: Path, layers: int | None) -> tuple[Path, Path]:
+    """A base and an adapter of the real ones' shapes."""
+    config = transformers.AutoConfig.from_pretrained(chat.MODEL)
+    config.num_hidden_layers = layers or config.num_hidden_layers
+    network: Any = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)
+    for name, weight in network.named_parameters():
+        if weight.ndim == 2:
+            # Rows that repeat would tie for the likeliest token, so only a few that differ are large enough to win.
+            kept = _DISTINCT_WORDS if "embed_tokens" in name else 0
+            weight.data[kept:] = repeating(len(weight) - kept, weight.shape[1]) * (0.002 if kept else 0.02)
+    network.save_pretrained(folder / "base")
+    transformers.AutoTokenizer.from_pretrained(chat.MODEL).save_pretrained(folder / "base")
+    settings: Any = peft.PeftConfig.from_pretrained(str(chat.ADAPTER))
+    settings.init_lora_weights = False
+    peft.get_peft_model(network, settings).save_pretrained(str(folder / "adapter"))
+    return folder / "base", folder / "adapter"
+
+
+def _against_onnxruntime(work: Work) -> tuple[str, Any, list[dict[str, Any]]]:
+    """There is no time for a search, so the peer gets its safest setting and its two fastest in float16."""
+    first, *_, last = [*work.graphs, *work.graphs]
+    settings = [Setting(work.weights[0], first, "", half=False, capture=False)]
+    settings += [Setting(weights, last, "", half=True, capture=False) for weights in work.weights[:2]]
+    peers = [
+        {"label": f"onnxruntime-web, {each}", "module": "peer.js", "task": written(work, each)} for each in settings
+    ]
+    return work.label, work.task, peers
+
+
+def _contests(software: bool, scratch: Path) -> Iterator[tuple[str, Any, list[dict[str, Any]]]]:
+    yield from map(_against_onnxruntime, matmul.works(software))
+    yield from map(_against_onnxruntime, klein.block(software))
+    base, adapter = _random_smollm2(scratch, 2 if software else None)
+    yield from map(_against_onnxruntime, chat.works(software, base, adapter))
+    task = wllama.write_task(base, adapter)
+    labels = {False: "wllama", True: "wllama, flash attention"}
+    sides = [
+        {"label": labels[flash], "module": "wllama.js", "task": task | {"flashAttention": flash}} for flash in labels
+    ]
+    yield "SmolLM2-135M with an adapter", task, sides
+
+
+def write_contests(folder: Path, software: bool) -> Iterator[dict[str, Any]]:
+    """Gives the plan's items, each with its files in a folder of its own."""
+    shutil.rmtree(FILES, ignore_errors=True)
+    FILES.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        for number, (label, task, peers) in enumerate(_contests(software, Path(scratch))):
+            shutil.rmtree(FILES / "source", ignore_errors=True)
+            name = f"contest-{number}"
+            shutil.move(FILES, folder / name)
+            FILES.mkdir()
+            ours = {"module": "ours.js", "task": task}
+            yield {"label": label, "share": len(peers), "folder": name, "ours": ours, "peers": peers}
+    FILES.rmdir()

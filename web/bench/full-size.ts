@@ -1,0 +1,97 @@
+// The kit's own measurements: every variant at klein's shapes, and whole models with made-up weights.
+import { device, time } from "../src/bench/main.ts";
+import { TimestampProfiler } from "../src/bench/profiler.ts";
+import { abilitiesOf } from "../src/gpu/abilities.ts";
+import { findAdapter } from "../src/gpu/adapter.ts";
+import { openGpu } from "../src/gpu/device.ts";
+import { TUNABLE_OPS } from "../src/ops/tunables.ts";
+import { TASKS } from "../src/tasks/registry.ts";
+import { sampleInt8s } from "../src/tuning/sample-values.ts";
+import { type Described, madeUpModel } from "./made-up-model.ts";
+
+const ROUNDS = 3;
+const POOL = new Uint8Array(sampleInt8s(4_194_301, 1).buffer);
+const round = (value: number) => Number(value.toPrecision(3));
+const percent = (share: number) => `${round(100 * share)}%`;
+const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+export { device };
+
+/** The op's variants on one piece of the bench's work, while the other ops keep the tuner's choice. */
+export async function variants({ op, name, sizes, chosen }) {
+  const candidates = TUNABLE_OPS.find((each) => each.name === op).candidates(abilitiesOf(await findAdapter()));
+  const lines = [];
+  for (const variant of candidates) {
+    const request = { name, sizes, rounds: ROUNDS, variants: { ...chosen.variants, [op]: variant } };
+    const line = await time(request).then(({ plain, adapted, operations, bytes }) => {
+      const [milliseconds, cost] = [median(plain), median(adapted) / median(plain) - 1];
+      const rates = `${round(operations / milliseconds / 1e6)} GFLOP/s, ${round(bytes / milliseconds / 1e6)} GB/s`;
+      return `${round(milliseconds)} ms, ${rates}${adapted.length ? `; an adapter adds ${percent(cost)}` : ""}`;
+    }, String);
+    lines.push(`${variant}${variant === chosen.variants[op] ? ", chosen" : ""}: ${line}`);
+  }
+  return lines;
+}
+
+/** Values of sizes that keep every activation finite. */
+function madeUpBytes({ name, kind, bytes, shape }): Uint8Array {
+  if (kind === "i8") {
+    const values = new Uint8Array(bytes);
+    for (let at = 0; at < bytes; at += POOL.length) values.set(POOL.subarray(0, bytes - at), at);
+    return values;
+  }
+  const values = new Float32Array(bytes / 4);
+  if (name.endsWith(".s")) values.fill(1e-4);
+  else if (shape.length > 1) for (let i = 0; i < values.length; i++) values[i] = (POOL[i % POOL.length] - 128) * 1e-4;
+  else if (!/bias|mean/.test(name)) values.fill(1);
+  return new Uint8Array(values.buffer);
+}
+
+/** Counts the arithmetic too, whether it is timing or not. */
+class CountingProfiler extends TimestampProfiler {
+  operations = 0;
+  override passFor(...given: Parameters<TimestampProfiler["passFor"]>) {
+    this.operations += given[1].work * given[2];
+    return super.passFor(...given);
+  }
+}
+
+export async function wholeModel({
+  described,
+  promptTokens,
+  chosen,
+}: {
+  described: Described;
+  promptTokens: number;
+  chosen;
+}) {
+  const [task, profiler, { peaks }] = [TASKS[described.pipeline], new CountingProfiler(), chosen];
+  const tuning = { variants: chosen.variants, precision: task.precision, memoryBudget: 2 ** 35, profiler };
+  const gpu = await openGpu(await findAdapter(), tuning);
+  const { method, useAdapter } = await madeUpModel(gpu, described, promptTokens, madeUpBytes);
+  const atSteps: number[] = [];
+  const model = {
+    device: chosen,
+    stream: (options) => method("stream")(options),
+    generate: ({ onStep, ...options }) =>
+      method("generate")({ ...options, onStep: () => atSteps.push(profiler.operations) && onStep() }),
+  };
+  const perToken = described.entries
+    .filter(({ name }) => !name.includes("embed_tokens"))
+    .reduce((sum, { bytes }) => sum + bytes, 0);
+
+  const lines = [];
+  for (const adapted of [false, true]) {
+    useAdapter(adapted);
+    const figures = await task.measure(model, () => {});
+    const share = figures.seconds_a_step
+      ? `a step reaches ${percent((atSteps.at(-1) - atSteps.at(-2)) / figures.seconds_a_step / 1e9 / peaks.matmul_gflops)} of the matmul's peak`
+      : `decoding reaches ${percent((perToken * figures.tokens_a_second) / 1e9 / peaks.gb_per_second)} of the bandwidth`;
+    const listed = Object.entries(figures).map(([name, value]) => `${name} ${round(value)}`);
+    lines.push(`${adapted ? "With" : "Without"} the adapter: ${listed.join(", ")}; ${share}`);
+  }
+  await task.measure(model, () => profiler.start());
+  const { kernels, host_milliseconds, milliseconds } = await profiler.finish(peaks);
+  const shares = kernels.map(({ name, share }) => `${name} ${percent(share)}`);
+  return [...lines, `Profile: ${shares.join(", ")}, the host ${percent(host_milliseconds / milliseconds)}`];
+}

@@ -49,7 +49,7 @@ def _write_programs(folder: Path) -> None:
 def _own_items(software: bool) -> list[dict[str, Any]]:
     sizes = SOFTWARE if software else HARDWARE
     items: list[dict[str, Any]] = [
-        {"label": "The device", "share": 6, "call": "device", "argument": {"precision": "int8"}}
+        {"label": "The device", "share": 6, "kind": "device", "argument": {"precision": "float16"}}
     ]
     for op, name, shape in (
         ("matmul", "matmul", (sizes.tokens, sizes.width, sizes.width)),
@@ -58,7 +58,7 @@ def _own_items(software: bool) -> list[dict[str, Any]]:
         ("convolution", "convolution", (sizes.side, sizes.side, sizes.channels)),
     ):
         argument: dict[str, Any] = {"op": op, "name": name, "sizes": [*shape, ADAPTER_RANK]}
-        items.append({"label": f"Each {name} at {shape}", "share": 3, "call": "variants", "argument": argument})
+        items.append({"label": f"Each {name} at {shape}", "share": 3, "kind": "variants", "argument": argument})
     for name in ("klein-4B", "Yi-6B"):
         model = described(MODELS[name])
         side = 32 if software else 512
@@ -66,7 +66,7 @@ def _own_items(software: bool) -> list[dict[str, Any]]:
         if software:
             _shorten(model)
         argument = {"described": model, "promptTokens": 8 if software else 256}
-        items.append({"label": f"{name}, with made-up weights", "share": 8, "call": "wholeModel", "argument": argument})
+        items.append({"label": f"{name}, with made-up weights", "share": 8, "kind": "model", "argument": argument})
     return items
 
 

@@ -5,10 +5,11 @@ import shutil
 import pytest
 from support.checks import failures
 from support.gauges import tuned
-from support.variants import HARDWARE
+from support.variants import HARDWARE, PORTABLE
 from webpack_lora import build, verify
 from webpack_lora.check import browser_checks
 
+from bench import drivers
 from bench.precision import FLOAT16, verify_on_lavapipe
 
 pytestmark = [pytest.mark.usefixtures("lavapipe"), pytest.mark.xdist_group("float16")]
@@ -89,7 +90,16 @@ def test_int8_is_reported_beside_float32_and_fails_where_it_costs_too_much(zoo, 
 @pytest.mark.xdist_group("verify")
 def test_a_site_sets_how_far_it_is_rounded(cli, zoo, monkeypatch):
     tuned(monkeypatch, variants=IN_INT8)
-    for precision, subjects in (("float16", []), ("int8", ["tone in int8"])):
+    for precision, subjects in ((None, []), ("int8", ["tone in int8"])):
         report = verify(build(zoo.tone, precision=precision).out)
         assert report.passed and [check.subject for check in of_kind(report, "precision")] == subjects
     cli("build", zoo.tone, "--precision", "half").refused("float32, float16, int8", "'half'")
+
+
+@pytest.mark.parametrize(("site", "adapter"), [("chat_site", "manner"), ("image_site", "style")])
+def test_work_that_is_too_large_for_float16_is_done_again_in_float32(zoo, site, adapter):
+    job = {"site": (getattr(zoo, site) / "site.json").as_uri(), "strengths": {adapter: 1e5}}
+    job["variants"] = PORTABLE | {"attention": "tiles-32-float16"}
+    with drivers.driving("lavapipe", drivers.compile_module(drivers.WEB / "test" / "overflow.ts")) as call:
+        right, again = (call("strongly", job | {"precision": precision}) for precision in ("float32", "float16"))
+    assert again == {"result": right["result"], "precisions": ["float16", "float32"]}

@@ -105,31 +105,13 @@ def test_another_variant_takes_over_from_one_that_compiles_for_the_tuner_alone(j
     assert again == right and "cannot compile the attention-" in message
 
 
-def test_the_precision_option_outranks_the_tasks(js):
+def test_int8_is_used_only_where_it_is_asked_for(js):
     *precisions, refusal = js("""
         const tuning = { variants: { matmul: "tiles-64-int8" } }, found = [];
-        for (const [task, precision] of [["image"], ["image", "float32"], ["chat"], ["chat", "int8"]]) {
-          const model = await open(`${task}-site`, { tuning, precision });
+        for (const precision of [undefined, "float32", "int8"]) {
+          const model = await open("chat-site", { tuning, precision });
           found.push(model.device.precision);
           model.dispose();
         }
         return [...found, await open("chat-site", { precision: "half" }).catch((error) => error.message)];""")
-    assert precisions == ["int8", "float32", "float32", "int8"] and "float32, float16, int8" in refusal
-
-
-def test_a_picture_that_overflows_in_float16_is_painted_again_in_float32(js):
-    # No op has this name, so every kernel stays float32 while the model counts as using float16.
-    right, message, again, before, after = js("""
-        const { getMappedRange } = GPUBuffer.prototype;
-        const overflowing = (model) => {
-          GPUBuffer.prototype.getMappedRange = (_, size) => {
-            GPUBuffer.prototype.getMappedRange = getMappedRange;
-            return new ArrayBuffer(size);
-          };
-          return paint(model).catch((error) => error.message).finally(model.dispose);
-        };
-        const plain = await open("image-site"), results = [await paint(plain), await overflowing(plain)];
-        const tuning = { compactKernels: true, variants: { none: "tiles-float16" } };
-        const narrow = await open("image-site", { tuning }), before = narrow.device.precision;
-        return [...results, await overflowing(narrow), before, narrow.device.precision];""")
-    assert again == right and (before, after) == ("float16", "float32") and "picture overflowed" in message
+    assert precisions == ["float32", "float32", "int8"] and "float32, float16, int8" in refusal

@@ -112,6 +112,13 @@ def test_int8_rounds_each_block_of_inputs_and_leaves_an_adapters_inputs_alone(ch
     check("linear", expected, x=x, w=w, scales=scales, adapters=[factors], strengths=[1])
 
 
+@only("tiles-64-int8", "tiles-64-float16")
+def test_narrowing_does_not_hide_an_input_that_is_not_a_number(check):
+    x, (w, scales, _) = randn(9, 96), int8_matrix(24, 96)
+    x[3, 50] = torch.nan
+    assert np.isnan(check.run("linear", x=x, w=w, scales=scales)).all(1).tolist() == [row == 3 for row in range(9)]
+
+
 @only(*(name for name in VARIANTS if "float16" in name))
 def test_an_input_that_is_float16_already(check):
     x, (w, scales, dense), (factors, update) = randn(33, 68), int8_matrix(129, 68), adapter(5, 129, 68)

@@ -109,6 +109,11 @@ def test_a_fast_variant_that_is_wrong_loses(tune, text, faulty):
     assert chosen(tune(HARDWARE, fault=[LARGEST, text, faulty])) == ("subgroup", "tiles-32")
 
 
+def test_a_narrower_variant_loses_with_its_float32_twin(tune):
+    fault = [r"matmul-tiled(?!.*dot4I8Packed).*size\(256\)", STORE, f"{STORE} value = -value;"]
+    assert chosen(tune({r"dot4I8Packed.*size\(256\)": 1} | HARDWARE, precision="int8", fault=fault))[1] == "tiles-32"
+
+
 def test_float16_that_overflows_loses(tune_with_float16):
     fault = ["^narrow-float16", ".exp - 14", ".exp * 0"]
     assert chosen(tune_with_float16(HARDWARE, fault=fault)) == ("subgroup", "tiles-128")

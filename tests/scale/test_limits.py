@@ -61,6 +61,27 @@ def test_a_budget_changes_no_pixel_and_is_kept(js):
     assert limited[0] <= 1_200_000 < usual[0] / 2 and limited[1] > 5 * usual[1]
 
 
+def test_kept_buffers_serve_in_a_tight_budget_and_give_way_before_any_weights(js):
+    made, reread = js("""
+        const tuning = { variants: {}, compactKernels: true, partBytes: 2 ** 17 };
+        const roomy = await open("sharded", { tuning });
+        await paint(roomy);
+        const gpuMemory = gauges.peak + 4096;
+        roomy.dispose();
+        const model = await open("sharded", { tuning, gpuMemory });
+        await paint(model);
+        const [, made] = await counted("buffers", () => paint(model, { seed: 1 }));
+        await model.setAdapters({ style: 1, words: 1 });
+        await model.setAdapters({ style: 1 });
+        const { match } = Cache.prototype;
+        let reread = 0;
+        Cache.prototype.match = function (...given) { return reread++, match.apply(this, given); };
+        await paint(model).finally(model.dispose);
+        Cache.prototype.match = match;
+        return [made, reread];""")
+    assert (made, reread) == (0, 0)
+
+
 def test_a_language_model_streams_too(js):
     assert (
         js("""

@@ -17,20 +17,18 @@ const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.len
 
 export { device };
 
-/** The op's variants on one piece of the bench's work, while the other ops keep the tuner's choice. */
-export async function variants({ op, name, sizes, chosen }) {
-  const candidates = TUNABLE_OPS.find((each) => each.name === op).candidates(abilitiesOf(await findAdapter()));
-  const lines = [];
-  for (const variant of candidates) {
-    const request = { name, sizes, rounds: ROUNDS, variants: { ...chosen.variants, [op]: variant } };
-    const line = await time(request).then(({ plain, adapted, operations, bytes }) => {
-      const [milliseconds, cost] = [median(plain), median(adapted) / median(plain) - 1];
-      const rates = `${round(operations / milliseconds / 1e6)} GFLOP/s, ${round(bytes / milliseconds / 1e6)} GB/s`;
-      return `${round(milliseconds)} ms, ${rates}${adapted.length ? `; an adapter adds ${percent(cost)}` : ""}`;
-    }, String);
-    lines.push(`${variant}${variant === chosen.variants[op] ? ", chosen" : ""}: ${line}`);
-  }
-  return lines;
+export const candidates = async ({ op }) =>
+  TUNABLE_OPS.find((each) => each.name === op).candidates(abilitiesOf(await findAdapter()));
+
+/** One variant on a piece of the bench's work, while the other ops keep the tuner's choice. */
+export async function timeVariant({ op, variant, name, sizes, chosen }) {
+  const request = { name, sizes, rounds: ROUNDS, variants: { ...chosen.variants, [op]: variant } };
+  const line = await time(request).then(({ plain, adapted, operations, bytes }) => {
+    const [milliseconds, cost] = [median(plain), median(adapted) / median(plain) - 1];
+    const rates = `${round(operations / milliseconds / 1e6)} GFLOP/s, ${round(bytes / milliseconds / 1e6)} GB/s`;
+    return `${round(milliseconds)} ms, ${rates}${adapted.length ? `; an adapter adds ${percent(cost)}` : ""}`;
+  }, String);
+  return `${variant}${variant === chosen.variants[op] ? ", chosen" : ""}: ${line}`;
 }
 
 /** Values of sizes that keep every activation finite. */
@@ -66,7 +64,7 @@ export async function wholeModel({
   chosen;
 }) {
   const [task, profiler, { peaks }] = [TASKS[described.pipeline], new CountingProfiler(), chosen];
-  const tuning = { variants: chosen.variants, precision: task.precision, memoryBudget: 2 ** 35, profiler };
+  const tuning = { variants: chosen.variants, memoryBudget: 2 ** 35, profiler };
   const gpu = await openGpu(await findAdapter(), tuning);
   const { method, useAdapter } = await madeUpModel(gpu, described, promptTokens, madeUpBytes);
   const atSteps: number[] = [];

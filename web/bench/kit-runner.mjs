@@ -72,10 +72,15 @@ let chosen;
 
 async function perform(item, say, deadline) {
   if (item.peers) return contest(item, say, deadline);
-  const result = await start("full-size.js")(item.call, { ...item.argument, chosen });
-  if (item.call !== "device") return result.forEach(say);
-  chosen = result;
-  say(JSON.stringify(result));
+  const [call, argument] = [start("full-size.js"), { ...item.argument, chosen }];
+  if (item.kind === "device") {
+    chosen = await call("device", argument);
+    say(JSON.stringify(chosen));
+  } else if (item.kind === "variants") {
+    for (const variant of await call("candidates", argument)) say(await call("timeVariant", { ...argument, variant }));
+  } else {
+    for (const line of await call("wholeModel", argument)) say(line);
+  }
 }
 
 for (const [i, item] of plan.entries()) {

@@ -22,7 +22,7 @@ export interface LoadOptions extends DownloadOptions {
    * pass, with the same result. Default: 1 to 5 GiB, by the device. It is lowered if the GPU runs out.
    */
   gpuMemory?: number | undefined;
-  /** The narrowest that the device may use, where it is faster so. "float32" rounds nothing. Default: the site's. */
+  /** The narrowest that the device may use, where it is faster so. "float32" rounds nothing. Default: the site's, else "float16". */
   precision?: Precision | undefined;
 }
 

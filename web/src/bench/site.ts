@@ -17,7 +17,7 @@ export interface SiteRequest extends LoadOptions {
   onStage?(stage: string): void;
 }
 
-type Loaded = Model & { readonly variants: Variants };
+type Loaded = Model & { variants(): Variants };
 
 async function withModel<T>(request: SiteRequest, use: (model: Loaded) => Promise<T>): Promise<T> {
   const model = await load(request.site, request);
@@ -52,7 +52,7 @@ export async function measureSite(request: SiteRequest) {
     const adapters = model.adapters.filter(({ strength }) => strength !== 0).map(({ name }) => name);
     const { name, software, precision } = model.device;
     const site = { pipeline: model.pipeline, base: base.name, adapters };
-    return { device: { name, software, precision }, variants: model.variants, site, figures };
+    return { device: { name, software, precision }, variants: model.variants(), site, figures };
   });
   return { ...timed, ...(request.profile ? await profileOf(request, timed.variants, timed.device.software) : {}) };
 }

@@ -29,6 +29,8 @@ export class Commands {
   private readonly params = new DataView(new ArrayBuffer(PARAMS_BYTES * DISPATCHES_PER_SUBMISSION));
   private readonly uniforms: GPUBuffer;
   private readonly placeholder: GPUBuffer;
+  /** Every kernel that has a binding of this name shares it. It is raised for good by a value too large for float16. */
+  private readonly overflowed: GPUBuffer;
   private readonly bindGroups = new Map<string, GPUBindGroup>();
   private readonly ids = new WeakMap<object, number>();
   private idCount = 0;
@@ -44,6 +46,7 @@ export class Commands {
   ) {
     this.uniforms = memory.create(this.params.byteLength, UNIFORM | COPY_DST);
     this.placeholder = memory.create(16, STORAGE);
+    this.overflowed = memory.create(16, STORAGE);
   }
 
   /** `work` counts its floating-point operations, where they are many. */
@@ -96,7 +99,7 @@ export class Commands {
 
   bindGroup(program: Program, args: Arguments): GPUBindGroup {
     const buffers = program.storage.map(({ name, type }) => {
-      const value = args[name];
+      const value = name === "overflowed" ? this.overflowed : args[name];
       if (typeof value !== "object") throw new Error(`The ${program.name} kernel was given no buffer for ${name}.`);
       if (!isTensor(value)) return value ?? this.placeholder;
       if (value.type === type) return value.buffer;

@@ -34,6 +34,8 @@ export interface Allocation {
 /** A device, with its buffers, compiled kernels and pending commands. */
 export class Gpu {
   readonly memory: Memory;
+  /** Names the job whose idle buffers are being kept for the next one like it. */
+  keptFor: string | undefined;
   private readonly commands: Commands;
   private readonly pool = new Pool((bytes) => this.createBuffer(bytes));
   private readonly programs: Programs;
@@ -134,6 +136,13 @@ export class Gpu {
     const idle = this.pool.drain();
     if (idle.length) this.destroyBuffers(idle);
     return idle.length > 0;
+  }
+
+  /** The same, if they were only being kept for another job. */
+  releaseKept(): boolean {
+    const wereKept = this.keptFor !== undefined;
+    this.keptFor = undefined;
+    return wereKept && this.releaseIdle();
   }
 
   /** The same where it is much, and room is short. It waits first, because a driver keeps a buffer until its commands have run. */

@@ -31,8 +31,8 @@ export class Weights {
     private readonly layout: Layout,
   ) {
     this.layers = layersOf(folder.manifest, layout);
-    // Before idle activations, which the next block would only make again.
-    gpu.memory.reclaimers.unshift(() => this.evictOne());
+    // After buffers that a later job may never need, and before activations that the next block would only make again.
+    gpu.memory.reclaimers.unshift(() => gpu.releaseKept() || this.evictOne());
   }
 
   /** `component` is "" or such as "transformer". `read` names tensors relative to `path`, and "" is the module at `path`. */

@@ -21,7 +21,6 @@ export function architectureOf({ pipeline, settings }: Pick<Site, "pipeline" | "
 
   return {
     tunedOps: family.tunedOps,
-    precision: task.precision,
     assemble(gpu: Gpu, tokenizer: Tokenizer) {
       const weights = new Weights(gpu, base, family.layout(manifest.model));
       const queue = new JobQueue(gpu, weights);

@@ -4,7 +4,7 @@ import type { Tuning } from "../gpu/tuning.ts";
 import { Tokenizer } from "../model/tokenizer.ts";
 import { keptAdapters } from "../own/store.ts";
 import { oneOf, wholeNumber } from "../support/arguments.ts";
-import { PRECISIONS, precisionsInUse, usesFloat16 } from "../tuning/precision.ts";
+import { PRECISIONS, precisionsInUse, USUAL_PRECISION, usesFloat16 } from "../tuning/precision.ts";
 import { openTunedGpu } from "../tuning/tune.ts";
 import { countBytes } from "../weights/download.ts";
 import { Folder, tokenizerFolder } from "../weights/folder.ts";
@@ -32,7 +32,7 @@ export async function load(
   const site = await fetchSite(url, signal);
   const base = await Folder.open(url, site.base, FORMATS.base, signal);
   const architecture = architectureOf(site, base);
-  const precision = oneOf("precision", options.precision ?? site.precision ?? architecture.precision, PRECISIONS);
+  const precision = oneOf("precision", options.precision ?? site.precision ?? USUAL_PRECISION, PRECISIONS);
   const vocabulary = await tokenizerFolder(url, site, base, signal);
   const kept = await keptAdapters(
     url,
@@ -86,7 +86,7 @@ export async function load(
       return { ...device, float16: usesFloat16(tuning), precision: precisionsInUse(tuning).at(-1) as Precision };
     },
     // It is not public, and is for `bench`.
-    ...{ variants: model.engine.queue.gpu.tuning.variants },
+    ...{ variants: () => model.engine.queue.gpu.tuning.variants },
     get adapters() {
       return model.engine.adapters.info;
     },

@@ -1,4 +1,4 @@
-import type { Model, Precision } from "../api.ts";
+import type { Model } from "../api.ts";
 import type { Family } from "../families/family.ts";
 import type { Gpu } from "../gpu/gpu.ts";
 import type { ForwardContext, JobOptions } from "../model/context.ts";
@@ -36,8 +36,6 @@ export interface Task<FamilyModel = unknown, Settings = unknown> {
   /** A sentence for someone who has called another task's method. */
   readonly description: string;
   readonly families: Readonly<Record<string, Family<FamilyModel>>>;
-  /** For a site that names none: the narrowest whose loss is slight in this task. docs/benchmarks.md has the figures. */
-  readonly precision: Precision;
   /** Does the task's whole job twice, for `bench`, and gives its figures. `warm` is called between the two. */
   measure(model: Model, warm: () => void): Promise<Record<string, number>>;
   open(parts: TaskParts<FamilyModel, Settings>): Partial<TaskMethods>;

@@ -2,7 +2,7 @@
 import type { Gpu } from "../gpu/gpu.ts";
 import { stopwatch } from "../gpu/timing.ts";
 import { precisionOf } from "./precision.ts";
-import type { Trial, TrialSetup, Tunable } from "./tunable.ts";
+import { float32TwinOf, type Trial, type TrialSetup, type Tunable } from "./tunable.ts";
 
 const ROUNDS = 3;
 /** No round begins after this. */
@@ -72,8 +72,12 @@ export class Race<V extends string> {
 
   /** An earlier candidate wins a close race. If none is left, this throws the reason. */
   fastest(timed: readonly Timed<V>[]): V {
-    if (timed.length === 0) throw this.failure;
-    return timed.reduce((best, each) => (each.milliseconds * WORTHWHILE_SPEEDUP < best.milliseconds ? each : best))
+    // A narrower variant leaves some work to its twin, and so cannot do without it.
+    const usable = timed.filter((each) =>
+      timed.some(({ variant }) => variant === float32TwinOf(this.op, each.variant)),
+    );
+    if (usable.length === 0) throw this.failure;
+    return usable.reduce((best, each) => (each.milliseconds * WORTHWHILE_SPEEDUP < best.milliseconds ? each : best))
       .variant;
   }
 

@@ -38,7 +38,10 @@ export function readResult(gpu: Gpu, rows: number, cols: number, run: (into: Ten
   return gpu.scopeAsync(() => gpu.read(run(gpu.upload(new Float32Array(rows * cols), rows, cols))));
 }
 
+export const float32TwinOf = <V extends string>(op: VariantSet<V>, variant: V): V =>
+  op.float32Twin?.(variant) ?? (withoutPrecision(variant) as V);
+
 export function chosenVariant<V extends string>({ tuning }: Gpu, op: VariantSet<V>): V {
   const variant = (tuning.variants[op.name] as V | undefined) ?? op.portable;
-  return isAllowed(variant, tuning) ? variant : (op.float32Twin?.(variant) ?? (withoutPrecision(variant) as V));
+  return isAllowed(variant, tuning) ? variant : float32TwinOf(op, variant);
 }

@@ -25,7 +25,7 @@ export interface Site {
   readonly pipeline: string;
   /** Only the task and the family can read them. */
   readonly settings: unknown;
-  /** Absent where it is left to the task. */
+  /** Absent unless its builder chose one. */
   readonly precision?: Precision;
   readonly id: string;
   readonly base: FolderRecord & { readonly name: string };

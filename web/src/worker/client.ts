@@ -6,12 +6,15 @@ export const load: typeof api.load = async (site, options = {}) => {
   if (options.gpu) throw new TypeError("A worker cannot be given a gpu. Import webpack-lora.js to choose one.");
   const address = new URL(site, document.baseURI).href;
   const worker = new Connection();
-  const facts = await worker.call<Pick<api.Model, "pipeline" | "device">>("load", address, options).catch((error) => {
+  const pipeline = await worker.call<api.Model["pipeline"]>("load", address, options).catch((error) => {
     worker.close(error);
     throw error;
   });
   return {
-    ...facts,
+    pipeline,
+    get device() {
+      return worker.device as api.DeviceInfo;
+    },
     get adapters() {
       return worker.adapters;
     },

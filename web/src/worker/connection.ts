@@ -1,4 +1,4 @@
-import type { AdapterInfo } from "../api.ts";
+import type { AdapterInfo, DeviceInfo } from "../api.ts";
 import { startWorker, workerFailure } from "../support/start-worker.ts";
 import { type Answer, CALLBACKS, type Callback, type Request } from "./messages.ts";
 
@@ -19,6 +19,7 @@ const BUILT_IN: Record<string, ErrorConstructor> = { RangeError, TypeError };
 export class Connection {
   /** As of the last answer. */
   adapters: readonly AdapterInfo[] = [];
+  device: DeviceInfo | undefined;
   private readonly worker = startWorker(new URL(`webpack-lora-worker.js${HERE.search}`, HERE));
   private readonly waiting = new Map<number, Waiting>();
   private calls = 0;
@@ -82,6 +83,7 @@ export class Connection {
       return;
     }
     this.adapters = answer.adapters;
+    this.device = answer.device;
     const call = this.settle(answer.id);
     if ("value" in answer) call?.resolve(answer.value);
     else if (call?.options.signal?.aborted) call.reject(call.options.signal.reason);

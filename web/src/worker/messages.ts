@@ -1,4 +1,4 @@
-import type { AdapterInfo } from "../api.ts";
+import type { AdapterInfo, DeviceInfo } from "../api.ts";
 
 export const CALLBACKS = ["onProgress", "onStep", "onToken", "onWarning"] as const;
 export type Callback = (typeof CALLBACKS)[number];
@@ -25,5 +25,5 @@ export type Outcome = { readonly value: unknown } | { readonly error: Pick<Error
 
 export type Answer = { readonly id: number } & (
   | { readonly callback: Callback; readonly values: readonly unknown[] }
-  | (Outcome & { readonly adapters: readonly AdapterInfo[] })
+  | (Outcome & { readonly adapters: readonly AdapterInfo[]; readonly device: DeviceInfo | undefined })
 );

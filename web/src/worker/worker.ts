@@ -21,7 +21,7 @@ async function perform({ id, method, subject, options: given }: Request, call: C
       const here = new URL(import.meta.url);
       const runtime = await importScript<typeof api>(new URL(`webpack-lora.js${here.search}`, here));
       model = await runtime.load(subject as string, options);
-      return { pipeline: model.pipeline, device: model.device };
+      return model.pipeline;
     }
     case "setAdapters":
       return model.setAdapters(subject as Record<string, api.Strength>, options);
@@ -53,5 +53,5 @@ addEventListener("message", async ({ data: request }: MessageEvent<Request>) => 
     // Cloning an error would lose a name that is not built in.
     ({ name, message }: Error) => ({ error: { name, message } }),
   );
-  answer({ id, ...outcome, adapters: model?.adapters ?? [] });
+  answer({ id, ...outcome, adapters: model?.adapters ?? [], device: model?.device });
 });

@@ -70,6 +70,8 @@ export const attentionTuning: Tunable<AttentionVariant> = {
     if (avoidsBarriers(race.gpu)) return race.firstCorrect(UNEVEN, candidates);
     const tiles = candidates.filter((variant) => variant !== "registers");
     const timed = await race.timeAtSuitableSize(SIZES, await race.check(DECODING, await race.check(UNEVEN, tiles)));
-    return timed.length ? race.fastest(timed) : race.firstCorrect(UNEVEN, candidates);
+    return timed.some(({ variant }) => precisionOf(variant) === "float32")
+      ? race.fastest(timed)
+      : race.firstCorrect(UNEVEN, candidates);
   },
 };

@@ -1,8 +1,9 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import { ceilDiv, type Tensor } from "../../gpu/tensor.ts";
+import stored from "../shared/stored.wgsl";
 import source from "./blend.wgsl";
 
-const BLEND = { name: "blend", source };
+const BLEND = { name: "blend", source: source + stored };
 
 /** a * aWeight + b * bWeight */
 export function blend(

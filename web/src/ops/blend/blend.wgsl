@@ -6,6 +6,7 @@ struct Params {
 @group(0) @binding(1) var<storage> a: array<f32>;
 @group(0) @binding(2) var<storage> b: array<f32>;
 @group(0) @binding(3) var<storage, read_write> out: array<{{ outType }}>;
+{% set flagBinding = 4 %}
 
 @compute @workgroup_size(64)
 fn main(at: Invocation) {
@@ -14,5 +15,5 @@ fn main(at: Invocation) {
   let col = i - row * p.cols;
   if (row >= p.rows) { return; }
   out[p.outOffset + row * p.outStride + col] =
-    {{ outType }}(a[p.aOffset + row * p.aStride + col] * p.aWeight + b[p.bOffset + row * p.bStride + col] * p.bWeight);
+    stored(a[p.aOffset + row * p.aStride + col] * p.aWeight + b[p.bOffset + row * p.bStride + col] * p.bWeight);
 }

@@ -4,9 +4,10 @@ import { ceilDiv, type Tensor } from "../../gpu/tensor.ts";
 import type { FeatureMap, PixelTransform } from "../shared/feature-map.ts";
 import { reductionKernel, runReduction } from "../shared/reduction.ts";
 import siluSource from "../shared/silu.wgsl";
+import stored from "../shared/stored.wgsl";
 import source from "./group-norm.wgsl";
 
-const GROUP_NORM = reductionKernel("group-norm", siluSource, source);
+const GROUP_NORM = reductionKernel("group-norm", siluSource, source, stored);
 const CHUNK_PIXELS = 64;
 
 export interface GroupNorm {

@@ -10,6 +10,7 @@ struct Params {
 @group(0) @binding(3) var<storage> weight: array<f32>;
 @group(0) @binding(4) var<storage> bias: array<f32>;
 @group(0) @binding(5) var<storage, read_write> out: array<{{ outType }}>;
+{% set flagBinding = 6 %}
 
 @compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
@@ -55,7 +56,7 @@ fn main(at: Invocation) {
   for (var i = group * p.groupWidth + me.lane; i < (group + 1) * p.groupWidth; i += {{ lanes }}) {
     let normal = (x[p.xOffset + pixel * p.xStride + i] - whole.x) * whole.y;
     let value = normal * weight[p.weightOffset + i] + bias[p.biasOffset + i];
-    out[p.outOffset + pixel * p.outStride + i] = {{ outType }}(select(value, silu(value), p.silu != 0));
+    out[p.outOffset + pixel * p.outStride + i] = stored(select(value, silu(value), p.silu != 0));
   }
 {% else %}
   if (me.lane == 0 && !me.spare) {

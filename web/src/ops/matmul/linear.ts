@@ -42,9 +42,10 @@ function prepare(gpu: Gpu, given: Tensor, layer: Linear, prologue: Prologue): Om
   if (precisions.includes("int8")) narrowed = narrowToInt8(gpu, x);
   else if (precisions.includes("float16") && x.type !== "f16") narrowed = narrowToFloat16(gpu, x);
 
-  if (!branch && matrix.parts[0]?.scheme.quantised) {
-    // So that turning an adapter on compiles nothing.
-    const { kernel, defines } = planMatmul(gpu, { ...shape, scheme: INT8, lines: 1, firstFactor: true });
+  // So that turning an adapter on compiles nothing. Its first factor takes the small tiles, and so may a section.
+  const schemes = matrix.parts.map(({ scheme }) => scheme).filter(({ quantised }) => quantised && !branch);
+  for (const scheme of new Set(schemes.length ? [INT8, ...schemes] : [])) {
+    const { kernel, defines } = planMatmul(gpu, { ...shape, scheme, lines: 1, firstFactor: true });
     gpu.compiled(kernel, defines);
   }
   const lora = branch && {

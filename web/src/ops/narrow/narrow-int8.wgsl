@@ -8,12 +8,13 @@ fn main(at: Invocation) {
   let row = item / blocks;
   let block = item % blocks;
   if (row >= p.rows) { return; }
-  var sizes = vec4f(1e-30);
+  // As bits, which order as the sizes do. The largest of floats would drop a NaN, and so hide an overflow.
+  var sizes = bitcast<vec4u>(vec4f(1e-30));
 {% for i in range(8) %}
   let values{{ i }} = input(row, block * 8 + {{ i }});
-  sizes = max(sizes, abs(values{{ i }}));
+  sizes = max(sizes, bitcast<vec4u>(values{{ i }}) & vec4u(0x7fffffff));
 {% endfor %}
-  let peak = max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));
+  let peak = bitcast<f32>(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)));
   let start = row * p.outStride / 2;
   var sum = vec4f();
 {% for i in range(4) %}

@@ -2,9 +2,10 @@ import type { Gpu } from "../../gpu/gpu.ts";
 import type { ElementType, Tensor } from "../../gpu/tensor.ts";
 import { boundedInputType } from "../matmul/variants.ts";
 import { reductionKernel, runReduction } from "../shared/reduction.ts";
+import stored from "../shared/stored.wgsl";
 import source from "./norm.wgsl";
 
-const NORM = reductionKernel("norm", source);
+const NORM = reductionKernel("norm", source, stored);
 
 function normalise(gpu: Gpu, x: Tensor, scale: Tensor, shift: Tensor | null, eps: number, type: ElementType): Tensor {
   const out = gpu.empty(x.rows, x.cols, { type });

@@ -8,6 +8,7 @@ struct Params {
 @group(0) @binding(2) var<storage> scale: array<f32>;
 @group(0) @binding(3) var<storage> shift: array<f32>;
 @group(0) @binding(4) var<storage, read_write> out: array<{{ outType }}>;
+{% set flagBinding = 5 %}
 
 @compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
@@ -32,6 +33,6 @@ fn main(at: Invocation) {
 {% else %}
     let value = normal * scale[p.scaleOffset + i];
 {% endif %}
-    out[p.outOffset + me.item * p.outStride + i] = {{ outType }}(value);
+    out[p.outOffset + me.item * p.outStride + i] = stored(value);
   }
 }

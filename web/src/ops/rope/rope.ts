@@ -2,9 +2,10 @@ import type { Arguments } from "../../gpu/commands.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
 import { roundUp, type Tensor } from "../../gpu/tensor.ts";
 import { reductionKernel, runReduction } from "../shared/reduction.ts";
+import stored from "../shared/stored.wgsl";
 import source from "./rope.wgsl";
 
-const ROPE = reductionKernel("rope", source);
+const ROPE = reductionKernel("rope", source, stored);
 
 type Angle = (token: number, pair: number) => number;
 

@@ -13,6 +13,7 @@ struct Params {
 @group(0) @binding(2) var<storage> weight: array<f32>;
 @group(0) @binding(3) var<storage> angles: array<vec2f>;
 @group(0) @binding(4) var<storage, read_write> out: array<{{ outType }}>;
+{% set flagBinding = 8 if caching else 5 %}
 
 {% if caching %}
 @group(0) @binding(5) var<storage> keyWeight: array<f32>;
@@ -28,10 +29,10 @@ fn weightOf(head: u32, i: u32) -> f32 { return weight[p.weightOffset + i]; }
 {% endif %}
 
 fn store(row: u32, head: u32, i: u32, value: f32) {
-  if (head < p.heads) { out[p.outOffset + row * p.outStride + head * p.headDim + i] = {{ outType }}(value); }
+  if (head < p.heads) { out[p.outOffset + row * p.outStride + head * p.headDim + i] = stored(value); }
 {% if caching %}
-  else if (isRotated(head)) { keys[p.keysOffset + row * p.keysStride + (head - p.heads) * p.headDim + i] = {{ keysType }}(value); }
-  else { values[p.valuesOffset + row * p.valuesStride + (head - p.heads - p.keyHeads) * p.headDim + i] = {{ valuesType }}(value); }
+  else if (isRotated(head)) { keys[p.keysOffset + row * p.keysStride + (head - p.heads) * p.headDim + i] = stored(value); }
+  else { values[p.valuesOffset + row * p.valuesStride + (head - p.heads - p.keyHeads) * p.headDim + i] = stored(value); }
 {% endif %}
 }
 

@@ -1,11 +1,12 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
+import { usesFloat16 } from "../../tuning/precision.ts";
 import { avoidsBarriers } from "../shared/reduction.ts";
 import source from "./sample.wgsl";
 
 const SAMPLE = { name: "sample", source, types: { out: "u32" } } as const;
 
-/** Stands for a token where a logit is not finite. */
+/** Stands for a token where a logit is not finite, or an activation was too large for float16. */
 export const NO_TOKEN = 2 ** 32 - 1;
 
 export interface Sampling {
@@ -22,6 +23,7 @@ export interface Sampling {
 export function sample(gpu: Gpu, logits: Tensor, sampling: Sampling, out: Tensor): void {
   const defines = {
     greedy: sampling.temperature === 0,
+    float16: usesFloat16(gpu.tuning),
     threads: avoidsBarriers(gpu) ? 8 : 256,
   };
   // Within these, dividing a logit by it stays in float32's range.

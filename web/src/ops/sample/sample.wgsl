@@ -2,6 +2,9 @@
 struct Params { words: u32, logitsOffset: u32, outOffset: u32, temperature: f32, topK: f32, topP: f32, draw: f32 }
 @group(0) @binding(1) var<storage> logits: array<u32>;
 @group(0) @binding(2) var<storage, read_write> out: array<u32>;
+{% if float16 %}
+@group(0) @binding(3) var<storage> overflowed: array<u32>;
+{% endif %}
 
 const THREADS = {{ threads }}u;
 const EXPONENT = 0x7f800000u;
@@ -89,5 +92,5 @@ fn main(at: Invocation) {
 {% if not greedy %}
   token = drawn(at.thread, bitcast<f32>(peak));
 {% endif %}
-  if (at.thread == 0) { out[p.outOffset] = select(token, 0xffffffff, (peak & EXPONENT) == EXPONENT); }
+  if (at.thread == 0) { out[p.outOffset] = select(token, 0xffffffff, (peak & EXPONENT) == EXPONENT{{ " || overflowed[0] != 0" if float16 else "" }}); }
 }

@@ -23,7 +23,6 @@ type Options = StreamOptions & JobOptions & { readonly reply?: number[]; readonl
 export const chat: Task<LanguageModel, ChatSettings> = {
   description: "This is a language model.",
   families: LANGUAGE_MODELS,
-  precision: "float16",
   measure: measureReply,
   open: (parts) => ({ stream: (options) => stream(parts, options) }),
 };
@@ -62,7 +61,7 @@ async function* generateTokens(
   const { model, settings } = parts;
   const sampler = new Sampler(options);
   const wanted = wholeNumber("maxNewTokens", options.maxNewTokens ?? settings.max_new_tokens, { least: 1 });
-  const prompt = promptTokens(parts, options);
+  const prompt = promptTokens(parts, options).slice(0, options.measuring ? model.contextLength / 2 : undefined);
   if (prompt.length === 0) throw new RangeError("The prompt is empty.");
   if (prompt.length >= model.contextLength) {
     throw new RangeError(`The prompt has ${prompt.length} tokens, and this model's limit is ${model.contextLength}.`);

@@ -5,7 +5,7 @@ const TEXT =
   "Each evening he climbed the ninety steps, trimmed the lamp, wound the clockwork and wrote down the weather. ";
 const SIZES = { software: { repeats: 1, tokens: 16 }, hardware: { repeats: 6, tokens: 128 } };
 
-/** Makes a reply go on past any stop token, so that it has enough tokens to time. It is not public. */
+/** Cuts the prompt to half the context and ignores stop tokens, so that there are tokens to time. It is not public. */
 export interface Measuring {
   onPrompt(tokens: number): void;
 }

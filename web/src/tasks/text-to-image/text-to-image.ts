@@ -22,23 +22,14 @@ export interface ImageSettings {
 
 type Parts = TaskParts<ImageModel, ImageSettings>;
 
-/** The sizes of the last picture and its references, if its buffers have been kept for the next. */
-interface KeptBuffers {
-  sizes?: string | undefined;
-}
-
 export const textToImage: Task<ImageModel, ImageSettings> = {
   description: "This model paints pictures.",
   families: IMAGE_MODELS,
-  precision: "int8",
   measure: measurePicture,
-  open(parts) {
-    const kept: KeptBuffers = {};
-    return { generate: (options) => generate(parts, kept, options) };
-  },
+  open: (parts) => ({ generate: (options) => generate(parts, options) }),
 };
 
-async function generate(parts: Parts, kept: KeptBuffers, options: GenerateOptions & JobOptions): Promise<ImageData> {
+async function generate(parts: Parts, options: GenerateOptions & JobOptions): Promise<ImageData> {
   const { model, queue, settings, adapters } = parts;
   const prompt = text("prompt", options.prompt);
   const seed = wholeNumber("seed", options.seed ?? 0);
@@ -63,10 +54,13 @@ async function generate(parts: Parts, kept: KeptBuffers, options: GenerateOption
       checkSize(size, model.sideMultiple);
       // A picture that cannot be decoded is refused now, and not after all its steps.
       queue.gpu.memory.require(size.width * size.height * model.leastBytesPerPixel);
-      return paint(parts, kept, context, { prompt, seed, steps, guidance, size, references }, options.onStep);
+      return paint(parts, context, { prompt, seed, steps, guidance, size, references }, options.onStep);
     });
+  } catch (error) {
+    queue.gpu.keptFor = undefined;
+    throw error;
   } finally {
-    if (!kept.sizes) queue.gpu.releaseIdle();
+    if (!queue.gpu.keptFor) queue.gpu.releaseIdle();
   }
 }
 
@@ -83,16 +77,16 @@ const decodePixels = async (context: ForwardContext, denoiser: Denoiser) =>
 
 async function paint(
   { model, queue: { gpu }, weights }: Parts,
-  kept: KeptBuffers,
   context: ForwardContext,
   request: ImageRequest,
   onStep: GenerateOptions["onStep"],
 ): Promise<ImageData> {
   const sizes = [request.size, ...request.references].map(({ width, height }) => `${width}x${height}`).join();
-  if (kept.sizes !== sizes) gpu.releaseIdle();
-  kept.sizes = undefined;
-
-  const denoiser = await model.startDenoising(context, request);
+  if (gpu.keptFor !== sizes) gpu.releaseKept();
+  const denoiser = await model.startDenoising(
+    gpu.keptFor ? context.keepingBuffers({ probed: true }) : context,
+    request,
+  );
   let preallocated = false;
   for (let step = 0; step < request.steps; step++) {
     await denoiser.step(context, step);
@@ -111,6 +105,6 @@ async function paint(
   const rgba = await gpu.readBytes(pixels);
   if (new Uint32Array(rgba).includes(0)) throw new Overflow("picture", !context.probe && usesFloat16(gpu.tuning));
   // All of them have been seen to fit in the budget beside the whole model.
-  if (preallocated) kept.sizes = sizes;
+  gpu.keptFor = preallocated ? sizes : undefined;
   return toImageData(rgba, request.size);
 }

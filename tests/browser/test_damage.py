@@ -143,7 +143,7 @@ def test_a_template_that_the_browser_gets_wrong_in_a_later_turn(site):
 @pytest.mark.parametrize(
     ("pattern", "new", "words"),
     [
-        (r"out\[0\] = select\(f32\(token\)", "out[0] = select(7f", "chooses other tokens"),
+        (r"select\(token, 0xffffffff", "select(7u, 0xffffffff", "chooses other tokens"),
         (r"token = drawn\(", "token = 1 + drawn(", "samples other tokens"),
         (r"skip_special_tokens:!0,clean_up_tokenization_spaces:!1}\)", r'\g<0>+"!"', "decodes"),
         (r"\.stop_tokens\.includes\(\w+\)", ".never", "does not stop"),

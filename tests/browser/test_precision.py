@@ -6,7 +6,8 @@ import pytest
 from support.checks import failures
 from support.gauges import tuned
 from support.variants import HARDWARE, PORTABLE
-from webpack_lora import build, verify
+from webpack_lora import build
+from webpack_lora.browser import session
 from webpack_lora.check import browser_checks
 
 from bench import drivers
@@ -87,18 +88,17 @@ def test_int8_is_reported_beside_float32_and_fails_where_it_costs_too_much(zoo, 
     assert "Build with --precision float16" in of_kind(report, "precision")[0].message
 
 
-@pytest.mark.xdist_group("verify")
 def test_a_site_sets_how_far_it_is_rounded(cli, zoo, monkeypatch):
     tuned(monkeypatch, variants=IN_INT8)
-    for precision, subjects in ((None, []), ("int8", ["tone in int8"])):
-        report = verify(build(zoo.tone, precision=precision).out)
-        assert report.passed and [check.subject for check in of_kind(report, "precision")] == subjects
+    for precision, used in ((None, []), ("int8", ["int8"])):
+        with session.Browser(build(zoo.tone, precision=precision).out, None) as browser:
+            assert session.open_site(browser, {}) == used
     cli("build", zoo.tone, "--precision", "half").refused("float32, float16, int8", "'half'")
 
 
-@pytest.mark.parametrize(("site", "adapter"), [("chat_site", "manner"), ("image_site", "style")])
-def test_work_that_is_too_large_for_float16_is_done_again_in_float32(zoo, site, adapter):
-    job = {"site": (getattr(zoo, site) / "site.json").as_uri(), "strengths": {adapter: 1e5}}
+@pytest.mark.parametrize(("site", "strengths"), [("chat_site", {"manner": 1e5}), ("image_site", {"style": 100})])
+def test_work_that_is_too_large_for_float16_is_done_again_in_float32(zoo, site, strengths):
+    job = {"site": (getattr(zoo, site) / "site.json").as_uri(), "strengths": strengths}
     job["variants"] = PORTABLE | {"attention": "tiles-32-float16"}
     with drivers.driving("lavapipe", drivers.compile_module(drivers.WEB / "test" / "overflow.ts")) as call:
         right, again = (call("strongly", job | {"precision": precision}) for precision in ("float32", "float16"))

@@ -22,7 +22,7 @@ function countingAdapter() {
     const destroy = () => {
       counts.held -= size;
     };
-    return { size, destroy, mapAsync() {}, unmap() {}, getMappedRange: () => new Uint8Array(size).fill(1).buffer };
+    return { size, destroy, mapAsync() {}, unmap() {}, getMappedRange: () => new Uint32Array(size / 4).fill(1).buffer };
   };
   const queue = { writeBuffer() {}, submit() {}, async onSubmittedWorkDone() {} };
   const own = { createBuffer, queue, lost: new Promise(() => {}), popErrorScope: () => null };

@@ -75,6 +75,8 @@ interface Place {
   readonly position: number;
   readonly visible: number;
   readonly angles: Tensor;
+  /** How many of the first rows need only their keys and values, since nothing reads their output. */
+  readonly unread?: number;
 }
 
 const cached = ({ keys, values }: KeysAndValues, first: number, tokens: number): KeysAndValues => ({
@@ -95,8 +97,10 @@ function layer(ops: Ops, c: DecoderConfig, w: WeightsOf<typeof readLayer>, x: Te
   const qkv = ops.linear(x, w.qkv, { norm: { weight: w.attentionNorm, eps } });
   const q = ops.ropeIntoCache(qkv, rotation, cached(cache, at.position, x.rows));
   const { keys, values } = cached(cache, 0, at.visible);
-  const attended = ops.attention(q, keys, values, { headDim: c.head_dim, position: at.position });
-  const mixed = ops.linear(attended, w.out, { residual: x });
+  const { unread = 0 } = at;
+  const read = (rows: Tensor) => sliceRows(rows, unread, x.rows - unread);
+  const attended = ops.attention(read(q), keys, values, { headDim: c.head_dim, position: at.position + unread });
+  const mixed = ops.linear(attended, w.out, { residual: read(x) });
 
   const hidden = ops.swiglu(mixed, w.gateAndUp, { norm: { weight: w.mlpNorm, eps } });
   return ops.linear(hidden, w.down, { residual: mixed });
@@ -136,10 +140,11 @@ function startSequence(gpu: Gpu, ops: Ops, model: ReturnType<typeof decoderWithH
       const at = { position, visible, angles: sliceRows(angles, position, embeddings.rows) };
       let x = embeddings;
       for (const [i, block] of model.layers.entries()) {
-        x = await context.runBlock(block, x, (w, x) => layer(ops, config, w, x, at, cache[i] as KeysAndValues));
+        const place = i + 1 < config.layers ? at : { ...at, unread: x.rows - logitRows };
+        x = await context.runBlock(block, x, (w, x) => layer(ops, config, w, x, place, cache[i] as KeysAndValues));
       }
       position = visible;
-      const last = await finalNorm(context, model, sliceRows(x, x.rows - logitRows, logitRows));
+      const last = await finalNorm(context, model, x);
       return context.runBlock(model.head, last, (w, x) => ops.linear(x, w));
     },
     truncate(length) {

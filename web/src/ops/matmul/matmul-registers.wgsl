@@ -73,11 +73,14 @@ fn main(at: Invocation) {
 
   var sums = array({% for r in range(tileRows) %}{% for c in range(tileCols) %}sum{{ r }}_{{ c }},{% endfor %}{% endfor %});
   for (var c = 0u; c < outputs; c++) {
-    let second = c + {{ tileCols }} - outputs;
-    let added = vec2f(bias(lineCol(col, c, {{ tileCols }})), bias(lineCol(col, second, {{ tileCols }})));
+    let added = bias(min(col + c, p.cols - 1));
+    var addedSecond = 0f;
+    if (p.gated != 0) { addedSecond = bias(lineCol(col, c + outputs, {{ tileCols }})); }
     for (var r = 0u; r < {{ tileRows }}; r++) {
+      var second = 0f;
+      if (p.gated != 0) { second = sums[r * {{ tileCols }} + c + outputs] + addedSecond; }
       // Sizes are powers of two, and a swap's partner is this thread's index with some low bits flipped.
-      store(ownRow ^ r, col + c, sums[r * {{ tileCols }} + c] + added.x, sums[r * {{ tileCols }} + second] + added.y);
+      store(ownRow ^ r, col + c, sums[r * {{ tileCols }} + c] + added, second);
     }
   }
 }

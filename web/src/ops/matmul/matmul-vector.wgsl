@@ -86,7 +86,8 @@ fn main(at: Invocation) {
   {% endfor %}
       for (var vec4Index = first; vec4Index < first + 4; vec4Index++) {
         let half0 = loraInput(inputRows.x, vec4Index);
-        let half1 = loraInput(inputRows.y, vec4Index);
+        var half1 = half0;
+        if (p.gated != 0) { half1 = loraInput(inputRows.y, vec4Index); }
   {% for v in range(vectors) %}
         unscaled{{ v }} += vec4f({% for c in range(v * 4, v * 4 + 4) %}dot(half{{ (2 * c) // tileCols }}, loraUnscaled(upRow{{ c }}, vec4Index)),{% endfor %});
   {% endfor %}

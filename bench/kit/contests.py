@@ -14,7 +14,7 @@ from ..peer import chat, klein, matmul, wllama
 from ..peer.contest import FILES, Setting, Work, written
 from ..random_klein import repeating
 
-_DISTINCT_WORDS = 256
+_DISTINCT_WORDS = 64
 
 
 def _random_smollm2(folder: Path, layers: int | None) -> tuple[Path, Path]:
@@ -26,6 +26,8 @@ def _random_smollm2(folder: Path, layers: int | None) -> tuple[Path, Path]:
         if weight.ndim == 2:
             # Rows that repeat would tie for the likeliest token, so only a few that differ are large enough to win.
             kept = _DISTINCT_WORDS if "embed_tokens" in name else 0
+            # Every layer is then the same, too.
+            torch.manual_seed(len(weight))
             weight.data[kept:] = repeating(len(weight) - kept, weight.shape[1]) * (0.002 if kept else 0.02)
     network.save_pretrained(folder / "base")
     transformers.AutoTokenizer.from_pretrained(chat.MODEL).save_pretrained(folder / "base")

@@ -180,6 +180,12 @@ def test_subgroups_of_other_widths(lavapipe, units_module, width):
         test_rope(check, "halves", 14, True)
 
 
+@pytest.mark.xdist_group("float16")
+@pytest.mark.parametrize("matmul", ["tiles-64-float16", "tiles-64-int8", "subgroup-matrix-64-float16"])
+def test_the_peak_of_each_instruction_can_be_measured(units_for, matmul):
+    assert 0 < units_for(matmul)("peak", matmul) < np.inf
+
+
 def test_pixels_are_diffusers_and_one_that_is_not_finite_is_transparent(check):
     x = randn(40, 33, 3).float()
     [expected] = VaeImageProcessor().postprocess(x.permute(2, 0, 1)[None])

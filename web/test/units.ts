@@ -1,5 +1,6 @@
 // Exposes the kernels and the host's arithmetic to the Python tests, which hold them to PyTorch.
 
+import { arithmeticPeak } from "../src/bench/peaks.ts";
 import { sigmas } from "../src/families/flux2/schedule.ts";
 import { findAdapter } from "../src/gpu/adapter.ts";
 import { usualBudget } from "../src/gpu/budget.ts";
@@ -209,6 +210,12 @@ export async function kernel({ name, variants, partBytes, pretended, args }) {
   });
   gpu.releaseIdle();
   return result;
+}
+
+export async function peak(matmul) {
+  opened ??= await openPoisoned();
+  opened.tuning.abilities = abilities;
+  return opened.scopeAsync(() => arithmeticPeak(opened, 4, matmul));
 }
 
 export async function describe() {

@@ -33,7 +33,8 @@ async function rate(gpu: Gpu, countInACall: number, call: () => void): Promise<n
   return countInACall / milliseconds / 1e6;
 }
 
-function arithmetic(gpu: Gpu, groups: number, matmul: string): Promise<number> {
+/** In the instruction that this variant of the matmul uses. */
+export function arithmeticPeak(gpu: Gpu, groups: number, matmul: string): Promise<number> {
   const element = ({ float32: "f32", float16: "f16", int8: "i32" } as const)[precisionOf(matmul)];
   const onMatrices = matmul.startsWith("subgroup-matrix") && element !== "i32";
   const shape = onMatrices ? fitToDevice(gpu.tuning.abilities, "subgroup-matrix-64", element) : undefined;
@@ -59,8 +60,8 @@ function memory(gpu: Gpu, mebibytes: number): Promise<number> {
 export async function measurePeaks(gpu: Gpu, software: boolean): Promise<Peaks> {
   const { groups, mebibytes } = SIZES[software ? "software" : "hardware"];
   const { matmul = "" } = gpu.tuning.variants;
-  const gflops = await arithmetic(gpu, groups, "float32");
+  const gflops = await arithmeticPeak(gpu, groups, "float32");
   const isPlain = precisionOf(matmul) === "float32" && !matmul.startsWith("subgroup-matrix");
-  const matmul_gflops = isPlain ? gflops : await arithmetic(gpu, groups, matmul);
+  const matmul_gflops = isPlain ? gflops : await arithmeticPeak(gpu, groups, matmul);
   return { gflops, gb_per_second: await memory(gpu, mebibytes), matmul_gflops };
 }

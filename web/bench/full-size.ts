@@ -9,7 +9,7 @@ import { TASKS } from "../src/tasks/registry.ts";
 import { sampleInt8s } from "../src/tuning/sample-values.ts";
 import { type Described, madeUpModel } from "./made-up-model.ts";
 
-const ROUNDS = 3;
+const ROUNDS = 7;
 const POOL = new Uint8Array(sampleInt8s(4_194_301, 1).buffer);
 const round = (value: number) => Number(value.toPrecision(3));
 const percent = (share: number) => `${round(100 * share)}%`;

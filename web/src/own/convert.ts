@@ -1,4 +1,5 @@
 import type { DownloadOptions } from "../api.ts";
+import { unlessAborted } from "../support/abort.ts";
 import { startWorker, workerFailure } from "../support/start-worker.ts";
 import { Folder, tokenizerFolder } from "../weights/folder.ts";
 import { FORMATS, MANIFEST, TOKENIZER_FILES } from "../weights/manifest.ts";
@@ -42,11 +43,9 @@ export async function convert(
     base.set(name, new Blob([await vocabulary.read(vocabulary.asset(name), { signal })]));
 
   const worker = startWorker(new URL(`${site.converter}/worker.js`, url));
-  const ended = new AbortController();
   try {
-    const converted = await new Promise<Converted>((resolve, reject) => {
+    const converting = new Promise<Converted>((resolve, reject) => {
       signal?.throwIfAborted();
-      signal?.addEventListener("abort", () => reject(signal.reason), { signal: ended.signal });
       worker.onerror = (event) => {
         // It would otherwise go on to the worker that this runs in, and be taken for that one's failure.
         event.preventDefault();
@@ -59,9 +58,9 @@ export async function convert(
       };
       worker.postMessage({ files, base, baseName: site.base.name } satisfies Order);
     });
+    const converted = await unlessAborted(signal, converting);
     return { adapter: (await packedAdapter(converted.files)) as OwnAdapter, notes: converted.notes };
   } finally {
-    ended.abort();
     worker.terminate();
   }
 }

@@ -19,3 +19,19 @@ export function dot(a: ArrayLike<number>, b: ArrayLike<number>, from = 0): numbe
   for (let i = 0; i < a.length; i++) sum += (a[i] as number) * (b[from + i] as number);
   return sum;
 }
+
+/** At most `most` of the indices below `count`. */
+export const evenlySpaced = (count: number, most: number): number[] =>
+  Array.from({ length: Math.min(count, most) }, (_, i) => Math.floor(i * Math.max(1, count / most)));
+
+/** The largest relative error among the stretches of `result` that the host has worked out. */
+export function worstError(
+  result: Float32Array,
+  checked: readonly { start: number; expected: Float64Array }[],
+): number {
+  const errors = checked.map(({ start, expected }) => {
+    const difference = expected.map((value, i) => value - (result[start + i] as number));
+    return Math.sqrt(dot(difference, difference) / dot(expected, expected));
+  });
+  return Math.max(...errors);
+}

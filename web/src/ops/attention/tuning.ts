@@ -1,6 +1,6 @@
 // How a device's attention is checked and chosen.
 import { precisionOf } from "../../tuning/precision.ts";
-import { dot, sampleFloats } from "../../tuning/sample-values.ts";
+import { dot, evenlySpaced, sampleFloats, worstError } from "../../tuning/sample-values.ts";
 import { chosenVariant, readResult, type TrialSetup, type Tunable } from "../../tuning/tunable.ts";
 import { copy } from "../blend/blend.ts";
 import { avoidsBarriers } from "../shared/reduction.ts";
@@ -33,8 +33,7 @@ function attentionTrial(queries: number, keys: number, heads: number): TrialSetu
         weights.reduce((sum, weight, key) => sum + (weight / total) * (v[key * HEAD_DIM + i] as number), 0),
       );
     }
-    const checked = Array.from({ length: Math.min(queries, MOST_CHECKED) }, (_, i) => {
-      const query = Math.floor(i * Math.max(1, queries / MOST_CHECKED));
+    const checked = evenlySpaced(queries, MOST_CHECKED).map((query, i) => {
       const start = query * width + (i % heads) * HEAD_DIM;
       return { start, expected: expectedHead(query, start) };
     });
@@ -46,11 +45,7 @@ function attentionTrial(queries: number, keys: number, heads: number): TrialSetu
         const result = await readResult(gpu, queries, width, (into) =>
           attention(gpu, ...operands(), { ...options, into }),
         );
-        const errors = checked.map(({ start, expected }) => {
-          const difference = expected.map((value, i) => value - (result[start + i] as number));
-          return Math.sqrt(dot(difference, difference) / dot(expected, expected));
-        });
-        return Math.max(...errors);
+        return worstError(result, checked);
       },
     };
   };

@@ -1,6 +1,6 @@
 // How a device's convolution is checked and chosen.
 import { precisionOf } from "../../tuning/precision.ts";
-import { dot, sampleFloats } from "../../tuning/sample-values.ts";
+import { dot, evenlySpaced, sampleFloats, worstError } from "../../tuning/sample-values.ts";
 import { chosenVariant, type TrialSetup, type Tunable } from "../../tuning/tunable.ts";
 import { copy } from "../blend/blend.ts";
 import { MATMUL } from "../matmul/variants.ts";
@@ -29,10 +29,10 @@ function convolutionTrial(width: number, height: number, inputs: number, outputs
       });
       return Float64Array.from({ length: outputs }, (_, output) => dot(around, weight, output * around.length));
     }
-    const checked = Array.from({ length: Math.min(width * height, MOST_CHECKED) }, (_, i) => {
-      const pixel = Math.floor(i * Math.max(1, (width * height) / MOST_CHECKED));
-      return { start: pixel * outputs, expected: expectedPixel(pixel) };
-    });
+    const checked = evenlySpaced(width * height, MOST_CHECKED).map((pixel) => ({
+      start: pixel * outputs,
+      expected: expectedPixel(pixel),
+    }));
 
     return {
       run: () => conv(gpu, features, matrix, { norm }),
@@ -40,11 +40,7 @@ function convolutionTrial(width: number, height: number, inputs: number, outputs
         const result = await gpu.scopeAsync(() => gpu.read(conv(gpu, uploaded(), matrix, { norm })));
         // Otherwise the next variant would get this one's result in its buffer, and could pass by writing nothing.
         gpu.releaseIdle();
-        const errors = checked.map(({ start, expected }) => {
-          const difference = expected.map((value, i) => value - (result[start + i] as number));
-          return Math.sqrt(dot(difference, difference) / dot(expected, expected));
-        });
-        return Math.max(...errors);
+        return worstError(result, checked);
       },
     };
   };

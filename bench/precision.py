@@ -60,6 +60,7 @@ def main() -> None:
     # LLVM would spend minutes optimising the unrolled kernels, and nothing here is timed.
     os.environ.setdefault("GALLIVM_PERF", "nopt")
     sites = drivers.WEB.parent / "site"
+    failed = False
     with tempfile.TemporaryDirectory() as scratch:
         demo = build(config=sites / "demo" / "webpack-lora.toml", out=Path(scratch, "demo")).out
         pirate = build(sites / "pirate", out=Path(scratch, "pirate")).out
@@ -67,8 +68,12 @@ def main() -> None:
             for variants in (FLOAT16, INT8):
                 print(f"{site.name}, with {variants['matmul']}")
                 for check in verify_on_lavapipe(site, variants, cases=cases).checks:
-                    if check.kind in ("engine", "precision"):
+                    if check.kind in ("engine", "precision") or check.status == "failed":
                         print(f"  {check.status:7} {check.subject:44} {check.message}", flush=True)
+                    # int8 is known to cost more than the rule allows, which is why a site has to ask for it.
+                    expected = variants is INT8 and check.kind == "precision"
+                    failed |= check.status == "failed" and not expected
+    raise SystemExit(failed)
 
 
 if __name__ == "__main__":

@@ -31,6 +31,9 @@ _GPU_FLAGS = {
     "hardware": ["--enable-gpu", "--ignore-gpu-blocklist", *(_LINUX_FLAGS if sys.platform == "linux" else [])],
     "software": ["--use-webgpu-adapter=swiftshader"],
 }
+# Chrome tries for ever to draw with a Vulkan driver that it cannot use, such as Debian's software one.
+_SECONDS_TO_FIND_GPU = 30
+_BLANK_PAGE = "<!doctype html><title>webpack-lora</title><input type=file>"
 _CALL = "async ([name, argument]) => (await import('/harness.js'))[name](argument)"
 
 
@@ -85,6 +88,9 @@ class Browser:
         self._on_message = on_message or (lambda query, body: None)
         return self.evaluate(_CALL, [name, argument])
 
+    def give_file(self, path: Path) -> None:
+        self._wait(self._page.set_input_files("input", path))
+
     def visit(self, address: str, argument: object, *, mirrored: str) -> Any:
         """Opens a page of the site in another tab, and calls the harness's `tryPage` there."""
         return self._outcome(self._visit(address, argument, mirrored))
@@ -131,16 +137,19 @@ class Browser:
         address = await self._resources.enter_async_context(listening(self._app(), 0))
         driver = await self._resources.enter_async_context(playwright.async_playwright())
         self.path = find_browser(driver.chromium.executable_path)
-        for kind in [wanted] if wanted else _GPU_FLAGS:
+        for kind in [wanted] if wanted else _GPU_FLAGS if _may_have_gpu() else ["software"]:
             try:
                 browser = await driver.chromium.launch(executable_path=self.path, args=_COMMON_FLAGS + _GPU_FLAGS[kind])
                 self._resources.push_async_callback(_close, browser)
-                self._page = await (await browser.new_context(service_workers="block")).new_page()
-                await self._page.goto(address)
-                found = await self._page.evaluate("async () => (await import('/harness.js')).findGpu()")
+                async with asyncio.timeout(_SECONDS_TO_FIND_GPU if kind == "hardware" else None):
+                    self._page = await (await browser.new_context(service_workers="block")).new_page()
+                    await self._page.goto(address)
+                    found = await self._page.evaluate("async () => (await import('/harness.js')).findGpu()")
             except playwright.Error as error:
                 problem = f"{self.path} could not be started: {_first_line(error)}"
                 continue
+            except TimeoutError:
+                found = None
             if found and not (wanted == "hardware" and found["software"]):
                 self.device = Device(f"{self.path.stem} {browser.version}", found["name"], found["software"])
                 return
@@ -150,14 +159,13 @@ class Browser:
 
     def _app(self) -> web.Application:
         async def blank(request: web.Request) -> web.Response:
-            return web.Response(text="<!doctype html><title>webpack-lora</title>", content_type="text/html")
+            return web.Response(text=_BLANK_PAGE, content_type="text/html")
 
         async def harness(request: web.Request) -> web.FileResponse:
             return file_response(bundled("harness.js"))
 
         async def message(request: web.Request) -> web.Response:
-            self._on_message(dict(request.query), await request.read())
-            return web.Response(status=204)
+            return web.Response(body=self._on_message(dict(request.query), await request.read()))
 
         app = web.Application(client_max_size=2**31)
         app.add_routes([web.get("/", blank), web.get("/harness.js", harness), web.post("/message", message)])
@@ -165,6 +173,11 @@ class Browser:
             if folder:
                 app.router.add_get(f"/{name}/{{path:.*}}", static_files(folder))
         return app
+
+
+def _may_have_gpu() -> bool:
+    """On Linux a GPU has a device file: Mesa's, NVIDIA's or WSL's."""
+    return sys.platform != "linux" or any(any(Path("/dev").glob(name)) for name in ("dri/*", "nvidia*", "dxg"))
 
 
 def _guarded(function: str) -> str:

@@ -11,6 +11,9 @@ TORCH ?= torch==2.13.0
 # FLUX.2-klein-4B's configs and tokenizer.
 KLEIN ?= ../shared/klein-4b
 CONDA = micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge
+# Unpacks packages into the target, and installs nothing.
+UNPACK_DEBIAN = cd .venv && (apt-get download -qq $(1) || (apt-get update -qq && apt-get download -qq $(1))) \
+	&& for file in *.deb; do dpkg --extract "$$file" $(@F) && rm "$$file"; done
 RECORD := --expected site/expected --cases site/cases.json
 
 .PHONY: setup demo record train lint quick test pytest test-lavapipe test-large format bench bench-kit
@@ -60,7 +63,7 @@ lint: setup
 	$(BIOME) ci
 	cd web && npx tsc
 
-# Where these two cannot be installed, the tests that need them skip, or fail under CI=true.
+# Where these three cannot be installed, the tests that need them skip, or fail under CI=true.
 .venv/actionlint:
 	-$(CONDA) actionlint
 
@@ -70,6 +73,13 @@ ifeq ($(shell uname),Linux)
 	if command -v micromamba; then $(CONDA) mesa-lavapipe libvulkan-loader; fi
 endif
 
+# Recorded speech, for the tests and for the benchmarks.
+.venv/speech: | .venv/installed
+	-$(call UNPACK_DEBIAN,pocketsphinx-testdata)
+
+.venv/long-speech: | .venv/installed
+	$(call UNPACK_DEBIAN,asterisk-core-sounds-en asterisk-core-sounds-en-g722)
+
 # tests/formats runs a site of each task in the browser. The files left out build many sites, or large ones.
 quick: lint
 	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadgroup tests/formats tests/structure tests/adapters tests/packer \
@@ -77,6 +87,7 @@ quick: lint
 
 test:
 	$(MAKE) --jobs=2 setup examples/vite/node_modules/.package-lock.json .venv/actionlint .venv/lavapipe
+	$(MAKE) .venv/speech
 	$(MAKE) --jobs=2 lint pytest
 
 # One process more than a CI runner has cores, because many tests wait on a browser or a server.
@@ -90,6 +101,7 @@ test-lavapipe: setup .venv/lavapipe
 
 test-large: setup
 	$(BIN)/python -m bench.large $(KLEIN)
+	$(BIN)/python -m bench.large_speech $(KLEIN)/tokenizer
 
 format: setup
 	$(BIN)/ruff check --fix-only
@@ -100,7 +112,7 @@ format: setup
 	$(BIN)/python -m pip install --quiet --group bench
 	touch $@
 
-bench: setup .venv/bench .venv/lavapipe
+bench: setup .venv/bench .venv/lavapipe .venv/speech .venv/long-speech
 	$(BIN)/webpack-lora bench --rounds 200
 	$(BIN)/python -m bench.peer
 	$(BIN)/python -m bench.peer wllama --driver lavapipe
@@ -108,6 +120,7 @@ bench: setup .venv/bench .venv/lavapipe
 	$(BIN)/python -m bench.pack
 	$(BIN)/python -m bench.page
 	$(BIN)/python -m bench.precision
+	$(BIN)/python -m bench.speech
 
 # For a Linux machine with a GPU and no network. There, run `sh bench-kit/run.sh`.
 bench-kit: setup .venv/bench .venv/lavapipe

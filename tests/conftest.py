@@ -41,6 +41,7 @@ VERIFYING = (
     "formats/test_released",
     "scale/test_editing",
     "scale/test_int4",
+    "speech/test_verify",
 )
 BROWSER_USERS = ("webpack_lora.check.verify.Browser", "webpack_lora.browser.session.Browser")
 PAGE_CHECK = "webpack_lora.check.verify.check_page"

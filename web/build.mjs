@@ -16,6 +16,7 @@ const { metafile } = await build({
     "webpack-lora": "src/index.ts",
     "webpack-lora-client": "src/worker/client.ts",
     "webpack-lora-worker": "src/worker/worker.ts",
+    "webpack-lora-audio": "src/audio/file.ts",
     "converter/worker": "src/own/converter-worker.ts",
     "webpack-lora-offline": "src/page/service-worker.ts",
     page: "src/page/main.ts",

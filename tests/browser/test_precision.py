@@ -45,6 +45,14 @@ def test_each_run_of_a_language_model_meets_its_limit(zoo, tmp_path):
     assert page.count("limit, 1e-04") / 2 == page.count("limit, 2e-02") == len(engines) / 3
 
 
+def test_a_speech_model_meets_the_limits(zoo, monkeypatch):
+    monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {"": {}, " in float16": {"float16": True}})
+    report = verify_on_lavapipe(zoo.speech_site, FLOAT16)
+    single, half = of_kind(report, "engine")
+    assert {check.status for check in report.checks} == {"passed"}
+    assert single.figures["error"] <= 1e-4 < half.figures["error"] <= 2e-2
+
+
 def with_fault(site, copy, text, faulty):
     runtime = shutil.copytree(site, copy) / "assets" / "webpack-lora.js"
     source = runtime.read_text("utf-8")

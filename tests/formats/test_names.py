@@ -52,7 +52,7 @@ def test_a_new_family_needs_one_class_gets_a_higher_version_and_is_not_run_as_a_
 
     folder = shutil.copytree(zoo.llama, tmp_path / "alpaca")
     edit_json(folder / "config.json", model_type="alpaca")
-    cli("build", zoo.tone, "--base", folder).refused("alpaca model", "FLUX.2-klein, Llama, Qwen2 and Qwen3")
+    cli("build", zoo.tone, "--base", folder).refused("alpaca model", "FLUX.2-klein, Llama, Qwen2, Qwen3, Whisper")
     with monkeypatch.context() as patch:
         for module in (opening, registry):
             patch.setattr(module, "FAMILIES", [*FAMILIES, Alpaca()])
@@ -76,7 +76,7 @@ def test_a_new_scheme_gets_a_higher_version_and_is_not_read_as_int8(cli, zoo, tm
     assert 'the quantisation scheme "rounder"' in refusal(site)
 
 
-@pytest.mark.parametrize("task", ["speech-to-text", "constructor"])
+@pytest.mark.parametrize("task", ["text-to-video", "constructor"])
 def test_an_unknown_task(cli, zoo, tmp_path, task):
     site = shutil.copytree(zoo.chat_site, tmp_path / "site")
     edit_json(site / "site.json", pipeline=task)

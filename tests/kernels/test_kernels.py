@@ -106,6 +106,8 @@ def test_norms(each_reduction, rows, width):
     each_reduction("rmsNorm", functional.rms_norm(x, [width], scale, 1e-6), x=x, weight=scale, eps=1e-6)
     expected = functional.layer_norm(x, [width], eps=1e-6) * (1 + scale) + shift
     each_reduction("modulatedNorm", expected, x=x, scale=scale, shift=shift, eps=1e-6)
+    expected = functional.layer_norm(x, [width], scale, shift, 1e-6)
+    each_reduction("layerNorm", expected, x=x, scale=scale, shift=shift, eps=1e-6)
 
 
 @pytest.mark.parametrize("part_bytes", [None, 100_000], ids=["whole", "strips"])

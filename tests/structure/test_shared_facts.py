@@ -50,6 +50,10 @@ def declared_type(module, name):
 
 
 TYPES = {
+    "speech_site": (
+        declared_type("tasks/speech-to-text/request.ts", "SpeechSettings"),
+        declared_type("families/whisper/whisper.ts", "WhisperConfig"),
+    ),
     "chat_site": (
         declared_type("tasks/chat/chat.ts", "ChatSettings"),
         declared_type("families/llama.ts", "DecoderConfig"),

@@ -56,5 +56,6 @@ def visitor():
         program = find_browser(playwright.chromium.executable_path)
         # plain.test is this machine under a name that browsers do not trust over http.
         flags = ["--enable-unsafe-webgpu", "--host-resolver-rules=MAP plain.test 127.0.0.1", "--no-proxy-server"]
+        flags.append("--use-fake-device-for-media-stream")
         with playwright.chromium.launch(executable_path=program, args=flags + LEAN) as browser:
             yield browser

@@ -5,7 +5,7 @@ import json
 from functools import cached_property
 from unittest.mock import patch
 
-from support import models
+from support import models, speech
 from webpack_lora import build
 from webpack_lora.site.converter import converter_files
 
@@ -51,6 +51,27 @@ class Zoo:
     @with_real_converter
     def chat_site(self):
         return build([self.tone, self.manner], shard_size="16KiB", out=self.root / "chat-site").out
+
+    @cached_property
+    def whisper(self):
+        return speech.save_whisper(self.root / "whisper")
+
+    @cached_property
+    def accent(self):
+        """On every linear layer, the tied head among them, and on both convolutions."""
+        network = speech.whisper()
+        targets = [*models.linear_layers(network), "conv1", "conv2"]
+        return models.save_peft_adapter(self.root / "accent", network, self.whisper, target_modules=targets)
+
+    @cached_property
+    def qwen3_asr(self):
+        return speech.save_qwen3_asr(self.root / "qwen3-asr")
+
+    @cached_property
+    @with_real_converter
+    def speech_site(self):
+        example = speech.save_audio(self.root / "A <b>clip.wav", speech.probe_samples()[:24000])
+        return build(self.accent, example_audio=example, out=self.root / "speech-site").out
 
 
 def read_json(path):

@@ -1,7 +1,7 @@
 // What both sides of `python -m bench.peer` share. That writes the files that they read.
 
 export interface Task {
-  readonly kind: "matmul" | "picture" | "block" | "decoder" | "chat";
+  readonly kind: "matmul" | "picture" | "block" | "decoder" | "chat" | "speech encoder" | "speech decoder";
   readonly feeds: Record<string, { type: "float32" | "int32"; dims: number[] }>;
   readonly prompt: string;
   /** The prompt's tokens, and how many to decode after the one that follows them. */

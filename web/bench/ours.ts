@@ -4,9 +4,10 @@ import { chunksOf } from "../src/families/flux2/chunks.ts";
 import { klein } from "../src/families/flux2/klein.ts";
 import { positions, singleStream, transformer } from "../src/families/flux2/transformer.ts";
 import { autoencoder } from "../src/families/flux2/vae.ts";
+import { encode, layout, network } from "../src/families/whisper/network.ts";
 import { describeAdapter, findAdapter } from "../src/gpu/adapter.ts";
 import type { Gpu } from "../src/gpu/gpu.ts";
-import type { SplitTensor, Tensor } from "../src/gpu/tensor.ts";
+import { chunkCols, type SplitTensor, type Tensor } from "../src/gpu/tensor.ts";
 import { load } from "../src/index.ts";
 import { ForwardContext } from "../src/model/context.ts";
 import { Weights } from "../src/model/weights.ts";
@@ -18,6 +19,7 @@ import { uploadMatrix } from "../src/schemes/matrix.ts";
 import { sha256 } from "../src/support/checksums.ts";
 import { openTunedGpu } from "../src/tuning/tune.ts";
 import { Folder } from "../src/weights/folder.ts";
+import { fetchSite } from "../src/weights/site.ts";
 import { addressOf, entered, file, repeated, replying, type Side, type Task } from "./contest.ts";
 
 type Work = () => Promise<Tensor | SplitTensor>;
@@ -86,6 +88,27 @@ const SIDES: Record<Task["kind"], (task: Task) => Promise<Side>> = {
     return replying(async (onToken) => {
       for await (const _ of model.stream({ prompt, maxNewTokens: decoded + 1, onToken, measuring }));
     });
+  },
+  "speech encoder": (task) =>
+    onGpu(task, async (gpu, { features }) => {
+      const site = addressOf("site/site.json");
+      const folder = await Folder.open(site, (await fetchSite(site)).base, "web-weights");
+      const config = folder.manifest.model;
+      const [context, model] = [new ForwardContext(gpu), network(new Weights(gpu, folder, layout(config)), config)];
+      const all = gpu.persistent(features.rows / 2, 2 * config.decoder_layers * config.width);
+      return async () => {
+        const given = context.ops.copy(features, gpu.empty(features.rows, features.cols));
+        await encode(context, model, given, chunkCols(all, config.decoder_layers));
+        return all;
+      };
+    }),
+  async "speech decoder"({ decoded }) {
+    const [model, audio] = [await load(addressOf("site/site.json")), new Float32Array(await file("samples.bin"))];
+    await model.setAdapters({});
+    const { output, time } = replying((onToken) =>
+      model.transcribe({ audio, language: "en", maxNewTokens: decoded + 1, measuring: { onToken } }),
+    );
+    return { output, time: async () => ({ decoding: (await time()).decoding }) };
   },
 };
 

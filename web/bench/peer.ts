@@ -105,6 +105,4 @@ async function chat(setting: Setting): Promise<Side> {
   });
 }
 
-export const { prepare, output, time } = entered((setting: Setting) =>
-  (setting.kind === "chat" ? chat : oneGraph)(setting),
-);
+export const { prepare, output, time } = entered((setting: Setting) => (setting.ids ? chat : oneGraph)(setting));

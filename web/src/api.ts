@@ -1,7 +1,7 @@
 // The public interface. It is shipped unchanged as webpack-lora.d.ts, so it holds declarations only.
 
 export interface Progress {
-  /** In a download, the bytes of weights and tokenizer received so far. */
+  /** In a download, the bytes of weights and tokenizer received so far. In a transcription, seconds of audio. */
   readonly loaded: number;
   readonly total: number;
 }
@@ -110,8 +110,41 @@ export interface StreamOptions {
   signal?: AbortSignal | undefined;
 }
 
+export interface TranscribeOptions {
+  /** A WAV, MP3, FLAC, Ogg, M4A or WebM file of any length, or mono samples at 16 kHz. */
+  audio: Blob | Float32Array;
+  /** A code such as "fr", an English name, or "auto" to detect it. Default: the site's, else "auto". */
+  language?: string | undefined;
+  /** Whether to write English, whatever is spoken. Default: the site's, else false. */
+  translate?: boolean | undefined;
+  /** Whether the model times each phrase. Otherwise a segment is a whole window. Default: the site's, else false. */
+  timestamps?: boolean | undefined;
+  /** For each window of 30 seconds. */
+  maxNewTokens?: number | undefined;
+  /** Is given the transcript in pieces, each of whole characters. They add up to its text. */
+  onText?: ((text: string) => void) | undefined;
+  onProgress?: ((progress: Progress) => void) | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface Segment {
+  /** In seconds. */
+  readonly start: number;
+  readonly end: number;
+  readonly text: string;
+}
+
+export interface Transcript {
+  readonly text: string;
+  /** All that the model wrote, timestamps included, without its prompts or the tokens that end each window. */
+  readonly tokenIds: readonly number[];
+  /** The code of the language that was spoken. It is null for silence, and for a model that has only one. */
+  readonly language: string | null;
+  readonly segments: readonly Segment[];
+}
+
 export interface Model {
-  readonly pipeline: "text-to-image" | "chat";
+  readonly pipeline: "text-to-image" | "chat" | "speech-to-text";
   readonly device: DeviceInfo;
   readonly adapters: readonly AdapterInfo[];
   /** Replaces the set of active adapters, downloading any that are new. If it fails, the old set stays. */
@@ -126,6 +159,8 @@ export interface Model {
   generate(options: GenerateOptions): Promise<ImageData>;
   /** Yields a reply in pieces, each of whole characters. */
   stream(options: StreamOptions): AsyncGenerator<string, void, undefined>;
+  /** Writes down what is said. */
+  transcribe(options: TranscribeOptions): Promise<Transcript>;
   /** Releases the GPU. The model cannot be used afterwards. */
   dispose(): void;
 }

@@ -1,17 +1,17 @@
 // Stands in for the page and the server of `verify`, so that it can run on a driver that Chromium will not use.
 import { openAsBlob } from "node:fs";
 
-let messages;
+let [messages, answers] = [[], {}];
 globalThis.location = { href: import.meta.url };
 globalThis.fetch = async (address, init) => {
   const url = new URL(address, import.meta.url);
   if (init?.method !== "POST") return new Response(await openAsBlob(url));
   messages.push([Object.fromEntries(url.searchParams), Buffer.from(await init.body.arrayBuffer()).toString("base64")]);
-  return new Response();
+  return new Response(Buffer.from(answers[url.searchParams.get("name")] ?? "", "base64"));
 };
 const harness = await import("./harness.js");
 
 export async function call([name, argument]) {
-  messages = [];
+  [messages, answers] = [[], argument?.probe?.answers ?? {}];
   return { value: (await harness[name](argument)) ?? null, messages };
 }

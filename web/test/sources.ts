@@ -46,7 +46,7 @@ const CALLS = {
       for (const cols of [30, 32]) {
         const matrix = uploadMatrix(gpu, { scheme, planes: scheme.planes.map(() => new Uint8Array(8)), rows: 8, cols });
         for (const norm of [undefined, { weight: gpu.empty(1, cols), eps: 1 }]) {
-          for (const rows of [1, 64]) ops.linear(gpu.empty(rows, cols), { matrix }, { norm });
+          for (const rows of [1, 64]) ops.linear(gpu.empty(rows, cols), { matrix }, { norm, gelu: cols === 30 });
         }
       }
     }
@@ -66,6 +66,7 @@ const CALLS = {
         });
     }
   },
+  longAttention: (gpu) => attention(gpu, ...[0, 1, 2].map(() => gpu.empty(1024, 128)), { headDim: 128 }),
   others(gpu) {
     const [ops, x, row] = [opsOn(gpu), gpu.empty(4, 16), gpu.empty(1, 16)];
     const [size, statistics] = [
@@ -82,12 +83,14 @@ const CALLS = {
     const angles = ops.uploadAngles(4, 16, () => 0);
     for (const pairs of ["adjacent", "halves"])
       for (const norm of [undefined, row]) ops.rope(x, { angles, pairs, norm, eps: 1 });
+    ops.unfold(x, { size: [2, 2], kernel: [3, 3], padding: [1, 1], stride: 2 });
     ops.blend([x, 1], [x, 1]);
     ops.unpatchify(ops.patchify(gpu.empty(4, 4), size, statistics), { width: 1, height: 1 }, statistics);
     ops.toPixels(picture());
     const [keys, values] = [0, 1].map(() => gpu.empty(4, 16, { type: ops.attentionType() }));
     ops.ropeIntoCache(gpu.empty(4, 48), { angles, pairs: "halves", eps: 1 }, { keys, values });
     const tokens = ops.uploadTokenSet([1], 16);
+    ops.suppress(row, { suppressed: tokens, earlier: [], recent: tokens });
     ops.penalise(row, { earlier: tokens, recent: tokens }, 2);
     for (const temperature of [0, 1]) ops.sample(row, { temperature, topK: 1, topP: 1, draw: 0 }, tokens);
     for (const scheme of Object.values(SCHEMES)) {

@@ -15,7 +15,7 @@ import { conv, uploadConv } from "../src/ops/conv/conv.ts";
 import { embed } from "../src/ops/embed/embed.ts";
 import { groupNorm } from "../src/ops/group-norm/group-norm.ts";
 import { linear, project, swiglu } from "../src/ops/matmul/linear.ts";
-import { modulatedNorm, rmsNorm } from "../src/ops/norm/norm.ts";
+import { layerNorm, modulatedNorm, rmsNorm } from "../src/ops/norm/norm.ts";
 import { patchify, unpatchify } from "../src/ops/patches/patches.ts";
 import { penalise, uploadTokenSet } from "../src/ops/penalise/penalise.ts";
 import { toPixels } from "../src/ops/pixels/pixels.ts";
@@ -23,6 +23,8 @@ import { rope, ropeIntoCache, uploadAngles } from "../src/ops/rope/rope.ts";
 import { sample } from "../src/ops/sample/sample.ts";
 import { allLines, uploadFeatureMap } from "../src/ops/shared/feature-map.ts";
 import { setStrengths, uploadLoraBranch } from "../src/ops/shared/lora-branch.ts";
+import { suppress } from "../src/ops/suppress/suppress.ts";
+import { unfold } from "../src/ops/unfold/unfold.ts";
 import { FLOAT32 } from "../src/schemes/float32.ts";
 import { uploadMatrix } from "../src/schemes/matrix.ts";
 import { schemeNamed } from "../src/schemes/registry.ts";
@@ -108,6 +110,7 @@ const KERNELS = {
     linear(gpu, inType(gpu, up(gpu, a.x), a.type), layerOf(gpu, a), {
       norm: normOf(gpu, a),
       silu: a.silu,
+      gelu: a.gelu,
       factor: up(gpu, a.factor),
       residual: up(gpu, a.residual),
     }),
@@ -131,6 +134,20 @@ const KERNELS = {
     return attention(gpu, q, k, v, { headDim, position });
   },
   rmsNorm: (gpu, a) => rmsNorm(gpu, up(gpu, a.x), up(gpu, a.weight), a.eps),
+  layerNorm: (gpu, a) => layerNorm(gpu, up(gpu, a.x), { scale: up(gpu, a.scale), shift: up(gpu, a.shift) }, a.eps),
+  unfold: (gpu, a) => unfold(gpu, up(gpu, a.x), a),
+  /** Row i follows the first i tokens, the last `unread` of which are on the GPU. */
+  suppress(gpu, { logits, tokens, unread, suppressed, timestamps }) {
+    const [all, listed] = [up(gpu, logits), gpu.empty(1, tokens.length, { type: "u32" })];
+    gpu.write(listed.buffer, 0, Uint32Array.from(tokens));
+    const rules = { suppressed: uploadTokenSet(gpu, suppressed, all.cols), timestamps };
+    for (let row = 0; row < all.rows; row++) {
+      const read = Math.max(0, row - unread);
+      const reply = { earlier: tokens.slice(0, read), recent: sliceCols(listed, read, row - read) };
+      suppress(gpu, sliceRows(all, row, 1), { ...rules, ...reply });
+    }
+    return all;
+  },
   modulatedNorm: (gpu, a) =>
     modulatedNorm(gpu, up(gpu, a.x), { scale: up(gpu, a.scale), shift: up(gpu, a.shift) }, a.eps),
   groupNorm(gpu, { x, ...a }) {

@@ -60,6 +60,8 @@ class AdapterSource:
             self.packed.require_intact()
             self.file, self.label, self.recorded_base = None, source.label, None
             self._packed_shapes = lora_i8.layer_shapes(self.packed)
+            self._packed_names = {name: name for name in self._packed_shapes}
+            """What the folder calls each layer. One that was packed with no base may have the trainer's names."""
             header = {"base_model": self.packed.manifest.data.get("base_model")}
             self.card = Card(header, self.packed.read_assets())
             self.page_text = PageText.parse(self.packed.manifest)
@@ -72,9 +74,9 @@ class AdapterSource:
 
     @property
     def shapes(self) -> dict[str, tuple[int, int]]:
-        return (
-            self._packed_shapes if self.packed else {name: layer.shape for name, layer in self.adapter.layers.items()}
-        )
+        if self.packed:
+            return {name: self._packed_shapes[stored] for name, stored in self._packed_names.items()}
+        return {name: layer.shape for name, layer in self.adapter.layers.items()}
 
     @property
     def needs_base(self) -> str | None:
@@ -133,13 +135,19 @@ class AdapterSource:
         """Resolves the trainer's names again, now that the base's own layers are known. It comes before `use_base`."""
         if not self.packed:
             self.adapter = self.adapter.renamed(self.naming.for_base(tables, layers))
+            return
+        prefixes = Naming([ModuleNames(renamed_prefixes=table.renamed_prefixes) for table in tables], layers, True)
+        renamed = {prefixes.targets(stored)[0].layer: stored for stored in self._packed_shapes}
+        if len(renamed) == len(self._packed_shapes):
+            self._packed_names = renamed
 
     def use_base(self, base: BaseWeights) -> None:
         if self.needs_base:
             self.adapter = self.adapter.on(base)
 
     def update(self, layer: str) -> Update:
-        return lora_i8.read_layer(self.packed, layer).update if self.packed else self.adapter.layers[layer].update()
+        packed = self._as_packed(layer)
+        return packed.update if packed else self.adapter.layers[layer].update()
 
     def updates(self) -> dict[str, Update]:
         return {layer: self.update(layer) for layer in self.shapes}
@@ -200,13 +208,16 @@ class AdapterSource:
         return lora_i8.write_adapter(writer, name, layers(), self._about())
 
     def _as_packed(self, layer: str) -> PackedLayer | None:
-        return replace(lora_i8.read_layer(self.packed, layer), cut_error=None) if self.packed else None
+        return (
+            replace(lora_i8.read_layer(self.packed, self._packed_names[layer]), cut_error=None) if self.packed else None
+        )
 
     def _about(self) -> dict[str, object]:
         # A path is of no use elsewhere, and is nobody else's business.
         named = (base for base in (self.recorded_base, self.card.text("base_model")) if base)
         if self.packed:
-            kernels = self.packed.manifest.section("kernels").data
+            saved = self.packed.manifest.section("kernels").data
+            kernels = {name: saved[stored] for name, stored in self._packed_names.items() if stored in saved}
         else:
             kernels = {name: layer.kernel for name, layer in self.adapter.layers.items() if layer.kernel}
         return {

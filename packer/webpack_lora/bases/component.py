@@ -1,8 +1,9 @@
 """One network of a model: the tensors that its config implies, and the files that hold them."""
 
+import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..adapters.containers.detect import read_container
@@ -35,6 +36,8 @@ class Planned:
     name: str
     shape: tuple[int, ...]
     quantised: bool
+    stored_shape: tuple[int, ...] | None = None
+    """A convolution's, where it is packed as a matrix."""
 
 
 @dataclass
@@ -57,6 +60,16 @@ class Component:
         self.tensors.append(Planned(f"{name}.weight", (outputs, inputs), quantised=True))
         if bias:
             self.floats(f"{name}.bias", outputs)
+
+    def unfolded_conv(self, name: str, outputs: int, inputs: int, *kernel: int) -> None:
+        """A convolution that runs as a linear layer, and so is quantised and takes adapters."""
+        flat = (outputs, inputs * math.prod(kernel))
+        self.tensors.append(Planned(f"{name}.weight", flat, quantised=True, stored_shape=(outputs, inputs, *kernel)))
+        self.floats(f"{name}.bias", outputs)
+
+    def layer_norm(self, name: str, width: int) -> None:
+        self.floats(f"{name}.weight", width)
+        self.floats(f"{name}.bias", width)
 
     def weights_files(self, *, everything: bool = False) -> list[str]:
         """Those that hold a planned tensor, unless `everything` is asked for."""
@@ -106,10 +119,10 @@ class Component:
                 )
             # An 8-bit float means nothing without scales that are stored elsewhere.
             tensor = require_float(stored[planned.name], least_bytes=2)
-            if tensor.shape != planned.shape:
+            if tensor.shape != (shape := planned.stored_shape or planned.shape):
                 raise InputError(
                     f"{tensor.file}: {planned.name} is {list(tensor.shape)}, "
-                    f"but {self.config.label} implies {list(planned.shape)}."
+                    f"but {self.config.label} implies {list(shape)}."
                 )
         for copy, original in self.tied.items():
             if copy in stored and not _equal(stored[copy], stored[original]):
@@ -117,7 +130,7 @@ class Component:
                     f"{self.config.label} ties {copy} to {original}, but the weights differ.\n"
                     "Set tie_word_embeddings to false."
                 )
-        return {self.prefix + planned.name: stored[planned.name] for planned in self.tensors}
+        return {self.prefix + each.name: replace(stored[each.name], shape=each.shape) for each in self.tensors}
 
 
 def _equal(a: Tensor, b: Tensor) -> bool:

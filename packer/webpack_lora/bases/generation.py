@@ -1,16 +1,20 @@
 """What a generation_config.json asks for."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from ..support.config import Config
 from ..support.files import Files
 from ..support.progress import log
 
 GENERATION_CONFIG = "generation_config.json"
+_SUPPRESSING = ("suppress_tokens", "begin_suppress_tokens")
 # Each changes which token is chosen unless it has this value.
 _NOT_IMPLEMENTED = {
     **dict.fromkeys(("min_p", "top_h", "epsilon_cutoff", "eta_cutoff", "penalty_alpha", "no_repeat_ngram_size"), 0),
     **dict.fromkeys(("presence_penalty", "frequency_penalty", "min_length", "min_new_tokens"), 0),
     **dict.fromkeys(("typical_p", "num_beams", "guidance_scale"), 1),
-    **dict.fromkeys(("bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias", "stop_strings"), 0),
+    **dict.fromkeys(("bad_words_ids", *_SUPPRESSING, "sequence_bias", "stop_strings"), 0),
 }
 _TRANSFORMERS_TOP_K = 50
 
@@ -32,6 +36,23 @@ def saved_sampling(files: Files) -> dict[str, float] | None:
             config.wrong("top_p", "from 0 to 1")
     if (penalty := config.positive("repetition_penalty", 1)) != 1:
         sampling["repetition_penalty"] = penalty
-    if ignored := [key for key, usual in _NOT_IMPLEMENTED.items() if (config.data.get(key) or usual) != usual]:
-        log.warning("%s sets %s, which the page does not apply.", config.label, ", ".join(ignored))
+    _warn_of(config, _NOT_IMPLEMENTED)
     return sampling if sampling or config.has("do_sample") else None
+
+
+def saved_greedy_settings(config: Config) -> dict[str, Any]:
+    """For a task that always takes the likeliest token that is not suppressed. What is not stated is left out."""
+    lists = {"stop_tokens": "eos_token_id", **{key: key for key in _SUPPRESSING}}
+    settings: dict[str, Any] = {ours: config.integers(key, least=0) for ours, key in lists.items() if config.has(key)}
+    for key in filter(config.has, ("max_length", "max_new_tokens")):
+        settings["max_new_tokens"] = config.integer(key)
+    unused = {key: usual for key, usual in _NOT_IMPLEMENTED.items() if key not in _SUPPRESSING}
+    unused |= dict.fromkeys(("no_speech_threshold", "logprob_threshold", "compression_ratio_threshold"), 0)
+    unused |= {key: 0 for key in ("do_sample", "condition_on_prev_tokens") if config.flag(key)}
+    _warn_of(config, unused | {"repetition_penalty": 1})
+    return settings
+
+
+def _warn_of(config: Config, unused: Mapping[str, int]) -> None:
+    if ignored := [key for key, usual in unused.items() if (config.data.get(key) or usual) != usual]:
+        log.warning("%s sets %s, which the page does not apply.", config.label, ", ".join(ignored))

@@ -10,7 +10,7 @@ from ..support.errors import InputError
 from ..support.files import Files
 from ..support.text import read_text
 from .sentencepiece_model import MODEL_FILE, read_sentencepiece
-from .tokenizer_classes import class_pipeline, read_merges, read_vocabulary, sequence_template
+from .tokenizer_classes import BYTE_LEVEL_CLASSES, class_pipeline, read_merges, read_vocabulary, sequence_template
 
 VOCABULARY_FILES = ("tokenizer.json", "vocab.json", MODEL_FILE)
 TEMPLATE_FILE = "chat_template.jinja"
@@ -18,7 +18,7 @@ CONFIG_FILE, _TOKENS_MAP, ADDED_TOKENS = "tokenizer_config.json", "special_token
 TOKENIZER_FILES = (*VOCABULARY_FILES, TEMPLATE_FILE, CONFIG_FILE, "merges.txt", ADDED_TOKENS, _TOKENS_MAP)
 _SPECIAL_TOKENS = ("bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token")
 _CLASS_TOKENS = {
-    "GPT2Tokenizer": dict.fromkeys(("bos_token", "eos_token", "unk_token"), "<|endoftext|>"),
+    **{name: dict.fromkeys(("bos_token", "eos_token", "unk_token"), "<|endoftext|>") for name in BYTE_LEVEL_CLASSES},
     "Qwen2Tokenizer": dict.fromkeys(("eos_token", "unk_token", "pad_token"), "<|endoftext|>"),
     "LlamaTokenizer": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
 }

@@ -12,6 +12,7 @@ from .sentencepiece_model import MODEL_FILE, read_sentencepiece
 _QWEN_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+BYTE_LEVEL_CLASSES = ("GPT2Tokenizer", "WhisperTokenizer")
 _SPACE = "\u2581"
 
 
@@ -26,7 +27,7 @@ def class_pipeline(class_name: str, definition: dict[str, Any], config: Config) 
         kept = {key: definition["model"].get(key, []) for key in ("vocab", "merges")}
         return {"type": "BPE", "unk_token": None, "fuse_unk": bytes_as_tokens, "byte_fallback": bytes_as_tokens, **kept}
 
-    if class_name == "GPT2Tokenizer":
+    if class_name in BYTE_LEVEL_CLASSES:
         steps: dict[str, Any] = {"normalizer": None, "pre_tokenizer": byte_level(split=True)}
         return {**steps, "decoder": byte_level(split=True), "model": pairs(bytes_as_tokens=False)}
     if class_name == "Qwen2Tokenizer":
@@ -57,7 +58,7 @@ def read_vocabulary(files: Files, class_name: str) -> dict[str, Any]:
     """The vocabulary and merges of a tokenizer that was saved without tokenizer.json."""
     if class_name == "LlamaTokenizer" and MODEL_FILE in files.names():
         return read_sentencepiece(files)
-    if class_name not in ("GPT2Tokenizer", "Qwen2Tokenizer") or "merges.txt" not in files.names():
+    if class_name not in (*BYTE_LEVEL_CLASSES, "Qwen2Tokenizer") or "merges.txt" not in files.names():
         raise InputError(
             f"{files.label()} has no tokenizer.json, and its other files do not make a {class_name or 'tokenizer'}.\n"
             "Load the tokenizer with transformers and save it again."

@@ -1,6 +1,8 @@
 """Runs each case in the browser, and makes its engine, loss and precision checks."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ..browser.chrome import Browser, PageError
 from ..browser.session import open_site
@@ -8,10 +10,11 @@ from ..formats.precision import PRECISIONS
 from ..formats.site import Site
 from ..oracle.case import Case
 from ..oracle.trace import Expectations, Trace
+from ..support.errors import InputError
 from ..support.progress import Progress
 from ..tasks.harness import Tracer
 from ..tasks.registry import LossLimits, task_of
-from ..tasks.task import Finding, Sample
+from ..tasks.task import Finding, Sample, Task
 from .compare import check_engine, check_loss, check_precision
 from .report import Check
 
@@ -22,6 +25,13 @@ _KERNEL_RUNS = {
     " in float16": {"float16": True},
     " in int8": {"int8": True},
 }
+
+
+def decode_cases(task: Task, browser: Browser, cases: Sequence[Case]) -> list[Case]:
+    try:
+        return [task.decoded(browser, case) for case in cases]
+    except PageError as error:
+        raise InputError(f"The site cannot read the input of a case: {error}") from error
 
 
 def check_cases(
@@ -50,12 +60,13 @@ def check_cases(
                 precision = next((name for name in PRECISIONS if name in probe), "float32")
                 if ("smallTiles" in probe and not large_tiles) or precision not in ("float32", *narrower):
                     continue
-                label, tracer = case.label + suffix, Tracer(browser, case.probe | probe)
+                run = replace(case, label=case.label + suffix, probe=case.probe | probe)
+                label, tracer = run.label, Tracer(browser, run.probe)
                 trace, large_tiles = task.trace(tracer, case, expected.packed.reply), tracer.has_large_tiles
                 traces.setdefault(precision, trace)
                 # int8 rounds as coarsely as the packer does, so only its loss can be judged.
                 if precision != "int8":
-                    checks.append(check_engine(task, label, trace, expected.packed, float16=precision == "float16"))
+                    checks.append(_check_blocks(task, browser, run, trace, expected.packed))
                 samples[label] = task.sample(case, trace, expected)
             # Neither depends on the adapters, so one case is enough. A wrong engine would only fail them too.
             if done == 0:
@@ -80,6 +91,19 @@ def check_cases(
                 checks.append(Check("precision", subject, "unchecked", why_no_loss))
     progress("Running the browser", len(cases), len(cases))
     return checks, samples
+
+
+def _check_blocks(task: Task, browser: Browser, case: Case, trace: Trace, oracle: Trace) -> Check:
+    """Where rounding may have grown from block to block, each is judged again, on the oracle's own input."""
+    float16 = "float16" in case.probe
+    whole = check_engine(task, case.label, trace, oracle, float16=float16)
+    if whole.status == "passed" or whole.where not in (sensitive := task.sensitive_blocks(oracle)):
+        return whole
+    tracer = Tracer(browser, case.probe, {name: oracle.outputs[name][0] for name in sensitive})
+    apart = check_engine(task, case.label, task.trace(tracer, case, oracle.reply), oracle, float16=float16)
+    grown = whole.figures.get("error", math.nan)
+    note = f"Each of the encoder's blocks was given the oracle's input. In one run, the error grows to {grown:.1e}."
+    return replace(apart, message=f"{apart.message} {note}")
 
 
 def _as_check(finding: Finding) -> Check:

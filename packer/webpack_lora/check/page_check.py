@@ -25,9 +25,9 @@ def check_page(site: Site, task: Task, browser: Browser, loading: dict[str, obje
             job = task.page_job(site, browser)
         browser.call("close", None)
         patience = max(_LEAST_PATIENCE_SECONDS, _PATIENCE_FACTOR * (time.monotonic() - began))
-        # With no prompt, a page starts nothing by itself.
-        link = urlencode(job.link if job else {"prompt": ""})
-        visit = {"reader": job and job.reader, "seconds": patience}
+        # With no prompt and no example, a page starts nothing by itself.
+        link = urlencode(job.link if job else {"prompt": "", "example": ""})
+        visit = {"reader": job and job.reader, "file": job and job.file, "seconds": patience}
         seen = browser.visit(f"{PAGE}#{link}", visit, mirrored=str(loading["mirrored"] or ""))
     except PageError as error:
         return [Check("site", "page", "failed", f"{PAGE} does not work: {error}", PAGE)]

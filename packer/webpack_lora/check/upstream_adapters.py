@@ -56,13 +56,13 @@ def _update(module: Any, base_weight: Tensor | None) -> Update | None:
     # A layer that the config names and the file lacks stays empty, and would be B = 0 on a real model.
     if up.is_meta:
         return None
-    up, down, scale = up.float(), down.float(), float(module.scaling["default"])
+    up, down, scale = up.float().flatten(1), down.float().flatten(1), float(module.scaling["default"])
     gain = bias = None
     if "default" in module.lora_B and module.lora_B["default"].bias is not None:
         bias = floats(module.lora_B["default"].bias.float() * scale)
     if module.lora_magnitude_vector and base_weight:
         dora = module.lora_magnitude_vector["default"]
-        ratio = dora.weight.float() / dora.get_weight_norm(
+        ratio = dora.weight.float().flatten() / dora.get_weight_norm(
             torch.from_numpy(base_weight.read().copy()), up @ down, scale
         )
         up, gain = up * ratio[:, None], floats(ratio - 1)

@@ -18,7 +18,7 @@ from ..support.options import declared, refuse_inapplicable, takes_options
 from ..support.progress import Progress, ignore_progress, log
 from ..tasks.registry import LossLimits, task_of
 from ..tasks.task import Sample
-from .browser_checks import check_cases
+from .browser_checks import check_cases, decode_cases
 from .cases import plan_cases
 from .originals import Originals, find_originals
 from .pack_check import check_files
@@ -97,16 +97,17 @@ def verify(
                 large = opened.config.section("base").integer("shard_bytes", most=2**50) > _SLOW_IN_SOFTWARE_BYTES
                 if large and browser.device.software and not quick:
                     log.warning("A model of this size can take an hour or more here. --quick takes minutes.")
+                runnable = decode_cases(task, browser, planned)
                 layers: dict[str, tuple[Layers, str]]
                 if results:
                     layers = {name: (source.updates(), "webpack-lora") for name, source in originals.adapters.items()}
                 else:
-                    layers, results = _consult_oracle(opened, planned, originals, progress)
+                    layers, results = _consult_oracle(opened, runnable, originals, progress)
                 no_loss = "The record was made without the sources." if recorded else originals.why_incomplete
                 if limits and any(result.original is None for result in results.cases):
                     raise InputError(f"The limit on packing loss cannot be checked. {no_loss}")
                 checks += check_sources(opened, originals, layers)
-                ran, samples = check_cases(opened, browser, loading, planned, results, limits, no_loss, progress)
+                ran, samples = check_cases(opened, browser, loading, runnable, results, limits, no_loss, progress)
                 ran += check_page(opened, task, browser, loading, works=not (large or "gpuMemory" in loading))
             found = _report(checks + ran, str(browser.device))
             if record and found.passed:

@@ -29,7 +29,7 @@ def run(
     gpu_memory: MemoryOption = None,
     **inputs: Unpack[TaskInputs],
 ) -> None:
-    """Paint a picture or get a reply, in a headless browser."""
+    """Paint a picture, get a reply or transcribe a recording, in a headless browser."""
     from ..browser.session import running
 
     opened = Site(site)
@@ -51,7 +51,7 @@ def run(
             print(text, end="", flush=True)
 
     with nullcontext(ignore_progress) if task.streams_text else progress_bars() as progress:
-        result = task.run(inputs, RunContext(open_site, show, progress))
+        result = task.run(inputs, RunContext(opened, open_site, show, progress))
     print(json.dumps(result.json | device) if as_json else result.closing_line)
 
 

@@ -91,6 +91,17 @@ class Family(ABC):
         return None
 
 
+class SpeechFamily(Family):
+    """What the speech-to-text task asks of a family. Its config has the fields of the runtime's `SpeechAbilities`."""
+
+    task = "speech-to-text"
+    library = "transformers"
+
+    @abstractmethod
+    def generation_settings(self, saved: Config, model: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of a site's settings that a generation_config.json states."""
+
+
 class ImageFamily(Family):
     """What the text-to-image task asks of a family."""
 

@@ -94,7 +94,7 @@ def _layers(sizes: Sequence[int]) -> Shapes:
     return planned_layers(plan_llama, model_type="llama", vocab_size=1, **dict(zip(_SIZE_KEYS, sizes, strict=True)))
 
 
-def plan_llama(part: Component, *, layers: int | None = None) -> dict[str, Any]:
+def plan_llama(part: Component, *, layers: int | None = None, body: str = "model") -> dict[str, Any]:
     if (found := part.config.text("model_type")) not in _TRAITS:
         raise CannotRun(f"{part.config.label} describes a {found} model, and only {', '.join(_TRAITS)} can run there.")
-    return plan_decoder(part, _TRAITS[found], layers=layers)
+    return plan_decoder(part, _TRAITS[found], layers=layers, body=body)

@@ -15,10 +15,8 @@ _STABLE_DIFFUSION = ModuleNames(
 )
 _FLUX1 = ModuleNames(words=["img_mod", "txt_mod", "proj_mlp"])
 _GEMMA = ModuleNames(gguf_architectures=dict.fromkeys(("gemma", "gemma2", "gemma3"), False))
-# Mega-ASR has pairs under both names, and adds both to the one module.
-_QWEN3_ASR = ModuleNames(renamed_prefixes={"thinker.layers.": "thinker.model.layers."})
 
-PACK_ONLY_NAMES = (_STABLE_DIFFUSION, _FLUX1, _GEMMA, _QWEN3_ASR)
+PACK_ONLY_NAMES = (_STABLE_DIFFUSION, _FLUX1, _GEMMA)
 
 
 def pack_only_model(shapes: Shapes) -> str | None:

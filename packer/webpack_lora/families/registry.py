@@ -7,10 +7,14 @@ from .family import Family
 from .flux2.klein import Klein
 from .llama import Llama
 from .pack_only import PACK_ONLY_NAMES
+from .qwen3_asr.qwen3_asr import Qwen3Asr
+from .whisper.whisper import Whisper
 
 FAMILIES: list[Family] = [
     Klein(),
     Llama(),
+    Whisper(),
+    Qwen3Asr(),
 ]
 NAMING = Naming([*(table for family in FAMILIES for table in family.module_names), *PACK_ONLY_NAMES])
 """Reads an adapter whose base is not known yet."""

@@ -57,9 +57,13 @@ class LazyWeights:
     def _made(self, prefix: str, name: str, own: dict[str, Any]) -> dict[str, Any]:
         stored = {key: self._tensors.get(f"{prefix}{name}.{key}") for key in own}
         weights = {key: _read(tensor) if tensor else own[key] for key, tensor in stored.items()}
+        if stored.get("weight"):
+            # A convolution may be packed as a matrix.
+            weights["weight"] = weights["weight"].reshape(own["weight"].shape)
         if updates := [layers[name].weighted(strength) for layers, strength in self._stack if name in layers]:
             weight = weights["weight"].detach()
-            weights["weight"] = weight + torch.from_numpy(sum(update.difference(weight.numpy()) for update in updates))
+            change = sum(update.difference(weight.flatten(1).numpy()) for update in updates)
+            weights["weight"] = weight + torch.from_numpy(change).reshape(weight.shape)
             for shift in (update.bias for update in updates if update.bias is not None):
                 weights["bias"] = torch.from_numpy(shift) + (0 if weights["bias"] is None else weights["bias"])
         return weights

@@ -34,9 +34,9 @@ class Oracle(ABC):
     def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace:
         """A model that chooses tokens follows `forced`, if it is given."""
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def empty_network(site: Site, layers: Collection[str]) -> Any:
+    def empty_network(cls, site: Site, layers: Collection[str]) -> Any:
         """The network that an adapter of these layers is loaded into, with no weights."""
 
     @staticmethod

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ..formats.tensor import Floats
 
 TOKENS = "tokens"
+FEATURES = "features"
 LOGITS = "lm_head"
 DECODED = "vae.decoder"
 PICTURE = "picture"
@@ -45,7 +46,7 @@ class Trace:
         return whole
 
     def only(self, *names: str) -> "Trace":
-        kept = Trace(reply=self.reply)
+        kept = Trace(reply=self.reply, text=self.text)
         for name, visit in self.order:
             if name in names:
                 kept.add(name, self.outputs[name][visit])

@@ -39,17 +39,21 @@ def empty_text_model(settings: dict[str, Any]) -> Any:
 
 
 def original_text_model(part: Component) -> Any:
+    return original_model(transformers.AutoModelForCausalLM, part)
+
+
+def original_model(model_class: Any, part: Component) -> Any:
     config = text_config(dict(part.config.data))
     if part.stored_names:
         state: dict[str, torch.Tensor] = {}
         for name in part.weights_files(everything=True):
             state |= transformers.modeling_utils.load_state_dict(str(part.files.path(name)))
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
+        # Only the automatic classes make this method public.
+        from_config = getattr(model_class, "from_config", None) or model_class._from_config
+        model = from_config(config, dtype=torch.float32).eval()
         model.load_state_dict({name: state[part.stored_name(part.tied.get(name, name))] for name in model.state_dict()})
         return model
-    return transformers.AutoModelForCausalLM.from_pretrained(
-        local_folder(part), config=config, dtype=torch.float32, variant=variant(part)
-    )
+    return model_class.from_pretrained(local_folder(part), config=config, dtype=torch.float32, variant=variant(part))
 
 
 def local_folder(part: Component) -> Path:

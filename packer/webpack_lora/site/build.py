@@ -38,7 +38,7 @@ from .hosts import host_named
 from .options import BuildOptions
 from .page import Page, runtime_files
 from .recipe import DEFAULT_CONFIG, AdapterRecipe, Recipe, make_recipe
-from .settings import model_facts, site_settings
+from .settings import model_facts, site_parts
 from .text import adapter_text, site_text
 
 
@@ -83,7 +83,9 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
     for adapter in adapters:
         match_layers(adapter, base)
     tokenizer, bringer = choose_tokenizer(base.tokenizer(), base.architecture, adapters)
-    settings = site_settings(task, recipe, base, tokenizer, adapters)
+    parts = site_parts(task, recipe, base, tokenizer, adapters)
+    settings, examples = task.settings(parts), task.examples(parts) if page else []
+    sources = base.source.local_paths + [path for adapter in adapters for path in adapter.local_paths]
 
     manifests = [f"{folder}/{MANIFEST}" for folder in (*([] if url else [BASE_FOLDER]), *map(adapter_folder, names))]
     expected = [SITE_FILE, RUNTIME, *manifests, *([PAGE] if page else []), *host.files("")]
@@ -91,7 +93,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
         out,
         expected=expected,
         needs_bytes=(0 if url else bytes_needed(base, out)) + base.packed_bytes * merge * len(adapters),
-        sources=base.source.local_paths + [path for adapter in adapters for path in adapter.local_paths],
+        sources=sources + [example.source for example in examples],
     ) as staging:
         # Adapters go first: a fault in their values then shows before the base is downloaded.
         packed = []
@@ -136,11 +138,13 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             "adapters": records,
             "converter": converter,
         }
-        files = runtime_files() | converter_assets | (page.assets(task.template) if page else {})
+        runtime = runtime_files(task.scripts)
+        files = runtime | converter_assets | (page.assets(task.template) if page else {})
+        files |= {example.file: example.contents for example in examples}
         site["assets"] = [asdict(FileRecord.of(name, data)) for name, data in files.items()]
         site = {"format": FORMAT, "version": NEWEST_VERSIONS[FORMAT], "id": site_id(site), **site}
         if page:
-            files[PAGE] = page.render(site, model_facts(task, base, tokenizer))
+            files[PAGE] = page.render(site, model_facts(task, parts, examples), runtime)
             site["page"] = asdict(FileRecord.of(PAGE, files[PAGE]))
         files[SITE_FILE] = json_bytes(site)
         files |= {file: text.encode() for file, text in host.files(site["title"] or names[0]).items()}

@@ -2,7 +2,7 @@
 
 import hashlib
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +27,8 @@ _PAGE_FILES = ("page.js", "templates/theme.css", "templates/page.css")
 _BENCH_PAGE = {"index.html": "templates/bench.html", "main.js": "bench/page.js"}
 
 
-def runtime_files() -> dict[str, bytes]:
-    return {f"assets/{name}": bundled(name).read_bytes() for name in _RUNTIME_FILES}
+def runtime_files(task_scripts: Sequence[str]) -> dict[str, bytes]:
+    return {f"assets/{name}": bundled(name).read_bytes() for name in (*_RUNTIME_FILES, *task_scripts)}
 
 
 class Page:
@@ -52,8 +52,8 @@ class Page:
         assets |= {f"assets/bench/{name}": bundled(source).read_bytes() for name, source in _BENCH_PAGE.items()}
         return assets | {_SERVICE_WORKER: bundled(_SERVICE_WORKER).read_bytes()}
 
-    def render(self, site: Mapping[str, Any], model: Mapping[str, Any]) -> bytes:
-        scripts = self.assets(model["template"]) | runtime_files()
+    def render(self, site: Mapping[str, Any], model: Mapping[str, Any], runtime: Mapping[str, bytes]) -> bytes:
+        scripts = {**self.assets(model["template"]), **runtime}
         version = hashlib.sha256(b"".join(scripts.values())).hexdigest()[:12]
         try:
             return self._template.render(site=site, model=model, version=version).encode(errors="replace")

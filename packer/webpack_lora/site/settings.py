@@ -1,4 +1,4 @@
-"""A site's settings, from its base, its adapters and the user's choices."""
+"""What a task is given to make a site's settings and its page."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,20 +8,21 @@ from ..bases.base import Base
 from ..bases.tokenizer import Tokenizer
 from ..support.options import refuse_inapplicable
 from ..tasks.registry import TaskOptions
-from ..tasks.task import SiteParts, Task
+from ..tasks.task import ExampleFile, SiteParts, Task
 from .recipe import Recipe
 
 
-def site_settings(
+def site_parts(
     task: Task, recipe: Recipe, base: Base, tokenizer: Tokenizer, adapters: Sequence[AdapterSource]
-) -> dict[str, Any]:
+) -> SiteParts:
     adapter_options = [each.options for each in recipe.adapters]
     given = [name for options in (recipe.options, *adapter_options) for name in options]
     refuse_inapplicable(given, TaskOptions, task.build_options, f"{base.source.label}, a {task.name} model")
-    return task.settings(SiteParts(base, tokenizer, adapters, recipe.options, adapter_options))
+    return SiteParts(base, tokenizer, adapters, recipe.options, adapter_options)
 
 
-def model_facts(task: Task, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
+def model_facts(task: Task, parts: SiteParts, examples: Sequence[ExampleFile]) -> dict[str, Any]:
     """What a page needs to know beyond site.json."""
-    tokenizer_bytes = sum(map(len, tokenizer.assets().values()))
-    return {"template": task.template, "tokenizer_bytes": tokenizer_bytes, **task.page_facts(base, tokenizer)}
+    tokenizer_bytes = sum(map(len, parts.tokenizer.assets().values()))
+    facts = {"template": task.template, "tokenizer_bytes": tokenizer_bytes, "examples": examples}
+    return facts | task.page_facts(parts.base, parts.tokenizer)

@@ -49,6 +49,10 @@ def _path(config: Config, key: str) -> Path:
     return Path(config.label).parent / config.text(key)
 
 
+def _paths(config: Config, key: str) -> list[Path]:
+    return [Path(config.label).parent / name for name in config.texts(key)]
+
+
 def source_beside(folder: Path, location: str) -> str:
     """Anything that is not found in the folder may be a repository's name."""
     return os.fspath(folder / location) if (folder / location).exists() else location
@@ -63,7 +67,7 @@ SWITCH = Kind(bool, Config.flag)
 SIZE = Kind(str, lambda config, key: str(config.data[key]))
 """Such as 512x512 or 96MiB, or a bare number."""
 PATH = Kind(Path, _path)
-PATHS = Kind(list[Path], Config.texts)
+PATHS = Kind(list[Path], _paths, lambda value, flag: [value] if isinstance(value, str | os.PathLike) else list(value))
 SOURCE = Kind(str, lambda config, key: source_beside(Path(config.label).parent, config.text(key)))
 
 

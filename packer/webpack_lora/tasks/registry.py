@@ -2,8 +2,10 @@
 
 from ..formats.site import Site
 from ..support.errors import InputError
-from .chat.options import ChatInputs, ChatLimits, ChatOptions
+from .chat.options import ChatInputs, ChatOptions
 from .chat.task import Chat
+from .speech_to_text.options import SpeechInputs, SpeechLimits, SpeechOptions
+from .speech_to_text.task import SpeechToText
 from .task import Task
 from .text_to_image.options import ImageInputs, ImageLimits, ImageOptions
 from .text_to_image.task import TextToImage
@@ -11,18 +13,19 @@ from .text_to_image.task import TextToImage
 TASKS: list[Task] = [
     Chat(),
     TextToImage(),
+    SpeechToText(),
 ]
 
 
-class TaskOptions(ChatOptions, ImageOptions):
+class TaskOptions(ChatOptions, ImageOptions, SpeechOptions):
     """For `build`."""
 
 
-class TaskInputs(ChatInputs, ImageInputs):
+class TaskInputs(ChatInputs, ImageInputs, SpeechInputs):
     """For `run`."""
 
 
-class LossLimits(ChatLimits, ImageLimits):
+class LossLimits(SpeechLimits, ImageLimits):
     """For `verify`."""
 
 

@@ -35,7 +35,17 @@ class SiteParts:
 
 
 @dataclass(frozen=True)
+class ExampleFile:
+    title: str
+    file: str
+    """Its path in the site."""
+    contents: bytes
+    source: Path
+
+
+@dataclass(frozen=True)
 class RunContext:
+    site: Site
     open_site: Callable[[], AbstractContextManager[Harness]]
     """Starts the browser, so a task checks its inputs first."""
     on_text: Callable[[str], None]
@@ -73,6 +83,7 @@ class Sample:
     reply: str | None = None
     pictures: Mapping[str, NDArray[np.floating]] = field(default_factory=dict)
     """By their captions: [height, width * 3], from 0 to 255."""
+    input_label: str = "Prompt"
 
 
 @dataclass(frozen=True)
@@ -93,6 +104,8 @@ class PageJob:
     """The function of the harness that reads the page's result."""
     result: object
     """What that should give."""
+    file: str | None = None
+    """Base64 of a file to choose in the page first."""
 
 
 class Task(ABC):
@@ -104,6 +117,8 @@ class Task(ABC):
     run_inputs: type
     loss_limits: type
     """These three are TypedDicts of options."""
+    scripts: Sequence[str] = ()
+    """The bundle's files that only this task's sites need."""
     streams_text = False
     """Whether `run` prints as it goes, which progress bars would overwrite."""
     probe: Mapping[str, Any]
@@ -130,6 +145,10 @@ class Task(ABC):
     def page_facts(self, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
         """What its template needs to know beyond site.json."""
 
+    def examples(self, parts: SiteParts) -> list[ExampleFile]:
+        """Those that are files. Examples that are text are in site.json."""
+        return []
+
     @abstractmethod
     def run(self, inputs: Any, context: RunContext) -> RunResult:
         """`inputs` are as `run_inputs` declares them."""
@@ -142,9 +161,17 @@ class Task(ABC):
         """The cases as `verify --quick` runs them."""
         return cases
 
+    def decoded(self, harness: Harness, case: Case) -> Case:
+        """The case with any input that only a browser can decode, as the oracle and `trace` take it."""
+        return case
+
     @abstractmethod
     def trace(self, tracer: Tracer, case: Case, forced: Sequence[int]) -> Trace:
         """Runs a case in the browser, and lays out its blocks' outputs as the oracle does."""
+
+    def sensitive_blocks(self, oracle: Trace) -> list[str]:
+        """Those that amplify each other's rounding, so that upstream itself cannot repeat them within the limit."""
+        return []
 
     def expect_text(self, site: Site, tokenizer: Any) -> Any:
         """What upstream's tokenizer says for `check_text`, as JSON."""

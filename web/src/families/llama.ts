@@ -4,11 +4,12 @@ import type { Gpu } from "../gpu/gpu.ts";
 import { sliceCols, sliceRows, type Tensor } from "../gpu/tensor.ts";
 import type { BlockReader, WeightsOf } from "../model/block-reader.ts";
 import type { ForwardContext } from "../model/context.ts";
-import { onLayer } from "../model/layers.ts";
-import type { Block, Weights } from "../model/weights.ts";
-import type { KeysAndValues, Linear, Ops, Tokens } from "../ops/ops.ts";
+import type { Layout } from "../model/layers.ts";
+import { outputHead } from "../model/output-head.ts";
+import type { Weights } from "../model/weights.ts";
+import type { KeysAndValues, Ops, Tokens } from "../ops/ops.ts";
 import { TRANSFORMER_OPS } from "../ops/tunables.ts";
-import type { Family } from "./family.ts";
+import type { Family, ModelParts } from "./family.ts";
 import type { LanguageModel, Sequence } from "./language-model.ts";
 
 export const EMBEDDING = "model.embed_tokens";
@@ -45,27 +46,22 @@ const readLayer = async (w: BlockReader) => ({
   down: await w.linear("mlp.down_proj"),
 });
 
-export function decoder(weights: Weights, config: DecoderConfig, component = "") {
+/** `body` is the module that holds all but the head. */
+export function decoder(weights: Weights, config: DecoderConfig, component = "", body = "model") {
   return {
     config,
-    embedding: weights.block(component, EMBEDDING, (w) => w.linear("")),
-    layers: Array.from({ length: config.layers }, (_, i) => weights.block(component, `model.layers.${i}`, readLayer)),
+    embedding: weights.block(component, `${body}.embed_tokens`, (w) => w.linear("")),
+    layers: Array.from({ length: config.layers }, (_, i) => weights.block(component, `${body}.layers.${i}`, readLayer)),
     norm:
       config.layers === config.full_layers
-        ? weights.block(component, "model.norm", (w) => w.vector("weight"))
+        ? weights.block(component, `${body}.norm`, (w) => w.vector("weight"))
         : undefined,
   };
 }
 
-function decoderWithHead(weights: Weights, config: DecoderConfig) {
-  const body = decoder(weights, config);
-  const head: Block<Linear> = config.tied
-    ? {
-        name: HEAD,
-        weights: async (signal) => onLayer(weights.layers, HEAD, (await body.embedding.weights(signal)).matrix),
-      }
-    : weights.block("", HEAD, (w) => w.linear(""));
-  return { ...body, head };
+function decoderWithHead(weights: Weights, config: DecoderConfig, body: string) {
+  const blocks = decoder(weights, config, "", body);
+  return { ...blocks, head: outputHead(weights, HEAD, config.tied ? blocks.embedding : undefined) };
 }
 
 export type Decoder = ReturnType<typeof decoder>;
@@ -154,22 +150,26 @@ function startSequence(gpu: Gpu, ops: Ops, model: ReturnType<typeof decoderWithH
   };
 }
 
+export const decoderLayout = ({ tied }: { tied: boolean }, body = "model"): Layout => ({
+  components: [""],
+  embeddings: [`${body}.embed_tokens`],
+  tied: tied ? { [HEAD]: `${body}.embed_tokens` } : {},
+  stacks: STACKS,
+});
+
+export function languageModel({ gpu, weights, config }: ModelParts<DecoderConfig>, body = "model"): LanguageModel {
+  const model = decoderWithHead(weights, config, body);
+  return {
+    contextLength: config.context,
+    embed: (context, tokens) => embed(context, model, tokens),
+    startSequence: ({ ops }, capacity) => startSequence(gpu, ops, model, capacity),
+  };
+}
+
 export const llama: Family<LanguageModel, DecoderConfig> = {
   tunedOps: TRANSFORMER_OPS,
-  layout: ({ tied }) => ({
-    components: [""],
-    embeddings: [EMBEDDING],
-    tied: tied ? { [HEAD]: EMBEDDING } : {},
-    stacks: STACKS,
-  }),
-  build({ gpu, weights, config }) {
-    const model = decoderWithHead(weights, config);
-    return {
-      contextLength: config.context,
-      embed: (context, tokens) => embed(context, model, tokens),
-      startSequence: ({ ops }, capacity) => startSequence(gpu, ops, model, capacity),
-    };
-  },
+  layout: decoderLayout,
+  build: languageModel,
 };
 
 /**

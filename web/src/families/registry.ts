@@ -4,11 +4,19 @@ import { klein } from "./flux2/klein.ts";
 import type { ImageModel } from "./image-model.ts";
 import type { LanguageModel } from "./language-model.ts";
 import { llama } from "./llama.ts";
+import { qwen3Asr } from "./qwen3-asr/qwen3-asr.ts";
+import type { SpeechModel } from "./speech-model.ts";
+import { whisper } from "./whisper/whisper.ts";
 
 export const LANGUAGE_MODELS: Readonly<Record<string, Family<LanguageModel>>> = {
   llama,
   qwen2: llama,
   qwen3: llama,
+};
+
+export const SPEECH_MODELS: Readonly<Record<string, Family<SpeechModel>>> = {
+  whisper,
+  qwen3_asr: qwen3Asr,
 };
 
 export const IMAGE_MODELS: Readonly<Record<string, Family<ImageModel>>> = {

@@ -13,6 +13,7 @@ export async function findGpu(): Promise<ReturnType<typeof describeAdapter> | nu
 
 export { promptTokens, reply } from "./chat.ts";
 export { tryPage } from "./page.ts";
+export { decodeAudio, transcribe } from "./speech-to-text.ts";
 export { paint } from "./text-to-image.ts";
 
 interface Opening extends api.LoadOptions {

@@ -1,14 +1,18 @@
 // Uses the site's real page as a visitor would. This runs in that page, and not in the harness's own.
 import { shownReply } from "./chat.ts";
+import { bytesOf } from "./session.ts";
+import { shownTranscript } from "./speech-to-text.ts";
 import { shownPicture } from "./text-to-image.ts";
 
-const READERS = { shownReply, shownPicture };
+const READERS = { shownReply, shownPicture, shownTranscript };
 
 interface Visit {
   /** Without one, no job is started. */
   readonly reader: keyof typeof READERS | null;
   /** How long the page may go on showing the same status. */
   readonly seconds: number;
+  /** Base64 of a file for the page's picker. */
+  readonly file?: string | null;
 }
 
 const textOf = (selector: string) => document.querySelector(selector)?.textContent ?? "";
@@ -24,7 +28,14 @@ async function untilDone(seconds: number): Promise<void> {
   }
 }
 
-export async function tryPage({ reader, seconds }: Visit): Promise<{ ours: boolean; shown?: unknown }> {
+function pick(input: HTMLInputElement, file: File): void {
+  const transfer = new DataTransfer();
+  transfer.items.add(file);
+  input.files = transfer.files;
+  input.dispatchEvent(new Event("change"));
+}
+
+export async function tryPage({ reader, seconds, file }: Visit): Promise<{ ours: boolean; shown?: unknown }> {
   const form = document.querySelector("#webpack-lora");
   if (!form) return { ours: false };
   const script = document.querySelector<HTMLScriptElement>("script[src*='assets/page.js']");
@@ -33,6 +44,7 @@ export async function tryPage({ reader, seconds }: Visit): Promise<{ ours: boole
   const start = form.querySelector<HTMLButtonElement>("#start");
   if (start?.disabled !== false) throw new Error(textOf("#warning") || "its script never enables its button.");
   if (!reader) return { ours: true };
+  if (file) pick(form.querySelector("#input-file") as HTMLInputElement, new File([bytesOf(file)], "input"));
   // A small site has started by itself.
   if (!textOf("#status")) start.click();
   await untilDone(seconds);

@@ -19,16 +19,26 @@ export function loaded(): Model {
   return model;
 }
 
-export async function post(query: Record<string, string | number>, body: ArrayBufferView | string = ""): Promise<void> {
+export const bytesOf = (base64: string) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+
+/** The file that the command put in the page's one input. The browser reads it from disk, a piece at a time. */
+export const givenFile = () => document.querySelector("input")?.files?.[0] as File;
+
+/** Returns the answer, which is nearly always empty. */
+export async function post(query: Record<string, string | number>, body: ArrayBufferView | string = "") {
   const search = new URLSearchParams(Object.entries(query).map(([key, value]) => [key, String(value)]));
   // As a Blob, because the debugging protocol would copy any other body to Playwright as text.
   const response = await fetch(`/message?${search}`, { method: "POST", body: new Blob([body as BlobPart]) });
   if (!response.ok) throw new Error(`A result was refused with status ${response.status}.`);
+  return response.arrayBuffer();
 }
 
 /** The call's options, with a probe that posts each block's output if the call asks for one. */
 export function probed<Options>({ options, probe }: Call<Options>): Options & { probe?: Probe } {
-  const record: Probe["record"] = (name, values, cols) => post({ kind: "output", name, cols }, values);
-  const onLargeTiles = () => post({ kind: "large tiles" });
+  const record: Probe["record"] = async (name, values, cols) => {
+    const given = new Float32Array(await post({ kind: "output", name, cols }, values));
+    return given.length === values.length ? given : undefined;
+  };
+  const onLargeTiles = async () => void (await post({ kind: "large tiles" }));
   return { ...options, ...(probe && { probe: { ...probe, record, onLargeTiles } }) };
 }

@@ -1,13 +1,14 @@
 import type { GenerateOptions } from "../api.ts";
-import { type Call, loaded, post, probed } from "./session.ts";
+import { bytesOf, type Call, loaded, post, probed } from "./session.ts";
 
 /** Reference images come as base64 of their RGBA bytes. */
 type Painting = Omit<GenerateOptions, "images"> & { images?: { width: number; rgba: string }[] };
 
 export async function paint(call: Call<Painting>): Promise<void> {
-  const bytesOf = (base64: string) => Uint8ClampedArray.from(atob(base64), (character) => character.charCodeAt(0));
-  const images = call.options.images?.map(({ width, rgba }) => new ImageData(bytesOf(rgba), width));
-  const reports: Promise<void>[] = [];
+  const images = call.options.images?.map(
+    ({ width, rgba }) => new ImageData(new Uint8ClampedArray(bytesOf(rgba)), width),
+  );
+  const reports: Promise<unknown>[] = [];
   const onStep = (step: number, steps: number) => reports.push(post({ kind: "step", step, steps }));
   const onWarning = (message: string) => reports.push(post({ kind: "warning" }, message));
   const { data, width, height } = await loaded().generate({ ...probed(call), images, onStep, onWarning });

@@ -1,7 +1,8 @@
 import type { Gpu } from "../gpu/gpu.ts";
-import type { Tensor } from "../gpu/tensor.ts";
+import { restride, type Tensor } from "../gpu/tensor.ts";
 import { uploadConv } from "../ops/conv/conv.ts";
 import type { Linear } from "../ops/matmul/linear.ts";
+import type { ScaleAndShift } from "../ops/norm/norm.ts";
 import { FLOAT32 } from "../schemes/float32.ts";
 import { type HostMatrix, type Matrix, uploadMatrix } from "../schemes/matrix.ts";
 import { schemeNamed } from "../schemes/registry.ts";
@@ -35,13 +36,17 @@ export class BlockReader {
     return this.loading.entries.folder.has(this.full(...names));
   }
 
-  async vector(name: string): Promise<Tensor> {
-    const values = await this.floats(name);
-    return this.upload((gpu) => {
-      const tensor = gpu.persistent(1, values.length);
-      gpu.write(tensor.buffer, 0, values);
-      return tensor;
-    });
+  vector(name: string): Promise<Tensor> {
+    return this.rows(name, 1);
+  }
+
+  /** A matrix that is used as it is, such as the embeddings of positions. */
+  table(name: string): Promise<Tensor> {
+    return this.rows(name, this.loading.entries.folder.entry(this.full(name)).shape[0] ?? 1);
+  }
+
+  async layerNorm(name: string): Promise<ScaleAndShift> {
+    return { scale: await this.vector(dotted(name, "weight")), shift: await this.vector(dotted(name, "bias")) };
   }
 
   /** The weight and any bias of a linear layer, an embedding or a 1 x 1 convolution. Several are stacked. */
@@ -59,6 +64,15 @@ export class BlockReader {
   async conv(name: string): Promise<Matrix> {
     const [weight, bias] = [await this.floats(name, "weight"), await this.floats(name, "bias")];
     return this.upload((gpu) => uploadConv(gpu, weight, bias));
+  }
+
+  private async rows(name: string, rows: number): Promise<Tensor> {
+    const values = await this.floats(name);
+    return this.upload((gpu) => {
+      const tensor = gpu.persistent(rows, values.length / rows);
+      gpu.write(tensor.buffer, 0, restride(values, rows, tensor.cols, tensor.cols, tensor.stride));
+      return tensor;
+    });
   }
 
   private async hostMatrix(name: string): Promise<HostMatrix> {

@@ -1,5 +1,5 @@
 import type { Gpu } from "../gpu/gpu.ts";
-import { partsOf, type SplitTensor, type Tensor } from "../gpu/tensor.ts";
+import { isTensor, partsOf, type SplitTensor, type Tensor } from "../gpu/tensor.ts";
 import { type Ops, opsOn } from "../ops/ops.ts";
 import type { Probe } from "./probe.ts";
 import type { Block } from "./weights.ts";
@@ -35,6 +35,11 @@ export class ForwardContext {
     if (!this.keepsBuffers) await this.gpu.trim();
   }
 
+  /** It waits for the GPU, so a pass does this only where the host must decide. */
+  read(x: Tensor): Promise<Float32Array> {
+    return this.gpu.read(x);
+  }
+
   weights<W>(block: Block<W>): Promise<W> {
     return block.weights(this.job.signal);
   }
@@ -44,7 +49,10 @@ export class ForwardContext {
     const { gpu, probe } = this;
     await gpu.keepUp();
     this.job.signal?.throwIfAborted();
-    await probe?.record(upstreamName, await gpu.read(output), partsOf(output)[0]?.cols ?? 0);
+    const given = await probe?.record(upstreamName, await gpu.read(output), partsOf(output)[0]?.cols ?? 0);
+    if (given && isTensor(output)) {
+      gpu.scope(() => void this.ops.copy(gpu.upload(given, output.rows, output.cols), output));
+    }
   }
 
   /** Runs one block, keeping only its output. The input is freed. */

@@ -3,8 +3,8 @@
  * built, so its fields may only grow.
  */
 export interface Probe {
-  /** Is given the prompt's tokens, then the output of each block. */
-  record(name: string, values: Float32Array, cols: number): Promise<void> | void;
+  /** Is given the prompt's tokens, then the output of each block. The pass goes on from any values that it returns. */
+  record(name: string, values: Float32Array, cols: number): Promise<Float32Array | undefined> | undefined;
   /** Tokens that a language model must follow in place of its own choices. */
   readonly forced?: readonly number[];
   /** In place of the site's. */

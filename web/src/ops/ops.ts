@@ -9,21 +9,25 @@ import { conv } from "./conv/conv.ts";
 import { embed } from "./embed/embed.ts";
 import { groupNorm } from "./group-norm/group-norm.ts";
 import { linear, project, swiglu } from "./matmul/linear.ts";
-import { modulatedNorm, rmsNorm } from "./norm/norm.ts";
+import { layerNorm, modulatedNorm, rmsNorm } from "./norm/norm.ts";
 import { patchify, unpatchify } from "./patches/patches.ts";
 import { penalise, uploadTokenSet } from "./penalise/penalise.ts";
 import { toPixels } from "./pixels/pixels.ts";
 import { rope, ropeIntoCache, uploadAngles, writeAngles } from "./rope/rope.ts";
 import { sample } from "./sample/sample.ts";
 import { allLines, uploadFeatureMap } from "./shared/feature-map.ts";
+import { suppress } from "./suppress/suppress.ts";
+import { unfold } from "./unfold/unfold.ts";
 
 export type { Convolution } from "./conv/conv.ts";
 export type { Tokens } from "./embed/embed.ts";
 export type { Linear } from "./matmul/linear.ts";
+export type { ScaleAndShift } from "./norm/norm.ts";
 export type { BatchNorm } from "./patches/patches.ts";
 export type { KeysAndValues } from "./rope/rope.ts";
 export { NO_TOKEN } from "./sample/sample.ts";
 export { asFeatureMap, type FeatureMap, type Size } from "./shared/feature-map.ts";
+export type { TimestampTokens } from "./suppress/suppress.ts";
 
 export function opsOn(gpu: Gpu) {
   const bound =
@@ -36,11 +40,13 @@ export function opsOn(gpu: Gpu) {
     swiglu: bound(swiglu),
     embed: bound(embed),
     conv: bound(conv),
+    unfold: bound(unfold),
     attention: bound(attention),
     jointAttention: bound(jointAttention),
     rope: bound(rope),
     ropeIntoCache: bound(ropeIntoCache),
     rmsNorm: bound(rmsNorm),
+    layerNorm: bound(layerNorm),
     modulatedNorm: bound(modulatedNorm),
     groupNorm: bound(groupNorm),
     blend: bound(blend),
@@ -50,6 +56,7 @@ export function opsOn(gpu: Gpu) {
     unpatchify: bound(unpatchify),
     toPixels: bound(toPixels),
     penalise: bound(penalise),
+    suppress: bound(suppress),
     sample: bound(sample),
 
     empty: gpu.empty.bind(gpu),

@@ -2,6 +2,8 @@
 import { DEEPEST_FOLDER } from "../own/adapter.ts";
 
 const MOST_FILES = 5000;
+/** A drop that has one of these is an adapter's folder, whose pictures or recordings are its samples. */
+const ADAPTER_FILE = /\.(safetensors|bin|pt|pth|ckpt|gguf|zip)$/i;
 
 async function* filesIn(entry: FileSystemEntry, depth = 0): AsyncGenerator<File> {
   if (entry.name.startsWith(".")) return;
@@ -28,6 +30,23 @@ async function dropped({ items, files }: DataTransfer): Promise<File[]> {
     }
   }
   return found;
+}
+
+/** Takes the drops that are a task's own input, ahead of `watchDrops`. While it is dragged, a file has no name yet. */
+export function watchInputDrops(isInput: (type: string, name: string) => boolean, receive: (files: File[]) => void) {
+  for (const kind of ["dragover", "drop"] as const) {
+    const take = (event: DragEvent) => {
+      const { items = [], files = [] } = event.dataTransfer ?? {};
+      const types = [...items].filter((item) => item.kind === "file").map(({ type }) => type);
+      if (!types.some((type, i) => isInput(type, files[i]?.name ?? ""))) return;
+      if ([...files].some(({ name }) => ADAPTER_FILE.test(name))) return;
+      event.preventDefault();
+      event.stopImmediatePropagation();
+      document.body.classList.remove("dragging");
+      if (kind === "drop") receive([...files]);
+    };
+    addEventListener(kind, take, true);
+  }
 }
 
 export function watchDrops(receive: (files: Promise<File[]>) => void): void {

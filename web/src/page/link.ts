@@ -2,7 +2,7 @@
 import { bringSteps, noteLinkedSteps } from "./adapters.ts";
 import { elements, field, form } from "./dom.ts";
 
-const fields = () => elements<HTMLInputElement>("input[name], textarea[name]", form);
+const fields = () => elements<HTMLInputElement>("input[name], select[name], textarea[name]", form);
 
 /** Any other fragment points at a place in the page. */
 export const isLink = (address = location.href): boolean => new URL(address).hash.includes("=");
@@ -18,7 +18,7 @@ export function linkWith(overrides: Readonly<Record<string, string>>): string {
 
 export const showLink = (link: string): void => history.replaceState(null, "", link);
 
-/** Returns what the link asks for that this page cannot give. */
+/** Returns what the link asks for that this page cannot give. Each field is sent a "linked" event. */
 export function readLink(): string[] {
   const settings = new URLSearchParams(location.hash.slice(1));
   const refused: string[] = [];
@@ -29,13 +29,15 @@ export function readLink(): string[] {
       input.checked = value === "1";
       continue;
     }
+    const usual = input.defaultValue ?? input.value;
     input.value = value;
     // A slider takes any text, and moves to the nearest value that it has.
     const suits = input.type === "range" ? Math.abs(input.valueAsNumber - Number(value)) < 1e-6 : input.validity.valid;
     if (suits || input instanceof HTMLTextAreaElement) continue;
-    input.value = input.defaultValue;
+    input.value = usual;
     refused.push(input.name);
   }
+  for (const input of fields()) input.dispatchEvent(new Event("linked"));
   for (const [name, value] of settings) {
     if (name.startsWith("use.") && value === "1" && !field(name)) refused.push(`adapter ${name.slice("use.".length)}`);
   }

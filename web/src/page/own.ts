@@ -6,13 +6,8 @@ import { showBytes } from "../support/units.ts";
 import { adapterNames, addCard, chosenAdapters, removeCard } from "./adapters.ts";
 import { element, form } from "./dom.ts";
 import { watchDrops } from "./drops.ts";
+import { save } from "./save.ts";
 import { currentSite, offer, SITE, withdraw } from "./session.ts";
-
-function save(file: Blob, name: string): void {
-  const address = URL.createObjectURL(file);
-  Object.assign(document.createElement("a"), { href: address, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(address), 60_000);
-}
 
 /** Lists the adapters of earlier visits, and takes new ones. `onChange` is called when one comes or goes. */
 export async function watchOwnAdapters(stopWork: () => void, onChange: () => void): Promise<void> {

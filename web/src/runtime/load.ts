@@ -99,6 +99,15 @@ export async function load(
       const resumable = { ...options, reply: [] };
       return model.stream(({ method }) => method("stream")(resumable));
     },
+    transcribe(options) {
+      const tidying: (() => void)[] = [];
+      const resumable = { ...options, work: { onEnd: (tidy: () => void) => tidying.push(tidy) } };
+      return model
+        .run(async ({ method }) => method("transcribe")(resumable))
+        .finally(() => {
+          for (const tidy of tidying) tidy();
+        });
+    },
     dispose() {
       model.dispose();
       release();

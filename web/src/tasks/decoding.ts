@@ -1,14 +1,12 @@
 // Continues a text. A sampled token feeds the next step on the GPU, and the host reads several at a time.
-import type { StreamOptions } from "../../api.ts";
-import type { LanguageModel, Sequence } from "../../families/language-model.ts";
-import { Overflow } from "../../gpu/errors.ts";
-import { isTensor, sliceCols, sliceRows, type Tensor } from "../../gpu/tensor.ts";
-import type { ForwardContext, JobOptions } from "../../model/context.ts";
-import { NO_TOKEN, type Tokens } from "../../ops/ops.ts";
-import { unlessAborted } from "../../support/abort.ts";
-import { usesFloat16 } from "../../tuning/precision.ts";
-import type { TaskParts } from "../task.ts";
-import type { Sampler } from "./sampling.ts";
+import type { LanguageModel, Sequence } from "../families/language-model.ts";
+import { Overflow } from "../gpu/errors.ts";
+import { isTensor, sliceCols, sliceRows, type Tensor } from "../gpu/tensor.ts";
+import type { ForwardContext, JobOptions } from "../model/context.ts";
+import { NO_TOKEN, type Ops, type Tokens } from "../ops/ops.ts";
+import { unlessAborted } from "../support/abort.ts";
+import { usesFloat16 } from "../tuning/precision.ts";
+import type { TaskParts } from "./task.ts";
 
 /** A long prompt goes through in pieces, which bounds its activations. */
 const PREFILL_TOKENS = 256;
@@ -18,20 +16,30 @@ const BATCH_MILLISECONDS = 150;
 
 type Parts = TaskParts<LanguageModel, unknown>;
 
+/** Chooses the token of one of a batch's steps, and writes it to that column of `chosen`. */
+export type Choose = (logits: Tensor, chosen: Tensor, step: number) => void;
+
+export interface TokenChooser {
+  /** For the steps that follow `text`, the last `made` tokens of which are the reply's. */
+  startBatch(ops: Ops, text: readonly number[], made: number): Choose;
+}
+
 export interface Continuation {
   readonly prompt: readonly number[];
   /** The reply so far. */
   readonly begun: readonly number[];
   /** The most tokens that the whole reply may have. */
   readonly count: number;
-  readonly sampler: Sampler;
+  readonly chooser: TokenChooser;
+  /** The reply that a probe has it follow. */
+  readonly forced: readonly number[] | undefined;
 }
 
 /** Each batch is a job of its own, so a reader that stops reading holds nobody up. */
 export async function* decode(
   parts: Parts,
-  { prompt, begun, count, sampler }: Continuation,
-  options: StreamOptions & JobOptions,
+  { prompt, begun, count, chooser, forced }: Continuation,
+  options: JobOptions,
 ): AsyncGenerator<number, void, undefined> {
   const { model, queue, weights, adapters } = parts;
   const { signal, probe } = options;
@@ -49,7 +57,7 @@ export async function* decode(
     // Steps past a stop token are wasted, which is too dear where each reads the weights again.
     const steps = probe || !weights.allResident ? 1 : Math.min(batchSteps, end - text.length);
     const chosen = ops.empty(1, STEPS_IN_A_BATCH.most, { type: "u32" });
-    const choose = sampler.startBatch(ops, text, made);
+    const choose = chooser.startBatch(ops, text, made);
     for (let step = 0; step < steps; step++) {
       const logits = await nextLogits(
         context,
@@ -57,8 +65,7 @@ export async function* decode(
         sequence,
         step ? sliceCols(chosen, step - 1, 1) : text.slice(fed),
       );
-      const forced = probe?.forced?.[made];
-      if (forced !== undefined) return Uint32Array.of(forced);
+      if (forced?.[made] !== undefined) return Uint32Array.of(forced[made]);
       choose(logits, chosen, step);
       ops.free(logits);
     }

@@ -29,7 +29,7 @@ export interface TaskParts<FamilyModel, Settings> {
 }
 
 /** The methods of the public `Model` that belong to one task or another. */
-export type TaskMethods = Pick<Model, "generate" | "stream">;
+export type TaskMethods = Pick<Model, "generate" | "stream" | "transcribe">;
 
 /** What a site does, such as chat. `FamilyModel` is the interface that each of its families implements. */
 export interface Task<FamilyModel = unknown, Settings = unknown> {

@@ -1,6 +1,8 @@
 // The runtime's interface, with the model in a worker.
 import type * as api from "../api.ts";
+import { openRecording } from "../audio/recording.ts";
 import { Connection } from "./connection.ts";
+import { lend } from "./lent-recording.ts";
 
 export const load: typeof api.load = async (site, options = {}) => {
   if (options.gpu) throw new TypeError("A worker cannot be given a gpu. Import webpack-lora.js to choose one.");
@@ -42,6 +44,10 @@ export const load: typeof api.load = async (site, options = {}) => {
       } finally {
         end();
       }
+    },
+    async transcribe({ audio, ...options }) {
+      const { lent, close } = lend(await openRecording(audio));
+      return worker.call<api.Transcript>("transcribe", lent, options, [lent.port]).finally(close);
     },
     dispose: () => worker.close(new Error("The model has been disposed.")),
   };

@@ -31,7 +31,7 @@ export class Connection {
   }
 
   /** Starts a call. `ask` gets its result, or its next piece, and `end` must follow. */
-  open(method: Request["method"], subject: unknown, options: Options) {
+  open(method: Request["method"], subject: unknown, options: Options, transfer: Transferable[] = []) {
     const id = this.calls++;
     const { signal } = options;
     const local: readonly string[] = ["signal", ...CALLBACKS];
@@ -50,14 +50,14 @@ export class Connection {
       new Promise<T>((resolve, reject) => {
         if (this.closed) throw this.closed.reason;
         signal?.throwIfAborted();
-        this.worker.postMessage({ id, method, subject, options: plain } satisfies Request);
+        this.worker.postMessage({ id, method, subject, options: plain } satisfies Request, transfer);
         this.waiting.set(id, { options, resolve, reject });
       });
     return { ask, end };
   }
 
-  call<T>(method: Request["method"], subject: unknown, options: Options): Promise<T> {
-    const { ask, end } = this.open(method, subject, options);
+  call<T>(method: Request["method"], subject: unknown, options: Options, transfer?: Transferable[]): Promise<T> {
+    const { ask, end } = this.open(method, subject, options, transfer);
     return ask<T>().finally(end);
   }
 

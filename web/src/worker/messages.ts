@@ -1,6 +1,6 @@
 import type { AdapterInfo, DeviceInfo } from "../api.ts";
 
-export const CALLBACKS = ["onProgress", "onStep", "onToken", "onWarning"] as const;
+export const CALLBACKS = ["onProgress", "onStep", "onText", "onToken", "onWarning"] as const;
 export type Callback = (typeof CALLBACKS)[number];
 
 /** A call to the worker. A stream is asked for again, under the same id, for each of its pieces. */
@@ -15,6 +15,7 @@ export interface Request {
     | "exportAdapter"
     | "generate"
     | "stream"
+    | "transcribe"
     | "end";
   /** The method's first argument, where that is not its options. */
   readonly subject?: unknown;

@@ -1,6 +1,7 @@
 // Holds one model, and answers the client.
 import type * as api from "../api.ts";
 import { importScript } from "../support/import-script.ts";
+import { borrow, type LentRecording } from "./lent-recording.ts";
 import { type Answer, CALLBACKS, type Outcome, type Request } from "./messages.ts";
 
 interface Call {
@@ -32,6 +33,11 @@ async function perform({ id, method, subject, options: given }: Request, call: C
       return model[method](subject as string);
     case "generate":
       return model.generate(options);
+    case "transcribe": {
+      const { onText, onProgress, signal } = options;
+      const audio = borrow(subject as LentRecording) as unknown as Blob;
+      return model.transcribe({ ...given, audio, onText, onProgress, signal });
+    }
     default:
       call.pieces ??= model.stream(options);
       return call.pieces.next();

@@ -31,8 +31,8 @@ class DecoderOracle(Oracle):
         if getattr(self.model.config, "rope_rank", None) == "adjacent":
             self._turn_neighbours()
 
-    @staticmethod
-    def empty_network(site: Site, layers: Collection[str]) -> Any:
+    @classmethod
+    def empty_network(cls, site: Site, layers: Collection[str]) -> Any:
         return empty_text_model(shipped_config(site, "config.json"))
 
     def _turn_neighbours(self) -> None:

@@ -24,8 +24,10 @@ class DecoderTraits:
     head_norms: bool = False
 
 
-def plan_decoder(part: Component, traits: DecoderTraits, *, layers: int | None = None) -> dict[str, Any]:
-    """Plans a language model, or only the first `layers` of one. Returns the runtime's config."""
+def plan_decoder(
+    part: Component, traits: DecoderTraits, *, layers: int | None = None, body: str = "model"
+) -> dict[str, Any]:
+    """Plans a language model, or only its first `layers`, under the module `body`. Returns the runtime's config."""
     config = part.config
     width, mlp = config.integer("hidden_size"), config.integer("intermediate_size")
     vocabulary, heads = config.integer("vocab_size"), config.integer("num_attention_heads")
@@ -43,9 +45,9 @@ def plan_decoder(part: Component, traits: DecoderTraits, *, layers: int | None =
     mlp_bias = traits.reads_mlp_bias and config.flag("mlp_bias")
     tied = config.flag("tie_word_embeddings")
 
-    part.linear("model.embed_tokens", vocabulary, width)
+    part.linear(f"{body}.embed_tokens", vocabulary, width)
     for i in range(layers or full_layers):
-        layer = f"model.layers.{i}"
+        layer = f"{body}.layers.{i}"
         part.floats(f"{layer}.input_layernorm.weight", width)
         for name, count in (("q", heads), ("k", kv_heads), ("v", kv_heads)):
             part.linear(f"{layer}.self_attn.{name}_proj", count * head_dim, width, bias=qkv_bias)
@@ -58,9 +60,9 @@ def plan_decoder(part: Component, traits: DecoderTraits, *, layers: int | None =
         part.linear(f"{layer}.mlp.up_proj", mlp, width, bias=mlp_bias)
         part.linear(f"{layer}.mlp.down_proj", width, mlp, bias=mlp_bias)
     if layers in (None, full_layers):
-        part.floats("model.norm.weight", width)
+        part.floats(f"{body}.norm.weight", width)
     if layers is None and tied:
-        part.tied["lm_head.weight"] = "model.embed_tokens.weight"
+        part.tied["lm_head.weight"] = f"{body}.embed_tokens.weight"
     elif layers is None:
         part.linear("lm_head", vocabulary, width)
 

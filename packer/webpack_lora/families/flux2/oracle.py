@@ -60,8 +60,8 @@ class KleinOracle(Oracle):
         self.networks = {"text_encoder.": encoder, "transformer.": transformer, "vae.": vae}
         self.weights = LazyWeights(self.networks, tensors)
 
-    @staticmethod
-    def empty_network(site: Site, layers: Collection[str]) -> Any:
+    @classmethod
+    def empty_network(cls, site: Site, layers: Collection[str]) -> Any:
         if all(name.startswith("model.") for name in layers):
             return empty_text_model(shipped_config(site, "text_encoder/config.json"))
         with accelerate.init_empty_weights():

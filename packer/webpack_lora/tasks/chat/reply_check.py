@@ -1,22 +1,19 @@
 """Lets the browser choose, end and decode a reply by itself. In a trace it follows the oracle's tokens."""
 
-import numpy as np
-
 from ...formats.site import Site
 from ...oracle.case import Case
-from ...oracle.trace import LOGITS, Trace, token_difference
+from ...oracle.trace import Trace, token_difference
 from ..harness import Harness
 from ..task import Finding
+from ..tokens import parts_at_a_tie
 from .replies import reply
 
 _SUBJECT = "reply"
-# Two tokens tie if their logits are within this many times the browser's own error.
-_TIE_MARGIN = 4
 
 
 def check_reply(site: Site, harness: Harness, case: Case, browser: Trace, oracle: Trace) -> Finding:
     own = reply(harness, case.options)
-    if (tokens := own["token_ids"]) != oracle.reply and not _parts_at_a_tie(tokens, browser, oracle):
+    if (tokens := own["token_ids"]) != oracle.reply and not parts_at_a_tie(tokens, browser, oracle):
         return Finding(
             _SUBJECT, "failed", f"The browser chooses other tokens: {token_difference(tokens, oracle.reply)}."
         )
@@ -37,13 +34,3 @@ def check_reply(site: Site, harness: Harness, case: Case, browser: Trace, oracle
             _SUBJECT, "unchecked", f"The browser's choices are right. {why}, so its decoding is not compared."
         )
     return Finding(_SUBJECT, "passed", f"The browser chooses and decodes transformers' {len(oracle.reply)} tokens.")
-
-
-def _parts_at_a_tie(tokens: list[int], browser: Trace, oracle: Trace) -> bool:
-    at = next((i for i, pair in enumerate(zip(tokens, oracle.reply, strict=False)) if pair[0] != pair[1]), None)
-    if at is None:
-        return False
-    ours, theirs = (trace.outputs[LOGITS][0][at - len(oracle.reply)] for trace in (browser, oracle))
-    return tokens[at] < len(theirs) and bool(
-        theirs.max() - theirs[tokens[at]] <= _TIE_MARGIN * np.abs(ours - theirs).max()
-    )

@@ -12,25 +12,24 @@ from ...formats.update import Strength
 from ...oracle.case import Case
 from ...oracle.trace import LOGITS, Expected, Trace
 from ...support.config import Config
-from ..divergence import divergence
 from ..harness import Harness, Tracer
 from ..prompt import required_prompt
 from ..task import Finding, PackingLoss, PageJob, RoundingCost, RunContext, RunResult, Sample, SiteParts, Task
-from .options import ChatInputs, ChatLimits, ChatOptions
+from ..tokens import DivergenceLimit, added_divergence, logits_loss
+from .options import ChatInputs, ChatOptions
 from .replies import reply, template_of, text_options
 from .reply_check import check_reply
 from .settings import chat_settings, generation_settings
 from .text_check import check_prompts, expect_prompts
 
 _PROBE_TOKENS = 12
-_MOST_ROUNDING_KL = 0.005
 _PAGE_TOKENS = 3
 
 
 class Chat(Task):
     name = "chat"
     template = "chat"
-    build_options, run_inputs, loss_limits = ChatOptions, ChatInputs, ChatLimits
+    build_options, run_inputs, loss_limits = ChatOptions, ChatInputs, DivergenceLimit
     streams_text = True
     probe = MappingProxyType({"prompt": "What is the capital of France, and what is it known for?"})
     quick_probe = MappingProxyType({"prompt": "The capital of France is", "raw": True, "max_new_tokens": 3})
@@ -76,19 +75,11 @@ class Chat(Task):
         link = {"prompt": "Hello", "length": _PAGE_TOKENS, "temperature": 0, "repetition_penalty": 1}
         return PageJob(link, "shownReply", reply(harness, options)["text"])
 
-    def packing_loss(self, browser: Trace, original: Trace, limits: ChatLimits) -> PackingLoss:
-        kl, agreement = divergence(browser.outputs[LOGITS][0], original.outputs[LOGITS][0])
-        most = limits.get("max_kl")
-        return PackingLoss(
-            f"KL {kl:.4f}, and the same likeliest token at {agreement:.0%} of positions.",
-            {"kl": kl, "top1": agreement},
-            None if most is None or kl <= most else f"--max-kl is {most:g}.",
-        )
+    def packing_loss(self, browser: Trace, original: Trace, limits: DivergenceLimit) -> PackingLoss:
+        return logits_loss(browser, original, limits)
 
     def rounding_cost(self, narrow: PackingLoss, float32: PackingLoss) -> RoundingCost:
-        kl, exact = narrow.figures["kl"], float32.figures["kl"]
-        message = f"KL {kl:.4f}, and {exact:.4f} in float32. Rounding may add {_MOST_ROUNDING_KL}."
-        return RoundingCost(message, {"kl": kl, "float32_kl": exact}, not kl - exact <= _MOST_ROUNDING_KL)
+        return added_divergence(narrow, float32)
 
     def sample(self, case: Case, browser: Trace, expected: Expected) -> Sample:
         options = case.options

@@ -9,10 +9,13 @@ import { boundedInputType, MATMUL } from "../matmul/variants.ts";
 import addDot from "../shared/add-dot.wgsl";
 import shared from "./attention.wgsl";
 import registersBody from "./attention-registers.wgsl";
+import shuffleBody from "./attention-shuffle.wgsl";
 import splitBody from "./attention-split.wgsl";
 import tiledBody from "./attention-tiled.wgsl";
 
 const REGISTERS = { name: "attention-registers", op: "attention", source: shared + registersBody };
+// It runs where the matmul that swaps in the same way has won, and that gives way if a browser refuses this.
+const SHUFFLE = { name: "attention-shuffle", op: "matmul", source: shared + shuffleBody };
 const TILED = { name: "attention-tiled", op: "attention", source: addDot + shared + tiledBody };
 const SPLIT = { name: "attention-split", op: "attention", source: addDot + shared + splitBody };
 
@@ -28,6 +31,8 @@ export function attentionCandidates({ float16, largeWorkgroupMemory }: Abilities
 
 /** The widest head whose values fit in the 16 KiB of workgroup memory that every GPU has. */
 const WIDEST_TILED_HEAD = 768;
+/** Less work than this is done sooner than the kernel is compiled. Wider heads would not fit WebKit's limit. */
+const SHUFFLING = { tileRows: 4, leastWork: 2 ** 27, widestHead: 128 };
 const KEYS_AT_ONCE = 64;
 const MOST_SPLITS = 32;
 
@@ -73,7 +78,11 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
   };
   const work = 4 * q.rows * k.rows * q.cols;
   const variant = chosenVariant(gpu, ATTENTION);
-  if (variant === "registers" || headDim > WIDEST_TILED_HEAD) {
+  const shuffles = chosenVariant(gpu, MATMUL) === "subgroup-shuffle" && aligned && headDim <= SHUFFLING.widestHead;
+  if (variant === "registers" && shuffles && position === undefined && work >= SHUFFLING.leastWork) {
+    const { tileRows } = SHUFFLING;
+    gpu.run(SHUFFLE, { ...defines, tileRows }, args, heads * ceilDiv(q.rows, 4 * tileRows), work);
+  } else if (variant === "registers" || headDim > WIDEST_TILED_HEAD) {
     const tileRows = q.rows === 1 || gpu.tuning.compactKernels ? 1 : rowsInRegisters(headDim);
     gpu.run(REGISTERS, { ...defines, tileRows }, args, ceilDiv(heads * ceilDiv(q.rows, tileRows), 4), work);
   } else if (q.rows === 1) {

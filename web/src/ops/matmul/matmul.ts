@@ -6,9 +6,11 @@ import { narrowToFloat16 } from "../narrow/narrow.ts";
 import type { LoraBranch } from "../shared/lora-branch.ts";
 import { type Plan, planMatmul, takesVectorKernel, vectorTileCols } from "./variants.ts";
 
-/** What happens to a product before it is stored: silu(product) * factor + residual. */
+/** What happens to a product before it is stored: activation(product) * factor + residual. */
 export interface Epilogue {
   readonly silu?: boolean;
+  /** It is compiled in, so that only the models that have it pay for its length. */
+  readonly gelu?: boolean;
   /** The output's shape, or one row for all. */
   readonly factor?: Tensor;
   readonly residual?: Tensor | undefined;
@@ -127,7 +129,7 @@ function dispatch(gpu: Gpu, product: Product, { part, first, lines }: Piece, epi
   const projected = lora ? sliceCols(lora.projected, section * rank, rank) : null;
   gpu.run(
     plan.kernel,
-    plan.defines,
+    epilogue.gelu ? { ...plan.defines, gelu: true } : plan.defines,
     {
       rows: out.rows,
       cols,

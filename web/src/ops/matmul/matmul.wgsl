@@ -137,6 +137,9 @@ fn store(row: u32, col: u32, biased: f32, second: f32) {
   if (row >= p.rows || col >= p.cols) { return; }
   var value = biased;
   if (p.silu != 0) { value = silu(value); }
+{% if gelu %}
+  value = gelu(value);
+{% endif %}
   if (p.gated != 0) { value *= second; }
   if (p.hasFactor != 0) { value *= factor[p.factorOffset + row * p.factorStride + col]; }
   if (p.hasResidual != 0) { value += residual[p.residualOffset + row * p.residualStride + col]; }

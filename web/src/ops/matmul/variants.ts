@@ -8,6 +8,7 @@ import type { Scheme } from "../../schemes/scheme.ts";
 import { precisionOf, withoutPrecision } from "../../tuning/precision.ts";
 import { chosenVariant, type VariantSet } from "../../tuning/tunable.ts";
 import addDot from "../shared/add-dot.wgsl";
+import gelu from "../shared/gelu.wgsl";
 import { avoidsBarriers, planReduction, reductionKernel } from "../shared/reduction.ts";
 import silu from "../shared/silu.wgsl";
 import operandsSource from "./matmul.wgsl";
@@ -19,7 +20,7 @@ import vectorBody from "./matmul-vector.wgsl";
 import { fitToDevice, SUBGROUP_TILES, type SubgroupTile } from "./subgroup-matrices.ts";
 
 /** Declares the operands and the epilogue. */
-export const OPERANDS = DECODERS + silu + operandsSource;
+export const OPERANDS = DECODERS + silu + gelu + operandsSource;
 const REGISTERS = { name: "matmul-registers", op: "matmul", source: OPERANDS + registersBody };
 const TILED = { name: "matmul-tiled", op: "matmul", source: addDot + OPERANDS + slotsSource + tiledBody };
 const SUBGROUP_MATRIX = { name: "matmul-subgroup-matrix", op: "matmul", source: OPERANDS + subgroupMatrixBody };

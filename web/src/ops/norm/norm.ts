@@ -7,18 +7,31 @@ import source from "./norm.wgsl";
 
 const NORM = reductionKernel("norm", source, stored);
 
-function normalise(gpu: Gpu, x: Tensor, scale: Tensor, shift: Tensor | null, eps: number, type: ElementType): Tensor {
+/** Each is [1, width]. */
+export interface ScaleAndShift {
+  readonly scale: Tensor;
+  readonly shift: Tensor;
+}
+
+type Affine = { scale: Tensor; shift: Tensor | null; scaleBase: number };
+
+function normalise(gpu: Gpu, x: Tensor, by: Affine, eps: number, type: ElementType): Tensor {
   const out = gpu.empty(x.rows, x.cols, { type });
-  const reduction = { items: x.rows, lanes: 64, defines: { modulated: shift !== null, outType: type } };
-  runReduction(gpu, NORM, reduction, { rows: x.rows, cols: x.cols, eps, x, scale, shift, out });
+  const reduction = { items: x.rows, lanes: 64, defines: { centred: by.shift !== null, outType: type } };
+  runReduction(gpu, NORM, reduction, { ...by, rows: x.rows, cols: x.cols, eps, x, out });
   return out;
 }
 
 export function rmsNorm(gpu: Gpu, x: Tensor, weight: Tensor, eps: number, type: ElementType = "f32"): Tensor {
-  return normalise(gpu, x, weight, null, eps, type);
+  return normalise(gpu, x, { scale: weight, shift: null, scaleBase: 0 }, eps, type);
 }
 
-/** layerNorm(x) * (1 + scale) + shift, in the type that a matmul takes. scale, shift: [1, width] */
-export function modulatedNorm(gpu: Gpu, x: Tensor, by: { scale: Tensor; shift: Tensor }, eps: number): Tensor {
-  return normalise(gpu, x, by.scale, by.shift, eps, boundedInputType(gpu, x.rows));
+/** By default in the type that a matmul takes. */
+export function layerNorm(gpu: Gpu, x: Tensor, by: ScaleAndShift, eps: number, type?: ElementType): Tensor {
+  return normalise(gpu, x, { ...by, scaleBase: 0 }, eps, type ?? boundedInputType(gpu, x.rows));
+}
+
+/** layerNorm(x) * (1 + scale) + shift, in the type that a matmul takes. */
+export function modulatedNorm(gpu: Gpu, x: Tensor, { scale, shift }: ScaleAndShift, eps: number): Tensor {
+  return normalise(gpu, x, { scale, shift, scaleBase: 1 }, eps, boundedInputType(gpu, x.rows));
 }

@@ -1,7 +1,7 @@
-// Normalises each row. RMS norm multiplies by `scale`. The modulated form centres the row first, and gives
-// normal * (1 + scale) + shift.
+// Normalises each row. RMS norm multiplies by `scale`. Layer norm centres the row first, and gives
+// normal * (scaleBase + scale) + shift.
 struct Params {
-  rows: u32, cols: u32, eps: f32,
+  rows: u32, cols: u32, eps: f32, scaleBase: f32,
   xOffset: u32, xStride: u32, scaleOffset: u32, shiftOffset: u32, outOffset: u32, outStride: u32,
 }
 @group(0) @binding(1) var<storage> x: array<f32>;
@@ -15,7 +15,7 @@ fn main(at: Invocation) {
   let me = assignItem(at, p.rows);
   let start = p.xOffset + me.item * p.xStride;
   var mean = 0f;
-{% if modulated %}
+{% if centred %}
   for (var i = me.lane; i < p.cols; i += {{ lanes }}) { mean += x[start + i]; }
   mean = reduceSum(me, vec4f(mean)).x / f32(p.cols);
 {% endif %}
@@ -28,8 +28,8 @@ fn main(at: Invocation) {
   if (me.spare) { return; }
   for (var i = me.lane; i < p.cols; i += {{ lanes }}) {
     let normal = (x[start + i] - mean) * gain;
-{% if modulated %}
-    let value = normal * (1 + scale[p.scaleOffset + i]) + shift[p.shiftOffset + i];
+{% if centred %}
+    let value = normal * (p.scaleBase + scale[p.scaleOffset + i]) + shift[p.shiftOffset + i];
 {% else %}
     let value = normal * scale[p.scaleOffset + i];
 {% endif %}

@@ -3,8 +3,8 @@ import type { LanguageModel } from "../../families/language-model.ts";
 import { LANGUAGE_MODELS } from "../../families/registry.ts";
 import type { JobOptions } from "../../model/context.ts";
 import { text, wholeNumber } from "../../support/arguments.ts";
+import { decode } from "../decoding.ts";
 import type { Task, TaskParts } from "../task.ts";
-import { decode } from "./decoding.ts";
 import { type Measuring, measureReply } from "./measure.ts";
 import { Sampler } from "./sampling.ts";
 
@@ -59,7 +59,7 @@ async function* generateTokens(
   begun: readonly number[],
 ): AsyncGenerator<number, void, undefined> {
   const { model, settings } = parts;
-  const sampler = new Sampler(options);
+  const chooser = new Sampler(options);
   const wanted = wholeNumber("maxNewTokens", options.maxNewTokens ?? settings.max_new_tokens, { least: 1 });
   const prompt = promptTokens(parts, options).slice(0, options.measuring ? model.contextLength / 2 : undefined);
   if (prompt.length === 0) throw new RangeError("The prompt is empty.");
@@ -68,9 +68,6 @@ async function* generateTokens(
   }
   options.measuring?.onPrompt(prompt.length);
   await options.probe?.record("tokens", Float32Array.from(prompt), 1);
-  yield* decode(
-    parts,
-    { prompt, begun, count: Math.min(wanted, model.contextLength - prompt.length), sampler },
-    options,
-  );
+  const count = Math.min(wanted, model.contextLength - prompt.length);
+  yield* decode(parts, { prompt, begun, count, chooser, forced: options.probe?.forced }, options);
 }

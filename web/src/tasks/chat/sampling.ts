@@ -3,12 +3,10 @@ import { sliceCols, type Tensor } from "../../gpu/tensor.ts";
 import type { Ops } from "../../ops/ops.ts";
 import { finiteNumber, wholeNumber } from "../../support/arguments.ts";
 import { TorchGenerator } from "../../support/torch-random.ts";
-
-/** Chooses the token of one of a batch's steps, and writes it to that column of `chosen`. */
-type Choose = (logits: Tensor, chosen: Tensor, step: number) => void;
+import type { Choose, TokenChooser } from "../decoding.ts";
 
 /** Chooses tokens on the GPU. As in transformers, the penalty comes first, then temperature, top-k and top-p. */
-export class Sampler {
+export class Sampler implements TokenChooser {
   private readonly penalty: number;
   private readonly settings;
   private readonly random: TorchGenerator;
@@ -25,7 +23,6 @@ export class Sampler {
     this.random = new TorchGenerator(wholeNumber("seed", options.seed ?? Math.floor(Math.random() * 2 ** 32)));
   }
 
-  /** For the steps that follow `text`, the last `made` tokens of which are the reply's. */
   startBatch(ops: Ops, text: readonly number[], made: number): Choose {
     let earlier: Tensor | undefined;
     return (logits, chosen, step) => {

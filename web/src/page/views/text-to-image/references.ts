@@ -1,10 +1,9 @@
 // The pictures that a visitor gives the model to edit.
 import { element, field, form } from "../../dom.ts";
+import { watchInputDrops } from "../../drops.ts";
 
 const box = form.querySelector<HTMLElement>("#references");
 const shown = new Map<HTMLElement, File>();
-/** A drop that has one of these is an adapter's folder, whose pictures are its samples. */
-const ADAPTER_FILE = /\.(safetensors|bin|pt|pth|ckpt|gguf|zip)$/i;
 /** The size from before any picture gave its shape, and the size that the first picture has given. */
 let sizes: { before: string[]; taken: string } | undefined;
 
@@ -91,20 +90,5 @@ export function watchReferences(onChange: () => void): void {
     void receive([...(picker.files ?? [])]);
     picker.value = "";
   });
-  for (const type of ["dragover", "drop"] as const) {
-    // Ahead of the listener that takes a drop for an adapter.
-    addEventListener(
-      type,
-      (event) => {
-        const { items = [], files = [] } = event.dataTransfer ?? {};
-        const kinds = [...items].filter(({ kind }) => kind === "file").map(({ type }) => type);
-        if (!kinds.some((kind) => kind.startsWith("image/"))) return;
-        if ([...files].some(({ name }) => ADAPTER_FILE.test(name))) return;
-        event.preventDefault();
-        event.stopImmediatePropagation();
-        if (type === "drop") void receive([...files]);
-      },
-      true,
-    );
-  }
+  watchInputDrops((type) => type.startsWith("image/"), receive);
 }

@@ -1,0 +1,63 @@
+"""What the oracles of the speech families share."""
+
+import base64
+from abc import abstractmethod
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import accelerate
+import numpy as np
+import torch
+
+from ...bases.checkpoint import CONFIG, Checkpoint
+from ...formats.site import Site
+from ...formats.tensor import Floats
+from ...oracle.case import Case
+from ...oracle.lazy_weights import LazyWeights
+from ...oracle.oracle import Oracle, shipped_config
+from ...oracle.trace import Trace
+from ...oracle.upstream import original_model, text_config
+
+
+class SpeechOracle(Oracle):
+    """A trace's reply includes the prompt, so that forcing it also forces the language that was detected."""
+
+    network_class: Any
+    embedding: str
+    head: str
+
+    def __init__(self, site: Site, tokenizer: Any, source: Checkpoint | None) -> None:
+        super().__init__(site, tokenizer, source)
+        tensors = self.tensors(source)
+        if source and not tensors:
+            self.model = original_model(self.network_class, source.components[0])
+        else:
+            self.model = self.empty_network(site, ())
+        tied = {f"{self.head}.weight": tensors[f"{self.embedding}.weight"]} if tensors else {}
+        self.weights = LazyWeights({"": self.model}, {**tied, **tensors})
+
+    @classmethod
+    def empty_network(cls, site: Site, layers: Collection[str]) -> Any:
+        with accelerate.init_empty_weights(include_buffers=False):
+            return cls.network_class._from_config(text_config(shipped_config(site, CONFIG)), dtype=torch.float32).eval()
+
+    def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace:
+        samples = np.frombuffer(base64.b64decode(case.options["samples"]), "<f4").copy()
+        return self.transcribe(samples, case.options, forced)
+
+    @abstractmethod
+    def transcribe(self, samples: Floats, options: dict[str, Any], forced: Sequence[int] | None) -> Trace:
+        """The trace's text is the model's own choice, whatever is forced."""
+
+    def blocks(self, *names: str) -> dict[str, Any]:
+        return {name: self.model.get_submodule(name) for name in names}
+
+    def generation(self, options: dict[str, Any]) -> dict[str, Any]:
+        """The site's settings, as a `GenerationConfig` takes them."""
+        settings = self.site.settings.data
+        suppressing = {key: settings[key] or None for key in ("suppress_tokens", "begin_suppress_tokens")}
+        return {**suppressing, "eos_token_id": settings["stop_tokens"], "max_new_tokens": options["maxNewTokens"]}
+
+    def decoded(self, tokens: Sequence[int]) -> str:
+        said = [token for token in tokens if token not in self.site.settings.data["stop_tokens"]]
+        return str(self.tokenizer.decode(said, skip_special_tokens=True, clean_up_tokenization_spaces=False))

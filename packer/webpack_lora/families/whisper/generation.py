@@ -1,0 +1,65 @@
+"""What Whisper's generation_config.json says of its special tokens and of what to do by default."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...bases.generation import saved_greedy_settings
+from ...support.config import Config
+from ..speech.languages import NAMES, language_code
+
+
+def special_tokens(saved: Config, config: Config) -> dict[str, Any]:
+    """The runtime's `tokens`, with what they let the model do."""
+
+    def token(section: Config, key: str) -> int | None:
+        return section.integer(key, least=0) if section.has(key) else None
+
+    multilingual = saved.flag("is_multilingual", True)
+    named, tasks = (saved.section(key) if multilingual else Config({}, "") for key in ("lang_to_id", "task_to_id"))
+    languages = {name.strip("<|>"): token(named, name) for name in named.data}
+    no_timestamps = token(saved, "no_timestamps_token_id")
+    # A model that was saved before transformers named these tokens has its whole prompt here.
+    forced = [] if languages else [each for each in _forced_tokens(saved) if each != no_timestamps]
+    start = saved.integer("decoder_start_token_id", config.integer("decoder_start_token_id", 50257, least=0), least=0)
+    tokens = {
+        "start": [start, *forced],
+        "end": saved.integers("eos_token_id", config.integers("eos_token_id", [50256], least=0), least=0)[0],
+        "languages": languages,
+        "transcribe": token(tasks, "transcribe"),
+        "translate": token(tasks, "translate"),
+        "no_timestamps": no_timestamps,
+        "latest_opening": saved.integer("max_initial_timestamp_index", 1500, least=0),
+    }
+    return {
+        "tokens": tokens,
+        "languages": {code: NAMES.get(code, code) for code in languages},
+        "translates": tasks.has("translate"),
+        "has_timestamps": no_timestamps is not None,
+    }
+
+
+def stated_settings(saved: Config, model: Mapping[str, Any]) -> dict[str, Any]:
+    settings, forced = saved_greedy_settings(saved), _forced_tokens(saved)
+    if saved.has("language") and model["languages"]:
+        code = language_code(saved.text("language"), model["languages"])
+        settings["language"] = code or saved.wrong("language", "one of the model's languages")
+    if saved.has("task"):
+        saved.only("task", "transcribe", *(["translate"] if model["translates"] else []))
+        settings["translate"] = saved.text("task") == "translate"
+    # As in transformers, the older way of saying these counts only where the newer one is not used.
+    if forced and not (saved.has("language") or saved.has("task")):
+        for code, token in model["tokens"]["languages"].items():
+            if token in forced:
+                settings["language"] = code
+        settings["translate"] = model["tokens"]["translate"] in forced
+    if saved.has("return_timestamps"):
+        settings["timestamps"] = saved.flag("return_timestamps") and model["has_timestamps"]
+    return settings
+
+
+def _forced_tokens(saved: Config) -> list[int]:
+    pairs = saved.data.get("forced_decoder_ids") or []
+    if not (isinstance(pairs, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in pairs)):
+        saved.wrong("forced_decoder_ids", "a list of [position, token] pairs")
+    tokens = {"forced_decoder_ids": [token for _, token in pairs if token is not None]}
+    return Config(tokens, saved.label).integers("forced_decoder_ids", least=0)

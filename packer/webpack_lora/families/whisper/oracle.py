@@ -1,0 +1,77 @@
+"""transformers' Whisper."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+
+from ...bases.generation import GENERATION_CONFIG
+from ...formats.tensor import Floats
+from ...oracle.oracle import floats, shipped_config, tracing
+from ...oracle.trace import FEATURES, LOGITS, TOKENS, Trace
+from ..speech.oracle import SpeechOracle
+from ..speech.plan import EXTRACTOR_CONFIG, HOP, SAMPLE_RATE
+from .plan import DECODER, EMBEDDING, ENCODER, HEAD
+
+_SPECIAL_TOKENS = (
+    "decoder_start_token_id",
+    "pad_token_id",
+    "is_multilingual",
+    "lang_to_id",
+    "task_to_id",
+    "no_timestamps_token_id",
+    "max_initial_timestamp_index",
+)
+
+
+class WhisperOracle(SpeechOracle):
+    network_class, embedding, head = transformers.WhisperForConditionalGeneration, EMBEDDING, HEAD
+
+    def transcribe(self, samples: Floats, options: dict[str, Any], forced: Sequence[int] | None) -> Trace:
+        config = self.model.config
+        extractor = transformers.WhisperFeatureExtractor.from_dict(shipped_config(self.site, EXTRACTOR_CONFIG))
+        length = 2 * config.max_source_positions * HOP
+        features = extractor(samples, sampling_rate=SAMPLE_RATE, max_length=length, return_tensors="pt").input_features
+
+        trace = Trace()
+        trace.add(FEATURES, floats(features[0].T))
+        encoder_layers = [f"{ENCODER}.layers.{i}" for i in range(config.encoder_layers)]
+        with tracing(trace, self.blocks(*encoder_layers, f"{ENCODER}.layer_norm"), lambda _, output: output[0]):
+            encoded = self.model.get_encoder()(features)
+
+        prompt, written = self._greedy(encoded, options)
+        first_timestamp = getattr(self.model.generation_config, "no_timestamps_token_id", config.vocab_size) + 1
+        trace.text = self.decoded([token for token in written if token < first_timestamp]).strip()
+        trace.reply = list(forced or prompt + written)
+        trace.add(TOKENS, floats(torch.tensor(trace.reply[: len(prompt)])[:, None]))
+        blocks = self.blocks(EMBEDDING, *(f"{DECODER}.layers.{i}" for i in range(config.decoder_layers)))
+        # All at once and with no cache, unlike the browser.
+        with tracing(trace, blocks | {LOGITS: self.model.proj_out}, lambda _, output: output[0]):
+            self.model(encoder_outputs=encoded, decoder_input_ids=torch.tensor([trace.reply[:-1]]), use_cache=False)
+        return trace
+
+    def _greedy(self, encoded: Any, options: dict[str, Any]) -> tuple[list[int], list[int]]:
+        """The prompt that transformers chooses, and what the model writes after it."""
+        saved = shipped_config(self.site, GENERATION_CONFIG)
+        multilingual = saved.get("is_multilingual", True) and saved.get("lang_to_id")
+        kept = _SPECIAL_TOKENS if multilingual else (*_SPECIAL_TOKENS, "forced_decoder_ids")
+        generation = {key: saved[key] for key in kept if saved.get(key) is not None} | self.generation(options)
+        # The timestamps' rules take only one.
+        generation["eos_token_id"] = generation["eos_token_id"][0]
+        generation["max_length"] = generation.pop("max_new_tokens")
+        self.model.generation_config = transformers.GenerationConfig(**generation)
+        self.model.config.forced_decoder_ids = None
+        asked: dict[str, Any] = {"return_timestamps": options["timestamps"]}
+        if multilingual:
+            asked["task"] = "translate" if options["translate"] else "transcribe"
+            asked["language"] = None if options["language"] == "auto" else f"<|{options['language']}|>"
+        output = self.model.generate(
+            encoder_outputs=encoded,
+            force_unique_generate_call=True,
+            return_dict_in_generate=True,
+            output_scores=True,
+            **asked,
+        )
+        tokens, written = output.sequences[0].tolist(), len(output.scores)
+        return tokens[:-written], tokens[-written:][: options["maxNewTokens"]]

@@ -1,0 +1,211 @@
+"""`transcribe`, and audio files as people have them."""
+
+import base64
+import itertools
+
+import av
+import numpy as np
+import pytest
+from support import speech
+from support.browsers import reusing_devices
+from support.gauges import GAUGES
+from support.speech import RATE
+from support.variants import COMPACT
+from webpack_lora.browser.chrome import PageError
+from webpack_lora.tasks.speech_to_text.task import PROBE_AUDIO
+
+HELPERS = f"""{GAUGES}
+const {{ load }} = await import(`/site/assets/${{module}}.js`);
+const open = (options) => load("/site/site.json", {{ tuning: {COMPACT}, ...options }});
+const model = await (globalThis[module] ??= open());
+const file = document.querySelector("input").files[0];
+const swelling = (seconds) =>
+  Float32Array.from({{ length: seconds * 16000 }}, (_, i) => Math.sin(i / 5) * Math.sin(i / 900) / 3);
+"""
+
+
+@pytest.fixture(scope="module")
+def browser(zoo):
+    with reusing_devices(zoo.speech_site) as opened:
+        yield opened
+
+
+@pytest.fixture
+def js(browser):
+    def run(body, file=PROBE_AUDIO, module="webpack-lora"):
+        browser.give_file(file)
+        return browser.evaluate(f"async (module) => {{ {HELPERS} {body} }}", module)
+
+    return run
+
+
+@pytest.fixture(params=["webpack-lora", "webpack-lora-client"])
+def either(js, request):
+    return lambda *given: js(*given, module=request.param)
+
+
+def decoded(browser, path, seconds=100):
+    received = []
+    audio = {"name": path.name, "file": base64.b64encode(path.read_bytes()).decode(), "most": seconds * RATE}
+    browser.call("decodeAudio", audio, lambda query, body: received.append(body))
+    return np.frombuffer(received[0], "<f4")
+
+
+def chord(seconds, rate):
+    """It never repeats, so a copy matches it at one shift only."""
+    time = np.arange(round(seconds * rate)) / rate
+    return 0.2 * np.sin(2 * np.pi * (300 + 20 * time) * time) + 0.1 * np.sin(2 * np.pi * 2345 * time)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "rate", "channels"),
+    [
+        ("a.wav", "pcm_s16le", 8000, 1),
+        ("a.wav", "pcm_s24le", 96000, 2),
+        ("a.wav", "pcm_u8", 11025, 1),
+        ("a.mp3", "libmp3lame", 44100, 2),
+        ("a.flac", "flac", 22050, 1),
+        ("a.ogg", "vorbis", 44100, 2),
+        ("a.opus", "libopus", 48000, 1),
+        ("a.m4a", "aac", 44100, 2),
+        ("a.webm", "libopus", 48000, 2),
+    ],
+)
+def test_each_format_gives_the_same_sound(browser, tmp_path, name, codec, rate, channels):
+    sound = chord(2, rate)
+    # Each channel differs from their mean.
+    path = speech.save_audio(tmp_path / name, [1.5 * sound, 0.5 * sound] if channels == 2 else sound, rate, codec)
+    actual, expected = decoded(browser, path), chord(2, RATE)[2000:-2000]
+    # An encoder may add a few frames of silence.
+    assert -100 <= len(actual) - 2 * RATE <= 1200
+    shift = np.fft.irfft(np.fft.rfft(actual, 2**16) * np.fft.rfft(expected, 2**16).conj()).argmax()
+    spectra = [np.abs(np.fft.rfft(each)) for each in (actual[shift : shift + len(expected)], expected)]
+    assert 0 <= shift - 1990 <= 600 and np.linalg.norm(spectra[0] - spectra[1]) < 0.08 * np.linalg.norm(spectra[1])
+
+
+def test_resampling_has_no_seams_and_does_not_alias(browser, tmp_path):
+    whistle = 0.2 * np.sin(np.arange(45 * 44100) * 2 * np.pi * 11000 / 44100)
+    actual = decoded(browser, speech.save_audio(tmp_path / "long.wav", chord(45, 44100) + whistle, 44100))
+    assert abs(len(actual) - 45 * RATE) <= 1
+    assert np.abs(actual[100 : 45 * RATE - 100] - chord(45, RATE)[100:-100]).max() < 0.003
+
+
+def test_files_that_are_not_audio_are_explained(either, tmp_path):
+    whole = speech.save_audio(tmp_path / "whole.m4a", chord(2, RATE), codec="aac").read_bytes()
+    header = speech.save_audio(tmp_path / "whole.wav", chord(1, RATE), codec="pcm_s16le").read_bytes()
+    files = {
+        "empty.wav": (b"", "is empty"),
+        "notes.mp3": (b"These are notes.\n" * 500, "is not audio"),
+        "half.m4a": (whole[: len(whole) // 2], "is not audio|has no sound"),
+        "header.wav": (header[: header.index(b"data") + 8], "has no sound"),
+    }
+    for name, (contents, _) in files.items():
+        (tmp_path / name).write_bytes(contents)
+    with av.open(tmp_path / "film.mp4", "w") as film:
+        stream = film.add_stream("mpeg4", width=16, height=16)
+        film.mux([*stream.encode(av.VideoFrame(16, 16, "yuv420p")), *stream.encode()])
+    for name, (_, cause) in (files | {"film.mp4": (None, "has no sound")}).items():
+        with pytest.raises(PageError, match=f"^{name} ({cause})"):
+            either("await model.transcribe({ audio: file });", tmp_path / name)
+
+
+def test_a_long_file_streams_and_equals_its_samples(either):
+    result, pieces, progress, from_samples = either("""
+        const [pieces, progress] = [[], []];
+        const onText = (piece) => pieces.push(piece), onProgress = (each) => progress.push(each);
+        const result = await model.transcribe({ audio: file, onText, onProgress });
+        const decoded = await new OfflineAudioContext(1, 1, 16000).decodeAudioData(await file.arrayBuffer());
+        const bytes = await file.slice(-2 * decoded.length).arrayBuffer();
+        const audio = Float32Array.from(new Int16Array(bytes), (value) => value / 32768);
+        return [result, pieces, progress, await model.transcribe({ audio })];
+    """)
+    assert result == from_samples and "".join(pieces) == result["text"] and len(pieces) > 5
+    seconds, times = len(speech.probe_samples()) / RATE, [each["loaded"] for each in progress]
+    assert times == sorted(set(times)) and len(times) > 2 and progress[-1] == {"loaded": seconds, "total": seconds}
+    edges = [round(time, 2) for time in times]
+    assert [(each["start"], each["end"]) for each in result["segments"]] == list(itertools.pairwise(edges))
+
+
+def test_silence_gives_no_text(either):
+    result = either("return model.transcribe({ audio: new Float32Array(16000 * 70) });")
+    assert result == {"text": "", "tokenIds": [], "language": None, "segments": []}
+
+
+def test_a_cancel_stops_it_and_leaves_the_model_usable(either):
+    before, name, pieces, after = either("""
+        const once = async () => (await model.transcribe({ audio: swelling(1) })).text;
+        const [before, controller] = [await once(), new AbortController()];
+        let pieces = 0;
+        const onText = () => ++pieces === 3 && controller.abort();
+        const cancelled = model.transcribe({ audio: swelling(100), onText, signal: controller.signal });
+        const { name } = await cancelled.catch((error) => error);
+        return [before, name, pieces, await once()];
+    """)
+    assert (name, pieces, after) == ("AbortError", 3, before) and before
+
+
+def test_bad_arguments_are_refused_by_name(either):
+    messages = either("""
+        const audio = swelling(1), calls = [{}, { audio: [0] }, { audio: new Float32Array(0) },
+          { audio: audio.with(9, NaN) }, { audio, language: "Klingon" }, { audio, translate: "yes" },
+          { audio, prompt: "hi" }, { audio, maxNewTokens: 0 }];
+        const said = (call) => call.then(() => "accepted", ({ message }) => message);
+        return Promise.all([...calls.map((call) => model.transcribe(call)), model.generate({})].map(said));
+    """)
+    causes = [
+        "Blob",
+        "Blob",
+        "empty",
+        "NaN",
+        "Klingon",
+        "translate",
+        "no option prompt",
+        "maxNewTokens",
+        "Call transcribe",
+    ]
+    assert [cause in message for cause, message in zip(causes, messages, strict=True)] == [True] * len(causes), messages
+
+
+def test_gpu_memory_does_not_grow_with_the_audio(js):
+    short, long, left = js("""
+        const peakOf = async (seconds) => {
+          gauges.peak = gauges.held;
+          await model.transcribe({ audio: swelling(seconds), maxNewTokens: 2 });
+          await model.setAdapters({ accent: 1 });
+          return gauges.peak;
+        };
+        await peakOf(2);
+        const before = gauges.held;
+        return [await peakOf(4), await peakOf(20), gauges.held - before];
+    """)
+    assert (long, left) == (short, 0)
+
+
+def test_weights_that_are_read_again_under_a_budget_give_the_same_text(js):
+    (usual, few), (tight, many) = js("""
+        const outcomes = [];
+        for (const gpuMemory of [undefined, 620_000]) {
+          const own = await open({ gpuMemory }), before = gauges.buffers;
+          outcomes.push([await own.transcribe({ audio: file, maxNewTokens: 4 }), gauges.buffers - before]);
+          own.dispose();
+        }
+        return outcomes;
+    """)
+    assert tight == usual and many > few
+
+
+def test_a_transcription_goes_on_after_the_gpu_runs_out_of_memory(js):
+    usual, recovered, pieces, failed = js("""
+        const own = await open(), usual = await own.transcribe({ audio: file }), pieces = [];
+        const { popErrorScope } = GPUDevice.prototype;
+        let failed = 0;
+        GPUDevice.prototype.popErrorScope = function () {
+          const error = popErrorScope.call(this);
+          return pieces.length > 6 && !failed++ ? new GPUOutOfMemoryError("No room.") : error;
+        };
+        const recovered = await own.transcribe({ audio: file, onText: (piece) => pieces.push(piece) });
+        Object.assign(GPUDevice.prototype, { popErrorScope });
+        own.dispose();
+        return [usual, recovered, pieces, failed];
+    """)
+    assert failed and recovered == usual and "".join(pieces) == usual["text"]

@@ -1,0 +1,116 @@
+"""What a speech site starts with, and what `build` refuses."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import speech
+from support.zoo import edit_json, read_json
+from transformers.models.qwen3_asr.processing_qwen3_asr import LANGUAGE_CODE_TO_NAME
+from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+from webpack_lora import build, pack
+from webpack_lora.families.speech.languages import NAMES, language_code
+from webpack_lora.tasks.speech_to_text.word_errors import word_error_rate
+
+
+@pytest.fixture
+def adapter(zoo, tmp_path):
+    return shutil.copytree(zoo.accent, tmp_path / "adapter")
+
+
+@pytest.fixture
+def base(zoo, tmp_path):
+    return shutil.copytree(zoo.whisper, tmp_path / "base")
+
+
+def settings_of(cli, *arguments):
+    cli("build", *arguments, "--out", "site").succeeded()
+    return read_json(Path("site/site.json"))["settings"]
+
+
+def test_languages_have_transformers_names(zoo, tmp_path):
+    assert {name: language_code(name, NAMES) for name in TO_LANGUAGE_CODE} == TO_LANGUAGE_CODE
+    manifest = read_json(pack(zoo.qwen3_asr, out=tmp_path / "packed").out / "manifest.json")
+    assert manifest["model"]["languages"] == LANGUAGE_CODE_TO_NAME
+
+
+def test_the_flag_outranks_the_adapters_config_which_outranks_its_card(cli, adapter):
+    assert settings_of(cli, adapter)["language"] is None
+    for header, language in (("language:\n- hi", "hi"), ("language: [hi, en]", None), ("language: de-AT", "de")):
+        (adapter / "README.md").write_text(f"---\n{header}\n---\n")
+        assert settings_of(cli, adapter)["language"] == language
+    saved = {"language": "hindi", "task": "translate", "suppress_tokens": [], "return_timestamps": "true"}
+    (adapter / "generation_config.json").write_text(json.dumps(saved))
+    stated = {"language": "hi", "translate": True, "timestamps": True, "suppress_tokens": []}
+    assert stated.items() <= settings_of(cli, adapter).items()
+    assert settings_of(cli, adapter, "--language", "auto")["language"] is None
+    assert settings_of(cli, adapter, "--language", "English")["language"] == "en"
+
+
+def test_a_language_that_the_base_forces_in_the_older_way(cli, adapter, base):
+    saved = read_json(base / "generation_config.json")
+    forced = [[1, saved["lang_to_id"]["<|de|>"]], [2, saved["task_to_id"]["translate"]]]
+    edit_json(base / "generation_config.json", forced_decoder_ids=forced, num_beams=5)
+    assert {"language": "de", "translate": True}.items() <= settings_of(cli, adapter, "--base", base).items()
+    assert "num_beams" in cli("build", adapter, "--base", base).err
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "cause"),
+    [
+        ("config", {"activation_function": "relu"}, "activation_function"),
+        ("config", {"architectures": ["WhisperForAudioClassification"]}, "architectures"),
+        ("config", {"decoder_attention_heads": 5}, "a divisor of 32"),
+        ("processor_config", {"feature_extractor": {"hop_length": 200}}, "hop_length"),
+        ("processor_config", {"feature_extractor": {"feature_size": 128}}, "feature_size"),
+        ("generation_config", {"language": "elvish"}, "language"),
+        ("generation_config", {"forced_decoder_ids": [5]}, "forced_decoder_ids"),
+    ],
+)
+def test_a_setting_that_is_not_implemented_is_refused_by_name(cli, adapter, base, file, change, cause):
+    edit_json(base / f"{file}.json", **change)
+    cli("build", adapter, "--base", base).refused(f"{file}.json", cause)
+
+
+def test_options_that_the_model_lacks_are_refused(cli, zoo, adapter, tmp_path):
+    english = speech.save_whisper(tmp_path / "english", multilingual=False)
+    cli("build", adapter, "--base", english, "--language", "de").refused("English only")
+    cli("build", adapter, "--base", english, "--translate").refused("cannot translate")
+    assert settings_of(cli, adapter, "--base", english, "--language", "en")["language"] is None
+    cli("build", adapter, "--example", "clip.wav").refused("--example-audio")
+    cli("build", zoo.tone, "--language", "en").refused("--language does not apply")
+
+
+def test_examples_come_from_the_card_and_never_from_outside_its_folder(cli, adapter, tmp_path):
+    (adapter / "clips").mkdir()
+    own, private = (speech.save_audio(folder / "a.wav", speech.probe_samples()[:length])
+                    for folder, length in ((adapter / "clips", 900), (tmp_path, 800)))  # fmt: skip
+    sources = ["clips/a.wav", "../a.wav", str(private), "https://example.org/a.wav", "adapter_config.json"]
+    (adapter / "README.md").write_text(f"---\nwidget: {json.dumps([{'src': each} for each in sources])}\n---\n")
+    assert cli("build", adapter).succeeded().err.count("is left out") == 4
+    assert [path.read_bytes() for path in tmp_path.glob("work/_site/assets/examples/*")] == [own.read_bytes()]
+
+    (tmp_path / "webpack-lora.toml").write_text('example_audio = "a.wav"\n[[adapter]]\nsource = "adapter"')
+    site = build(config=tmp_path / "webpack-lora.toml").out
+    assert [path.read_bytes() for path in site.glob("assets/examples/*")] == [private.read_bytes()]
+    private.write_bytes(b"")
+    cli("build", adapter, "--example-audio", private).refused("a.wav is empty")
+
+
+def test_only_a_speech_site_has_the_audio_script(zoo):
+    sites = (zoo.speech_site, zoo.chat_site)
+    assert [(site / "assets/webpack-lora-audio.js").exists() for site in sites] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("heard", "reference", "rate"),
+    [
+        ("It's a FOX!", "its a fox", 0),
+        ("a big fox", "a fox ran off", 0.75),
+        ("", "", 0),
+        ("今天很好", "今天不好。", 0.25),
+    ],
+)
+def test_word_error_rate(heard, reference, rate):
+    assert word_error_rate(heard, reference) == rate

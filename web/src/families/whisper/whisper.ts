@@ -1,0 +1,119 @@
+// Whisper: what its decoder is told, and how its tokens are read.
+import type { ForwardContext } from "../../model/context.ts";
+import { TRANSFORMER_OPS } from "../../ops/tunables.ts";
+import type { Family } from "../family.ts";
+import type { LanguageModel } from "../language-model.ts";
+import { HOP, logMel } from "../speech/log-mel.ts";
+import type { EncodedWindow, Phrase, SpeechAbilities, SpeechModel, SpeechRequest } from "../speech-model.ts";
+import { decoderFor, encode, layout, type NetworkConfig, network } from "./network.ts";
+
+const SECONDS_A_TIMESTAMP = 0.02;
+/** OpenAI's threshold for the probability of the token that stands for no speech. */
+const NO_SPEECH = 0.6;
+
+export interface WhisperConfig extends NetworkConfig, SpeechAbilities {
+  readonly tokens: {
+    /** What every prompt begins with. */
+    readonly start: readonly number[];
+    readonly end: number;
+    readonly languages: Readonly<Record<string, number>>;
+    readonly transcribe: number | null;
+    readonly translate: number | null;
+    /** The token for no speech comes just before it, and the timestamps follow it. */
+    readonly no_timestamps: number | null;
+    readonly latest_opening: number;
+  };
+}
+
+type SpecialTokens = WhisperConfig["tokens"];
+
+/** The logits after the first token, which say what language is spoken, if any. */
+async function firstLogits(context: ForwardContext, decoder: LanguageModel, start: number): Promise<Float32Array> {
+  const unprobed = context.keepingBuffers({ probed: false });
+  const sequence = decoder.startSequence(unprobed, 1);
+  try {
+    return await context.read(await sequence.predict(unprobed, await decoder.embed(unprobed, [start]), 1));
+  } finally {
+    sequence.dispose();
+  }
+}
+
+function likeliestLanguage({ languages }: SpecialTokens, logits: Float32Array, forced: number | undefined): string {
+  const score = (token: number) => (token === forced ? Infinity : (logits[token] as number));
+  return Object.entries(languages).reduce((best, each) => (score(each[1]) > score(best[1]) ? each : best))[0];
+}
+
+const probability = (logits: Float32Array, token: number): number =>
+  1 / logits.reduce((sum, logit) => sum + Math.exp(logit - (logits[token] as number)), 0);
+
+/** A phrase lies between two timestamps. One that has only its opening is left for the next window. */
+export function readPhrases(tokens: readonly number[], firstTimestamp: number) {
+  const phrases: Phrase[] = [{ tokens: [] }];
+  for (const token of tokens) {
+    const [open, time] = [phrases.at(-1) as Phrase, (token - firstTimestamp) * SECONDS_A_TIMESTAMP];
+    if (token < firstTimestamp) open.tokens.push(token);
+    else if (open.tokens.length === 0) open.start = time;
+    else {
+      open.end = time;
+      phrases.push({ tokens: [] });
+    }
+  }
+  const last = phrases.at(-1) as Phrase;
+  return { phrases, resumeAt: last.start !== undefined && !last.tokens.length ? phrases.at(-2)?.end : undefined };
+}
+
+async function instruct(
+  context: ForwardContext,
+  decoder: LanguageModel,
+  special: SpecialTokens,
+  { language: given, translate, timestamps, mayLackSpeech }: SpeechRequest,
+): Promise<Omit<EncodedWindow, "decoder" | "dispose">> {
+  const { no_timestamps: noTimestamps } = special;
+  const detects = given === undefined && Object.keys(special.languages).length > 0;
+  const doubts = mayLackSpeech && noTimestamps !== null;
+  const logits = detects || doubts ? await firstLogits(context, decoder, special.start[0] as number) : undefined;
+  const language = logits && detects ? likeliestLanguage(special, logits, context.probe?.forced?.[1]) : given;
+  const task = translate ? special.translate : special.transcribe;
+  const prompt = [...special.start, special.languages[language ?? ""], task, timestamps ? null : noTimestamps];
+  const firstTimestamp = (noTimestamps ?? Infinity) + 1;
+  return {
+    prompt: prompt.filter((token) => typeof token === "number"),
+    lacksSpeech: logits !== undefined && doubts && probability(logits, noTimestamps - 1) > NO_SPEECH,
+    timestamps: timestamps
+      ? { firstTimestamp, latestOpening: firstTimestamp + special.latest_opening, endOfText: special.end }
+      : undefined,
+    suppressed: timestamps ? [firstTimestamp - 1] : [],
+    read: (tokens) =>
+      timestamps
+        ? { ...readPhrases(tokens, firstTimestamp), language }
+        : { phrases: [{ tokens: tokens.filter((token) => token < firstTimestamp) }], language },
+  };
+}
+
+export const whisper: Family<SpeechModel, WhisperConfig> = {
+  tunedOps: TRANSFORMER_OPS,
+  layout,
+  build({ gpu, weights, config }) {
+    const model = network(weights, config);
+    const { window_samples: length, mel_bands: bands } = config;
+    return {
+      abilities: config,
+      async encode(context, samples, request) {
+        const { ops } = context;
+        const features = logMel(samples, length, bands);
+        await context.probe?.record("features", features, bands);
+        const [memory, buffers] = gpu.owning(() =>
+          model.decoderLayers.map(() => gpu.persistent(length / HOP / 2, 2 * config.width, ops.attentionType())),
+        );
+        const [decoder, dispose] = [decoderFor(gpu, model, memory), () => gpu.destroyBuffers(buffers)];
+        try {
+          await encode(context, model, ops.upload(features, length / HOP, bands), memory);
+          return { decoder, dispose, ...(await instruct(context, decoder, config.tokens, request)) };
+        } catch (error) {
+          dispose();
+          throw error;
+        }
+      },
+    };
+  },
+};

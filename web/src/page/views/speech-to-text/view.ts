@@ -1,0 +1,95 @@
+import type { Transcript } from "../../../api.ts";
+import { openRecording } from "../../../audio/recording.ts";
+import { element, elements } from "../../dom.ts";
+import { save } from "../../save.ts";
+import { showWork } from "../../status.ts";
+import { captionOf, type Job, type PageHooks, type View } from "../view.ts";
+import { watchAudioInput } from "./audio-input.ts";
+import { markDifferences } from "./differences.ts";
+import { clock, WRITERS } from "./subtitles.ts";
+
+const languageNames = new Intl.DisplayNames("en", { type: "language" });
+
+/** Without segments, as after a cancel, it can be saved only as text. */
+function offerToSave(panel: HTMLElement, stem: string, { text, segments }: Pick<Transcript, "text" | "segments">) {
+  for (const button of elements<HTMLButtonElement>(".save", panel)) {
+    const format = button.value;
+    button.disabled = format === "txt" ? !text : !segments.length;
+    button.onclick = () => save(new Blob([WRITERS[format]?.({ text, segments }) ?? ""]), `${stem}.${format}`);
+  }
+}
+
+function clear(panel: HTMLElement, stack: Job["stacks"][number] | undefined): void {
+  panel.hidden = !stack;
+  element(".caption", panel).textContent = captionOf(stack ?? {});
+  element(".text", panel).replaceChildren();
+  element(".text", panel).dataset.placeholder = "";
+  offerToSave(panel, "", { text: "", segments: [] });
+}
+
+/** Returns how many seconds it took. */
+async function fill(panel: HTMLElement, job: Job, stack: Job["stacks"][number], audio: File, stem: string) {
+  const { values, signal } = job;
+  const [model, place] = [await job.modelWith(stack), element(".text", panel)];
+  const began = performance.now();
+  let result: Pick<Transcript, "text" | "segments"> | undefined;
+  try {
+    const transcript = await model.transcribe({
+      audio,
+      language: values.get("language")?.toString(),
+      translate: values.has("translate"),
+      timestamps: values.has("timestamps"),
+      onText(piece) {
+        const following = place.scrollHeight - place.scrollTop < place.clientHeight + 80;
+        place.append(piece);
+        if (following) place.scrollTop = place.scrollHeight;
+      },
+      onProgress: ({ loaded, total }) =>
+        showWork("Transcribing", `${clock(loaded)} of ${clock(total)}`, loaded ? loaded / total : undefined),
+      signal,
+    });
+    result = transcript;
+    place.dataset.placeholder = "No speech was heard.";
+    if (transcript.language && values.get("language") === "auto") {
+      element(".caption", panel).append(` · ${languageNames.of(transcript.language)} was detected`);
+    }
+  } finally {
+    offerToSave(panel, stem, result ?? { text: place.textContent, segments: [] });
+  }
+  return (performance.now() - began) / 1000;
+}
+
+export function speechView(hooks: PageHooks): View {
+  const input = watchAudioInput(hooks.startIfSmall);
+  const panels = elements(".transcript") as [HTMLElement, HTMLElement];
+
+  async function run(job: Job): Promise<string> {
+    const audio = await input.file(job.signal);
+    // A file that is not audio then costs no download, and leaves the last transcript where it is.
+    const recording = await openRecording(audio);
+    recording.close();
+    job.signal.throwIfAborted();
+    for (const [i, panel] of panels.entries()) clear(panel, job.stacks[i]);
+    job.onShown();
+
+    const stem = audio.name.replace(/\.\w+$/, "");
+    let seconds = 0;
+    for (const [i, stack] of job.stacks.entries()) {
+      seconds += await fill(panels[i] as HTMLElement, job, stack, audio, i ? `${stem}-base` : stem);
+    }
+    const note = `${clock(recording.seconds)} of audio in ${seconds.toFixed(1)} s`;
+    if (job.stacks.length === 1) return note;
+    const places = markDifferences(element(".text", panels[0]), element(".text", panels[1]));
+    if (places === undefined) return `${note}. The two differ too much to be marked.`;
+    return `${note}. ${places ? `The words differ in ${places} ${places > 1 ? "places" : "place"}` : "The words are the same"}.`;
+  }
+
+  return {
+    verb: "Transcribe",
+    repeatable: true,
+    run,
+    hasInput: input.hasAny,
+    linkFields: () => ({}),
+    localInputs: () => (input.ownFile() ? ["your audio"] : []),
+  };
+}

@@ -1,0 +1,64 @@
+import type { Segment, Transcript } from "../../api.ts";
+import type { Reading } from "../../families/speech-model.ts";
+import type { Tokenizer } from "../../model/tokenizer.ts";
+
+/** The end of a text in a script that has no spaces between its words. */
+const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\u3000-\u303f\uff00-\uffef]$/u;
+const hundredths = (seconds: number) => Math.round(seconds * 100) / 100;
+
+/** A transcript as it grows, window by window. The pieces that `onText` is given add up to its text. */
+export class GrowingTranscript {
+  /** Of the window under way. */
+  tokens: number[] = [];
+  /** The first that was detected. */
+  language: string | undefined;
+  private text = "";
+  private lastText = "";
+  private sent = 0;
+  private readonly tokenIds: number[] = [];
+  private readonly segments: Segment[] = [];
+
+  constructor(
+    private readonly tokenizer: Tokenizer,
+    private readonly onText: ((text: string) => void) | undefined,
+  ) {}
+
+  get result(): Transcript {
+    const { text, tokenIds, language = null, segments } = this;
+    return { text, tokenIds, language, segments };
+  }
+
+  /** Passes on the window's new text. A character's bytes can span tokens, and its first ones decode to U+FFFD. */
+  show(reading: Reading): void {
+    this.send(this.textOf(reading).replace(/[\s\uFFFD]+$/, ""));
+  }
+
+  endWindow(reading: Reading, start: number, seconds: number): void {
+    const text = this.textOf(reading).trimEnd();
+    this.send(text);
+    let earliest = 0;
+    for (const phrase of reading.phrases) {
+      const from = Math.min(phrase.start ?? earliest, seconds);
+      earliest = Math.min(phrase.end ?? seconds, seconds);
+      const said = this.tokenizer.decode(phrase.tokens).trim();
+      if (said) this.segments.push({ start: hundredths(start + from), end: hundredths(start + earliest), text: said });
+    }
+    if (text) this.language ??= reading.language;
+    this.tokenIds.push(...this.tokens);
+    this.text += text;
+    this.lastText = text || this.lastText;
+    [this.tokens, this.sent] = [[], 0];
+  }
+
+  /** With the space that parts it from the window before. */
+  private textOf({ phrases }: Reading): string {
+    const text = this.tokenizer.decode(phrases.flatMap(({ tokens }) => tokens)).trimStart();
+    return this.lastText && !UNSPACED.test(this.lastText) ? ` ${text}` : text;
+  }
+
+  private send(text: string): void {
+    const piece = text.slice(this.sent);
+    this.sent += piece.length;
+    if (piece) this.onText?.(piece);
+  }
+}

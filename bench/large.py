@@ -3,14 +3,10 @@
 import argparse
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import torch
 from PIL import Image
 from safetensors.torch import save_file
@@ -18,31 +14,10 @@ from safetensors.torch import save_file
 from .configs import MODELS, write_configs
 from .pack import klein_shapes, random_factors
 from .page import new_visitor
+from .processes import measured
 from .random_klein import fill
 
 PARTS = ("int8", "int4", "9B")
-
-
-def _memory(process: psutil.Process) -> int:
-    """Of the process and all below it, with pages that they share counted once where the system can tell."""
-    total = 0
-    with suppress(psutil.Error):
-        for each in (process, *process.children(recursive=True)):
-            with suppress(psutil.Error):
-                info = each.memory_full_info()
-                total += getattr(info, "pss", info.rss)
-    return total
-
-
-def measured(label: str, *arguments: object) -> None:
-    start, peak = time.perf_counter(), 0
-    with psutil.Popen([sys.executable, "-m", "webpack_lora", *map(str, arguments)]) as process:
-        while process.poll() is None:
-            peak = max(peak, _memory(process))
-            time.sleep(0.5)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, label)
-    print(f"== {label}: {time.perf_counter() - start:.0f} s, {peak / 2**20:,.0f} MiB at most\n", flush=True)
 
 
 def visit(site: Path, picture: Path) -> None:

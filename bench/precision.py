@@ -16,7 +16,9 @@ from webpack_lora import build, verify
 from webpack_lora.browser.chrome import Device
 from webpack_lora.browser.drivers import in_node
 from webpack_lora.check.report import Report
+from webpack_lora.formats.tensor import Floats
 from webpack_lora.support.bundled import bundled
+from webpack_lora.tasks.harness import Harness, Tracer
 
 from . import drivers
 
@@ -48,10 +50,19 @@ def _stand_in(variants: dict[str, str], site: Path, _mirror: Path | None) -> Ite
             yield SimpleNamespace(device=Device(runtime, "lavapipe", software=True), call=call)
 
 
+def _answering_in_advance(harness: Harness, probe: dict[str, object], given: dict[str, Floats] | None = None) -> Tracer:
+    """Node's messages arrive only after its call has ended."""
+    answers = {name: base64.b64encode(values.tobytes()).decode() for name, values in (given or {}).items()}
+    return Tracer(harness, probe | {"answers": answers})
+
+
 def verify_on_lavapipe(site: Path, variants: dict[str, str], **options: Any) -> Report:
     """Node has no page to open."""
-    with patch.multiple(
-        "webpack_lora.check.verify", Browser=partial(_stand_in, variants), check_page=lambda *_, works: []
+    with (
+        patch.multiple(
+            "webpack_lora.check.verify", Browser=partial(_stand_in, variants), check_page=lambda *_, works: []
+        ),
+        patch("webpack_lora.check.browser_checks.Tracer", _answering_in_advance),
     ):
         return verify(site, **options)
 
@@ -64,7 +75,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         demo = build(config=sites / "demo" / "webpack-lora.toml", out=Path(scratch, "demo")).out
         pirate = build(sites / "pirate", out=Path(scratch, "pirate")).out
-        for site, cases in ((demo, sites / "cases.json"), (pirate, Path(__file__).with_name("precision-cases.json"))):
+        jargon = build(sites / "jargon", out=Path(scratch, "jargon")).out
+        chats = Path(__file__).with_name("precision-cases.json")
+        for site, cases in ((demo, sites / "cases.json"), (pirate, chats), (jargon, None)):
             for variants in (FLOAT16, INT8):
                 print(f"{site.name}, with {variants['matmul']}")
                 for check in verify_on_lavapipe(site, variants, cases=cases).checks:

@@ -53,10 +53,18 @@ def _shapes(network: torch.nn.Module) -> Shapes:
     return {name: tuple(tensor.shape) for name, tensor in network.state_dict().items() if tensor.is_floating_point()}
 
 
-def fill(folder: Path, *, compressible: bool = False) -> Path:
+def _pool(*, compressible: bool = False) -> torch.Tensor:
     torch.manual_seed(0)
     # A row of klein's is a multiple of 3072 values.
-    pool = (repeating(7000, 3072).flatten() if compressible else torch.randn(_POOL_VALUES)).bfloat16()
+    return (repeating(7000, 3072).flatten() if compressible else torch.randn(_POOL_VALUES)).bfloat16()
+
+
+def save_random(path: Path, shapes: Shapes) -> None:
+    _save(path, shapes, _pool())
+
+
+def fill(folder: Path, *, compressible: bool = False) -> Path:
+    pool = _pool(compressible=compressible)
     for name, kind in (("transformer", Flux2Transformer2DModel), ("vae", AutoencoderKLFlux2)):
         with accelerate.init_empty_weights():
             network = kind.from_config(kind.load_config(folder / name))

@@ -7,7 +7,7 @@ import shutil
 from webpack_lora.oracle.upstream import quietly
 
 from ..drivers import DRIVERS, driving
-from . import chat, klein, libraries, matmul, wllama
+from . import chat, klein, libraries, matmul, whisper, wllama
 from .contest import FILES, hold
 
 AGAINST_ONNXRUNTIME = {
@@ -16,6 +16,7 @@ AGAINST_ONNXRUNTIME = {
     "block": klein.block,
     "decoder": klein.decoder,
     "chat": chat.works,
+    "whisper": whisper.works,
 }
 WORKS = [*AGAINST_ONNXRUNTIME, "wllama"]
 

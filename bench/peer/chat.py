@@ -1,4 +1,4 @@
-"""SmolLM2-135M. The peer's graph is written in its fused operators, which an export from PyTorch would not use."""
+"""SmolLM2-135M: a prompt, and then a reply."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,12 +8,11 @@ from typing import Any
 import onnx
 import torch
 import transformers
-from onnx import TensorProto, helper
 from webpack_lora import build
 
 from ..drivers import WEB
 from .contest import FILES, Work
-from .graphs import EIGHT_BIT, MICROSOFT, graph_of, round_like_the_packer
+from .graphs import EIGHT_BIT, MICROSOFT, GraphWriter, round_like_the_packer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ADAPTER = WEB.parent / "site" / "pirate"
@@ -26,18 +25,9 @@ TEXT = (
 
 
 def _graph(network: Any, flash: bool) -> onnx.ModelProto:
-    """From tokens to the next, with a cache of fixed size that is updated in place."""
     body, c, capacity = network.model, network.config, PREFILL + DECODED
-    nodes: list[onnx.NodeProto] = []
-    constants: dict[str, Any] = {}
-
-    def add(kind: str, inputs: list[Any], outputs: list[str] | None = None, **attributes: Any) -> Any:
-        for i, operand in enumerate(inputs):
-            if not isinstance(operand, str):
-                inputs[i] = f"constant{len(constants)}"
-                constants[inputs[i]] = operand.detach().numpy()
-        nodes.append(helper.make_node(kind, inputs, outputs or [f"value{len(nodes)}"], **attributes))
-        return nodes[-1].output[0]
+    graph = GraphWriter()
+    add, nodes, constants = graph.add, graph.nodes, graph.constants
 
     def linear(x: str, *layers: Any) -> Any:
         return add("MatMul", [x, torch.cat([layer.weight for layer in layers]).T])
@@ -67,21 +57,9 @@ def _graph(network: Any, flash: bool) -> onnx.ModelProto:
         x, h = add_and_norm(x, linear(attended, attention.o_proj), layer.post_attention_layernorm)
         gate = add("QuickGelu", [linear(h, mlp.gate_proj)], domain=MICROSOFT, alpha=1.0)
         x, h = add_and_norm(x, linear(add("Mul", [gate, linear(h, mlp.up_proj)]), mlp.down_proj), next_norm)
-    add("ArgMax", [linear(add("Gather", [h, torch.tensor([-1])], axis=1), network.lm_head)], ["best"], axis=2)
-    add("Cast", ["best"], ["token"], to=TensorProto.INT32)
-
-    described, shape = helper.make_tensor_value_info, [1, c.num_key_value_heads, capacity, c.head_dim]
+    logits = linear(add("Gather", [h, torch.tensor([-1])], axis=1), network.lm_head)
     names = [name for cache in caches for name in cache]
-    counts = [described("ids", TensorProto.INT32, [1, "tokens"]), described("last", TensorProto.INT32, [1])]
-    return graph_of(
-        nodes,
-        [*counts, described("total", TensorProto.INT32, []), *(described(n, TensorProto.FLOAT, shape) for n in names)],
-        [
-            described("token", TensorProto.INT32, [1, 1, 1]),
-            *(described(f"next.{n}", TensorProto.FLOAT, shape) for n in names),
-        ],
-        constants,
-    )
+    return graph.next_token_graph(logits, names, [1, c.num_key_value_heads, capacity, c.head_dim])
 
 
 def works(software: bool, base: str | Path = MODEL, adapter: Path = ADAPTER) -> Iterator[Work]:

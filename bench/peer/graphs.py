@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from webpack_lora.formats.schemes.int8 import dequantise_rows, quantise_rows
 
@@ -110,6 +110,32 @@ def graph_of(
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid(MICROSOFT, 1)]
     graph = helper.make_graph(nodes, "work", inputs, outputs, tensors)
     return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+
+class GraphWriter:
+    """For a graph in the peer's fused operators, which an export from PyTorch would not use."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: dict[str, Any] = {}
+
+    def add(self, kind: str, inputs: list[Any], outputs: list[str] | None = None, **attributes: Any) -> Any:
+        """An input is a value's name, or a tensor. Returns the first output's name."""
+        for i, operand in enumerate(inputs):
+            if not isinstance(operand, str):
+                inputs[i] = f"constant{len(self.constants)}"
+                self.constants[inputs[i]] = operand.detach().numpy()
+        self.nodes.append(helper.make_node(kind, inputs, outputs or [f"value{len(self.nodes)}"], **attributes))
+        return self.nodes[-1].output[0]
+
+    def next_token_graph(self, logits: str, caches: Sequence[str], shape: Sequence[int]) -> onnx.ModelProto:
+        """From tokens to the likeliest next one, with caches of a fixed shape that are updated in place."""
+        self.add("Cast", [self.add("ArgMax", [logits], axis=2)], ["token"], to=TensorProto.INT32)
+        described, whole, real = helper.make_tensor_value_info, TensorProto.INT32, TensorProto.FLOAT
+        counts = [described("ids", whole, [1, "tokens"]), described("last", whole, [1]), described("total", whole, [])]
+        inputs = [*counts, *(described(name, real, shape) for name in caches)]
+        outputs = [described("token", whole, [1, 1, 1]), *(described(f"next.{name}", real, shape) for name in caches)]
+        return graph_of(self.nodes, inputs, outputs, self.constants)
 
 
 def in_float16(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -2,21 +2,23 @@
 
 import base64
 import itertools
+import shutil
 
 import av
 import numpy as np
 import pytest
-from support import speech
+from support import models, speech
 from support.browsers import reusing_devices
 from support.gauges import GAUGES
 from support.speech import RATE
 from support.variants import COMPACT
+from webpack_lora import build
 from webpack_lora.browser.chrome import PageError
 from webpack_lora.tasks.speech_to_text.task import PROBE_AUDIO
 
 HELPERS = f"""{GAUGES}
 const {{ load }} = await import(`/site/assets/${{module}}.js`);
-const open = (options) => load("/site/site.json", {{ tuning: {COMPACT}, ...options }});
+const open = (options, folder = ".") => load(`/site/${{folder}}/site.json`, {{ tuning: {COMPACT}, ...options }});
 const model = await (globalThis[module] ??= open());
 const file = document.querySelector("input").files[0];
 const swelling = (seconds) =>
@@ -25,8 +27,13 @@ const swelling = (seconds) =>
 
 
 @pytest.fixture(scope="module")
-def browser(zoo):
-    with reusing_devices(zoo.speech_site) as opened:
+def browser(zoo, tmp_path_factory):
+    site = shutil.copytree(zoo.speech_site, tmp_path_factory.mktemp("api") / "site")
+    # Most of this one's memory is weights, so it still runs in much less.
+    sizes = {"decoder_layers": 8, "decoder_ffn_dim": 3000}
+    adapter = models.save_peft_adapter(site.parent / "adapter", speech.whisper(**sizes), target_modules=["q_proj"])
+    build(adapter, base=speech.save_whisper(site.parent / "base", **sizes), converter=False, out=site / "deep")
+    with reusing_devices(site) as opened:
         yield opened
 
 
@@ -126,6 +133,32 @@ def test_a_long_file_streams_and_equals_its_samples(either):
     assert [(each["start"], each["end"]) for each in result["segments"]] == list(itertools.pairwise(edges))
 
 
+def test_a_damaged_file_gives_what_lies_before_the_damage(js, tmp_path):
+    path = speech.save_audio(tmp_path / "talk.m4a", np.tile(speech.probe_samples(), 2), codec="aac")
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 3000] = b"\xff" * 3000
+    path.write_bytes(data)
+    text, message = js(
+        """let text = "";
+        const { message } = await model.transcribe({ audio: file, onText: (each) => (text += each) }).catch((e) => e);
+        return [text, message];""",
+        path,
+    )
+    assert text and message.startswith("talk.m4a is damaged")
+
+
+def test_a_window_that_reaches_its_limit_is_reported(either):
+    usual, asked = either("""
+        const warned = async (options) => {
+          const warnings = [];
+          await model.transcribe({ audio: swelling(1.5), onWarning: (each) => warnings.push(each), ...options });
+          return warnings;
+        };
+        return [await warned({}), await warned({ maxNewTokens: 3 })];
+    """)
+    assert len(usual) == 1 and "from 0 to 2 s" in usual[0] and asked == []
+
+
 def test_silence_gives_no_text(either):
     result = either("return model.transcribe({ audio: new Float32Array(16000 * 70) });")
     assert result == {"text": "", "tokenIds": [], "language": None, "segments": []}
@@ -184,8 +217,8 @@ def test_gpu_memory_does_not_grow_with_the_audio(js):
 def test_weights_that_are_read_again_under_a_budget_give_the_same_text(js):
     (usual, few), (tight, many) = js("""
         const outcomes = [];
-        for (const gpuMemory of [undefined, 620_000]) {
-          const own = await open({ gpuMemory }), before = gauges.buffers;
+        for (const gpuMemory of [undefined, 1_200_000]) {
+          const own = await open({ gpuMemory }, "deep"), before = gauges.buffers;
           outcomes.push([await own.transcribe({ audio: file, maxNewTokens: 4 }), gauges.buffers - before]);
           own.dispose();
         }
@@ -196,7 +229,7 @@ def test_weights_that_are_read_again_under_a_budget_give_the_same_text(js):
 
 def test_a_transcription_goes_on_after_the_gpu_runs_out_of_memory(js):
     usual, recovered, pieces, failed = js("""
-        const own = await open(), usual = await own.transcribe({ audio: file }), pieces = [];
+        const own = await open({}, "deep"), usual = await own.transcribe({ audio: file }), pieces = [];
         const { popErrorScope } = GPUDevice.prototype;
         let failed = 0;
         GPUDevice.prototype.popErrorScope = function () {

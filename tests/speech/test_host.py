@@ -63,8 +63,8 @@ def test_windows_cover_the_audio_once_and_end_between_words(call, seed, backgrou
 def test_silence_and_noise_are_told_from_speech(call):
     voice, click = speech.probe_samples(), noise(3, -60)
     click[20000:20300] += 0.5
-    hum = 0.05 * np.sin(np.arange(RATE) * 2 * np.pi * 50 / RATE)
-    silent = [np.zeros(RATE), np.zeros(1), np.full(RATE, 0.2), noise(30, -50), noise(30, -30, 1), click, hum]
+    hum = 0.01 * np.sin(np.arange(RATE) * 2 * np.pi * 50 / RATE)
+    silent = [np.zeros(RATE), np.zeros(1), np.full(RATE, 0.2), noise(30, -50), noise(30, -45, 1), click, hum]
     assert [call("sound", encoded(each)) for each in silent] == ["silent"] * len(silent)
     assert call("sound", encoded(noise(30, -20))) == "steady"
     drowned = voice + np.resize(noise(2, 20 * np.log10(voice.std())), len(voice))
@@ -81,7 +81,8 @@ def test_phrases_lie_between_timestamps(call):
     assert read(100, 1, 2, 150, 175, 3, 200) == ([one, two], None)
     # The model has seen a phrase begin that the window does not hold whole.
     assert read(100, 1, 2, 150, 175) == ([one], 1)
-    assert read(100, 1, 2, 150, 175, 3) == ([one, {"start": 1.5, "tokens": [3]}], None)
+    assert read(100, 1, 2, 150, 175, 3) == ([one], 1)
+    assert read(100, 1, 2) == ([{"start": 0, "tokens": [1, 2]}], None)
 
 
 def test_the_pieces_are_whole_characters_and_add_up_to_the_text(call):

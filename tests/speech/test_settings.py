@@ -11,6 +11,7 @@ from transformers.models.qwen3_asr.processing_qwen3_asr import LANGUAGE_CODE_TO_
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 from webpack_lora import build, pack
 from webpack_lora.families.speech.languages import NAMES, language_code
+from webpack_lora.families.whisper import generation
 from webpack_lora.tasks.speech_to_text.word_errors import word_error_rate
 
 
@@ -44,7 +45,8 @@ def test_the_flag_outranks_the_adapters_config_which_outranks_its_card(cli, adap
     (adapter / "generation_config.json").write_text(json.dumps(saved))
     stated = {"language": "hi", "translate": True, "timestamps": True, "suppress_tokens": []}
     assert stated.items() <= settings_of(cli, adapter).items()
-    assert settings_of(cli, adapter, "--language", "auto")["language"] is None
+    flagged = settings_of(cli, adapter, "--language", "auto", "--no-translate", "--no-timestamps")
+    assert {"language": None, "translate": False, "timestamps": False}.items() <= flagged.items()
     assert settings_of(cli, adapter, "--language", "English")["language"] == "en"
 
 
@@ -54,6 +56,15 @@ def test_a_language_that_the_base_forces_in_the_older_way(cli, adapter, base):
     edit_json(base / "generation_config.json", forced_decoder_ids=forced, num_beams=5)
     assert {"language": "de", "translate": True}.items() <= settings_of(cli, adapter, "--base", base).items()
     assert "num_beams" in cli("build", adapter, "--base", base).err
+
+
+def test_a_base_that_an_older_transformers_saved(cli, adapter, base, monkeypatch):
+    monkeypatch.setattr(generation, "_LEAST_MULTILINGUAL_VOCABULARY", 1)
+    usual = read_json(pack(base, out="usual").out / "manifest.json")["model"]["tokens"]
+    (base / "generation_config.json").write_text('{"max_length": 225, "max_initial_timestamp_index": 10}')
+    edit_json(base / "config.json", forced_decoder_ids=[[1, usual["languages"]["hi"]], [2, usual["transcribe"]]])
+    assert {"language": "hi", "max_new_tokens": 20}.items() <= settings_of(cli, adapter, "--base", base).items()
+    assert read_json(Path("site/web_weights/manifest.json"))["model"]["tokens"] == usual
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from support.packed import shards
 from support.zoo import read_json
 from webpack_lora import build, pack, verify
 from webpack_lora.check import compare
+from webpack_lora.formats.site import Site
 
 
 def cases_file(folder, *cases):
@@ -43,6 +44,9 @@ def test_run_gives_transformers_tokens(cli, zoo, tmp_path):
     clip = speech.probe_samples()[4000:30000]
     audio = speech.save_audio(tmp_path / "clip.wav", clip)
     model, processor = speech.whisper(), transformers.WhisperProcessor.from_pretrained(zoo.whisper)
+    packed = Site(site).open(Site(site).base).tensors()
+    for name, weight in model.named_parameters():
+        weight.data = torch.from_numpy(packed[name].read().copy()).reshape(weight.shape)
     features = processor(clip, sampling_rate=speech.RATE, return_tensors="pt").input_features
     tokens = model.generate(features, language="de")[0].tolist()
     result = json.loads(cli("run", site, "--audio", audio, "--no-adapter", "--json").succeeded().out)

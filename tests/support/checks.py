@@ -6,7 +6,8 @@ from webpack_lora import verify
 def proven(site, **options):
     """Verifies a site, which must leave nothing unchecked. Returns the worst figure of each kind."""
     report = verify(site, **options)
-    assert [check for check in report.checks if check.status != "passed"] == []
+    unproven = [check.message for check in report.checks if check.status != "passed"]
+    assert not unproven, unproven
     figures = [item for check in report.checks if check.kind != "pack" for item in check.figures.items()]
     worst = {
         name: (min if name in ("psnr", "top1") else max)(v for n, v in figures if n == name) for name, _ in figures

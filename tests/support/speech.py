@@ -51,6 +51,9 @@ def whisper(multilingual=True, **settings):
     model = models.randomise(transformers.WhisperForConditionalGeneration(config), 4, gain=1.5)
     # Otherwise each token's own embedding wins, and is repeated for ever.
     model.get_input_embeddings().weight.data *= 0.4
+    # Otherwise the timestamps, being many, would crowd out the words.
+    for table in {model.get_input_embeddings().weight, model.proj_out.weight}:
+        table.data[ids["notimestamps"] :] *= 0.4
     model.model.decoder.embed_positions.weight.data *= 5
     languages = {
         "lang_to_id": {f"<|{code}|>": ids[code] for code in LANGUAGES},

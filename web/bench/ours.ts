@@ -106,7 +106,7 @@ const SIDES: Record<Task["kind"], (task: Task) => Promise<Side>> = {
     const [model, audio] = [await load(addressOf("site/site.json")), new Float32Array(await file("samples.bin"))];
     await model.setAdapters({});
     const { output, time } = replying((onToken) =>
-      model.transcribe({ audio, language: "en", maxNewTokens: decoded + 1, measuring: { onToken } }),
+      model.transcribe({ audio, language: "en", maxNewTokens: decoded + 1, measuring: { onToken }, oneWindow: true }),
     );
     return { output, time: async () => ({ decoding: (await time()).decoding }) };
   },

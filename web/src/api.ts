@@ -124,6 +124,8 @@ export interface TranscribeOptions {
   /** Is given the transcript in pieces, each of whole characters. They add up to its text. */
   onText?: ((text: string) => void) | undefined;
   onProgress?: ((progress: Progress) => void) | undefined;
+  /** Is told of each stretch in which words may be missing, because the model wrote to its limit. */
+  onWarning?: ((message: string) => void) | undefined;
   signal?: AbortSignal | undefined;
 }
 

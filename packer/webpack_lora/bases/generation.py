@@ -44,8 +44,9 @@ def saved_greedy_settings(config: Config) -> dict[str, Any]:
     """For a task that always takes the likeliest token that is not suppressed. What is not stated is left out."""
     lists = {"stop_tokens": "eos_token_id", **{key: key for key in _SUPPRESSING}}
     settings: dict[str, Any] = {ours: config.integers(key, least=0) for ours, key in lists.items() if config.has(key)}
-    for key in filter(config.has, ("max_length", "max_new_tokens")):
-        settings["max_new_tokens"] = config.integer(key)
+    # `max_length` is left out. Trainers save the one that they scored short clips with, and it would cut windows short.
+    if config.has("max_new_tokens"):
+        settings["max_new_tokens"] = config.integer("max_new_tokens")
     unused = {key: usual for key, usual in _NOT_IMPLEMENTED.items() if key not in _SUPPRESSING}
     unused |= dict.fromkeys(("no_speech_threshold", "logprob_threshold", "compression_ratio_threshold"), 0)
     unused |= {key: 0 for key in ("do_sample", "condition_on_prev_tokens") if config.flag(key)}

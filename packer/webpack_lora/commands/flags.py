@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..support.options import SWITCH, Option, arguments_of, with_keywords
+from ..support.options import ON_OR_OFF, SWITCH, Option, arguments_of, with_keywords
 
 SOURCE_HELP = "a folder, a file, a zip or owner/repo[@revision][:file] on Hugging Face"
 SiteArgument = Annotated[Path, typer.Argument(metavar="[SITE]", help="A built site.")]
@@ -27,7 +27,7 @@ def with_flags(options: type) -> Callable[[Command], Command]:
         def with_options(**values: Any) -> None:
             for name, option in arguments.items():
                 value = values.pop(name)
-                if value is not None and value is not False:
+                if value is not None and (value or option.kind is not SWITCH):
                     values[name] = not option.default if option.kind is SWITCH else value
             command(**values)
 
@@ -40,7 +40,8 @@ def with_flags(options: type) -> Callable[[Command], Command]:
 
 
 def _parameter(name: str, option: Option) -> tuple[str, object, object]:
-    flag = typer.Option(option.flag, metavar=option.metavar, help=option.help)
+    opposite = f"/--no-{option.flag.removeprefix('--')}" if option.kind is ON_OR_OFF else ""
+    flag = typer.Option(option.flag + opposite, metavar=option.metavar, help=option.help)
     if option.kind is SWITCH:
         return name, False, Annotated[bool, flag]
     return name, option.default or None, Annotated[option.kind.flag_type | None, flag]

@@ -64,6 +64,8 @@ INTEGER = Kind(int, Config.integer)
 INTEGERS = Kind(str, Config.integers, _integers)
 NUMBER = Kind(float, Config.number)
 SWITCH = Kind(bool, Config.flag)
+ON_OR_OFF = Kind(bool, Config.flag, lambda value, flag: bool(value))
+"""For a setting that a file may have turned on. It has a flag and a --no- flag."""
 SIZE = Kind(str, lambda config, key: str(config.data[key]))
 """Such as 512x512 or 96MiB, or a bare number."""
 PATH = Kind(Path, _path)

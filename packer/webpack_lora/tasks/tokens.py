@@ -16,7 +16,7 @@ _TIE_MARGIN = 4
 
 
 class LengthInput(TypedDict, total=False):
-    max_new_tokens: Annotated[int, Option(INTEGER, "The longest reply (default: 256), or text of a window.", "N")]
+    max_new_tokens: Annotated[int, Option(INTEGER, "Most tokens in a reply (256) or a window of audio.", "N")]
 
 
 class DivergenceLimit(TypedDict, total=False):

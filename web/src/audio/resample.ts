@@ -37,16 +37,20 @@ export async function* resampled(pieces: AsyncIterable<Piece>): AsyncGenerator<F
     if (length) yield (await resample({ rate, samples: joinSamples(held) })).slice(lead * SAMPLE_RATE);
     [held, length, lead] = [[], 0, 0];
   }
-  for await (const piece of pieces) {
-    // Files that were joined end to end can change their rate.
-    if (piece.rate !== rate) yield* flush();
-    rate = piece.rate;
-    held.push(piece.samples);
-    length += piece.samples.length;
-    if (length < (STRETCH_SECONDS + 1) * rate) continue;
-    const [samples, end] = [joinSamples(held), Math.floor(length / rate) - 1];
-    yield (await resample({ rate, samples })).slice(lead * SAMPLE_RATE, end * SAMPLE_RATE);
-    [held, length, lead] = [[samples.slice((end - 1) * rate)], length - (end - 1) * rate, 1];
+  try {
+    for await (const piece of pieces) {
+      // Files that were joined end to end can change their rate.
+      if (piece.rate !== rate) yield* flush();
+      rate = piece.rate;
+      held.push(piece.samples);
+      length += piece.samples.length;
+      if (length < (STRETCH_SECONDS + 1) * rate) continue;
+      const [samples, end] = [joinSamples(held), Math.floor(length / rate) - 1];
+      yield (await resample({ rate, samples })).slice(lead * SAMPLE_RATE, end * SAMPLE_RATE);
+      [held, length, lead] = [[samples.slice((end - 1) * rate)], length - (end - 1) * rate, 1];
+    }
+  } finally {
+    // Also before an error, so that a damaged file gives all that lies before the damage.
+    yield* flush();
   }
-  yield* flush();
 }

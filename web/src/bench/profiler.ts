@@ -43,8 +43,8 @@ export class TimestampProfiler implements Profiler {
     this.began = performance.now();
   }
 
-  passFor(...[device, { name, args, work }, share]: Parameters<Profiler["passFor"]>): GPUComputePassDescriptor {
-    if (this.began === undefined) return {};
+  passFor(...[device, { name, args, work }, share]: Parameters<Profiler["passFor"]>) {
+    if (this.began === undefined) return undefined;
     const first = (2 * this.dispatches.length) % QUERIES_IN_A_SET;
     if (first === 0) this.sets.push(device.createQuerySet({ type: "timestamp", count: QUERIES_IN_A_SET }));
     this.device = device;

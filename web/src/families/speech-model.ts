@@ -16,6 +16,8 @@ export interface SpeechAbilities {
 export interface SpeechRequest {
   /** A code. Without one, the model detects it. */
   readonly language: string | undefined;
+  /** The one that was detected in an earlier window, for a model that keeps to one. */
+  readonly earlierLanguage: string | undefined;
   readonly translate: boolean;
   readonly timestamps: boolean;
   /** Asks a model that can tell whether the window has any speech. */

@@ -9,14 +9,14 @@ import { COPY_DST, STORAGE, UNIFORM } from "./usage.ts";
  */
 export type Arguments = Readonly<Record<string, Tensor | GPUBuffer | number | boolean | null>>;
 
-/** Only a whole pass can be timed, so with a profiler each dispatch has its own. */
+/** Only a whole pass can be timed, so each dispatch has its own while a profiler is timing. */
 export interface Profiler {
   /** `share` is the part of the kernel's work that this dispatch does. */
   passFor(
     device: GPUDevice,
     launch: { name: string; args: Arguments; work: number },
     share: number,
-  ): GPUComputePassDescriptor;
+  ): GPUComputePassDescriptor | undefined;
 }
 
 const DISPATCHES_PER_SUBMISSION = 256;

@@ -15,6 +15,7 @@ export async function transcribe(call: Call<Transcribing>): Promise<Transcript> 
     ...options,
     audio: samples === undefined ? givenFile() : new Float32Array(bytesOf(samples).buffer),
     onText: (text) => report({ kind: "text" }, text),
+    onWarning: (message) => report({ kind: "warning" }, message),
     onProgress: (progress) => report({ kind: "progress", ...progress }),
   });
   await reported;

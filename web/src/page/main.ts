@@ -25,6 +25,7 @@ const view = lookUp(
   cancel: stop,
   inputChanged: () => submitIf(isLive()),
   startIfSmall: () => submitIf(isSmall()),
+  startInstead: () => submitIf(isSmall() || running !== undefined),
 });
 let running: AbortController | undefined;
 /** Apart from a job's, so that a job that takes another's place goes on with its download. */

@@ -34,9 +34,9 @@ async function perform({ id, method, subject, options: given }: Request, call: C
     case "generate":
       return model.generate(options);
     case "transcribe": {
-      const { onText, onProgress, signal } = options;
+      const { onText, onProgress, onWarning, signal } = options;
       const audio = borrow(subject as LentRecording) as unknown as Blob;
-      return model.transcribe({ ...given, audio, onText, onProgress, signal });
+      return model.transcribe({ ...given, audio, onText, onProgress, onWarning, signal });
     }
     default:
       call.pieces ??= model.stream(options);

@@ -71,8 +71,7 @@ class Qwen3Asr(SpeechFamily):
         return Checkpoint(self.architecture("qwen3_asr", model), defaults, [part], configs, files)
 
     def generation_settings(self, saved: Config, model: Mapping[str, Any]) -> dict[str, Any]:
-        # Here that length would count the prompt, which grows with the audio.
-        return saved_greedy_settings(Config(saved.data | {"max_length": None}, saved.label))
+        return saved_greedy_settings(saved)
 
     def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
         return replace(

@@ -3,9 +3,29 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ...bases.generation import saved_greedy_settings
+from ...bases.checkpoint import CONFIG
+from ...bases.generation import GENERATION_CONFIG, saved_greedy_settings
+from ...bases.tokenizer import read_tokenizer
 from ...support.config import Config
+from ...support.files import Files
 from ..speech.languages import NAMES, language_code
+
+_LEAST_MULTILINGUAL_VOCABULARY = 51865
+
+
+def generation_config(files: Files, config: Config) -> Config:
+    """With what a model that was saved by an older transformers has only in its config or its tokenizer."""
+    saved = Config.read(files, GENERATION_CONFIG if GENERATION_CONFIG in files.names() else CONFIG)
+    if config.has("forced_decoder_ids") and not saved.has("forced_decoder_ids"):
+        saved.data["forced_decoder_ids"] = config.data["forced_decoder_ids"]
+    if saved.has("no_timestamps_token_id"):
+        return saved
+    ids = read_tokenizer(files, "WhisperTokenizer").ids()
+    saved.data["no_timestamps_token_id"] = ids.get("<|notimestamps|>")
+    if config.integer("vocab_size", _LEAST_MULTILINGUAL_VOCABULARY) >= _LEAST_MULTILINGUAL_VOCABULARY:
+        saved.data["lang_to_id"] = {name: ids[name] for code in NAMES if (name := f"<|{code}|>") in ids}
+        saved.data["task_to_id"] = {task: ids.get(f"<|{task}|>") for task in ("transcribe", "translate")}
+    return saved
 
 
 def special_tokens(saved: Config, config: Config) -> dict[str, Any]:
@@ -18,7 +38,7 @@ def special_tokens(saved: Config, config: Config) -> dict[str, Any]:
     named, tasks = (saved.section(key) if multilingual else Config({}, "") for key in ("lang_to_id", "task_to_id"))
     languages = {name.strip("<|>"): token(named, name) for name in named.data}
     no_timestamps = token(saved, "no_timestamps_token_id")
-    # A model that was saved before transformers named these tokens has its whole prompt here.
+    # A model that names no languages may have the rest of its prompt here.
     forced = [] if languages else [each for each in _forced_tokens(saved) if each != no_timestamps]
     start = saved.integer("decoder_start_token_id", config.integer("decoder_start_token_id", 50257, least=0), least=0)
     tokens = {

@@ -1,6 +1,7 @@
 """transformers' Whisper."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -40,9 +41,9 @@ class WhisperOracle(SpeechOracle):
         with tracing(trace, self.blocks(*encoder_layers, f"{ENCODER}.layer_norm"), lambda _, output: output[0]):
             encoded = self.model.get_encoder()(features)
 
-        prompt, written = self._greedy(encoded, options)
+        prompt, written, kept = self._greedy(encoded, options)
         first_timestamp = getattr(self.model.generation_config, "no_timestamps_token_id", config.vocab_size) + 1
-        trace.text = self.decoded([token for token in written if token < first_timestamp]).strip()
+        trace.text = self.decoded([token for token in kept if token < first_timestamp]).strip()
         trace.reply = list(forced or prompt + written)
         trace.add(TOKENS, floats(torch.tensor(trace.reply[: len(prompt)])[:, None]))
         blocks = self.blocks(EMBEDDING, *(f"{DECODER}.layers.{i}" for i in range(config.decoder_layers)))
@@ -51,8 +52,8 @@ class WhisperOracle(SpeechOracle):
             self.model(encoder_outputs=encoded, decoder_input_ids=torch.tensor([trace.reply[:-1]]), use_cache=False)
         return trace
 
-    def _greedy(self, encoded: Any, options: dict[str, Any]) -> tuple[list[int], list[int]]:
-        """The prompt that transformers chooses, and what the model writes after it."""
+    def _greedy(self, encoded: Any, options: dict[str, Any]) -> tuple[list[int], list[int], list[int]]:
+        """The prompt that transformers chooses, what the model writes after it, and how much of that is kept."""
         saved = shipped_config(self.site, GENERATION_CONFIG)
         multilingual = saved.get("is_multilingual", True) and saved.get("lang_to_id")
         kept = _SPECIAL_TOKENS if multilingual else (*_SPECIAL_TOKENS, "forced_decoder_ids")
@@ -66,12 +67,12 @@ class WhisperOracle(SpeechOracle):
         if multilingual:
             asked["task"] = "translate" if options["translate"] else "transcribe"
             asked["language"] = None if options["language"] == "auto" else f"<|{options['language']}|>"
-        output = self.model.generate(
-            encoder_outputs=encoded,
-            force_unique_generate_call=True,
-            return_dict_in_generate=True,
-            output_scores=True,
-            **asked,
-        )
-        tokens, written = output.sequences[0].tolist(), len(output.scores)
-        return tokens[:-written], tokens[-written:][: options["maxNewTokens"]]
+        generate = partial(self.model.generate, encoder_outputs=encoded, force_unique_generate_call=True, **asked)
+        output = generate(return_dict_in_generate=True, output_scores=True)
+        tokens, count = output.sequences[0].tolist(), len(output.scores)
+        prompt, written = tokens[:-count], tokens[-count:]
+        if not options["timestamps"]:
+            return prompt, written, written
+        # A phrase that is left open belongs to the next window.
+        [segments] = generate(return_segments=True)["segments"]
+        return prompt, written, [token for segment in segments for token in segment["tokens"].tolist()]

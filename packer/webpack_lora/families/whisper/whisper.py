@@ -15,7 +15,7 @@ from ...sources.source import Source
 from ...support.config import Config
 from ..family import SpeechFamily
 from ..speech.plan import EXTRACTOR_CONFIG, extractor_config
-from .generation import special_tokens, stated_settings
+from .generation import generation_config, special_tokens, stated_settings
 from .plan import DECODER, EMBEDDING, ENCODER, HEAD, plan_whisper
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Whisper(SpeechFamily):
     def plan(self, source: Source, options: BaseOptions) -> Checkpoint:
         part = Component("", source.files, Config.read(source.files, CONFIG))
         model = plan_whisper(part)
-        saved = Config.read(source.files, GENERATION_CONFIG if GENERATION_CONFIG in source.files.names() else CONFIG)
+        saved = generation_config(source.files, part.config)
         model |= special_tokens(saved, part.config)
         defaults = {"max_new_tokens": model["context"], "stop_tokens": [model["tokens"]["end"]]}
         defaults |= self.generation_settings(saved, model)

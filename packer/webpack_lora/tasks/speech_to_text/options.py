@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, TypedDict
 
 from ...sources.source import Location
-from ...support.options import NUMBER, PATH, PATHS, SWITCH, TEXT, Option
+from ...support.options import NUMBER, ON_OR_OFF, PATH, PATHS, TEXT, Option
 from ..tokens import DivergenceLimit, LengthInput
 
 
@@ -13,8 +13,8 @@ class Request(TypedDict, total=False):
     """`build` sets a site's defaults with these, and `run` overrides them."""
 
     language: Annotated[str | None, Option(TEXT, "The spoken language, or auto to detect it.", "CODE")]
-    translate: Annotated[bool, Option(SWITCH, "Write English, whatever is spoken.", default=False)]
-    timestamps: Annotated[bool, Option(SWITCH, "Have the model time each phrase.", default=False)]
+    translate: Annotated[bool | None, Option(ON_OR_OFF, "Write English, whatever is spoken.")]
+    timestamps: Annotated[bool | None, Option(ON_OR_OFF, "Have the model time each phrase.")]
 
 
 class SpeechOptions(Request, total=False):

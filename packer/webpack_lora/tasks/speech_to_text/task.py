@@ -16,6 +16,7 @@ from ...oracle.case import Case
 from ...oracle.trace import FEATURES, LOGITS, TOKENS, Expected, Trace, token_difference
 from ...support.config import Config
 from ...support.errors import InputError
+from ...support.progress import log
 from ..harness import Harness, Tracer, without_none
 from ..task import (
     ExampleFile,
@@ -70,7 +71,9 @@ class SpeechToText(Task):
         options = _request(context.site, inputs) | without_none({"maxNewTokens": inputs.get("max_new_tokens")})
 
         def receive(query: dict[str, str], body: bytes) -> None:
-            if query["kind"] == "progress":
+            if query["kind"] == "warning":
+                log.warning("%s", body.decode())
+            elif query["kind"] == "progress":
                 context.progress("Transcribing", *(round(1000 * float(query[key])) for key in ("loaded", "total")))
 
         with context.open_site() as harness:
@@ -78,7 +81,7 @@ class SpeechToText(Task):
             result = harness.call("transcribe", {"options": options}, receive)
         found = {"text": result["text"], "token_ids": result["tokenIds"], "language": result["language"]}
         timed = (f"[{each['start']:.2f} to {each['end']:.2f}] {each['text']}" for each in result["segments"])
-        shown = "\n".join(timed) if "timestamps" in inputs else result["text"]
+        shown = "\n".join(timed) if inputs.get("timestamps") else result["text"]
         return RunResult(found | {"segments": result["segments"]}, shown)
 
     def case_options(self, site: Site, stack: Mapping[str, Strength], case: Config, folder: Path) -> dict[str, Any]:
@@ -94,11 +97,13 @@ class SpeechToText(Task):
         }
 
     def decoded(self, harness: Harness, case: Case) -> Case:
-        """The first window of its audio."""
+        """Returns the case with the samples of its first window in place of its file."""
         options, received = dict(case.options), list[bytes]()
         audio = options.pop("audio")
         harness.call("decodeAudio", audio, lambda query, body: received.append(body))
-        return replace(case, options=options | {"name": audio["name"], "samples": _encoded(received[0])})
+        return replace(
+            case, options=options | {"name": audio["name"], "oneWindow": True, "samples": _encoded(received[0])}
+        )
 
     def trace(self, tracer: Tracer, case: Case, forced: Sequence[int]) -> Trace:
         """Its text is the browser's own choice. It is made to follow the oracle only if that went another way."""
@@ -112,7 +117,7 @@ class SpeechToText(Task):
         return tracer.trace.joined()
 
     def sensitive_blocks(self, oracle: Trace) -> list[str]:
-        """The encoder's. In whisper-tiny's, PyTorch in float32 is 1.2e-4 from PyTorch in float64."""
+        """Returns the encoder's blocks, which lie between the features and the prompt."""
         names = list(oracle.outputs)
         return names[names.index(FEATURES) + 1 : names.index(TOKENS)]
 

@@ -21,6 +21,7 @@ export interface WhisperConfig extends NetworkConfig, SpeechAbilities {
     readonly translate: number | null;
     /** The token for no speech comes just before it, and the timestamps follow it. */
     readonly no_timestamps: number | null;
+    /** The latest timestamp that a window may begin with, counted from the first: `max_initial_timestamp_index`. */
     readonly latest_opening: number;
   };
 }
@@ -46,39 +47,46 @@ function likeliestLanguage({ languages }: SpecialTokens, logits: Float32Array, f
 const probability = (logits: Float32Array, token: number): number =>
   1 / logits.reduce((sum, logit) => sum + Math.exp(logit - (logits[token] as number)), 0);
 
-/** A phrase lies between two timestamps. One that has only its opening is left for the next window. */
+/**
+ * A phrase lies between two timestamps. As in transformers, one that is left open after a closed one belongs to the next
+ * window. So its text is given only where it is the first.
+ */
 export function readPhrases(tokens: readonly number[], firstTimestamp: number) {
-  const phrases: Phrase[] = [{ tokens: [] }];
+  const phrases: Phrase[] = [];
+  let open: Phrase = { tokens: [] };
   for (const token of tokens) {
-    const [open, time] = [phrases.at(-1) as Phrase, (token - firstTimestamp) * SECONDS_A_TIMESTAMP];
+    const time = (token - firstTimestamp) * SECONDS_A_TIMESTAMP;
     if (token < firstTimestamp) open.tokens.push(token);
     else if (open.tokens.length === 0) open.start = time;
     else {
-      open.end = time;
-      phrases.push({ tokens: [] });
+      phrases.push({ ...open, end: time });
+      open = { tokens: [] };
     }
   }
-  const last = phrases.at(-1) as Phrase;
-  return { phrases, resumeAt: last.start !== undefined && !last.tokens.length ? phrases.at(-2)?.end : undefined };
+  if (phrases.length === 0) return { phrases: [open] };
+  return { phrases, resumeAt: open.start === undefined ? undefined : phrases.at(-1)?.end };
 }
 
-async function instruct(
+async function buildPrompt(
   context: ForwardContext,
   decoder: LanguageModel,
   special: SpecialTokens,
-  { language: given, translate, timestamps, mayLackSpeech }: SpeechRequest,
+  request: SpeechRequest,
 ): Promise<Omit<EncodedWindow, "decoder" | "dispose">> {
+  const { translate, timestamps, mayLackSpeech } = request;
+  const given = request.language ?? request.earlierLanguage;
   const { no_timestamps: noTimestamps } = special;
   const detects = given === undefined && Object.keys(special.languages).length > 0;
-  const doubts = mayLackSpeech && noTimestamps !== null;
-  const logits = detects || doubts ? await firstLogits(context, decoder, special.start[0] as number) : undefined;
+  const checksForSpeech = mayLackSpeech && noTimestamps !== null;
+  const logits =
+    detects || checksForSpeech ? await firstLogits(context, decoder, special.start[0] as number) : undefined;
   const language = logits && detects ? likeliestLanguage(special, logits, context.probe?.forced?.[1]) : given;
   const task = translate ? special.translate : special.transcribe;
   const prompt = [...special.start, special.languages[language ?? ""], task, timestamps ? null : noTimestamps];
   const firstTimestamp = (noTimestamps ?? Infinity) + 1;
   return {
     prompt: prompt.filter((token) => typeof token === "number"),
-    lacksSpeech: logits !== undefined && doubts && probability(logits, noTimestamps - 1) > NO_SPEECH,
+    lacksSpeech: logits !== undefined && checksForSpeech && probability(logits, noTimestamps - 1) > NO_SPEECH,
     timestamps: timestamps
       ? { firstTimestamp, latestOpening: firstTimestamp + special.latest_opening, endOfText: special.end }
       : undefined,
@@ -108,7 +116,7 @@ export const whisper: Family<SpeechModel, WhisperConfig> = {
         const [decoder, dispose] = [decoderFor(gpu, model, memory), () => gpu.destroyBuffers(buffers)];
         try {
           await encode(context, model, ops.upload(features, length / HOP, bands), memory);
-          return { decoder, dispose, ...(await instruct(context, decoder, config.tokens, request)) };
+          return { decoder, dispose, ...(await buildPrompt(context, decoder, config.tokens, request)) };
         } catch (error) {
           dispose();
           throw error;

@@ -18,6 +18,8 @@ export interface PageHooks {
   inputChanged(): void;
   /** Starts a job, unless that would need a large download. */
   startIfSmall(): void;
+  /** The same, but it also takes the place of a job under way, whose download goes on. */
+  startInstead(): void;
 }
 
 /** A task's own part of the page. */

@@ -8,7 +8,7 @@ const SYLLABLE_FRAMES = 5;
 /** A sound must last this many syllables' lengths to count, which a click does not. */
 const SHORTEST_SOUND = 3;
 const decibels = (level: number) => 10 ** (level / 10);
-const [INAUDIBLE, QUIET, STEADY_RANGE] = [decibels(-75), decibels(-40), decibels(6)];
+const [INAUDIBLE, QUIET, STEADY_RANGE] = [decibels(-75), decibels(-50), decibels(6)];
 
 /** The power in each frame between about 200 Hz and 2 kHz, where a voice stands out from rumble and hiss. */
 function framePowers(samples: Float32Array): Float64Array {

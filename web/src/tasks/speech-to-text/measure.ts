@@ -3,7 +3,7 @@ import { SAMPLE_RATE } from "../../audio/recording.ts";
 
 const [SECONDS, TOKENS] = [30, 32];
 
-/** Takes one window and ignores stop tokens, so that there are tokens to time. It is not public. */
+/** Ignores stop tokens, so that there are tokens to time. It is not public. */
 export interface Measuring {
   onToken(token: number): void;
 }
@@ -17,7 +17,7 @@ export async function measureTranscript(model: Model, warm: () => void): Promise
   async function transcript(maxNewTokens: number) {
     const [began, seconds] = [performance.now(), [] as number[]];
     const measuring: Measuring = { onToken: () => seconds.push((performance.now() - began) / 1000) };
-    await model.transcribe({ audio, maxNewTokens, ...{ measuring } });
+    await model.transcribe({ audio, maxNewTokens, ...{ measuring, oneWindow: true } });
     const [first = 0, last = 0] = [seconds[0], seconds.at(-1)];
     return { first, decoded: seconds.length - 1, decoding: last - first };
   }

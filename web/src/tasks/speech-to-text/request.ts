@@ -15,8 +15,18 @@ export interface SpeechSettings {
 }
 
 const DETECT = "auto";
-const PUBLIC = ["audio", "language", "translate", "timestamps", "maxNewTokens", "onText", "onProgress", "signal"];
-const INTERNAL = ["work", "probe", "measuring"];
+const PUBLIC = [
+  "audio",
+  "language",
+  "translate",
+  "timestamps",
+  "maxNewTokens",
+  "onText",
+  "onProgress",
+  "onWarning",
+  "signal",
+];
+const INTERNAL = ["work", "probe", "measuring", "oneWindow"];
 
 /** By its code or its English name. A region, as in "pt-BR", is ignored. */
 function languageCode(given: string, { languages }: SpeechAbilities): string | undefined {

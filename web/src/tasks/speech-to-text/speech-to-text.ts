@@ -14,8 +14,10 @@ import { GrowingTranscript } from "./transcript.ts";
 import { Windows } from "./windows.ts";
 
 const GREEDY = { temperature: 0, topK: Infinity, topP: 1, draw: 0 };
-/** A window is taken up again from within only if this much lies on either side, so that every window makes progress. */
-const LEAST_RESUMED_SECONDS = 1;
+/** A window that is longer than this, and has more to say than its tokens allow, is shortened and done again. */
+const SHORTEST_REDONE_SECONDS = 10;
+/** Only this share of a window's tokens is shown before it ends, since the rest may lie past a shortened one. */
+const SHOWN_EARLY = 1 / 4;
 
 /** What a call has done so far. A second call with the same object goes on from there. */
 interface Work {
@@ -25,7 +27,14 @@ interface Work {
 }
 
 type Parts = TaskParts<SpeechModel, SpeechSettings>;
-type Options = TranscribeOptions & JobOptions & { readonly work?: Work; readonly measuring?: Measuring };
+/** These are not public. `oneWindow` decodes the first window whatever it holds, and only that, as `verify` needs. */
+type Options = TranscribeOptions &
+  JobOptions & { readonly work?: Work; readonly measuring?: Measuring; readonly oneWindow?: boolean };
+
+interface Outcome extends Reading {
+  /** Whether the limit on tokens ended it. */
+  readonly cutOff: boolean;
+}
 
 export const speechToText: Task<SpeechModel, SpeechSettings> = {
   description: "This model transcribes speech.",
@@ -53,13 +62,33 @@ async function transcribe(parts: Parts, options: Options): Promise<Transcript> {
     options.onProgress?.({ loaded, total: samples.length ? Math.max(loaded, windows.recording.seconds) : loaded });
     if (samples.length === 0) return transcript.result;
 
-    const reading = await transcribeWindow(parts, options, request, transcript, samples);
-    const [seconds, resumeAt] = [samples.length / SAMPLE_RATE, reading?.resumeAt ?? 0];
-    const resumes = Math.min(resumeAt, seconds - resumeAt) >= LEAST_RESUMED_SECONDS;
-    if (reading) transcript.endWindow(reading, windows.start, seconds);
-    if (options.probe || options.measuring) return transcript.result;
-    windows.advance(resumes ? Math.round(resumeAt * SAMPLE_RATE) : samples.length);
+    const outcome = await transcribeWindow(parts, options, request, transcript, samples);
+    const seconds = samples.length / SAMPLE_RATE;
+    if (outcome?.cutOff && !outcome.resumeAt && options.maxNewTokens === undefined) {
+      if (mayRedo(options, request, samples) && !endsInLoop(transcript.tokens)) {
+        transcript.takeBackUnshown();
+        windows.shortenTo(Math.round((2 * samples.length) / 3));
+        continue;
+      }
+      const span = `${Math.floor(loaded)} to ${Math.ceil(loaded + seconds)} s`;
+      options.onWarning?.(`The model wrote to its limit for the audio from ${span}, so words may be missing there.`);
+    }
+    if (outcome) transcript.endWindow(outcome, loaded, seconds);
+    if (options.oneWindow) return transcript.result;
+    windows.advance(Math.min(Math.round((outcome?.resumeAt || seconds) * SAMPLE_RATE), samples.length));
   }
+}
+
+/** A caller's own limit is meant to cut the text, and timestamps say where to go on from. */
+const mayRedo = ({ maxNewTokens }: Options, { timestamps }: Request, { length }: Float32Array): boolean =>
+  maxNewTokens === undefined && !timestamps && length > SHORTEST_REDONE_SECONDS * SAMPLE_RATE;
+
+/** Whether the last third of the tokens repeats what came just before. A shorter window would not mend that. */
+function endsInLoop(tokens: readonly number[]): boolean {
+  const third = Math.floor(tokens.length / 3);
+  const repeatsAfter = (period: number) =>
+    tokens.slice(-third).every((token, i) => token === tokens.at(i - third - period));
+  return Array.from({ length: third }, (_, i) => i + 1).some(repeatsAfter);
 }
 
 /** Gives nothing for a window with no speech, since a model would make words up. */
@@ -69,13 +98,12 @@ async function transcribeWindow(
   request: Request,
   transcript: GrowingTranscript,
   samples: Float32Array,
-): Promise<Reading | undefined> {
+): Promise<Outcome | undefined> {
   const { model, queue, settings } = parts;
   const { signal, probe, measuring } = options;
-  const sound = probe ? "varied" : kindOfSound(samples);
+  const sound = options.oneWindow ? "varied" : kindOfSound(samples);
   if (sound === "silent") return undefined;
-  const language = request.language ?? transcript.language;
-  const asked: SpeechRequest = { ...request, language, mayLackSpeech: sound === "steady" };
+  const asked: SpeechRequest = { ...request, earlierLanguage: transcript.language, mayLackSpeech: sound === "steady" };
   const encoding = queue.run(options, (context) => model.encode(context, samples, asked));
   try {
     const window = await unlessAborted(signal, encoding);
@@ -87,16 +115,19 @@ async function transcribeWindow(
       begun: [...transcript.tokens],
       count: Math.min(request.maxNewTokens, decoder.contextLength - prompt.length),
       chooser: likeliestAllowed(settings, window),
-      // A speech model is held to its prompt too, since that has the language that it detected.
+      // A probe's forced tokens begin with the prompt, so that they also fix the language that is detected.
       forced: probe?.forced?.slice(prompt.length),
     };
+    const shownEarly = mayRedo(options, request, samples) ? SHOWN_EARLY * continuation.count : Infinity;
     for await (const token of decode({ ...parts, model: decoder }, continuation, options)) {
       measuring?.onToken(token);
-      if (settings.stop_tokens.includes(token) && !measuring) break;
+      if (settings.stop_tokens.includes(token) && !measuring) {
+        return { ...window.read(transcript.tokens, true), cutOff: false };
+      }
       transcript.tokens.push(token);
-      transcript.show(window.read(transcript.tokens, false));
+      if (transcript.tokens.length <= shownEarly) transcript.show(window.read(transcript.tokens, false));
     }
-    return window.read(transcript.tokens, true);
+    return { ...window.read(transcript.tokens, true), cutOff: true };
   } finally {
     // After a cancel the encoder may still be running.
     encoding.then((window) => queue.afterwards(window.dispose)).catch(() => {});

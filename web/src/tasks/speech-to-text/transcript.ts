@@ -15,6 +15,7 @@ export class GrowingTranscript {
   private text = "";
   private lastText = "";
   private sent = 0;
+  private shownTokens = 0;
   private readonly tokenIds: number[] = [];
   private readonly segments: Segment[] = [];
 
@@ -31,6 +32,11 @@ export class GrowingTranscript {
   /** Passes on the window's new text. A character's bytes can span tokens, and its first ones decode to U+FFFD. */
   show(reading: Reading): void {
     this.send(this.textOf(reading).replace(/[\s\uFFFD]+$/, ""));
+    this.shownTokens = this.tokens.length;
+  }
+
+  takeBackUnshown(): void {
+    this.tokens = this.tokens.slice(0, this.shownTokens);
   }
 
   endWindow(reading: Reading, start: number, seconds: number): void {
@@ -47,7 +53,7 @@ export class GrowingTranscript {
     this.tokenIds.push(...this.tokens);
     this.text += text;
     this.lastText = text || this.lastText;
-    [this.tokens, this.sent] = [[], 0];
+    [this.tokens, this.sent, this.shownTokens] = [[], 0, 0];
   }
 
   /** With the space that parts it from the window before. */

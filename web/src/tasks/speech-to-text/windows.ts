@@ -6,10 +6,12 @@ export class Windows {
   private held: Float32Array = new Float32Array(0);
   private passed = 0;
   private ended = false;
+  /** It is thrown once all the audio before it has been used. */
+  private failure: unknown;
 
   constructor(
     readonly recording: Recording,
-    private readonly mostSamples: number,
+    private mostSamples: number,
   ) {}
 
   /** Where the current window begins, in seconds. */
@@ -20,13 +22,21 @@ export class Windows {
   /** It is empty at the end of the recording. */
   async current(): Promise<Float32Array> {
     while (this.held.length <= this.mostSamples && !this.ended) {
-      const piece = await this.recording.read();
+      const piece = await this.recording.read().catch((error) => {
+        this.failure = error;
+      });
       if (piece && !piece.every(Number.isFinite)) throw new RangeError("The audio holds NaN or infinity.");
       if (piece) this.held = joinSamples([this.held, piece]);
       else this.ended = true;
     }
     const { held, mostSamples } = this;
+    if (this.failure && held.length === 0) throw this.failure;
     return held.length <= mostSamples ? held : held.subarray(0, lastPause(held.subarray(0, mostSamples)));
+  }
+
+  /** For the current window and all later ones. */
+  shortenTo(samples: number): void {
+    this.mostSamples = samples;
   }
 
   advance(samples: number): void {

@@ -75,7 +75,7 @@ function watchRecordButton(receive: (file: File) => void, player: HTMLAudioEleme
   let stop: (() => void) | undefined;
 
   async function recordOnce(): Promise<void> {
-    // A second press, while the browser is asking for leave, does nothing.
+    // A second press, while the browser is asking for permission, does nothing.
     stop = () => {};
     player.pause();
     const recording = await record();

@@ -22,7 +22,7 @@ function offerToSave(panel: HTMLElement, stem: string, { text, segments }: Pick<
 function clear(panel: HTMLElement, stack: Job["stacks"][number] | undefined): void {
   panel.hidden = !stack;
   element(".caption", panel).textContent = captionOf(stack ?? {});
-  element(".text", panel).replaceChildren();
+  for (const place of elements(".text, .notice", panel)) place.replaceChildren();
   element(".text", panel).dataset.placeholder = "";
   offerToSave(panel, "", { text: "", segments: [] });
 }
@@ -44,6 +44,7 @@ async function fill(panel: HTMLElement, job: Job, stack: Job["stacks"][number], 
         place.append(piece);
         if (following) place.scrollTop = place.scrollHeight;
       },
+      onWarning: (message) => element(".notice", panel).append(`${message}\n`),
       onProgress: ({ loaded, total }) =>
         showWork("Transcribing", `${clock(loaded)} of ${clock(total)}`, loaded ? loaded / total : undefined),
       signal,
@@ -60,7 +61,7 @@ async function fill(panel: HTMLElement, job: Job, stack: Job["stacks"][number], 
 }
 
 export function speechView(hooks: PageHooks): View {
-  const input = watchAudioInput(hooks.startIfSmall);
+  const input = watchAudioInput(hooks.startInstead);
   const panels = elements(".transcript") as [HTMLElement, HTMLElement];
 
   async function run(job: Job): Promise<string> {

@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import transformers
 from playwright.sync_api import expect
 from support import models, speech
 from support.pages import MARKUP, assert_accessible, assert_waits, button, copied_link, drop, ended, switch
@@ -99,7 +100,8 @@ def test_a_visitors_own_adapter(visit, zoo, tmp_path):
     own = models.save_peft_adapter(
         tmp_path / "mine", speech.whisper(), seed=3, target_modules=["q_proj", "v_proj"], lora_alpha=40
     )
-    speech.whisper_tokenizer().save_pretrained(own)
+    # As the usual recipe saves it, with a prompt for its own language.
+    transformers.WhisperProcessor.from_pretrained(zoo.whisper, language="hi", task="transcribe").save_pretrained(own)
     page = visit(zoo.speech_site)
     [before] = texts(page)
     drop(page, own)

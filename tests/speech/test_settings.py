@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import transformers
 from support import speech
 from support.zoo import edit_json, read_json
 from transformers.models.qwen3_asr.processing_qwen3_asr import LANGUAGE_CODE_TO_NAME
@@ -36,11 +37,13 @@ def test_languages_have_transformers_names(zoo, tmp_path):
     assert manifest["model"]["languages"] == LANGUAGE_CODE_TO_NAME
 
 
-def test_the_flag_outranks_the_adapters_config_which_outranks_its_card(cli, adapter):
+def test_the_flag_outranks_the_adapters_config_which_outranks_its_card(cli, zoo, adapter):
     assert settings_of(cli, adapter)["language"] is None
     for header, language in (("language:\n- hi", "hi"), ("language: [hi, en]", None), ("language: de-AT", "de")):
         (adapter / "README.md").write_text(f"---\n{header}\n---\n")
         assert settings_of(cli, adapter)["language"] == language
+    transformers.WhisperProcessor.from_pretrained(zoo.whisper, language="English").save_pretrained(adapter)
+    assert settings_of(cli, adapter)["language"] == "en"
     saved = {"language": "hindi", "task": "translate", "suppress_tokens": [], "return_timestamps": "true"}
     (adapter / "generation_config.json").write_text(json.dumps(saved))
     stated = {"language": "hi", "translate": True, "timestamps": True, "suppress_tokens": []}

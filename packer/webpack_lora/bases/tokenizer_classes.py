@@ -29,6 +29,9 @@ def class_pipeline(class_name: str, definition: dict[str, Any], config: Config) 
 
     if class_name in BYTE_LEVEL_CLASSES:
         steps: dict[str, Any] = {"normalizer": None, "pre_tokenizer": byte_level(split=True)}
+        if class_name == "WhisperTokenizer":
+            # It holds the prompt for the language that a trainer chose, and the runtime writes its own.
+            steps["post_processor"] = None
         return {**steps, "decoder": byte_level(split=True), "model": pairs(bytes_as_tokens=False)}
     if class_name == "Qwen2Tokenizer":
         words = {"type": "Split", "pattern": {"Regex": _QWEN_WORDS}, "behavior": "Isolated", "invert": False}

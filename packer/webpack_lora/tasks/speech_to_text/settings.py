@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...bases.generation import GENERATION_CONFIG
+from ...bases.tokenizer import CONFIG_FILE
 from ...families.family import SpeechFamily
 from ...families.registry import family_of
 from ...families.speech.languages import NAMES, language_code
@@ -24,6 +25,10 @@ def settings_from_files(parts: SiteParts) -> dict[str, Any]:
     settings = {**REQUEST_DEFAULTS, "suppress_tokens": [], "begin_suppress_tokens": [], **parts.base.defaults}
     for adapter in reversed(parts.adapters):
         if files := adapter.tokenizer_files:
+            # The usual recipe gives its language and task to the processor, and saves that beside the adapter.
+            processor = Config.read_if_there(files, CONFIG_FILE)
+            chosen = Config({key: processor.data.get(key) for key in ("language", "task")}, processor.label)
+            settings |= family.generation_settings(chosen, model)
             settings |= family.generation_settings(Config.read_if_there(files, GENERATION_CONFIG), model)
     return settings
 

@@ -50,7 +50,8 @@ def errors(scratch: Path) -> None:
 
     def transcript(audio: Any, **options: Any) -> str:
         inputs = processor(audio, sampling_rate=RATE, return_tensors="pt", **options)
-        return str(processor.decode(model.generate(**inputs, language="en")[0], skip_special_tokens=True))
+        tokens = model.generate(**inputs, language="en", return_timestamps=len(audio) > 30 * RATE)
+        return str(processor.decode(tokens[0], skip_special_tokens=True))
 
     windows = [samples[round(each["start"] * RATE) : round(each["end"] * RATE)] for each in segments]
     _score("transformers, in float32, on the same windows", list(map(transcript, windows)), truth)

@@ -39,7 +39,8 @@ def _random_smollm2(folder: Path, layers: int | None) -> tuple[Path, Path]:
 
 def _against_onnxruntime(work: Work) -> tuple[str, Any, list[dict[str, Any]]]:
     """There is no time for a search, so the peer gets its safest setting and its two fastest in float16."""
-    first, *_, last = [*work.graphs, *work.graphs]
+    forms = list(work.graphs)
+    first, last = forms[0], forms[-1]
     settings = [Setting(work.weights[0], first, "", half=False, capture=False)]
     settings += [Setting(weights, last, "", half=True, capture=False) for weights in work.weights[:2]]
     peers = [

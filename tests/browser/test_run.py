@@ -18,6 +18,7 @@ from support.commands import COMMAND
 from support.gauges import tuned
 from support.pictures import noise
 from support.zoo import PROMPT_LENGTH
+from webpack_lora import InputError
 from webpack_lora.browser import chrome as browser
 from webpack_lora.tasks.text_to_image.saving import save_picture
 
@@ -125,3 +126,14 @@ def test_ctrl_c_leaves_no_browser(zoo, tmp_path, send):
     _, left = psutil.wait_procs(children, timeout=3)
     assert [child for child in left if child.status() != psutil.STATUS_ZOMBIE] == []
     assert not list(tmp_path.iterdir())
+
+
+def test_a_gpu_that_never_starts_gives_way_to_the_software_one(monkeypatch):
+    monkeypatch.delenv(browser.GPU_SETTING, raising=False)
+    monkeypatch.setattr(browser, "_may_have_gpu", lambda: True)
+    monkeypatch.setattr(browser, "_SECONDS_TO_FIND_GPU", 0)
+    with browser.Browser() as opened:
+        assert opened.device.software
+    monkeypatch.setenv(browser.GPU_SETTING, "hardware")
+    with pytest.raises(InputError, match="no WebGPU on a hardware GPU"), browser.Browser():
+        pass

@@ -55,7 +55,7 @@ async function open({ prompt, decoded, flashAttention }: Setting): Promise<Side>
   const settings = { n_ctx: 256, n_threads: 1, n_parallel: 1, flash_attn: flashAttention, lora_adapters };
   await wllama.loadModel([model, adapter], settings);
   // It would otherwise run on the processor, and say nothing.
-  if (!log.some((line) => /WebGPU model buffer size/.test(line))) throw new Error(`It does not use this GPU.`);
+  if (!log.some((line) => /WebGPU model buffer size/.test(line))) throw new Error("It does not use this GPU.");
 
   const words: string[] = await (await fetch(addressOf("words.json"))).json();
   return replying(async (onToken) => {

@@ -1,7 +1,5 @@
 """A second visit with no network, before and after a redeploy."""
 
-from functools import partial
-
 from playwright.sync_api import expect
 from support.pages import button, ended
 from support.unreliable import unreliable
@@ -35,11 +33,10 @@ def ask(page):
 def test_the_saved_page_is_always_one_whole_version(host, zoo, tmp_path, monkeypatch):
     def deploy(adapter, title):
         """Each version has its own runtime, which says so. It compiles the compact kernels."""
-        files = usual_files()
+        files = usual_files(())
         runtime = files["assets/webpack-lora.js"].replace(b"compactKernels:!1", b"compactKernels:!0")
         files["assets/webpack-lora.js"] = runtime + f"globalThis.version = '{title}';".encode()
-        for module in ("webpack_lora.site.page", "webpack_lora.site.build"):
-            monkeypatch.setattr(f"{module}.runtime_files", partial(dict, files))
+        monkeypatch.setattr("webpack_lora.site.build.runtime_files", lambda scripts: dict(files))
         build(adapter, name="a", title=title, converter=False, out=tmp_path / "site")
 
     def visit():

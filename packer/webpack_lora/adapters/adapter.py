@@ -51,9 +51,9 @@ class Adapter:
 
     def renamed(self, naming: Naming) -> "Adapter":
         layers, changes = place(self.modules, naming, self.label)
-        # Upstream would find none of its layers under the trainer's names.
-        native_to = self.native_to if layers.keys() == self.layers.keys() else None
-        return replace(self, layers=layers, base_changes=changes, native_to=native_to)
+        # Upstream cannot load an adapter under names that its model lacks.
+        foreign = any(name not in naming.base_layers for name in self.layers.keys() - layers.keys())
+        return replace(self, layers=layers, base_changes=changes, native_to=None if foreign else self.native_to)
 
     @property
     def needs_base(self) -> str | None:

@@ -51,6 +51,11 @@ class Oracle(ABC):
         return source.open() if 4 * sum(map(math.prod, source.matrices().values())) > LARGEST_LOADED_BYTES else {}
 
 
+def with_head(tensors: Mapping[str, Tensor], head: str, embedding: str) -> Mapping[str, Tensor]:
+    """A tied head is not stored."""
+    return {f"{head}.weight": tensors[f"{embedding}.weight"], **tensors} if tensors else tensors
+
+
 def shipped_config(site: Site, name: str) -> dict[str, Any]:
     path = site.files(site.base.folder).path(name)
     return Config.read(LocalFiles(path.parent), path.name).data

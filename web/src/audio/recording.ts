@@ -1,4 +1,4 @@
-import { importScript } from "../support/import-script.ts";
+import { importBeside } from "../support/import-script.ts";
 
 export const SAMPLE_RATE = 16000;
 /** Only a speech site has it. */
@@ -17,9 +17,7 @@ export interface Recording {
 /** `audio` is a Blob, samples, or a recording that is open already. */
 export async function openRecording(audio: unknown): Promise<Recording> {
   if (audio instanceof Blob) {
-    // The query is this file's, which changes whenever the runtime does.
-    const here = new URL(import.meta.url);
-    const script = await importScript<typeof import("./file.ts")>(new URL(AUDIO_SCRIPT + here.search, here));
+    const script = await importBeside<typeof import("./file.ts")>(AUDIO_SCRIPT);
     return script.openFile(audio);
   }
   if (typeof (audio as Recording | undefined)?.read === "function") return audio as Recording;

@@ -7,7 +7,7 @@ import type { ForwardContext } from "../model/context.ts";
 import type { Layout } from "../model/layers.ts";
 import { outputHead } from "../model/output-head.ts";
 import type { Weights } from "../model/weights.ts";
-import type { KeysAndValues, Ops, Tokens } from "../ops/ops.ts";
+import type { KeysAndValues, Ops } from "../ops/ops.ts";
 import { TRANSFORMER_OPS } from "../ops/tunables.ts";
 import type { Family, ModelParts } from "./family.ts";
 import type { LanguageModel, Sequence } from "./language-model.ts";
@@ -106,12 +106,6 @@ function layer(ops: Ops, c: DecoderConfig, w: WeightsOf<typeof readLayer>, x: Te
 const anglesFrom = (c: DecoderConfig, position: number) => (token: number, pair: number) =>
   Math.fround((position + token) * (c.rope_frequencies[pair] as number));
 
-async function embed(context: ForwardContext, model: Decoder, tokens: Tokens): Promise<Tensor> {
-  const x = context.ops.embed(await context.weights(model.embedding), tokens);
-  await context.endBlock(model.embedding.name, x);
-  return x;
-}
-
 async function finalNorm(context: ForwardContext, { norm, config }: Decoder, x: Tensor): Promise<Tensor> {
   return norm ? context.ops.rmsNorm(x, await context.weights(norm), config.eps) : x;
 }
@@ -161,7 +155,7 @@ export function languageModel({ gpu, weights, config }: ModelParts<DecoderConfig
   const model = decoderWithHead(weights, config, body);
   return {
     contextLength: config.context,
-    embed: (context, tokens) => embed(context, model, tokens),
+    embed: (context, tokens) => context.embed(model.embedding, tokens),
     startSequence: ({ ops }, capacity) => startSequence(gpu, ops, model, capacity),
   };
 }
@@ -191,7 +185,7 @@ export async function hiddenStates(
   };
   const scratch = () => ops.empty(tokens.length, config.kv_heads * config.head_dim, { type: ops.attentionType() });
   const cache = { keys: scratch(), values: scratch() };
-  let x = await embed(context, model, tokens);
+  let x = await context.embed(model.embedding, tokens);
   const out = ops.empty(x.rows, x.cols * taps.length);
   for (const [i, block] of model.layers.slice(0, Math.max(...taps)).entries()) {
     x = await context.runBlock(block, x, (w, x) => layer(ops, config, w, x, at, cache));

@@ -1,6 +1,6 @@
 import type { Gpu } from "../gpu/gpu.ts";
 import { isTensor, partsOf, type SplitTensor, type Tensor } from "../gpu/tensor.ts";
-import { type Ops, opsOn } from "../ops/ops.ts";
+import { type Linear, type Ops, opsOn, type Tokens } from "../ops/ops.ts";
 import type { Probe } from "./probe.ts";
 import type { Block } from "./weights.ts";
 
@@ -53,6 +53,13 @@ export class ForwardContext {
     if (given && isTensor(output)) {
       gpu.scope(() => void this.ops.copy(gpu.upload(given, output.rows, output.cols), output));
     }
+  }
+
+  /** Looks tokens up in an embedding, as a block of its own. */
+  async embed(block: Block<Linear>, tokens: Tokens): Promise<Tensor> {
+    const x = this.ops.embed(await this.weights(block), tokens);
+    await this.endBlock(block.name, x);
+    return x;
   }
 
   /** Runs one block, keeping only its output. The input is freed. */

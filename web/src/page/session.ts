@@ -1,7 +1,7 @@
 // The page's model: loaded when it is first needed, and again if the GPU fails.
 import type * as api from "../api.ts";
 import type { OwnAdapter } from "../own/adapter.ts";
-import { importScript } from "../support/import-script.ts";
+import { importBeside } from "../support/import-script.ts";
 import { showBytes } from "../support/units.ts";
 import { fetchSite, type Site } from "../weights/site.ts";
 import { adapterBytes, startingAdapters } from "./adapters.ts";
@@ -51,9 +51,7 @@ export async function modelWith(stack: Stack, signal: AbortSignal): Promise<api.
   if (!model) {
     showWork("Starting");
     const site = await currentSite(signal);
-    // The query is this file's, which changes whenever the runtime does.
-    const here = new URL(import.meta.url);
-    const client = await importScript<typeof api>(new URL(`webpack-lora-client.js${here.search}`, here));
+    const client = await importBeside<typeof api>("webpack-lora-client.js");
     model = await client.load(SITE, { gpuMemory: Number(memory.value) || undefined, onProgress, signal });
     for (const name of startingAdapters) downloaded.add(name);
     void saveForOffline(SITE, site);

@@ -12,3 +12,9 @@ export async function importScript<Module>(url: URL): Promise<Module> {
     throw new Error(`Could not download ${url.origin}${url.pathname}. Check the connection, and try again.`, { cause });
   }
 }
+
+/** Imports another of the site's scripts, with this bundle's query, which changes whenever the runtime does. */
+export function importBeside<Module>(name: string): Promise<Module> {
+  const here = new URL(import.meta.url);
+  return importScript(new URL(name + here.search, here));
+}

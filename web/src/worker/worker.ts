@@ -1,6 +1,6 @@
 // Holds one model, and answers the client.
 import type * as api from "../api.ts";
-import { importScript } from "../support/import-script.ts";
+import { importBeside } from "../support/import-script.ts";
 import { borrow, type LentRecording } from "./lent-recording.ts";
 import { type Answer, CALLBACKS, type Outcome, type Request } from "./messages.ts";
 
@@ -18,9 +18,7 @@ async function perform({ id, method, subject, options: given }: Request, call: C
   const options = { ...given, ...Object.fromEntries(relays), signal: call.controller.signal };
   switch (method) {
     case "load": {
-      // The query is this file's, which changes whenever the runtime does.
-      const here = new URL(import.meta.url);
-      const runtime = await importScript<typeof api>(new URL(`webpack-lora.js${here.search}`, here));
+      const runtime = await importBeside<typeof api>("webpack-lora.js");
       model = await runtime.load(subject as string, options);
       return model.pipeline;
     }

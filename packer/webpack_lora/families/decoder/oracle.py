@@ -1,6 +1,6 @@
 """transformers' language models."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -8,10 +8,9 @@ import transformers
 
 from ...bases.checkpoint import Checkpoint
 from ...formats.site import Site
-from ...formats.tensor import Tensor
 from ...oracle.case import Case
 from ...oracle.lazy_weights import LazyWeights
-from ...oracle.oracle import Oracle, floats, shipped_config, tracing
+from ...oracle.oracle import Oracle, floats, shipped_config, tracing, with_head
 from ...oracle.prompts import prompt_tokens
 from ...oracle.trace import LOGITS, TOKENS, Trace
 from ...oracle.upstream import empty_text_model, original_text_model
@@ -27,7 +26,7 @@ class DecoderOracle(Oracle):
             self.model = original_text_model(source.components[0])
         else:
             self.model = empty_text_model(shipped_config(self.site, "config.json"))
-        self.weights = LazyWeights({"": self.model}, _with_head(tensors))
+        self.weights = LazyWeights({"": self.model}, with_head(tensors, HEAD, EMBEDDING))
         if getattr(self.model.config, "rope_rank", None) == "adjacent":
             self._turn_neighbours()
 
@@ -79,8 +78,3 @@ class DecoderOracle(Oracle):
         tokens = torch.tensor([prompt])
         output = self.model.generate(tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=count)
         return list(output[0, len(prompt) :].tolist())
-
-
-def _with_head(tensors: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
-    """A tied head is not stored."""
-    return {f"{HEAD}.weight": tensors[f"{EMBEDDING}.weight"], **tensors} if tensors else tensors

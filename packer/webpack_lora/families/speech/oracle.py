@@ -14,7 +14,7 @@ from ...formats.site import Site
 from ...formats.tensor import Floats
 from ...oracle.case import Case
 from ...oracle.lazy_weights import LazyWeights
-from ...oracle.oracle import Oracle, shipped_config
+from ...oracle.oracle import Oracle, shipped_config, with_head
 from ...oracle.trace import Trace
 from ...oracle.upstream import original_model, text_config
 
@@ -33,8 +33,7 @@ class SpeechOracle(Oracle):
             self.model = original_model(self.network_class, source.components[0])
         else:
             self.model = self.empty_network(site, ())
-        tied = {f"{self.head}.weight": tensors[f"{self.embedding}.weight"]} if tensors else {}
-        self.weights = LazyWeights({"": self.model}, {**tied, **tensors})
+        self.weights = LazyWeights({"": self.model}, with_head(tensors, self.head, self.embedding))
 
     @classmethod
     def empty_network(cls, site: Site, layers: Collection[str]) -> Any:

@@ -127,11 +127,7 @@ export function decoderFor(gpu: Gpu, model: Network, memory: readonly Tensor[]):
   const { width, decoder_heads, context: contextLength } = model.config;
   return {
     contextLength,
-    async embed(context, tokens) {
-      const x = context.ops.embed(await context.weights(model.embedding), tokens);
-      await context.endBlock(model.embedding.name, x);
-      return x;
-    },
+    embed: (context, tokens) => context.embed(model.embedding, tokens),
     startSequence(_, capacity) {
       const [caches, buffers] = gpu.owning(() => model.decoderLayers.map(() => gpu.persistent(capacity, 3 * width)));
       let position = 0;

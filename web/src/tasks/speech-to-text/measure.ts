@@ -8,7 +8,7 @@ export interface Measuring {
   onToken(token: number): void;
 }
 
-/** A tone that swells and fades as syllables do, so that it is not taken for silence. */
+/** What is heard makes no difference to the time. */
 const swellingTone = () =>
   Float32Array.from({ length: SECONDS * SAMPLE_RATE }, (_, i) => 0.3 * Math.sin(i / 5) * Math.sin(i / 1500) ** 2);
 

@@ -17,6 +17,8 @@ const { metafile } = await build({
     "webpack-lora-client": "src/worker/client.ts",
     "webpack-lora-worker": "src/worker/worker.ts",
     "webpack-lora-audio": "src/audio/file.ts",
+    "train/trainer": "src/runtime/trainer.ts",
+    "train/panel": "src/page/train/panel.ts",
     "converter/worker": "src/own/converter-worker.ts",
     "webpack-lora-offline": "src/page/service-worker.ts",
     page: "src/page/main.ts",
@@ -39,6 +41,7 @@ await writeFile(join(bundle, "webpack-lora-client.d.ts"), 'export * from "./webp
 await rename(join(bundle, "bench", "main.js"), join(bundle, "bench", "main.mjs"));
 await cp(join(web, "src", "bench", "node-driver.mjs"), join(bundle, "bench", "node-driver.mjs"));
 await cp(join(root, "site", "demo"), join(bundle, "demo"), { recursive: true });
+await cp(join(root, "site", "owl.jsonl"), join(bundle, "owl.jsonl"));
 await cp(join(root, "templates"), join(bundle, "templates"), { recursive: true });
 
 // Each under an extension that any static host knows.

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from support.kernels import TOLERANCE, Kernels, adapter, in_int8_blocks, int8_matrix, randn
+from support.kernels import TOLERANCE, Kernels, adapter, in_int8_blocks, int4_matrix, int8_matrix, randn
 from torch.nn import functional
-from webpack_lora.formats.schemes import int4
 
 # One or two rows take the matrix-vector kernel, whose variant is the reduction.
 VARIANTS = {
@@ -184,11 +183,8 @@ def test_float_weights(check):
 
 @pytest.mark.parametrize(("rows", "outputs", "inputs"), [(1, 40, 64), (2, 7, 3), (33, 129, 77), (70, 65, 160)])
 def test_int4_with_an_adapter(check, rows, outputs, inputs):
-    packed = int4.quantise((randn(outputs, inputs) + randn(outputs, 1)).float().numpy())
-    dense, x = torch.tensor(packed.values(inputs)).double(), check.inputs(randn(rows, inputs))
+    (args, dense), x = int4_matrix(outputs, inputs), check.inputs(randn(rows, inputs))
     factors, update = adapter(5, outputs, inputs)
-    levels, groups, scales = map(torch.tensor, (packed.levels.view(np.int8), packed.groups, packed.scales))
-    args = {"w": levels, "scheme": "int4", "planes": [levels, groups], "scales": scales}
-    args |= {"cols": inputs, "part_bytes": 2000}
+    args |= {"part_bytes": 2000}
     check("linear", x @ (dense + update).T, x=x, adapters=[factors], strengths=[1], **args)
     check("embed", dense[[outputs - 1, 0, 3]], tokens=[outputs - 1, 0, 3], **args)

@@ -4,7 +4,9 @@ import base64
 
 import numpy as np
 import torch
+from support.packed import relative
 from support.variants import PORTABLE
+from webpack_lora.formats.schemes import int4
 
 TOLERANCE = 2e-5
 # A few roundings to 11 bits. verify allows a whole model 2e-2.
@@ -16,7 +18,7 @@ REDUCTIONS = ["single-thread", "workgroup", "subgroup"]
 def encoded(value):
     if isinstance(value, torch.Tensor):
         int8 = value.dtype == torch.int8
-        raw = (value if int8 else value.float()).contiguous().numpy().tobytes()
+        raw = (value if int8 else value.detach().float()).contiguous().numpy().tobytes()
         return {"base64": base64.b64encode(raw).decode(), "shape": list(value.shape), "int8": int8}
     if isinstance(value, dict):
         return {key: encoded(item) for key, item in value.items()}
@@ -44,6 +46,15 @@ class Kernels:
         assert errors.max() < (FLOAT16_TOLERANCE if self.float16 else TOLERANCE), errors.max()
         return errors.max()
 
+    def backward(self, name, expected, part_bytes=None, **args):
+        """Holds each array that a function of gradients.ts gives to the expected one of its name."""
+        call = {"name": name, "variants": self.variants, "partBytes": part_bytes, "args": encoded(args)}
+        found = self.units("backward", call)
+        assert found.keys() == expected.keys()
+        for key, wanted in expected.items():
+            actual = np.frombuffer(base64.b64decode(found[key]), "<f4").reshape(wanted.shape)
+            assert relative(actual, wanted.detach().numpy()) < TOLERANCE, key
+
     def inputs(self, x):
         """In int8, values that its rounding leaves as they are, so that it can be held to float32's tolerance."""
         return in_int8_blocks(x) if self.int8 else x
@@ -62,6 +73,13 @@ def randn(*shape):
 def int8_matrix(rows, cols):
     steps, scales = torch.randint(-127, 128, (rows, cols), dtype=torch.int8), (torch.rand(rows).double() + 0.5) / 2**10
     return steps, scales.float().double(), steps.double() * scales.float().double()[:, None]
+
+
+def int4_matrix(rows, cols):
+    packed = int4.quantise((randn(rows, cols) + randn(rows, 1)).float().numpy())
+    levels, groups, scales = map(torch.tensor, (packed.levels.view(np.int8), packed.groups, packed.scales))
+    args = {"w": levels, "scheme": "int4", "planes": [levels, groups], "scales": scales, "cols": cols}
+    return args, torch.tensor(packed.values(cols)).double()
 
 
 def adapter(rank, rows, cols):

@@ -45,7 +45,7 @@ export interface AdapterInfo {
   readonly strength: Strength;
   /** How many rank blocks can be weighted apart. Most adapters have one. */
   readonly blocks: number;
-  /** Present on one that came from `addAdapter`. */
+  /** Present on one that came from `addAdapter` or `train`. */
   readonly own?: true;
 }
 
@@ -145,6 +145,88 @@ export interface Transcript {
   readonly segments: readonly Segment[];
 }
 
+/** A record as TRL reads it. */
+export type ChatExample =
+  | { messages: readonly Message[] }
+  | { prompt: string; completion: string }
+  | { prompt: readonly Message[]; completion: readonly Message[] }
+  | { instruction: string; input?: string; output: string }
+  | { text: string };
+
+export interface PictureExample {
+  image: Blob | ImageData;
+  caption: string;
+}
+
+export interface StepReport {
+  /** The mean over the batch, before the step. */
+  readonly loss: number;
+  /** After the step, on those steps on which it is measured. */
+  readonly heldOutLoss?: number;
+  readonly seconds: number;
+}
+
+export interface TrainOptions {
+  /** Records, or files: JSON Lines, JSON or CSV for chat, and pictures with .txt captions or a metadata.jsonl. */
+  examples: Blob | readonly Blob[] | readonly ChatExample[] | readonly PictureExample[];
+  /** Replaces an added adapter of this name. Default: "trained", made unique. */
+  name?: string | undefined;
+  /** An adapter to go on from, which brings its layers, ranks and alpha. It is turned off. */
+  from?: string | undefined;
+  /** Default 8. */
+  rank?: number | undefined;
+  /** Default: the rank. */
+  alpha?: number | undefined;
+  /** Names of linear layers or their ends, as in PEFT, or "all-linear". Default: q_proj and v_proj, or a picture's attention. */
+  targets?: readonly string[] | "all-linear" | undefined;
+  /** Give this or `epochs`. Default: 3 epochs for chat, and 200 steps for pictures. */
+  steps?: number | undefined;
+  epochs?: number | undefined;
+  /** Default: 8 for chat, and 1 for pictures. Memory does not depend on it. */
+  batchSize?: number | undefined;
+  /** Default 0.001. */
+  learningRate?: number | undefined;
+  /** Default "cosine". */
+  schedule?: "cosine" | "linear" | "constant" | undefined;
+  /** The steps over which the learning rate rises from 0. Default 0. */
+  warmup?: number | undefined;
+  /** Default true. */
+  shuffle?: boolean | undefined;
+  /** For the starting factors, the order of the examples and any noise. Default 0. */
+  seed?: number | undefined;
+  /** How many examples to set aside and only measure. Default 0. */
+  heldOut?: number | undefined;
+  /** For chat: longer examples are cut to this many tokens. Default: 1024, or the model's context. */
+  maxLength?: number | undefined;
+  /** For pictures: the side of the square that each is scaled and cropped to. Default: the site's, up to 512. */
+  resolution?: number | undefined;
+  /** For picture files that have no caption of their own. */
+  caption?: string | undefined;
+  /** Ends the run early, once it has taken this many steps. With 0, it takes an aborted run as it stands. */
+  stopAfter?: number | undefined;
+  /** Whether the browser keeps the checkpoints and the result. Default true. */
+  keep?: boolean | undefined;
+  /** Called as each step ends, counting from 1. A run that resumes first reports the steps that it had taken. */
+  onStep?: ((step: number, steps: number, report: StepReport) => void) | undefined;
+  /** Is given what the user should be told, such as how many examples were cut. */
+  onWarning?: ((message: string) => void) | undefined;
+  /** Pauses. A later call with the same examples, settings and active adapters goes on from there. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface TrainedAdapter {
+  readonly name: string;
+  /** One for each step. */
+  readonly losses: readonly number[];
+  readonly heldOutLosses: readonly { readonly step: number; readonly loss: number }[];
+  /** How many numbers were trained. */
+  readonly parameters: number;
+  /** How many examples were cut to `maxLength`. */
+  readonly truncated: number;
+  /** Why it ended early, with advice, if its loss stopped being finite. The adapter is then the last good step's. */
+  readonly problem: string | null;
+}
+
 export interface Model {
   readonly pipeline: "text-to-image" | "chat" | "speech-to-text";
   readonly device: DeviceInfo;
@@ -155,7 +237,7 @@ export interface Model {
   addAdapter(files: File | Iterable<File>, options?: AddOptions): Promise<AddedAdapter>;
   /** Removes an added adapter, from the browser's storage too. */
   removeAdapter(name: string): Promise<void>;
-  /** An added adapter, as a zip that `webpack-lora build` accepts. */
+  /** An added adapter, as a zip that `webpack-lora build` accepts. A trained one is a PEFT folder. */
   exportAdapter(name: string): Promise<Blob>;
   /** Paints a picture. Under Node, which has no ImageData, the result is a plain object with its fields. */
   generate(options: GenerateOptions): Promise<ImageData>;
@@ -163,6 +245,8 @@ export interface Model {
   stream(options: StreamOptions): AsyncGenerator<string, void, undefined>;
   /** Writes down what is said. */
   transcribe(options: TranscribeOptions): Promise<Transcript>;
+  /** Trains an adapter over those that are on, and turns it on beside them. Nothing is uploaded. */
+  train(options: TrainOptions): Promise<TrainedAdapter>;
   /** Releases the GPU. The model cannot be used afterwards. */
   dispose(): void;
 }

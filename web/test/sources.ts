@@ -1,9 +1,18 @@
 // The WGSL of every variant of every kernel, as the ops would hand it to a device.
 import { openGpu } from "../src/gpu/device.ts";
+import { sliceCols } from "../src/gpu/tensor.ts";
+import { ADAM_TENSORS, adamw } from "../src/ops/adamw/adamw.ts";
 import { attention } from "../src/ops/attention/attention.ts";
+import { attentionGradient } from "../src/ops/attention/gradient.ts";
 import { uploadConv } from "../src/ops/conv/conv.ts";
+import { crossEntropy } from "../src/ops/cross-entropy/cross-entropy.ts";
+import { linearGradient } from "../src/ops/matmul/gradient.ts";
+import { addTo } from "../src/ops/multiply/multiply.ts";
+import { modulatedNormGradient } from "../src/ops/norm/gradient.ts";
 import { opsOn } from "../src/ops/ops.ts";
+import { ropeGradient } from "../src/ops/rope/gradient.ts";
 import { uploadLoraBranch } from "../src/ops/shared/lora-branch.ts";
+import { sumOfSquares } from "../src/ops/squares/squares.ts";
 import { TUNABLE_OPS } from "../src/ops/tunables.ts";
 import { FLOAT32 } from "../src/schemes/float32.ts";
 import { uploadMatrix } from "../src/schemes/matrix.ts";
@@ -65,6 +74,40 @@ const CALLS = {
           headDim,
         });
     }
+  },
+  gradients(gpu) {
+    const ops = opsOn(gpu);
+    const [x, row] = [gpu.empty(64, 64), gpu.empty(1, 64)];
+    for (const scheme of Object.values(SCHEMES)) {
+      const matrix = uploadMatrix(gpu, {
+        scheme,
+        planes: scheme.planes.map(() => new Uint8Array(64)),
+        rows: 64,
+        cols: 64,
+      });
+      for (const adjustments of [0, 1]) {
+        const lora = { down: matrix, up: x.buffer, rank: 16, starts: [0], adjustments };
+        linearGradient(gpu, { matrix, lora }, { values: x, firstRow: 0 }, x);
+      }
+    }
+    for (const [headDim, tokens] of [
+      [64, 64],
+      [14, 7],
+    ]) {
+      const each = gpu.empty(tokens, 2 * headDim);
+      attentionGradient(gpu, { q: each, k: each, v: each }, { headDim }, each, { q: each, k: each, v: each });
+      addTo(gpu, each, sliceCols(each, 0, headDim));
+    }
+    modulatedNormGradient(gpu, { x, scale: row, eps: 1 }, x, { x, scale: row, shift: row });
+    ropeGradient(gpu, x, { angles: ops.uploadAngles(64, 16, () => 0), pairs: "halves", eps: 1 }, x, x);
+    crossEntropy(gpu, x, gpu.empty(1, 64, { type: "u32" }), 1, row);
+    adamw(gpu, Object.fromEntries(ADAM_TENSORS.map((name) => [name, row])), {
+      step: 1,
+      learningRate: 1,
+      gradientScale: 1,
+    });
+    // It compiles before it first waits, and this device has nothing to read back.
+    sumOfSquares(gpu, [x]).catch(() => {});
   },
   longAttention: (gpu) => attention(gpu, ...[0, 1, 2].map(() => gpu.empty(1024, 128)), { headDim: 128 }),
   others(gpu) {

@@ -31,6 +31,7 @@ import { schemeNamed } from "../src/schemes/registry.ts";
 import { TorchGenerator } from "../src/support/torch-random.ts";
 import { freeBytes } from "../src/weights/cache.ts";
 import { EntryReader } from "../src/weights/reader.ts";
+import * as training from "./gradients.ts";
 import { emulateSubgroupMatrices } from "./subgroup-matrices.ts";
 
 const DEFAULT_LIMIT = 128 * 2 ** 20;
@@ -203,14 +204,32 @@ const KERNELS = {
   },
 };
 
-export async function kernel({ name, variants, partBytes, pretended, args }) {
+async function tunedFor({ variants, partBytes, pretended }) {
   opened ??= await openPoisoned();
-  const gpu = opened;
-  Object.assign(gpu.tuning, {
+  Object.assign(opened.tuning, {
     variants,
     partBytes: partBytes ?? DEFAULT_LIMIT,
     abilities: { ...abilities, ...pretended },
   });
+  return opened;
+}
+
+/** Calls a function of gradients.ts, each of which gives several named arrays. */
+export async function backward({ name, args, ...tuning }) {
+  const [gpu, a] = [await tunedFor(tuning), JSON.parse(JSON.stringify(args), decode)];
+  const made = {
+    tensor: (values) => up(gpu, values),
+    layer: () => ({ ...layerOf(gpu, a), name: "0" }),
+    norm: () => normOf(gpu, a),
+    rotation: () => ({ ...a, angles: anglesOf(gpu, a), norm: up(gpu, a.norm), keyNorm: up(gpu, a.keyNorm) }),
+  };
+  const found = await gpu.scopeAsync(() => ({ ...training })[name](gpu, a, made));
+  gpu.releaseIdle();
+  return Object.fromEntries(found.map(([key, values]) => [key, encode(values.slice())]));
+}
+
+export async function kernel({ name, args, ...tuning }) {
+  const gpu = await tunedFor(tuning);
   const result = await gpu.scopeAsync(async () => {
     const out = KERNELS[name](gpu, JSON.parse(JSON.stringify(args), decode));
     // Float16 comes with its rows' padding, which the test removes.

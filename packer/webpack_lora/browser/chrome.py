@@ -33,7 +33,7 @@ _GPU_FLAGS = {
 }
 # Chrome tries for ever to draw with a Vulkan driver that it cannot use, such as Debian's software one.
 _SECONDS_TO_FIND_GPU = 30
-_BLANK_PAGE = "<!doctype html><title>webpack-lora</title><input type=file>"
+_BLANK_PAGE = "<!doctype html><title>webpack-lora</title><input type=file multiple>"
 _CALL = "async ([name, argument]) => (await import('/harness.js'))[name](argument)"
 
 
@@ -88,8 +88,8 @@ class Browser:
         self._on_message = on_message or (lambda query, body: None)
         return self.evaluate(_CALL, [name, argument])
 
-    def give_file(self, path: Path) -> None:
-        self._wait(self._page.set_input_files("input", path))
+    def give_file(self, path: Path, *more: Path) -> None:
+        self._wait(self._page.set_input_files("input", [path, *more]))
 
     def visit(self, address: str, argument: object, *, mirrored: str) -> Any:
         """Opens a page of the site in another tab, and calls the harness's `tryPage` there."""

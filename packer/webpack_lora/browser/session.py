@@ -1,6 +1,6 @@
-"""Loads a site in the headless browser, for `run` and `verify`."""
+"""Loads a site in the headless browser, for `run`, `train` and `verify`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -20,7 +20,11 @@ from .chrome import Browser, PageError
 
 @contextmanager
 def running(
-    site: Site, adapters: Mapping[str, Strength] | None, progress: Progress, gpu_memory: str | None = None
+    site: Site,
+    adapters: Mapping[str, Strength] | None,
+    progress: Progress,
+    gpu_memory: str | None = None,
+    before_loading: Callable[[Browser], None] = lambda browser: None,
 ) -> Iterator[Browser]:
     """Loads the site with these adapters, or with its enabled ones."""
     for name in adapters or ():
@@ -29,6 +33,7 @@ def running(
     with Browser(site.root, mirror_of(site, progress)) as browser:
         log.info("Running in %s.", browser.device)
         try:
+            before_loading(browser)
             open_site(browser, options)
             if adapters is not None:
                 browser.call("setAdapters", dict(adapters))

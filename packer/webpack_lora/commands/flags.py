@@ -1,12 +1,14 @@
 """The flags that several commands share, and those that come from a declaration of options."""
 
 import functools
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from ..support.errors import InputError
 from ..support.options import ON_OR_OFF, SWITCH, Option, arguments_of, with_keywords
 
 SOURCE_HELP = "a folder, a file, a zip or owner/repo[@revision][:file] on Hugging Face"
@@ -45,3 +47,14 @@ def _parameter(name: str, option: Option) -> tuple[str, object, object]:
     if option.kind is SWITCH:
         return name, False, Annotated[bool, flag]
     return name, option.default or None, Annotated[option.kind.flag_type | None, flag]
+
+
+def parse_strength(text: str) -> tuple[str, float | list[float]]:
+    name, colon, written = text.partition(":")
+    try:
+        strengths = [float(part) for part in written.split(",")] if colon else [1.0]
+        if all(map(math.isfinite, strengths)):
+            return name, strengths if len(strengths) > 1 else strengths[0]
+    except ValueError:
+        pass
+    raise InputError(f"--adapter takes NAME or NAME:STRENGTH, such as watercolour:0.7, not {text!r}.")

@@ -18,11 +18,12 @@ from .inspect import inspect
 from .pack import pack
 from .run import run
 from .serve import serve
+from .train import train
 from .unpack import unpack
 from .verify import verify
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (build, pack, unpack, inspect, serve, demo, run, verify, bench, cache, doctor):
+for command in (build, pack, unpack, inspect, serve, demo, run, train, verify, bench, cache, doctor):
     app.command()(command)
 
 

@@ -1,7 +1,6 @@
 """`webpack-lora run`."""
 
 import json
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -17,7 +16,7 @@ from ..support.terminal import progress_bars
 from ..tasks.harness import Harness
 from ..tasks.registry import TaskInputs, task_of
 from ..tasks.task import RunContext
-from .flags import JsonOption, MemoryOption, SiteArgument, with_flags
+from .flags import JsonOption, MemoryOption, SiteArgument, parse_strength, with_flags
 
 
 @with_flags(TaskInputs)
@@ -36,7 +35,7 @@ def run(
     task = task_of(opened)
     if adapter and no_adapter:
         raise InputError("--adapter and --no-adapter contradict each other.")
-    stack = {} if no_adapter else dict(map(_strength, adapter)) if adapter else None
+    stack = {} if no_adapter else dict(map(parse_strength, adapter)) if adapter else None
     refuse_inapplicable(inputs, TaskInputs, task.run_inputs, f"{site}, which is a {task.name} site")
     device: dict[str, str] = {}
 
@@ -53,14 +52,3 @@ def run(
     with nullcontext(ignore_progress) if task.streams_text else progress_bars() as progress:
         result = task.run(inputs, RunContext(opened, open_site, show, progress))
     print(json.dumps(result.json | device) if as_json else result.closing_line)
-
-
-def _strength(text: str) -> tuple[str, float | list[float]]:
-    name, colon, written = text.partition(":")
-    try:
-        strengths = [float(part) for part in written.split(",")] if colon else [1.0]
-        if all(map(math.isfinite, strengths)):
-            return name, strengths if len(strengths) > 1 else strengths[0]
-    except ValueError:
-        pass
-    raise InputError(f"--adapter takes NAME or NAME:STRENGTH, such as watercolour:0.7, not {text!r}.")

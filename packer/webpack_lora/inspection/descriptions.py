@@ -3,19 +3,15 @@
 import math
 from pathlib import Path
 
-import numpy as np
-
-from ..adapters.dialects import PEFT, recognise
-from ..adapters.read import assemble_adapter
+from ..adapters.declared import declared_adapter
+from ..adapters.dialects import PEFT
 from ..adapters.scales import Scales
-from ..adapters.settings import Settings, declared_shapes, training_scales
-from ..adapters.tensors import group, parse_keys
+from ..adapters.settings import declared_shapes
 from ..families.family import DescribedBase
 from ..families.pack_only import model_by_names
 from ..families.registry import FAMILIES, NAMING
 from ..formats import lora_i8
 from ..formats.folder import PackedFolder
-from ..formats.tensor import Tensor
 from ..support.config import Config
 from ..support.files import LocalFiles
 from ..support.units import show_bytes
@@ -63,18 +59,7 @@ def describe(config: Config) -> Summary | None:
 
 
 def _training_config(config: Config) -> Summary:
-    declared = declared_shapes(config)
-    if not declared:
-        config.wrong("trainable_tensor_specs", "the shapes of the trained tensors")
-    tensors = {
-        name: Tensor(name, config.label, shape, "F32", lambda *_: np.empty(0, np.float32))
-        for name, shape in declared.items()
-    }
-    keys = parse_keys(list(tensors), config.label)
-    settings = Settings({"": training_scales(config)})
-    adapter = assemble_adapter(
-        config.label, group(tensors, keys, config.label), recognise(list(keys), NAMING), settings, NAMING, None
-    )
+    adapter, declared = declared_adapter(config, NAMING), declared_shapes(config)
     shapes = {name: layer.shape for name, layer in adapter.layers.items()}
     ranks = {name: sum(pair.rank for pair in layer.pairs) for name, layer in adapter.layers.items()}
     return Summary(

@@ -40,6 +40,7 @@ from .page import Page, runtime_files
 from .recipe import DEFAULT_CONFIG, AdapterRecipe, Recipe, make_recipe
 from .settings import model_facts, site_parts
 from .text import adapter_text, site_text
+from .trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
         for each in recipe.adapters
     ]
     names = _names(recipe.adapters, adapters)
-    base, original = _open_base(options, url, adapters[0])
+    base, original = _open_base(options, url, adapters)
     task = task_named(base.architecture.task, base.source.label)
     base_folder = url or BASE_FOLDER
     host.check_base(0 if url else base.packed_bytes)
@@ -85,7 +86,9 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
     tokenizer, bringer = choose_tokenizer(base.tokenizer(), base.architecture, adapters)
     parts = site_parts(task, recipe, base, tokenizer, adapters)
     settings, examples = task.settings(parts), task.examples(parts) if page else []
+    trainer = Trainer(task, options)
     sources = base.source.local_paths + [path for adapter in adapters for path in adapter.local_paths]
+    sources += trainer.sample.values()
 
     manifests = [f"{folder}/{MANIFEST}" for folder in (*([] if url else [BASE_FOLDER]), *map(adapter_folder, names))]
     expected = [SITE_FILE, RUNTIME, *manifests, *([PAGE] if page else []), *host.files("")]
@@ -137,8 +140,9 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             "tokenizer": adapter_folder(names[adapters.index(bringer)]) if bringer else base_folder,
             "adapters": records,
             "converter": converter,
+            "trainer": trainer.present,
         }
-        runtime = runtime_files(task.scripts)
+        runtime = runtime_files(task.scripts) | trainer.runtime_files() | (trainer.panel_files() if page else {})
         files = runtime | converter_assets | (page.assets(task.template) if page else {})
         files |= {example.file: example.contents for example in examples}
         site["assets"] = [asdict(FileRecord.of(name, data)) for name, data in files.items()]
@@ -147,7 +151,8 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             files[PAGE] = page.render(site, model_facts(task, parts, examples), runtime)
             site["page"] = asdict(FileRecord.of(PAGE, files[PAGE]))
         files[SITE_FILE] = json_bytes(site)
-        files |= {file: text.encode() for file, text in host.files(site["title"] or names[0]).items()}
+        title = site["title"] or next(iter(names), site["base"]["name"])
+        files |= {file: text.encode() for file, text in host.files(title).items()}
         for file, data in files.items():
             (staging / file).parent.mkdir(parents=True, exist_ok=True)
             (staging / file).write_bytes(data)
@@ -159,11 +164,11 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
     return BuildResult(out, size, packed)
 
 
-def _open_base(options: BuildOptions, url: str | None, first: AdapterSource) -> tuple[Base, str | None]:
+def _open_base(options: BuildOptions, url: str | None, adapters: Sequence[AdapterSource]) -> tuple[Base, str | None]:
     """The base, and where `verify` finds its original."""
     named = None if (location := options.get("base")) is None else open_source(location)
     if url is None:
-        base = open_base(named or choose_base(first), options)
+        base = open_base(named or choose_base(adapters[0]), options)
         return base, base.source.address
     files = open_remote(url)
     repo = Config.read(files, MANIFEST).data.get("repo")

@@ -34,6 +34,8 @@ class BuildOptions(PackOptions, TaskOptions, total=False):
     merge: Annotated[bool, Option(SWITCH, "Also write a base with each adapter folded in.", default=False)]
     page: Annotated[bool, _argument_only(SWITCH, "Write the weights and the runtime only.", default=True)]
     converter: Annotated[bool, Option(SWITCH, "Take no adapters from visitors.", default=True)]
+    train: Annotated[bool, Option(SWITCH, "Let no visitor train an adapter.", default=True)]
+    training_sample: Annotated[Location | None, Option(PATH, "Examples that the Train panel offers.", "PATH")]
     config: Annotated[Location | None, _argument_only(PATH, "A webpack-lora.toml.", "FILE")]
     strength: Annotated[float, _table_only(NUMBER)]
     enabled: Annotated[bool, _table_only(SWITCH)]

@@ -36,18 +36,28 @@ def make_recipe(sources: Sequence[Location], arguments: BuildOptions) -> Recipe:
     adapters = [AdapterRecipe(source, {}) for source in sources] or saved.adapters
     if "template" in arguments and not arguments.get("page", True):
         raise InputError("--template and --no-page contradict each other.")
+    options = saved.options | _arguments_for(arguments, "whole")
     if not adapters:
-        raise InputError(f"No adapter was given.\nName one, or list them in {DEFAULT_CONFIG}.")
+        _check_base_alone(options, arguments)
     if len(adapters) > 1 and _arguments_for(arguments, "one adapter"):
         *flags, last = (option.flag for option in _OPTIONS.values() if option.argument == "one adapter")
         raise InputError(
             f"{', '.join(flags)} and {last} describe one adapter.\n"
             f"For several, give each an [[adapter]] table in {DEFAULT_CONFIG}."
         )
-    options = saved.options | _arguments_for(arguments, "whole")
     return Recipe(
         options, [replace(each, options=_adapter_options(each.options, options, arguments)) for each in adapters]
     )
+
+
+def _check_base_alone(options: BuildOptions, arguments: BuildOptions) -> None:
+    if "base" not in options and "base_url" not in options:
+        raise InputError(
+            f"No adapter was given.\nName one, or list them in {DEFAULT_CONFIG}. For a site to train on, give --base."
+        )
+    for name in arguments:
+        if _OPTIONS[name].argument != "whole" or name == "merge":
+            raise InputError(f"{_OPTIONS[name].flag} applies to an adapter, and none was given.")
 
 
 def _arguments_for(options: BuildOptions, target: str) -> BuildOptions:

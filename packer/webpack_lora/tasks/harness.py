@@ -18,8 +18,8 @@ class Harness(Protocol):
 
     def call(self, name: str, argument: object, on_message: OnMessage | None = None) -> Any: ...
 
-    def give_file(self, path: Path) -> None:
-        """Lets the next call read a file of any size."""
+    def give_file(self, path: Path, *more: Path) -> None:
+        """Lets the next calls read files of any size."""
 
 
 def without_none(options: Mapping[str, object]) -> dict[str, object]:

@@ -108,6 +108,16 @@ class PageJob:
     """Base64 of a file to choose in the page first."""
 
 
+@dataclass(frozen=True)
+class Training:
+    """How a task's sites train."""
+
+    files: Callable[[Path], dict[str, Path]]
+    """The files of examples at a path, by the names that the runtime should know them by."""
+    sample: str | None = None
+    """The bundle's examples, for a site that is given none of its own."""
+
+
 class Task(ABC):
     name: str
     """`pipeline` in site.json."""
@@ -119,6 +129,8 @@ class Task(ABC):
     """These three are TypedDicts of options."""
     scripts: Sequence[str] = ()
     """The bundle's files that only this task's sites need."""
+    training: Training | None = None
+    """A task that can be trained also has a panel, train-<template>.html in templates/."""
     streams_text = False
     """Whether `run` prints as it goes, which progress bars would overwrite."""
     probe: Mapping[str, Any]

@@ -1,4 +1,5 @@
 // What the text-to-image task asks of a family.
+import type { Tensor } from "../gpu/tensor.ts";
 import type { ForwardContext } from "../model/context.ts";
 import type { FeatureMap, Size } from "../ops/ops.ts";
 
@@ -25,6 +26,23 @@ export interface ImageModel {
   promptOverflow(prompt: string): number;
   /** Encodes the prompt and the references, and draws the noise. */
   startDenoising(context: ForwardContext, request: ImageRequest): Promise<Denoiser>;
+  readonly flow: Flow;
+}
+
+/** What training asks of a model that predicts the way from a picture to noise. Latents are [tokens, channels]. */
+export interface Flow {
+  /** The network that is trained, and the ends of the names of the layers that usually are. */
+  readonly component: string;
+  readonly usualTargets: readonly string[];
+  encodePicture(context: ForwardContext, picture: ReferenceImage): Promise<Tensor>;
+  encodePrompt(context: ForwardContext, prompt: string): Promise<Tensor>;
+  /** The share of noise that a uniform draw from 0 to 1 stands for. */
+  noiseLevel(draw: number): number;
+  velocity(
+    context: ForwardContext,
+    latents: Tensor,
+    given: { text: Tensor; size: Size; level: number },
+  ): Promise<Tensor>;
 }
 
 /** One picture's latents, on their way from noise. */

@@ -10,7 +10,7 @@ import type { Weights } from "../model/weights.ts";
 import type { KeysAndValues, Ops } from "../ops/ops.ts";
 import { TRANSFORMER_OPS } from "../ops/tunables.ts";
 import type { Family, ModelParts } from "./family.ts";
-import type { LanguageModel, Sequence } from "./language-model.ts";
+import type { ChatModel, Sequence } from "./language-model.ts";
 
 export const EMBEDDING = "model.embed_tokens";
 const HEAD = "lm_head";
@@ -110,6 +110,33 @@ async function finalNorm(context: ForwardContext, { norm, config }: Decoder, x: 
   return norm ? context.ops.rmsNorm(x, await context.weights(norm), config.eps) : x;
 }
 
+/** The final states of the last `rows` rows. `cacheOf` is called within each layer's block. */
+async function runLayers(
+  context: ForwardContext,
+  model: Decoder,
+  embeddings: Tensor,
+  { rows, cacheOf, ...at }: Place & { rows: number; cacheOf(layer: number): KeysAndValues },
+): Promise<Tensor> {
+  const { config } = model;
+  let x = embeddings;
+  for (const [i, block] of model.layers.entries()) {
+    const place = i + 1 < config.layers ? at : { ...at, unread: x.rows - rows };
+    x = await context.runBlock(block, x, (w, x) => layer(context.ops, config, w, x, place, cacheOf(i)));
+  }
+  return finalNorm(context, model, x);
+}
+
+/** For a text that is read at once, with nothing kept. */
+function wholeText(ops: Ops, c: DecoderConfig, tokens: number) {
+  const scratch = () => ops.empty(tokens, c.kv_heads * c.head_dim, { type: ops.attentionType() });
+  return {
+    position: 0,
+    visible: tokens,
+    angles: ops.uploadAngles(tokens, c.head_dim, anglesFrom(c, 0)),
+    cacheOf: () => ({ keys: scratch(), values: scratch() }),
+  };
+}
+
 function startSequence(gpu: Gpu, ops: Ops, model: ReturnType<typeof decoderWithHead>, capacity: number): Sequence {
   const { config } = model;
   const history = () => gpu.persistent(capacity, config.kv_heads * config.head_dim, ops.attentionType());
@@ -128,13 +155,9 @@ function startSequence(gpu: Gpu, ops: Ops, model: ReturnType<typeof decoderWithH
         anglesWritten += more;
       }
       const at = { position, visible, angles: sliceRows(angles, position, embeddings.rows) };
-      let x = embeddings;
-      for (const [i, block] of model.layers.entries()) {
-        const place = i + 1 < config.layers ? at : { ...at, unread: x.rows - logitRows };
-        x = await context.runBlock(block, x, (w, x) => layer(ops, config, w, x, place, cache[i] as KeysAndValues));
-      }
+      const cacheOf = (layer: number) => cache[layer] as KeysAndValues;
+      const last = await runLayers(context, model, embeddings, { ...at, rows: logitRows, cacheOf });
       position = visible;
-      const last = await finalNorm(context, model, x);
       return context.runBlock(model.head, last, (w, x) => ops.linear(x, w));
     },
     truncate(length) {
@@ -151,16 +174,21 @@ export const decoderLayout = ({ tied }: { tied: boolean }, body = "model"): Layo
   stacks: STACKS,
 });
 
-export function languageModel({ gpu, weights, config }: ModelParts<DecoderConfig>, body = "model"): LanguageModel {
+export function languageModel({ gpu, weights, config }: ModelParts<DecoderConfig>, body = "model"): ChatModel {
   const model = decoderWithHead(weights, config, body);
   return {
     contextLength: config.context,
     embed: (context, tokens) => context.embed(model.embedding, tokens),
     startSequence: ({ ops }, capacity) => startSequence(gpu, ops, model, capacity),
+    async finalStates(context, tokens, rows) {
+      const embeddings = await context.embed(model.embedding, tokens);
+      return runLayers(context, model, embeddings, { ...wholeText(context.ops, config, tokens.length), rows });
+    },
+    head: model.head,
   };
 }
 
-export const llama: Family<LanguageModel, DecoderConfig> = {
+export const llama: Family<ChatModel, DecoderConfig> = {
   tunedOps: TRANSFORMER_OPS,
   layout: decoderLayout,
   build: languageModel,
@@ -178,13 +206,8 @@ export async function hiddenStates(
 ): Promise<Tensor> {
   const { ops } = context;
   const { config } = model;
-  const at = {
-    position: 0,
-    visible: real,
-    angles: ops.uploadAngles(tokens.length, config.head_dim, anglesFrom(config, 0)),
-  };
-  const scratch = () => ops.empty(tokens.length, config.kv_heads * config.head_dim, { type: ops.attentionType() });
-  const cache = { keys: scratch(), values: scratch() };
+  const at = { ...wholeText(ops, config, tokens.length), visible: real };
+  const cache = at.cacheOf();
   let x = await context.embed(model.embedding, tokens);
   const out = ops.empty(x.rows, x.cols * taps.length);
   for (const [i, block] of model.layers.slice(0, Math.max(...taps)).entries()) {

@@ -2,13 +2,13 @@
 import type { Family } from "./family.ts";
 import { klein } from "./flux2/klein.ts";
 import type { ImageModel } from "./image-model.ts";
-import type { LanguageModel } from "./language-model.ts";
+import type { ChatModel } from "./language-model.ts";
 import { llama } from "./llama.ts";
 import { qwen3Asr } from "./qwen3-asr/qwen3-asr.ts";
 import type { SpeechModel } from "./speech-model.ts";
 import { whisper } from "./whisper/whisper.ts";
 
-export const LANGUAGE_MODELS: Readonly<Record<string, Family<LanguageModel>>> = {
+export const LANGUAGE_MODELS: Readonly<Record<string, Family<ChatModel>>> = {
   llama,
   qwen2: llama,
   qwen3: llama,

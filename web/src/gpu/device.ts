@@ -26,6 +26,7 @@ export async function openGpu(adapter: GPUAdapter, tuning: Partial<Tuning> = {})
     precision: "int8",
     fewestTiles: 64,
     compactKernels: false,
+    roundsBuffers: false,
     bufferBytes,
     partBytes: Math.min(bufferBytes, DEFAULT_BINDING_BYTES),
     memoryBudget: usualBudget(globalThis.navigator ?? {}),

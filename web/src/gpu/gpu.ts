@@ -20,6 +20,7 @@ import { COPY_DST, COPY_SRC, MAP_READ, STORAGE } from "./usage.ts";
 
 /** How many full submissions may be queued between two waits. */
 const SUBMISSIONS_AHEAD = 8;
+const COARSEST_ROUNDING = 2 ** 22;
 
 const buffersOf = (value: unknown): GPUBuffer[] => partsOf(value).map(({ buffer }) => buffer);
 const spannedBytes = (x: Tensor): number => ((x.rows - 1) * x.stride + x.cols) * ELEMENT_BYTES[x.type];
@@ -88,7 +89,16 @@ export class Gpu {
 
   /** A tensor with arbitrary contents, valid until its scope ends. Rows start on a multiple of four. */
   empty(rows: number, cols: number, { type = "f32", leastBytes = 0 }: Allocation = {}): Tensor {
-    return this.allocate(rows, cols, type, (bytes) => this.pool.take(Math.max(bytes, leastBytes)));
+    return this.allocate(rows, cols, type, (bytes) => {
+      const needed = Math.max(bytes, leastBytes);
+      const rounded = roundUp(needed, Math.min(2 ** Math.ceil(Math.log2(needed)), COARSEST_ROUNDING));
+      return this.pool.take(this.tuning.roundsBuffers && rounded <= this.tuning.bufferBytes ? rounded : needed);
+    });
+  }
+
+  /** The memory of all but freed tensors. */
+  get bytesInUse(): number {
+    return this.memory.used - this.pool.idleBytes;
   }
 
   /** A tensor outside any scope. Its owner destroys the buffer. */

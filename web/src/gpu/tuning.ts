@@ -17,6 +17,8 @@ export interface Tuning {
   fewestTiles: number;
   /** Gives the kernels for software drivers their smallest tiles, which add up the same sums and compile far sooner. */
   readonly compactKernels: boolean;
+  /** Gives activations buffers of only a few sizes, so that inputs of many lengths can take each other's. */
+  roundsBuffers: boolean;
   /** The most that one buffer may take. */
   readonly bufferBytes: number;
   /** Weights and activations larger than this are split, where they can be. */

@@ -15,6 +15,7 @@ export { promptTokens, reply } from "./chat.ts";
 export { tryPage } from "./page.ts";
 export { decodeAudio, transcribe } from "./speech-to-text.ts";
 export { paint } from "./text-to-image.ts";
+export { checkTraining, train } from "./training.ts";
 
 interface Opening extends api.LoadOptions {
   /** The URL of a base whose shards are served under /mirror/. Its other files still test its own server. */

@@ -25,7 +25,7 @@ export const bytesOf = (base64: string) => Uint8Array.from(atob(base64), (charac
 export const givenFile = () => document.querySelector("input")?.files?.[0] as File;
 
 /** Returns the answer, which is nearly always empty. */
-export async function post(query: Record<string, string | number>, body: ArrayBufferView | string = "") {
+export async function post(query: Record<string, string | number>, body: ArrayBufferView | Blob | string = "") {
   const search = new URLSearchParams(Object.entries(query).map(([key, value]) => [key, String(value)]));
   // As a Blob, because the debugging protocol would copy any other body to Playwright as text.
   const response = await fetch(`/message?${search}`, { method: "POST", body: new Blob([body as BlobPart]) });

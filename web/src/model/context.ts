@@ -14,8 +14,8 @@ export class ForwardContext {
   readonly ops: Ops;
 
   constructor(
-    private readonly gpu: Gpu,
-    private readonly job: JobOptions = {},
+    protected readonly gpu: Gpu,
+    protected readonly job: JobOptions = {},
     private readonly keepsBuffers = false,
   ) {
     this.ops = opsOn(gpu);

@@ -60,6 +60,7 @@ export function layersOf({ entries }: Manifest, { components, embeddings, tied, 
 }
 
 export const onLayer = (layers: Layers, name: string, matrix: Matrix): Linear => ({
+  name,
   matrix,
   get lora() {
     return layers.get(name)?.lora;

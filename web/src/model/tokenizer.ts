@@ -8,6 +8,7 @@ import { renderTemplate } from "./chat-template.ts";
 interface TokenizerConfig {
   readonly chat_template?: string;
   readonly pad_token?: string;
+  readonly eos_token?: string;
 }
 
 const [DEFINITION, SETTINGS] = TOKENIZER_FILES;
@@ -18,7 +19,7 @@ export class Tokenizer {
 
   constructor(
     definition: object,
-    private readonly config: TokenizerConfig,
+    readonly config: TokenizerConfig,
   ) {
     this.codec = new Codec(definition, config);
   }
@@ -47,7 +48,7 @@ export class Tokenizer {
     if (!template) throw new Error("This model has no chat template. Give it a prompt to continue instead.");
     const tokens = Object.fromEntries(Object.entries(this.config).filter(([key]) => key.endsWith("_token")));
     const unused = { tools: null, documents: null };
-    return renderTemplate(template, { ...tokens, ...unused, ...variables, messages, add_generation_prompt: true });
+    return renderTemplate(template, { ...tokens, ...unused, add_generation_prompt: true, ...variables, messages });
   }
 
   /** A template writes its own first token, so `specials` is for plain text. */

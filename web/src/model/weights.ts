@@ -7,7 +7,8 @@ import { dotted, type Layers, type Layout, layersOf } from "./layers.ts";
 /** The weights of one stretch of a forward pass. They are asked for when needed, and used only until the next. */
 export interface Block<T> {
   readonly name: string;
-  weights(signal: AbortSignal | undefined): Promise<T>;
+  /** Those that are `held` stay on the GPU until `Weights.release`. */
+  weights(signal: AbortSignal | undefined, held?: boolean): Promise<T>;
 }
 
 interface BlockSlot {
@@ -22,6 +23,7 @@ export class Weights {
   readonly layers: Layers;
   private readonly slots: BlockSlot[] = [];
   private inUse: BlockSlot | undefined;
+  private readonly held = new Set<BlockSlot>();
   /** Serves a run of blocks that follow each other, and so share shards. */
   private sweep: { readonly entries: EntryReader; next: number } | undefined;
 
@@ -39,8 +41,9 @@ export class Weights {
   block<T>(component: string, path: string, read: (w: BlockReader) => Promise<T>): Block<T> {
     const slot: BlockSlot = { component, path, read };
     const index = this.slots.push(slot) - 1;
-    const weights = async (signal: AbortSignal | undefined) => {
+    const weights = async (signal: AbortSignal | undefined, held = false) => {
       this.inUse = slot;
+      if (held) this.held.add(slot);
       if (!slot.resident) {
         if (this.sweep?.next !== index) this.sweep = { entries: new EntryReader(this.folder, { signal }), next: index };
         this.sweep.next++;
@@ -66,7 +69,9 @@ export class Weights {
     for (const slot of this.slots) await this.load(slot, entries);
   }
 
-  endJob(): void {
+  /** Lets any block be evicted again. */
+  release(): void {
+    this.held.clear();
     this.inUse = undefined;
     this.sweep = undefined;
   }
@@ -86,8 +91,9 @@ export class Weights {
 
   /** The last goes first. Passes repeat, so dropping the one that was used longest ago would drop the next one needed. */
   private evictOne(): boolean {
+    const idle = this.slots.filter((slot) => slot.resident && slot !== this.inUse && !this.held.has(slot));
     for (const component of this.layout.components) {
-      const slot = this.slots.findLast((each) => each.component === component && each.resident && each !== this.inUse);
+      const slot = idle.findLast((each) => each.component === component);
       if (!slot?.resident) continue;
       this.gpu.destroyBuffers(slot.resident.buffers);
       slot.resident = undefined;

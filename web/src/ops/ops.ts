@@ -34,23 +34,22 @@ export function opsOn(gpu: Gpu) {
     <Operands extends unknown[], Result>(op: (gpu: Gpu, ...operands: Operands) => Result) =>
     (...operands: Operands) =>
       op(gpu, ...operands);
+  const parts = { attention: bound(attention), rope: bound(rope), copy: bound(copy) };
   return {
+    ...parts,
     linear: bound(linear),
     project: bound(project),
     swiglu: bound(swiglu),
     embed: bound(embed),
     conv: bound(conv),
     unfold: bound(unfold),
-    attention: bound(attention),
-    jointAttention: bound(jointAttention),
-    rope: bound(rope),
+    jointAttention: jointAttention.bind(undefined, gpu, parts),
     ropeIntoCache: bound(ropeIntoCache),
     rmsNorm: bound(rmsNorm),
     layerNorm: bound(layerNorm),
     modulatedNorm: bound(modulatedNorm),
     groupNorm: bound(groupNorm),
     blend: bound(blend),
-    copy: bound(copy),
     allLines: bound(allLines),
     patchify: bound(patchify),
     unpatchify: bound(unpatchify),

@@ -13,6 +13,8 @@ export interface OwnAdapter {
 }
 
 export const FOLDER_PREFIX = "web_weights_";
+/** An adapter that was trained in the browser has its float32 factors among its assets, in this folder. */
+export const PEFT_FOLDER = "peft/";
 /** As deep as the packer looks for an adapter and its tokenizer. */
 export const DEEPEST_FOLDER = 3;
 
@@ -37,9 +39,12 @@ export function freeName(wanted: string, taken: readonly string[]): string {
   return name;
 }
 
-/** A zip that `webpack-lora build` takes as an adapter of this name. */
+/** A zip that `webpack-lora build` takes as an adapter of this name. One that was trained here is a PEFT folder. */
 export async function zipped({ name, files }: OwnAdapter): Promise<Blob> {
   const manifest = { ...(await new Response(files.get(MANIFEST)).json()), merged: FOLDER_PREFIX + name };
   const renamed = new Map(files).set(MANIFEST, new Blob([JSON.stringify(manifest)]));
-  return downloadZip([...renamed].map(([name, input]) => ({ name, input }))).blob();
+  const peft = [...files].flatMap(([path, file]) =>
+    path.startsWith(PEFT_FOLDER) ? [[path.slice(PEFT_FOLDER.length), file] as const] : [],
+  );
+  return downloadZip((peft.length ? peft : [...renamed]).map(([name, input]) => ({ name, input }))).blob();
 }

@@ -101,6 +101,12 @@ export function addCard({ name, blocks, triggerWords }: OwnAdapter, size: string
   return card;
 }
 
+/** Turns these on, and the others off. */
+export function switchTo(names: readonly string[]): void {
+  for (const { name, toggle } of cards()) toggle.checked = names.includes(name);
+  bringSteps();
+}
+
 export function removeCard(name: string): void {
   for (const each of cards()) if (each.name === name) each.card.remove();
 }

@@ -19,14 +19,15 @@ async function* filesIn(entry: FileSystemEntry, depth = 0): AsyncGenerator<File>
   }
 }
 
-async function dropped({ items, files }: DataTransfer): Promise<File[]> {
+export async function dropped({ items, files }: DataTransfer): Promise<File[]> {
   // A transfer is emptied as soon as its event is over.
   const entries = [...items].flatMap((item) => item.webkitGetAsEntry() ?? []);
   if (!entries.some((entry) => entry.isDirectory)) return [...files];
   const found: File[] = [];
   for (const entry of entries) {
     for await (const file of filesIn(entry)) {
-      if (found.push(file) > MOST_FILES) throw new Error(`That is over ${MOST_FILES} files. Drop the adapter's own.`);
+      if (found.push(file) > MOST_FILES)
+        throw new Error(`That is over ${MOST_FILES} files. Drop only those that are needed.`);
     }
   }
   return found;
@@ -36,6 +37,8 @@ async function dropped({ items, files }: DataTransfer): Promise<File[]> {
 export function watchInputDrops(isInput: (type: string, name: string) => boolean, receive: (files: File[]) => void) {
   for (const kind of ["dragover", "drop"] as const) {
     const take = (event: DragEvent) => {
+      // The Train panel takes what is dropped on it.
+      if ((event.target as Element).closest?.("#train form")) return;
       const { items = [], files = [] } = event.dataTransfer ?? {};
       const types = [...items].filter((item) => item.kind === "file").map(({ type }) => type);
       if (!types.some((type, i) => isInput(type, files[i]?.name ?? ""))) return;

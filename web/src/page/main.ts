@@ -1,7 +1,8 @@
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
+import type { OwnAdapter } from "../own/adapter.ts";
 import { lookUp } from "../support/registry.ts";
 import { showBytes } from "../support/units.ts";
-import { chosenAdapters, showAdapters, watchAdapters } from "./adapters.ts";
+import { chosenAdapters, showAdapters, switchTo, watchAdapters } from "./adapters.ts";
 import { element, elements, form } from "./dom.ts";
 import { clearFieldErrors, watchFields } from "./field-errors.ts";
 import { isLink, readLink, showLink } from "./link.ts";
@@ -10,6 +11,7 @@ import { baseBytes, bytesToFetch, forgetModel, memory, modelWith } from "./sessi
 import { markShown, shareableNow, watchShare } from "./share.ts";
 import { showProblem, showResult } from "./status.ts";
 import { countStorage, warnOfRoom, watchStorage } from "./storage.ts";
+import { watchTraining } from "./training.ts";
 import { VIEWS } from "./views/registry.ts";
 
 /** A site this small runs without being asked. Any larger download waits for the button that names its size. */
@@ -96,6 +98,33 @@ function submitIf(wanted: boolean): void {
   if (wanted && !start.disabled && form.checkValidity()) form.requestSubmit();
 }
 
+function showChangedAdapters(): void {
+  refresh();
+  // With the model at hand, a new adapter is shown at once, however large the site.
+  submitIf(view.repeatable && isSmall());
+}
+
+/** The main button waits while an adapter is being trained. */
+async function takeGpu(): Promise<() => void> {
+  const wasDisabled = start.disabled;
+  start.disabled = true;
+  stop();
+  await lastJob;
+  showResult("", "Training is under way. Pause it to try the model.");
+  return () => {
+    start.disabled = wasDisabled;
+    showResult("");
+    refresh();
+  };
+}
+
+function adopt(adapter: OwnAdapter, beside: readonly string[]): void {
+  listOwn?.(adapter, true);
+  switchTo([...beside, adapter.name]);
+  element<HTMLInputElement>("[name=compare]").checked = true;
+  showChangedAdapters();
+}
+
 function followLink(): void {
   const refused = isLink() ? readLink() : [];
   showProblem(refused.length ? `This page cannot use the link's ${refused.join(", ")}, and shows its own.` : "");
@@ -148,11 +177,7 @@ addEventListener("hashchange", ({ oldURL }) => {
 
 watchStorage(refresh);
 await countStorage();
-await watchOwnAdapters(stop, () => {
-  refresh();
-  // With the model at hand, a new adapter is shown at once, however large the site.
-  submitIf(view.repeatable && isSmall());
-});
+const listOwn = await watchOwnAdapters(stop, showChangedAdapters);
 followLink();
 try {
   const device = describeAdapter(await findAdapter());
@@ -165,3 +190,4 @@ try {
 } catch (error) {
   element("#warning", document).textContent = (error as Error).message;
 }
+watchTraining({ takeGpu, adopt });

@@ -9,11 +9,12 @@ import { watchDrops } from "./drops.ts";
 import { save } from "./save.ts";
 import { currentSite, offer, SITE, withdraw } from "./session.ts";
 
-/** Lists the adapters of earlier visits, and takes new ones. `onChange` is called when one comes or goes. */
-export async function watchOwnAdapters(stopWork: () => void, onChange: () => void): Promise<void> {
+/** Lists the adapters of earlier visits, and takes new ones. `onChange` is called when one comes or goes. Returns the function that lists one. */
+export async function watchOwnAdapters(stopWork: () => void, onChange: () => void) {
   const box = form.querySelector<HTMLElement>("#own");
-  if (!box) return;
-  const [picker, cancel] = [element<HTMLInputElement>("[type=file]", box), element("button", box)];
+  if (!box) return undefined;
+  // A site without the converter has none, and lists only what was trained on it.
+  const [picker, cancel] = [box.querySelector<HTMLInputElement>("[type=file]"), element("button", box)];
   const [bar, note, problem] = [element("progress", box), element("[aria-live]", box), element("[role=alert]", box)];
   const showProblem = ({ message }: Error) => problem.replaceChildren(message);
   let converting: AbortController | undefined;
@@ -27,7 +28,7 @@ export async function watchOwnAdapters(stopWork: () => void, onChange: () => voi
     element(".remove", card).onclick = async () => {
       if (Object.hasOwn(chosenAdapters(), name)) stopWork();
       removeCard(name);
-      picker.focus();
+      (picker ?? element("[name=compare]")).focus();
       await Promise.all([withdraw(name), forget(SITE, name)]).catch(showProblem);
       note.textContent = `Removed ${name}.`;
       onChange();
@@ -63,10 +64,12 @@ export async function watchOwnAdapters(stopWork: () => void, onChange: () => voi
       if (!signal.aborted) showProblem(error as Error);
     }
     if (converting !== controller) return;
-    if (document.activeElement === cancel) picker.focus();
+    if (document.activeElement === cancel) picker?.focus();
     bar.hidden = cancel.hidden = true;
   }
 
+  for (const adapter of await keptAdapters(SITE, adapterNames())) list(adapter, false);
+  if (!picker) return list;
   cancel.addEventListener("click", () => converting?.abort());
   // Choosing a file is no change of the form's settings.
   for (const type of ["input", "change"]) picker.addEventListener(type, (event) => event.stopPropagation());
@@ -75,6 +78,6 @@ export async function watchOwnAdapters(stopWork: () => void, onChange: () => voi
     picker.value = "";
   });
   watchDrops(add);
-  for (const adapter of await keptAdapters(SITE, adapterNames())) list(adapter, false);
   picker.disabled = false;
+  return list;
 }

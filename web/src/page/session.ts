@@ -40,16 +40,16 @@ function bytesToRead(stack: Stack, saved: (adapter?: string) => number = () => 0
 
 export const bytesToFetch = (stack: Stack): number => bytesToRead(stack, keptBytes);
 
-export async function modelWith(stack: Stack, signal: AbortSignal): Promise<api.Model> {
+export async function modelWith(stack: Stack, signal: AbortSignal, show = showWork): Promise<api.Model> {
   const total = bytesToRead(stack);
   const phase = bytesToFetch(stack) ? "Downloading" : "Loading";
   const onProgress = ({ loaded }: api.Progress) => {
     if (signal.aborted) return;
     const done = total - bytesToRead(stack) + loaded;
-    showWork(phase, `${showBytes(done)} of ${showBytes(total)}`, done / total);
+    show(phase, `${showBytes(done)} of ${showBytes(total)}`, done / total);
   };
   if (!model) {
-    showWork("Starting");
+    show("Starting");
     const site = await currentSite(signal);
     const client = await importBeside<typeof api>("webpack-lora-client.js");
     model = await client.load(SITE, { gpuMemory: Number(memory.value) || undefined, onProgress, signal });

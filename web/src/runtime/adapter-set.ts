@@ -53,6 +53,13 @@ export class AdapterSet {
     this.listings.set(listing.name, listing);
   }
 
+  named(name: string): Listing {
+    const listing = this.listings.get(name);
+    if (listing) return listing;
+    const known = [...this.listings.keys()].join(", ") || "none";
+    throw new Error(`This site has no adapter named ${JSON.stringify(name)}. It has: ${known}.`);
+  }
+
   /** Takes the place of the set of a model that had to be put on the GPU again. */
   takeOver({ listings, read, strengths }: AdapterSet): Promise<void> {
     for (const listing of listings.values()) this.list(listing);
@@ -126,11 +133,7 @@ export class AdapterSet {
   }
 
   private checked(name: string, strength: Strength): Strength {
-    const listing = this.listings.get(name);
-    if (!listing) {
-      const known = [...this.listings.keys()].join(", ");
-      throw new Error(`This site has no adapter named ${JSON.stringify(name)}. It has: ${known}.`);
-    }
+    const listing = this.named(name);
     if (!Array.isArray(strength)) return finiteNumber(`The strength of ${name}`, strength);
     if (strength.length !== listing.blocks) {
       throw new RangeError(

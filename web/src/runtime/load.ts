@@ -4,6 +4,7 @@ import type { Tuning } from "../gpu/tuning.ts";
 import { Tokenizer } from "../model/tokenizer.ts";
 import { keptAdapters } from "../own/store.ts";
 import { oneOf, wholeNumber } from "../support/arguments.ts";
+import { importBeside } from "../support/import-script.ts";
 import { PRECISIONS, precisionsInUse, USUAL_PRECISION, usesFloat16 } from "../tuning/precision.ts";
 import { openTunedGpu } from "../tuning/tune.ts";
 import { countBytes } from "../weights/download.ts";
@@ -15,6 +16,7 @@ import { fetchSite } from "../weights/site.ts";
 import { architectureOf, type Engine } from "./architecture.ts";
 import { OwnAdapters } from "./own-adapters.ts";
 import { Recovery } from "./recovery.ts";
+import type * as Trainer from "./trainer.ts";
 
 /** `tuning` is not public: it lets tests choose the variants and shrink the limits. */
 export async function load(
@@ -107,6 +109,12 @@ export async function load(
         .finally(() => {
           for (const tidy of tidying) tidy();
         });
+    },
+    async train(options) {
+      if (!site.trainer)
+        throw new Error("This site cannot train. It transcribes speech, or was built with --no-train.");
+      const trainer = await importBeside<typeof Trainer>("train/trainer.js");
+      return trainer.train({ url, site, base, model, own }, options);
     },
     dispose() {
       model.dispose();

@@ -42,6 +42,21 @@ export class OwnAdapters {
     return added;
   }
 
+  async addPacked(packed: OwnAdapter, options: AddOptions): Promise<AddedAdapter> {
+    const taken = this.model.engine.adapters.info.map(({ name }) => name);
+    const adapter = { ...packed, name: options.name ?? freeName(packed.name, taken) };
+    await this.model.run(({ adapters }) => adapters.add(listing(adapter), options.signal));
+    this.own.set(adapter.name, adapter);
+    const notes = options.keep === false ? [] : await keep(this.url, adapter);
+    return { name: adapter.name, triggerWords: adapter.triggerWords, notes };
+  }
+
+  checkName(name: string | undefined): void {
+    if (name !== undefined && (!text("name", name) || this.site.adapters.some((record) => record.name === name))) {
+      throw new RangeError(`An adapter cannot be named ${JSON.stringify(name)} on this site.`);
+    }
+  }
+
   async remove(name: string): Promise<void> {
     this.named(name);
     await this.model.run(({ adapters }) => adapters.remove(name));
@@ -57,27 +72,17 @@ export class OwnAdapters {
     if (!given.length || !given.every((file) => file instanceof Blob && file.name)) {
       throw new TypeError("files must be a File, or a list of them.");
     }
-    if (options.name !== undefined && (!text("name", options.name) || this.isSites(options.name))) {
-      throw new RangeError(`An adapter cannot be named ${JSON.stringify(options.name)} on this site.`);
-    }
+    this.checkName(options.name);
     const files = byPath(given);
     const ready = await packedAdapter(files);
     const packed = ready ? { adapter: ready, notes: [] } : await convert(this.url, this.site, files, options);
-    const taken = this.model.engine.adapters.info.map(({ name }) => name);
-    const adapter = { ...packed.adapter, name: options.name ?? freeName(packed.adapter.name, taken) };
-    await this.model.run(({ adapters }) => adapters.add(listing(adapter), options.signal));
-    this.own.set(adapter.name, adapter);
-    const unkept = options.keep === false ? [] : await keep(this.url, adapter);
-    return { name: adapter.name, triggerWords: adapter.triggerWords, notes: [...packed.notes, ...unkept] };
-  }
-
-  private isSites(name: string): boolean {
-    return this.site.adapters.some((record) => record.name === name);
+    const added = await this.addPacked(packed.adapter, options);
+    return { ...added, notes: [...packed.notes, ...added.notes] };
   }
 
   private named(name: string): OwnAdapter {
     const adapter = this.own.get(name);
-    if (!adapter) throw new Error(`No adapter named ${JSON.stringify(name)} was added with addAdapter.`);
+    if (!adapter) throw new Error(`No adapter named ${JSON.stringify(name)} was added with addAdapter or train.`);
     return adapter;
   }
 }

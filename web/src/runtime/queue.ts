@@ -31,7 +31,7 @@ export class JobQueue implements JobRunner {
         return await gpu.scopeAsync(() => job(context));
       } finally {
         Object.assign(gpu.tuning, usual);
-        this.weights.endJob();
+        this.weights.release();
         this.checkAlive();
       }
     });

@@ -29,6 +29,8 @@ export interface Manifest {
   readonly merged?: string;
   readonly trigger_words?: readonly string[];
   readonly family?: string;
+  /** A base's name on Hugging Face. */
+  readonly repo?: string | null;
   /** A base model's config, which only its family can read. */
   readonly model?: unknown;
 }

@@ -34,6 +34,8 @@ export interface Site {
   readonly tokenizer: string;
   /** The folder of Pyodide and the packer, if the site has them. */
   readonly converter: string | null;
+  /** Whether the site has the script that trains. */
+  readonly trainer?: boolean;
   /** The runtime and the page's files, and then the page itself. The first release recorded neither. */
   readonly assets?: readonly FileRecord[];
   readonly page?: FileRecord;

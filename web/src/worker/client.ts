@@ -49,13 +49,15 @@ export const load: typeof api.load = async (site, options = {}) => {
       const { lent, close } = lend(await openRecording(audio));
       return worker.call<api.Transcript>("transcribe", lent, options, [lent.port]).finally(close);
     },
+    train: async ({ examples, targets, ...options }) =>
+      worker.call("train", unwrapped(examples), { ...options, ...unwrapped({ targets }) }),
     dispose: () => worker.close(new Error("The model has been disposed.")),
   };
 };
 
 /** Vue and Svelte keep an application's state in proxies, which cannot be posted. */
 function unwrapped<T>(value: T): T {
-  if (typeof value !== "object" || value === null) return value;
+  if (typeof value !== "object" || value === null || value instanceof Blob || value instanceof ImageData) return value;
   if (Array.isArray(value)) return value.map(unwrapped) as T;
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, unwrapped(item)])) as T;
 }

@@ -16,6 +16,7 @@ export interface Request {
     | "generate"
     | "stream"
     | "transcribe"
+    | "train"
     | "end";
   /** The method's first argument, where that is not its options. */
   readonly subject?: unknown;

@@ -36,6 +36,10 @@ async function perform({ id, method, subject, options: given }: Request, call: C
       const audio = borrow(subject as LentRecording) as unknown as Blob;
       return model.transcribe({ ...given, audio, onText, onProgress, onWarning, signal });
     }
+    case "train": {
+      const { onStep, onWarning, signal } = options;
+      return model.train({ ...given, examples: subject as Blob, onStep, onWarning, signal });
+    }
     default:
       call.pieces ??= model.stream(options);
       return call.pieces.next();

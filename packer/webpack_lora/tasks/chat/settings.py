@@ -43,8 +43,7 @@ def _system_prompt(parts: SiteParts) -> str | None:
     system, templated = options.get("system"), "chat_template" in parts.tokenizer.settings
     if system is not None and not templated:
         raise InputError(f"{parts.base.source.label} has no chat template, so --system has nowhere to go.")
-    first, *others = parts.adapters
-    if system is None and templated and not others and first.page_text.system:
+    if system is None and templated and len(parts.adapters) == 1 and (first := parts.adapters[0]).page_text.system:
         log.info("Using the system prompt in the model card of %s. --system overrides it.", first.source.label)
         return first.page_text.system
     return system or None

@@ -21,6 +21,7 @@ from .replies import reply, template_of, text_options
 from .reply_check import check_reply
 from .settings import chat_settings, generation_settings
 from .text_check import check_prompts, expect_prompts
+from .training import TRAINING
 
 _PROBE_TOKENS = 12
 _PAGE_TOKENS = 3
@@ -30,6 +31,7 @@ class Chat(Task):
     name = "chat"
     template = "chat"
     build_options, run_inputs, loss_limits = ChatOptions, ChatInputs, DivergenceLimit
+    training = TRAINING
     streams_text = True
     probe = MappingProxyType({"prompt": "What is the capital of France, and what is it known for?"})
     quick_probe = MappingProxyType({"prompt": "The capital of France is", "raw": True, "max_new_tokens": 3})

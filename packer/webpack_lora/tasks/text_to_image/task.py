@@ -31,6 +31,7 @@ from .limits import LONGEST_PROMPT, LONGEST_SIDE, MOST_STEPS, REFERENCE_MOST_ELO
 from .options import ImageInputs, ImageLimits, ImageOptions
 from .references import gradients, read_reference
 from .saving import picture_path, save_picture
+from .training import TRAINING
 
 _PROBE_SIDE = 64
 _PROBE_STEPS = 4
@@ -42,6 +43,7 @@ _DIFFERENCE_GAIN = 16
 class TextToImage(Task):
     name = "text-to-image"
     template = "picture"
+    training = TRAINING
     build_options, run_inputs, loss_limits = ImageOptions, ImageInputs, ImageLimits
     probe = MappingProxyType({"prompt": "a fox on a blue background"})
     # It is short enough to leave pads after the chat template.

@@ -5,10 +5,10 @@ import type { Ops, Size } from "../../ops/ops.ts";
 import { TUNABLE_OPS } from "../../ops/tunables.ts";
 import { TorchGenerator } from "../../support/torch-random.ts";
 import type { Family, ModelParts } from "../family.ts";
-import type { Denoiser, ImageModel, ImageRequest } from "../image-model.ts";
+import type { Denoiser, Flow, ImageModel, ImageRequest, ReferenceImage } from "../image-model.ts";
 import { type DecoderConfig, EMBEDDING, STACKS } from "../llama.ts";
 import { PromptEncoder, type PromptSettings, TEXT_ENCODER } from "./prompt-encoder.ts";
-import { type SchedulerConfig, sigmas } from "./schedule.ts";
+import { type SchedulerConfig, sigmas, trainingSigma } from "./schedule.ts";
 import { positions, type TransformerConfig, transformer, velocity } from "./transformer.ts";
 import { autoencoder, type VaeConfig } from "./vae.ts";
 
@@ -40,23 +40,40 @@ function noise(ops: Ops, seed: number, tokens: number, channels: number): Tensor
   return ops.upload(transposed, tokens, channels);
 }
 
-async function startDenoising(
-  context: ForwardContext,
-  model: ReturnType<typeof networks>,
-  request: ImageRequest,
-): Promise<Denoiser> {
+type Networks = ReturnType<typeof networks>;
+
+const gridOf = ({ tokenSide }: Networks, { width, height }: Size) => ({
+  width: width / tokenSide,
+  height: height / tokenSide,
+});
+
+const encodePicture = (context: ForwardContext, { vae }: Networks, { values, ...size }: ReferenceImage) =>
+  context.ops.scopeAsync(() => vae.encode(context, context.ops.uploadFeatureMap(values, { ...size, channels: 3 })));
+
+const flowOf = (model: Networks): Flow => ({
+  component: "transformer",
+  // The picture's attention, as in diffusers' DreamBooth script.
+  usualTargets: ["to_q", "to_k", "to_v", "to_out.0", "to_qkv_mlp_proj", "attn.to_out"],
+  encodePicture: (context, picture) => encodePicture(context, model, picture),
+  encodePrompt: async (context, prompt) => (await model.prompts.encode(context, prompt, false))[0],
+  noiseLevel: (draw) => trainingSigma(model.config.scheduler, draw),
+  velocity(context, latents, { text, size, level }) {
+    const { transformer, scheduler } = model.config;
+    const angles = positions(context.ops, transformer, text.rows, [gridOf(model, size)]);
+    const timestep = Math.fround(level * scheduler.timesteps);
+    return velocity(context, model.transformer, latents, { text, references: [], timestep, angles });
+  },
+});
+
+async function startDenoising(context: ForwardContext, model: Networks, request: ImageRequest): Promise<Denoiser> {
   const { ops } = context;
-  const { config, tokenSide, vae } = model;
+  const { config, vae } = model;
   const { guidance } = request;
-  const inTokens = ({ width, height }: Size) => ({ width: width / tokenSide, height: height / tokenSide });
+  const inTokens = (size: Size) => gridOf(model, size);
 
   const [prompt, emptyPrompt] = await model.prompts.encode(context, request.prompt, guidance > 1 && !config.distilled);
   const references: Tensor[] = [];
-  for (const { values, ...size } of request.references) {
-    references.push(
-      await ops.scopeAsync(() => vae.encode(context, ops.uploadFeatureMap(values, { ...size, channels: 3 }))),
-    );
-  }
+  for (const picture of request.references) references.push(await encodePicture(context, model, picture));
   await context.trim();
   const grid = inTokens(request.size);
   const angles = positions(ops, config.transformer, prompt.rows, [grid, ...request.references.map(inTokens)]);
@@ -98,6 +115,7 @@ export const klein: Family<ImageModel, KleinConfig, PromptSettings> = {
       promptOverflow: (prompt) => model.prompts.overflow(prompt),
       leastBytesPerPixel: model.vae.leastBytesPerPixel,
       startDenoising: (context, request) => startDenoising(context, model, request),
+      flow: flowOf(model),
     };
   },
 };

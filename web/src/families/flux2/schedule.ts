@@ -13,13 +13,24 @@ function mu(imageTokens: number, steps: number): number {
   return many + ((many - few) / 190) * (steps - 200);
 }
 
+/** One of the levels that the scheduler has before it is given a number of steps. A shift by mu does not apply to them. */
+export function trainingSigma({ timesteps, shift }: SchedulerConfig, draw: number): number {
+  const even = Math.fround(1 - Math.floor(draw * timesteps) / timesteps);
+  return typeof shift === "number" ? shifted(even, shift) : even;
+}
+
+function shifted(even: number, shift: number): number {
+  const f = Math.fround;
+  return f(f(f(shift) * even) / f(1 + f(f(shift - 1) * even)));
+}
+
 /** `steps + 1` noise levels, ending in 0. The timestep's sinusoid magnifies any rounding, so these are NumPy's. */
 export function sigmas(config: SchedulerConfig, imageTokens: number, steps: number): number[] {
   const f = Math.fround;
   const { shift, terminal } = config;
   const levels = Array.from({ length: steps }, (_, i) => {
     const even = f(1 - i / steps);
-    if (typeof shift === "number") return f(f(f(shift) * even) / f(1 + f(f(shift - 1) * even)));
+    if (typeof shift === "number") return shifted(even, shift);
     const amount = f(shift === "linear" ? mu(imageTokens, steps) : Math.exp(mu(imageTokens, steps)));
     return f(amount / f(amount + f(f(1 / even) - 1)));
   });

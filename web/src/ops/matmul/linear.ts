@@ -11,6 +11,8 @@ import { boundedInputType, planMatmul, takesVectorKernel } from "./variants.ts";
 
 /** A linear layer with the adapters that are on it now. */
 export interface Linear {
+  /** As adapters call it, or the first layer of its stack. A layer that takes no adapters has none. */
+  readonly name?: string;
   readonly matrix: Matrix;
   readonly lora?: LoraBranch | undefined;
 }
@@ -24,7 +26,7 @@ export interface Prologue {
 export type Projection = (epilogue?: Epilogue) => Tensor;
 
 /** A width, or that of a SwiGLU, which takes twice as many of the layer's outputs. */
-type Width = number | { readonly swiglu: number };
+export type Width = number | { readonly swiglu: number };
 
 /** All that the products of one layer and one input share. */
 function prepare(gpu: Gpu, given: Tensor, layer: Linear, prologue: Prologue): Omit<Product, "firstRow" | "rows"> {

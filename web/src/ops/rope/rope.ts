@@ -43,7 +43,7 @@ export interface KeysAndValues {
   readonly values: Tensor;
 }
 
-function argumentsFor(x: Tensor, { angles, pairs, norm, eps }: Rotation, out: Tensor): Arguments {
+export function argumentsFor(x: Tensor, { angles, pairs, norm, eps }: Rotation, out: Tensor): Arguments {
   const headDim = angles.cols;
   const [pairStep, partner] = pairs === "adjacent" ? [2, 1] : [1, headDim / 2];
   const [heads, weight] = [out.cols / headDim, norm ?? null];

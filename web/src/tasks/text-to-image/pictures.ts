@@ -19,39 +19,60 @@ function checkShape({ width, height }: Size, label: string): void {
   );
 }
 
-async function pixelsOf(image: Blob | ImageData, label: string): Promise<ImageData> {
+/** The size of the pixels that are wanted, and that of the whole picture, which is centred on them. */
+type Fit = (original: Size) => { frame: Size; drawn: Size };
+
+async function pixelsOf(image: Blob | ImageData, label: string, fit: Fit, needed: string): Promise<ImageData> {
   if (!(image instanceof Blob)) {
     if (image?.data?.length !== image?.width * image?.height * 4)
       throw new TypeError(`${label} is no Blob or ImageData.`);
-    checkShape(image, label);
-    if (image.width * image.height <= largestArea) return image;
+    const { frame } = fit(image);
+    if (frame.width === image.width && frame.height === image.height) return image;
   }
-  if (!globalThis.OffscreenCanvas) throw new TypeError(`${label} must be ImageData of at most a megapixel here.`);
+  if (!globalThis.OffscreenCanvas) throw new TypeError(`${label} must be ImageData of ${needed} here.`);
   const bitmap = await createImageBitmap(image).catch((cause) => {
     throw new Error(`${label} is not a picture that this browser can read. Save it as PNG or JPEG.`, { cause });
   });
   try {
-    checkShape(bitmap, label);
-    const scale = Math.min(1, Math.sqrt(largestArea / (bitmap.width * bitmap.height)));
-    const [width, height] = [Math.floor(bitmap.width * scale), Math.floor(bitmap.height * scale)];
+    const { frame, drawn } = fit(bitmap);
+    const { width, height } = frame;
     const context = new OffscreenCanvas(width, height).getContext("2d", {
       willReadFrequently: true,
     }) as OffscreenCanvasRenderingContext2D;
     context.imageSmoothingQuality = "high";
-    context.drawImage(bitmap, 0, 0, width, height);
+    context.drawImage(bitmap, (width - drawn.width) / 2, (height - drawn.height) / 2, drawn.width, drawn.height);
     return context.getImageData(0, 0, width, height);
   } finally {
     bitmap.close();
   }
 }
 
-/** Its middle, cropped so that each side is a multiple of `sideMultiple`. */
+/** The largest square in its middle, scaled to this side. */
+export function readSquare(image: Blob | ImageData, label: string, side: number): Promise<ImageData> {
+  const fit: Fit = ({ width, height }) => {
+    const scale = side / Math.min(width, height);
+    return { frame: { width: side, height: side }, drawn: { width: width * scale, height: height * scale } };
+  };
+  return pixelsOf(image, label, fit, `${side} x ${side}`);
+}
+
 export async function readReference(
   image: Blob | ImageData,
   index: number,
   sideMultiple: number,
 ): Promise<ReferenceImage> {
-  const whole = await pixelsOf(image, (image as File)?.name ?? `Reference image ${index + 1}`);
+  const label = (image as File)?.name ?? `Reference image ${index + 1}`;
+  const fit: Fit = ({ width, height }) => {
+    checkShape({ width, height }, label);
+    const scale = Math.min(1, Math.sqrt(largestArea / (width * height)));
+    const frame = { width: Math.floor(width * scale), height: Math.floor(height * scale) };
+    return { frame, drawn: frame };
+  };
+  return middleOf(await pixelsOf(image, label, fit, "at most a megapixel"), sideMultiple);
+}
+
+/** Its middle, cropped so that each side is a multiple of `sideMultiple`. */
+export function middleOf(whole: ImageData, sideMultiple: number): ReferenceImage {
   const [width, height] = [whole.width - (whole.width % sideMultiple), whole.height - (whole.height % sideMultiple)];
   const [left, top] = [(whole.width - width) >> 1, (whole.height - height) >> 1];
   const values = new Float32Array(width * height * 3).map((_, i) => {

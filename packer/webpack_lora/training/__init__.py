@@ -1,0 +1,1 @@
+"""`train`: drives the runtime's trainer in a headless browser."""

@@ -1,0 +1,58 @@
+"""What a run starts from: the layers that a training_config.json names, or an earlier adapter's factors."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from ..adapters.declared import declared_adapter
+from ..adapters.locate import PEFT_CONFIG
+from ..adapters.source import AdapterSource
+from ..bases.base import Base
+from ..families.registry import NAMING
+from ..formats.lowrank import Factors
+from ..packing.fit import match_layers
+from ..support.config import Config, json_bytes
+from ..support.errors import InputError
+from ..support.files import LocalFiles
+
+
+def declared_options(path: Path, base: Base) -> dict[str, Any]:
+    """The rank, alpha and layers of MobileTransformers' settings."""
+    config = Config.read(LocalFiles(path.parent), path.name)
+    layers, rank = base.linear_layers(), config.integer("rank")
+    adapter = declared_adapter(config, NAMING.for_base(base.architecture.module_names, layers))
+    for name, layer in adapter.layers.items():
+        if layer.shape != layers.get(name):
+            found = f"that is {list(layers[name])}" if name in layers else "there is no such layer"
+            raise InputError(
+                f"{config.label} does not fit this site: it has {name} as {list(layer.shape)}, and here {found}.\n"
+                "Build the site on the model that these settings were written for."
+            )
+        if [pair.rank for pair in layer.pairs] != [rank]:
+            raise InputError(f"{config.label} has a rank of {rank}, and the shapes of {name} have another.")
+    return {"rank": rank, "alpha": config.positive("alpha"), "targets": list(adapter.layers)}
+
+
+def write_factors(adapter: AdapterSource, base: Base, folder: Path) -> list[Path]:
+    """A PEFT config and its weights. A plain LoRA's factors and scale are kept apart, since AdamW would notice."""
+    match_layers(adapter, base)
+    tensors, alphas = {}, {}
+    for name, update in ({} if adapter.needs_base else adapter.updates()).items():
+        factors = update.change
+        if not isinstance(factors, Factors) or update.gain is not None or update.bias is not None:
+            break
+        scale = float(factors.weights[0]) if factors.weights[0] > 0 and np.ptp(factors.weights) == 0 else 1.0
+        alphas[name] = float(f"{scale * factors.rank:.12g}")
+        for letter, values in (("A", factors.down * (factors.weights / scale)[:, None]), ("B", factors.up)):
+            tensors[f"base_model.model.{name}.lora_{letter}.weight"] = np.ascontiguousarray(values, np.float32)
+    if len(alphas) < len(adapter.shapes):
+        raise InputError(
+            f"Training cannot go on from {adapter.label}, because it is more than a plain LoRA's two factors.\n"
+            "Build it into the site, and train on top of it with --adapter."
+        )
+    config, weights = folder / PEFT_CONFIG, folder / "adapter_model.safetensors"
+    config.write_bytes(json_bytes({"alpha_pattern": alphas}))
+    safetensors.numpy.save_file(tensors, weights)
+    return [config, weights]

@@ -1,0 +1,132 @@
+"""Trains an adapter on a site's base, and writes it as a PEFT folder."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ..adapters.locate import PEFT_CONFIG
+from ..browser.chrome import Browser, PageError
+from ..browser.session import running
+from ..families.opening import base_of_site, open_adapter
+from ..formats.output import staged_output
+from ..formats.site import Site
+from ..formats.update import Strength
+from ..sources.origins import noted_origins
+from ..sources.source import open_source
+from ..support.config import json_bytes
+from ..support.errors import InputError
+from ..support.options import declared
+from ..support.progress import Progress, log
+from ..tasks.registry import task_of
+from .options import TrainOptions
+from .start import declared_options, write_factors
+
+_WRITTEN = [PEFT_CONFIG, "adapter_model.safetensors"]
+_LOSSES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Request:
+    data: Path
+    out: Path
+    options: TrainOptions
+    frozen: Mapping[str, Strength]
+    """The site's adapters that stay on."""
+    settings: Path | None = None
+    earlier: str | None = None
+    """The adapter to go on from: a source, or the name of one of the site's."""
+    gpu_memory: str | None = None
+
+
+def train(site: Site, request: Request, progress: Progress) -> dict[str, Any]:
+    """Returns what `--json` prints."""
+    task = task_of(site)
+    if task.training is None:
+        raise InputError(f"{site.root} is a {task.name} site, and those cannot be trained.")
+    if not site.config.flag("trainer"):
+        raise InputError(f"{site.root} has no trainer.\nBuild it again with this release, and without --no-train.")
+    if not request.data.exists():
+        raise InputError(f"{request.data} does not exist.")
+    examples = task.training.files(request.data)
+    call = {"options": _runtime_options(site, request), "names": list(examples)}
+    adapter = open_adapter(open_source(_source_of(site, request.earlier))) if request.earlier else None
+    sources = [request.data, *(adapter.local_paths if adapter else [])]
+
+    with (
+        staged_output(request.out, expected=_WRITTEN, needs_bytes=0, sources=sources) as staging,
+        TemporaryDirectory() as scratch,
+    ):
+        factors = write_factors(adapter, base_of_site(site), Path(scratch)) if adapter else []
+
+        def check(browser: Browser) -> None:
+            browser.give_file(*examples.values(), *factors)
+            with _naming_flags():
+                browser.call("checkTraining", call | {"pipeline": site.pipeline})
+
+        with running(site, request.frozen, progress, request.gpu_memory, check) as browser, _naming_flags():
+            result = browser.call("train", call, lambda query, body: _receive(query, body, staging, progress))
+            device = str(browser.device)
+        base = _name_base(site, staging / PEFT_CONFIG)
+    renamed = {_snake_case(key): value for key, value in result.items() if key != "name"}
+    return renamed | {"out": str(request.out), "base": base, "device": device}
+
+
+def _source_of(site: Site, earlier: str) -> str | Path:
+    own = [adapter for adapter in site.adapters if adapter.name == earlier and not Path(earlier).exists()]
+    return site.root / own[0].folder if own else earlier
+
+
+def _camel_case(name: str) -> str:
+    return re.sub(r"_(.)", lambda found: found[1].upper(), name)
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"[A-Z]", lambda found: f"_{found[0].lower()}", name)
+
+
+def _runtime_options(site: Site, request: Request) -> dict[str, Any]:
+    options = {_camel_case(name): value for name, value in request.options.items()}
+    if "steps" in options and "epochs" in options:
+        raise InputError("--steps and --epochs contradict each other.")
+    if (targets := request.options.get("targets")) is not None:
+        options["targets"] = [target.strip() for target in targets.split(",")]
+    settings = declared_options(request.settings, base_of_site(site)) if request.settings else {}
+    if both := [name for name in settings if name in options]:
+        raise InputError(f"--settings already gives the {both[0]}.\nLeave out --{both[0]}.")
+    return options | settings
+
+
+@contextmanager
+def _naming_flags() -> Iterator[None]:
+    """The runtime begins or ends a message about an option with its own name for it."""
+    flags = {_camel_case(name): option.flag for name, option in declared(TrainOptions).items()}
+    try:
+        yield
+    except PageError as error:
+        message = re.sub(r"^\w+(?= must)|(?<=no option )\w+", lambda found: flags.get(found[0], found[0]), str(error))
+        raise InputError(message) from error
+
+
+def _receive(query: dict[str, str], body: bytes, staging: Path, progress: Progress) -> None:
+    if query["kind"] == "step":
+        step, steps = int(query["step"]), int(query["steps"])
+        progress("Training", step, steps)
+        if step == 1 or step * _LOSSES_SHOWN % steps < _LOSSES_SHOWN:
+            log.info("Step %d of %d: the loss is %.4f.", step, steps, float(query["loss"]))
+    elif query["kind"] == "warning":
+        log.warning("%s", body.decode())
+    elif query["name"] in _WRITTEN:
+        (staging / query["name"]).write_bytes(body)
+
+
+def _name_base(site: Site, path: Path) -> str | None:
+    """A site knows its base only by a name on Hugging Face. The build's note may have its path."""
+    config = json.loads(path.read_bytes())
+    base: str | None = config["base_model_name_or_path"] or noted_origins(site.id).base
+    path.write_bytes(json_bytes(config | {"base_model_name_or_path": base}))
+    return base

@@ -1,0 +1,126 @@
+// Examples for a language model, in the forms that TRL reads.
+import type { Message } from "../api.ts";
+import {
+  badRecord,
+  type Fields,
+  listedExamples,
+  nameOf,
+  type PlacedRecord,
+  placedRecord,
+  readRecords,
+} from "./records.ts";
+
+export const MOST_CHATS = 100_000;
+
+interface Read {
+  readonly place: string;
+  /** The fields that it was read from. */
+  readonly form: "messages" | "prompt and completion" | "instruction and output" | "text";
+}
+
+export interface Conversation extends Read {
+  readonly messages: readonly Message[];
+  /** The assistant's messages from this one on are learnt. */
+  readonly firstLearnt: number;
+  /** For the chat template. */
+  readonly variables: Fields;
+}
+
+export type Chat = Conversation | (Read & { readonly prompt: string; readonly completion: string });
+
+/** ShareGPT's names for the roles. */
+const ROLES: Readonly<Record<string, string>> = { human: "user", gpt: "assistant" };
+const FORMS = "messages; prompt and completion; instruction and output; or text";
+
+/** A table that mixes forms has blanks for those that a row does not use. */
+const isGiven = (value: unknown): boolean => value !== undefined && value !== null && value !== "";
+
+/** A table's cell holds a list or an object as JSON. */
+function structured({ place, fields }: PlacedRecord, name: string): unknown {
+  const value = fields[name];
+  if (typeof value !== "string") return value;
+  try {
+    return value ? JSON.parse(value) : undefined;
+  } catch {
+    throw badRecord(place, `${name} is not valid JSON`);
+  }
+}
+
+function textIn({ place, fields }: PlacedRecord, name: string, { optional = false } = {}): string {
+  const value = fields[name] ?? "";
+  if (typeof value !== "string" && typeof value !== "number") throw badRecord(place, `${name} must be text`);
+  if (!optional && !`${value}`.trim()) throw badRecord(place, `${name} is missing or empty`);
+  return `${value}`;
+}
+
+function messagesIn(record: PlacedRecord, name: string): Message[] {
+  const [{ place }, list] = [record, structured(record, name)];
+  if (!Array.isArray(list)) throw badRecord(place, `${name} must be a list of messages`);
+  return list.map((item, i) => {
+    const { from, value, ...message } = placedRecord(`${place}, message ${i + 1}`, item).fields;
+    const role = `${message.role ?? from ?? ""}`.trim().toLowerCase();
+    const content = message.content ?? value ?? (message.tool_calls ? "" : undefined);
+    if (!role || typeof content !== "string")
+      throw badRecord(place, `message ${i + 1} needs a role, and text as its content`);
+    return { ...message, role: Object.hasOwn(ROLES, role) ? (ROLES[role] as string) : role, content };
+  });
+}
+
+function conversation(record: PlacedRecord, form: Chat["form"], messages: Message[], firstLearnt = 0): Chat {
+  const { place } = record;
+  if (!messages.slice(firstLearnt).some(({ role }) => role === "assistant")) {
+    throw badRecord(place, "it has no message from the assistant, so there is nothing to learn");
+  }
+  const tools = structured(record, "tools") as unknown[] | undefined;
+  const variables = { ...(tools?.length && { tools }), ...(structured(record, "chat_template_kwargs") as Fields) };
+  return { place, form, messages, firstLearnt, variables };
+}
+
+function chatOf(record: PlacedRecord): Chat {
+  const { place, fields } = record;
+  const listed = ["messages", "conversations"].find((name) => isGiven(fields[name]));
+  if (listed) return conversation(record, "messages", messagesIn(record, listed));
+  if (Array.isArray(fields.prompt)) {
+    const prompt = messagesIn(record, "prompt");
+    return conversation(
+      record,
+      "prompt and completion",
+      [...prompt, ...messagesIn(record, "completion")],
+      prompt.length,
+    );
+  }
+  if (isGiven(fields.completion)) {
+    const prompt = textIn(record, "prompt", { optional: "prompt" in fields });
+    return { place, form: "prompt and completion", prompt, completion: textIn(record, "completion") };
+  }
+  if (isGiven(fields.instruction) || isGiven(fields.output)) {
+    const system = textIn(record, "system", { optional: true });
+    const asked = [textIn(record, "instruction"), textIn(record, "input", { optional: true })];
+    return conversation(record, "instruction and output", [
+      ...(system ? [{ role: "system", content: system }] : []),
+      { role: "user", content: asked.filter(Boolean).join("\n\n") },
+      { role: "assistant", content: textIn(record, "output") },
+    ]);
+  }
+  if (isGiven(fields.text)) return { place, form: "text", prompt: "", completion: textIn(record, "text") };
+  const blank = ["completion", "output", "messages", "text"].find((name) => name in fields);
+  const names = Object.keys(fields)
+    .slice(0, 8)
+    .map((name) => name.slice(0, 40))
+    .join(", ");
+  throw badRecord(place, blank ? `${blank} is empty` : `a record needs ${FORMS}. This has ${names || "no fields"}`);
+}
+
+export async function readChats(given: unknown): Promise<Chat[]> {
+  const lists: PlacedRecord[][] = [];
+  for (const [i, item] of listedExamples(given).entries()) {
+    const records = item instanceof Blob ? await readRecords(item) : [placedRecord(`Example ${i + 1}`, item)];
+    if (!records.length) throw new Error(`${nameOf(item as Blob)}: there are no records. Each needs ${FORMS}.`);
+    lists.push(records);
+  }
+  const records = lists.flat();
+  if (!records.length || records.length > MOST_CHATS) {
+    throw new RangeError(`Training takes from 1 to ${MOST_CHATS} examples, not ${records.length}.`);
+  }
+  return records.map(chatOf);
+}

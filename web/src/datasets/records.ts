@@ -1,0 +1,130 @@
+// Reads the records of a JSON Lines, JSON or CSV file, each with the line that it begins on.
+import { type Node, type ParseError, parseTree } from "jsonc-parser";
+import Papa from "papaparse";
+import { showBytes } from "../support/units.ts";
+
+export const MOST_FILE_BYTES = 64 * 2 ** 20;
+
+export type Fields = Readonly<Record<string, unknown>>;
+
+export interface PlacedRecord {
+  /** Such as "pirate.csv, line 3". */
+  readonly place: string;
+  /** Their names are in lower case. */
+  readonly fields: Fields;
+}
+
+export const badRecord = (place: string, why: string): Error => new Error(`${place}: ${why}.`);
+
+export const nameOf = (file: Blob): string =>
+  (file as File).webkitRelativePath || (file as File).name || "The examples";
+
+/** Without its byte-order mark, and with line feeds. */
+export async function textOf(file: Blob): Promise<string> {
+  if (file.size > MOST_FILE_BYTES) {
+    throw new RangeError(
+      `${nameOf(file)} has ${showBytes(file.size)}, and the limit is ${showBytes(MOST_FILE_BYTES)}.`,
+    );
+  }
+  const bytes = await file.arrayBuffer();
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
+  } catch (cause) {
+    throw new Error(`${nameOf(file)} is not UTF-8 text. Save it as UTF-8, which a spreadsheet calls "CSV UTF-8".`, {
+      cause,
+    });
+  }
+}
+
+export function placedRecord(place: string, value: unknown): PlacedRecord {
+  if (typeof value !== "object" || value === null || Array.isArray(value)) {
+    throw badRecord(place, "a record must be an object with named fields");
+  }
+  return { place, fields: fieldsOf(place, Object.entries(value)) };
+}
+
+function fieldsOf(place: string, entries: readonly (readonly [string, unknown])[]): Fields {
+  const named = entries.map(([name, value]) => [name.trim().toLowerCase(), value] as const).filter(([name]) => name);
+  const twice = named.find(([name], i) => named.findIndex(([other]) => other === name) < i);
+  if (twice) throw badRecord(place, `two fields are named ${JSON.stringify(twice[0])}`);
+  return Object.fromEntries(named);
+}
+
+/** Names the place of each offset in a text. It must be given them in order. */
+function placesIn(name: string, text: string): (offset: number) => string {
+  let [line, counted] = [1, 0];
+  return (offset) => {
+    for (; counted < offset; counted++) if (text[counted] === "\n") line++;
+    return `${name}, line ${line}`;
+  };
+}
+
+function jsonRecords(name: string, text: string): PlacedRecord[] {
+  const [errors, placeAt] = [[] as ParseError[], placesIn(name, text)];
+  const root = parseTree(text, errors, { disallowComments: true }) as Node;
+  if (errors[0]) throw badRecord(placeAt(errors[0].offset), "this is not valid JSON");
+  return (root.type === "array" ? (root.children ?? []) : [root]).map(({ offset, length }) =>
+    placedRecord(placeAt(offset), JSON.parse(text.slice(offset, offset + length))),
+  );
+}
+
+function jsonLinesRecords(name: string, text: string): PlacedRecord[] {
+  return text.split("\n").flatMap((line, i) => {
+    const place = `${name}, line ${i + 1}`;
+    try {
+      return line.trim() ? [placedRecord(place, JSON.parse(line))] : [];
+    } catch (error) {
+      throw error instanceof SyntaxError ? badRecord(place, "this is not valid JSON") : error;
+    }
+  });
+}
+
+function csvRecords(name: string, text: string): PlacedRecord[] {
+  // Excel may name its delimiter on a line of its own. The header decides otherwise, since prose is full of commas.
+  const [opening = "", declared] = /^\s*(?:sep=(.)\n)?/.exec(text) ?? [];
+  const header = /.*/.exec(text.slice(opening.length))?.[0] ?? "";
+  const delimiter = declared ?? /[,;\t|]/.exec(header)?.[0];
+  const [placeAt, records] = [placesIn(name, text), [] as PlacedRecord[]];
+  let [start, columns] = [opening.length, undefined as string[] | undefined];
+  Papa.parse<string[]>(text.slice(opening.length), {
+    // A file of one column has none, and its commas belong to the text.
+    delimiter: delimiter ?? Papa.UNIT_SEP,
+    newline: "\n",
+    step({ data: cells, errors, meta }) {
+      const place = placeAt(start);
+      start = opening.length + meta.cursor;
+      if (errors.length) throw badRecord(place, "a quotation mark is not closed, or not doubled within its cell");
+      if (cells.every((cell) => !cell.trim())) return;
+      const names = columns;
+      if (!names) columns = cells;
+      else if (cells.some((cell, i) => i >= names.length && cell.trim())) {
+        throw badRecord(
+          place,
+          `it has ${cells.length} cells, and the header ${names.length}. Quote text that holds "${delimiter}"`,
+        );
+      } else
+        records.push({
+          place,
+          fields: fieldsOf(
+            place,
+            names.map((column, i) => [column, cells[i] ?? ""]),
+          ),
+        });
+    },
+  });
+  return records;
+}
+
+/** The contents decide the format, since pasted text has no name. */
+export async function readRecords(file: Blob): Promise<PlacedRecord[]> {
+  const [name, text] = [nameOf(file), await textOf(file)];
+  if (/^\s*(\[|\{\s*\n)/.test(text)) return jsonRecords(name, text);
+  return /^\s*\{/.test(text) ? jsonLinesRecords(name, text) : csvRecords(name, text);
+}
+
+/** The `examples` option as a list: of files, or of records. */
+export function listedExamples(given: unknown): unknown[] {
+  if (given instanceof Blob) return [given];
+  if (!Array.isArray(given)) throw new TypeError("examples must be a list of records, a file or a list of files.");
+  return given;
+}

@@ -1,0 +1,48 @@
+// For software drivers: each thread keeps `down` x `across` blocks of sums, with no barriers.
+// With `sharing`, four neighbouring threads take the same rows. Each loads one block of them, and swaps for the rest.
+{% if sharing %}
+enable subgroups;
+{% endif %}
+{% set swaps = ["", "quadSwapX", "quadSwapY", "quadSwapDiagonal"] %}
+{% set threadsToRows = 4 if sharing else 1 %}
+@compute @workgroup_size(8)
+fn main(at: Invocation) {
+  let tile = groupIndex(at) * 8 + at.thread;
+  let tilesAcross = (p.cols + {{ threadsToRows * across * 4 - 1 }}) / {{ threadsToRows * across * 4 }} * {{ threadsToRows }};
+  let tilesDown = (p.rows + {{ down * 4 - 1 }}) / {{ down * 4 }};
+  let output = tile / tilesAcross / tilesDown;
+  let row = tile / tilesAcross % tilesDown * {{ down * 4 }} + tile % {{ threadsToRows }} * 4;
+  let col = tile % tilesAcross * {{ across * 4 }};
+{% for r in range(down * 4) %}{% for c in range(across) %}
+  var sum{{ r }}_{{ c }} = vec4f();
+{% endfor %}{% endfor %}
+
+  for (var term = 0u; term < p.terms; term++) {
+    let product = min(output, p.outputs - 1) * p.terms + term;
+    let rightProduct = product / p.sharers;
+    for (var k = 0u; k < p.inner; k += 4) {
+      let factors = rightFactors(k);
+{% for c in range(across) %}
+      let right{{ c }} = rightBlock(rightProduct, k, col + {{ c * 4 }}, factors);
+{% endfor %}
+{% for block in range(down) %}
+  {% if block == 0 or not sharing %}
+      let left{{ block }} = leftBlock(product, row + {{ block * 4 }}, k);
+  {% endif %}
+  {% for i in range(4) %}
+    {% set r = block * 4 + i %}
+      let terms{{ r }} = {% if sharing %}{{ swaps[block] }}(left0[{{ i }}]){% else %}left{{ block }}[{{ i }}]{% endif %};
+    {% for c in range(across) %}
+      sum{{ r }}_{{ c }} += right{{ c }} * terms{{ r }};
+    {% endfor %}
+  {% endfor %}
+{% endfor %}
+    }
+  }
+
+  var sums = array({% for r in range(down * 4) %}{% for c in range(across) %}sum{{ r }}_{{ c }},{% endfor %}{% endfor %});
+  for (var i = 0u; i < {{ down * 4 * across }}; i++) {
+    // Sizes are powers of two, and a swap's partner is this thread's index with some low bits flipped.
+    store(output, row ^ (i / {{ across }}), col + i % {{ across }} * 4, sums[i]);
+  }
+}

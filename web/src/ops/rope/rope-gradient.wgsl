@@ -1,0 +1,52 @@
+// Adds to the gradient of RoPE's input: turns each pair back, and then goes through any RMS norm of the head.
+struct Params {
+  rows: u32, heads: u32, headDim: u32, eps: f32, hasWeight: u32, pairStep: u32, partner: u32,
+  xOffset: u32, xStride: u32, weightOffset: u32, anglesOffset: u32, anglesStride: u32,
+  outOffset: u32, outStride: u32, dxOffset: u32, dxStride: u32,
+}
+@group(0) @binding(1) var<storage> x: array<f32>;
+@group(0) @binding(2) var<storage> weight: array<f32>;
+@group(0) @binding(3) var<storage> angles: array<vec2f>;
+// The gradient of the output.
+@group(0) @binding(4) var<storage> out: array<f32>;
+@group(0) @binding(5) var<storage, read_write> dx: array<f32>;
+
+fn turnedBack(row: u32, head: u32, i: u32) -> vec2f {
+  let first = p.outOffset + row * p.outStride + head * p.headDim + i * p.pairStep;
+  let dy = vec2f(out[first], out[first + p.partner]);
+  let turn = angles[(p.anglesOffset + row * p.anglesStride) / 2 + i];
+  let pair = vec2f(dy.x * turn.x + dy.y * turn.y, dy.y * turn.x - dy.x * turn.y);
+  if (p.hasWeight == 0) { return pair; }
+  let at = p.weightOffset + i * p.pairStep;
+  return pair * vec2f(weight[at], weight[at + p.partner]);
+}
+
+fn inputPair(start: u32, i: u32) -> vec2f { return vec2f(x[start + i * p.pairStep], x[start + i * p.pairStep + p.partner]); }
+
+@compute @workgroup_size({{ threads }})
+fn main(at: Invocation) {
+  let me = assignItem(at, p.rows * p.heads);
+  let row = me.item / p.heads;
+  let head = me.item % p.heads;
+  let source = p.xOffset + row * p.xStride + head * p.headDim;
+  var gain = 1f;
+  var along = 0f;
+  if (p.hasWeight != 0) {
+    var sums = vec4f();
+    for (var i = me.lane; i < p.headDim / 2; i += {{ lanes }}) {
+      let pair = inputPair(source, i);
+      sums += vec4f(dot(pair, pair), dot(pair, turnedBack(row, head, i)), 0, 0);
+    }
+    let means = reduceSum(me, sums) / f32(p.headDim);
+    gain = inverseSqrt(means.x + p.eps);
+    along = means.y * gain * gain;
+  }
+  if (me.spare) { return; }
+  for (var i = me.lane; i < p.headDim / 2; i += {{ lanes }}) {
+    var pair = turnedBack(row, head, i);
+    if (p.hasWeight != 0) { pair = (pair - inputPair(source, i) * along) * gain; }
+    let first = p.dxOffset + row * p.dxStride + head * p.headDim + i * p.pairStep;
+    dx[first] += pair.x;
+    dx[first + p.partner] += pair.y;
+  }
+}

@@ -1,0 +1,11 @@
+const HERE = new URL(import.meta.url);
+
+/** One of the panel's own files, in the version of this script. */
+export const addressOf = (name: string): URL => new URL(name + HERE.search, HERE);
+
+export async function fetchBeside(name: string): Promise<Blob> {
+  const response = await fetch(addressOf(name)).catch(() => undefined);
+  if (!response?.ok)
+    throw new Error(`Could not download ${addressOf(name).pathname}. Check the connection, and try again.`);
+  return response.blob();
+}

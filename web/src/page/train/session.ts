@@ -1,0 +1,91 @@
+// One run, from the press of Train to its result, through any pauses and lost devices.
+import type { StepReport, TrainOptions } from "../../api.ts";
+import { freeName } from "../../own/adapter.ts";
+import { keptAdapters } from "../../own/store.ts";
+import type { Extras, Trained } from "../../runtime/trainer.ts";
+import type { Host, ShowWork } from "./host.ts";
+import { optionsOf, type Request } from "./request.ts";
+
+export interface Watchers {
+  readonly showWork: ShowWork;
+  onStep(): void;
+  onWarning(message: string): void;
+}
+
+export class Session {
+  reports: StepReport[];
+  private controller: AbortController | undefined;
+  private stopping = false;
+
+  constructor(
+    private readonly host: Host,
+    readonly request: Request,
+    private readonly watchers: Watchers,
+    reports: readonly StepReport[] = [],
+  ) {
+    this.reports = [...reports];
+  }
+
+  get steps(): number {
+    return Number(this.request.fields.steps);
+  }
+
+  pause(): void {
+    this.controller?.abort();
+  }
+
+  /** Makes `run` end with the adapter as it stands. */
+  stop(): void {
+    this.stopping = true;
+    this.pause();
+  }
+
+  /** It gives nothing if it was paused. */
+  async run(): Promise<Trained | undefined> {
+    let lostAt = -1;
+    try {
+      for (;;) {
+        const [controller, stopping] = [new AbortController(), this.stopping];
+        this.controller = controller;
+        try {
+          return await this.attempt(controller.signal, stopping);
+        } catch (error) {
+          if (controller.signal.aborted && !this.stopping) return undefined;
+          if (controller.signal.aborted) continue;
+          if ((error as Error).name !== "GpuError") throw error;
+          this.host.forgetModel();
+          // A device that is lost again with no progress would be lost for ever.
+          if (this.reports.length <= lostAt) throw error;
+          lostAt = this.reports.length;
+        }
+      }
+    } finally {
+      this.controller = undefined;
+      this.stopping = false;
+    }
+  }
+
+  private async attempt(signal: AbortSignal, stopping: boolean): Promise<Trained> {
+    const { host, request, watchers } = this;
+    const options = optionsOf(request);
+    // The model is handed only the adapters that are on. The trainer turns this one off again.
+    const stack = { ...request.frozen, ...(options.from && { [options.from]: 1 }) };
+    const model = await host.modelWith(stack, signal, watchers.showWork);
+    watchers.showWork(stopping ? "Stopping" : "Preparing");
+    // Another tab may have kept one of the same name.
+    const taken = [...host.adapterNames(), ...(await keptAdapters(host.site)).map(({ name }) => name)];
+    const all: TrainOptions & Extras = {
+      ...options,
+      name: freeName(request.fields.name ?? "", taken),
+      stopAfter: stopping ? 0 : undefined,
+      withFiles: true,
+      signal,
+      onWarning: watchers.onWarning,
+      onStep: (step, _, report) => {
+        this.reports.splice(step - 1, Infinity, report);
+        watchers.onStep();
+      },
+    };
+    return model.train(all);
+  }
+}

@@ -1,0 +1,70 @@
+// Training a language model: the cross-entropy of each token that it should learn to write.
+import type { TrainOptions } from "../../api.ts";
+import { type Chat, readChats } from "../../datasets/chats.ts";
+import type { ChatModel } from "../../families/language-model.ts";
+import { wholeNumber } from "../../support/arguments.ts";
+import { nextTokenLoss } from "../../train/losses.ts";
+import type { Objective, Training } from "../../train/objective.ts";
+import type { TaskParts } from "../task.ts";
+import type { ChatSettings } from "./chat.ts";
+import { type Span, type Tokenised, tokenise } from "./learnt-tokens.ts";
+
+type Parts = TaskParts<ChatModel, ChatSettings>;
+
+/** TRL's. */
+const USUAL_MAX_LENGTH = 1024;
+
+const examplesCounted = (count: number) => `${count} ${count === 1 ? "example" : "examples"}`;
+
+/** Nothing predicts the first token, and what follows the last learnt one changes nothing. */
+function cutTo(length: number, { tokens, learnt }: Tokenised): Tokenised {
+  const spans = learnt.map(([start, end]): Span => [Math.max(start, 1), Math.min(end, length)]);
+  const kept = spans.filter(([start, end]) => start < end);
+  return { tokens: tokens.slice(0, kept.at(-1)?.[1] ?? 0), learnt: kept };
+}
+
+async function objective(parts: Parts, chats: readonly Chat[], options: TrainOptions): Promise<Objective> {
+  const { model, tokenizer, settings, queue } = parts;
+  const usualLength = Math.min(USUAL_MAX_LENGTH, model.contextLength);
+  const length = wholeNumber("maxLength", options.maxLength ?? usualLength, { least: 2, most: model.contextLength });
+  const whole = chats.map((chat) => tokenise(tokenizer, chat, settings.system));
+  const truncated = whole.filter(({ tokens }) => tokens.length > length).length;
+  const examples = whole.map((example) => cutTo(length, example)).filter(({ learnt }) => learnt.length);
+  if (!examples.length) throw new RangeError(`No example has anything to learn within its first ${length} tokens.`);
+
+  const notes = [];
+  if (truncated) notes.push(`Cut ${examplesCounted(truncated)} of ${chats.length} to ${length} tokens.`);
+  if (examples.length < chats.length) {
+    notes.push(
+      `Left out ${examplesCounted(chats.length - examples.length)} with nothing to learn in ${length} tokens.`,
+    );
+  }
+  if (tokenizer.config.chat_template && chats.some((chat) => "prompt" in chat && chat.prompt)) {
+    notes.push(
+      "A prompt and its completion are joined as plain text, as in TRL. To train a chat, name them instruction and output.",
+    );
+  }
+  return {
+    weights: examples.map(({ learnt }) => learnt.reduce((sum, [start, end]) => sum + end - start, 0)),
+    identity: examples,
+    truncated,
+    notes,
+    async loss(pass, index, { scale }) {
+      const { tokens, learnt } = examples[index] as Tokenised;
+      const first = learnt[0]?.[0] ?? 1;
+      const states = await model.finalStates(pass, tokens.slice(0, -1), tokens.length - first);
+      const spans = learnt.map(([start, end]) => ({ first: start - first, count: end - start }));
+      return nextTokenLoss(queue.gpu, pass, model.head, { states, labels: tokens.slice(first), spans, scale });
+    },
+  };
+}
+
+export const chatTraining: Training<Parts, readonly Chat[]> = {
+  batchSize: 8,
+  length: { epochs: 3 },
+  ownOptions: ["maxLength"],
+  peftTask: "CAUSAL_LM",
+  read: ({ examples }) => readChats(examples),
+  layers: ({ model }) => ({ component: "", usual: ["q_proj", "v_proj"], heads: [model.head.name] }),
+  objective,
+};

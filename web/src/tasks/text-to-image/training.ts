@@ -1,0 +1,104 @@
+// Training a picture model, with the flow-matching loss of diffusers' DreamBooth script.
+import type { TrainOptions } from "../../api.ts";
+import { type CaptionedPicture, readPictures } from "../../datasets/pictures.ts";
+import type { ImageModel, ReferenceImage } from "../../families/image-model.ts";
+import type { Tensor } from "../../gpu/tensor.ts";
+import type { ForwardContext } from "../../model/context.ts";
+import { wholeNumber } from "../../support/arguments.ts";
+import { type Bytes, sha256 } from "../../support/checksums.ts";
+import { TorchGenerator } from "../../support/torch-random.ts";
+import { squaredErrorLoss } from "../../train/losses.ts";
+import type { Objective, Training } from "../../train/objective.ts";
+import type { TaskParts } from "../task.ts";
+import { LONGEST_SIDE } from "./limits.ts";
+import { middleOf, readSquare } from "./pictures.ts";
+import type { ImageSettings } from "./text-to-image.ts";
+
+type Parts = TaskParts<ImageModel, ImageSettings>;
+
+/** The script's. */
+const LARGEST_USUAL_SIDE = 512;
+
+/** They wait on the host, which leaves the GPU's memory to the transformer. */
+interface Encoded {
+  readonly values: Float32Array;
+  readonly rows: number;
+  readonly cols: number;
+}
+
+const toHost = (context: ForwardContext, encode: () => Promise<Tensor>): Promise<Encoded> =>
+  context.ops.scopeAsync(async () => {
+    const x = await encode();
+    return { values: await context.read(x), rows: x.rows, cols: x.cols };
+  });
+
+function sideFor({ model, settings }: Parts, { resolution }: TrainOptions): number {
+  const multiple = model.sideMultiple;
+  const usual = Math.min(settings.width, settings.height, LARGEST_USUAL_SIDE - (LARGEST_USUAL_SIDE % multiple));
+  const side = wholeNumber("resolution", resolution ?? usual, { least: multiple, most: LONGEST_SIDE });
+  if (side % multiple !== 0) throw new RangeError(`resolution must be a multiple of ${multiple}, not ${side}.`);
+  return side;
+}
+
+async function objective(
+  parts: Parts,
+  pictures: readonly CaptionedPicture[],
+  options: TrainOptions,
+): Promise<Objective> {
+  const { model, queue } = parts;
+  const { flow } = model;
+  const side = sideFor(parts, options);
+  const [squares, identity] = [[] as ImageData[], [] as string[][]];
+  for (const { image, caption, place } of pictures) {
+    const square = await readSquare(image, place, side);
+    squares.push(square);
+    identity.push([await sha256(square.data as unknown as Bytes), caption]);
+  }
+  const truncated = pictures.filter(({ caption }) => model.promptOverflow(caption)).length;
+  const [latents, texts] = [[] as Encoded[], new Map<string, Encoded>()];
+
+  return {
+    weights: pictures.map(() => 1),
+    identity,
+    truncated,
+    notes: truncated
+      ? [`Cut ${truncated} of the ${pictures.length} captions to the length of this site's prompts.`]
+      : [],
+    async prepare(context) {
+      for (const caption of new Set(pictures.map(({ caption }) => caption))) {
+        texts.set(caption, await toHost(context, () => flow.encodePrompt(context, caption)));
+      }
+      for (const square of squares) {
+        const picture: ReferenceImage = middleOf(square, model.sideMultiple);
+        latents.push(await toHost(context, () => flow.encodePicture(context, picture)));
+      }
+      queue.gpu.releaseIdle();
+    },
+    async loss(pass, index, { scale, seed }) {
+      const upload = ({ values, rows, cols }: Encoded) => pass.ops.upload(values, rows, cols);
+      const clean = latents[index] as Encoded;
+      const generator = new TorchGenerator(seed);
+      const level = flow.noiseLevel(generator.uniform());
+      const noise = generator.normal(clean.values.length);
+      const mixed = (ofPicture: number, ofNoise: number) =>
+        upload({
+          ...clean,
+          values: clean.values.map((value, i) => ofPicture * value + ofNoise * (noise[i] as number)),
+        });
+      const text = upload(texts.get(pictures[index]?.caption ?? "") as Encoded);
+      const [noisy, target] = [mixed(1 - level, level), mixed(-1, 1)];
+      const predicted = await flow.velocity(pass, noisy, { text, size: { width: side, height: side }, level });
+      return squaredErrorLoss(queue.gpu, pass, predicted, target, scale);
+    },
+  };
+}
+
+export const pictureTraining: Training<Parts, readonly CaptionedPicture[]> = {
+  batchSize: 1,
+  length: { steps: 200 },
+  ownOptions: ["resolution", "caption"],
+  peftTask: null,
+  read: ({ examples, caption }) => readPictures(examples, caption),
+  layers: ({ model: { flow } }) => ({ component: flow.component, usual: flow.usualTargets, heads: [] }),
+  objective,
+};

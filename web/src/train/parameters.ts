@@ -1,0 +1,167 @@
+// The trained factors on the GPU, with their gradients and AdamW's state.
+import type { Gpu } from "../gpu/gpu.ts";
+import { restride, roundUp, type Tensor } from "../gpu/tensor.ts";
+import type { Layers } from "../model/layers.ts";
+import { ADAM_TENSORS, type AdamTensors, adamw } from "../ops/adamw/adamw.ts";
+import { clear } from "../ops/multiply/multiply.ts";
+import type { Linear } from "../ops/ops.ts";
+import { sumOfSquares } from "../ops/squares/squares.ts";
+import type { Factors, LayerFactors } from "./factors.ts";
+
+/** A layer's factors, as windows on the slabs. */
+export interface TrainedLayer {
+  /** Where the layer's outputs begin among those of its stack. */
+  readonly firstRow: number;
+  readonly scale: number;
+  /** A, [rank, inputs] */
+  readonly down: Tensor;
+  readonly downGradient: Tensor;
+  /** B transposed, [rank, outputs] */
+  readonly up: Tensor;
+  readonly upGradient: Tensor;
+}
+
+const SAVED = ["values", "previous", "firstMoments", "secondMoments"] as const;
+/** Each has every layer's `down` and then its `up`, as the GPU has them. Browsers store it, so that layout must stay. */
+export type OptimiserState = Readonly<Record<(typeof SAVED)[number], Float32Array>>;
+
+/** Many layers share a slab, so that a step takes few dispatches. */
+const MOST_SLAB_FLOATS = 2 ** 23;
+const LARGEST_NORM = 1;
+
+interface Place {
+  readonly name: string;
+  readonly factors: LayerFactors;
+  readonly inputs: number;
+  readonly outputs: number;
+  /** Among the floats of all slabs. */
+  readonly downAt: number;
+  readonly upAt: number;
+  readonly end: number;
+}
+
+function transpose(values: Float32Array, rows: number): Float32Array {
+  const cols = values.length / rows;
+  return values.map((_, i) => values[(i % rows) * cols + Math.floor(i / rows)] as number);
+}
+
+export class Parameters {
+  private readonly places: Place[] = [];
+  private readonly slabs: { readonly first: number; readonly tensors: AdamTensors }[] = [];
+  /** By the first layer of each stack. */
+  private readonly trained = new Map<string | undefined, TrainedLayer[]>();
+  private readonly buffers: GPUBuffer[];
+
+  constructor(
+    private readonly gpu: Gpu,
+    private readonly layers: Layers,
+    start: Factors,
+  ) {
+    let end = 0;
+    for (const [name, factors] of start) {
+      const [inputs, outputs] = [factors.down.length / factors.rank, factors.up.length / factors.rank];
+      const [downAt, upAt] = [end, end + factors.rank * roundUp(inputs, 4)];
+      end = upAt + factors.rank * roundUp(outputs, 4);
+      this.places.push({ name, factors, inputs, outputs, downAt, upAt, end });
+    }
+    [, this.buffers] = gpu.owning(() => this.allocate());
+    const values = new Float32Array(end);
+    for (const { factors, inputs, outputs, downAt, upAt } of this.places) {
+      values.set(restride(factors.down, factors.rank, inputs, inputs, roundUp(inputs, 4)), downAt);
+      values.set(restride(transpose(factors.up, outputs), factors.rank, outputs, outputs, roundUp(outputs, 4)), upAt);
+    }
+    this.write("values", values);
+    this.write("previous", values);
+  }
+
+  readonly trainedIn = ({ name }: Linear): readonly TrainedLayer[] => this.trained.get(name) ?? [];
+
+  clearGradients(): void {
+    for (const { tensors } of this.slabs) clear(this.gpu, tensors.gradients);
+  }
+
+  async gradientNorm(): Promise<number> {
+    const gradients = this.slabs.map(({ tensors }) => tensors.gradients);
+    return Math.sqrt(await sumOfSquares(this.gpu, gradients));
+  }
+
+  /** Clips as `clip_grad_norm_` does. `step` counts from 1. */
+  update(step: number, learningRate: number, gradientNorm: number): void {
+    const gradientScale = Math.min(1, LARGEST_NORM / (gradientNorm + 1e-6));
+    for (const { tensors } of this.slabs) adamw(this.gpu, tensors, { step, learningRate, gradientScale });
+  }
+
+  /** `previous` are the values before the last update. */
+  async factors(kind: "values" | "previous" | "gradients"): Promise<Factors> {
+    const all = await this.read(kind);
+    return new Map(
+      this.places.map(({ name, factors, inputs, outputs, downAt, upAt, end }) => {
+        const rowsOf = (from: number, to: number, cols: number) =>
+          restride(all.slice(from, to), factors.rank, cols, roundUp(cols, 4), cols);
+        const [down, up] = [rowsOf(downAt, upAt, inputs), transpose(rowsOf(upAt, end, outputs), factors.rank)];
+        return [name, { ...factors, down, up }];
+      }),
+    );
+  }
+
+  async save(): Promise<OptimiserState> {
+    const entries = [];
+    for (const kind of SAVED) entries.push([kind, await this.read(kind)]);
+    return Object.fromEntries(entries);
+  }
+
+  restore(state: OptimiserState): void {
+    for (const kind of SAVED) this.write(kind, state[kind]);
+  }
+
+  dispose(): void {
+    this.gpu.destroyBuffers(this.buffers);
+    this.gpu.releaseReadBack();
+  }
+
+  private allocate(): void {
+    const most = Math.min(MOST_SLAB_FLOATS, this.gpu.tuning.partBytes / 4);
+    for (let rest = this.places; rest.length; ) {
+      const first = rest[0]?.downAt ?? 0;
+      const together = rest.filter(({ end }, i) => i === 0 || end - first <= most);
+      const floats = (together.at(-1)?.end ?? 0) - first;
+      const tensors = Object.fromEntries(
+        ADAM_TENSORS.map((kind) => [kind, this.gpu.persistent(1, floats)]),
+      ) as AdamTensors;
+      this.slabs.push({ first, tensors });
+      for (const place of together) this.list(place, tensors, first);
+      rest = rest.slice(together.length);
+    }
+  }
+
+  private list({ name, factors, inputs, outputs, downAt, upAt }: Place, slab: AdamTensors, first: number): void {
+    const window = (whole: Tensor, at: number, cols: number): Tensor => ({
+      ...whole,
+      offset: at - first,
+      rows: factors.rank,
+      cols,
+      stride: roundUp(cols, 4),
+    });
+    const stack = this.layers.get(name)?.stack ?? [name];
+    const above = stack.slice(0, stack.indexOf(name));
+    const layer = {
+      firstRow: above.reduce((sum, other) => sum + (this.layers.get(other)?.rows ?? 0), 0),
+      scale: factors.alpha / factors.rank,
+      down: window(slab.values, downAt, inputs),
+      downGradient: window(slab.gradients, downAt, inputs),
+      up: window(slab.values, upAt, outputs),
+      upGradient: window(slab.gradients, upAt, outputs),
+    };
+    this.trained.set(stack[0], [...(this.trained.get(stack[0]) ?? []), layer]);
+  }
+
+  private async read(kind: keyof AdamTensors): Promise<Float32Array> {
+    return this.gpu.read({ parts: this.slabs.map(({ tensors }) => tensors[kind]) });
+  }
+
+  private write(kind: keyof AdamTensors, values: Float32Array): void {
+    for (const { first, tensors } of this.slabs) {
+      this.gpu.write(tensors[kind].buffer, 0, values.subarray(first, first + tensors[kind].cols));
+    }
+  }
+}

@@ -1,0 +1,102 @@
+// Linear layers in a training pass. What inference fuses around a matmul is taken apart, since the backward pass needs
+// the values in between, and the trained factors add their own product.
+import type { Gpu } from "../gpu/gpu.ts";
+import { chunkCols, sliceCols, type Tensor } from "../gpu/tensor.ts";
+import { linearGradient, type Outputs, outputsWithin } from "../ops/matmul/gradient.ts";
+import { type Linear, type Projection, project, type Width } from "../ops/matmul/linear.ts";
+import type { Epilogue } from "../ops/matmul/matmul.ts";
+import { addTo, multiply } from "../ops/multiply/multiply.ts";
+import { product, transposed } from "../ops/product/product.ts";
+import type { TrainedLayer } from "./parameters.ts";
+import type { Recorder } from "./recorder.ts";
+
+/** A trained layer, with `x @ A.T`. */
+type Branch = TrainedLayer & { readonly projected: Tensor };
+
+function projectDown(gpu: Gpu, recorder: Recorder, x: Tensor, layer: TrainedLayer): Branch {
+  const projected = gpu.empty(x.rows, layer.down.rows);
+  product(gpu, x, transposed(layer.down), projected);
+  recorder.reachedFactors = true;
+  recorder.recordAlways([projected], (tape) => {
+    const [dProjected, dx] = [tape.gradient(projected), tape.gradientIfFollowed(x)];
+    product(gpu, transposed(dProjected), x, layer.downGradient, { adds: true });
+    if (dx) product(gpu, dProjected, layer.down, dx, { adds: true });
+  });
+  return { ...layer, projected };
+}
+
+/** Adds the branch's share of these outputs to them. */
+function projectUp(gpu: Gpu, recorder: Recorder, branch: Branch, outputs: Outputs): void {
+  const own = outputsWithin(outputs, branch.firstRow, branch.up.cols);
+  if (!own) return;
+  const { projected } = branch;
+  const columnsOf = (factor: Tensor) => sliceCols(factor, own.firstRow - branch.firstRow, own.values.cols);
+  const adding = { scale: branch.scale, adds: true };
+  recorder.postpone(() => product(gpu, projected, columnsOf(branch.up), own.values, adding));
+  recorder.recordAlways([own.values], (tape) => {
+    const dy = tape.gradient(own.values);
+    product(gpu, transposed(projected), dy, columnsOf(branch.upGradient), adding);
+    product(gpu, dy, transposed(columnsOf(branch.up)), tape.gradient(projected), adding);
+  });
+}
+
+/** out = activation(x) * factor + residual */
+function finish(gpu: Gpu, recorder: Recorder, x: Tensor, { silu, factor, residual }: Epilogue, out: Tensor): void {
+  const activation = silu ? "silu" : "none";
+  recorder.postpone(() => multiply(gpu, x, { activation, by: [factor], residual }, out));
+  // The backward pass reads x in these cases.
+  if (silu || recorder.tape?.follows(factor)) recorder.catchUp();
+  recorder.record([x, factor, residual], [out], (tape) => {
+    const dy = tape.gradient(out);
+    const [dx, dFactor, dResidual] = [x, factor, residual].map((each) => tape.gradientIfFollowed(each));
+    if (dx && silu) multiply(gpu, x, { activation: "silu's derivative", by: [factor, dy], adds: true }, dx);
+    else if (dx) multiply(gpu, dy, { by: [factor], adds: true }, dx);
+    if (dFactor) multiply(gpu, x, { activation, by: [dy], adds: true }, dFactor);
+    if (dResidual) addTo(gpu, dResidual, dy);
+  });
+}
+
+/** As `project`. `trained` are those of the layer's stack that are being trained. */
+export function recordedProjections(
+  gpu: Gpu,
+  recorder: Recorder,
+  x: Tensor,
+  layer: Linear & { readonly trained: readonly TrainedLayer[] },
+  widths: readonly Width[],
+): Projection[] {
+  const sizes = widths.map((width) => (typeof width === "number" ? width : 2 * width.swiglu));
+  const frozen = project(gpu, x, layer, sizes);
+  const branches = layer.trained.map((trained) => projectDown(gpu, recorder, x, trained));
+
+  function multiplyInto(values: Tensor, piece: number, residual?: Tensor): void {
+    const firstRow = sizes.slice(0, piece).reduce((sum, size) => sum + size, 0);
+    recorder.postpone(() => frozen[piece]?.({ into: values, residual }));
+    recorder.record([x, residual], [values], (tape) => {
+      const [dy, dx, dResidual] = [
+        tape.gradient(values),
+        tape.gradientIfFollowed(x),
+        tape.gradientIfFollowed(residual),
+      ];
+      if (dx) linearGradient(gpu, layer, { values: dy, firstRow }, dx);
+      if (dResidual) addTo(gpu, dResidual, dy);
+    });
+    for (const branch of branches) projectUp(gpu, recorder, branch, { values, firstRow });
+  }
+
+  return widths.map((width, piece) => (epilogue = {}) => {
+    if (epilogue.gelu) throw new Error("This model cannot be trained, because GELU has no gradient here.");
+    recorder.catchUp();
+    const gated = typeof width !== "number";
+    const out = epilogue.into ?? gpu.empty(x.rows, gated ? width.swiglu : width);
+    if (!gated && !epilogue.silu && !epilogue.factor) {
+      multiplyInto(out, piece, epilogue.residual);
+      return out;
+    }
+    const values = gpu.empty(x.rows, sizes[piece] as number);
+    multiplyInto(values, piece);
+    const [gate, up] = chunkCols(values, 2);
+    if (gated) finish(gpu, recorder, gate, { ...epilogue, silu: true, factor: up }, out);
+    else finish(gpu, recorder, values, epilogue, out);
+    return out;
+  });
+}

@@ -1,0 +1,107 @@
+// The ops of a training pass. Each launches the same kernels as in inference, and notes its gradient on the tape.
+import type { Gpu } from "../gpu/gpu.ts";
+import { partsOf, sliceCols, type Tensor } from "../gpu/tensor.ts";
+import { attentionGradient } from "../ops/attention/gradient.ts";
+import { jointAttention } from "../ops/attention/joint-attention.ts";
+import { addTo } from "../ops/multiply/multiply.ts";
+import { modulatedNormGradient, rmsNormGradient } from "../ops/norm/gradient.ts";
+import { type Linear, type Ops, opsOn } from "../ops/ops.ts";
+import { ropeGradient } from "../ops/rope/gradient.ts";
+import type { TrainedLayer } from "./parameters.ts";
+import { recordedProjections } from "./recorded-linear.ts";
+import type { Recorder } from "./recorder.ts";
+
+type AnyOp = (...operands: unknown[]) => unknown;
+
+export function recordedOps(gpu: Gpu, recorder: Recorder, trainedIn: (layer: Linear) => readonly TrainedLayer[]): Ops {
+  const plain = opsOn(gpu);
+  const isUsual = (layer: Linear) => !recorder.tape && trainedIn(layer).length === 0;
+
+  const differentiable: Partial<Ops> = {
+    project(x, layer, widths, { norm } = {}) {
+      const normed = norm ? ops.rmsNorm(x, norm.weight, norm.eps) : x;
+      const pieces = isUsual(layer)
+        ? plain.project(normed, layer, widths)
+        : recordedProjections(gpu, recorder, normed, { ...layer, trained: trainedIn(layer) }, widths);
+      return pieces as never;
+    },
+    linear: (x, layer, options) => ops.scope(() => ops.project(x, layer, [layer.matrix.rows], options)[0](options)),
+    swiglu: (x, layer, prologue) =>
+      ops.scope(() => ops.project(x, layer, [{ swiglu: layer.matrix.rows / 2 }], prologue)[0]()),
+
+    rmsNorm(x, scale, eps) {
+      const out = plain.rmsNorm(x, scale, eps);
+      recorder.record([x], [out], (tape) =>
+        rmsNormGradient(gpu, { x, scale, eps }, tape.gradient(out), tape.gradient(x)),
+      );
+      return out;
+    },
+    modulatedNorm(x, { scale, shift }, eps) {
+      const out = plain.modulatedNorm(x, { scale, shift }, eps);
+      recorder.record([x, scale, shift], [out], (tape) => {
+        const of = (input: Tensor) => tape.gradientIfFollowed(input);
+        modulatedNormGradient(gpu, { x, scale, eps }, tape.gradient(out), {
+          x: of(x),
+          scale: of(scale),
+          shift: of(shift),
+        });
+      });
+      return out;
+    },
+
+    rope(x, rotation, into) {
+      const out = plain.rope(x, rotation, into);
+      recorder.record([x], [out], (tape) => ropeGradient(gpu, x, rotation, tape.gradient(out), tape.gradient(x)));
+      return out;
+    },
+    ropeIntoCache(x, rotation, { keys, values }) {
+      const queries = plain.ropeIntoCache(x, rotation, { keys, values });
+      recorder.record([x], [queries, keys, values], (tape) => {
+        const [q, k] = [sliceCols(x, 0, queries.cols), sliceCols(x, queries.cols, keys.cols)];
+        const v = sliceCols(x, q.cols + k.cols, values.cols);
+        ropeGradient(gpu, q, rotation, tape.gradient(queries), tape.gradient(q));
+        ropeGradient(gpu, k, { ...rotation, norm: rotation.keyNorm }, tape.gradient(keys), tape.gradient(k));
+        addTo(gpu, tape.gradient(v), tape.gradient(values));
+      });
+      return queries;
+    },
+    attention(q, k, v, options) {
+      const out = plain.attention(q, k, v, options);
+      recorder.record([q, k, v], [out], (tape) => {
+        const of = (input: Tensor) => tape.gradientIfFollowed(input);
+        attentionGradient(gpu, { q, k, v }, options, tape.gradient(out), { q: of(q), k: of(k), v: of(v) });
+      });
+      return out;
+    },
+    jointAttention: (...sizes) => jointAttention(gpu, ops, ...sizes),
+    copy(x, into) {
+      recorder.record([x], [into], (tape) => addTo(gpu, tape.gradient(x), tape.gradient(into)));
+      return plain.copy(x, into);
+    },
+
+    // The backward pass needs all that was made while a tape was recording.
+    scope: (work) => (recorder.tape ? work() : plain.scope(work)),
+    scopeAsync: (work) => (recorder.tape ? work() : plain.scopeAsync(work)),
+    free: (x) => (recorder.tape ? undefined : plain.free(x)),
+  };
+
+  const withoutGradient =
+    (name: string, op: AnyOp): AnyOp =>
+    (...operands) => {
+      const tensors = operands.flat().flatMap(partsOf);
+      if (!tensors.some((x) => recorder.tape?.follows(x))) return op(...operands);
+      throw new Error(`This model cannot be trained, because the op ${name} has no gradient here.`);
+    };
+
+  const ops: Ops = Object.fromEntries(
+    Object.entries(plain).map(([name, usual]) => {
+      const op = (differentiable[name as keyof Ops] as AnyOp | undefined) ?? withoutGradient(name, usual as AnyOp);
+      const caughtUp: AnyOp = (...operands) => {
+        recorder.catchUp();
+        return op(...operands);
+      };
+      return [name, caughtUp];
+    }),
+  ) as Ops;
+  return ops;
+}

@@ -53,6 +53,7 @@ train: setup site/recipe/node_modules/.package-lock.json
 	$(BIN)/python -m pip install --quiet --group train
 	$(BIN)/python site/recipe/train.py
 	$(BIN)/python site/recipe/review.py
+	$(BIN)/python site/recipe/sample.py
 	$(MAKE) record
 
 lint: setup

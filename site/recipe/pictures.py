@@ -49,18 +49,23 @@ _RAYS = 8
 
 
 @cache
+def _icons() -> dict[str, dict[str, str]]:
+    icons: dict[str, dict[str, str]] = json.loads(ICONS.read_bytes())["icons"]
+    return icons
+
+
+def drawn(icon: str, tilt: int, size: float, mirrored: bool) -> Image.Image:
+    pose = f"rotate({tilt}) scale({-size if mirrored else size} {size}) translate(-16 -16)"
+    body = f'<g transform="{pose}">{_icons()[icon]["body"]}</g>'
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="-16 -16 32 32">{body}</svg>'
+    return Image.open(io.BytesIO(resvg_py.svg_to_bytes(svg_string=svg, width=SIDE, height=SIDE))).convert("RGBA")
+
+
+@cache
 def _sprites() -> torch.Tensor:
     """[subjects, poses, RGBA, SIDE, SIDE], from 0 to 1."""
-    icons = json.loads(ICONS.read_bytes())["icons"]
-
-    def drawn(icon: str, tilt: int, size: float, mirrored: bool) -> torch.Tensor:
-        pose = f"rotate({tilt}) scale({-size if mirrored else size} {size}) translate(-16 -16)"
-        body = f'<g transform="{pose}">{icons[icon]["body"]}</g>'
-        svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="-16 -16 32 32">{body}</svg>'
-        picture = Image.open(io.BytesIO(resvg_py.svg_to_bytes(svg_string=svg, width=SIDE, height=SIDE)))
-        return torch.from_numpy(np.array(picture.convert("RGBA"))).permute(2, 0, 1) / 255
-
-    return torch.stack([torch.stack([drawn(icon, *pose) for pose in POSES]) for icon in SUBJECTS.values()])
+    sprites = np.array([[np.array(drawn(icon, *pose)) for pose in POSES] for icon in SUBJECTS.values()])
+    return torch.from_numpy(sprites).permute(0, 1, 4, 2, 3) / 255
 
 
 def _rays() -> torch.Tensor:

@@ -64,10 +64,14 @@ def assert_accessible(page):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def drop(page, *paths):
+def drop(page, *paths, on=None):
     """As the desktop does it, so that folders work too."""
     expect(page.locator("[type=file]:disabled")).to_have_count(0)
+    place = {"x": 20, "y": 20}
+    if on:
+        page.locator(on).scroll_into_view_if_needed()
+        place = {key: page.locator(on).bounding_box()[key] + 20 for key in place}
     devtools = page.context.new_cdp_session(page)
     data = {"items": [], "files": [str(Path(path).resolve()) for path in paths], "dragOperationsMask": 1}
     for kind in ("dragEnter", "dragOver", "drop"):
-        devtools.send("Input.dispatchDragEvent", {"type": kind, "x": 20, "y": 20, "data": data})
+        devtools.send("Input.dispatchDragEvent", {"type": kind, **place, "data": data})

@@ -34,6 +34,8 @@ import { EntryReader } from "../src/weights/reader.ts";
 import * as training from "./gradients.ts";
 import { emulateSubgroupMatrices } from "./subgroup-matrices.ts";
 
+export * from "./datasets.ts";
+
 const DEFAULT_LIMIT = 128 * 2 ** 20;
 let opened: Gpu;
 let abilities: object;

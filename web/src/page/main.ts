@@ -118,7 +118,8 @@ async function takeGpu(): Promise<() => void> {
   };
 }
 
-function adopt(adapter: OwnAdapter, beside: readonly string[]): void {
+function adopt(adapter: OwnAdapter, beside: readonly string[], prompt: string | undefined): void {
+  if (prompt) element<HTMLTextAreaElement>("#prompt").value = prompt;
   listOwn?.(adapter, true);
   switchTo([...beside, adapter.name]);
   element<HTMLInputElement>("[name=compare]").checked = true;

@@ -18,6 +18,9 @@ const BETWEEN_CHECKPOINTS = { steps: 5, seconds: 5 };
 const SHARE_FOR_ACTIVATIONS = 0.5;
 /** Between two measurements of the held-out examples, at least this many times their number are trained on. */
 const TRAINED_PER_HELD_OUT = 2;
+const MOST_MEASUREMENTS = 40;
+/** Below this, a gradient may be too small for float32 because all has been learnt. */
+const LARGEST_SETTLED_LOSS = 0.01;
 
 export interface Run extends Pick<TrainOptions, "signal" | "onStep" | "stopAfter"> {
   readonly gpu: Gpu;
@@ -62,7 +65,7 @@ class Loop {
     if (this.reports.length < last) await objective.prepare?.(context);
     while (this.reports.length < last) {
       const report = await this.step(this.reports.length);
-      if (!report) return this.lastGoodStep();
+      if (typeof report === "string") return this.lastGoodStep(report);
       this.reports.push(report);
       onStep?.(this.reports.length, settings.steps, report);
       const { steps, seconds } = BETWEEN_CHECKPOINTS;
@@ -79,20 +82,25 @@ class Loop {
     this.saved = { steps: this.reports.length, at: performance.now() };
   }
 
-  /** It gives nothing, and changes nothing, if the loss or a gradient is not finite. */
-  private async step(index: number): Promise<StepReport | undefined> {
+  /** If the numbers have overflowed, it changes nothing and says how. */
+  private async step(index: number): Promise<StepReport | string> {
     const { settings, signal, onGradients } = this.run;
     signal?.throwIfAborted();
     const began = performance.now();
     const loss = await this.accumulate(index);
     const norm = await this.parameters.gradientNorm();
-    if (!Number.isFinite(loss + norm)) return undefined;
+    if (!Number.isFinite(loss + norm)) return "The loss or its gradient was not finite";
+    // A norm turns activations whose squares overflow into zeros, which leaves a finite loss that can never fall.
+    if (norm === 0 && loss > LARGEST_SETTLED_LOSS) return "The activations overflowed and left no gradient";
     onGradients?.(await this.parameters.factors("gradients"));
     this.parameters.update(index + 1, learningRateAt(settings, index), norm);
 
     const { heldOut } = this.batches;
-    const interval = Math.ceil((TRAINED_PER_HELD_OUT * heldOut.length) / settings.batchSize);
-    const measures = heldOut.length > 0 && ((index + 1) % interval === 0 || index + 1 === settings.steps);
+    const { steps, batchSize } = settings;
+    const interval = Math.ceil(
+      Math.max((TRAINED_PER_HELD_OUT * heldOut.length) / batchSize, steps / MOST_MEASUREMENTS),
+    );
+    const measures = heldOut.length > 0 && (index % interval === 0 || index + 1 === steps);
     // The update has been made, so a pause must not leave the step uncounted.
     const heldOutLoss = measures
       ? await this.meanLoss(heldOut, false, -1).catch((error) => (signal?.aborted ? NaN : Promise.reject(error)))
@@ -140,10 +148,10 @@ class Loop {
   }
 
   /** The last update led here, so it is undone. */
-  private async lastGoodStep(): Promise<Outcome> {
+  private async lastGoodStep(cause: string): Promise<Outcome> {
     const [failed, reports] = [this.reports.length + 1, this.reports.slice(0, -1)];
     const advice = failed === 1 ? "Turn other adapters off, or lower their strengths." : "Lower the learning rate.";
-    const problem = `The loss or its gradient was not finite at step ${failed}, so training stopped. ${advice}`;
+    const problem = `${cause} at step ${failed}, so training stopped. ${advice}`;
     return { factors: await this.parameters.factors("previous"), reports, problem };
   }
 }

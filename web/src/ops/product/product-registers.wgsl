@@ -5,9 +5,9 @@ enable subgroups;
 {% endif %}
 {% set swaps = ["", "quadSwapX", "quadSwapY", "quadSwapDiagonal"] %}
 {% set threadsToRows = 4 if sharing else 1 %}
-@compute @workgroup_size(8)
+@compute @workgroup_size(4)
 fn main(at: Invocation) {
-  let tile = groupIndex(at) * 8 + at.thread;
+  let tile = groupIndex(at) * 4 + at.thread;
   let tilesAcross = (p.cols + {{ threadsToRows * across * 4 - 1 }}) / {{ threadsToRows * across * 4 }} * {{ threadsToRows }};
   let tilesDown = (p.rows + {{ down * 4 - 1 }}) / {{ down * 4 }};
   let output = tile / tilesAcross / tilesDown;
@@ -21,13 +21,19 @@ fn main(at: Invocation) {
     let product = min(output, p.outputs - 1) * p.terms + term;
     let rightProduct = product / p.sharers;
     for (var k = 0u; k < p.inner; k += 4) {
-      let factors = rightFactors(k);
+{% if source == "weights" and sharing %}
+      let factor = termFactor(k + (tile & 3));
+      let factors = vec4f({% for i in range(4) %}quadBroadcast(factor, {{ i }}),{% endfor %});
+{% elif source == "weights" %}
+      let factors = termFactors(k);
+{% endif %}
 {% for c in range(across) %}
-      let right{{ c }} = rightBlock(rightProduct, k, col + {{ c * 4 }}, factors);
+      let right{{ c }} = rightBlock(rightProduct, k, col + {{ c * 4 }});
 {% endfor %}
 {% for block in range(down) %}
   {% if block == 0 or not sharing %}
-      let left{{ block }} = leftBlock(product, row + {{ block * 4 }}, k);
+      let loaded{{ block }} = leftBlock(product, row + {{ block * 4 }}, k);
+      let left{{ block }} = {% if source == "weights" %}scaledTerms(loaded{{ block }}, factors){% else %}loaded{{ block }}{% endif %};
   {% endif %}
   {% for i in range(4) %}
     {% set r = block * 4 + i %}

@@ -21,9 +21,10 @@ fn main(at: Invocation) {
   for (var term = 0u; term < p.terms; term++) {
     let product = output * p.terms + term;
     for (var k = 0u; k < p.inner; k += {{ depth * 4 }}) {
-      let rightK = k + at.thread / {{ lines }} * 4;
-      let ownLeft = leftBlock(product, firstRow + at.thread / {{ depth }} * 4, k + at.thread % {{ depth }} * 4);
-      let ownRight = rightBlock(product / p.sharers, rightK, firstCol + at.thread % {{ lines }} * 4, rightFactors(rightK));
+      let leftK = k + at.thread % {{ depth }} * 4;
+      let loaded = leftBlock(product, firstRow + at.thread / {{ depth }} * 4, leftK);
+      let ownLeft = {{ "scaledTerms(loaded, termFactors(leftK))" if source == "weights" else "loaded" }};
+      let ownRight = rightBlock(product / p.sharers, k + at.thread / {{ lines }} * 4, firstCol + at.thread % {{ lines }} * 4);
       workgroupBarrier();
 {% for i in range(4) %}
       lefts[{{ i }}][at.thread] = ownLeft[{{ i }}];

@@ -47,7 +47,7 @@ function plan(gpu: Gpu, { rows, cols }: Tensor, outputs: number): Launch {
   const sharing = variant === "subgroup-shuffle" && !compact && rows > 8 && cols >= 32;
   const [down, across] = compact ? [1, 1] : [sharing ? 4 : 2, 2];
   const tiles = outputs * ceilDiv(rows, 4 * down) * roundUp(ceilDiv(cols, 4 * across), sharing ? 4 : 1);
-  return { kernel: REGISTERS, defines: { down, across, sharing }, groups: ceilDiv(tiles, 8) };
+  return { kernel: REGISTERS, defines: { down, across, sharing }, groups: ceilDiv(tiles, 4) };
 }
 
 interface RightOperand {
@@ -61,7 +61,8 @@ function run(gpu: Gpu, left: Operand, right: RightOperand, out: Operand, options
   const [inner, outputs] = [left.transposed ? left.rows : left.cols, batch / terms];
   const { kernel, defines, groups } = plan(gpu, out, outputs);
   const general = gpu.tuning.compactKernels;
-  const aligned = !general && [left, right.tensor ?? left].every(({ offset, step = 0 }) => (offset | step) % 4 === 0);
+  const starts = [left, right.tensor ?? left, out].flatMap(({ offset, step = 0 }) => [offset, step]);
+  const aligned = !general && [...starts, out.cols].every((each) => each % 4 === 0);
   const layout = { aligned, ragged: general || inner % 4 !== 0, leftTransposed: left.transposed ?? false };
   const sizes = { rows: out.rows, cols: out.cols, inner, outputs, terms, sharers };
   const steps = { leftStep: left.step ?? 0, rightStep: right.tensor?.step ?? 0, outStep: out.step ?? 0 };

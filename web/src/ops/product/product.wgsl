@@ -14,7 +14,7 @@ struct Params {
 }
 {% set element = "vec4f" if aligned else "f32" %}
 @group(0) @binding(2) var<storage> left: array<{{ element }}>;
-@group(0) @binding(3) var<storage, read_write> out: array<f32>;
+@group(0) @binding(3) var<storage, read_write> out: array<{{ element }}>;
 
 {% for name in (["left", "right"] if source == "tensor" else ["left"]) %}
 // Four elements of each of four rows, as they lie in memory. Past the edge of `size`, the last ones repeat.
@@ -46,11 +46,10 @@ fn leftBlock(product: u32, row: u32, k: u32) -> mat4x4f {
 {% endif %}
 }
 
-// Each vector of a right block is one term's four columns. `rightFactors` multiplies those four vectors.
+// Each vector of a right block is one term's four columns. A term is also multiplied by its `termFactor`.
 {% if source == "tensor" %}
 @group(0) @binding(1) var<storage> right: array<{{ element }}>;
-fn rightFactors(k: u32) -> vec4f { return vec4f(); }
-fn rightBlock(product: u32, k: u32, col: u32, factors: vec4f) -> mat4x4f {
+fn rightBlock(product: u32, k: u32, col: u32) -> mat4x4f {
   let start = p.rightOffset + product * p.rightStep;
   {% if rightTransposed %}
   let block = transpose(rightStored(start, col, k, vec2u(p.cols, p.inner)));
@@ -66,21 +65,15 @@ fn rightBlock(product: u32, k: u32, col: u32, factors: vec4f) -> mat4x4f {
 }
 {% else %}
 @group(0) @binding({{ 4 if source == "weights" else 1 }}) var<storage> up: array<u32>;
-fn termsFrom(k: u32) -> vec4u { return min(k + vec4u(0, 1, 2, 3), vec4u(p.inner - 1)); }
 
-fn rightFactors(k: u32) -> vec4f {
   {% if source == "weights" %}
-  let terms = termsFrom(k);
-  let scales = vec4f({% for i in range(4) %}weightScale(p.firstRow + terms[{{ i }}]),{% endfor %});
-    {% if gains %}
-  return scales * (1 + vec4f({% for i in range(4) %}bitcast<f32>(up[p.firstGain + 2 * terms[{{ i }}]]),{% endfor %}));
-    {% else %}
-  return scales;
-    {% endif %}
-  {% else %}
-  return vec4f(1);
-  {% endif %}
+fn termFactor(k: u32) -> f32 {
+  let term = min(k, p.inner - 1);
+  return weightScale(p.firstRow + term){{ " * (1 + bitcast<f32>(up[p.firstGain + 2 * term]))" if gains else "" }};
 }
+fn termFactors(k: u32) -> vec4f { return vec4f({% for i in range(4) %}termFactor(k + {{ i }}),{% endfor %}); }
+fn scaledTerms(block: mat4x4f, factors: vec4f) -> mat4x4f { return mat4x4f({% for i in range(4) %}block[{{ i }}] * factors,{% endfor %}); }
+  {% endif %}
 
 fn decodedVec4(row: u32, vec4Index: u32) -> vec4f {
   {% if source == "weights" %}
@@ -92,17 +85,21 @@ fn decodedVec4(row: u32, vec4Index: u32) -> vec4f {
   {% endif %}
 }
 
-fn rightBlock(product: u32, k: u32, col: u32, factors: vec4f) -> mat4x4f {
-  let rows = p.firstRow + termsFrom(k);
+fn rightBlock(product: u32, k: u32, col: u32) -> mat4x4f {
+  let rows = p.firstRow + min(k + vec4u(0, 1, 2, 3), vec4u(p.inner - 1));
   let vec4Index = min(col >> 2, p.vec4s - 1);
-  return mat4x4f({% for i in range(4) %}decodedVec4(rows[{{ i }}], vec4Index) * factors[{{ i }}],{% endfor %});
+  return mat4x4f({% for i in range(4) %}decodedVec4(rows[{{ i }}], vec4Index),{% endfor %});
 }
 {% endif %}
 
 fn store(output: u32, row: u32, col: u32, sums: vec4f) {
   if (output >= p.outputs || row >= p.rows) { return; }
   let at = p.outOffset + output * p.outStep + row * p.outStride + col;
-{% for i in range(4) %}
+{% if aligned %}
+  if (col < p.cols) { out[at >> 2] = select(vec4f(), out[at >> 2], p.adds != 0) + sums * p.scale; }
+{% else %}
+  {% for i in range(4) %}
   if (col + {{ i }} < p.cols) { out[at + {{ i }}] = select(0, out[at + {{ i }}], p.adds != 0) + sums[{{ i }}] * p.scale; }
-{% endfor %}
+  {% endfor %}
+{% endif %}
 }

@@ -18,6 +18,8 @@ export function watchExamples(panel: HTMLFormElement, { onRead, showProblem }: E
   const caption = panel.querySelector<HTMLInputElement>("[name=caption]");
   let given: Promise<readonly File[]> = Promise.resolve([]);
 
+  let prompt: string | undefined;
+
   /** A later choice takes the place of one that is still being read. */
   async function take(files: typeof given): Promise<void> {
     given = files;
@@ -27,6 +29,7 @@ export function watchExamples(panel: HTMLFormElement, { onRead, showProblem }: E
       showProblem("");
       summary.textContent = read?.summary ?? "";
       list.replaceChildren(...(read?.items ?? []));
+      prompt = read?.prompt;
       onRead(read?.count ?? 0);
     } catch (error) {
       if (given !== files) return;
@@ -63,5 +66,9 @@ export function watchExamples(panel: HTMLFormElement, { onRead, showProblem }: E
       if (type === "drop" && !picker.matches(":disabled")) void takeFiles(dropped(event.dataTransfer));
     });
   }
-  return { files: () => given, restore: (files: readonly File[]) => takeFiles(Promise.resolve(files)) };
+  return {
+    files: () => given,
+    prompt: () => prompt,
+    restore: (files: readonly File[]) => takeFiles(Promise.resolve(files)),
+  };
 }

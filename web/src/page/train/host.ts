@@ -16,6 +16,6 @@ export interface Host {
   /** Stops the page's own work, and returns the function that lets it go on. */
   takeGpu(): Promise<() => void>;
   /** Lists a trained adapter, turns it on with those that it was trained over, and compares them with the base. */
-  adopt(adapter: OwnAdapter, beside: readonly string[]): void;
+  adopt(adapter: OwnAdapter, beside: readonly string[], prompt: string | undefined): void;
   markUnfinished(unfinished: boolean): void;
 }

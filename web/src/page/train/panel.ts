@@ -121,7 +121,7 @@ export async function showPanel(place: HTMLElement, host: Host): Promise<void> {
     } else if (outcome?.adapter) {
       showProblem(outcome.problem ?? "");
       await end("Trained", `${outcome.name}, which is now on. Try it above, or save it from the list of adapters.`);
-      host.adopt(outcome.adapter, Object.keys(current.request.frozen));
+      host.adopt(outcome.adapter, Object.keys(current.request.frozen), examples.prompt());
       listAdapters();
     } else showSteps();
     refresh();

@@ -6,6 +6,8 @@ export interface Preview {
   readonly count: number;
   readonly summary: string;
   readonly items: readonly HTMLElement[];
+  /** One that would show what was learnt, where the page's own may not. */
+  readonly prompt?: string | undefined;
 }
 
 const SHOWN = { chats: 3, messages: 6, characters: 240, pictures: 12 };
@@ -51,6 +53,7 @@ async function previewPictures(files: readonly File[], caption: string | undefin
     count: pictures.length,
     summary: `Read ${counted(pictures.length, "picture")}. Each is cropped square.`,
     items,
+    prompt: pictures[0]?.caption,
   };
 }
 

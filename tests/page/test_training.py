@@ -1,0 +1,137 @@
+"""The Train panel."""
+
+import zipfile
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+from support.pages import MARKUP, assert_accessible, button, drop, ended, switch
+from support.training import CHATS, write_records
+from webpack_lora import build
+
+LOSE_DEVICE = """() => {
+  const usual = GPUDevice.prototype.createCommandEncoder;
+  GPUDevice.prototype.createCommandEncoder = function () { this.destroy(); return usual.call(this); };
+}"""
+
+
+@pytest.fixture(scope="module")
+def bare_site(zoo):
+    return build(base=zoo.llama, converter=False, out=zoo.root / "bare-site").out
+
+
+def set_fields(page, **values):
+    for name, value in values.items():
+        page.locator(f"#train [name={name}]").fill(str(value))
+
+
+def phase(page, text):
+    expect(page.locator("#train .phase")).to_have_text(text)
+
+
+def step_reached(page, least):
+    page.wait_for_function(
+        f"Number(/step (\\d+)/.exec(document.querySelector('#train .detail').textContent)?.[1]) >= {least}"
+    )
+
+
+def paused_after(page):
+    phase(page, "Paused")
+    return int(page.locator("#train .detail").inner_text().split()[2])
+
+
+def test_a_visitor_who_never_trains_downloads_none_of_it(visit, zoo):
+    page = visit(zoo.image_site, "#prompt=a")
+    ended(page)
+    assert [url for url in page.fetched if "train" in url] == []
+    page.get_by_text("Train a LoRA on this device").click()
+    expect(button(page, "Train")).to_be_visible()
+    assert [url for url in page.fetched if "trainer" in url] == []
+
+
+def test_examples_are_shown_as_they_were_read(visit, bare_site, tmp_path):
+    page = visit(bare_site)
+    button(page, "Train").click()
+    expect(page.locator("#train [role=alert]")).to_have_text("Add some examples first.")
+    button(page, "Take the sample set").click()
+    expect(page.locator("#train .summary")).to_contain_text("Read 32 examples, as messages.")
+    expect(page.get_by_label("Held out")).to_have_value("3")
+    page.get_by_label("Or paste them").fill("Instruction;Output\na;b\nc;")
+    expect(page.locator("#train [role=alert]")).to_have_text("The pasted text, line 3: output is missing or empty.")
+    drop(page, write_records(tmp_path / "odd.jsonl", [{"prompt": "a ", "completion": MARKUP}]), on="#train .drop")
+    expect(page.locator("#train .preview mark")).to_have_text(MARKUP)
+    expect(page.locator("#train [role=alert]")).to_be_empty()
+    set_fields(page, targets="c_attn")
+    button(page, "Train").click()
+    expect(page.locator("#train [role=alert]")).to_contain_text('no linear layer named "c_attn"')
+    expect(page.get_by_label("Layers")).to_be_enabled()
+
+
+def test_a_run_outlasts_a_pause_a_reload_and_a_lost_device_and_then_chats(visit, bare_site, tmp_path):
+    page = visit(bare_site)
+    page.locator("#train [type=file]").set_input_files(write_records(tmp_path / "chats.jsonl", CHATS))
+    expect(page.locator("#train .summary")).to_contain_text("Read 6 examples")
+    set_fields(page, steps=5000, batchSize=1, learningRate=0.01)
+    button(page, "Train").click()
+    step_reached(page, 4)
+    expect(page.locator("#train .detail")).to_contain_text(" left")
+    expect(button(page, "Send")).to_be_disabled()
+    button(page, "Pause").click()
+    first = paused_after(page)
+    expect(page.locator("#train .key")).to_contain_text(["Training loss", "Held-out loss"])
+    assert_accessible(page)
+
+    button(page, "Resume").click()
+    step_reached(page, first + 12)
+    page.reload()
+    second = paused_after(page)
+    assert second >= first + 12 - 5
+    expect(page.locator("#train .summary")).to_contain_text("Read 6 examples")
+
+    button(page, "Resume").click()
+    step_reached(page, second + 1)
+    with page.expect_worker():
+        page.workers[-1].evaluate(LOSE_DEVICE)
+    step_reached(page, second + 15)
+    button(page, "Stop and keep").click()
+    phase(page, "Trained")
+
+    expect(switch(page, "mine")).to_be_checked()
+    page.get_by_label("Message", exact=True).fill("a fox")
+    page.get_by_label("Most tokens").fill("6")
+    button(page, "Send").click()
+    ended(page)
+    adapted, base = page.locator(".assistant .text").all_inner_texts()
+    assert adapted != base
+
+    page.reload()
+    expect(button(page, "Train")).to_be_enabled()
+    with page.expect_download() as download:
+        button(page, "Save mine as zip").click()
+    download.value.save_as(tmp_path / "mine.zip")
+    assert sorted(zipfile.ZipFile(tmp_path / "mine.zip").namelist()) == [
+        "adapter_config.json",
+        "adapter_model.safetensors",
+    ]
+    assert build(tmp_path / "mine.zip", base=bare_site / "web_weights", out=tmp_path / "site").adapters[0].layers == 21
+
+
+def test_a_painter_is_taught_from_a_dropped_folder(visit, zoo, tmp_path):
+    for colour in ("red", "blue"):
+        Image.new("RGB", (40, 50), colour).save(tmp_path / f"{colour}.png")
+    (tmp_path / "red.txt").write_text("a fox")
+    page = visit(zoo.image_site, "#prompt=a")
+    ended(page)
+    page.get_by_text("Train a LoRA on this device").click()
+    drop(page, tmp_path, on="#train .drop")
+    expect(page.locator("#train [role=alert]")).to_contain_text("blue.png has no caption")
+    page.get_by_label("Caption for pictures").fill("blue")
+    expect(page.locator("#train .preview li")).to_have_text(["blue", "a fox"])
+    expect(page.locator("#references img")).to_have_count(0)
+    page.get_by_label("Go on from").select_option("style")
+    set_fields(page, steps=2)
+    button(page, "Train").click()
+    phase(page, "Trained")
+    expect(page.locator(".pictures .caption")).to_have_text(["With mine", "Without adapters"])
+    expect(page.get_by_label("Prompt")).to_have_value("blue")
+    ended(page)

@@ -122,6 +122,7 @@ bench: setup .venv/bench .venv/lavapipe .venv/speech .venv/long-speech
 	$(BIN)/python -m bench.page
 	$(BIN)/python -m bench.precision
 	$(BIN)/python -m bench.speech
+	$(BIN)/python -m bench.training
 
 # For a Linux machine with a GPU and no network. There, run `sh bench-kit/run.sh`.
 bench-kit: setup .venv/bench .venv/lavapipe

@@ -36,9 +36,12 @@ def _klein(heads: int, double: int, single: int, text: dict[str, Any]) -> Config
     }
 
 
+_TIED = {"tie_word_embeddings": True}
 MODELS: dict[str, Configs] = {
-    "klein-4B": _klein(24, 5, 20, _decoder("qwen3", 2560, 9728, 36, 32, 8, 151936) | {"tie_word_embeddings": True}),
+    "klein-4B": _klein(24, 5, 20, _decoder("qwen3", 2560, 9728, 36, 32, 8, 151936) | _TIED),
     "klein-9B": _klein(32, 8, 24, _decoder("qwen3", 4096, 12288, 36, 32, 8, 151936)),
+    "SmolLM2-135M": {"config.json": _decoder("llama", 576, 1536, 30, 9, 3, 49152) | _TIED},
+    "Qwen3-1.7B": {"config.json": _decoder("qwen3", 2048, 6144, 28, 16, 8, 151936) | _TIED | {"head_dim": 128}},
     "Yi-6B": {"config.json": _decoder("llama", 4096, 11008, 32, 32, 4, 64000)},
     "LLaMA-33B": {"config.json": _decoder("llama", 6656, 17920, 60, 52, 52, 32000)},
 }

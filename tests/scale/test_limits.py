@@ -188,3 +188,14 @@ def planner():
 def test_full_size_models_fit_the_default_limits_and_a_budget(planner, job):
     plan = memory.plan(planner, *job)
     assert plan["largest"] <= 128 * 2**20 and plan["peak"] <= 2**31 and 0 < plan["streamed"] < plan["packed"]
+
+
+@pytest.mark.parametrize(("model", "quant", "gibibytes"), [("SmolLM2-135M", "int8", 0.5), ("Qwen3-1.7B", "int4", 2)])
+def test_training_at_512_tokens_fits_its_budget_with_all_weights_resident(planner, model, quant, gibibytes):
+    plan = memory.plan(planner, model, quant, 512, 0, gibibytes, "usual")
+    assert plan["packed"] < plan["peak"] <= gibibytes * 2**30 and plan["streamed"] == 0
+
+
+def test_training_klein_on_a_megapixel_fits_the_default_limits(planner):
+    plan = memory.plan(planner, "klein-4B", "int4", 1024, 0, 5, "usual")
+    assert plan["largest"] <= 128 * 2**20 and plan["peak"] <= 5 * 2**30

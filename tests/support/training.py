@@ -1,15 +1,8 @@
-"""PEFT's training in PyTorch, on the weights that a site holds, and the same in a browser."""
+"""Examples to train on, and a way of training in a browser."""
 
-import base64
 import json
 
-import numpy as np
-import torch
-import transformers
-from peft import PeftModel
-from support.packed import relative
 from support.variants import COMPACT
-from webpack_lora.formats.site import Site
 
 QUESTIONS = ["a fox", "What is the capital of France?", "blue", "what is it known for?", "a blue fox", "and France"]
 CHATS = [
@@ -51,66 +44,3 @@ def script_runner(browser):
 def write_records(path, records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records), "utf-8")
     return path
-
-
-@torch.no_grad()
-def dequantised(network, site, prefix=""):
-    opened = Site(site)
-    tensors = opened.open(opened.base).tensors()
-    # A text encoder's last layers are not packed, since nothing reads them.
-    for name, values in network.state_dict().items():
-        if prefix + name in tensors:
-            values.copy_(torch.tensor(tensors[prefix + name].read()).reshape(values.shape))
-    return network
-
-
-def with_adapter(network, folder):
-    return PeftModel.from_pretrained(network, folder, is_trainable=True)
-
-
-def labelled(tokenizer, record):
-    """The ids and labels of a one-turn chat or a text, by TRL's rule for a prompt and its completion."""
-    if "text" in record:
-        ids = tokenizer(record["text"] + tokenizer.eos_token).input_ids
-        return ids, ids
-    prompt = tokenizer.apply_chat_template(record["messages"][:-1], add_generation_prompt=True).input_ids
-    ids = tokenizer.apply_chat_template(record["messages"]).input_ids
-    return ids, [-100] * len(prompt) + ids[len(prompt) :]
-
-
-def batch_loss(model, tokenizer, records):
-    pairs = [labelled(tokenizer, record) for record in records]
-    ids, labels = (
-        torch.nn.utils.rnn.pad_sequence([torch.tensor(pair[i]) for pair in pairs], True, padding)
-        for i, padding in enumerate((0, -100))
-    )
-    return model(input_ids=ids, labels=labels).loss
-
-
-def train_in_pytorch(model, loss_at, steps, learning_rate, schedule="cosine", warmup=0):
-    """As transformers' Trainer does it. Returns each step's loss, and the first step's gradients."""
-    trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
-    optimiser = torch.optim.AdamW(trained.values(), learning_rate, weight_decay=0)
-    rates = transformers.get_scheduler(schedule.replace("constant", "constant_with_warmup"), optimiser, warmup, steps)
-    losses, gradients = [], None
-    for step in range(steps):
-        loss = loss_at(step)
-        loss.backward()
-        losses.append(loss.item())
-        gradients = gradients or {name: each.grad.clone() for name, each in trained.items()}
-        torch.nn.utils.clip_grad_norm_(trained.values(), 1)
-        optimiser.step()
-        rates.step()
-        optimiser.zero_grad()
-    return losses, gradients
-
-
-def gradient_errors(found, expected):
-    """Each factor's, in relative L2."""
-    arrays = {
-        f"base_model.model.{layer}.lora_{letter}.default.weight": np.frombuffer(base64.b64decode(data), "<f4")
-        for layer, both in found.items()
-        for letter, data in zip("AB", both, strict=True)
-    }
-    assert arrays.keys() == expected.keys()
-    return {name: relative(values, expected[name].flatten().numpy()) for name, values in arrays.items()}

@@ -7,11 +7,13 @@ from diffusers import Flux2KleinPipeline
 from PIL import Image
 from support import models
 from support.packed import read_updates
-from support.training import CHATS, batch_loss, dequantised, gradient_errors, train_in_pytorch, with_adapter
+from support.training import CHATS
 from support.variants import HARDWARE
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build
 from webpack_lora.formats.site import Site
+
+from bench.training.reference import batch_loss, dequantised, gradient_errors, train_in_pytorch, with_adapter
 
 pytestmark = pytest.mark.xdist_group("training")
 

@@ -9,8 +9,10 @@ import pytest
 import safetensors.numpy
 from support import models
 from support.packed import assert_close, read_updates, relative
-from support.training import CHATS, labelled
+from support.training import CHATS
 from webpack_lora import pack
+
+from bench.training.reference import labelled
 
 pytestmark = pytest.mark.xdist_group("training")
 

@@ -9,9 +9,11 @@ from PIL import Image
 from safetensors.torch import load_file
 from support import models
 from support.packed import read_updates, relative
-from support.training import CHATS, batch_loss, dequantised, train_in_pytorch, with_adapter, write_records
+from support.training import CHATS, write_records
 from support.zoo import contents, read_json
 from webpack_lora import build
+
+from bench.training.reference import batch_loss, dequantised, train_in_pytorch, with_adapter
 
 pytestmark = pytest.mark.xdist_group("verify")
 

@@ -66,7 +66,7 @@ export async function wholeModel({
   const [task, profiler, { peaks }] = [TASKS[described.pipeline], new CountingProfiler(), chosen];
   const tuning = { variants: chosen.variants, memoryBudget: 2 ** 35, profiler };
   const gpu = await openGpu(await findAdapter(), tuning);
-  const { method, useAdapter } = await madeUpModel(gpu, described, promptTokens, madeUpBytes);
+  const { method, train, useAdapter } = await madeUpModel(gpu, described, promptTokens, madeUpBytes);
   const atSteps: number[] = [];
   const model = {
     device: chosen,
@@ -88,6 +88,13 @@ export async function wholeModel({
     const listed = Object.entries(figures).map(([name, value]) => `${name} ${round(value)}`);
     lines.push(`${adapted ? "With" : "Without"} the adapter: ${listed.join(", ")}; ${share}`);
   }
+  const seconds: number[] = [];
+  useAdapter(false);
+  const training = train({ steps: 4, side: described.settings.width }, (_step, _steps, report) =>
+    seconds.push(report.seconds),
+  );
+  lines.push(await training.then(() => `A training step takes ${round(median(seconds.slice(1)))} s`, String));
+  useAdapter(true);
   await task.measure(model, () => profiler.start());
   const { kernels, host_milliseconds, milliseconds } = await profiler.finish(peaks);
   const shares = kernels.map(({ name, share }) => `${name} ${percent(share)}`);

@@ -3,6 +3,11 @@ import type { Gpu } from "../src/gpu/gpu.ts";
 import { AdapterStack } from "../src/model/adapters.ts";
 import type { Tokenizer } from "../src/model/tokenizer.ts";
 import { architectureOf } from "../src/runtime/architecture.ts";
+import { TRAININGS } from "../src/tasks/training-registry.ts";
+import { runSteps } from "../src/train/loop.ts";
+import { settingsFor } from "../src/train/settings.ts";
+import { startingFactors } from "../src/train/starting-factors.ts";
+import { linearLayers } from "../src/train/targets.ts";
 import type { Folder } from "../src/weights/folder.ts";
 import type { Entry } from "../src/weights/manifest.ts";
 import { EntryReader } from "../src/weights/reader.ts";
@@ -38,12 +43,16 @@ export async function madeUpModel(
   bytesOf: (entry: Entry) => Uint8Array,
 ) {
   const base = folderOf(described, bytesOf);
-  const tokenizer = { render: () => "", encode: () => new Array(promptTokens).fill(0), decode: () => "", padId: 0 };
+  const tokenizer = {
+    render: () => "",
+    encode: () => new Array(promptTokens).fill(0),
+    decode: () => "",
+    padId: 0,
+    config: {},
+  };
   const settings = { stop_tokens: [], ...described.settings };
-  const { weights, method } = architectureOf({ ...described, settings }, base).assemble(
-    gpu,
-    tokenizer as unknown as Tokenizer,
-  );
+  const engine = architectureOf({ ...described, settings }, base).assemble(gpu, tokenizer as unknown as Tokenizer);
+  const { weights, method } = engine;
   await weights.prepare(new EntryReader(base, {}));
   const steps = (bytes: number) => new Int8Array(bytesOf({ kind: "i8", bytes } as Entry).buffer);
   const scales = (count: number) => new Float32Array(count).fill(1e-4);
@@ -55,5 +64,20 @@ export async function madeUpModel(
     });
   const stack = new AdapterStack(gpu, weights.layers);
   const adapter = new Map(factors);
-  return { method, useAdapter: (on: boolean) => stack.set(on ? [{ adapter, strength: 1 }] : []) };
+
+  /** Takes steps of one example each, with the usual rank. `side` is a picture's. */
+  async function train({ steps, targets, side }, onStep) {
+    const task = TRAININGS[described.pipeline];
+    const image = { width: side, height: side, data: new Uint8ClampedArray(4 * side * side) };
+    const examples = [{ text: "text", image, caption: "" }];
+    const options = { examples, steps, targets, resolution: side, batchSize: 1 };
+    const objective = await task.objective(engine, await task.read(options), options);
+    const { component, ...choices } = task.layers(engine);
+    const start = startingFactors({ ...choices, layers: linearLayers(weights.layers, component) }, options);
+    const checkpoints = { find() {}, save() {}, settled() {} };
+    const run = { gpu, weights, objective, settings: settingsFor(options, task, 1), start, checkpoints, onStep };
+    const { problem } = await engine.queue.run({}, (context) => runSteps(run, context));
+    if (problem) throw new Error(problem);
+  }
+  return { method, train, useAdapter: (on: boolean) => stack.set(on ? [{ adapter, strength: 1 }] : []) };
 }

@@ -8,6 +8,8 @@ interface Job extends Described {
   /** A picture's side, or a prompt's tokens. */
   readonly size: number;
   readonly references: number;
+  /** Makes it training, of these layers or of the usual ones. */
+  readonly trained?: "all-linear" | "usual";
 }
 
 const DEFAULT_LIMITS = { maxStorageBufferBindingSize: 2 ** 27, maxBufferSize: 2 ** 28 };
@@ -22,7 +24,13 @@ function countingAdapter() {
     const destroy = () => {
       counts.held -= size;
     };
-    return { size, destroy, mapAsync() {}, unmap() {}, getMappedRange: () => new Uint32Array(size / 4).fill(1).buffer };
+    return {
+      size,
+      destroy,
+      mapAsync() {},
+      unmap() {},
+      getMappedRange: (_: number, bytes: number) => new Uint32Array(bytes / 4).fill(1).buffer,
+    };
   };
   const queue = { writeBuffer() {}, submit() {}, async onSubmittedWorkDone() {} };
   const own = { createBuffer, queue, lost: new Promise(() => {}), popErrorScope: () => null };
@@ -43,11 +51,11 @@ export async function plan(job: Job): Promise<{ peak: number; largest: number; s
   const marks: number[] = [];
   const mark = () => marks.push(read);
   const gpu = await openGpu(adapter, { memoryBudget: job.budget });
-  const { method, useAdapter } = await madeUpModel(gpu, job, job.size, ({ bytes }) => {
+  const { method, train, useAdapter } = await madeUpModel(gpu, job, job.size, ({ bytes }) => {
     read += bytes;
     return new Uint8Array(bytes);
   });
-  useAdapter(true);
+  useAdapter(!job.trained);
   const works = {
     async "text-to-image"() {
       const size = { width: job.size, height: job.size };
@@ -58,6 +66,7 @@ export async function plan(job: Job): Promise<{ peak: number; largest: number; s
       for await (const _ of method("stream")({ prompt: "", maxNewTokens: STEPS, onToken: mark }));
     },
   };
-  await works[job.pipeline]();
+  const targets = job.trained === "usual" ? undefined : job.trained;
+  await (job.trained ? train({ steps: STEPS, targets, side: job.size }, mark) : works[job.pipeline]());
   return { peak: counts.peak, largest: counts.largest, streamed: (marks.at(-1) ?? 0) - (marks.at(-2) ?? 0) };
 }

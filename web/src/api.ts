@@ -179,12 +179,12 @@ export interface TrainOptions {
   alpha?: number | undefined;
   /** Names of linear layers or their ends, as in PEFT, or "all-linear". Default: q_proj and v_proj, or a picture's attention. */
   targets?: readonly string[] | "all-linear" | undefined;
-  /** Give this or `epochs`. Default: 3 epochs for chat, and 200 steps for pictures. */
+  /** Give this or `epochs`. Default: 3 epochs for chat, and 500 steps for pictures. */
   steps?: number | undefined;
   epochs?: number | undefined;
   /** Default: 8 for chat, and 1 for pictures. Memory does not depend on it. */
   batchSize?: number | undefined;
-  /** Default 0.001. */
+  /** Default: 0.001 for chat, and 0.0001 for pictures. */
   learningRate?: number | undefined;
   /** Default "cosine". */
   schedule?: "cosine" | "linear" | "constant" | undefined;

@@ -142,7 +142,8 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             "converter": converter,
             "trainer": trainer.present,
         }
-        runtime = runtime_files(task.scripts) | trainer.runtime_files() | (trainer.panel_files() if page else {})
+        runtime = runtime_files(task.scripts) | trainer.runtime_files()
+        runtime |= trainer.panel_files(site["base"]["shard_bytes"]) if page else {}
         files = runtime | converter_assets | (page.assets(task.template) if page else {})
         files |= {example.file: example.contents for example in examples}
         site["assets"] = [asdict(FileRecord.of(name, data)) for name, data in files.items()]

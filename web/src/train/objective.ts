@@ -23,6 +23,7 @@ export interface Objective {
 
 export interface TaskDefaults {
   readonly batchSize: number;
+  readonly learningRate: number;
   readonly length: { readonly steps: number } | { readonly epochs: number };
   /** The options that only this task has. */
   readonly ownOptions: readonly (keyof TrainOptions)[];

@@ -1,7 +1,7 @@
 // Linear layers in a training pass. What inference fuses around a matmul is taken apart, since the backward pass needs
 // the values in between, and the trained factors add their own product.
 import type { Gpu } from "../gpu/gpu.ts";
-import { chunkCols, sliceCols, type Tensor } from "../gpu/tensor.ts";
+import { sliceCols, type Tensor } from "../gpu/tensor.ts";
 import { linearGradient, type Outputs, outputsWithin } from "../ops/matmul/gradient.ts";
 import { type Linear, type Projection, project, type Width } from "../ops/matmul/linear.ts";
 import type { Epilogue } from "../ops/matmul/matmul.ts";
@@ -64,11 +64,13 @@ export function recordedProjections(
   layer: Linear & { readonly trained: readonly TrainedLayer[] },
   widths: readonly Width[],
 ): Projection[] {
-  const sizes = widths.map((width) => (typeof width === "number" ? width : 2 * width.swiglu));
+  // A SwiGLU's halves are apart, since a forward pass plans its buffers for one of them.
+  const halves = widths.map((width) => (typeof width === "number" ? [width] : [width.swiglu, width.swiglu]));
+  const sizes = halves.flat();
   const frozen = project(gpu, x, layer, sizes);
   const branches = layer.trained.map((trained) => projectDown(gpu, recorder, x, trained));
 
-  function multiplyInto(values: Tensor, piece: number, residual?: Tensor): void {
+  function multiplyInto(piece: number, values = gpu.empty(x.rows, sizes[piece] as number), residual?: Tensor): Tensor {
     const firstRow = sizes.slice(0, piece).reduce((sum, size) => sum + size, 0);
     recorder.postpone(() => frozen[piece]?.({ into: values, residual }));
     recorder.record([x, residual], [values], (tape) => {
@@ -81,22 +83,17 @@ export function recordedProjections(
       if (dResidual) addTo(gpu, dResidual, dy);
     });
     for (const branch of branches) projectUp(gpu, recorder, branch, { values, firstRow });
+    return values;
   }
 
-  return widths.map((width, piece) => (epilogue = {}) => {
+  return halves.map(([width = 0, second], i) => (epilogue = {}) => {
     if (epilogue.gelu) throw new Error("This model cannot be trained, because GELU has no gradient here.");
     recorder.catchUp();
-    const gated = typeof width !== "number";
-    const out = epilogue.into ?? gpu.empty(x.rows, gated ? width.swiglu : width);
-    if (!gated && !epilogue.silu && !epilogue.factor) {
-      multiplyInto(out, piece, epilogue.residual);
-      return out;
-    }
-    const values = gpu.empty(x.rows, sizes[piece] as number);
-    multiplyInto(values, piece);
-    const [gate, up] = chunkCols(values, 2);
-    if (gated) finish(gpu, recorder, gate, { ...epilogue, silu: true, factor: up }, out);
-    else finish(gpu, recorder, values, epilogue, out);
+    const [piece, out] = [halves.slice(0, i).flat().length, epilogue.into ?? gpu.empty(x.rows, width)];
+    if (second)
+      finish(gpu, recorder, multiplyInto(piece), { ...epilogue, silu: true, factor: multiplyInto(piece + 1) }, out);
+    else if (epilogue.silu || epilogue.factor) finish(gpu, recorder, multiplyInto(piece), epilogue, out);
+    else multiplyInto(piece, out, epilogue.residual);
     return out;
   });
 }

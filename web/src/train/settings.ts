@@ -6,7 +6,6 @@ import { SCHEDULES, type Schedule } from "./schedules.ts";
 
 export const MOST_RANK = 256;
 export const MOST_STEPS = 1_000_000;
-const USUAL_LEARNING_RATE = 1e-3;
 const LARGEST_FLOAT = 3e38;
 
 const COMMON: readonly (keyof TrainOptions)[] = [
@@ -60,7 +59,7 @@ export function checkOptions(options: TrainOptions, { ownOptions }: TaskDefaults
 
 export function settingsFor(options: TrainOptions, task: TaskDefaults, examples: number): Settings {
   const { batchSize = task.batchSize, heldOut = 0, shuffle = true, seed = 0, warmup = 0 } = options;
-  const { learningRate = USUAL_LEARNING_RATE, schedule = "cosine" } = options;
+  const { learningRate = task.learningRate, schedule = "cosine" } = options;
   if (heldOut >= examples) {
     throw new RangeError(`Holding out ${heldOut} of the ${examples} examples would leave none to train on.`);
   }

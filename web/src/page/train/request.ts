@@ -20,7 +20,7 @@ export function optionsOf({ files, fields }: Request): TrainOptions {
     ...Object.fromEntries(numbers.map((name) => [name, Number(fields[name])])),
     examples: files,
     from: fields.from || undefined,
-    targets: fields.targets?.split(/[\s,]+/).filter(Boolean),
+    targets: fields.targets?.match(/[^\s,]+/g) ?? undefined,
     caption: fields.caption || undefined,
   };
 }

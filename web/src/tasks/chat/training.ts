@@ -61,6 +61,7 @@ async function objective(parts: Parts, chats: readonly Chat[], options: TrainOpt
 
 export const chatTraining: Training<Parts, readonly Chat[]> = {
   batchSize: 8,
+  learningRate: 1e-3,
   length: { epochs: 3 },
   ownOptions: ["maxLength"],
   peftTask: "CAUSAL_LM",

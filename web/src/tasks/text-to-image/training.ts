@@ -95,7 +95,8 @@ async function objective(
 
 export const pictureTraining: Training<Parts, readonly CaptionedPicture[]> = {
   batchSize: 1,
-  length: { steps: 200 },
+  learningRate: 1e-4,
+  length: { steps: 500 },
   ownOptions: ["resolution", "caption"],
   peftTask: null,
   read: ({ examples, caption }) => readPictures(examples, caption),

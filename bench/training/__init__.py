@@ -1,0 +1,1 @@
+"""How fast, how exact and how useful training in the browser is."""

@@ -1,0 +1,48 @@
+"""The demo, taught its sample set, and the sheet of what it then paints."""
+
+import base64
+from pathlib import Path
+
+from PIL import Image
+from webpack_lora import build
+from webpack_lora.support.bundled import bundled
+
+from .browser import scripts_on
+
+SHEET = Path(__file__).parents[2] / "docs" / "taught.png"
+UNSEEN = ("green", "red", "purple", "white")
+# The Train panel's settings, with all eight pictures trained on.
+SETTINGS = {"steps": 800, "learningRate": 0.003, "rank": 16, "targets": "all-linear"}
+SIDE = 64
+
+_TEACH = """
+const paint = async () => {
+  const pictures = [];
+  for (const [seed, prompt] of given.prompts.entries()) {
+    pictures.push(base64((await model.generate({ prompt, seed })).data));
+  }
+  return pictures;
+};
+const [before, start] = [await paint(), performance.now()];
+const { losses } = await model.train({ ...given.options, examples: files, keep: false });
+return { before, losses, seconds: (performance.now() - start) / 1000, after: await paint() };
+"""
+
+
+def demo(scratch: Path) -> None:
+    site = build(config=bundled("demo/webpack-lora.toml"), converter=False, out=scratch / "demo").out
+    files = sorted(bundled("demo/bear").iterdir())
+    with scripts_on(site, *files) as script:
+        found = script(_TEACH, options=SETTINGS, prompts=[f"a bear on a {colour} background" for colour in UNSEEN * 2])
+    first, last = (sum(losses) / len(losses) for losses in (found["losses"][:50], found["losses"][-50:]))
+    print(f"It took {found['seconds']:.0f} s. Over 50 steps the loss was {first:.2f} at first, and {last:.2f} at last.")
+    rows: list[list[Image.Image]] = [[Image.open(file) for file in files if file.suffix == ".png"]]
+    rows += [
+        [Image.frombytes("RGBA", (SIDE, SIDE), base64.b64decode(each)) for each in found[key]]
+        for key in ("before", "after")
+    ]
+    sheet = Image.new("RGB", (SIDE * len(rows[0]), SIDE * len(rows)))
+    for y, row in enumerate(rows):
+        for x, picture in enumerate(row):
+            sheet.paste(picture, (x * SIDE, y * SIDE))
+    sheet.save(SHEET, optimize=True)

@@ -29,7 +29,7 @@ TRAINING = (
     ("Qwen3-1.7B", "int4", 512, "all-linear", 2),
     ("klein-4B", "int8", 512, "usual", 5),
     ("klein-4B", "int4", 512, "usual", 4),
-    ("klein-4B", "int8", 512, "usual", 2),
+    ("klein-4B", "int8", 512, "usual", 3),
     ("klein-4B", "int8", 1024, "usual", 5),
 )
 

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 from support.pages import button, ended
 from support.unreliable import unreliable
 from webpack_lora import build
+from webpack_lora.formats.site import RUNTIME
 from webpack_lora.site import page as site_page
 
 
@@ -24,7 +25,7 @@ def saved_version(page, after=None):
 
 
 def ask(page):
-    page.get_by_label("Message").fill("Hi")
+    page.get_by_label("Message", exact=True).fill("Hi")
     button(page, "Send").click()
     ended(page)
     return page.title(), page.locator(".text").text_content()
@@ -69,3 +70,29 @@ def test_the_saved_page_is_always_one_whole_version(host, zoo, tmp_path, monkeyp
         server.shutdown()
         server.server_close()
         assert visit() == second
+
+
+def test_a_paused_training_run_goes_on_with_no_network(host, zoo, tmp_path, monkeypatch):
+    files = site_page.runtime_files(())
+    files[RUNTIME] = files[RUNTIME].replace(b"compactKernels:!1", b"compactKernels:!0")
+    monkeypatch.setattr("webpack_lora.site.build.runtime_files", lambda scripts: files)
+    build(base=zoo.llama, converter=False, out=tmp_path / "site")
+    with unreliable(tmp_path, Cache_Control="no-store") as server, host[1].new_context() as context:
+        page = context.new_page()
+        page.goto(f"{server.url}/site/#length=1")
+        ask(page)
+        saved_version(page)
+        button(page, "Take the sample set").click()
+        page.get_by_label("Training steps").fill("5000")
+        page.get_by_label("Batch size").fill("1")
+        button(page, "Train").click()
+        expect(page.locator("#train figure")).to_be_visible()
+        button(page, "Pause").click()
+        expect(page.locator("#train .phase")).to_have_text("Paused")
+        saved = "caches.match('assets/train/trainer.js', { ignoreSearch: true }).then(Boolean)"
+        assert any(page.wait_for_timeout(100) or page.evaluate(saved) for _ in range(300))
+        server.shutdown()
+        server.server_close()
+        page.reload()
+        button(page, "Resume").click()
+        expect(page.locator("#train .phase")).to_have_text("Training")

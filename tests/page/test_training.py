@@ -9,6 +9,15 @@ from support.pages import MARKUP, assert_accessible, button, drop, ended, switch
 from support.training import CHATS, write_records
 from webpack_lora import build
 
+CHANGE_FROZEN_STRENGTH = """() => new Promise((resolve) => {
+  indexedDB.open("webpack-lora-training").onsuccess = ({ target }) => {
+    const transaction = target.result.transaction("runs", "readwrite");
+    const key = [new URL("site.json", location).href, "request"];
+    const store = transaction.objectStore("runs");
+    store.get(key).onsuccess = ({ target }) => store.put({ ...target.result, frozen: { tone: 0.5 } }, key);
+    transaction.oncomplete = () => resolve();
+  };
+})"""
 LOSE_DEVICE = """() => {
   const usual = GPUDevice.prototype.createCommandEncoder;
   GPUDevice.prototype.createCommandEncoder = function () { this.destroy(); return usual.call(this); };
@@ -58,6 +67,9 @@ def test_examples_are_shown_as_they_were_read(visit, bare_site, tmp_path):
     expect(page.get_by_label("Held out")).to_have_value("3")
     page.get_by_label("Or paste them").fill("Instruction;Output\na;b\nc;")
     expect(page.locator("#train [role=alert]")).to_have_text("The pasted text, line 3: output is missing or empty.")
+    button(page, "Train").click()
+    expect(page.locator("#train [role=alert]")).to_contain_text("line 3")
+    assert page.started == []
     drop(page, write_records(tmp_path / "odd.jsonl", [{"prompt": "a ", "completion": MARKUP}]), on="#train .drop")
     expect(page.locator("#train .preview mark")).to_have_text(MARKUP)
     expect(page.locator("#train [role=alert]")).to_be_empty()
@@ -71,9 +83,10 @@ def test_a_run_outlasts_a_pause_a_reload_and_a_lost_device_and_then_chats(visit,
     page = visit(bare_site)
     page.locator("#train [type=file]").set_input_files(write_records(tmp_path / "chats.jsonl", CHATS))
     expect(page.locator("#train .summary")).to_contain_text("Read 6 examples")
-    set_fields(page, steps=5000, batchSize=1, learningRate=0.01)
+    set_fields(page, steps=5000, heldOut=1, batchSize=1, learningRate=0.01)
     button(page, "Train").click()
     step_reached(page, 4)
+    (tmp_path / "chats.jsonl").unlink()
     expect(page.locator("#train .detail")).to_contain_text(" left")
     expect(button(page, "Send")).to_be_disabled()
     button(page, "Pause").click()
@@ -82,10 +95,10 @@ def test_a_run_outlasts_a_pause_a_reload_and_a_lost_device_and_then_chats(visit,
     assert_accessible(page)
 
     button(page, "Resume").click()
-    step_reached(page, first + 12)
+    step_reached(page, first + 15)
     page.reload()
     second = paused_after(page)
-    assert second >= first + 12 - 5
+    assert second >= first + 5
     expect(page.locator("#train .summary")).to_contain_text("Read 6 examples")
 
     button(page, "Resume").click()
@@ -114,6 +127,54 @@ def test_a_run_outlasts_a_pause_a_reload_and_a_lost_device_and_then_chats(visit,
         "adapter_model.safetensors",
     ]
     assert build(tmp_path / "mine.zip", base=bare_site / "web_weights", out=tmp_path / "site").adapters[0].layers == 21
+
+
+def start_long_run(page):
+    button(page, "Take the sample set").click()
+    expect(page.locator("#train .summary")).to_contain_text("Read 32")
+    set_fields(page, steps=5000, batchSize=1, heldOut=0, targets="v_proj")
+    button(page, "Train").click()
+
+
+def test_one_tab_has_the_run_and_a_run_whose_adapters_changed_can_still_be_kept(visit, zoo):
+    page = visit(zoo.chat_site)
+    page.get_by_text("Train a LoRA on this device").click()
+    other = page.context.new_page()
+    other.goto(page.url)
+    other.get_by_text("Train a LoRA on this device").click()
+    switch(page, "Train on top").check()
+    start_long_run(page)
+    step_reached(page, 2)
+    button(page, "Pause").click()
+    steps = paused_after(page)
+    start_long_run(other)
+    expect(other.locator("#train [role=alert]")).to_contain_text("Another tab has this site's training run.")
+    page.close()
+    button(other, "Train").click()
+    expect(other.locator("#train [role=alert]")).to_contain_text("An earlier run has not ended.")
+    assert paused_after(other) == steps
+
+    other.evaluate(CHANGE_FROZEN_STRENGTH)
+    other.reload()
+    button(other, "Resume").click()
+    expect(other.locator("#train [role=alert]")).to_contain_text("has changed since this run began")
+    button(other, "Stop and keep").click()
+    phase(other, "Trained")
+    for name, on in (("mine", True), ("tone", True), ("manner", False)):
+        expect(switch(other, name)).to_be_checked(checked=on)
+
+
+def test_with_storage_turned_off_a_run_warns_and_can_be_paused_and_discarded(visit, bare_site):
+    page = visit(bare_site, script="IDBFactory.prototype.open = () => { throw new Error('Storage is off.'); }")
+    start_long_run(page)
+    step_reached(page, 2)
+    expect(page.locator("#train .notes")).to_contain_text("a reload would lose this training")
+    button(page, "Pause").click()
+    button(page, "Discard").click()
+    phase(page, "Discarded")
+    set_fields(page, steps=2)
+    button(page, "Train").click()
+    phase(page, "Trained")
 
 
 def test_a_painter_is_taught_from_a_dropped_folder(visit, zoo, tmp_path):

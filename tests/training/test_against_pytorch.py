@@ -26,10 +26,12 @@ TRAIN = """const trainWithin = (gpuMemory) => using(given.site, { tuning: given.
 });
 if (!given.tuning?.partBytes) return trainWithin();
 // The tightest budget that will do leaves no room for activations to be kept, or for all of the weights.
-for (let budget = 2 ** 17; ; budget = Math.round(budget * 1.1)) {
+for (let budget = given.tooLittle; ; budget = Math.round(budget * 1.15)) {
   const result = await trainWithin(budget).catch((error) => /Raise the budget/.test(error) || Promise.reject(error));
-  if (result !== true) return result;
+  if (result !== true) return budget > given.tooLittle ? result : Promise.reject("The first budget was not tight.");
 }"""
+# Chromium's software GPU has no float16, so only their float32 twins could run.
+IN_FLOAT16 = {"matmul": "tiles-64-float16", "attention": "tiles-32-float16"}
 EXAMPLES = [*CHATS, {"text": "the capital of France is known for a blue fox"}]
 
 
@@ -70,7 +72,7 @@ def test_twenty_steps_of_each_chat_family(js, zoo, family, quant, schedule, sett
     [
         pytest.param({}, id="kept"),
         pytest.param({"partBytes": 9000}, id="recomputed and streamed"),
-        pytest.param({"variants": HARDWARE | {"matmul": "tiles-32"}}, id="a GPU's kernels"),
+        pytest.param({"variants": HARDWARE | IN_FLOAT16}, id="on a GPU that uses float16"),
     ],
 )
 def test_a_few_layers_on_top_of_frozen_adapters(js, zoo, tuning):
@@ -80,7 +82,14 @@ def test_a_few_layers_on_top_of_frozen_adapters(js, zoo, tuning):
     models.save_peft_adapter(start, models.language_model("llama"), **targets)
     options = {"steps": 2, "batchSize": 7, "learningRate": 0.01}
     found = js(
-        TRAIN, site="chat-site", start=start.name, examples=EXAMPLES, options=options, frozen=frozen, tuning=tuning
+        TRAIN,
+        site="chat-site",
+        start=start.name,
+        examples=EXAMPLES,
+        options=options,
+        frozen=frozen,
+        tooLittle=300_000,
+        tuning=tuning,
     )
     for name, strength in frozen.items():
         for layer, update in read_updates(zoo.chat_site / f"web_weights_{name}").items():
@@ -129,7 +138,7 @@ def test_every_linear_layer_of_a_diffusion_transformer(js, zoo, shape, tuning):
     start = models.save_peft_adapter(zoo.root / f"start-{shape}", models.klein(shape).transformer, lora_alpha=6)
     given = {"pictures": [[f"{shape}-{i}.png", caption] for i, caption in enumerate(captions)], "tuning": tuning}
     options = {"steps": 4, "batchSize": 2, "learningRate": 0.01, "seed": 5}
-    found = js(TRAIN, site=site.name, start=start.name, options=options, **given)
+    found = js(TRAIN, site=site.name, start=start.name, options=options, tooLittle=2_400_000, **given)
 
     for name in ("transformer", "vae", "text_encoder"):
         dequantised(getattr(pipeline, name), site, f"{name}.")

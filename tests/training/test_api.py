@@ -3,6 +3,7 @@
 import base64
 import io
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import safetensors.numpy
 from support import models
 from support.packed import assert_close, read_updates, relative
 from support.training import CHATS
+from support.zoo import read_json
 from webpack_lora import pack
 
 from bench.training.reference import labelled
@@ -113,6 +115,29 @@ def test_a_checkpoint_serves_only_its_own_run(chat):
     assert refusals == ["Error: Training ended before it had changed anything. Let it take more steps."] * 3 + [3]
 
 
+def test_a_checkpoint_that_a_release_stored_can_be_kept(js):
+    stored = read_json(Path(__file__).parents[1] / "formats/browser-storage/checkpoint.json")
+    losses, saved = js(
+        """
+        const state = { ...given.state, values: Float32Array.from(given.state.values) };
+        const opening = indexedDB.open("webpack-lora-training");
+        opening.onupgradeneeded = () => opening.result.createObjectStore("runs");
+        await new Promise((resolve) => (opening.onsuccess = resolve));
+        const key = [`${location.origin}/site/chat-site/site.json`, "checkpoint"];
+        opening.result.transaction("runs", "readwrite").objectStore("runs").put({ ...given, state }, key);
+        return using("chat-site", {}, async (model) => {
+          const { name, losses } = await model.train({ paused: "take", keep: false });
+          return [losses, base64(await (await model.exportAdapter(name)).bytes())];
+        });""",
+        **stored,
+    )
+    down, up = (
+        factors_in(saved)[f"base_model.model.{stored['places'][0]['name']}.lora_{each}.weight"] for each in "AB"
+    )
+    assert losses == [6.5] and b'"lora_alpha": 4' in unzipped(saved).read("adapter_config.json")
+    assert (down == np.arange(96).reshape(2, 48)).all() and (up == np.arange(96, 144).reshape(2, 24).T).all()
+
+
 def test_training_goes_on_from_an_adapter_which_it_turns_off(chat, zoo):
     earlier, later, from_site, listed = chat("""
         await train({ name: "first", alpha: 3 });
@@ -176,6 +201,7 @@ REFUSED = {
     "from: 'nobody'": 'no adapter named "nobody"',
     "from: 'tone', rank: 8": "its rank is 4, not 8",
     "from: 'tone', targets: ['q_proj']": "its layers are not those that the targets name",
+    "learningRate: 3e38, steps: 1": "The update overflowed at step 1",
     "examples: 'text'": "examples must be a list",
     "examples: [{ text: 'a' }, {}]": "Example 2: a record needs",
     "examples: new Blob([new Uint8Array(2 ** 26 + 1)])": "and the limit is 67.1 MB",
@@ -192,6 +218,14 @@ def test_bad_options_are_refused_by_name_and_change_nothing(chat):
         (found, wanted) for found, wanted in zip(messages, REFUSED.values(), strict=True) if wanted not in found
     ] == []
     assert listed == ["tone", "manner"]
+
+
+def test_factors_that_cannot_fit_are_refused_with_advice_for_training(js):
+    options = {"examples": CHATS, "rank": 256, "targets": "all-linear"}
+    message = js(
+        'return using("chat-site", { gpuMemory: 2 ** 21 }, (model) => model.train(given).catch(String))', **options
+    )
+    assert "the budget is 2.0 MiB. Raise the budget, or use a lower rank, fewer layers" in message
 
 
 def test_a_run_gives_back_its_memory(chat):

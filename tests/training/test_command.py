@@ -1,13 +1,17 @@
 """`webpack-lora train`, and the sites that it trains on."""
 
 import json
+import os
 import shutil
+import signal
+import subprocess
 
 import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
 from support import models
+from support.commands import COMMAND
 from support.packed import read_updates, relative
 from support.training import CHATS, write_records
 from support.zoo import contents, read_json
@@ -110,6 +114,8 @@ def test_what_cannot_be_trained_is_refused_and_nothing_is_lost(cli, zoo, data, t
     train("--caption", "a").refused("no option --caption")
     train("--epochs", 1).refused("--steps and --epochs")
     train("--adapter", "nobody").refused("no adapter named 'nobody'")
+    site = shutil.copytree(zoo.chat_site, tmp_path / "site")
+    cli("train", site, "--data", data, "--out", site).refused("holds a site")
     train("--from", "mine").refused("mine")
     dora = models.save_peft_adapter(tmp_path / "dora", models.language_model("llama"), use_dora=True)
     train("--from", dora).refused("more than a plain LoRA", "--adapter")
@@ -130,6 +136,34 @@ def test_a_loss_that_is_not_finite_fails_and_writes_the_last_good_step(cli, zoo,
         assert relative(up @ down, update) < 1e-5
 
 
+def test_ctrl_c_leaves_the_last_checkpoint(zoo, data, tmp_path):
+    command = [*COMMAND, "train", zoo.chat_site, "--data", data, "--out", "mine", "--steps", "100", "--batch-size", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8", start_new_session=True) as process:
+        next(line for line in process.stderr if "Step 20 of" in line)
+        os.killpg(process.pid, signal.SIGINT)
+        said = process.stderr.read()
+    assert (
+        process.returncode == 130 and "mine holds the adapter as it was after step" in said and "Traceback" not in said
+    )
+    assert build(tmp_path / "work/mine", out=tmp_path / "site").adapters[0].layers == 6
+
+
+def test_the_published_settings_train_their_460800_parameters(cli, shared, data):
+    cli("build", "--base", "HuggingFaceTB/SmolLM2-135M-Instruct").succeeded()
+    short = write_records(data, [{"text": "Hoo hoo"}])
+    cli(
+        "train", "--data", short, "--out", "mine", "--settings", shared / "examples/training_config.json", "--steps", 1
+    ).succeeded()
+    declared = read_json(shared / "examples/training_config.json")["trainable_tensor_specs"]
+    renamed = {
+        name.replace("backbone.", "base_model.model.").replace(".lora.", "."): each["shape"]
+        for name, each in declared.items()
+    }
+    saved = load_file("mine/adapter_model.safetensors")
+    assert {name: list(each.shape) for name, each in saved.items()} == renamed
+    assert sum(each.numel() for each in saved.values()) == 460_800
+
+
 def test_build_can_leave_training_out_or_offer_a_sample(cli, zoo, data, tmp_path):
     site = build(zoo.tone, train=False, out=tmp_path / "plain").out
     assert not (site / "assets/train").exists() and 'id="train"' not in (site / "index.html").read_text("utf-8")
@@ -137,6 +171,11 @@ def test_build_can_leave_training_out_or_offer_a_sample(cli, zoo, data, tmp_path
     site = build(zoo.tone, training_sample=data, out=tmp_path / "sampled").out
     assert (site / "assets/train/sample/0.bin").read_bytes() == data.read_bytes()
     assert str(tmp_path) not in (site / "assets/train/panel.txt").read_text("utf-8")
+    (tmp_path / "album").mkdir()
+    for name in ("a.png", "a.txt", "diary.md"):
+        (tmp_path / "album" / name).write_text(name)
+    site = build(base=zoo.klein("even"), training_sample=tmp_path / "album", out=tmp_path / "painter").out
+    assert sorted(path.read_text() for path in (site / "assets/train/sample").iterdir()) == ["a.png", "a.txt"]
     cli("build", zoo.tone, "--training-sample", data, "--no-train").refused("--training-sample has no use")
     cli("build", "--base", zoo.llama, "--rank", 4).refused("--rank applies to an adapter")
     cli("build").refused("No adapter was given", "--base")

@@ -44,6 +44,14 @@ SAVED = {
     "CSV": table(PAIRS),
     "semicolons": table(PAIRS, (" Instruction", "OUTPUT "), delimiter=";"),
     "tabs": table(PAIRS, delimiter="\t"),
+    "tabs, with an index": table([(i, *pair) for i, pair in enumerate(PAIRS)], ("", *RECORDS[0]), delimiter="\t"),
+    "lists in cells": table(
+        [
+            [json.dumps([{"role": "user", "content": a}]), json.dumps([{"role": "assistant", "content": b}])]
+            for a, b in PAIRS
+        ],
+        ("prompt", "completion"),
+    ),
     "all quoted": table(PAIRS, quoting=csv.QUOTE_ALL),
     "Excel's own delimiter": "sep=;\n" + table(PAIRS, delimiter=";"),
     "an index and empty rows": table(
@@ -72,6 +80,13 @@ CELLS = st.text(st.sampled_from("ab ,;|\"'\n\t{[é"), min_size=1).filter(str.str
 @given(rows=st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=4), delimiter=st.sampled_from(",;\t"))
 def test_any_table_that_python_writes_is_read_back(read, rows, delimiter):
     assert pairs_of(read(table(rows, delimiter=delimiter))) == rows
+
+
+def test_a_system_field_opens_the_conversation_and_fields_that_are_not_read_are_named(read):
+    [chat] = read(
+        json.dumps({"conversations": [{"from": "gpt", "value": "a"}], "system": "b", "history": "c", "id": ""})
+    )
+    assert (pairs_of([chat]), chat["unused"]) == ([("b", "a")], ["history"])
 
 
 def test_a_single_column_keeps_its_commas(read):

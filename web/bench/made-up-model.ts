@@ -73,7 +73,7 @@ export async function madeUpModel(
     const options = { examples, steps, targets, resolution: side, batchSize: 1 };
     const objective = await task.objective(engine, await task.read(options), options);
     const { component, ...choices } = task.layers(engine);
-    const start = startingFactors({ ...choices, layers: linearLayers(weights.layers, component) }, options);
+    const start = startingFactors({ ...choices, layers: linearLayers(weights.layers, component) }, options, gpu.memory);
     const checkpoints = { find() {}, save() {}, settled() {} };
     const run = { gpu, weights, objective, settings: settingsFor(options, task, 1), start, checkpoints, onStep };
     const { problem } = await engine.queue.run({}, (context) => runSteps(run, context));

@@ -1,7 +1,7 @@
 // Runs one op as a training pass does, forwards and backwards, for the Python tests to hold to PyTorch's autograd.
 import { sliceCols, sliceRows } from "../src/gpu/tensor.ts";
 import { crossEntropy } from "../src/ops/cross-entropy/cross-entropy.ts";
-import { addTo } from "../src/ops/multiply/multiply.ts";
+import { addTo } from "../src/ops/elementwise/elementwise.ts";
 import { Parameters } from "../src/train/parameters.ts";
 import { recordedOps } from "../src/train/recorded-ops.ts";
 import { Recorder } from "../src/train/recorder.ts";

@@ -6,8 +6,8 @@ import { attention } from "../src/ops/attention/attention.ts";
 import { attentionGradient } from "../src/ops/attention/gradient.ts";
 import { uploadConv } from "../src/ops/conv/conv.ts";
 import { crossEntropy } from "../src/ops/cross-entropy/cross-entropy.ts";
+import { addTo } from "../src/ops/elementwise/elementwise.ts";
 import { linearGradient } from "../src/ops/matmul/gradient.ts";
-import { addTo } from "../src/ops/multiply/multiply.ts";
 import { modulatedNormGradient } from "../src/ops/norm/gradient.ts";
 import { opsOn } from "../src/ops/ops.ts";
 import { ropeGradient } from "../src/ops/rope/gradient.ts";
@@ -76,6 +76,7 @@ const CALLS = {
     }
   },
   gradients(gpu) {
+    gpu.tuning.precision = "float32";
     const ops = opsOn(gpu);
     const [x, row] = [gpu.empty(64, 64), gpu.empty(1, 64)];
     for (const scheme of Object.values(SCHEMES)) {
@@ -108,6 +109,7 @@ const CALLS = {
     });
     // It compiles before it first waits, and this device has nothing to read back.
     sumOfSquares(gpu, [x]).catch(() => {});
+    gpu.tuning.precision = "int8";
   },
   longAttention: (gpu) => attention(gpu, ...[0, 1, 2].map(() => gpu.empty(1024, 128)), { headDim: 128 }),
   others(gpu) {

@@ -13,8 +13,9 @@ from ..adapters.locate import PEFT_CONFIG
 from ..browser.chrome import Browser, PageError
 from ..browser.session import running
 from ..families.opening import base_of_site, open_adapter
+from ..formats.manifest import MANIFEST
 from ..formats.output import staged_output
-from ..formats.site import Site
+from ..formats.site import SITE_FILE, Site
 from ..formats.update import Strength
 from ..sources.origins import noted_origins
 from ..sources.source import open_source
@@ -52,11 +53,14 @@ def train(site: Site, request: Request, progress: Progress) -> dict[str, Any]:
         raise InputError(f"{site.root} has no trainer.\nBuild it again with this release, and without --no-train.")
     if not request.data.exists():
         raise InputError(f"{request.data} does not exist.")
+    if any((request.out / name).exists() for name in (SITE_FILE, MANIFEST)):
+        raise InputError(f"{request.out} holds a site or packed weights, which would be lost.\nChoose another --out.")
     examples = task.training.files(request.data)
     call = {"options": _runtime_options(site, request), "names": list(examples)}
     adapter = open_adapter(open_source(_source_of(site, request.earlier))) if request.earlier else None
     sources = [request.data, *(adapter.local_paths if adapter else [])]
 
+    messages, failure = _Messages(progress), None
     with (
         staged_output(request.out, expected=_WRITTEN, needs_bytes=0, sources=sources) as staging,
         TemporaryDirectory() as scratch,
@@ -68,12 +72,21 @@ def train(site: Site, request: Request, progress: Progress) -> dict[str, Any]:
             with _naming_flags():
                 browser.call("checkTraining", call | {"pipeline": site.pipeline})
 
-        with running(site, request.frozen, progress, request.gpu_memory, check) as browser, _naming_flags():
-            result = browser.call("train", call, lambda query, body: _receive(query, body, staging, progress))
-            device = str(browser.device)
-        base = _name_base(site, staging / PEFT_CONFIG)
+        try:
+            with running(site, request.frozen, progress, request.gpu_memory, check) as browser, _naming_flags():
+                result = browser.call("train", call, messages.receive) | {"device": str(browser.device)}
+        except (KeyboardInterrupt, InputError) as error:
+            if not messages.checkpointed:
+                raise
+            failure = error
+        base = _write_folder(site, messages.files, staging)
+    if failure:
+        log.warning(
+            "%s holds the adapter as it was after step %d. --from goes on from it.", request.out, messages.files_step
+        )
+        raise failure
     renamed = {_snake_case(key): value for key, value in result.items() if key != "name"}
-    return renamed | {"out": str(request.out), "base": base, "device": device}
+    return renamed | {"out": str(request.out), "base": base}
 
 
 def _source_of(site: Site, earlier: str) -> str | Path:
@@ -112,21 +125,38 @@ def _naming_flags() -> Iterator[None]:
         raise InputError(message) from error
 
 
-def _receive(query: dict[str, str], body: bytes, staging: Path, progress: Progress) -> None:
-    if query["kind"] == "step":
-        step, steps = int(query["step"]), int(query["steps"])
-        progress("Training", step, steps)
-        if step == 1 or step * _LOSSES_SHOWN % steps < _LOSSES_SHOWN:
-            log.info("Step %d of %d: the loss is %.4f.", step, steps, float(query["loss"]))
-    elif query["kind"] == "warning":
-        log.warning("%s", body.decode())
-    elif query["name"] in _WRITTEN:
-        (staging / query["name"]).write_bytes(body)
+class _Messages:
+    """Shows the run's progress, and keeps the files of its latest checkpoint, or of its result."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self.files: dict[str, bytes] = {}
+        self.files_step = 0
+
+    @property
+    def checkpointed(self) -> bool:
+        return len(self.files) == len(_WRITTEN)
+
+    def receive(self, query: dict[str, str], body: bytes) -> None:
+        if query["kind"] == "step":
+            step, steps = int(query["step"]), int(query["steps"])
+            self._progress("Training", step, steps)
+            if step == 1 or step * _LOSSES_SHOWN % steps < _LOSSES_SHOWN:
+                log.info("Step %d of %d: the loss is %.4f.", step, steps, float(query["loss"]))
+        elif query["kind"] == "warning":
+            log.warning("%s", body.decode())
+        else:
+            self.files[query["name"]] = body
+            # The config is the same at every step.
+            if query["name"] != PEFT_CONFIG:
+                self.files_step = int(query["step"])
 
 
-def _name_base(site: Site, path: Path) -> str | None:
-    """A site knows its base only by a name on Hugging Face. The build's note may have its path."""
-    config = json.loads(path.read_bytes())
+def _write_folder(site: Site, files: Mapping[str, bytes], folder: Path) -> str | None:
+    """Returns the base. A site knows it only by a name on Hugging Face, and the build's note may have its path."""
+    config = json.loads(files[PEFT_CONFIG])
     base: str | None = config["base_model_name_or_path"] or noted_origins(site.id).base
-    path.write_bytes(json_bytes(config | {"base_model_name_or_path": base}))
+    written = {**files, PEFT_CONFIG: json_bytes(config | {"base_model_name_or_path": base})}
+    for name in _WRITTEN:
+        (folder / name).write_bytes(written[name])
     return base

@@ -16,6 +16,7 @@ interface Read {
   readonly place: string;
   /** The fields that it was read from. */
   readonly form: "messages" | "prompt and completion" | "instruction and output" | "text";
+  readonly unused?: readonly string[];
 }
 
 export interface Conversation extends Read {
@@ -31,6 +32,20 @@ export type Chat = Conversation | (Read & { readonly prompt: string; readonly co
 /** ShareGPT's names for the roles. */
 const ROLES: Readonly<Record<string, string>> = { human: "user", gpt: "assistant" };
 const FORMS = "messages; prompt and completion; instruction and output; or text";
+
+const FIELDS: Readonly<Record<Read["form"], readonly string[]>> = {
+  messages: ["messages", "conversations"],
+  "prompt and completion": ["prompt", "completion"],
+  "instruction and output": ["instruction", "input", "output"],
+  text: ["text"],
+};
+const CONVERSATION_FIELDS = ["system", "tools", "chat_template_kwargs"];
+
+const aFew = (names: readonly string[]): string =>
+  names
+    .slice(0, 8)
+    .map((name) => name.slice(0, 40))
+    .join(", ");
 
 /** A table that mixes forms has blanks for those that a row does not use. */
 const isGiven = (value: unknown): boolean => value !== undefined && value !== null && value !== "";
@@ -66,6 +81,11 @@ function messagesIn(record: PlacedRecord, name: string): Message[] {
   });
 }
 
+function systemIn(record: PlacedRecord): Message[] {
+  const content = textIn(record, "system", { optional: true });
+  return content ? [{ role: "system", content }] : [];
+}
+
 function conversation(record: PlacedRecord, form: Chat["form"], messages: Message[], firstLearnt = 0): Chat {
   const { place } = record;
   if (!messages.slice(firstLearnt).some(({ role }) => role === "assistant")) {
@@ -76,12 +96,15 @@ function conversation(record: PlacedRecord, form: Chat["form"], messages: Messag
   return { place, form, messages, firstLearnt, variables };
 }
 
+const holdsMessages = (value: unknown): boolean =>
+  Array.isArray(value) || /^\s*\[\s*\{\s*"(role|content)"/.test(`${value}`);
+
 function chatOf(record: PlacedRecord): Chat {
   const { place, fields } = record;
   const listed = ["messages", "conversations"].find((name) => isGiven(fields[name]));
-  if (listed) return conversation(record, "messages", messagesIn(record, listed));
-  if (Array.isArray(fields.prompt)) {
-    const prompt = messagesIn(record, "prompt");
+  if (listed) return conversation(record, "messages", [...systemIn(record), ...messagesIn(record, listed)]);
+  if (holdsMessages(fields.prompt)) {
+    const prompt = [...systemIn(record), ...messagesIn(record, "prompt")];
     return conversation(
       record,
       "prompt and completion",
@@ -94,20 +117,16 @@ function chatOf(record: PlacedRecord): Chat {
     return { place, form: "prompt and completion", prompt, completion: textIn(record, "completion") };
   }
   if (isGiven(fields.instruction) || isGiven(fields.output)) {
-    const system = textIn(record, "system", { optional: true });
     const asked = [textIn(record, "instruction"), textIn(record, "input", { optional: true })];
     return conversation(record, "instruction and output", [
-      ...(system ? [{ role: "system", content: system }] : []),
+      ...systemIn(record),
       { role: "user", content: asked.filter(Boolean).join("\n\n") },
       { role: "assistant", content: textIn(record, "output") },
     ]);
   }
   if (isGiven(fields.text)) return { place, form: "text", prompt: "", completion: textIn(record, "text") };
   const blank = ["completion", "output", "messages", "text"].find((name) => name in fields);
-  const names = Object.keys(fields)
-    .slice(0, 8)
-    .map((name) => name.slice(0, 40))
-    .join(", ");
+  const names = aFew(Object.keys(fields));
   throw badRecord(place, blank ? `${blank} is empty` : `a record needs ${FORMS}. This has ${names || "no fields"}`);
 }
 
@@ -122,5 +141,18 @@ export async function readChats(given: unknown): Promise<Chat[]> {
   if (!records.length || records.length > MOST_CHATS) {
     throw new RangeError(`Training takes from 1 to ${MOST_CHATS} examples, not ${records.length}.`);
   }
-  return records.map(chatOf);
+  return records.map((record) => {
+    const chat = chatOf(record);
+    const read = [...FIELDS[chat.form], ...("messages" in chat ? CONVERSATION_FIELDS : [])];
+    return {
+      ...chat,
+      unused: Object.keys(record.fields).filter((name) => !read.includes(name) && isGiven(record.fields[name])),
+    };
+  });
+}
+
+/** A note that names the fields which nothing was read from, if there are any. */
+export function unusedFields(chats: readonly Chat[]): string[] {
+  const names = [...new Set(chats.flatMap(({ unused = [] }) => unused))];
+  return names.length ? [`These fields are not used: ${aFew(names)}.`] : [];
 }

@@ -4,9 +4,13 @@ import { badRecord, listedExamples, nameOf, placedRecord, readRecords, textOf } 
 
 /** Each is kept in memory with its caption's states, which are 16 MB in klein. */
 export const MOST_PICTURES = 100;
-export const PICTURE_FILE = /\.(png|jpe?g|webp|avif|gif|bmp|heic|tiff?)$/i;
+const PICTURE_FILE = /\.(png|jpe?g|webp|avif|gif|bmp|heic|tiff?)$/i;
 const METADATA_FILE = /(^|\/)metadata\.(jsonl|csv)$/i;
 const CAPTION_FIELDS = ["text", "caption", "prompt"];
+
+/** A dropped folder may hold much else. */
+export const isPictureOrCaption = ({ name }: File): boolean =>
+  PICTURE_FILE.test(name) || METADATA_FILE.test(name) || /\.txt$/i.test(name);
 
 export type CaptionedPicture = PictureExample & { readonly place: string };
 

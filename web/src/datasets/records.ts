@@ -81,7 +81,7 @@ function jsonLinesRecords(name: string, text: string): PlacedRecord[] {
 
 function csvRecords(name: string, text: string): PlacedRecord[] {
   // Excel may name its delimiter on a line of its own. The header decides otherwise, since prose is full of commas.
-  const [opening = "", declared] = /^\s*(?:sep=(.)\n)?/.exec(text) ?? [];
+  const [opening = "", declared] = /^(?:[ \t]*\n)*(?:sep=(.)\n)?/.exec(text) ?? [];
   const header = /.*/.exec(text.slice(opening.length))?.[0] ?? "";
   const delimiter = declared ?? /[,;\t|]/.exec(header)?.[0];
   const [placeAt, records] = [placesIn(name, text), [] as PlacedRecord[]];

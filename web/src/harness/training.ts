@@ -1,5 +1,5 @@
 import type { TrainOptions } from "../api.ts";
-import { PEFT_FOLDER } from "../own/adapter.ts";
+import { type Files, peftFolderIn } from "../own/adapter.ts";
 import type * as Trainer from "../runtime/trainer.ts";
 import { loaded, post } from "./session.ts";
 
@@ -24,18 +24,27 @@ export async function checkTraining({ pipeline, ...request }: Request & { pipeli
 
 export async function train(request: Request): Promise<Trainer.Trained> {
   const [config, weights] = givenFiles().slice(request.names.length);
-  const extras: Trainer.Extras = { withFiles: true, fromFiles: config && weights && [config, weights] };
-  const reports: Promise<unknown>[] = [];
-  const { adapter, ...result }: Trainer.Trained = await loaded().train({
-    ...withExamples(request),
-    ...extras,
-    keep: false,
-    onStep: (step, steps, { loss }) => reports.push(post({ kind: "step", step, steps, loss })),
-    onWarning: (message) => reports.push(post({ kind: "warning" }, message)),
-  });
-  await Promise.all(reports);
-  for (const [path, file] of adapter?.files ?? []) {
-    if (path.startsWith(PEFT_FOLDER)) await post({ kind: "file", name: path.slice(PEFT_FOLDER.length) }, file);
+  // In order, so that a checkpoint's files never overtake the result's.
+  let posted: Promise<unknown> = Promise.resolve();
+  const send = (...message: Parameters<typeof post>) => {
+    posted = posted.then(() => post(...message));
+  };
+  const sendFolder = (files: Files, step: number) => {
+    for (const [name, file] of files) send({ kind: "file", name, step }, file);
+  };
+  const fromFiles = config && weights && ([config, weights] as const);
+  const extras: Trainer.Extras = { withFiles: true, fromFiles, onCheckpoint: sendFolder };
+  try {
+    const { adapter, ...result }: Trainer.Trained = await loaded().train({
+      ...withExamples(request),
+      ...extras,
+      keep: false,
+      onStep: (step, steps, { loss }) => send({ kind: "step", step, steps, loss }),
+      onWarning: (message) => send({ kind: "warning" }, message),
+    });
+    sendFolder(peftFolderIn(adapter?.files ?? new Map()), result.losses.length);
+    return result;
+  } finally {
+    await posted;
   }
-  return result;
 }

@@ -39,12 +39,17 @@ export function freeName(wanted: string, taken: readonly string[]): string {
   return name;
 }
 
+export const peftFolderIn = (files: Files): Files =>
+  new Map(
+    [...files].flatMap(([path, file]) =>
+      path.startsWith(PEFT_FOLDER) ? [[path.slice(PEFT_FOLDER.length), file]] : [],
+    ),
+  );
+
 /** A zip that `webpack-lora build` takes as an adapter of this name. One that was trained here is a PEFT folder. */
 export async function zipped({ name, files }: OwnAdapter): Promise<Blob> {
   const manifest = { ...(await new Response(files.get(MANIFEST)).json()), merged: FOLDER_PREFIX + name };
   const renamed = new Map(files).set(MANIFEST, new Blob([JSON.stringify(manifest)]));
-  const peft = [...files].flatMap(([path, file]) =>
-    path.startsWith(PEFT_FOLDER) ? [[path.slice(PEFT_FOLDER.length), file] as const] : [],
-  );
-  return downloadZip((peft.length ? peft : [...renamed]).map(([name, input]) => ({ name, input }))).blob();
+  const peft = peftFolderIn(files);
+  return downloadZip([...(peft.size ? peft : renamed)].map(([name, input]) => ({ name, input }))).blob();
 }

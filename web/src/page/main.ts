@@ -107,12 +107,12 @@ function showChangedAdapters(): void {
 /** The main button waits while an adapter is being trained. */
 async function takeGpu(): Promise<() => void> {
   const wasDisabled = start.disabled;
-  start.disabled = true;
+  start.disabled = memory.disabled = true;
   stop();
   await lastJob;
   showResult("", "Training is under way. Pause it to try the model.");
   return () => {
-    start.disabled = wasDisabled;
+    [start.disabled, memory.disabled] = [wasDisabled, false];
     showResult("");
     refresh();
   };

@@ -32,5 +32,5 @@ addEventListener("fetch", (event) => {
   const path = request.url.slice(FOLDER.length).replace(/[?#].*/, "");
   if (path === "" || path === "index.html") (event as FetchEvent).respondWith(networkFirst(request, FOLDER));
   else if (path === "site.json") (event as FetchEvent).respondWith(networkFirst(request, FOLDER + path));
-  else if (/^assets\/[^/]+$/.test(path)) (event as FetchEvent).respondWith(savedFirst(request));
+  else if (/^assets\/(train\/)?[^/]+$/.test(path)) (event as FetchEvent).respondWith(savedFirst(request));
 });

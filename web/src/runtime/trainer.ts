@@ -1,16 +1,17 @@
 // `model.train`. It is a script of its own, which only a visitor who trains downloads.
 import type { TrainedAdapter, TrainOptions } from "../api.ts";
-import type { OwnAdapter } from "../own/adapter.ts";
+import type { Files, OwnAdapter } from "../own/adapter.ts";
 import { sha256 } from "../support/checksums.ts";
 import { lookUp } from "../support/registry.ts";
 import { TRAININGS } from "../tasks/training-registry.ts";
-import { Checkpoints } from "../train/checkpoints.ts";
+import { type Checkpoint, Checkpoints, lastCheckpoint } from "../train/checkpoints.ts";
 import { countParameters, type Factors } from "../train/factors.ts";
+import { unflatten } from "../train/layout.ts";
 import { type Outcome, type Run, runSteps } from "../train/loop.ts";
 import { packTrained, unpackFactors } from "../train/packed-files.ts";
 import { peftFiles, readPeftFiles } from "../train/peft-files.ts";
 import { checkOptions, settingsFor } from "../train/settings.ts";
-import { startingFactors } from "../train/starting-factors.ts";
+import { type Candidates, startingFactors } from "../train/starting-factors.ts";
 import { linearLayers, targetModules } from "../train/targets.ts";
 import type { Folder } from "../weights/folder.ts";
 import type { Site } from "../weights/site.ts";
@@ -31,14 +32,22 @@ export interface Extras extends Pick<Run, "onGradients"> {
   /** A PEFT config and its weights to go on from, as the packer writes them. */
   readonly fromFiles?: readonly [Blob, Blob] | undefined;
   /** Gives the result an `adapter`, with its files. */
-  readonly withFiles?: boolean;
+  readonly withFiles?: boolean | undefined;
+  /** What to do with the site's paused run: refuse to replace it with another, or take it as the result. */
+  readonly paused?: "spare" | "take" | undefined;
+  /** Is given a PEFT folder at each checkpoint. */
+  readonly onCheckpoint?: ((files: Files, step: number) => void) | undefined;
 }
 
 export type Trained = TrainedAdapter & { readonly adapter?: OwnAdapter };
 
+const UNCHANGED = "Training ended before it had changed anything. Let it take more steps.";
+
+const taskOf = (pipeline: string) => lookUp(TRAININGS, "task that can be trained", pipeline);
+
 /** Refuses what it can before any model is loaded, and returns the examples. */
 export async function checkRequest(pipeline: string, options: TrainOptions): Promise<unknown> {
-  const task = lookUp(TRAININGS, "task that can be trained", pipeline);
+  const task = taskOf(pipeline);
   checkOptions(options, task);
   return task.read(options);
 }
@@ -46,63 +55,104 @@ export async function checkRequest(pipeline: string, options: TrainOptions): Pro
 let last: Promise<unknown> = Promise.resolve();
 
 /** One at a time, so that a run which resumes finds the checkpoint that its pause is still writing. */
-export function train(
-  host: Host,
-  { fromFiles, withFiles, onGradients, ...options }: TrainOptions & Extras,
-): Promise<Trained> {
+export function train(host: Host, given: TrainOptions & Extras): Promise<Trained> {
+  const { fromFiles, withFiles, paused, onCheckpoint, onGradients, ...options } = given;
   const trained = last.then(async () => {
-    const { adapter, ...result } = await trainNow(host, options, { fromFiles, onGradients });
+    host.own.checkName(options.name);
+    const extras = { fromFiles, paused, onCheckpoint, onGradients };
+    const ended = paused === "take" ? pausedRun(host) : runToItsEnd(host, options, extras).catch(withAdviceOnMemory);
+    const { adapter, ...result } = await addResult(host, options, await ended);
     return withFiles ? { ...result, adapter } : result;
   });
   last = trained.catch(() => {});
   return trained;
 }
 
-async function trainNow(host: Host, options: TrainOptions, extras: Extras): Promise<Required<Trained>> {
-  const { url, site, base, model, own } = host;
+interface Ended extends Outcome {
+  readonly checkpoints: Checkpoints;
+  readonly truncated: number;
+}
+
+function candidatesOf({ site, model }: Host): Candidates {
+  const { component, ...choices } = taskOf(site.pipeline).layers(model.engine);
+  return { ...choices, layers: linearLayers(model.engine.weights.layers, component) };
+}
+
+function peftFolder(host: Host, factors: Factors): Files {
+  const targets = targetModules([...factors.keys()], candidatesOf(host).layers);
+  return peftFiles(factors, {
+    base: host.base.manifest.repo ?? null,
+    task: taskOf(host.site.pipeline).peftTask,
+    targets,
+  });
+}
+
+function withAdviceOnMemory(error: Error): never {
+  error.message = error.message.replace(
+    /ask for a smaller picture or a shorter text/i,
+    (advice) => `${advice.startsWith("A") ? "Use" : "use"} a lower rank, fewer layers, or a lower length or resolution`,
+  );
+  throw error;
+}
+
+async function runToItsEnd(host: Host, options: TrainOptions, extras: Extras): Promise<Ended> {
+  const { url, site, model } = host;
   const { signal, onWarning } = options;
-  const task = lookUp(TRAININGS, "task that can be trained", site.pipeline);
-  const examples = await checkRequest(site.pipeline, options);
-  own.checkName(options.name);
-  const { component, ...choices } = task.layers(model.engine);
-  const layers = linearLayers(model.engine.weights.layers, component);
-  const start = startingFactors({ ...choices, layers }, options, await earlierFactors(host, options, extras));
+  const [task, examples] = [taskOf(site.pipeline), await checkRequest(site.pipeline, options)];
+  const earlier = await earlierFactors(host, options, extras);
+  const start = startingFactors(candidatesOf(host), options, model.engine.queue.gpu.memory, earlier);
+  const onSaved = ({ places, state, reports }: Checkpoint) =>
+    extras.onCheckpoint?.(peftFolder(host, unflatten(places, state.values)), reports.length);
 
   const told = new Set<string>();
-  const { outcome, checkpoints, truncated } = await model.run(async (engine) => {
+  return model.run(async (engine) => {
     const { queue, weights } = engine;
     const objective = await task.objective(engine, examples, options);
-    const settings = settingsFor(options, task, objective.weights.length);
+    const settings = settingsFor(options, task, objective.lossWeights.length);
     // A recovery repeats all of this.
     for (const note of objective.notes) if (!told.has(note) && told.add(note)) onWarning?.(note);
     await turnOff(engine, [options.from, options.name]);
     return queue.run({ signal }, async (context) => {
       const frozen = engine.adapters.info.flatMap(({ name, strength }) => (strength ? [[name, strength]] : [])).sort();
       const run = await hashOf([site.base.sha256, frozen, settings, objective.identity], start);
-      const checkpoints = new Checkpoints(url, run, options.keep !== false, onWarning);
+      if (extras.paused === "spare" && ((await lastCheckpoint(url))?.run ?? run) !== run) {
+        throw new Error(
+          "The site or an adapter has changed since this run began, so it cannot go on. Keep it or discard it.",
+        );
+      }
+      const checkpoints = new Checkpoints(url, run, { keep: options.keep !== false, onWarning, onSaved });
       const given = { ...options, ...extras, gpu: queue.gpu, weights, objective, settings, start, checkpoints };
-      return { outcome: await runSteps(given, context), checkpoints, truncated: objective.truncated };
+      return { ...(await runSteps(given, context)), checkpoints, truncated: objective.truncated };
     });
   });
-  if (!hasEffect(outcome)) {
-    await checkpoints.discard();
-    throw new Error(outcome.problem ?? "Training ended before it had changed anything. Let it take more steps.");
-  }
+}
 
-  const { factors, reports } = outcome;
-  const targets = targetModules([...factors.keys()], layers);
-  const peft = peftFiles(factors, { base: base.manifest.repo ?? null, task: task.peftTask, targets });
-  const packed = await packTrained(factors, peft);
-  const { name, notes } = await own.addPacked(packed, { name: options.name, keep: options.keep });
+/** It needs none of the run's examples or adapters, which may be gone. */
+async function pausedRun({ url }: Host): Promise<Ended> {
+  const checkpoint = await lastCheckpoint(url);
+  if (!checkpoint) throw new Error(UNCHANGED);
+  const { run, reports, places, state } = checkpoint;
+  const checkpoints = new Checkpoints(url, run, { keep: true });
+  return { factors: unflatten(places, state.values), reports, problem: null, checkpoints, truncated: 0 };
+}
+
+async function addResult(host: Host, options: TrainOptions, ended: Ended): Promise<Required<Trained>> {
+  const { factors, reports, problem, checkpoints, truncated } = ended;
+  if (!hasEffect(ended)) {
+    await checkpoints.discard();
+    throw new Error(problem ?? UNCHANGED);
+  }
+  const packed = await packTrained(factors, peftFolder(host, factors));
+  const { name, notes } = await host.own.addPacked(packed, { name: options.name, keep: options.keep });
   await checkpoints.discard();
-  for (const note of notes) onWarning?.(note);
+  for (const note of notes) options.onWarning?.(note);
   return {
     name,
     losses: reports.map(({ loss }) => loss),
     heldOutLosses: reports.flatMap(({ heldOutLoss: loss }, i) => (loss === undefined ? [] : [{ step: i + 1, loss }])),
     parameters: countParameters(factors),
     truncated,
-    problem: outcome.problem && `${outcome.problem} The adapter is as it was after step ${reports.length}.`,
+    problem: problem && `${problem} The adapter is as it was after step ${reports.length}.`,
     adapter: { ...packed, name },
   };
 }

@@ -2,6 +2,7 @@
 import { del, get, set } from "idb-keyval";
 import type { StepReport } from "../api.ts";
 import { trainingKey, trainingStore } from "../own/training-store.ts";
+import type { Place } from "./layout.ts";
 import type { OptimiserState } from "./parameters.ts";
 
 /** It is stored as it is, so its fields may only grow. */
@@ -10,25 +11,49 @@ export interface Checkpoint {
   readonly run: string;
   /** One for each step that was taken. */
   readonly reports: readonly StepReport[];
+  readonly places: readonly Place[];
   readonly state: OptimiserState;
 }
 
-const UNKEPT = "The browser's storage is full or turned off, so this training would be lost on a reload.";
+const UNKEPT =
+  "The browser's storage is full or turned off, so this training would be lost on a reload, or if the GPU failed.";
 
 /** It serves a run that was paused or put on the GPU again, where there is no storage. */
-let latest: Checkpoint | undefined;
+let latest: (Checkpoint & { readonly site: string }) | undefined;
+
+export interface Keeping {
+  /** Whether the browser's storage is used. */
+  readonly keep: boolean;
+  onWarning?: ((message: string) => void) | undefined;
+  onSaved?: ((checkpoint: Checkpoint) => void) | undefined;
+}
+
+/** The site's last checkpoint, of any run. */
+export async function lastCheckpoint(site: URL): Promise<Checkpoint | undefined> {
+  const stored = await storedAt(trainingKey(site, "checkpoint"));
+  return latest?.site === site.href && (!stored || stored.run === latest.run) ? latest : stored;
+}
+
+async function storedAt(key: string[]): Promise<Checkpoint | undefined> {
+  try {
+    return await get(key, trainingStore());
+  } catch {
+    return undefined;
+  }
+}
 
 export class Checkpoints {
   private readonly key: string[];
+  private keeps: boolean;
   private writing = Promise.resolve();
 
   constructor(
-    site: URL,
+    private readonly site: URL,
     private readonly run: string,
-    private keeps: boolean,
-    private readonly onWarning: ((message: string) => void) | undefined,
+    private readonly keeping: Keeping,
   ) {
     this.key = trainingKey(site, "checkpoint");
+    this.keeps = keeping.keep;
   }
 
   async find(): Promise<Checkpoint | undefined> {
@@ -37,10 +62,12 @@ export class Checkpoints {
   }
 
   /** The next step does not wait for the disk, but the next checkpoint does. */
-  async save(reports: readonly StepReport[], state: OptimiserState): Promise<void> {
-    latest = { run: this.run, reports: [...reports], state };
+  async save(contents: Omit<Checkpoint, "run">): Promise<void> {
+    const checkpoint = { ...contents, run: this.run };
+    latest = { ...checkpoint, site: this.site.href };
+    this.keeping.onSaved?.(checkpoint);
     await this.writing;
-    if (this.keeps) this.writing = this.write(latest);
+    if (this.keeps) this.writing = this.write(checkpoint);
   }
 
   async settled(): Promise<void> {
@@ -58,15 +85,11 @@ export class Checkpoints {
       await set(this.key, checkpoint, trainingStore());
     } catch {
       this.keeps = false;
-      this.onWarning?.(UNKEPT);
+      this.keeping.onWarning?.(UNKEPT);
     }
   }
 
   private async stored(): Promise<Checkpoint | undefined> {
-    try {
-      return this.keeps ? await get(this.key, trainingStore()) : undefined;
-    } catch {
-      return undefined;
-    }
+    return this.keeping.keep ? storedAt(this.key) : undefined;
   }
 }

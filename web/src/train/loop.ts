@@ -12,15 +12,15 @@ import { TrainingPass } from "./pass.ts";
 import { learningRateAt } from "./schedules.ts";
 import type { Settings } from "./settings.ts";
 
-/** A checkpoint is taken as soon as either has passed. */
-const BETWEEN_CHECKPOINTS = { steps: 5, seconds: 5 };
+/** A checkpoint is due after the steps or the seconds, unless checkpoints would then take much of the time. */
+const BETWEEN_CHECKPOINTS = { steps: 5, seconds: 5, timesItsCost: 5 };
 /** Of the budget. Above it, blocks are computed again in the backward pass. */
 const SHARE_FOR_ACTIVATIONS = 0.5;
 /** Between two measurements of the held-out examples, at least this many times their number are trained on. */
 const TRAINED_PER_HELD_OUT = 2;
 const MOST_MEASUREMENTS = 40;
 /** Below this, a gradient may be too small for float32 because all has been learnt. */
-const LARGEST_SETTLED_LOSS = 0.01;
+const LARGEST_CONVERGED_LOSS = 0.01;
 
 export interface Run extends Pick<TrainOptions, "signal" | "onStep" | "stopAfter"> {
   readonly gpu: Gpu;
@@ -42,15 +42,15 @@ export interface Outcome {
 class Loop {
   private readonly batches: Batches;
   private reports: StepReport[] = [];
-  private saved = { steps: 0, at: performance.now() };
-  private keepsUpTo: number;
+  private saved = { steps: 0, at: performance.now(), took: 0 };
+  private activationBudget: number;
 
   constructor(
     private readonly run: Run,
     private readonly parameters: Parameters,
   ) {
-    this.batches = new Batches(run.objective.weights.length, run.settings);
-    this.keepsUpTo = SHARE_FOR_ACTIVATIONS * run.gpu.memory.budget;
+    this.batches = new Batches(run.objective.lossWeights.length, run.settings);
+    this.activationBudget = SHARE_FOR_ACTIVATIONS * run.gpu.memory.budget;
   }
 
   async takeSteps(context: ForwardContext): Promise<Outcome> {
@@ -65,21 +65,33 @@ class Loop {
     if (this.reports.length < last) await objective.prepare?.(context);
     while (this.reports.length < last) {
       const report = await this.step(this.reports.length);
-      if (typeof report === "string") return this.lastGoodStep(report);
+      if (typeof report === "string") return this.lastGoodStep(report, this.reports.length + 1);
       this.reports.push(report);
       onStep?.(this.reports.length, settings.steps, report);
-      const { steps, seconds } = BETWEEN_CHECKPOINTS;
-      const due =
-        this.reports.length >= this.saved.steps + steps || performance.now() >= this.saved.at + 1000 * seconds;
-      if (due) await this.save();
+      if (this.checkpointIsDue()) await this.save();
     }
-    return { factors: await this.parameters.factors("values"), reports: this.reports, problem: null };
+    const factors = await this.parameters.factors("values");
+    // No later step has tried the last update.
+    const finite = [...factors.values()].every(
+      ({ down, up }) => down.every(Number.isFinite) && up.every(Number.isFinite),
+    );
+    return finite
+      ? { factors, reports: this.reports, problem: null }
+      : this.lastGoodStep("The update overflowed", last);
   }
 
   async save(): Promise<void> {
     if (this.reports.length === this.saved.steps) return;
-    await this.run.checkpoints.save(this.reports, await this.parameters.save());
-    this.saved = { steps: this.reports.length, at: performance.now() };
+    const [began, { places }] = [performance.now(), this.parameters];
+    await this.run.checkpoints.save({ reports: [...this.reports], places, state: await this.parameters.save() });
+    this.saved = { steps: this.reports.length, at: performance.now(), took: performance.now() - began };
+  }
+
+  private checkpointIsDue(): boolean {
+    const { steps, seconds, timesItsCost } = BETWEEN_CHECKPOINTS;
+    const elapsed = performance.now() - this.saved.at;
+    const enough = this.reports.length >= this.saved.steps + steps || elapsed >= 1000 * seconds;
+    return enough && elapsed >= timesItsCost * this.saved.took;
   }
 
   /** If the numbers have overflowed, it changes nothing and says how. */
@@ -90,8 +102,8 @@ class Loop {
     const loss = await this.accumulate(index);
     const norm = await this.parameters.gradientNorm();
     if (!Number.isFinite(loss + norm)) return "The loss or its gradient was not finite";
-    // A norm turns activations whose squares overflow into zeros, which leaves a finite loss that can never fall.
-    if (norm === 0 && loss > LARGEST_SETTLED_LOSS) return "The activations overflowed and left no gradient";
+    // RMSNorm turns activations whose squares overflow into zeros, which leaves a finite loss that can never fall.
+    if (norm === 0 && loss > LARGEST_CONVERGED_LOSS) return "The activations overflowed and left no gradient";
     onGradients?.(await this.parameters.factors("gradients"));
     this.parameters.update(index + 1, learningRateAt(settings, index), norm);
 
@@ -114,24 +126,24 @@ class Loop {
       return await this.meanLoss(this.batches.at(index), true, index);
     } catch (error) {
       // The budget has run out, perhaps only because of the activations that were kept.
-      if (!(error instanceof RangeError) || this.keepsUpTo === 0) throw error;
-      this.keepsUpTo = 0;
+      if (!(error instanceof RangeError) || this.activationBudget === 0) throw error;
+      this.activationBudget = 0;
       return this.accumulate(index);
     }
   }
 
   /** One example at a time, so that memory does not depend on the batch. */
-  private async meanLoss(examples: readonly number[], learns: boolean, index: number): Promise<number> {
+  private async meanLoss(examples: readonly number[], needsGradients: boolean, index: number): Promise<number> {
     const { gpu, weights, objective, settings, signal } = this.run;
-    const scale = 1 / examples.reduce((sum, example) => sum + (objective.weights[example] as number), 0);
+    const scale = 1 / examples.reduce((sum, example) => sum + (objective.lossWeights[example] as number), 0);
     let mean = 0;
     for (const example of examples) {
       // Idle buffers from examples of other lengths are then the first to go.
       gpu.keptFor = "training";
       const pass = new TrainingPass(gpu, {
         signal,
-        learns,
-        keepsUpTo: this.keepsUpTo,
+        needsGradients,
+        activationBudget: this.activationBudget,
         trainedIn: this.parameters.trainedIn,
       });
       try {
@@ -148,9 +160,10 @@ class Loop {
   }
 
   /** The last update led here, so it is undone. */
-  private async lastGoodStep(cause: string): Promise<Outcome> {
-    const [failed, reports] = [this.reports.length + 1, this.reports.slice(0, -1)];
-    const advice = failed === 1 ? "Turn other adapters off, or lower their strengths." : "Lower the learning rate.";
+  private async lastGoodStep(cause: string, failed: number): Promise<Outcome> {
+    const reports = this.reports.slice(0, -1);
+    const advice =
+      this.reports.length === 0 ? "Turn other adapters off, or lower their strengths." : "Lower the learning rate.";
     const problem = `${cause} at step ${failed}, so training stopped. ${advice}`;
     return { factors: await this.parameters.factors("previous"), reports, problem };
   }

@@ -4,7 +4,7 @@ import { rowBytes, runs, sliceCols, sliceRows, type Tensor } from "../gpu/tensor
 import type { Block } from "../model/weights.ts";
 import { blend } from "../ops/blend/blend.ts";
 import { crossEntropy } from "../ops/cross-entropy/cross-entropy.ts";
-import { addTo, clear } from "../ops/multiply/multiply.ts";
+import { addTo, clear } from "../ops/elementwise/elementwise.ts";
 import type { Linear } from "../ops/ops.ts";
 import { sumOfSquares } from "../ops/squares/squares.ts";
 import type { TrainingPass } from "./pass.ts";

@@ -6,8 +6,8 @@ import type { TrainingPass } from "./pass.ts";
 /** A task's examples, ready for its model, with their loss. */
 export interface Objective {
   /** What each example counts for in a batch's mean, such as its number of tokens. */
-  readonly weights: readonly number[];
-  /** Equal for equal examples, so that a run can tell its own checkpoint. */
+  readonly lossWeights: readonly number[];
+  /** Equal for equal examples on any day, so that a run can tell its own checkpoint. */
   readonly identity: unknown;
   readonly truncated: number;
   /** What the user should be told of them. */

@@ -1,12 +1,13 @@
 // The trained factors on the GPU, with their gradients and AdamW's state.
 import type { Gpu } from "../gpu/gpu.ts";
-import { restride, roundUp, type Tensor } from "../gpu/tensor.ts";
+import { roundUp, type Tensor } from "../gpu/tensor.ts";
 import type { Layers } from "../model/layers.ts";
 import { ADAM_TENSORS, type AdamTensors, adamw } from "../ops/adamw/adamw.ts";
-import { clear } from "../ops/multiply/multiply.ts";
+import { clear } from "../ops/elementwise/elementwise.ts";
 import type { Linear } from "../ops/ops.ts";
 import { sumOfSquares } from "../ops/squares/squares.ts";
-import type { Factors, LayerFactors } from "./factors.ts";
+import type { Factors } from "./factors.ts";
+import { flatten, type Place, placesOf, unflatten } from "./layout.ts";
 
 /** A layer's factors, as windows on the slabs. */
 export interface TrainedLayer {
@@ -22,31 +23,15 @@ export interface TrainedLayer {
 }
 
 const SAVED = ["values", "previous", "firstMoments", "secondMoments"] as const;
-/** Each has every layer's `down` and then its `up`, as the GPU has them. Browsers store it, so that layout must stay. */
+/** Each is laid out as layout.ts says. */
 export type OptimiserState = Readonly<Record<(typeof SAVED)[number], Float32Array>>;
 
 /** Many layers share a slab, so that a step takes few dispatches. */
 const MOST_SLAB_FLOATS = 2 ** 23;
 const LARGEST_NORM = 1;
 
-interface Place {
-  readonly name: string;
-  readonly factors: LayerFactors;
-  readonly inputs: number;
-  readonly outputs: number;
-  /** Among the floats of all slabs. */
-  readonly downAt: number;
-  readonly upAt: number;
-  readonly end: number;
-}
-
-function transpose(values: Float32Array, rows: number): Float32Array {
-  const cols = values.length / rows;
-  return values.map((_, i) => values[(i % rows) * cols + Math.floor(i / rows)] as number);
-}
-
 export class Parameters {
-  private readonly places: Place[] = [];
+  readonly places: readonly Place[];
   private readonly slabs: { readonly first: number; readonly tensors: AdamTensors }[] = [];
   /** By the first layer of each stack. */
   private readonly trained = new Map<string | undefined, TrainedLayer[]>();
@@ -57,19 +42,9 @@ export class Parameters {
     private readonly layers: Layers,
     start: Factors,
   ) {
-    let end = 0;
-    for (const [name, factors] of start) {
-      const [inputs, outputs] = [factors.down.length / factors.rank, factors.up.length / factors.rank];
-      const [downAt, upAt] = [end, end + factors.rank * roundUp(inputs, 4)];
-      end = upAt + factors.rank * roundUp(outputs, 4);
-      this.places.push({ name, factors, inputs, outputs, downAt, upAt, end });
-    }
+    this.places = placesOf(start);
     [, this.buffers] = gpu.owning(() => this.allocate());
-    const values = new Float32Array(end);
-    for (const { factors, inputs, outputs, downAt, upAt } of this.places) {
-      values.set(restride(factors.down, factors.rank, inputs, inputs, roundUp(inputs, 4)), downAt);
-      values.set(restride(transpose(factors.up, outputs), factors.rank, outputs, outputs, roundUp(outputs, 4)), upAt);
-    }
+    const values = flatten(this.places, start);
     this.write("values", values);
     this.write("previous", values);
   }
@@ -93,15 +68,7 @@ export class Parameters {
 
   /** `previous` are the values before the last update. */
   async factors(kind: "values" | "previous" | "gradients"): Promise<Factors> {
-    const all = await this.read(kind);
-    return new Map(
-      this.places.map(({ name, factors, inputs, outputs, downAt, upAt, end }) => {
-        const rowsOf = (from: number, to: number, cols: number) =>
-          restride(all.slice(from, to), factors.rank, cols, roundUp(cols, 4), cols);
-        const [down, up] = [rowsOf(downAt, upAt, inputs), transpose(rowsOf(upAt, end, outputs), factors.rank)];
-        return [name, { ...factors, down, up }];
-      }),
-    );
+    return unflatten(this.places, await this.read(kind));
   }
 
   async save(): Promise<OptimiserState> {
@@ -134,11 +101,11 @@ export class Parameters {
     }
   }
 
-  private list({ name, factors, inputs, outputs, downAt, upAt }: Place, slab: AdamTensors, first: number): void {
+  private list({ name, rank, alpha, inputs, outputs, downAt, upAt }: Place, slab: AdamTensors, first: number): void {
     const window = (whole: Tensor, at: number, cols: number): Tensor => ({
       ...whole,
       offset: at - first,
-      rows: factors.rank,
+      rows: rank,
       cols,
       stride: roundUp(cols, 4),
     });
@@ -146,7 +113,7 @@ export class Parameters {
     const above = stack.slice(0, stack.indexOf(name));
     const layer = {
       firstRow: above.reduce((sum, other) => sum + (this.layers.get(other)?.rows ?? 0), 0),
-      scale: factors.alpha / factors.rank,
+      scale: alpha / rank,
       down: window(slab.values, downAt, inputs),
       downGradient: window(slab.gradients, downAt, inputs),
       up: window(slab.values, upAt, outputs),

@@ -12,9 +12,9 @@ export interface PassOptions {
   readonly signal: AbortSignal | undefined;
   trainedIn(layer: Linear): readonly TrainedLayer[];
   /** Otherwise the pass only measures a loss. */
-  readonly learns: boolean;
+  readonly needsGradients: boolean;
   /** Blocks keep their activations while less memory than this is in use. The rest are computed again. */
-  readonly keepsUpTo: number;
+  readonly activationBudget: number;
 }
 
 /** The context in which a family's own forward pass runs with the trained factors, and can then be run backwards. */
@@ -29,12 +29,12 @@ export class TrainingPass extends ForwardContext {
   ) {
     super(gpu, { signal: options.signal });
     this.ops = recordedOps(gpu, this.recorder, options.trainedIn);
-    this.tape = this.recorder.tape = options.learns ? new Tape(gpu) : undefined;
+    this.tape = this.recorder.tape = options.needsGradients ? new Tape(gpu) : undefined;
   }
 
   /** Ops outside any block are never computed again, so their weights have to stay for the backward pass. */
   override weights<W>(block: Block<W>): Promise<W> {
-    return block.weights(this.job.signal, this.options.learns);
+    return block.weights(this.job.signal, this.options.needsGradients);
   }
 
   override async embed(block: Block<Linear>, tokens: Tokens): Promise<Tensor> {
@@ -48,7 +48,7 @@ export class TrainingPass extends ForwardContext {
   ): Promise<X> {
     const { gpu, tape, recorder } = this;
     if (!tape) return super.runBlock(block, x, forward);
-    const kept = gpu.bytesInUse < this.options.keepsUpTo ? new Tape(gpu, tape) : undefined;
+    const kept = gpu.bytesInUse < this.options.activationBudget ? new Tape(gpu, tape) : undefined;
     const weights = await block.weights(this.job.signal, kept !== undefined);
     const output = recorder.using(kept, () => this.ops.scope(() => forward(weights, x)));
 

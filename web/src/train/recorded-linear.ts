@@ -2,10 +2,10 @@
 // the values in between, and the trained factors add their own product.
 import type { Gpu } from "../gpu/gpu.ts";
 import { sliceCols, type Tensor } from "../gpu/tensor.ts";
+import { addTo, multiply } from "../ops/elementwise/elementwise.ts";
 import { linearGradient, type Outputs, outputsWithin } from "../ops/matmul/gradient.ts";
 import { type Linear, type Projection, project, type Width } from "../ops/matmul/linear.ts";
 import type { Epilogue } from "../ops/matmul/matmul.ts";
-import { addTo, multiply } from "../ops/multiply/multiply.ts";
 import { product, transposed } from "../ops/product/product.ts";
 import type { TrainedLayer } from "./parameters.ts";
 import type { Recorder } from "./recorder.ts";
@@ -32,7 +32,7 @@ function projectUp(gpu: Gpu, recorder: Recorder, branch: Branch, outputs: Output
   const { projected } = branch;
   const columnsOf = (factor: Tensor) => sliceCols(factor, own.firstRow - branch.firstRow, own.values.cols);
   const adding = { scale: branch.scale, adds: true };
-  recorder.postpone(() => product(gpu, projected, columnsOf(branch.up), own.values, adding));
+  recorder.defer(() => product(gpu, projected, columnsOf(branch.up), own.values, adding));
   recorder.recordAlways([own.values], (tape) => {
     const dy = tape.gradient(own.values);
     product(gpu, transposed(projected), dy, columnsOf(branch.upGradient), adding);
@@ -43,9 +43,9 @@ function projectUp(gpu: Gpu, recorder: Recorder, branch: Branch, outputs: Output
 /** out = activation(x) * factor + residual */
 function finish(gpu: Gpu, recorder: Recorder, x: Tensor, { silu, factor, residual }: Epilogue, out: Tensor): void {
   const activation = silu ? "silu" : "none";
-  recorder.postpone(() => multiply(gpu, x, { activation, by: [factor], residual }, out));
+  recorder.defer(() => multiply(gpu, x, { activation, by: [factor], residual }, out));
   // The backward pass reads x in these cases.
-  if (silu || recorder.tape?.follows(factor)) recorder.catchUp();
+  if (silu || recorder.tape?.follows(factor)) recorder.flushDeferred();
   recorder.record([x, factor, residual], [out], (tape) => {
     const dy = tape.gradient(out);
     const [dx, dFactor, dResidual] = [x, factor, residual].map((each) => tape.gradientIfFollowed(each));
@@ -72,7 +72,7 @@ export function recordedProjections(
 
   function multiplyInto(piece: number, values = gpu.empty(x.rows, sizes[piece] as number), residual?: Tensor): Tensor {
     const firstRow = sizes.slice(0, piece).reduce((sum, size) => sum + size, 0);
-    recorder.postpone(() => frozen[piece]?.({ into: values, residual }));
+    recorder.defer(() => frozen[piece]?.({ into: values, residual }));
     recorder.record([x, residual], [values], (tape) => {
       const [dy, dx, dResidual] = [
         tape.gradient(values),
@@ -88,7 +88,7 @@ export function recordedProjections(
 
   return halves.map(([width = 0, second], i) => (epilogue = {}) => {
     if (epilogue.gelu) throw new Error("This model cannot be trained, because GELU has no gradient here.");
-    recorder.catchUp();
+    recorder.flushDeferred();
     const [piece, out] = [halves.slice(0, i).flat().length, epilogue.into ?? gpu.empty(x.rows, width)];
     if (second)
       finish(gpu, recorder, multiplyInto(piece), { ...epilogue, silu: true, factor: multiplyInto(piece + 1) }, out);

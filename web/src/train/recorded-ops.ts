@@ -3,7 +3,7 @@ import type { Gpu } from "../gpu/gpu.ts";
 import { partsOf, sliceCols, type Tensor } from "../gpu/tensor.ts";
 import { attentionGradient } from "../ops/attention/gradient.ts";
 import { jointAttention } from "../ops/attention/joint-attention.ts";
-import { addTo } from "../ops/multiply/multiply.ts";
+import { addTo } from "../ops/elementwise/elementwise.ts";
 import { modulatedNormGradient, rmsNormGradient } from "../ops/norm/gradient.ts";
 import { type Linear, type Ops, opsOn } from "../ops/ops.ts";
 import { ropeGradient } from "../ops/rope/gradient.ts";
@@ -96,11 +96,11 @@ export function recordedOps(gpu: Gpu, recorder: Recorder, trainedIn: (layer: Lin
   const ops: Ops = Object.fromEntries(
     Object.entries(plain).map(([name, usual]) => {
       const op = (differentiable[name as keyof Ops] as AnyOp | undefined) ?? withoutGradient(name, usual as AnyOp);
-      const caughtUp: AnyOp = (...operands) => {
-        recorder.catchUp();
+      const flushing: AnyOp = (...operands) => {
+        recorder.flushDeferred();
         return op(...operands);
       };
-      return [name, caughtUp];
+      return [name, flushing];
     }),
   ) as Ops;
   return ops;

@@ -6,7 +6,7 @@ export class Recorder {
   tape: Tape | undefined;
   /** Whether the pass has reached a trained layer. Nothing before that has a gradient. */
   reachedFactors = false;
-  private postponed: (() => void)[] | undefined;
+  private deferred: (() => void)[] | undefined;
 
   /** Runs `work` with another tape, or with none. */
   using<T>(tape: Tape | undefined, work: () => T): T {
@@ -21,11 +21,11 @@ export class Recorder {
 
   /** The same for a block that has run before. Nothing reads its output again, so its last matmul is left out. */
   recomputing<T>(tape: Tape, work: () => T): T {
-    this.postponed = [];
+    this.deferred = [];
     try {
       return this.using(tape, work);
     } finally {
-      this.postponed = undefined;
+      this.deferred = undefined;
     }
   }
 
@@ -39,14 +39,14 @@ export class Recorder {
     tape?.record(outputs, () => backward(tape));
   }
 
-  /** Launches kernels, or while recomputing leaves them until `catchUp`. */
-  postpone(launch: () => void): void {
-    if (this.postponed) this.postponed.push(launch);
+  /** Launches kernels, or while recomputing leaves them until `flushDeferred`. */
+  defer(launch: () => void): void {
+    if (this.deferred) this.deferred.push(launch);
     else launch();
   }
 
   /** Every op calls this before it reads anything. */
-  catchUp(): void {
-    for (const launch of this.postponed?.splice(0) ?? []) launch();
+  flushDeferred(): void {
+    for (const launch of this.deferred?.splice(0) ?? []) launch();
   }
 }

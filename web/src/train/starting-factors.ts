@@ -1,5 +1,8 @@
 import type { TrainOptions } from "../api.ts";
+import type { Memory } from "../gpu/memory.ts";
+import { ELEMENT_BYTES } from "../gpu/tensor.ts";
 import type { Layers } from "../model/layers.ts";
+import { ADAM_TENSORS } from "../ops/adamw/adamw.ts";
 import { type Factors, initialFactors, type LayerFactors } from "./factors.ts";
 import { chosenLayers, matching } from "./targets.ts";
 
@@ -16,12 +19,17 @@ export interface Candidates {
 export function startingFactors(
   { layers, usual, heads }: Candidates,
   options: TrainOptions,
+  memory: Memory,
   earlier?: Factors,
 ): Factors {
   const chosen = options.targets === undefined ? undefined : chosenLayers(layers, options.targets, heads);
   if (!earlier) {
     const { rank = USUAL_RANK, alpha = rank, seed = 0 } = options;
-    return initialFactors(chosen ?? matching(layers, usual), { rank, alpha, seed });
+    const trained = chosen ?? matching(layers, usual);
+    // Factors that cannot fit are refused before they are drawn, which would take long.
+    const count = [...trained.values()].reduce((sum, { rows, cols }) => sum + rank * (rows + cols), 0);
+    memory.require(count * ADAM_TENSORS.length * ELEMENT_BYTES.f32);
+    return initialFactors(trained, { rank, alpha, seed });
   }
   const refusal = (why: string) => new RangeError(`Training cannot go on from this adapter: ${why}.`);
   for (const [name, factors] of earlier) {

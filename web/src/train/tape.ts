@@ -1,6 +1,6 @@
 import type { Gpu } from "../gpu/gpu.ts";
 import type { Tensor } from "../gpu/tensor.ts";
-import { clear } from "../ops/multiply/multiply.ts";
+import { clear } from "../ops/elementwise/elementwise.ts";
 
 /**
  * What a stretch of a forward pass did, to be undone in reverse. Forward passes write into windows on tensors, so a

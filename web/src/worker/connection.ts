@@ -43,7 +43,7 @@ export class Connection {
     const abort = () => {
       end();
       // Only the worker knows whether it was too late to keep the old adapters.
-      if (method !== "setAdapters" && method !== "addAdapter") this.settle(id)?.reject(signal?.reason);
+      if (!["setAdapters", "addAdapter", "train"].includes(method)) this.settle(id)?.reject(signal?.reason);
     };
     signal?.addEventListener("abort", abort);
     const ask = <T>() =>

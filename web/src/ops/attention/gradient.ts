@@ -21,7 +21,7 @@ export function attentionGradient(
   dy: Tensor,
   gradients: Operands<Tensor | undefined>,
 ): void {
-  const [batch, sharers, scale] = [q.cols / headDim, q.cols / k.cols, headDim ** -0.5];
+  const [batch, productsPerRight, scale] = [q.cols / headDim, q.cols / k.cols, headDim ** -0.5];
   const fitting = Math.min(MOST_SCORE_BYTES, gpu.tuning.partBytes) / (batch * rowBytes(k.rows));
   const queryRuns = runs(q.rows, position === undefined ? fitting : Math.min(fitting, MOST_CAUSAL_QUERIES));
   const byHead = (x: Tensor): Operand => ({ ...sliceCols(x, 0, headDim), step: headDim });
@@ -38,13 +38,14 @@ export function attentionGradient(
     };
     gpu.scope(() => {
       const [scores, dScores] = [forEachHead(), forEachHead()];
-      product(gpu, ofQueries(q), transposed(ofKeys(k)), scores, { batch, sharers, scale });
-      product(gpu, ofQueries(dy), transposed(ofKeys(v)), dScores, { batch, sharers });
+      product(gpu, ofQueries(q), transposed(ofKeys(k)), scores, { batch, productsPerRight, scale });
+      product(gpu, ofQueries(dy), transposed(ofKeys(v)), dScores, { batch, productsPerRight });
       const args = { rows: batch * count, queries: count, keys, firstLimit, scores, gradients: dScores };
       runReduction(gpu, SOFTMAX_GRADIENT, { items: args.rows, lanes: 32 }, args);
 
-      const toKeys = { batch, terms: sharers, adds: true };
-      if (gradients.q) product(gpu, dScores, ofKeys(k), ofQueries(gradients.q), { batch, sharers, scale, adds: true });
+      const toKeys = { batch, productsPerOutput: productsPerRight, adds: true };
+      if (gradients.q)
+        product(gpu, dScores, ofKeys(k), ofQueries(gradients.q), { batch, productsPerRight, scale, adds: true });
       if (gradients.k) product(gpu, transposed(dScores), ofQueries(q), ofKeys(gradients.k), { ...toKeys, scale });
       if (gradients.v) product(gpu, transposed(scores), ofQueries(dy), ofKeys(gradients.v), toKeys);
     });

@@ -1,6 +1,6 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
-import { addTo, clear, multiply } from "../multiply/multiply.ts";
+import { addTo, clear, multiply } from "../elementwise/elementwise.ts";
 import { reductionKernel, runReduction } from "../shared/reduction.ts";
 import { modulatedNorm } from "./norm.ts";
 import source from "./norm-gradient.wgsl";

@@ -17,9 +17,9 @@ fn main(at: Invocation) {
   var sum{{ r }}_{{ c }} = vec4f();
 {% endfor %}{% endfor %}
 
-  for (var term = 0u; term < p.terms; term++) {
-    let product = min(output, p.outputs - 1) * p.terms + term;
-    let rightProduct = product / p.sharers;
+  for (var nth = 0u; nth < p.productsPerOutput; nth++) {
+    let product = min(output, p.outputs - 1) * p.productsPerOutput + nth;
+    let rightProduct = product / p.productsPerRight;
     for (var k = 0u; k < p.inner; k += 4) {
 {% if source == "weights" and sharing %}
       let factor = termFactor(k + (tile & 3));

@@ -18,13 +18,13 @@ fn main(at: Invocation) {
   var sum{{ r }}_{{ c }} = mat4x4f();
 {% endfor %}{% endfor %}
 
-  for (var term = 0u; term < p.terms; term++) {
-    let product = output * p.terms + term;
+  for (var nth = 0u; nth < p.productsPerOutput; nth++) {
+    let product = output * p.productsPerOutput + nth;
     for (var k = 0u; k < p.inner; k += {{ depth * 4 }}) {
       let leftK = k + at.thread % {{ depth }} * 4;
       let loaded = leftBlock(product, firstRow + at.thread / {{ depth }} * 4, leftK);
       let ownLeft = {{ "scaledTerms(loaded, termFactors(leftK))" if source == "weights" else "loaded" }};
-      let ownRight = rightBlock(product / p.sharers, k + at.thread / {{ lines }} * 4, firstCol + at.thread % {{ lines }} * 4);
+      let ownRight = rightBlock(product / p.productsPerRight, k + at.thread / {{ lines }} * 4, firstCol + at.thread % {{ lines }} * 4);
       workgroupBarrier();
 {% for i in range(4) %}
       lefts[{{ i }}][at.thread] = ownLeft[{{ i }}];

@@ -31,9 +31,9 @@ export interface ProductOptions {
   /** How many products there are in the batch. */
   readonly batch?: number;
   /** How many in a row have the same right operand. */
-  readonly sharers?: number;
+  readonly productsPerRight?: number;
   /** How many in a row are summed into one output. */
-  readonly terms?: number;
+  readonly productsPerOutput?: number;
 }
 
 function plan(gpu: Gpu, { rows, cols }: Tensor, outputs: number): Launch {
@@ -57,14 +57,14 @@ interface RightOperand {
 }
 
 function run(gpu: Gpu, left: Operand, right: RightOperand, out: Operand, options: ProductOptions): void {
-  const { scale = 1, adds = false, batch = 1, sharers = 1, terms = 1 } = options;
-  const [inner, outputs] = [left.transposed ? left.rows : left.cols, batch / terms];
+  const { scale = 1, adds = false, batch = 1, productsPerRight = 1, productsPerOutput = 1 } = options;
+  const [inner, outputs] = [left.transposed ? left.rows : left.cols, batch / productsPerOutput];
   const { kernel, defines, groups } = plan(gpu, out, outputs);
   const general = gpu.tuning.compactKernels;
   const starts = [left, right.tensor ?? left, out].flatMap(({ offset, step = 0 }) => [offset, step]);
   const aligned = !general && [...starts, out.cols].every((each) => each % 4 === 0);
   const layout = { aligned, ragged: general || inner % 4 !== 0, leftTransposed: left.transposed ?? false };
-  const sizes = { rows: out.rows, cols: out.cols, inner, outputs, terms, sharers };
+  const sizes = { rows: out.rows, cols: out.cols, inner, outputs, productsPerOutput, productsPerRight };
   const steps = { leftStep: left.step ?? 0, rightStep: right.tensor?.step ?? 0, outStep: out.step ?? 0 };
   const args = { ...sizes, ...steps, ...right.args, scale, adds, left, out };
   gpu.run(kernel, { ...layout, ...right.defines, ...defines }, args, groups, 2 * batch * out.rows * out.cols * inner);

@@ -3,8 +3,8 @@
 // They work on blocks of 4 x 4, which a thread transposes for free. So either operand may lie either way round.
 struct Params {
   rows: u32, cols: u32, inner: u32, scale: f32, adds: u32,
-  // An output sums `terms` products. Product i has the i-th left operand, and `sharers` in a row have one right operand.
-  outputs: u32, terms: u32, sharers: u32, leftStep: u32, rightStep: u32, outStep: u32,
+  // In a batch, product i has the i-th left operand. Neighbours may share a right operand, or be summed into one output.
+  outputs: u32, productsPerOutput: u32, productsPerRight: u32, leftStep: u32, rightStep: u32, outStep: u32,
   leftOffset: u32, leftStride: u32, outOffset: u32, outStride: u32,
 {% if source == "tensor" %}
   rightOffset: u32, rightStride: u32,

@@ -9,5 +9,5 @@ const ROPE_GRADIENT = reductionKernel("rope-gradient", source);
 /** Adds to the gradient of x. */
 export function ropeGradient(gpu: Gpu, x: Tensor, rotation: Rotation, dy: Tensor, dx: Tensor): void {
   const reduction = { items: (x.rows * x.cols) / rotation.angles.cols, lanes: 16 };
-  runReduction(gpu, ROPE_GRADIENT, reduction, { ...argumentsFor(x, rotation, dy), dx });
+  runReduction(gpu, ROPE_GRADIENT, reduction, { ...argumentsFor(x, rotation, dy), dy, dx });
 }

@@ -2,20 +2,19 @@
 struct Params {
   rows: u32, heads: u32, headDim: u32, eps: f32, hasWeight: u32, pairStep: u32, partner: u32,
   xOffset: u32, xStride: u32, weightOffset: u32, anglesOffset: u32, anglesStride: u32,
-  outOffset: u32, outStride: u32, dxOffset: u32, dxStride: u32,
+  dyOffset: u32, dyStride: u32, dxOffset: u32, dxStride: u32,
 }
 @group(0) @binding(1) var<storage> x: array<f32>;
 @group(0) @binding(2) var<storage> weight: array<f32>;
 @group(0) @binding(3) var<storage> angles: array<vec2f>;
-// The gradient of the output.
-@group(0) @binding(4) var<storage> out: array<f32>;
+@group(0) @binding(4) var<storage> dy: array<f32>;
 @group(0) @binding(5) var<storage, read_write> dx: array<f32>;
 
 fn turnedBack(row: u32, head: u32, i: u32) -> vec2f {
-  let first = p.outOffset + row * p.outStride + head * p.headDim + i * p.pairStep;
-  let dy = vec2f(out[first], out[first + p.partner]);
+  let first = p.dyOffset + row * p.dyStride + head * p.headDim + i * p.pairStep;
+  let given = vec2f(dy[first], dy[first + p.partner]);
   let turn = angles[(p.anglesOffset + row * p.anglesStride) / 2 + i];
-  let pair = vec2f(dy.x * turn.x + dy.y * turn.y, dy.y * turn.x - dy.x * turn.y);
+  let pair = vec2f(given.x * turn.x + given.y * turn.y, given.y * turn.x - given.x * turn.y);
   if (p.hasWeight == 0) { return pair; }
   let at = p.weightOffset + i * p.pairStep;
   return pair * vec2f(weight[at], weight[at + p.partner]);

@@ -2,8 +2,9 @@
 import { lookUp } from "../../support/registry.ts";
 import { element, form as pageForm } from "../dom.ts";
 import { dropped } from "../drops.ts";
+import type { Preview } from "../views/preview.ts";
+import { PREVIEWS } from "../views/preview-registry.ts";
 import { fetchBeside } from "./files.ts";
-import { PREVIEWS } from "./previews.ts";
 
 export interface ExampleHooks {
   onRead(count: number): void;
@@ -18,24 +19,20 @@ export function watchExamples(panel: HTMLFormElement, { onRead, showProblem }: E
   const caption = panel.querySelector<HTMLInputElement>("[name=caption]");
   let given: Promise<readonly File[]> = Promise.resolve([]);
 
-  let prompt: string | undefined;
+  let reading: Promise<Preview | undefined> = Promise.resolve(undefined);
 
   /** A later choice takes the place of one that is still being read. */
   async function take(files: typeof given): Promise<void> {
     given = files;
-    try {
-      const read = (await files).length ? await preview(await files, caption?.value || undefined) : undefined;
-      if (given !== files) return;
-      showProblem("");
-      summary.textContent = read?.summary ?? "";
-      list.replaceChildren(...(read?.items ?? []));
-      prompt = read?.prompt;
-      onRead(read?.count ?? 0);
-    } catch (error) {
-      if (given !== files) return;
-      for (const part of [summary, list]) part.replaceChildren();
-      showProblem((error as Error).message);
-    }
+    const own = files.then((all) => (all.length ? preview(all, caption?.value || undefined) : undefined));
+    reading = own;
+    const read = await own.catch((error: Error) => error);
+    if (reading !== own) return;
+    const shown = read instanceof Error ? undefined : read;
+    showProblem(read instanceof Error ? read.message : "");
+    summary.textContent = shown?.summary ?? "";
+    list.replaceChildren(...(shown?.items ?? []));
+    onRead(shown?.count ?? 0);
   }
 
   function takeFiles(files: typeof given): Promise<void> {
@@ -50,7 +47,7 @@ export function watchExamples(panel: HTMLFormElement, { onRead, showProblem }: E
   pasted?.addEventListener("input", () =>
     take(Promise.resolve(pasted.value.trim() ? [new File([pasted.value], "The pasted text")] : [])),
   );
-  caption?.addEventListener("input", () => take(given.then((files) => files)));
+  caption?.addEventListener("input", () => take(given));
   panel.querySelector<HTMLElement>(".sample")?.addEventListener("click", ({ target }) => {
     const stored: Record<string, string> = JSON.parse((target as HTMLElement).dataset.files ?? "{}");
     void takeFiles(
@@ -66,9 +63,5 @@ export function watchExamples(panel: HTMLFormElement, { onRead, showProblem }: E
       if (type === "drop" && !picker.matches(":disabled")) void takeFiles(dropped(event.dataTransfer));
     });
   }
-  return {
-    files: () => given,
-    prompt: () => prompt,
-    restore: (files: readonly File[]) => takeFiles(Promise.resolve(files)),
-  };
+  return { read: () => reading, restore: (files: readonly File[]) => takeFiles(Promise.resolve(files)) };
 }

@@ -3,10 +3,10 @@ import type { StepReport } from "../../api.ts";
 import { showBytes } from "../../support/units.ts";
 import { element, elements } from "../dom.ts";
 import { watchExamples } from "./examples.ts";
-import { addressOf, fetchBeside } from "./files.ts";
+import { addressOf, fetchBeside, saveForOffline } from "./files.ts";
 import type { Host, ShowWork } from "./host.ts";
 import { plotLosses } from "./plot.ts";
-import { forgetRun, keepRequest, keptRun, type Request } from "./request.ts";
+import { claimRun, copiesOf, forgetRun, keepRequest, keptRun, type Request } from "./request.ts";
 import { Session } from "./session.ts";
 
 const HELD_OUT = { share: 0.1, most: 16 };
@@ -40,6 +40,12 @@ export async function showPanel(place: HTMLElement, host: Host): Promise<void> {
   const notes = new Set<string>();
   let session: Session | undefined;
   let busy = false;
+  /** Lets other tabs train again. */
+  let release: (() => void) | undefined;
+
+  function showNote(message: string): void {
+    part(".notes").replaceChildren([...notes.add(message)].join("\n"));
+  }
 
   function showProblem(message: string): void {
     part("[role=alert]").textContent = message;
@@ -89,18 +95,22 @@ export async function showPanel(place: HTMLElement, host: Host): Promise<void> {
   function begin(request: Request, reports?: readonly StepReport[]): Session {
     notes.clear();
     part(".notes").replaceChildren();
+    let saved = false;
     const onStep = () => {
+      // By now the page itself has been saved.
+      if (!saved) void saveForOffline(host.site);
+      saved = true;
       showSteps();
       refresh();
     };
-    const onWarning = (message: string) => part(".notes").replaceChildren([...notes.add(message)].join("\n"));
-    return new Session(host, request, { showWork, onStep, onWarning }, reports);
+    return new Session(host, request, { showWork, onStep, onWarning: showNote }, reports);
   }
 
   async function end(phase: string, detail = ""): Promise<void> {
     session = undefined;
     host.markUnfinished(false);
     await forgetRun(host.site);
+    release?.();
     showWork(phase, detail);
   }
 
@@ -121,38 +131,63 @@ export async function showPanel(place: HTMLElement, host: Host): Promise<void> {
     } else if (outcome?.adapter) {
       showProblem(outcome.problem ?? "");
       await end("Trained", `${outcome.name}, which is now on. Try it above, or save it from the list of adapters.`);
-      host.adopt(outcome.adapter, Object.keys(current.request.frozen), examples.prompt());
+      const read = await examples.read().catch(() => undefined);
+      host.adopt(outcome.adapter, Object.keys(current.request.frozen), read?.prompt);
       listAdapters();
     } else showSteps();
     refresh();
   }
 
-  async function newSession(): Promise<Session | undefined> {
-    const files = await examples.files().catch(() => []);
-    if (!files.length) return void showProblem("Add some examples first.");
-    const { pasted: _, ...fields } = Object.fromEntries(new FormData(form)) as Record<string, string>;
-    const chosen = Object.entries(fields.frozen ? host.chosenAdapters() : {});
-    const request = { files, fields, frozen: Object.fromEntries(chosen.filter(([name]) => name !== fields.from)) };
-    await forgetRun(host.site);
-    await keepRequest(host.site, request);
-    host.markUnfinished(true);
-    plotLosses(part("figure"), [], 1);
-    return begin(request);
+  /** Makes this tab the one that has the site's run, and shows any that an earlier visit left. */
+  async function claim(): Promise<void> {
+    release = await claimRun(host.site);
+    if (!release) throw new Error("Another tab has this site's training run. End it there, or close that tab.");
+    const kept = await keptRun(host.site);
+    if (!kept) return;
+    listAdapters(kept.request.fields.from);
+    session = begin(kept.request, kept.reports);
+    for (const [name, value] of Object.entries(kept.request.fields)) {
+      if (name !== "from") Object.assign(field(name), name === "frozen" ? { checked: true } : { value });
+    }
+    await examples.restore(kept.request.files);
   }
 
+  async function startRun(): Promise<void> {
+    const read = await examples.read();
+    if (!read) throw new Error("Add some examples first.");
+    const { pasted: _, ...fields } = Object.fromEntries(new FormData(form)) as Record<string, string>;
+    const chosen = Object.entries(fields.frozen ? host.chosenAdapters() : {}).filter(([name]) => name !== fields.from);
+    const request = { files: await copiesOf(read.files), fields, frozen: Object.fromEntries(chosen) };
+    await claim();
+    if (session) throw new Error("An earlier run has not ended. Resume it, keep it or discard it first.");
+    await forgetRun(host.site);
+    plotLosses(part("figure"), [], 1);
+    session = begin(request);
+    if (await keepRequest(host.site, request)) host.markUnfinished(true);
+    else showNote("The browser could not store the examples, so a reload would lose this training.");
+  }
+
+  let heldOutWasTyped = false;
+  field("heldOut").addEventListener("input", () => {
+    heldOutWasTyped = true;
+  });
   const examples = watchExamples(form, {
     showProblem,
     onRead(count) {
-      if (!session) field("heldOut").valueAsNumber = Math.min(Math.round(count * HELD_OUT.share), HELD_OUT.most);
+      if (session || heldOutWasTyped) return;
+      field("heldOut").valueAsNumber = Math.min(Math.floor(count * HELD_OUT.share), HELD_OUT.most);
     },
   });
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (busy) return;
     busy = true;
-    session ??= await newSession();
+    const refusal = session ? undefined : await startRun().catch((error: Error) => error);
     busy = false;
-    if (session) await run(session);
+    if (!refusal) return run(session as Session);
+    showProblem(refusal.message);
+    showSteps();
+    refresh();
   });
   part(".pause").addEventListener("click", () => session?.pause());
   part(".stop").addEventListener("click", () => {
@@ -173,15 +208,10 @@ export async function showPanel(place: HTMLElement, host: Host): Promise<void> {
     });
   }
 
-  const kept = await keptRun(host.site);
-  listAdapters(kept?.request.fields.from);
-  if (kept) {
-    session = begin(kept.request, kept.reports);
-    for (const [name, value] of Object.entries(kept.request.fields)) {
-      if (name !== "from") Object.assign(field(name), name === "frozen" ? { checked: true } : { value });
-    }
-    showSteps();
-    void examples.restore(kept.request.files);
-  } else host.markUnfinished(false);
+  listAdapters();
+  if (await keptRun(host.site)) await claim().catch(({ message }: Error) => showProblem(message));
+  else host.markUnfinished(false);
+  if (!session) release?.();
+  showSteps();
   refresh();
 }

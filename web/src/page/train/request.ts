@@ -5,6 +5,8 @@ import { trainingKey, trainingStore } from "../../own/training-store.ts";
 import type { Checkpoint } from "../../train/checkpoints.ts";
 import type { Stack } from "./host.ts";
 
+const PATIENCE_MILLISECONDS = 1000;
+
 /** It is stored as it is, so its fields may only grow. */
 export interface Request {
   readonly files: readonly File[];
@@ -15,7 +17,9 @@ export interface Request {
 }
 
 export function optionsOf({ files, fields }: Request): TrainOptions {
-  const numbers = ["steps", "learningRate", "batchSize", "heldOut", "rank"].filter((name) => name in fields);
+  const numbers = ["steps", "learningRate", "batchSize", "heldOut", "rank", "maxLength", "resolution"].filter(
+    (name) => fields[name],
+  );
   return {
     ...Object.fromEntries(numbers.map((name) => [name, Number(fields[name])])),
     examples: files,
@@ -25,7 +29,7 @@ export function optionsOf({ files, fields }: Request): TrainOptions {
   };
 }
 
-/** Where storage is full or turned off there is nothing to find, and the trainer says so. */
+/** It may be full or turned off. */
 async function ifStorageWorks<T>(work: () => Promise<T>): Promise<T | undefined> {
   try {
     return await work();
@@ -34,11 +38,29 @@ async function ifStorageWorks<T>(work: () => Promise<T>): Promise<T | undefined>
   }
 }
 
-export async function keepRequest(site: URL, request: Request): Promise<void> {
-  await ifStorageWorks(async () => {
-    // A chosen file only points to the disk, where it may be moved or changed.
-    const files = await Promise.all(request.files.map(async (file) => new File([await file.arrayBuffer()], file.name)));
-    await set(trainingKey(site, "request"), { ...request, files }, trainingStore());
+/** A chosen file only points to the disk, where it may be moved or changed while the run goes on. */
+export async function copiesOf(files: readonly File[]): Promise<File[]> {
+  const copies: File[] = [];
+  for (const file of files) copies.push(new File([await file.arrayBuffer()], file.name));
+  return copies;
+}
+
+/** Says whether it could. */
+export async function keepRequest(site: URL, request: Request): Promise<boolean> {
+  const kept = await ifStorageWorks(() => set(trainingKey(site, "request"), request, trainingStore()).then(() => true));
+  return kept ?? false;
+}
+
+/** A site has one run, which one tab may have at a time. Returns the function that lets go of it, unless another has it. */
+export function claimRun(site: URL): Promise<(() => void) | undefined> {
+  return new Promise((resolve) => {
+    // The page that this one was reloaded from may take a moment to let go.
+    const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
+    const hold = () => new Promise<void>((release) => resolve(() => release()));
+    navigator.locks
+      .request(trainingKey(site, "request").join(" "), { signal }, hold)
+      // Where storage is turned off, so are locks, and tabs share nothing.
+      .catch(() => resolve(signal.aborted ? undefined : () => {}));
   });
 }
 

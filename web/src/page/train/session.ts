@@ -69,7 +69,7 @@ export class Session {
     const { host, request, watchers } = this;
     const options = optionsOf(request);
     // The model is handed only the adapters that are on. The trainer turns this one off again.
-    const stack = { ...request.frozen, ...(options.from && { [options.from]: 1 }) };
+    const stack = stopping ? {} : { ...request.frozen, ...(options.from && { [options.from]: 1 }) };
     const model = await host.modelWith(stack, signal, watchers.showWork);
     watchers.showWork(stopping ? "Stopping" : "Preparing");
     // Another tab may have kept one of the same name.
@@ -77,7 +77,7 @@ export class Session {
     const all: TrainOptions & Extras = {
       ...options,
       name: freeName(request.fields.name ?? "", taken),
-      stopAfter: stopping ? 0 : undefined,
+      paused: stopping ? "take" : this.reports.length ? "spare" : undefined,
       withFiles: true,
       signal,
       onWarning: watchers.onWarning,

@@ -41,23 +41,23 @@ function conversation(tokenizer: Tokenizer, chat: Conversation, opening: readonl
 
   // A template may write a turn in another way once later ones follow it, as Qwen3's drops its thinking. So the turn
   // is found by rendering the whole conversation with marks in place of what it says.
-  function placeAmongLater(index: number, asLast: string): Span {
+  function spanOfEarlierTurn(index: number, renderedAsLast: string): Span {
     const marked = (count: number) => {
       const changed = messages.slice(0, count).with(index, { role: "assistant", content: MARK });
       return tokenizer.render(changed, { ...chat.variables, add_generation_prompt: false }).split(MARK);
     };
     const [[before = "", after = ""], [, closing = ""]] = [marked(messages.length), marked(index + 1)];
     const end = whole.length - after.length + sharedLength(closing, after);
-    return [sharedLength(before, whole), whole.endsWith(after) ? end : sharedLength(asLast, whole)];
+    return [sharedLength(before, whole), whole.endsWith(after) ? end : sharedLength(renderedAsLast, whole)];
   }
 
   const learnt = messages.flatMap(({ role }, i): Span[] => {
     if (role !== "assistant" || i < opening.length + chat.firstLearnt) return [];
-    const asLast = render(i + 1);
+    const renderedAsLast = render(i + 1);
     const [start, end] =
-      i > 0 && whole.startsWith(asLast)
-        ? [sharedLength(render(i, true), whole), asLast.length]
-        : placeAmongLater(i, asLast);
+      i > 0 && whole.startsWith(renderedAsLast)
+        ? [sharedLength(render(i, true), whole), renderedAsLast.length]
+        : spanOfEarlierTurn(i, renderedAsLast);
     return [[tokensBefore(start), tokensBefore(end)]];
   });
   return { tokens, learnt };

@@ -1,6 +1,6 @@
 // Training a language model: the cross-entropy of each token that it should learn to write.
 import type { TrainOptions } from "../../api.ts";
-import { type Chat, readChats } from "../../datasets/chats.ts";
+import { type Chat, readChats, unusedFields } from "../../datasets/chats.ts";
 import type { ChatModel } from "../../families/language-model.ts";
 import { wholeNumber } from "../../support/arguments.ts";
 import { nextTokenLoss } from "../../train/losses.ts";
@@ -32,21 +32,23 @@ async function objective(parts: Parts, chats: readonly Chat[], options: TrainOpt
   const examples = whole.map((example) => cutTo(length, example)).filter(({ learnt }) => learnt.length);
   if (!examples.length) throw new RangeError(`No example has anything to learn within its first ${length} tokens.`);
 
-  const notes = [];
+  const notes: string[] = [];
   if (truncated) notes.push(`Cut ${examplesCounted(truncated)} of ${chats.length} to ${length} tokens.`);
   if (examples.length < chats.length) {
     notes.push(
       `Left out ${examplesCounted(chats.length - examples.length)} with nothing to learn in ${length} tokens.`,
     );
   }
+  notes.push(...unusedFields(chats));
   if (tokenizer.config.chat_template && chats.some((chat) => "prompt" in chat && chat.prompt)) {
     notes.push(
       "A prompt and its completion are joined as plain text, as in TRL. To train a chat, name them instruction and output.",
     );
   }
   return {
-    weights: examples.map(({ learnt }) => learnt.reduce((sum, [start, end]) => sum + end - start, 0)),
-    identity: examples,
+    lossWeights: examples.map(({ learnt }) => learnt.reduce((sum, [start, end]) => sum + end - start, 0)),
+    // Not the tokens, since some templates write today's date.
+    identity: [chats.map(({ place: _, ...chat }) => chat), length, settings.system],
     truncated,
     notes,
     async loss(pass, index, { scale }) {

@@ -1,6 +1,7 @@
 // Pictures on the host: references on their way in, and the result on its way out.
 import type { ReferenceImage } from "../../families/image-model.ts";
 import type { Size } from "../../ops/ops.ts";
+import { decodePicture } from "../../support/decode-picture.ts";
 import { REFERENCE_LIMITS } from "./limits.ts";
 
 const { largestArea, shortestSide, mostElongation } = REFERENCE_LIMITS;
@@ -30,9 +31,7 @@ async function pixelsOf(image: Blob | ImageData, label: string, fit: Fit, needed
     if (frame.width === image.width && frame.height === image.height) return image;
   }
   if (!globalThis.OffscreenCanvas) throw new TypeError(`${label} must be ImageData of ${needed} here.`);
-  const bitmap = await createImageBitmap(image).catch((cause) => {
-    throw new Error(`${label} is not a picture that this browser can read. Save it as PNG or JPEG.`, { cause });
-  });
+  const bitmap = await decodePicture(image, label);
   try {
     const { frame, drawn } = fit(bitmap);
     const { width, height } = frame;

@@ -5,7 +5,7 @@ import type { ImageModel, ReferenceImage } from "../../families/image-model.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
 import type { ForwardContext } from "../../model/context.ts";
 import { wholeNumber } from "../../support/arguments.ts";
-import { type Bytes, sha256 } from "../../support/checksums.ts";
+import { sha256 } from "../../support/checksums.ts";
 import { TorchGenerator } from "../../support/torch-random.ts";
 import { squaredErrorLoss } from "../../train/losses.ts";
 import type { Objective, Training } from "../../train/objective.ts";
@@ -50,16 +50,17 @@ async function objective(
   const side = sideFor(parts, options);
   const [squares, identity] = [[] as ImageData[], [] as string[][]];
   for (const { image, caption, place } of pictures) {
-    const square = await readSquare(image, place, side);
-    squares.push(square);
-    identity.push([await sha256(square.data as unknown as Bytes), caption]);
+    squares.push(await readSquare(image, place, side));
+    // Not the decoded pixels, to which some browsers add noise against tracking.
+    const given = image instanceof Blob ? await image.arrayBuffer() : image.data;
+    identity.push([await sha256(new Uint8Array(given as ArrayBuffer)), caption]);
   }
   const truncated = pictures.filter(({ caption }) => model.promptOverflow(caption)).length;
   const [latents, texts] = [[] as Encoded[], new Map<string, Encoded>()];
 
   return {
-    weights: pictures.map(() => 1),
-    identity,
+    lossWeights: pictures.map(() => 1),
+    identity: [identity, side],
     truncated,
     notes: truncated
       ? [`Cut ${truncated} of the ${pictures.length} captions to the length of this site's prompts.`]

@@ -220,7 +220,7 @@ def test_the_api(cli, visit, zoo):
         "refused": [
             'An adapter cannot be named "tone" on this site.',
             "files must be a File, or a list of them.",
-            'No adapter named "tone" was added with addAdapter.',
+            'No adapter named "tone" was added with addAdapter or train.',
         ],
     }
 
@@ -265,7 +265,8 @@ def test_the_converters_other_refusals(cli, zoo):
 
 def test_a_site_without_the_converter_takes_packed_adapters_alone(cli, visit, zoo):
     cli("build", zoo.tone, "--no-converter", "--out", zoo.root / "lean").succeeded()
-    assert sum(path.stat().st_size for path in (zoo.root / "lean/assets").rglob("*")) < 1e6
+    assets = [path for path in (zoo.root / "lean/assets").rglob("*") if "train" not in path.parts]
+    assert sum(path.stat().st_size for path in assets) < 1e6
     page = visit(zoo.root / "lean")
     expect(page.get_by_label("Try your own")).to_have_count(0)
     add = "return model.addAdapter(files, { keep: false }).then(({ name }) => name, failure);"

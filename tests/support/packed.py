@@ -31,7 +31,7 @@ def read_updates(folder):
 
 
 def shards(folder):
-    return {name: sha256 for name, sha256 in contents(folder).items() if name.endswith(".bin")}
+    return {name: sha256 for name, sha256 in contents(folder).items() if "shard_" in name}
 
 
 def relative(actual, expected):

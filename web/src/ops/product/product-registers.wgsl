@@ -23,7 +23,7 @@ fn main(at: Invocation) {
     for (var k = 0u; k < p.inner; k += 4) {
 {% if source == "weights" and sharing %}
       let factor = termFactor(k + (tile & 3));
-      let factors = vec4f({% for i in range(4) %}quadBroadcast(factor, {{ i }}),{% endfor %});
+      let factors = vec4f({% for i in range(4) %}quadBroadcast(factor, {{ i }}u),{% endfor %});
 {% elif source == "weights" %}
       let factors = termFactors(k);
 {% endif %}

@@ -8,6 +8,16 @@ const web = fileURLToPath(new URL(".", import.meta.url));
 const root = process.argv[2] ?? join(web, "..");
 const bundle = join(root, "packer", "webpack_lora", "bundle");
 
+/** A minifier leaves text as it is, and visitors have no use for the kernels' comments. */
+const kernelsWithoutComments = {
+  name: "wgsl",
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /\.wgsl$/ }, async ({ path }) => ({
+      contents: (await readFile(path, "utf8")).replace(/^ *\/\/.*\r?\n/gm, ""),
+      loader: "text",
+    })),
+};
+
 await rm(bundle, { recursive: true, force: true });
 await mkdir(bundle, { recursive: true });
 const { metafile } = await build({
@@ -32,7 +42,7 @@ const { metafile } = await build({
   target: "es2022",
   minify: true,
   metafile: true,
-  loader: { ".wgsl": "text" },
+  plugins: [kernelsWithoutComments],
   banner: { js: "/*! webpack-lora, Apache-2.0. LICENSES.txt has the licences of all that is bundled here. */" },
 });
 await cp(join(web, "src", "api.ts"), join(bundle, "webpack-lora.d.ts"));

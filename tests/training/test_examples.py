@@ -89,6 +89,10 @@ def test_a_system_field_opens_the_conversation_and_fields_that_are_not_read_are_
     assert (pairs_of([chat]), chat["unused"]) == ([("b", "a")], ["history"])
 
 
+def test_a_space_after_each_separator_is_not_part_of_the_text(read):
+    assert pairs_of(read("instruction, output\na, b\nc,d\n")) == [("a", "b"), ("c", "d")]
+
+
 def test_a_single_column_keeps_its_commas(read):
     assert [chat["completion"] for chat in read('Text\none, two; three\n"four\nfive"\n')] == [
         "one, two; three",
@@ -113,6 +117,9 @@ def test_a_single_column_keeps_its_commas(read):
         ('{"messages": [{"role": "assistant"}]}', "line 1: message 1 needs a role, and text"),
         ("text\nété\n".encode("cp1252"), "data is not UTF-8"),
         ("text\na\n".encode("utf-16"), "data is not UTF-8"),
+        ("\nMy examples\ninstruction,output\na,b\n", "line 2: this is neither JSON nor a table's header"),
+        ('instruction, output\na, "b"\n', "line 2: a space stands before a quoted cell"),
+        ('{"messages": [{"role": "asistant", "content": "a"}]}', "the role of message 1 is asistant"),
         ("", "there are no records"),
         ("instruction,output\n", "there are no records"),
     ],

@@ -29,8 +29,9 @@ export interface Conversation extends Read {
 
 export type Chat = Conversation | (Read & { readonly prompt: string; readonly completion: string });
 
-/** ShareGPT's names for the roles. */
-const ROLES: Readonly<Record<string, string>> = { human: "user", gpt: "assistant" };
+const ROLES = ["system", "developer", "user", "assistant", "tool", "ipython"];
+/** ShareGPT's names, and Gemini's. */
+const RENAMED_ROLES = new Map(Object.entries({ human: "user", gpt: "assistant", model: "assistant" }));
 const FORMS = "messages; prompt and completion; instruction and output; or text";
 
 const FIELDS: Readonly<Record<Read["form"], readonly string[]>> = {
@@ -77,7 +78,9 @@ function messagesIn(record: PlacedRecord, name: string): Message[] {
     const content = message.content ?? value ?? (message.tool_calls ? "" : undefined);
     if (!role || typeof content !== "string")
       throw badRecord(place, `message ${i + 1} needs a role, and text as its content`);
-    return { ...message, role: Object.hasOwn(ROLES, role) ? (ROLES[role] as string) : role, content };
+    const usual = RENAMED_ROLES.get(role) ?? role;
+    if (ROLES.includes(usual)) return { ...message, role: usual, content };
+    throw badRecord(place, `the role of message ${i + 1} is ${aFew([role])}, and not one of ${ROLES.join(", ")}`);
   });
 }
 
@@ -133,7 +136,10 @@ function chatOf(record: PlacedRecord): Chat {
 export async function readChats(given: unknown): Promise<Chat[]> {
   const lists: PlacedRecord[][] = [];
   for (const [i, item] of listedExamples(given).entries()) {
-    const records = item instanceof Blob ? await readRecords(item) : [placedRecord(`Example ${i + 1}`, item)];
+    const records =
+      item instanceof Blob
+        ? await readRecords(item, Object.values(FIELDS).flat())
+        : [placedRecord(`Example ${i + 1}`, item)];
     if (!records.length) throw new Error(`${nameOf(item as Blob)}: there are no records. Each needs ${FORMS}.`);
     lists.push(records);
   }

@@ -20,7 +20,7 @@ const comparable = (path: string) => path.normalize().toLowerCase();
 
 async function fromMetadata(metadata: Blob, files: ReadonlyMap<string, Blob>): Promise<CaptionedPicture[]> {
   const folder = nameOf(metadata).replace(/[^/]*$/, "");
-  return (await readRecords(metadata)).map(({ place, fields }) => {
+  return (await readRecords(metadata, ["file_name"])).map(({ place, fields }) => {
     const caption = CAPTION_FIELDS.map((name) => fields[name]).find((value) => typeof value === "string");
     if (typeof fields.file_name !== "string" || caption === undefined) {
       throw badRecord(place, `a record needs file_name, and one of ${CAPTION_FIELDS.join(", ")}`);

@@ -79,21 +79,29 @@ function jsonLinesRecords(name: string, text: string): PlacedRecord[] {
   });
 }
 
-function csvRecords(name: string, text: string): PlacedRecord[] {
+function csvRecords(name: string, text: string, known: readonly string[]): PlacedRecord[] {
   // Excel may name its delimiter on a line of its own. The header decides otherwise, since prose is full of commas.
   const [opening = "", declared] = /^(?:[ \t]*\n)*(?:sep=(.)\n)?/.exec(text) ?? [];
   const header = /.*/.exec(text.slice(opening.length))?.[0] ?? "";
   const delimiter = declared ?? /[,;\t|]/.exec(header)?.[0];
+  if (header && !known.some((field) => header.toLowerCase().includes(field))) {
+    const why = `this is neither JSON nor a table's header, which names such columns as ${known.join(", ")}`;
+    throw badRecord(placesIn(name, text)(opening.length), why);
+  }
+  const isSpaced = header.includes(`${delimiter} `);
   const [placeAt, records] = [placesIn(name, text), [] as PlacedRecord[]];
   let [start, columns] = [opening.length, undefined as string[] | undefined];
   Papa.parse<string[]>(text.slice(opening.length), {
     // A file of one column has none, and its commas belong to the text.
     delimiter: delimiter ?? Papa.UNIT_SEP,
     newline: "\n",
-    step({ data: cells, errors, meta }) {
+    step({ data, errors, meta }) {
+      const cells = isSpaced ? data.map((cell, i) => (i ? cell.replace(/^ /, "") : cell)) : data;
       const place = placeAt(start);
       start = opening.length + meta.cursor;
       if (errors.length) throw badRecord(place, "a quotation mark is not closed, or not doubled within its cell");
+      if (isSpaced && data.some((cell) => cell.startsWith(' "')))
+        throw badRecord(place, "a space stands before a quoted cell. Remove it");
       if (cells.every((cell) => !cell.trim())) return;
       const names = columns;
       if (!names) columns = cells;
@@ -115,11 +123,11 @@ function csvRecords(name: string, text: string): PlacedRecord[] {
   return records;
 }
 
-/** The contents decide the format, since pasted text has no name. */
-export async function readRecords(file: Blob): Promise<PlacedRecord[]> {
+/** The contents decide the format, since pasted text has no name. A table's header names a `known` field. */
+export async function readRecords(file: Blob, known: readonly string[]): Promise<PlacedRecord[]> {
   const [name, text] = [nameOf(file), await textOf(file)];
   if (/^\s*(\[|\{\s*\n)/.test(text)) return jsonRecords(name, text);
-  return /^\s*\{/.test(text) ? jsonLinesRecords(name, text) : csvRecords(name, text);
+  return /^\s*\{/.test(text) ? jsonLinesRecords(name, text) : csvRecords(name, text, known);
 }
 
 /** The `examples` option as a list: of files, or of records. */

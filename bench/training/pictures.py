@@ -1,6 +1,7 @@
 """The demo, taught its sample set, and the sheet of what it then paints."""
 
 import base64
+import statistics
 from pathlib import Path
 
 from PIL import Image
@@ -27,12 +28,22 @@ const [before, start] = [await paint(), performance.now()];
 const { losses } = await model.train({ ...given.options, examples: files, keep: false });
 return { before, losses, seconds: (performance.now() - start) / 1000, after: await paint() };
 """
+_TIME = """
+const [ends, steps] = [[], []];
+await model.generate({ prompt: "a bear", steps: 22, onStep: () => ends.push(performance.now() / 1000) });
+const onStep = (_step, _steps, { seconds }) => steps.push(seconds);
+await model.train({ ...given.options, examples: files, keep: false, onStep });
+return { steps, forwards: ends.slice(1).map((end, i) => end - ends[i]) };
+"""
+
+
+def _site(scratch: Path) -> Path:
+    return build(config=bundled("demo/webpack-lora.toml"), converter=False, out=scratch / "demo").out
 
 
 def demo(scratch: Path) -> None:
-    site = build(config=bundled("demo/webpack-lora.toml"), converter=False, out=scratch / "demo").out
     files = sorted(bundled("demo/bear").iterdir())
-    with scripts_on(site, *files) as script:
+    with scripts_on(_site(scratch), *files) as script:
         found = script(_TEACH, options=SETTINGS, prompts=[f"a bear on a {colour} background" for colour in UNSEEN * 2])
     first, last = (sum(losses) / len(losses) for losses in (found["losses"][:50], found["losses"][-50:]))
     print(f"It took {found['seconds']:.0f} s. Over 50 steps the loss was {first:.2f} at first, and {last:.2f} at last.")
@@ -46,3 +57,13 @@ def demo(scratch: Path) -> None:
         for x, picture in enumerate(row):
             sheet.paste(picture, (x * SIDE, y * SIDE))
     sheet.save(SHEET, optimize=True)
+
+
+def demo_speed(scratch: Path) -> None:
+    with scripts_on(_site(scratch), *bundled("demo/bear").iterdir()) as script:
+        for budget in (2**30, 24 * 2**20):
+            found = script(_TIME, options=SETTINGS | {"steps": 21}, budget=budget)
+            step, forward = (statistics.median(found[key][1:]) for key in ("steps", "forwards"))
+            print(
+                f"Within {budget / 2**20:.0f} MiB a step takes {step:.3f} s, {step / forward:.2f} times a denoising step."
+            )

@@ -48,6 +48,7 @@ def batch_loss(model: Any, tokenizer: Any, records: Sequence[Record]) -> Any:
     return model(input_ids=ids, labels=labels).loss
 
 
+@torch.enable_grad()
 def train_in_pytorch(
     model: Any,
     loss_at: Callable[[int], Any],

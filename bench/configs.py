@@ -1,6 +1,7 @@
 """The configs of published models, as far as their sizes go."""
 
 import json
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,6 +59,19 @@ def described(configs: Configs, quant: str = "int8") -> dict[str, Any]:
     ]
     names = {"pipeline": base.architecture.task, "family": base.architecture.name, "packed": base.packed_bytes}
     return names | {"entries": entries, "model": base.architecture.model, "settings": base.defaults}
+
+
+def shorten(model: dict[str, Any]) -> None:
+    """Leaves one block of each kind."""
+    config = model["model"]
+    if "transformer" in config:
+        config["transformer"] |= {"double_blocks": 1, "single_blocks": 1}
+        config["text_encoder"]["layers"] = 1
+        model["settings"]["text_layers"] = [1] * len(model["settings"]["text_layers"])
+    else:
+        config["layers"] = config["full_layers"] = 1
+    kept = [entry for entry in model["entries"] if not re.search(r"(layers|transformer_blocks)\.[1-9]", entry["name"])]
+    model["entries"] = [entry | {"shard": shard} for shard, entry in enumerate(kept)]
 
 
 def _entries(base: CheckpointBase) -> Iterator[tuple[str, str, tuple[int, ...]]]:

@@ -5,7 +5,6 @@ import json
 import logging
 import lzma
 import platform
-import re
 import shutil
 import subprocess
 import tarfile
@@ -17,7 +16,7 @@ from webpack_lora.benchmark.measure import ADAPTER_RANK, HARDWARE, SOFTWARE
 from webpack_lora.oracle.upstream import quietly
 from webpack_lora.support.bundled import bundled
 
-from ..configs import MODELS, described
+from ..configs import MODELS, described, shorten
 from ..drivers import DIST, LAVAPIPE, WEB, compile_module
 from ..peer import libraries
 from .contests import write_contests
@@ -64,23 +63,10 @@ def _own_items(software: bool) -> list[dict[str, Any]]:
         side = 32 if software else 512
         model["settings"] |= {"width": side, "height": side, **({"prompt_length": 8, "steps": 2} if software else {})}
         if software:
-            _shorten(model)
+            shorten(model)
         argument = {"described": model, "promptTokens": 8 if software else 256}
         items.append({"label": f"{name}, with made-up weights", "share": 8, "kind": "model", "argument": argument})
     return items
-
-
-def _shorten(model: dict[str, Any]) -> None:
-    """Leaves one block of each kind."""
-    config = model["model"]
-    if "transformer" in config:
-        config["transformer"] |= {"double_blocks": 1, "single_blocks": 1}
-        config["text_encoder"]["layers"] = 1
-        model["settings"]["text_layers"] = [1] * len(model["settings"]["text_layers"])
-    else:
-        config["layers"] = config["full_layers"] = 1
-    kept = [entry for entry in model["entries"] if not re.search(r"(layers|transformer_blocks)\.[1-9]", entry["name"])]
-    model["entries"] = [entry | {"shard": shard} for shard, entry in enumerate(kept)]
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Measures training in the browser. On a software GPU, all of it takes 40 minutes."""
+"""Measures training in the browser. On a software GPU, all of it takes 45 minutes."""
 
 import argparse
 import tempfile
@@ -7,9 +7,9 @@ from pathlib import Path
 from webpack_lora.oracle.upstream import quietly
 
 from .chat import exactness, habit, speed
-from .pictures import demo, demo_speed
+from .pictures import demo, demo_speed, klein_speed
 
-PARTS = {part.__name__: part for part in (speed, exactness, habit, demo, demo_speed)}
+PARTS = {part.__name__: part for part in (speed, exactness, habit, demo, demo_speed, klein_speed)}
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The demo, taught its sample set, and the sheet of what it then paints."""
+"""Picture models: what the demo learns from its sample set, and how long a step takes."""
 
 import base64
 import statistics
@@ -8,6 +8,8 @@ from PIL import Image
 from webpack_lora import build
 from webpack_lora.support.bundled import bundled
 
+from ..configs import MODELS, described, shorten
+from ..drivers import WEB, compile_module, driving
 from .browser import scripts_on
 
 SHEET = Path(__file__).parents[2] / "docs" / "taught.png"
@@ -64,6 +66,16 @@ def demo_speed(scratch: Path) -> None:
         for budget in (2**30, 24 * 2**20):
             found = script(_TIME, options=SETTINGS | {"steps": 21}, budget=budget)
             step, forward = (statistics.median(found[key][1:]) for key in ("steps", "forwards"))
-            print(
-                f"Within {budget / 2**20:.0f} MiB a step takes {step:.3f} s, {step / forward:.2f} times a denoising step."
-            )
+            ratio = f"{step / forward:.2f} times a denoising step"
+            print(f"Within {budget / 2**20:.0f} MiB a step takes {step:.3f} s, {ratio}.")
+
+
+def klein_speed(scratch: Path) -> None:
+    """One block of each kind. The weights take over half of the budget, so both are computed again."""
+    model = described(MODELS["klein-4B"])
+    model["settings"] |= {"prompt_length": 48}
+    shorten(model)
+    with driving("chromium", compile_module(WEB / "bench" / "training-step.ts")) as call:
+        found = call("timeSteps", {"described": model, "side": 64, "budget": 2**31})
+    step, forward = (statistics.median(found[key]) for key in ("steps", "forwards"))
+    print(f"At klein-4B's width a step takes {step:.1f} s, {step / forward:.2f} times a denoising step.")

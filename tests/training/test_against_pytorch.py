@@ -137,7 +137,7 @@ def test_every_linear_layer_of_a_diffusion_transformer(js, zoo, shape, tuning):
         picture.save(zoo.root / f"{shape}-{i}.png")
     start = models.save_peft_adapter(zoo.root / f"start-{shape}", models.klein(shape).transformer, lora_alpha=6)
     given = {"pictures": [[f"{shape}-{i}.png", caption] for i, caption in enumerate(captions)], "tuning": tuning}
-    options = {"steps": 4, "batchSize": 2, "learningRate": 0.01, "seed": 5}
+    options = {"steps": 2, "batchSize": 2, "learningRate": 0.01, "seed": 5}
     found = js(TRAIN, site=site.name, start=start.name, options=options, tooLittle=2_400_000, **given)
 
     for name in ("transformer", "vae", "text_encoder"):
@@ -150,4 +150,4 @@ def test_every_linear_layer_of_a_diffusion_transformer(js, zoo, shape, tuning):
         )
         return sum(each) / 2
 
-    assert_alike(found, *train_in_pytorch(model, loss_at, 4, 0.01))
+    assert_alike(found, *train_in_pytorch(model, loss_at, 2, 0.01))

@@ -6,11 +6,9 @@ import { findAdapter } from "../src/gpu/adapter.ts";
 import { openGpu } from "../src/gpu/device.ts";
 import { TUNABLE_OPS } from "../src/ops/tunables.ts";
 import { TASKS } from "../src/tasks/registry.ts";
-import { sampleInt8s } from "../src/tuning/sample-values.ts";
-import { type Described, madeUpModel } from "./made-up-model.ts";
+import { type Described, madeUpBytes, madeUpModel } from "./made-up-model.ts";
 
 const ROUNDS = 7;
-const POOL = new Uint8Array(sampleInt8s(4_194_301, 1).buffer);
 const round = (value: number) => Number(value.toPrecision(3));
 const percent = (share: number) => `${round(100 * share)}%`;
 const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1];
@@ -29,20 +27,6 @@ export async function timeVariant({ op, variant, name, sizes, chosen }) {
     return `${round(milliseconds)} ms, ${rates}${adapted.length ? `; an adapter adds ${percent(cost)}` : ""}`;
   }, String);
   return `${variant}${variant === chosen.variants[op] ? ", chosen" : ""}: ${line}`;
-}
-
-/** Values of sizes that keep every activation finite. */
-function madeUpBytes({ name, kind, bytes, shape }): Uint8Array {
-  if (kind === "i8") {
-    const values = new Uint8Array(bytes);
-    for (let at = 0; at < bytes; at += POOL.length) values.set(POOL.subarray(0, bytes - at), at);
-    return values;
-  }
-  const values = new Float32Array(bytes / 4);
-  if (name.endsWith(".s")) values.fill(1e-4);
-  else if (shape.length > 1) for (let i = 0; i < values.length; i++) values[i] = (POOL[i % POOL.length] - 128) * 1e-4;
-  else if (!/bias|mean/.test(name)) values.fill(1);
-  return new Uint8Array(values.buffer);
 }
 
 /** Counts the arithmetic too, whether it is timing or not. */

@@ -8,6 +8,7 @@ import { runSteps } from "../src/train/loop.ts";
 import { settingsFor } from "../src/train/settings.ts";
 import { startingFactors } from "../src/train/starting-factors.ts";
 import { linearLayers } from "../src/train/targets.ts";
+import { sampleInt8s } from "../src/tuning/sample-values.ts";
 import type { Folder } from "../src/weights/folder.ts";
 import type { Entry } from "../src/weights/manifest.ts";
 import { EntryReader } from "../src/weights/reader.ts";
@@ -23,7 +24,22 @@ export interface Described {
 }
 
 const RANK = 64;
+const POOL = new Uint8Array(sampleInt8s(4_194_301, 1).buffer);
 const ADAPTED = { "text-to-image": /transformer_blocks/, chat: /layers/ };
+
+/** Values of sizes that keep every activation finite. */
+export function madeUpBytes({ name, kind, bytes, shape }): Uint8Array {
+  if (kind === "i8") {
+    const values = new Uint8Array(bytes);
+    for (let at = 0; at < bytes; at += POOL.length) values.set(POOL.subarray(0, bytes - at), at);
+    return values;
+  }
+  const values = new Float32Array(bytes / 4);
+  if (name.endsWith(".s")) values.fill(1e-4);
+  else if (shape.length > 1) for (let i = 0; i < values.length; i++) values[i] = (POOL[i % POOL.length] - 128) * 1e-4;
+  else if (!/bias|mean/.test(name)) values.fill(1);
+  return new Uint8Array(values.buffer);
+}
 
 function folderOf({ entries, family, model }: Described, bytesOf: (entry: Entry) => Uint8Array): Folder {
   const named = new Map(entries.map((entry) => [entry.name, entry]));

@@ -167,15 +167,17 @@ export async function showPanel(place: HTMLElement, host: Host): Promise<void> {
     else showNote("The browser could not store the examples, so a reload would lose this training.");
   }
 
-  let heldOutWasTyped = false;
-  field("heldOut").addEventListener("input", () => {
-    heldOutWasTyped = true;
-  });
+  const typed = new Set<EventTarget | null>();
+  form.addEventListener("input", ({ target }) => typed.add(target));
   const examples = watchExamples(form, {
     showProblem,
     onRead(count) {
-      if (session || heldOutWasTyped) return;
-      field("heldOut").valueAsNumber = Math.min(Math.floor(count * HELD_OUT.share), HELD_OUT.most);
+      if (session || !count) return;
+      const suggest = (name: string, value: number) => typed.has(field(name)) || Object.assign(field(name), { value });
+      suggest("heldOut", Math.min(Math.floor(count * HELD_OUT.share), HELD_OUT.most));
+      const batches = Math.ceil((count - field("heldOut").valueAsNumber) / field("batchSize").valueAsNumber);
+      const steps = Number(form.dataset.epochs) * batches;
+      suggest("steps", Math.max(Number(field("steps").defaultValue), steps || 0));
     },
   });
   form.addEventListener("submit", async (event) => {

@@ -23,9 +23,10 @@ const base64 = (values) => new Uint8Array(values.buffer, values.byteOffset, valu
 const fetched = async (path) => (await fetch(`/site/${path}`)).blob();
 const peftFiles = (folder) =>
   Promise.all(["adapter_config.json", "adapter_model.safetensors"].map((name) => fetched(`${folder}/${name}`)));
+// They outlast an attempt that fails, since the next may resume from its checkpoint and so not repeat the first step.
+let gradients;
 /** Trains, and adds the first step's gradients to the result. */
 const observed = async (model, options) => {
-  let gradients;
   const onGradients = (all) => {
     gradients ??= Object.fromEntries([...all].map(([name, { down, up }]) => [name, [down, up].map(base64)]));
   };

@@ -74,6 +74,8 @@ export class Parameters {
   async save(): Promise<OptimiserState> {
     const entries = [];
     for (const kind of SAVED) entries.push([kind, await this.read(kind)]);
+    // It is as large as a slab, and later steps must fit where the first did.
+    this.gpu.releaseReadBack();
     return Object.fromEntries(entries);
   }
 

@@ -125,17 +125,22 @@ def test_a_fused_layer_in_pieces(kernels):
     stack.check(kernels, "project", forward, {"x": randn(9, 45)}, first=14, swiglu=19)
 
 
-def test_rms_norm(each_reduction):
-    weight = randn(150)
-    check(each_reduction, "rmsNorm", lambda x: rms_norm(x, weight), {"x": randn(11, 150) + 1}, normWeight=weight)
+@pytest.mark.parametrize("plus_one", [False, True])
+def test_rms_norm(each_reduction, plus_one):
+    def forward(x, weight, residual):
+        return rms_norm(x, weight[0] + plus_one) + residual
+
+    given = {"x": randn(11, 150) + 1, "weight": randn(1, 150), "residual": randn(11, 150)}
+    check(each_reduction, "rmsNorm", forward, given, plusOne=plus_one)
 
 
-def test_modulated_norm(each_reduction):
+@pytest.mark.parametrize(("op", "scale_base"), [("modulatedNorm", 1), ("layerNorm", 0)])
+def test_layer_norms(each_reduction, op, scale_base):
     def forward(x, scale, shift):
-        return functional.layer_norm(x, [150], eps=EPS) * (1 + scale) + shift
+        return functional.layer_norm(x, [150], eps=EPS) * (scale_base + scale) + shift
 
     given = {"x": randn(11, 150) + 3, "scale": randn(1, 150), "shift": randn(1, 150)}
-    check(each_reduction, "modulatedNorm", forward, given)
+    check(each_reduction, op, forward, given)
 
 
 @pytest.mark.parametrize(("pairs", "normed"), [("adjacent", True), ("halves", False)])
@@ -182,9 +187,8 @@ def test_joint_attention_split_by_heads(kernels):
 
 
 def test_an_op_without_a_gradient_is_refused_by_name(kernels):
-    given = {"x": randn(3, 8), "scale": randn(1, 8), "shift": randn(1, 8)}
-    with pytest.raises(PageError, match="the op layerNorm has no gradient"):
-        check(kernels, "layerNorm", lambda x, scale, shift: x * scale + shift, given)
+    with pytest.raises(PageError, match="the op blend has no gradient"):
+        check(kernels, "blend", lambda x: 2 * x, {"x": randn(3, 8)})
     stack = Stack(8, [8], trained=[0])
     with pytest.raises(PageError, match="GELU has no gradient"):
         stack.check(kernels, "linear", stack, {"x": randn(3, 8)}, gelu=True)

@@ -104,6 +104,9 @@ def test_attention_with_scores_that_would_overflow_exp_and_float16(each_attentio
 def test_norms(each_reduction, rows, width):
     x, scale, shift = (randn(rows, width) + 10) * 3000, randn(width), randn(width)
     each_reduction("rmsNorm", functional.rms_norm(x, [width], scale, 1e-6), x=x, weight=scale, eps=1e-6)
+    residual = randn(rows, width)
+    expected = functional.rms_norm(x, [width], 1 + scale, 1e-6) + residual
+    each_reduction("rmsNorm", expected, x=x, weight=scale, eps=1e-6, plusOne=True, residual=residual)
     expected = functional.layer_norm(x, [width], eps=1e-6) * (1 + scale) + shift
     each_reduction("modulatedNorm", expected, x=x, scale=scale, shift=shift, eps=1e-6)
     expected = functional.layer_norm(x, [width], scale, shift, 1e-6)

@@ -161,6 +161,7 @@ def test_a_norm_before_the_product(check, rows):
     args = {"x": x, "layers": layers, "normWeight": weight, "eps": 0.5}
     check("linear", normed, **args)
     check("swiglu", functional.silu(normed[:, :16]) * normed[:, 16:], **args)
+    check("linear", normed, **args | {"normWeight": weight - 1, "plusOne": True})
 
 
 @pytest.mark.parametrize(

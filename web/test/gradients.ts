@@ -18,7 +18,8 @@ const OPS = {
     first({ into: sliceCols(out, 0, a.first) });
     return out;
   },
-  rmsNorm: (ops, t, a, made) => ops.rmsNorm(t.x, made.norm().weight, a.eps),
+  rmsNorm: (ops, t, a) => ops.rmsNorm(t.x, t.weight, a.eps, { plusOne: a.plusOne, residual: t.residual }),
+  blend: (ops, t) => ops.blend([t.x, 1], [t.x, 1]),
   modulatedNorm: (ops, t, a) => ops.modulatedNorm(t.x, t, a.eps),
   layerNorm: (ops, t, a) => ops.layerNorm(t.x, t, a.eps),
   rope: (ops, t, _, made) => ops.rope(t.x, made.rotation()),

@@ -8,7 +8,7 @@ import { uploadConv } from "../src/ops/conv/conv.ts";
 import { crossEntropy } from "../src/ops/cross-entropy/cross-entropy.ts";
 import { addTo } from "../src/ops/elementwise/elementwise.ts";
 import { linearGradient } from "../src/ops/matmul/gradient.ts";
-import { modulatedNormGradient } from "../src/ops/norm/gradient.ts";
+import { normGradient } from "../src/ops/norm/gradient.ts";
 import { opsOn } from "../src/ops/ops.ts";
 import { ropeGradient } from "../src/ops/rope/gradient.ts";
 import { uploadLoraBranch } from "../src/ops/shared/lora-branch.ts";
@@ -99,7 +99,7 @@ const CALLS = {
       attentionGradient(gpu, { q: each, k: each, v: each }, { headDim }, each, { q: each, k: each, v: each });
       addTo(gpu, each, sliceCols(each, 0, headDim));
     }
-    modulatedNormGradient(gpu, { x, scale: row, eps: 1 }, x, { x, scale: row, shift: row });
+    normGradient(gpu, { x, by: { scale: row, shift: row, scaleBase: 1 }, eps: 1 }, x, { x, scale: row, shift: row });
     ropeGradient(gpu, x, { angles: ops.uploadAngles(64, 16, () => 0), pairs: "halves", eps: 1 }, x, x);
     crossEntropy(gpu, x, gpu.empty(1, 64, { type: "u32" }), 1, row);
     adamw(gpu, Object.fromEntries(ADAM_TENSORS.map((name) => [name, row])), {

@@ -83,7 +83,7 @@ const hostMatrix = ({ w, scheme = "int8", planes = [w], cols = w.shape[1], scale
   bias,
 });
 const inType = (gpu, x, type) => (type ? copy(gpu, x, gpu.empty(x.rows, x.cols, { type })) : x);
-const normOf = (gpu, a) => a.normWeight && { weight: up(gpu, a.normWeight), eps: a.eps };
+const normOf = (gpu, a) => a.normWeight && { weight: up(gpu, a.normWeight), eps: a.eps, plusOne: a.plusOne };
 const anglesOf = (gpu, { angles }) => {
   const [tokens, pairs] = angles.shape;
   return uploadAngles(gpu, tokens, pairs * 2, (token, pair) => angles[token * pairs + pair]);
@@ -136,7 +136,8 @@ const KERNELS = {
     const [q, k, v] = [a.q, a.k, a.v].map((values) => inType(gpu, up(gpu, values), type));
     return attention(gpu, q, k, v, { headDim, position });
   },
-  rmsNorm: (gpu, a) => rmsNorm(gpu, up(gpu, a.x), up(gpu, a.weight), a.eps),
+  rmsNorm: (gpu, a) =>
+    rmsNorm(gpu, up(gpu, a.x), up(gpu, a.weight), a.eps, { plusOne: a.plusOne, residual: up(gpu, a.residual) }),
   layerNorm: (gpu, a) => layerNorm(gpu, up(gpu, a.x), { scale: up(gpu, a.scale), shift: up(gpu, a.shift) }, a.eps),
   unfold: (gpu, a) => unfold(gpu, up(gpu, a.x), a),
   /** Row i follows the first i tokens, the last `unread` of which are on the GPU. */

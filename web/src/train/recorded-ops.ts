@@ -4,7 +4,8 @@ import { partsOf, sliceCols, type Tensor } from "../gpu/tensor.ts";
 import { attentionGradient } from "../ops/attention/gradient.ts";
 import { jointAttention } from "../ops/attention/joint-attention.ts";
 import { addTo } from "../ops/elementwise/elementwise.ts";
-import { modulatedNormGradient, rmsNormGradient } from "../ops/norm/gradient.ts";
+import { normGradient } from "../ops/norm/gradient.ts";
+import { type Affine, normalise, rmsAffine } from "../ops/norm/norm.ts";
 import { type Linear, type Ops, opsOn } from "../ops/ops.ts";
 import { ropeGradient } from "../ops/rope/gradient.ts";
 import type { TrainedLayer } from "./parameters.ts";
@@ -17,9 +18,18 @@ export function recordedOps(gpu: Gpu, recorder: Recorder, trainedIn: (layer: Lin
   const plain = opsOn(gpu);
   const isUsual = (layer: Linear) => !recorder.tape && trainedIn(layer).length === 0;
 
+  function recordedNorm(x: Tensor, by: Affine, eps: number, residual?: Tensor): Tensor {
+    const out = normalise(gpu, x, by, eps, { residual });
+    const inputs = { x, scale: by.scale, shift: by.shift ?? undefined, residual };
+    recorder.record(Object.values(inputs), [out], (tape) =>
+      normGradient(gpu, { x, by, eps }, tape.gradient(out), tape.gradientsIfFollowed(inputs)),
+    );
+    return out;
+  }
+
   const differentiable: Partial<Ops> = {
     project(x, layer, widths, { norm } = {}) {
-      const normed = norm ? ops.rmsNorm(x, norm.weight, norm.eps) : x;
+      const normed = norm ? ops.rmsNorm(x, norm.weight, norm.eps, norm) : x;
       const pieces = isUsual(layer)
         ? plain.project(normed, layer, widths)
         : recordedProjections(gpu, recorder, normed, { ...layer, trained: trainedIn(layer) }, widths);
@@ -29,25 +39,9 @@ export function recordedOps(gpu: Gpu, recorder: Recorder, trainedIn: (layer: Lin
     swiglu: (x, layer, prologue) =>
       ops.scope(() => ops.project(x, layer, [{ swiglu: layer.matrix.rows / 2 }], prologue)[0]()),
 
-    rmsNorm(x, scale, eps) {
-      const out = plain.rmsNorm(x, scale, eps);
-      recorder.record([x], [out], (tape) =>
-        rmsNormGradient(gpu, { x, scale, eps }, tape.gradient(out), tape.gradient(x)),
-      );
-      return out;
-    },
-    modulatedNorm(x, { scale, shift }, eps) {
-      const out = plain.modulatedNorm(x, { scale, shift }, eps);
-      recorder.record([x, scale, shift], [out], (tape) => {
-        const of = (input: Tensor) => tape.gradientIfFollowed(input);
-        modulatedNormGradient(gpu, { x, scale, eps }, tape.gradient(out), {
-          x: of(x),
-          scale: of(scale),
-          shift: of(shift),
-        });
-      });
-      return out;
-    },
+    rmsNorm: (x, weight, eps, options) => recordedNorm(x, rmsAffine(weight, options), eps, options?.residual),
+    layerNorm: (x, by, eps) => recordedNorm(x, { ...by, scaleBase: 0 }, eps),
+    modulatedNorm: (x, { scale, shift }, eps) => recordedNorm(x, { scale, shift, scaleBase: 1 }, eps),
 
     rope(x, rotation, into) {
       const out = plain.rope(x, rotation, into);
@@ -67,10 +61,9 @@ export function recordedOps(gpu: Gpu, recorder: Recorder, trainedIn: (layer: Lin
     },
     attention(q, k, v, options) {
       const out = plain.attention(q, k, v, options);
-      recorder.record([q, k, v], [out], (tape) => {
-        const of = (input: Tensor) => tape.gradientIfFollowed(input);
-        attentionGradient(gpu, { q, k, v }, options, tape.gradient(out), { q: of(q), k: of(k), v: of(v) });
-      });
+      recorder.record([q, k, v], [out], (tape) =>
+        attentionGradient(gpu, { q, k, v }, options, tape.gradient(out), tape.gradientsIfFollowed({ q, k, v })),
+      );
       return out;
     },
     jointAttention: (...sizes) => jointAttention(gpu, ops, ...sizes),

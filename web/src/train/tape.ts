@@ -39,6 +39,11 @@ export class Tape {
     return x && this.follows(x) ? this.gradient(x) : undefined;
   }
 
+  gradientsIfFollowed<Name extends string>(inputs: Record<Name, Tensor | undefined>): Record<Name, Tensor | undefined> {
+    const entries = Object.entries<Tensor | undefined>(inputs).map(([name, x]) => [name, this.gradientIfFollowed(x)]);
+    return Object.fromEntries(entries);
+  }
+
   /** Gives an output its gradient, which has the same layout. */
   setGradient(x: Tensor, gradient: Tensor): void {
     this.gradients.set(x.buffer, gradient);

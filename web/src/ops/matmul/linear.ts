@@ -3,10 +3,10 @@ import type { Tensor } from "../../gpu/tensor.ts";
 import { INT8 } from "../../schemes/int8.ts";
 import type { Matrix } from "../../schemes/matrix.ts";
 import { narrowToFloat16, narrowToInt8 } from "../narrow/narrow.ts";
-import { rmsNorm } from "../norm/norm.ts";
+import { type RmsNorm, rmsNorm } from "../norm/norm.ts";
 import type { LoraBranch } from "../shared/lora-branch.ts";
 import { avoidsBarriers } from "../shared/reduction.ts";
-import { type Epilogue, matmul, type Product, type RmsNorm } from "./matmul.ts";
+import { type Epilogue, matmul, type Product } from "./matmul.ts";
 import { boundedInputType, planMatmul, takesVectorKernel } from "./variants.ts";
 
 /** A linear layer with the adapters that are on it now. */
@@ -19,7 +19,7 @@ export interface Linear {
 
 export interface Prologue {
   /** Is applied to the input first. */
-  readonly norm?: RmsNorm;
+  readonly norm?: RmsNorm | undefined;
 }
 
 /** A range of a layer's outputs, computed when it is called. */
@@ -34,7 +34,9 @@ function prepare(gpu: Gpu, given: Tensor, layer: Linear, prologue: Prologue): Om
   // A GPU saves a dispatch. A software driver would pay more for the loads that this adds.
   const norm = takesVectorKernel(given.rows) && !avoidsBarriers(gpu) ? prologue.norm : undefined;
   const apart = norm ? undefined : prologue.norm;
-  const x = apart ? rmsNorm(gpu, given, apart.weight, apart.eps, boundedInputType(gpu, given.rows)) : given;
+  const x = apart
+    ? rmsNorm(gpu, given, apart.weight, apart.eps, { ...apart, type: boundedInputType(gpu, given.rows) })
+    : given;
 
   const shape = { input: x, rows: x.rows, normed: norm !== undefined };
   const precisions = matrix.parts.map(

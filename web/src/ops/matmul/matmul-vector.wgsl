@@ -44,7 +44,7 @@ fn main(at: Invocation) {
       var input{{ i }} = baseInput(inputRow, index{{ i }});
     {% if normed %}
       squares += input{{ i }} * input{{ i }};
-      input{{ i }} *= withoutPadding(norm[p.normOffset / 4 + index{{ i }}], index{{ i }});
+      input{{ i }} *= withoutPadding(p.normBase + norm[p.normOffset / 4 + index{{ i }}], index{{ i }});
     {% endif %}
   {% endfor %}
   {% for c in range(tileCols) %}

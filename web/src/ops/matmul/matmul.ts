@@ -3,6 +3,7 @@ import type { Gpu } from "../../gpu/gpu.ts";
 import { sliceCols, type Tensor } from "../../gpu/tensor.ts";
 import type { Matrix, MatrixPart } from "../../schemes/matrix.ts";
 import { narrowToFloat16 } from "../narrow/narrow.ts";
+import type { RmsNorm } from "../norm/norm.ts";
 import type { LoraBranch } from "../shared/lora-branch.ts";
 import { type Plan, planMatmul, takesVectorKernel, vectorTileCols } from "./variants.ts";
 
@@ -16,11 +17,6 @@ export interface Epilogue {
   readonly residual?: Tensor | undefined;
   /** Where to write. It must not share a buffer with anything that is read. */
   readonly into?: Tensor | undefined;
-}
-
-export interface RmsNorm {
-  readonly weight: Tensor;
-  readonly eps: number;
 }
 
 export interface Product {
@@ -138,6 +134,7 @@ function dispatch(gpu: Gpu, product: Product, { part, first, lines }: Piece, epi
       inner: x.cols,
       norm: norm?.weight ?? null,
       eps: norm?.eps ?? 0,
+      normBase: norm?.plusOne ?? false,
       w: part.buffer,
       weightBytes: (part.buffer.size * lines) / part.rows,
       vec4s: matrix.vec4s,

@@ -14,7 +14,7 @@ struct Params {
   // Whether x is from narrow-float16.wgsl.
   scaledRows: u32,
   // These are for the matrix-vector kernel.
-  secondSection: u32, thirdSection: u32, eps: f32, normOffset: u32,
+  secondSection: u32, thirdSection: u32, eps: f32, normBase: f32, normOffset: u32,
 {% if conv %}
   width: u32, height: u32, upsample: u32, downsample: u32, firstLine: u32, firstSource: u32,
 {% endif %}

@@ -81,5 +81,8 @@ def test_a_wrong_rope_theta_in_the_transformer(built, monkeypatch):
 
 
 def test_a_wrong_rope_theta_in_a_language_model(zoo, tmp_path, monkeypatch):
-    monkeypatch.setattr(decoder_plan, "rope_frequencies", lambda _, dim: [1e5 ** (-i / dim) for i in range(0, dim, 2)])
+    def wrong_rope(*_, theta, size):
+        return {"rope_frequencies": [(10 * theta) ** (-i / size) for i in range(0, size, 2)]}
+
+    monkeypatch.setattr(decoder_plan, "plan_rope", wrong_rope)
     assert failures(verify(build(zoo.tone, out=tmp_path / "site").out)) == [("engine", "model.layers.0")]

@@ -1,6 +1,7 @@
 """A manifest names its task, family and schemes. What is unknown is refused, and what is new has a higher version."""
 
 import shutil
+from types import MappingProxyType
 
 import pytest
 from support.checks import proven
@@ -11,8 +12,7 @@ from webpack_lora.browser.chrome import PageError
 from webpack_lora.browser.session import open_site
 from webpack_lora.check import verify as verify_module
 from webpack_lora.families import opening, registry
-from webpack_lora.families.decoder.family import DecoderFamily
-from webpack_lora.families.decoder.plan import DecoderTraits, plan_decoder
+from webpack_lora.families.decoder.family import DecoderFamily, TextModel
 from webpack_lora.families.registry import FAMILIES
 from webpack_lora.formats.manifest import file_sha256
 from webpack_lora.formats.schemes.int8 import Int8
@@ -45,14 +45,18 @@ def test_only_what_the_first_runtime_runs_is_written_as_version_1():
 
 def test_a_new_family_needs_one_class_gets_a_higher_version_and_is_not_run_as_a_llama(cli, zoo, tmp_path, monkeypatch):
     class Alpaca(DecoderFamily):
-        labels, types = ("Alpaca",), ("alpaca",)
+        labels = ("Alpaca",)
+        text_models = MappingProxyType({"alpaca": TextModel(["LlamaForCausalLM"], {"max_position_embeddings": 2048})})
 
         def plan_network(self, part):
-            return plan_decoder(part, DecoderTraits(["LlamaForCausalLM"], default_context=2048))
+            plan, _ = self.begin(part)
+            plan.llama_layers()
+            plan.norm_and_head()
+            return plan.model(plan.rope())
 
     folder = shutil.copytree(zoo.llama, tmp_path / "alpaca")
     edit_json(folder / "config.json", model_type="alpaca")
-    cli("build", zoo.tone, "--base", folder).refused("alpaca model", "FLUX.2-klein, Llama, Qwen2, Qwen3, Whisper")
+    cli("build", zoo.tone, "--base", folder).refused("alpaca model", "FLUX.2-klein", "Llama, Qwen2, Qwen3")
     with monkeypatch.context() as patch:
         for module in (opening, registry):
             patch.setattr(module, "FAMILIES", [*FAMILIES, Alpaca()])

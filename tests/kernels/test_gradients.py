@@ -1,5 +1,7 @@
 """Each op's gradient, against PyTorch's autograd in float64."""
 
+from functools import partial
+
 import pytest
 import torch
 from support.kernels import REDUCTIONS, Kernels, adapter, int4_matrix, int8_matrix, randn
@@ -75,10 +77,13 @@ def rotated(x, angles, pairs, norm):
     return (turned if pairs == "adjacent" else turned.transpose(-1, -2)).flatten(1)
 
 
-def attended(q, k, v, head_dim, position=None):
+def attended(q, k, v, head_dim, position=None, window=None, scale=None):
     mask = None if position is None else torch.ones(len(q), len(k), dtype=torch.bool).tril(position)
+    mask = mask.triu(position - window + 1) if window else mask
     heads = (each.unflatten(1, (-1, head_dim)).transpose(0, 1) for each in (q, k, v))
-    return functional.scaled_dot_product_attention(*heads, mask, enable_gqa=True).transpose(0, 1).flatten(1)
+    return (
+        functional.scaled_dot_product_attention(*heads, mask, scale=scale, enable_gqa=True).transpose(0, 1).flatten(1)
+    )
 
 
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(37, 45, (70, 9, 13)), (68, 72, (40, 24, 72))])
@@ -114,6 +119,16 @@ def gated(values):
 def test_swiglu(kernels):
     stack = Stack(45, (19, 19), frozen=[0], trained=[1])
     stack.check(kernels, "swiglu", lambda x: gated(stack(x)), {"x": randn(9, 45) * 3})
+
+
+def test_the_tanh_form_of_gelu_and_a_scale(kernels):
+    stack, gelu = Stack(45, (19, 19), frozen=[0], trained=[1]), partial(functional.gelu, approximate="tanh")
+    stack.check(
+        kernels, "swiglu", lambda x: gelu(stack(x)[:, :19]) * stack(x)[:, 19:], {"x": randn(9, 45) * 3}, gelu="tanh"
+    )
+    given = {"x": randn(9, 45) * 3, "residual": randn(9, 38)}
+    stack.check(kernels, "linear", lambda x, residual: gelu(stack(x)) * 0.3 + residual, given, gelu="tanh", scale=0.3)
+    stack.check(kernels, "linear", lambda x, residual: stack(x) * 0.3 + residual, given, scale=0.3)
 
 
 def test_a_fused_layer_in_pieces(kernels):
@@ -158,18 +173,53 @@ def test_rope_into_a_cache(kernels):
         return torch.cat([rotated(q, angles, "halves", norm), rotated(k, angles, "halves", key_norm), v], 1)
 
     rotation = {"angles": angles, "pairs": "halves", "norm": norm, "keyNorm": key_norm}
-    check(kernels, "ropeIntoCache", forward, {"x": randn(7, 112)}, keyWidth=28, **rotation)
+    windows = [[0, 56], [56, 28], [84, 28]]
+    check(kernels, "ropeIntoCache", forward, {"x": randn(7, 112)}, keyWidth=28, windows=windows, **rotation)
 
 
-def check_attention(kernels, head_dim, queries, keys, position, part_bytes=None):
+def test_rope_on_part_of_a_head_after_a_norm_that_adds_one(kernels):
+    angles, norm = randn(7, 3), randn(14)
+
+    def forward(x):
+        first, rest = rms_norm(x.unflatten(1, (3, 14)), 1 + norm).split([6, 8], -1)
+        return torch.cat([rotated(first.flatten(1), angles, "halves", None).view_as(first), rest], -1).flatten(1)
+
+    check(
+        kernels,
+        "rope",
+        forward,
+        {"x": randn(7, 42)},
+        angles=angles,
+        pairs="halves",
+        norm=norm,
+        plusOne=True,
+        headDim=14,
+    )
+
+
+def test_a_gated_convolution(kernels):
+    weight, bias = randn(22, 1, 3), randn(22)
+
+    def forward(x):
+        b, c, u = x.chunk(3, 1)
+        return c * functional.conv1d(functional.pad((b * u).T, (2, 0)), weight, bias, groups=22).T
+
+    check(kernels, "gatedConv", forward, {"x": randn(9, 66)}, weight=weight.flatten(), bias=bias)
+
+
+def check_attention(kernels, head_dim, queries, keys, position, part_bytes=None, **more):
     given = {"q": randn(queries, 6 * head_dim), "k": randn(keys, 2 * head_dim), "v": randn(keys, 2 * head_dim)}
     options = {"headDim": head_dim, "position": position, "part_bytes": part_bytes}
-    check(kernels, "attention", lambda q, k, v: attended(q, k, v, head_dim, position), given, **options)
+    check(kernels, "attention", lambda q, k, v: attended(q, k, v, head_dim, position, **more), given, **options, **more)
 
 
 def test_causal_attention_in_runs_of_queries(each_product):
     check_attention(each_product, 14, 37, 45, position=8, part_bytes=24000)
     check_attention(each_product, 40, 136, 136, position=0)
+
+
+def test_attention_in_a_sliding_window(each_reduction):
+    check_attention(each_reduction, 14, 45, 45, position=0, part_bytes=24000, window=9, scale=0.6)
 
 
 def test_attention_with_no_mask(each_reduction):

@@ -93,6 +93,20 @@ def test_attention_at_sizes_that_the_variants_share(
     check_attention(each_attention, queries, keys, heads, key_heads, head_dim, position)
 
 
+@pytest.mark.parametrize(
+    ("queries", "position", "window", "ring"), [(70, 0, 9, 70), (37, 500, 70, 106), (1, 500, 130, 131), (1, 4, 9, 5)]
+)
+def test_attention_in_a_sliding_window_whose_keys_lie_in_a_ring(each_attention, queries, position, window, ring):
+    keys = position + queries
+    q, k, v = (each.half().double() for each in (randn(queries, 128) * 3, randn(keys, 64), randn(keys, 64)))
+    mask = torch.ones(queries, keys, dtype=torch.bool).tril(position).triu(position - window + 1)
+    heads = q.unflatten(1, (2, 64)).transpose(0, 1)
+    expected = functional.scaled_dot_product_attention(heads, k[None], v[None], mask, scale=0.1, enable_gqa=True)
+    rings = {name: each[-ring:].roll(keys % ring, 0) for name, each in (("k", k), ("v", v))}
+    options = {"position": position, "window": window, "scale": 0.1, "type": "f16" if each_attention.float16 else None}
+    each_attention("attention", expected.transpose(0, 1).flatten(1), q=q, **rings, headDim=64, **options)
+
+
 @pytest.mark.parametrize("queries", [1, 40])
 def test_attention_with_scores_that_would_overflow_exp_and_float16(each_attention, queries):
     q, k, v = randn(queries, 64).round() * 256, randn(150, 64).round() * 256, randn(150, 64)
@@ -144,7 +158,42 @@ def test_rope_into_the_cache(each_reduction, normed):
     norm, key_norm = (randn(14), randn(14)) if normed else (None, None)
     expected = torch.cat([rotated(q, angles, "halves", norm), rotated(k, angles, "halves", key_norm), v], 1)
     args = {"angles": angles, "pairs": "halves", "norm": norm, "keyNorm": key_norm, "eps": 1e-6, "keyWidth": 28}
-    each_reduction("ropeIntoCache", expected, x=torch.cat([q, k, v], 1), **args)
+    each_reduction("ropeIntoCache", expected, x=torch.cat([q, k, v], 1), windows=[[0, 56], [56, 28], [84, 28]], **args)
+
+
+@pytest.mark.parametrize("turned", [0, 3])
+def test_part_of_a_head_turns_and_a_cache_is_a_ring(each_reduction, turned):
+    """The queries lie between their gates, and the values are the keys before their rotation, under a plain norm."""
+    gated, k, angles = randn(5, 3, 2, 14), randn(5, 2, 14), (randn(5, turned) * 500).float().double()
+    norm, key_norm = randn(14), randn(14)
+
+    def partly_rotated(heads, weight):
+        first, rest = functional.rms_norm(heads, [14], 1 + weight, 1e-6).split([2 * turned, 14 - 2 * turned], -1)
+        turning = rotated(first.flatten(1), angles, "halves", None).view_as(first) if turned else first
+        return torch.cat([turning, rest], -1).flatten(1)
+
+    cached = torch.cat([partly_rotated(k, key_norm), functional.rms_norm(k, [14], eps=1e-6).flatten(1)], 1)
+    expected = torch.cat([partly_rotated(gated[:, :, 0], norm), cached.roll(3, 0)], 1)
+    rotation = {"angles": angles if turned else None, "headDim": 14, "pairs": "halves", "eps": 1e-6}
+    norms = {"norm": norm, "keyNorm": key_norm, "plusOne": True, "normsValues": True}
+    layout = {"windows": [[0, 84], [84, 28], [84, 28]], "gatedQueries": True, "keyWidth": 28, "firstRow": 3}
+    x = torch.cat([gated.flatten(1), k.flatten(1)], 1)
+    each_reduction("ropeIntoCache", expected, x=x, **rotation, **norms, **layout)
+
+
+def test_gates_of_heads(each_reduction):
+    x, gated, weight = randn(5, 3, 38), randn(5, 3, 2, 38) * 3, randn(38)
+    expected = (x * gated[:, :, 1].sigmoid()).flatten(1)
+    each_reduction("sigmoidGate", expected, x=x.flatten(1), gatedQueries=gated.flatten(1), headDim=38)
+    expected = (functional.rms_norm(x, [38], weight, 0.1) * functional.silu(gated[:, :, 0])).flatten(1)
+    each_reduction("gatedNorm", expected, x=x.flatten(1), gate=gated[:, :, 0].flatten(1), normWeight=weight, eps=0.1)
+
+
+def test_a_scalar_and_a_soft_cap(check):
+    x = randn(6, 45) * torch.logspace(-2, 3, 6)[:, None]
+    check("scaleBy", x * -0.3, x=x, scalar=torch.tensor([-0.3]))
+    check("softCap", 30 * (x / 30).tanh(), x=x, cap=30)
+    assert not np.isfinite(check.run("softCap", x=torch.tensor([[torch.inf, torch.nan]]), cap=30)).any()
 
 
 def test_patches(check):

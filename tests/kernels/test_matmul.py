@@ -151,6 +151,9 @@ def test_swiglu(check, rows, width, kind):
     layers, forward = stacked(64, *([(width, 5), (width, 19)] if kind == "stacked" else [(2 * width, 5)]))
     gate, up = forward(x).chunk(2, 1)
     check("swiglu", functional.silu(gate) * up, 4000 if kind == "split" else None, x=x, layers=layers)
+    if check.variants["matmul"] in ("registers", "tiles-32"):
+        expected = functional.gelu(gate, approximate="tanh") * up
+        check("swiglu", expected, 4000 if kind == "split" else None, x=x, layers=layers, gelu="tanh")
 
 
 @only("registers", "tiles-32", "tiles-64")

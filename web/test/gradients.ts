@@ -9,8 +9,10 @@ import { Tape } from "../src/train/tape.ts";
 
 /** Each is given the ops, the inputs that have gradients, the other arguments, and units.ts's ways of uploading. */
 const OPS = {
-  linear: (ops, t, a, made) => ops.linear(t.x, made.layer(), { ...t, silu: a.silu, gelu: a.gelu, norm: made.norm() }),
-  swiglu: (ops, t, _, made) => ops.swiglu(t.x, made.layer(), { norm: made.norm() }),
+  linear: (ops, t, a, made) =>
+    ops.linear(t.x, made.layer(), { ...t, silu: a.silu, gelu: a.gelu, scale: a.scale, norm: made.norm() }),
+  swiglu: (ops, t, a, made) => ops.swiglu(t.x, made.layer(), { norm: made.norm(), gelu: a.gelu }),
+  gatedConv: (ops, t, _, made) => ops.gatedConv(t.x, made.filter(), { tensor: ops.empty, continues: false }),
   project(ops, t, a, made) {
     const [first, second] = ops.project(t.x, made.layer(), [a.first, { swiglu: a.swiglu }]);
     const out = ops.empty(t.x.rows, a.first + a.swiglu);
@@ -25,7 +27,8 @@ const OPS = {
   rope: (ops, t, _, made) => ops.rope(t.x, made.rotation()),
   ropeIntoCache(ops, t, a, made) {
     const [keys, values] = [0, 1].map(() => sliceRows(ops.empty(t.x.rows + 2, a.keyWidth), 2, t.x.rows));
-    const queries = ops.ropeIntoCache(t.x, made.rotation(), { keys, values });
+    const [q, k, v] = a.windows.map(([first, cols]) => sliceCols(t.x, first, cols));
+    const queries = ops.ropeIntoCache({ q, k, v }, made.rotation(), { keys, values });
     const out = ops.empty(t.x.rows, t.x.cols);
     ops.copy(queries, sliceCols(out, 0, queries.cols));
     for (const [i, part] of [keys, values].entries())

@@ -4,6 +4,7 @@ import { sliceCols } from "../src/gpu/tensor.ts";
 import { ADAM_TENSORS, adamw } from "../src/ops/adamw/adamw.ts";
 import { attention } from "../src/ops/attention/attention.ts";
 import { attentionGradient } from "../src/ops/attention/gradient.ts";
+import { gatedConvGradient } from "../src/ops/causal-conv/gradient.ts";
 import { uploadConv } from "../src/ops/conv/conv.ts";
 import { crossEntropy } from "../src/ops/cross-entropy/cross-entropy.ts";
 import { addTo } from "../src/ops/elementwise/elementwise.ts";
@@ -55,7 +56,8 @@ const CALLS = {
       for (const cols of [30, 32]) {
         const matrix = uploadMatrix(gpu, { scheme, planes: scheme.planes.map(() => new Uint8Array(8)), rows: 8, cols });
         for (const norm of [undefined, { weight: gpu.empty(1, cols), eps: 1 }]) {
-          for (const rows of [1, 64]) ops.linear(gpu.empty(rows, cols), { matrix }, { norm, gelu: cols === 30 });
+          for (const rows of [1, 64])
+            ops.linear(gpu.empty(rows, cols), { matrix }, { norm, gelu: cols === 30 && (rows === 1 || "tanh") });
         }
       }
     }
@@ -73,6 +75,10 @@ const CALLS = {
         attention(gpu, ...[0, 1, 2].map(() => gpu.empty(rows, headDim, { type: opsOn(gpu).attentionType() })), {
           headDim,
         });
+    }
+    for (const rows of [1, 64]) {
+      const x = gpu.empty(rows, 256, { type: opsOn(gpu).attentionType() });
+      attention(gpu, x, x, x, { headDim: 256, position: 0, window: 4 });
     }
   },
   gradients(gpu) {
@@ -133,7 +139,14 @@ const CALLS = {
     ops.unpatchify(ops.patchify(gpu.empty(4, 4), size, statistics), { width: 1, height: 1 }, statistics);
     ops.toPixels(picture());
     const [keys, values] = [0, 1].map(() => gpu.empty(4, 16, { type: ops.attentionType() }));
-    ops.ropeIntoCache(gpu.empty(4, 48), { angles, pairs: "halves", eps: 1 }, { keys, values });
+    ops.ropeIntoCache({ q: x, k: x, v: x }, { angles, pairs: "halves", eps: 1 }, { keys, values });
+    const [state, filter] = [{ tensor: ops.empty, continues: true }, { weight: gpu.empty(1, 48) }];
+    ops.causalConv(x, filter, state);
+    ops.gatedConv(gpu.empty(4, 48), filter, state);
+    gatedConvGradient(gpu, gpu.empty(4, 48), filter, x, x);
+    ops.deltaRule(gpu.empty(4, 384), { keyDim: 128, keyHeads: 1, gates: x, logRate: row, stepBias: row }, state);
+    ops.sigmoidGate(x, x, 4);
+    ops.softCap(x, 1);
     const tokens = ops.uploadTokenSet([1], 16);
     ops.suppress(row, { suppressed: tokens, earlier: [], recent: tokens });
     ops.penalise(row, { earlier: tokens, recent: tokens }, 2);

@@ -11,9 +11,12 @@ import { renderTemplate } from "../src/model/chat-template.ts";
 import { Tokenizer } from "../src/model/tokenizer.ts";
 import { attention } from "../src/ops/attention/attention.ts";
 import { blend, copy } from "../src/ops/blend/blend.ts";
+import { causalConv, gatedConv } from "../src/ops/causal-conv/causal-conv.ts";
 import { conv, uploadConv } from "../src/ops/conv/conv.ts";
+import { deltaRule } from "../src/ops/delta-rule/delta-rule.ts";
 import { embed } from "../src/ops/embed/embed.ts";
 import { groupNorm } from "../src/ops/group-norm/group-norm.ts";
+import { gatedNorm, sigmoidGate } from "../src/ops/head-gate/head-gate.ts";
 import { linear, project, swiglu } from "../src/ops/matmul/linear.ts";
 import { layerNorm, modulatedNorm, rmsNorm } from "../src/ops/norm/norm.ts";
 import { patchify, unpatchify } from "../src/ops/patches/patches.ts";
@@ -21,6 +24,7 @@ import { penalise, uploadTokenSet } from "../src/ops/penalise/penalise.ts";
 import { toPixels } from "../src/ops/pixels/pixels.ts";
 import { rope, ropeIntoCache, uploadAngles } from "../src/ops/rope/rope.ts";
 import { sample } from "../src/ops/sample/sample.ts";
+import { scaleBy, softCap } from "../src/ops/scale/scale.ts";
 import { allLines, uploadFeatureMap } from "../src/ops/shared/feature-map.ts";
 import { setStrengths, uploadLoraBranch } from "../src/ops/shared/lora-branch.ts";
 import { suppress } from "../src/ops/suppress/suppress.ts";
@@ -85,6 +89,7 @@ const hostMatrix = ({ w, scheme = "int8", planes = [w], cols = w.shape[1], scale
 const inType = (gpu, x, type) => (type ? copy(gpu, x, gpu.empty(x.rows, x.cols, { type })) : x);
 const normOf = (gpu, a) => a.normWeight && { weight: up(gpu, a.normWeight), eps: a.eps, plusOne: a.plusOne };
 const anglesOf = (gpu, { angles }) => {
+  if (!angles) return undefined;
   const [tokens, pairs] = angles.shape;
   return uploadAngles(gpu, tokens, pairs * 2, (token, pair) => angles[token * pairs + pair]);
 };
@@ -108,16 +113,32 @@ function layerOf(gpu, a) {
   return { matrix, lora };
 }
 
+const filterOf = (gpu, a) => ({ weight: up(gpu, a.weight), bias: up(gpu, a.bias) });
+
+/** Runs a recurrent op on `pieces` of a text in turn, and joins the results. */
+function inPieces(gpu, { pieces, x }, op) {
+  let [first, kept, out] = [0, undefined, undefined];
+  for (const count of pieces) {
+    const state = { tensor: (rows, cols) => (kept ??= gpu.empty(rows, cols)), continues: first > 0 };
+    const result = op((values) => sliceRows(up(gpu, values), first, count), state);
+    out ??= gpu.empty(x.shape[0], result.cols);
+    copy(gpu, result, sliceRows(out, first, count));
+    first += count;
+  }
+  return out;
+}
+
 const KERNELS = {
   linear: (gpu, a) =>
     linear(gpu, inType(gpu, up(gpu, a.x), a.type), layerOf(gpu, a), {
       norm: normOf(gpu, a),
       silu: a.silu,
       gelu: a.gelu,
+      scale: a.scale,
       factor: up(gpu, a.factor),
       residual: up(gpu, a.residual),
     }),
-  swiglu: (gpu, a) => swiglu(gpu, up(gpu, a.x), layerOf(gpu, a), { norm: normOf(gpu, a) }),
+  swiglu: (gpu, a) => swiglu(gpu, up(gpu, a.x), layerOf(gpu, a), { norm: normOf(gpu, a), gelu: a.gelu }),
   project(gpu, a) {
     const out = gpu.empty(a.x.shape[0], a.w.shape[0]);
     let first = 0;
@@ -132,9 +153,9 @@ const KERNELS = {
     const norm = a.normalised ? (from, into) => copy(gpu, from, into) : undefined;
     return conv(gpu, featuresOf(gpu, a.x), uploadConv(gpu, a.w, a.bias), { ...a, norm, consume: true });
   },
-  attention(gpu, { headDim, position, type, ...a }) {
+  attention(gpu, { headDim, position, window, scale, type, ...a }) {
     const [q, k, v] = [a.q, a.k, a.v].map((values) => inType(gpu, up(gpu, values), type));
-    return attention(gpu, q, k, v, { headDim, position });
+    return attention(gpu, q, k, v, { headDim, position, window, scale });
   },
   rmsNorm: (gpu, a) =>
     rmsNorm(gpu, up(gpu, a.x), up(gpu, a.weight), a.eps, { plusOne: a.plusOne, residual: up(gpu, a.residual) }),
@@ -167,12 +188,30 @@ const KERNELS = {
     const [x, rows] = [up(gpu, a.x), a.x.shape[0]];
     const [keys, values] = [0, 1].map(() => sliceRows(gpu.empty(rows + 2, a.keyWidth), 2, rows));
     const rotation = { ...a, angles: anglesOf(gpu, a), norm: up(gpu, a.norm), keyNorm: up(gpu, a.keyNorm) };
-    const [queries, out] = [ropeIntoCache(gpu, x, rotation, { keys, values }), gpu.empty(rows, x.cols)];
+    const [q, k, v] = a.windows.map(([first, cols]) => sliceCols(x, first, cols));
+    const queries = ropeIntoCache(gpu, { q, k, v }, rotation, { keys, values }, a.firstRow);
+    const out = gpu.empty(rows, queries.cols + 2 * a.keyWidth);
     const cached = chunkCols(sliceCols(out, queries.cols, 2 * a.keyWidth), 2);
     copy(gpu, queries, sliceCols(out, 0, queries.cols));
     for (const [i, part] of [keys, values].entries()) copy(gpu, part, cached[i]);
     return out;
   },
+  causalConv: (gpu, a) =>
+    inPieces(gpu, a, (rows, state) => (a.gated ? gatedConv : causalConv)(gpu, rows(a.x), filterOf(gpu, a), state)),
+  deltaRule: (gpu, a) =>
+    inPieces(gpu, a, (rows, state) => {
+      const gating = { gates: rows(a.gates), logRate: up(gpu, a.logRate), stepBias: up(gpu, a.stepBias) };
+      return deltaRule(
+        gpu,
+        inType(gpu, rows(a.x), "f32"),
+        { keyDim: a.keyDim, keyHeads: a.keyHeads, ...gating },
+        state,
+      );
+    }),
+  sigmoidGate: (gpu, a) => sigmoidGate(gpu, up(gpu, a.x), up(gpu, a.gatedQueries), a.headDim),
+  gatedNorm: (gpu, a) => gatedNorm(gpu, up(gpu, a.x), up(gpu, a.gate), normOf(gpu, a)),
+  scaleBy: (gpu, a) => scaleBy(gpu, up(gpu, a.x), up(gpu, a.scalar)),
+  softCap: (gpu, a) => softCap(gpu, up(gpu, a.x), a.cap),
   blend: (gpu, a) => blend(gpu, [up(gpu, a.a), a.aWeight], [up(gpu, a.b), a.bWeight]),
   patchify: (gpu, a) => patchify(gpu, up(gpu, a.x), a, batchNorm(gpu, a)),
   unpatchify: (gpu, a) => unpatchify(gpu, up(gpu, a.x), a, batchNorm(gpu, a)),
@@ -224,6 +263,7 @@ export async function backward({ name, args, ...tuning }) {
     tensor: (values) => up(gpu, values),
     layer: () => ({ ...layerOf(gpu, a), name: "0" }),
     norm: () => normOf(gpu, a),
+    filter: () => filterOf(gpu, a),
     rotation: () => ({ ...a, angles: anglesOf(gpu, a), norm: up(gpu, a.norm), keyNorm: up(gpu, a.keyNorm) }),
   };
   const found = await gpu.scopeAsync(() => ({ ...training })[name](gpu, a, made));

@@ -2,9 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
 
 from ..adapters.containers.detect import read_container
 from ..adapters.containers.dtypes import require_float
@@ -13,6 +16,8 @@ from ..formats.tensor import Tensor
 from ..support.config import Config
 from ..support.errors import InputError
 from ..support.files import Files, LocalFiles
+
+T = TypeVar("T")
 
 MOST_LAYERS = 1000
 _STEMS = "(model|diffusion_pytorch_model)"
@@ -38,6 +43,8 @@ class Planned:
     quantised: bool
     stored_shape: tuple[int, ...] | None = None
     """A convolution's, where it is packed as a matrix."""
+    transposed: bool = False
+    """Whether the checkpoint has it as [in, out]."""
 
 
 @dataclass
@@ -52,6 +59,8 @@ class Component:
     """Tensors that are not stored, and the one that stands for each."""
     stored_names: dict[str, str] = field(default_factory=dict)
     """The checkpoint's names, where they are not upstream's."""
+    renamed_prefixes: Mapping[str, str] = field(default_factory=dict)
+    """How some checkpoints begin their names, and what upstream's loader puts in place of each."""
 
     def floats(self, name: str, *shape: int) -> None:
         self.tensors.append(Planned(name, shape, quantised=False))
@@ -60,6 +69,11 @@ class Component:
         self.tensors.append(Planned(f"{name}.weight", (outputs, inputs), quantised=True))
         if bias:
             self.floats(f"{name}.bias", outputs)
+
+    def transposed_linear(self, name: str, outputs: int, inputs: int) -> None:
+        """transformers' Conv1D, which is packed as any other linear layer."""
+        self.tensors.append(Planned(f"{name}.weight", (outputs, inputs), True, (inputs, outputs), transposed=True))
+        self.floats(f"{name}.bias", outputs)
 
     def unfolded_conv(self, name: str, outputs: int, inputs: int, *kernel: int) -> None:
         """A convolution that runs as a linear layer, and so is quantised and takes adapters."""
@@ -77,6 +91,7 @@ class Component:
         if not found.endswith(".json"):
             return [found]
         places = Config.read(self.files, found).section("weight_map")
+        places.data = self._renamed(places.data)
         wanted = [self.stored_name(tensor.name) for tensor in self.tensors]
         wanted += filter(places.has, map(self.stored_name, self.tied))
         needed = sorted({relative_name(places, name) for name in (places.data if everything else wanted)})
@@ -106,7 +121,15 @@ class Component:
         found: dict[str, Tensor] = {}
         for name in self.weights_files(everything=everything):
             found |= read_container(self.files.path(name), self.files.label(name)).tensors
+        found = self._renamed(found)
         return found | {ours: found[theirs] for ours, theirs in self.stored_names.items() if theirs in found}
+
+    def _renamed(self, by_name: dict[str, T]) -> dict[str, T]:
+        def renamed(name: str) -> str:
+            theirs = next((each for each in self.renamed_prefixes if name.startswith(each)), None)
+            return name if theirs is None else self.renamed_prefixes[theirs] + name.removeprefix(theirs)
+
+        return {renamed(name): value for name, value in by_name.items()}
 
     def open(self) -> dict[str, Tensor]:
         """The planned tensors under their packed names, checked against the config."""
@@ -130,7 +153,11 @@ class Component:
                     f"{self.config.label} ties {copy} to {original}, but the weights differ.\n"
                     "Set tie_word_embeddings to false."
                 )
-        return {self.prefix + each.name: replace(stored[each.name], shape=each.shape) for each in self.tensors}
+        return {self.prefix + each.name: _as_planned(stored[each.name], each) for each in self.tensors}
+
+
+def _as_planned(tensor: Tensor, planned: Planned) -> Tensor:
+    return tensor.derived(planned.shape, np.transpose) if planned.transposed else replace(tensor, shape=planned.shape)
 
 
 def _equal(a: Tensor, b: Tensor) -> bool:

@@ -1,36 +1,40 @@
 """Llama, Qwen2 and Qwen3, as language models and as klein's text encoder."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
 from ..adapters.modules import ModuleNames, Shapes
+from ..bases.architecture import Architecture
 from ..bases.checkpoint import Checkpoint
 from ..bases.component import Component, planned_layers
 from ..bases.options import BaseOptions
+from ..formats.manifest import CHECKED_NAMES_VERSION
 from ..sources.source import Source
 from ..support.config import Config
 from ..support.errors import CannotRun
 from .decoder import bert4torch
-from .decoder.family import DecoderFamily
+from .decoder.family import DecoderFamily, TextModel
 from .decoder.names import DECODER_NAMES
-from .decoder.plan import DecoderTraits, plan_decoder
+from .decoder.plan import DecoderPlan
+from .decoder.rope import FIRST_RELEASE_TYPES
+from .decoder.settings import FULL, SLIDING, Settings
 from .family import DescribedBase
 
-_TRAITS = {
-    "llama": DecoderTraits(["LlamaForCausalLM", "LLaMAForCausalLM"], 2048, reads_mlp_bias=True),
-    "qwen2": DecoderTraits(
-        ["Qwen2ForCausalLM"], 32768, default_kv_heads=32, always_qkv_bias=True, reads_sliding_window=True
-    ),
-    "qwen3": DecoderTraits(
-        ["Qwen3ForCausalLM"],
-        32768,
-        default_kv_heads=32,
-        default_head_dim=128,
-        head_norms=True,
-        reads_sliding_window=True,
-    ),
+_QWEN_DEFAULTS = {
+    "max_position_embeddings": 32768,
+    "num_key_value_heads": 32,
+    "sliding_window": 4096,
+    "max_window_layers": 28,
 }
+_TEXT_MODELS = {
+    "llama": TextModel(["LlamaForCausalLM", "LLaMAForCausalLM"], {"max_position_embeddings": 2048}),
+    "qwen2": TextModel(["Qwen2ForCausalLM"], _QWEN_DEFAULTS),
+    "qwen3": TextModel(["Qwen3ForCausalLM"], _QWEN_DEFAULTS | {"head_dim": 128}),
+}
+_LATER_SETTINGS = {"window", "kinds", "rope_scale"}
+"""The first release's runtime would pass over these."""
 _SIZE_KEYS = (
     "hidden_size",
     "intermediate_size",
@@ -58,7 +62,7 @@ _PUBLISHED_SIZES = {
 
 class Llama(DecoderFamily):
     labels = ("Llama", "Qwen2", "Qwen3")
-    types = tuple(_TRAITS)
+    text_models = _TEXT_MODELS
     module_names = (DECODER_NAMES, ModuleNames(gguf_architectures={"llama": True, "qwen2": False, "qwen3": False}))
     # The first release runs these three types and no other, so a further type needs a class of its own.
     format_version = 1
@@ -72,7 +76,14 @@ class Llama(DecoderFamily):
     )
 
     def plan_network(self, part: Component) -> dict[str, Any]:
-        return plan_llama(part)
+        plan, kind = self.begin(part)
+        _plan_layers(plan, kind)
+        plan.norm_and_head()
+        return plan.model(plan.rope(), [plan.window(each) for each in _layer_types(plan, kind)])
+
+    def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
+        usual = super().architecture(name, model)
+        return replace(usual, format_version=CHECKED_NAMES_VERSION) if _LATER_SETTINGS & model.keys() else usual
 
     def tokenizer_class(self, model_type: str) -> str:
         return "" if model_type == "llama" else "Qwen2Tokenizer"
@@ -94,7 +105,33 @@ def _layers(sizes: Sequence[int]) -> Shapes:
     return planned_layers(plan_llama, model_type="llama", vocab_size=1, **dict(zip(_SIZE_KEYS, sizes, strict=True)))
 
 
+def _plan_layers(plan: DecoderPlan, kind: str, count: int | None = None) -> None:
+    bias = kind != "qwen2" and plan.config.flag("attention_bias")
+    mlp_bias = kind == "llama" and plan.config.flag("mlp_bias")
+    plan.llama_layers(count, bias=bias or kind == "qwen2", out_bias=bias, mlp_bias=mlp_bias, head_norms=kind == "qwen3")
+
+
+def _layer_types(plan: DecoderPlan, kind: str) -> list[str]:
+    config = plan.config
+    if kind == "llama" or not config.flag("use_sliding_window"):
+        return config.layer_types([FULL] * plan.layers, FULL)
+    first = config.integer("max_window_layers", least=0)
+    return config.layer_types([FULL if i < first else SLIDING for i in range(plan.layers)], FULL, SLIDING)
+
+
 def plan_llama(part: Component, *, layers: int | None = None, body: str = "model") -> dict[str, Any]:
-    if (found := part.config.text("model_type")) not in _TRAITS:
-        raise CannotRun(f"{part.config.label} describes a {found} model, and only {', '.join(_TRAITS)} can run there.")
-    return plan_decoder(part, _TRAITS[found], layers=layers, body=body)
+    """For a decoder within another model, or only its first `layers`. It has none of the later settings."""
+    if (kind := part.config.text("model_type")) not in _TEXT_MODELS:
+        known = ", ".join(_TEXT_MODELS)
+        raise CannotRun(f"{part.config.label} describes a {kind} model, and only {known} can run there.")
+    part.config.only("architectures", *([name] for name in _TEXT_MODELS[kind].architectures))
+    plan = DecoderPlan(part, Settings(part.config, _TEXT_MODELS[kind].defaults), body)
+    if any(map(plan.window, _layer_types(plan, kind))):
+        part.config.unsupported("use_sliding_window")
+    _plan_layers(plan, kind, layers)
+    if layers is None:
+        plan.norm_and_head()
+    elif layers == plan.layers:
+        plan.norm(f"{body}.norm")
+    model = plan.model(plan.rope(FIRST_RELEASE_TYPES) | {"layers": layers or plan.layers})
+    return {key: value for key, value in model.items() if key != "body"}

@@ -5,14 +5,32 @@ from ..bases.architecture import Architecture
 from ..support.errors import CannotRun
 from .family import Family
 from .flux2.klein import Klein
+from .gemma3 import Gemma3
+from .gemma4 import Gemma4
+from .gpt2 import Gpt2
+from .granite import Granite
+from .lfm2 import Lfm2
 from .llama import Llama
+from .mistral import Mistral
 from .pack_only import PACK_ONLY_NAMES
+from .phi3 import Phi3
+from .qwen3_5 import Qwen35
 from .qwen3_asr.qwen3_asr import Qwen3Asr
+from .smollm3 import SmolLM3
 from .whisper.whisper import Whisper
 
 FAMILIES: list[Family] = [
     Klein(),
     Llama(),
+    Qwen35(),
+    Mistral(),
+    Gemma3(),
+    Gemma4(),
+    Phi3(),
+    SmolLM3(),
+    Granite(),
+    Lfm2(),
+    Gpt2(),
     Whisper(),
     Qwen3Asr(),
 ]

@@ -1,15 +1,20 @@
 // What the chat task asks of a family.
 import type { Tensor } from "../gpu/tensor.ts";
 import type { ForwardContext } from "../model/context.ts";
-import type { Block } from "../model/weights.ts";
-import type { Linear, Tokens } from "../ops/ops.ts";
+import type { Tokens } from "../ops/ops.ts";
+import type { Head } from "../train/losses.ts";
+
+/** A long prompt goes through in pieces of this many tokens, which bounds its activations. */
+export const MOST_TOKENS_AT_ONCE = 256;
 
 export interface LanguageModel {
   /** The most tokens that one sequence may have. */
   readonly contextLength: number;
-  /** Returns [tokens, width]. */
+  /** A sequence of more capacity than this reads all of its tokens in another way, which only longer texts may use. */
+  readonly shortLength?: number | undefined;
+  /** Returns a row for each token. */
   embed(context: ForwardContext, tokens: Tokens): Promise<Tensor>;
-  /** Allocates the caches for a sequence of up to `capacity` tokens. */
+  /** For a sequence of up to `capacity` tokens. */
   startSequence(context: ForwardContext, capacity: number): Sequence;
 }
 
@@ -17,14 +22,14 @@ export interface LanguageModel {
 export interface ChatModel extends LanguageModel {
   /** What `head` turns into logits, for the last `rows` tokens of a text that is read at once. */
   finalStates(context: ForwardContext, tokens: readonly number[], rows: number): Promise<Tensor>;
-  readonly head: Block<Linear>;
+  readonly head: Head;
 }
 
 /** A text that is being continued, with whatever its model keeps of the tokens so far. */
 export interface Sequence {
   /** Appends the embeddings, which it frees, and returns the logits that follow the last `logitRows` of them. */
   predict(context: ForwardContext, embeddings: Tensor, logitRows: number): Promise<Tensor>;
-  /** Forgets all but the first `length` tokens. */
-  truncate(length: number): void;
+  /** Forgets all but the first `length` tokens. If it says that it cannot, it is of no further use. */
+  truncate(length: number): boolean;
   dispose(): void;
 }

@@ -5,9 +5,12 @@ import { type ElementType, rowBytes } from "../gpu/tensor.ts";
 import { attention, attentionType } from "./attention/attention.ts";
 import { jointAttention } from "./attention/joint-attention.ts";
 import { blend, copy } from "./blend/blend.ts";
+import { causalConv, gatedConv } from "./causal-conv/causal-conv.ts";
 import { conv } from "./conv/conv.ts";
+import { deltaRule } from "./delta-rule/delta-rule.ts";
 import { embed } from "./embed/embed.ts";
 import { groupNorm } from "./group-norm/group-norm.ts";
+import { gatedNorm, sigmoidGate } from "./head-gate/head-gate.ts";
 import { linear, project, swiglu } from "./matmul/linear.ts";
 import { layerNorm, modulatedNorm, rmsNorm } from "./norm/norm.ts";
 import { patchify, unpatchify } from "./patches/patches.ts";
@@ -15,6 +18,7 @@ import { penalise, uploadTokenSet } from "./penalise/penalise.ts";
 import { toPixels } from "./pixels/pixels.ts";
 import { rope, ropeIntoCache, uploadAngles, writeAngles } from "./rope/rope.ts";
 import { sample } from "./sample/sample.ts";
+import { scaleBy, softCap } from "./scale/scale.ts";
 import { allLines, uploadFeatureMap } from "./shared/feature-map.ts";
 import { suppress } from "./suppress/suppress.ts";
 import { unfold } from "./unfold/unfold.ts";
@@ -22,11 +26,12 @@ import { unfold } from "./unfold/unfold.ts";
 export type { Convolution } from "./conv/conv.ts";
 export type { Tokens } from "./embed/embed.ts";
 export type { Linear } from "./matmul/linear.ts";
-export type { ScaleAndShift } from "./norm/norm.ts";
+export type { RmsNorm, ScaleAndShift } from "./norm/norm.ts";
 export type { BatchNorm } from "./patches/patches.ts";
-export type { KeysAndValues } from "./rope/rope.ts";
+export type { CachedRotation, KeysAndValues, Projected } from "./rope/rope.ts";
 export { NO_TOKEN } from "./sample/sample.ts";
 export { asFeatureMap, type FeatureMap, type Size } from "./shared/feature-map.ts";
+export type { State } from "./shared/state.ts";
 export type { TimestampTokens } from "./suppress/suppress.ts";
 
 export function opsOn(gpu: Gpu) {
@@ -42,6 +47,9 @@ export function opsOn(gpu: Gpu) {
     swiglu: bound(swiglu),
     embed: bound(embed),
     conv: bound(conv),
+    causalConv: bound(causalConv),
+    gatedConv: bound(gatedConv),
+    deltaRule: bound(deltaRule),
     unfold: bound(unfold),
     jointAttention: jointAttention.bind(undefined, gpu, parts),
     ropeIntoCache: bound(ropeIntoCache),
@@ -49,7 +57,11 @@ export function opsOn(gpu: Gpu) {
     layerNorm: bound(layerNorm),
     modulatedNorm: bound(modulatedNorm),
     groupNorm: bound(groupNorm),
+    gatedNorm: bound(gatedNorm),
+    sigmoidGate: bound(sigmoidGate),
     blend: bound(blend),
+    scaleBy: bound(scaleBy),
+    softCap: bound(softCap),
     allLines: bound(allLines),
     patchify: bound(patchify),
     unpatchify: bound(unpatchify),

@@ -1,5 +1,5 @@
 // Continues a text. A sampled token feeds the next step on the GPU, and the host reads several at a time.
-import type { LanguageModel, Sequence } from "../families/language-model.ts";
+import { type LanguageModel, MOST_TOKENS_AT_ONCE, type Sequence } from "../families/language-model.ts";
 import { Overflow } from "../gpu/errors.ts";
 import { isTensor, sliceCols, sliceRows, type Tensor } from "../gpu/tensor.ts";
 import type { ForwardContext, JobOptions } from "../model/context.ts";
@@ -8,8 +8,6 @@ import { unlessAborted } from "../support/abort.ts";
 import { usesFloat16 } from "../tuning/precision.ts";
 import type { TaskParts } from "./task.ts";
 
-/** A long prompt goes through in pieces, which bounds its activations. */
-const PREFILL_TOKENS = 256;
 const STEPS_IN_A_BATCH = { least: 5, most: 32 };
 /** Batches grow until they take this long. It is more than any read-back costs, which is 100 ms in Firefox. */
 const BATCH_MILLISECONDS = 150;
@@ -48,14 +46,28 @@ export async function* decode(
   let sequence: Sequence | undefined;
   // The first token is read at once, since the reader has waited for the prompt.
   let [fed, batchSteps] = [0, 1];
+  let capacity = 0;
+
+  /** One that has been given the first `fed` tokens, and has room for the rest of the text so far. */
+  async function readySequence(context: ForwardContext): Promise<Sequence> {
+    if (text.length <= capacity && sequence?.truncate(fed)) return sequence;
+    sequence?.dispose();
+    sequence = undefined;
+    const { shortLength = end } = model;
+    capacity = text.length <= shortLength ? Math.min(end, shortLength) : end;
+    sequence = model.startSequence(context, capacity);
+    // A probe has seen these tokens.
+    const again = context.keepingBuffers({ probed: false });
+    if (fed) context.ops.free(await nextLogits(again, model, sequence, text.slice(0, fed)));
+    return sequence;
+  }
 
   async function runBatch(context: ForwardContext): Promise<Uint32Array> {
     const { ops } = context;
     const made = text.length - prompt.length;
-    sequence ??= model.startSequence(context, end);
-    sequence.truncate(fed);
+    const sequence = await readySequence(context);
     // Steps past a stop token are wasted, which is too dear where each reads the weights again.
-    const steps = probe || !weights.allResident ? 1 : Math.min(batchSteps, end - text.length);
+    const steps = probe || !weights.allResident ? 1 : Math.min(batchSteps, Math.min(end, capacity + 1) - text.length);
     const chosen = ops.empty(1, STEPS_IN_A_BATCH.most, { type: "u32" });
     const choose = chooser.startBatch(ops, text, made);
     for (let step = 0; step < steps; step++) {
@@ -112,9 +124,9 @@ async function nextLogits(
       return sequence.predict(context, embeddings, context.probe ? embeddings.rows : 1);
     });
   if (isTensor(tokens)) return predict(tokens);
-  for (let done = 0; ; done += PREFILL_TOKENS) {
-    const logits = await predict(tokens.slice(done, done + PREFILL_TOKENS));
-    if (done + PREFILL_TOKENS >= tokens.length) return sliceRows(logits, logits.rows - 1, 1);
+  for (let done = 0; ; done += MOST_TOKENS_AT_ONCE) {
+    const logits = await predict(tokens.slice(done, done + MOST_TOKENS_AT_ONCE));
+    if (done + MOST_TOKENS_AT_ONCE >= tokens.length) return sliceRows(logits, logits.rows - 1, 1);
     context.ops.free(logits);
   }
 }

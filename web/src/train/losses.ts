@@ -12,6 +12,9 @@ import type { TrainingPass } from "./pass.ts";
 /** The logits of 512 tokens would take 300 MB in Qwen. */
 const MOST_LOGIT_BYTES = 32 * 2 ** 20;
 
+/** The layer that gives the logits, once they are multiplied by `scale`. */
+export type Head = Block<Linear> & { readonly scale?: number | undefined };
+
 interface Prediction {
   /** [tokens, width] */
   readonly states: Tensor;
@@ -23,7 +26,7 @@ interface Prediction {
 }
 
 /** The sum of the cross-entropies, times `scale`. The logits exist only for a few tokens at a time. */
-export async function nextTokenLoss(gpu: Gpu, pass: TrainingPass, block: Block<Linear>, given: Prediction) {
+export async function nextTokenLoss(gpu: Gpu, pass: TrainingPass, block: Head, given: Prediction) {
   const { states, scale } = given;
   const [losses, labels] = [clear(gpu, gpu.empty(1, states.rows)), gpu.empty(1, states.rows, { type: "u32" })];
   gpu.write(labels.buffer, 0, Uint32Array.from(given.labels));
@@ -36,7 +39,7 @@ export async function nextTokenLoss(gpu: Gpu, pass: TrainingPass, block: Block<L
     for (const { first, count } of runs(span.count, room / rowBytes(head.matrix.rows))) {
       const own = (row: Tensor) => sliceCols(row, span.first + first, count);
       await pass.lossPiece(
-        () => pass.ops.linear(sliceRows(states, span.first + first, count), head),
+        () => pass.ops.linear(sliceRows(states, span.first + first, count), head, { scale: block.scale }),
         (logits) => {
           crossEntropy(gpu, logits, own(labels), scale, own(losses));
           return logits;

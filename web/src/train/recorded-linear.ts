@@ -8,7 +8,7 @@ import { type Linear, type Projection, project, type Width } from "../ops/matmul
 import type { Epilogue } from "../ops/matmul/matmul.ts";
 import { product, transposed } from "../ops/product/product.ts";
 import type { TrainedLayer } from "./parameters.ts";
-import type { Recorder } from "./recorder.ts";
+import { lacksGradient, type Recorder } from "./recorder.ts";
 
 /** A trained layer, with `x @ A.T`. */
 type Branch = TrainedLayer & { readonly projected: Tensor };
@@ -40,18 +40,20 @@ function projectUp(gpu: Gpu, recorder: Recorder, branch: Branch, outputs: Output
   });
 }
 
-/** out = activation(x) * factor + residual */
-function finish(gpu: Gpu, recorder: Recorder, x: Tensor, { silu, factor, residual }: Epilogue, out: Tensor): void {
-  const activation = silu ? "silu" : "none";
-  recorder.defer(() => multiply(gpu, x, { activation, by: [factor], residual }, out));
+/** out = activation(x) * factor * scale + residual */
+function finish(gpu: Gpu, recorder: Recorder, x: Tensor, epilogue: Epilogue, out: Tensor): void {
+  const { silu, gelu, factor, scale, residual } = epilogue;
+  const activation = gelu ? "tanhGelu" : silu ? "silu" : undefined;
+  recorder.defer(() => multiply(gpu, x, { activation, by: [factor], scale, residual }, out));
   // The backward pass reads x in these cases.
-  if (silu || recorder.tape?.follows(factor)) recorder.flushDeferred();
+  if (activation || recorder.tape?.follows(factor)) recorder.flushDeferred();
   recorder.record([x, factor, residual], [out], (tape) => {
     const dy = tape.gradient(out);
     const [dx, dFactor, dResidual] = [x, factor, residual].map((each) => tape.gradientIfFollowed(each));
-    if (dx && silu) multiply(gpu, x, { activation: "silu's derivative", by: [factor, dy], adds: true }, dx);
-    else if (dx) multiply(gpu, dy, { by: [factor], adds: true }, dx);
-    if (dFactor) multiply(gpu, x, { activation, by: [dy], adds: true }, dFactor);
+    const adding = { scale, adds: true };
+    if (dx && activation) multiply(gpu, x, { activation, derivative: true, by: [factor, dy], ...adding }, dx);
+    else if (dx) multiply(gpu, dy, { by: [factor], ...adding }, dx);
+    if (dFactor) multiply(gpu, x, { activation, by: [dy], ...adding }, dFactor);
     if (dResidual) addTo(gpu, dResidual, dy);
   });
 }
@@ -87,12 +89,13 @@ export function recordedProjections(
   }
 
   return halves.map(([width = 0, second], i) => (epilogue = {}) => {
-    if (epilogue.gelu) throw new Error("This model cannot be trained, because GELU has no gradient here.");
+    const { silu, gelu, factor, scale } = epilogue;
+    if (gelu === true) throw lacksGradient("the exact GELU");
     recorder.flushDeferred();
     const [piece, out] = [halves.slice(0, i).flat().length, epilogue.into ?? gpu.empty(x.rows, width)];
     if (second)
       finish(gpu, recorder, multiplyInto(piece), { ...epilogue, silu: true, factor: multiplyInto(piece + 1) }, out);
-    else if (epilogue.silu || epilogue.factor) finish(gpu, recorder, multiplyInto(piece), epilogue, out);
+    else if (silu || gelu || factor || scale !== undefined) finish(gpu, recorder, multiplyInto(piece), epilogue, out);
     else multiplyInto(piece, out, epilogue.residual);
     return out;
   });

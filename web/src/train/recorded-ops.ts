@@ -1,8 +1,9 @@
 // The ops of a training pass. Each launches the same kernels as in inference, and notes its gradient on the tape.
 import type { Gpu } from "../gpu/gpu.ts";
-import { partsOf, sliceCols, type Tensor } from "../gpu/tensor.ts";
+import { partsOf, type Tensor } from "../gpu/tensor.ts";
 import { attentionGradient } from "../ops/attention/gradient.ts";
 import { jointAttention } from "../ops/attention/joint-attention.ts";
+import { gatedConvGradient } from "../ops/causal-conv/gradient.ts";
 import { addTo } from "../ops/elementwise/elementwise.ts";
 import { normGradient } from "../ops/norm/gradient.ts";
 import { type Affine, normalise, rmsAffine } from "../ops/norm/norm.ts";
@@ -10,7 +11,7 @@ import { type Linear, type Ops, opsOn } from "../ops/ops.ts";
 import { ropeGradient } from "../ops/rope/gradient.ts";
 import type { TrainedLayer } from "./parameters.ts";
 import { recordedProjections } from "./recorded-linear.ts";
-import type { Recorder } from "./recorder.ts";
+import { lacksGradient, type Recorder } from "./recorder.ts";
 
 type AnyOp = (...operands: unknown[]) => unknown;
 
@@ -36,8 +37,8 @@ export function recordedOps(gpu: Gpu, recorder: Recorder, trainedIn: (layer: Lin
       return pieces as never;
     },
     linear: (x, layer, options) => ops.scope(() => ops.project(x, layer, [layer.matrix.rows], options)[0](options)),
-    swiglu: (x, layer, prologue) =>
-      ops.scope(() => ops.project(x, layer, [{ swiglu: layer.matrix.rows / 2 }], prologue)[0]()),
+    swiglu: (x, layer, options) =>
+      ops.scope(() => ops.project(x, layer, [{ swiglu: layer.matrix.rows / 2 }], options)[0](options)),
 
     rmsNorm: (x, weight, eps, options) => recordedNorm(x, rmsAffine(weight, options), eps, options?.residual),
     layerNorm: (x, by, eps) => recordedNorm(x, { ...by, scaleBase: 0 }, eps),
@@ -48,11 +49,10 @@ export function recordedOps(gpu: Gpu, recorder: Recorder, trainedIn: (layer: Lin
       recorder.record([x], [out], (tape) => ropeGradient(gpu, x, rotation, tape.gradient(out), tape.gradient(x)));
       return out;
     },
-    ropeIntoCache(x, rotation, { keys, values }) {
-      const queries = plain.ropeIntoCache(x, rotation, { keys, values });
-      recorder.record([x], [queries, keys, values], (tape) => {
-        const [q, k] = [sliceCols(x, 0, queries.cols), sliceCols(x, queries.cols, keys.cols)];
-        const v = sliceCols(x, q.cols + k.cols, values.cols);
+    ropeIntoCache({ q, k, v }, rotation, { keys, values }) {
+      if (rotation.normsValues || rotation.gatedQueries) throw lacksGradient("this model's attention");
+      const queries = plain.ropeIntoCache({ q, k, v }, rotation, { keys, values });
+      recorder.record([q], [queries, keys, values], (tape) => {
         ropeGradient(gpu, q, rotation, tape.gradient(queries), tape.gradient(q));
         ropeGradient(gpu, k, { ...rotation, norm: rotation.keyNorm }, tape.gradient(keys), tape.gradient(k));
         addTo(gpu, tape.gradient(v), tape.gradient(values));
@@ -64,6 +64,11 @@ export function recordedOps(gpu: Gpu, recorder: Recorder, trainedIn: (layer: Lin
       recorder.record([q, k, v], [out], (tape) =>
         attentionGradient(gpu, { q, k, v }, options, tape.gradient(out), tape.gradientsIfFollowed({ q, k, v })),
       );
+      return out;
+    },
+    gatedConv(x, filter, state) {
+      const out = plain.gatedConv(x, filter, state);
+      recorder.record([x], [out], (tape) => gatedConvGradient(gpu, x, filter, tape.gradient(out), tape.gradient(x)));
       return out;
     },
     jointAttention: (...sizes) => jointAttention(gpu, ops, ...sizes),
@@ -83,7 +88,7 @@ export function recordedOps(gpu: Gpu, recorder: Recorder, trainedIn: (layer: Lin
     (...operands) => {
       const tensors = operands.flat().flatMap(partsOf);
       if (!tensors.some((x) => recorder.tape?.follows(x))) return op(...operands);
-      throw new Error(`This model cannot be trained, because the op ${name} has no gradient here.`);
+      throw lacksGradient(`the op ${name}`);
     };
 
   const ops: Ops = Object.fromEntries(

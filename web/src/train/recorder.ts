@@ -1,6 +1,9 @@
 import type { Tensor } from "../gpu/tensor.ts";
 import type { Tape } from "./tape.ts";
 
+export const lacksGradient = (what: string): Error =>
+  new Error(`This model cannot be trained, because ${what} has no gradient here.`);
+
 /** What the ops of one training pass share: the tape that they write to, if there is one now. */
 export class Recorder {
   tape: Tape | undefined;

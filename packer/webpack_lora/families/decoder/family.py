@@ -1,8 +1,9 @@
 """A language model that transformers loads with AutoModelForCausalLM. A subclass need only plan its network."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from ...adapters.modules import ModuleNames
@@ -13,25 +14,70 @@ from ...bases.generation import saved_sampling, saved_stop_tokens
 from ...bases.options import BaseOptions
 from ...sources.source import Source
 from ...support.config import Config
+from ...support.errors import CannotRun
 from ..family import Family
-from .names import DECODER_NAMES, EMBEDDING, HEAD
+from .multimodal import ALONE_NAMES, INSIDE_NAMES, STORED_PREFIXES, TEXT_BODY, other_network
+from .names import DECODER_NAMES, HEAD
+from .plan import USUAL_BODY, DecoderPlan
+from .settings import Settings
 
 if TYPE_CHECKING:
     from ...oracle.oracle import Oracle
+
+
+@dataclass(frozen=True)
+class TextModel:
+    """One `model_type`."""
+
+    architectures: Sequence[str]
+    defaults: Mapping[str, object]
+    """Those of its config class in transformers that we read."""
+
+
+@dataclass(frozen=True)
+class Multimodal:
+    """A `model_type` whose `text_config` describes one of these text models. The first is the default."""
+
+    architecture: str
+    text_types: Sequence[str]
+    tied: bool
 
 
 class DecoderFamily(Family):
     task = "chat"
     library = "transformers"
     module_names: Sequence[ModuleNames] = (DECODER_NAMES,)
+    text_models: Mapping[str, TextModel]
+    multimodal: Mapping[str, Multimodal] = MappingProxyType({})
+
+    def __init__(self) -> None:
+        self.types = (*self.text_models, *self.multimodal)
 
     @abstractmethod
     def plan_network(self, part: Component) -> dict[str, Any]:
-        """Adds the tensors to `part`, and returns the runtime's config, which has `tied`, `head_dim` and `context`."""
+        """Adds the tensors to `part`, and returns the runtime's config."""
 
     def tokenizer_class(self, model_type: str) -> str:
         """What transformers takes for this type where the tokenizer's config names no class."""
         return ""
+
+    def embedding(self, model: Mapping[str, Any]) -> str:
+        return f"{model.get('body', USUAL_BODY)}.embed_tokens"
+
+    def begin(self, part: Component) -> tuple[DecoderPlan, str]:
+        """An empty plan of the text model, and its type."""
+        outer, kind = part.config, part.config.text("model_type")
+        if not (whole := self.multimodal.get(kind)):
+            outer.only("architectures", *([name] for name in self.text_models[kind].architectures))
+            return DecoderPlan(part, Settings(outer, self.text_models[kind].defaults)), kind
+        outer.only("architectures", [whole.architecture])
+        outer.only("quantization_config")
+        config = outer.section("text_config")
+        if (kind := config.text("model_type", whole.text_types[0])) not in whole.text_types:
+            raise CannotRun(f"{config.label} describes a {kind} model, which webpack-lora cannot run there.")
+        part.renamed_prefixes = STORED_PREFIXES
+        tied = outer.flag("tie_word_embeddings", config.flag("tie_word_embeddings", whole.tied))
+        return DecoderPlan(part, Settings(config, self.text_models[kind].defaults), TEXT_BODY, tied=tied), kind
 
     def plan(self, source: Source, options: BaseOptions) -> Checkpoint:
         part = Component("", source.files, Config.read(source.files, CONFIG))
@@ -39,6 +85,7 @@ class DecoderFamily(Family):
         return self.checkpoint(part, self.plan_network(part))
 
     def checkpoint(self, part: Component, model: dict[str, Any]) -> Checkpoint:
+        # A text_config's own end of text is not the end of a turn, which the tokenizer then names.
         stop_tokens = saved_stop_tokens(part.files) or part.config.integers("eos_token_id", [], least=0)
         defaults: dict[str, Any] = {"system": None, "max_new_tokens": 256, "stop_tokens": stop_tokens}
         if sampling := saved_sampling(part.files):
@@ -47,12 +94,17 @@ class DecoderFamily(Family):
         return Checkpoint(architecture, defaults, [part], {CONFIG: part.config}, part.files)
 
     def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
+        names = self.module_names
+        if self.multimodal:
+            names = (*INSIDE_NAMES, *names) if name in self.multimodal else (*names, ALONE_NAMES)
         return replace(
             super().architecture(name, model),
-            tied={HEAD: EMBEDDING} if model["tied"] else {},
+            module_names=names,
+            tied={HEAD: self.embedding(model)} if model["tied"] else {},
             interleaved_head=None if model.get("rope_pairs") == "adjacent" else model["head_dim"],
             tokenizer_class=self.tokenizer_class(name),
             context_length=model["context"],
+            skip_pattern=other_network,
         )
 
     def oracle(self) -> type["Oracle"]:

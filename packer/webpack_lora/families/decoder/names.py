@@ -1,5 +1,7 @@
 """What trainers call the modules of a decoder that has Llama's layout."""
 
+import re
+
 from ...adapters.modules import ModuleNames
 
 EMBEDDING, HEAD = "model.embed_tokens", "lm_head"
@@ -32,7 +34,14 @@ _ALIASES = {
     **{f"layers.#.{ours}": f"{_LAYER}.{ours}" for ours, _, _ in _DECODER_LAYER},
     "embed_tokens": "model.embed_tokens",
 }
-DECODER_NAMES = ModuleNames(aliases=_ALIASES)
+
+
+def decoder_names(body: str) -> ModuleNames:
+    """For a decoder that lies in the module `body`."""
+    return ModuleNames(aliases={theirs: re.sub(r"^model\b", body, ours) for theirs, ours in _ALIASES.items()})
+
+
+DECODER_NAMES = decoder_names("model")
 
 
 def bert4torch_modules(layers: int) -> dict[str, str]:

@@ -1,92 +1,137 @@
-"""The tensors of a decoder that has Llama's layout. web/src/families/llama.ts runs any such model."""
+"""The tensors that language models have in common, and the config that web/src/families/decoder/config.ts reads."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...bases.component import MOST_LAYERS, Component
-from ...support.config import Config
-from .rope import rope_frequencies
+from .rope import USUAL_TYPES, plan_rope, rope_parameters, rope_type
+from .settings import SLIDING, Settings
+
+USUAL_BODY = "model"
+WIDEST_HEAD = 4096
+MOST_TAPS = 32
+"""Of a convolution along the tokens, whose kernel is unrolled."""
+_ATTENTION_NAMES = ("o_proj", "q_norm", "k_norm")
 
 
-@dataclass(frozen=True)
-class DecoderTraits:
-    """How one `model_type` differs from another. The defaults are those of its config class in transformers."""
+class DecoderPlan:
+    """Each method adds tensors to the component, so they are called in the order of the forward pass."""
 
-    architectures: Sequence[str]
-    default_context: int
-    default_kv_heads: int | None = None
-    default_head_dim: int | None = None
-    always_qkv_bias: bool = False
-    """Otherwise `attention_bias` decides, for the output projection too."""
-    reads_mlp_bias: bool = False
-    reads_sliding_window: bool = False
-    head_norms: bool = False
+    def __init__(self, part: Component, config: Settings, body: str = USUAL_BODY, *, tied: bool | None = None) -> None:
+        """`body` is the module that holds all but the head."""
+        self.part, self.config, self.body = part, config, body
+        self.width, self.vocabulary = config.integer("hidden_size"), config.integer("vocab_size")
+        self.heads = config.integer("num_attention_heads")
+        self.kv_heads = config.integer("num_key_value_heads", self.heads)
+        self.head_dim = config.integer("head_dim", self.width // self.heads, most=WIDEST_HEAD)
+        self.layers = config.integer("num_hidden_layers", most=MOST_LAYERS)
+        self.context = config.integer("max_position_embeddings")
+        self.tied = config.flag("tie_word_embeddings") if tied is None else tied
+        self.check_heads(self.kv_heads, self.head_dim)
+        config.only("quantization_config")
+        config.only("rope_interleaved", False)
+        config.only("is_causal", True)
+
+    def check_heads(self, kv_heads: int, head_dim: int) -> None:
+        if self.heads % kv_heads:
+            self.config.wrong("num_key_value_heads", f"a divisor of {self.heads}")
+        if head_dim % 2:
+            self.config.wrong("head_dim", "even")
+
+    def embedding(self) -> None:
+        self.part.linear(f"{self.body}.embed_tokens", self.vocabulary, self.width)
+
+    def layer_name(self, index: int) -> str:
+        return f"{self.body}.layers.{index}"
+
+    def norm(self, name: str) -> None:
+        self.part.floats(f"{name}.weight", self.width)
+
+    def attention(
+        self,
+        layer: str,
+        *,
+        bias: bool = False,
+        out_bias: bool | None = None,
+        head_norms: bool = False,
+        names: tuple[str, str, str] = _ATTENTION_NAMES,
+        query_widths: int = 1,
+    ) -> None:
+        """`names` are those of the output projection and the two norms."""
+        part, module, head_dim = self.part, f"{layer}.self_attn", self.head_dim
+        for name, count in (("q", query_widths * self.heads), ("k", self.kv_heads), ("v", self.kv_heads)):
+            part.linear(f"{module}.{name}_proj", count * head_dim, self.width, bias=bias)
+        for name in names[1:] if head_norms else ():
+            part.floats(f"{module}.{name}.weight", head_dim)
+        part.linear(
+            f"{module}.{names[0]}", self.width, self.heads * head_dim, bias=bias if out_bias is None else out_bias
+        )
+
+    def mlp(self, layer: str, size: int | None = None, *, bias: bool = False) -> None:
+        size = size or self.config.integer("intermediate_size")
+        self.part.linear(f"{layer}.mlp.gate_proj", size, self.width, bias=bias)
+        self.part.linear(f"{layer}.mlp.up_proj", size, self.width, bias=bias)
+        self.part.linear(f"{layer}.mlp.down_proj", self.width, size, bias=bias)
+
+    def llama_layers(self, count: int | None = None, *, mlp_bias: bool = False, **attention: Any) -> None:
+        """The embedding, and the first `count` layers or all of them."""
+        self.config.only("hidden_act", "silu", "swish")
+        self.embedding()
+        for layer in map(self.layer_name, range(count or self.layers)):
+            self.norm(f"{layer}.input_layernorm")
+            self.attention(layer, **attention)
+            self.norm(f"{layer}.post_attention_layernorm")
+            self.mlp(layer, bias=mlp_bias)
+
+    def norm_and_head(self, norm: str = "norm") -> None:
+        self.norm(f"{self.body}.{norm}")
+        plan_head(self.part, f"{self.body}.embed_tokens", self.vocabulary, self.width, tied=self.tied)
+
+    def rope(self, types: Sequence[str] = USUAL_TYPES) -> dict[str, Any]:
+        """For a model whose heads turn whole."""
+        parameters = rope_parameters(self.config)
+        for each in (self.config, parameters):
+            each.only("partial_rotary_factor", 1)
+        theta = self.config.positive("rope_theta", 10000.0)
+        return plan_rope(self.config, parameters, rope_type(parameters, types), theta=theta, size=self.head_dim)
+
+    def partial_rope(self, kind: str) -> dict[str, Any]:
+        config, parameters = self.config, rope_parameters(self.config)
+        share = parameters.positive("partial_rotary_factor", config.positive("partial_rotary_factor", 1))
+        if share > 1:
+            (parameters if parameters.has("partial_rotary_factor") else config).wrong(
+                "partial_rotary_factor", "at most 1"
+            )
+        theta = config.positive("rope_theta", 10000.0)
+        return plan_rope(config, parameters, kind, theta=theta, size=int(self.head_dim * share))
+
+    def window(self, layer_type: str = SLIDING) -> dict[str, Any]:
+        """What a layer of this type adds to the runtime's settings."""
+        size = self.config.optional_integer("sliding_window") if layer_type == SLIDING else None
+        return {"window": size} if size is not None and size < self.context else {}
+
+    def model(self, shared: Mapping[str, Any], by_layer: Sequence[Mapping[str, Any]] = ()) -> dict[str, Any]:
+        """The runtime's config, with these settings for all layers and those for each."""
+        model = {
+            "layers": self.layers,
+            "full_layers": self.layers,
+            "vocabulary": self.vocabulary,
+            "kv_heads": self.kv_heads,
+            "head_dim": self.head_dim,
+            "eps": shared.get("eps") or self.config.positive("rms_norm_eps", 1e-6),
+            "context": self.context,
+            "tied": self.tied,
+            **({} if self.body == USUAL_BODY else {"body": self.body}),
+            **shared,
+        }
+        kinds = [each for i, each in enumerate(by_layer) if each not in by_layer[:i]]
+        if len(kinds) > 1:
+            return model | {"kinds": kinds, "layer_kinds": [kinds.index(each) for each in by_layer]}
+        return model | dict(kinds[0] if kinds else {})
 
 
-def plan_decoder(
-    part: Component, traits: DecoderTraits, *, layers: int | None = None, body: str = "model"
-) -> dict[str, Any]:
-    """Plans a language model, or only its first `layers`, under the module `body`. Returns the runtime's config."""
-    config = part.config
-    width, mlp = config.integer("hidden_size"), config.integer("intermediate_size")
-    vocabulary, heads = config.integer("vocab_size"), config.integer("num_attention_heads")
-    absent = "num_key_value_heads" not in config.data
-    kv_heads = config.integer("num_key_value_heads", (traits.default_kv_heads or heads) if absent else heads)
-    head_dim = config.integer("head_dim", traits.default_head_dim or width // heads, most=4096)
-    full_layers = config.integer("num_hidden_layers", most=MOST_LAYERS)
-    if heads % kv_heads:
-        config.wrong("num_key_value_heads", f"a divisor of {heads}")
-    if head_dim % 2:
-        config.wrong("head_dim", "even")
-    _refuse_unimplemented(config, traits, full_layers)
-    out_bias = not traits.always_qkv_bias and config.flag("attention_bias")
-    qkv_bias = traits.always_qkv_bias or out_bias
-    mlp_bias = traits.reads_mlp_bias and config.flag("mlp_bias")
-    tied = config.flag("tie_word_embeddings")
-
-    part.linear(f"{body}.embed_tokens", vocabulary, width)
-    for i in range(layers or full_layers):
-        layer = f"{body}.layers.{i}"
-        part.floats(f"{layer}.input_layernorm.weight", width)
-        for name, count in (("q", heads), ("k", kv_heads), ("v", kv_heads)):
-            part.linear(f"{layer}.self_attn.{name}_proj", count * head_dim, width, bias=qkv_bias)
-        if traits.head_norms:
-            part.floats(f"{layer}.self_attn.q_norm.weight", head_dim)
-            part.floats(f"{layer}.self_attn.k_norm.weight", head_dim)
-        part.linear(f"{layer}.self_attn.o_proj", width, heads * head_dim, bias=out_bias)
-        part.floats(f"{layer}.post_attention_layernorm.weight", width)
-        part.linear(f"{layer}.mlp.gate_proj", mlp, width, bias=mlp_bias)
-        part.linear(f"{layer}.mlp.up_proj", mlp, width, bias=mlp_bias)
-        part.linear(f"{layer}.mlp.down_proj", width, mlp, bias=mlp_bias)
-    if layers in (None, full_layers):
-        part.floats(f"{body}.norm.weight", width)
-    if layers is None and tied:
-        part.tied["lm_head.weight"] = f"{body}.embed_tokens.weight"
-    elif layers is None:
+def plan_head(part: Component, embedding: str, vocabulary: int, width: int, *, tied: bool) -> None:
+    if tied:
+        part.tied["lm_head.weight"] = f"{embedding}.weight"
+    else:
         part.linear("lm_head", vocabulary, width)
-
-    return {
-        "layers": layers or full_layers,
-        "full_layers": full_layers,
-        "vocabulary": vocabulary,
-        "kv_heads": kv_heads,
-        "head_dim": head_dim,
-        "eps": config.positive("rms_norm_eps", 1e-6),
-        "context": config.integer("max_position_embeddings", traits.default_context),
-        "tied": tied,
-        "rope_frequencies": rope_frequencies(config, head_dim),
-    }
-
-
-def _refuse_unimplemented(config: Config, traits: DecoderTraits, layers: int) -> None:
-    config.only("architectures", *([name] for name in traits.architectures))
-    config.only("hidden_act", "silu", "swish")
-    config.only("quantization_config")
-    config.only("rope_interleaved", False)
-    config.only("partial_rotary_factor", 1)
-    config.only("is_causal", True)
-    config.only("layer_types", ["full_attention"] * layers)
-    windowed = traits.reads_sliding_window and config.flag("use_sliding_window") and not config.has("layer_types")
-    if windowed and config.integer("max_window_layers", 28, least=0) < layers:
-        config.unsupported("use_sliding_window")

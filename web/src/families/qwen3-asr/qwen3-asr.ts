@@ -39,7 +39,7 @@ const hearing = (model: LanguageModel, audio: Tensor, first: number): LanguageMo
       },
       truncate(length) {
         position = length;
-        sequence.truncate(length);
+        return sequence.truncate(length);
       },
       dispose: sequence.dispose,
     };

@@ -148,6 +148,7 @@ export function decoderFor(gpu: Gpu, model: Network, memory: readonly Tensor[]):
         },
         truncate(length) {
           position = length;
+          return true;
         },
         dispose: () => gpu.destroyBuffers(buffers),
       };

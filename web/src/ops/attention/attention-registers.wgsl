@@ -14,7 +14,7 @@ fn main(at: Invocation) {
   var mix{{ r }}: array<vec4f, {{ vec4s }}>;
 {% endfor %}
 
-  for (var key = 0u; key < visible{{ tileRows - 1 }}.x; key += 8) {
+  for (var key = firstKey(query); key < visible{{ tileRows - 1 }}.x; key += 8) {
 {% for c in range(8) %}
     let kStart{{ c }} = kStart(key + {{ c }}, keyHead);
     let vStart{{ c }} = vStart(key + {{ c }}, keyHead);
@@ -36,7 +36,10 @@ fn main(at: Invocation) {
 
 {% for r in range(tileRows) %}
   {% for h in range(2) %}
-    let seen{{ r }}_{{ h }} = key + {{ h * 4 }} + vec4u(0, 1, 2, 3) < visible{{ r }};
+    var seen{{ r }}_{{ h }} = key + {{ h * 4 }} + vec4u(0, 1, 2, 3) < visible{{ r }};
+    {% if windowed %}
+    seen{{ r }}_{{ h }} &= key + {{ h * 4 }} + vec4u(0, 1, 2, 3) + p.window >= visible{{ r }};
+    {% endif %}
     scores{{ r }}_{{ h }} = select(vec4f(LOWEST), scores{{ r }}_{{ h }} * p.scale, seen{{ r }}_{{ h }});
   {% endfor %}
     let newPeak{{ r }} = max(peak{{ r }}, largest(max(scores{{ r }}_0, scores{{ r }}_1)));

@@ -45,7 +45,7 @@ fn main(at: Invocation) {
 {% endfor %}
 
   for (var done = 0u; done < p.keysPerSplit; done += 64) {
-    let first = split * p.keysPerSplit + done;
+    let first = firstKey(0) + split * p.keysPerSplit + done;
     workgroupBarrier();
     let start = kStart(first + at.thread, keyHead);
     var score = 0f;

@@ -51,7 +51,7 @@ fn main(
   {% endfor %}
 {% endfor %}
 
-  for (var key = 0u; key < visibleKeys(firstQuery + {{ groupRows - 1 }}); key += 64) {
+  for (var key = firstKey(firstQuery); key < visibleKeys(firstQuery + {{ groupRows - 1 }}); key += 64) {
 {% for r in range(tileRows) %}
     var scores{{ r }} = vec4f();
 {% endfor %}
@@ -81,7 +81,11 @@ fn main(
     }
 
 {% for r in range(tileRows) %}
-    let seen{{ r }} = key + col * 4 + vec4u(0, 1, 2, 3) < vec4u(visibleKeys(firstQuery + row + {{ r * down }}));
+    let visible{{ r }} = vec4u(visibleKeys(firstQuery + row + {{ r * down }}));
+    var seen{{ r }} = key + col * 4 + vec4u(0, 1, 2, 3) < visible{{ r }};
+  {% if windowed %}
+    seen{{ r }} &= key + col * 4 + vec4u(0, 1, 2, 3) + p.window >= visible{{ r }};
+  {% endif %}
     scores{{ r }} = select(vec4f(LOWEST), scores{{ r }} * p.scale, seen{{ r }});
     offer(row + {{ r * down }}, col, largest(scores{{ r }}));
 {% endfor %}

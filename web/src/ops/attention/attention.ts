@@ -47,7 +47,11 @@ export interface Attention {
   readonly headDim: number;
   /** Makes it causal: the first query stands at this position, and none sees a later key. */
   readonly position?: number;
-  readonly into?: Tensor;
+  /** A causal query sees only this many keys, its own among them. Key i is then in row i % k.rows. */
+  readonly window?: number | undefined;
+  /** Of the scores, in place of headDim ** -0.5. */
+  readonly scale?: number | undefined;
+  readonly into?: Tensor | undefined;
 }
 
 /** A mixture of values is as bounded as they are, so it can have the type that the next matmul takes. */
@@ -56,19 +60,24 @@ export const attentionOutput = (gpu: Gpu, q: Tensor, valueType: ElementType): Te
 
 /** q: [queries, heads * headDim]; k, v: [keys, keyHeads * headDim]. All three have one type. */
 export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: Attention): Tensor {
-  const { headDim, position } = options;
+  const { headDim, position, window, scale = headDim ** -0.5 } = options;
   const out = options.into ?? attentionOutput(gpu, q, v.type);
   const heads = q.cols / headDim;
   const aligned = [headDim, q.offset, k.offset, v.offset].every((value) => value % 4 === 0);
-  const defines = { headDim, aligned, qType: k.type, kType: k.type, vType: k.type, outType: out.type };
+  const types = { qType: k.type, kType: k.type, vType: k.type, outType: out.type };
+  const defines = { headDim, aligned, ...types, ...(window && { windowed: true }) };
   const firstLimit = position === undefined ? k.rows : position + 1;
+  const keys = window ? firstLimit + q.rows - 1 : k.rows;
+  const mostSeen = Math.min(keys, window ?? keys);
   const args = {
     queries: q.rows,
     heads,
     headsPerKeyHead: q.cols / k.cols,
-    scale: headDim ** -0.5,
-    keys: k.rows,
+    scale,
+    keys,
     firstLimit,
+    window: mostSeen,
+    keyRows: k.rows,
     splits: 1,
     keysPerSplit: 0,
     q,
@@ -76,7 +85,7 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
     v,
     out,
   };
-  const work = 4 * q.rows * k.rows * q.cols;
+  const work = 4 * q.rows * mostSeen * q.cols;
   const variant = chosenVariant(gpu, ATTENTION);
   const shuffles = chosenVariant(gpu, MATMUL) === "subgroup-shuffle" && aligned && headDim <= SHUFFLING.widestHead;
   if (variant === "registers" && shuffles && position === undefined && work >= SHUFFLING.leastWork) {
@@ -86,7 +95,7 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
     const tileRows = q.rows === 1 || gpu.tuning.compactKernels ? 1 : rowsInRegisters(headDim);
     gpu.run(REGISTERS, { ...defines, tileRows }, args, ceilDiv(heads * ceilDiv(q.rows, tileRows), 4), work);
   } else if (q.rows === 1) {
-    attendInSplits(gpu, defines, args, Math.min(firstLimit, k.rows));
+    attendInSplits(gpu, defines, args, Math.min(firstLimit, mostSeen));
   } else {
     const down = variant.startsWith("tiles-64") && headDim <= 128 && q.rows > 32 ? 16 : 8;
     const tileRows = q.rows <= 8 ? 1 : headDim > 128 ? 2 : 4;

@@ -3,6 +3,10 @@ struct Params {
   queries: u32, heads: u32, headsPerKeyHead: u32, scale: f32,
   // Query i sees the keys before min(keys, firstLimit + i).
   keys: u32, firstLimit: u32,
+{% if windowed %}
+  // It sees only the last `window` of those, and the keys lie in a ring of `keyRows`.
+  window: u32, keyRows: u32,
+{% endif %}
   qOffset: u32, qStride: u32, kOffset: u32, kStride: u32, vOffset: u32, vStride: u32, outOffset: u32, outStride: u32,
   splits: u32, keysPerSplit: u32,
 }
@@ -17,6 +21,13 @@ struct Params {
 const LOWEST = -1e30f;
 
 fn visibleKeys(query: u32) -> u32 { return min(p.keys, p.firstLimit + query); }
+{% if windowed %}
+fn firstKey(query: u32) -> u32 { return max(visibleKeys(query), p.window) - p.window; }
+fn keyRow(key: u32) -> u32 { return min(key, p.keys - 1) % p.keyRows; }
+{% else %}
+fn firstKey(query: u32) -> u32 { return 0; }
+fn keyRow(key: u32) -> u32 { return min(key, p.keys - 1); }
+{% endif %}
 
 {% for name in ["q", "k", "v"] %}
 // Four elements of the head that begins at `start`. Those past its end are zero.
@@ -33,8 +44,8 @@ fn {{ name }}Vec4(start: u32, vec4Index: u32) -> vec4f {
 {% endfor %}
 
 fn qStart(query: u32, head: u32) -> u32 { return p.qOffset + min(query, p.queries - 1) * p.qStride + head * {{ headDim }}; }
-fn kStart(key: u32, keyHead: u32) -> u32 { return p.kOffset + min(key, p.keys - 1) * p.kStride + keyHead * {{ headDim }}; }
-fn vStart(key: u32, keyHead: u32) -> u32 { return p.vOffset + min(key, p.keys - 1) * p.vStride + keyHead * {{ headDim }}; }
+fn kStart(key: u32, keyHead: u32) -> u32 { return p.kOffset + keyRow(key) * p.kStride + keyHead * {{ headDim }}; }
+fn vStart(key: u32, keyHead: u32) -> u32 { return p.vOffset + keyRow(key) * p.vStride + keyHead * {{ headDim }}; }
 
 fn store(query: u32, head: u32, vec4Index: u32, values: vec4f) {
   if (query >= p.queries) { return; }

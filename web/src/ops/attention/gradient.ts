@@ -13,15 +13,15 @@ const MOST_CAUSAL_QUERIES = 128;
 
 type Operands<T> = Readonly<Record<"q" | "k" | "v", T>>;
 
-/** Adds to each of the gradients that is given. The scores are made again, for a run of queries at a time. */
+/** Adds to each of the gradients that is given. The scores are made again, for a run of queries at a time. The keys must all be there, in order. */
 export function attentionGradient(
   gpu: Gpu,
   { q, k, v }: Operands<Tensor>,
-  { headDim, position }: Attention,
+  { headDim, position, window = k.rows, scale = headDim ** -0.5 }: Attention,
   dy: Tensor,
   gradients: Operands<Tensor | undefined>,
 ): void {
-  const [batch, productsPerRight, scale] = [q.cols / headDim, q.cols / k.cols, headDim ** -0.5];
+  const [batch, productsPerRight] = [q.cols / headDim, q.cols / k.cols];
   const fitting = Math.min(MOST_SCORE_BYTES, gpu.tuning.partBytes) / (batch * rowBytes(k.rows));
   const queryRuns = runs(q.rows, position === undefined ? fitting : Math.min(fitting, MOST_CAUSAL_QUERIES));
   const byHead = (x: Tensor): Operand => ({ ...sliceCols(x, 0, headDim), step: headDim });
@@ -40,7 +40,7 @@ export function attentionGradient(
       const [scores, dScores] = [forEachHead(), forEachHead()];
       product(gpu, ofQueries(q), transposed(ofKeys(k)), scores, { batch, productsPerRight, scale });
       product(gpu, ofQueries(dy), transposed(ofKeys(v)), dScores, { batch, productsPerRight });
-      const args = { rows: batch * count, queries: count, keys, firstLimit, scores, gradients: dScores };
+      const args = { rows: batch * count, queries: count, keys, firstLimit, window, scores, gradients: dScores };
       runReduction(gpu, SOFTMAX_GRADIENT, { items: args.rows, lanes: 32 }, args);
 
       const toKeys = { batch, productsPerOutput: productsPerRight, adds: true };

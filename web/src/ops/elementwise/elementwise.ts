@@ -6,13 +6,16 @@ import source from "./multiply.wgsl";
 
 const MULTIPLY = { name: "multiply", source };
 const CLEAR = { name: "clear", source: clearSource };
-const ACTIVATIONS = ["none", "silu", "silu's derivative"] as const;
+/** Each is x * sigmoid(linear * x + cubic * x ** 3). */
+const ACTIVATIONS = { silu: { linear: 1, cubic: 0 }, tanhGelu: { linear: 1.5957691216, cubic: 0.0713548163 } };
 
 export interface Multiplication {
-  readonly activation?: (typeof ACTIVATIONS)[number];
+  readonly activation?: keyof typeof ACTIVATIONS | undefined;
+  /** Takes the activation's derivative in its place. */
+  readonly derivative?: boolean;
   /** Each has x's shape, or one row for all. */
   readonly by?: readonly [(Tensor | undefined)?, Tensor?];
-  readonly scale?: number;
+  readonly scale?: number | undefined;
   readonly residual?: Tensor | undefined;
   /** Whether to add to the output, and not replace it. */
   readonly adds?: boolean;
@@ -20,7 +23,7 @@ export interface Multiplication {
 
 /** out = activation(x) * by * scale + residual. If `out` has one row, it takes the sum of all rows. */
 export function multiply(gpu: Gpu, x: Tensor, options: Multiplication, out: Tensor): void {
-  const { activation = "none", by = [], scale = 1, residual = null, adds = false } = options;
+  const { activation, derivative = false, by = [], scale = 1, residual = null, adds = false } = options;
   const [a = null, b = null] = by.map((factor) => (factor?.rows === 1 ? { ...factor, stride: 0 } : factor));
   const width = [x, a, b, residual, out].every((each) => !each || (each.offset | each.cols) % 4 === 0) ? 4 : 1;
   const present = { hasA: a !== null, hasB: b !== null, hasResidual: residual !== null };
@@ -28,7 +31,9 @@ export function multiply(gpu: Gpu, x: Tensor, options: Multiplication, out: Tens
   const args = {
     ...sizes,
     ...present,
-    activation: ACTIVATIONS.indexOf(activation),
+    ...ACTIVATIONS[activation ?? "silu"],
+    hasActivation: activation !== undefined,
+    derivative,
     scale,
     adds,
     x,

@@ -83,7 +83,7 @@ export function linear(gpu: Gpu, x: Tensor, layer: Linear, options: Prologue & E
   return into;
 }
 
-/** silu(gate) * up, where the layer's outputs are the gate's and then the up projection's. */
-export function swiglu(gpu: Gpu, x: Tensor, layer: Linear, prologue: Prologue = {}): Tensor {
-  return gpu.scope(() => project(gpu, x, layer, [{ swiglu: layer.matrix.rows / 2 }], prologue)[0]());
+/** silu(gate) * up, or the same with a GELU, where the layer's outputs are the gate's and then the up projection's. */
+export function swiglu(gpu: Gpu, x: Tensor, layer: Linear, options: Prologue & Pick<Epilogue, "gelu"> = {}): Tensor {
+  return gpu.scope(() => project(gpu, x, layer, [{ swiglu: layer.matrix.rows / 2 }], options)[0](options));
 }

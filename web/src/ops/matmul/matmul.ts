@@ -7,13 +7,14 @@ import type { RmsNorm } from "../norm/norm.ts";
 import type { LoraBranch } from "../shared/lora-branch.ts";
 import { type Plan, planMatmul, takesVectorKernel, vectorTileCols } from "./variants.ts";
 
-/** What happens to a product before it is stored: activation(product) * factor + residual. */
+/** What happens to a product before it is stored: activation(product) * factor * scale + residual. */
 export interface Epilogue {
   readonly silu?: boolean;
-  /** It is compiled in, so that only the models that have it pay for its length. */
-  readonly gelu?: boolean;
+  /** The exact form, or the one with tanh. It is compiled in, so that only the models that have it pay for its length. */
+  readonly gelu?: boolean | "tanh" | undefined;
   /** The output's shape, or one row for all. */
   readonly factor?: Tensor;
+  readonly scale?: number | undefined;
   readonly residual?: Tensor | undefined;
   /** Where to write. It must not share a buffer with anything that is read. */
   readonly into?: Tensor | undefined;
@@ -29,7 +30,7 @@ export interface Product {
   /** The range of the matrix's rows to use. */
   readonly firstRow: number;
   readonly rows: number;
-  /** Makes it a SwiGLU: the SiLU of the first half's results, times the second half's. */
+  /** Makes it a SwiGLU: the SiLU of the first half's results, or an epilogue's GELU, times the second half's. */
   readonly gated?: boolean;
   /** `projected` is `x @ A.T`. */
   readonly lora?: (LoraBranch & { readonly projected: Tensor }) | undefined;
@@ -95,7 +96,7 @@ export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Ten
     if (!gated || pieces.length === 1) for (const piece of pieces) dispatch(gpu, product, piece, epilogue, into);
     else {
       const half = { ...product, gated: false, rows: outputs };
-      const factor = matmul(gpu, half, { silu: true });
+      const factor = matmul(gpu, half, { silu: !epilogue.gelu, gelu: epilogue.gelu });
       matmul(gpu, { ...half, firstRow: half.firstRow + outputs }, { factor, into });
     }
   });
@@ -125,7 +126,7 @@ function dispatch(gpu: Gpu, product: Product, { part, first, lines }: Piece, epi
   const projected = lora ? sliceCols(lora.projected, section * rank, rank) : null;
   gpu.run(
     plan.kernel,
-    epilogue.gelu ? { ...plan.defines, gelu: true } : plan.defines,
+    epilogue.gelu ? { ...plan.defines, gelu: epilogue.gelu } : plan.defines,
     {
       rows: out.rows,
       cols,
@@ -147,7 +148,8 @@ function dispatch(gpu: Gpu, product: Product, { part, first, lines }: Piece, epi
       secondSection: laterSection(1),
       thirdSection: laterSection(2),
       adjustments: lora?.adjustments ?? 0,
-      silu: gated || (epilogue.silu ?? false),
+      silu: epilogue.silu ?? (gated && !epilogue.gelu),
+      outputScale: epilogue.scale ?? 1,
       gated,
       hasFactor: factor !== undefined,
       factor: window(factor),

@@ -1,5 +1,5 @@
 // What every matmul variant shares:
-//   out = activation((x @ w.T) * scale * (1 + gain) + projected @ up.T + bias) * factor + residual
+//   out = activation((x @ w.T) * scale * (1 + gain) + projected @ up.T + bias) * factor * outputScale + residual
 // The variants see two operand pairs through the same functions, `base` (x, w) and `lora` (projected, up). A row is located
 // once, outside the loop, and a step once for all rows, because software drivers hoist nothing.
 struct Params {
@@ -8,7 +8,7 @@ struct Params {
   xOffset: u32, xStride: u32, outOffset: u32, outStride: u32,
   loraVec4s: u32, firstLoraRow: u32, adjustments: u32, projectedOffset: u32, projectedStride: u32,
   // A gated product has 2 * cols rows of weights, and the second half's results multiply the first's.
-  silu: u32, gated: u32,
+  silu: u32, gated: u32, outputScale: f32,
   hasFactor: u32, factorOffset: u32, factorStride: u32,
   hasResidual: u32, residualOffset: u32, residualStride: u32,
   // Whether x is from narrow-float16.wgsl.
@@ -142,6 +142,7 @@ fn store(row: u32, col: u32, biased: f32, second: f32) {
 {% endif %}
   if (p.gated != 0) { value *= second; }
   if (p.hasFactor != 0) { value *= factor[p.factorOffset + row * p.factorStride + col]; }
+  value *= p.outputScale;
   if (p.hasResidual != 0) { value += residual[p.residualOffset + row * p.residualStride + col]; }
   out[p.outOffset + row * p.outStride + col] = value;
 }

@@ -1,6 +1,6 @@
 // Adds to the gradient of RoPE's input: turns each pair back, and then goes through any RMS norm of the head.
 struct Params {
-  rows: u32, heads: u32, headDim: u32, eps: f32, hasWeight: u32, pairStep: u32, partner: u32,
+  rows: u32, heads: u32, headDim: u32, eps: f32, hasWeight: u32, weightBase: f32, turned: u32, halved: u32,
   xOffset: u32, xStride: u32, weightOffset: u32, anglesOffset: u32, anglesStride: u32,
   dyOffset: u32, dyStride: u32, dxOffset: u32, dxStride: u32,
 }
@@ -11,16 +11,16 @@ struct Params {
 @group(0) @binding(5) var<storage, read_write> dx: array<f32>;
 
 fn turnedBack(row: u32, head: u32, i: u32) -> vec2f {
-  let first = p.dyOffset + row * p.dyStride + head * p.headDim + i * p.pairStep;
-  let given = vec2f(dy[first], dy[first + p.partner]);
-  let turn = angles[(p.anglesOffset + row * p.anglesStride) / 2 + i];
+  let place = p.dyOffset + row * p.dyStride + head * p.headDim + pairAt(i);
+  let given = vec2f(dy[place.x], dy[place.y]);
+  let turn = turnOf(row, i);
   let pair = vec2f(given.x * turn.x + given.y * turn.y, given.y * turn.x - given.x * turn.y);
   if (p.hasWeight == 0) { return pair; }
-  let at = p.weightOffset + i * p.pairStep;
-  return pair * vec2f(weight[at], weight[at + p.partner]);
+  let at = p.weightOffset + pairAt(i);
+  return pair * (p.weightBase + vec2f(weight[at.x], weight[at.y]));
 }
 
-fn inputPair(start: u32, i: u32) -> vec2f { return vec2f(x[start + i * p.pairStep], x[start + i * p.pairStep + p.partner]); }
+fn inputPair(start: u32, i: u32) -> vec2f { return vec2f(x[start + pairAt(i).x], x[start + pairAt(i).y]); }
 
 @compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
@@ -44,8 +44,8 @@ fn main(at: Invocation) {
   for (var i = me.lane; i < p.headDim / 2; i += {{ lanes }}) {
     var pair = turnedBack(row, head, i);
     if (p.hasWeight != 0) { pair = (pair - inputPair(source, i) * along) * gain; }
-    let first = p.dxOffset + row * p.dxStride + head * p.headDim + i * p.pairStep;
-    dx[first] += pair.x;
-    dx[first + p.partner] += pair.y;
+    let place = p.dxOffset + row * p.dxStride + head * p.headDim + pairAt(i);
+    dx[place.x] += pair.x;
+    dx[place.y] += pair.y;
   }
 }

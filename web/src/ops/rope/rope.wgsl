@@ -1,12 +1,11 @@
-// Rotates each head's pairs by its token's angles, after an optional RMS norm of the head. With `caching`, a row of x
-// has the queries' heads, the keys' and the values', and the last two go to their caches. Values are only copied.
+// Rotates each head's pairs by its token's angles, after an optional RMS norm of the head. With `caching`, x's buffer
+// also has heads of keys and of values, which go to their caches. Values do not turn.
 struct Params {
-  rows: u32, heads: u32, headDim: u32, eps: f32, hasWeight: u32,
-  // Pair i is the elements at i * pairStep and `partner` further on.
-  pairStep: u32, partner: u32,
+  rows: u32, heads: u32, headDim: u32, eps: f32, hasWeight: u32, weightBase: f32, turned: u32, halved: u32,
   xOffset: u32, xStride: u32, weightOffset: u32, anglesOffset: u32, anglesStride: u32, outOffset: u32, outStride: u32,
 {% if caching %}
-  keyHeads: u32, keyWeightOffset: u32, keysOffset: u32, keysStride: u32, valuesOffset: u32, valuesStride: u32,
+  queryStep: u32, kOffset: u32, vOffset: u32, keyHeads: u32, keyWeightOffset: u32, normsValues: u32,
+  firstRow: u32, cacheRows: u32, keysOffset: u32, keysStride: u32, valuesOffset: u32, valuesStride: u32,
 {% endif %}
 }
 @group(0) @binding(1) var<storage> x: array<f32>;
@@ -19,20 +18,26 @@ struct Params {
 @group(0) @binding(5) var<storage> keyWeight: array<f32>;
 @group(0) @binding(6) var<storage, read_write> keys: array<{{ keysType }}>;
 @group(0) @binding(7) var<storage, read_write> values: array<{{ valuesType }}>;
+fn cacheRow(row: u32) -> u32 { return p.firstRow + row - select(0, p.cacheRows, p.firstRow + row >= p.cacheRows); }
 fn allHeads() -> u32 { return p.heads + 2 * p.keyHeads; }
 fn isRotated(head: u32) -> bool { return head < p.heads + p.keyHeads; }
 fn weightOf(head: u32, i: u32) -> f32 { return select(weight[p.weightOffset + i], keyWeight[p.keyWeightOffset + i], head >= p.heads); }
+fn headStart(head: u32) -> u32 {
+  if (head < p.heads) { return p.xOffset + head * p.queryStep; }
+  return select(p.vOffset - p.keyHeads * p.headDim, p.kOffset, isRotated(head)) + (head - p.heads) * p.headDim;
+}
 {% else %}
 fn allHeads() -> u32 { return p.heads; }
 fn isRotated(head: u32) -> bool { return true; }
 fn weightOf(head: u32, i: u32) -> f32 { return weight[p.weightOffset + i]; }
+fn headStart(head: u32) -> u32 { return p.xOffset + head * p.headDim; }
 {% endif %}
 
 fn store(row: u32, head: u32, i: u32, value: f32) {
   if (head < p.heads) { out[p.outOffset + row * p.outStride + head * p.headDim + i] = stored(value); }
 {% if caching %}
-  else if (isRotated(head)) { keys[p.keysOffset + row * p.keysStride + (head - p.heads) * p.headDim + i] = stored(value); }
-  else { values[p.valuesOffset + row * p.valuesStride + (head - p.heads - p.keyHeads) * p.headDim + i] = stored(value); }
+  else if (isRotated(head)) { keys[p.keysOffset + cacheRow(row) * p.keysStride + (head - p.heads) * p.headDim + i] = stored(value); }
+  else { values[p.valuesOffset + cacheRow(row) * p.valuesStride + (head - p.heads - p.keyHeads) * p.headDim + i] = stored(value); }
 {% endif %}
 }
 
@@ -41,7 +46,7 @@ fn main(at: Invocation) {
   let me = assignItem(at, p.rows * allHeads());
   let row = me.item / allHeads();
   let head = me.item % allHeads();
-  let source = p.xOffset + row * p.xStride + head * p.headDim;
+  let source = headStart(head) + row * p.xStride;
   var gain = 1f;
   if (p.hasWeight != 0) {
     var squares = 0f;
@@ -49,17 +54,18 @@ fn main(at: Invocation) {
     gain = inverseSqrt(reduceSum(me, vec4f(squares)).x / f32(p.headDim) + p.eps);
   }
   if (me.spare) { return; }
-  let firstAngle = (p.anglesOffset + row * p.anglesStride) / 2;
   for (var i = me.lane; i < p.headDim / 2; i += {{ lanes }}) {
-    let a = i * p.pairStep;
-    let b = a + p.partner;
-    var pair = vec2f(x[source + a], x[source + b]);
+    let place = pairAt(i);
+    var pair = vec2f(x[source + place.x], x[source + place.y]);
     if (isRotated(head)) {
-      if (p.hasWeight != 0) { pair = pair * gain * vec2f(weightOf(head, a), weightOf(head, b)); }
-      let turn = angles[firstAngle + i];
+      if (p.hasWeight != 0) { pair = pair * gain * (p.weightBase + vec2f(weightOf(head, place.x), weightOf(head, place.y))); }
+      let turn = turnOf(row, i);
       pair = vec2f(pair.x * turn.x - pair.y * turn.y, pair.y * turn.x + pair.x * turn.y);
     }
-    store(row, head, a, pair.x);
-    store(row, head, b, pair.y);
+{% if caching %}
+    else if (p.normsValues != 0) { pair *= gain; }
+{% endif %}
+    store(row, head, place.x, pair.x);
+    store(row, head, place.y, pair.y);
   }
 }

@@ -1,0 +1,77 @@
+"""GPT-2."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any
+
+from ..adapters.modules import ModuleNames
+from ..bases.architecture import Architecture
+from ..bases.component import MOST_LAYERS, Component
+from .decoder.family import DecoderFamily, TextModel
+from .decoder.plan import WIDEST_HEAD, plan_head
+from .decoder.rope import NO_ROTATION
+from .decoder.settings import Settings
+
+_EMBEDDING = "transformer.wte"
+# The published checkpoints are of the model with no head, and some adapters are too.
+_WITHOUT_HEAD = {name: f"transformer.{name}" for name in ("h.", "wte", "wpe", "ln_f")}
+_DEFAULTS = {
+    "vocab_size": 50257,
+    "n_positions": 1024,
+    "n_embd": 768,
+    "n_layer": 12,
+    "n_head": 12,
+    "layer_norm_epsilon": 1e-5,
+    "tie_word_embeddings": True,
+}
+
+
+class Gpt2(DecoderFamily):
+    labels = ("GPT-2",)
+    text_models = MappingProxyType({"gpt2": TextModel(["GPT2LMHeadModel", "GPT2Model"], _DEFAULTS)})
+    module_names = ()
+    publishers = MappingProxyType({r"gpt2(-medium|-large|-xl)?": "openai-community", "distilgpt2": "distilbert"})
+
+    def tokenizer_class(self, model_type: str) -> str:
+        return "GPT2Tokenizer"
+
+    def embedding(self, model: Mapping[str, Any]) -> str:
+        return _EMBEDDING
+
+    def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
+        # Other architectures have these names too, so they are renamed only once the base is known.
+        return replace(super().architecture(name, model), module_names=[ModuleNames(renamed_prefixes=_WITHOUT_HEAD)])
+
+    def plan_network(self, part: Component) -> dict[str, Any]:
+        config = Settings(part.config, _DEFAULTS)
+        _refuse_unimplemented(config, self.text_models["gpt2"])
+        width, heads, vocabulary = config.integer("n_embd"), config.integer("n_head"), config.integer("vocab_size")
+        if width % (2 * heads) or width // heads > WIDEST_HEAD:
+            config.wrong("n_head", f"such that each head has an even share of {width}, at most {WIDEST_HEAD}")
+        layers, context = config.integer("n_layer", most=MOST_LAYERS), config.integer("n_positions")
+        mlp, tied = config.integer("n_inner", 4 * width), config.flag("tie_word_embeddings")
+
+        part.renamed_prefixes = _WITHOUT_HEAD
+        part.linear(_EMBEDDING, vocabulary, width)
+        part.linear("transformer.wpe", context, width)
+        for layer in (f"transformer.h.{i}" for i in range(layers)):
+            part.layer_norm(f"{layer}.ln_1", width)
+            part.transposed_linear(f"{layer}.attn.c_attn", 3 * width, width)
+            part.transposed_linear(f"{layer}.attn.c_proj", width, width)
+            part.layer_norm(f"{layer}.ln_2", width)
+            part.transposed_linear(f"{layer}.mlp.c_fc", mlp, width)
+            part.transposed_linear(f"{layer}.mlp.c_proj", width, mlp)
+        part.layer_norm("transformer.ln_f", width)
+        plan_head(part, _EMBEDDING, vocabulary, width, tied=tied)
+        sizes = {"layers": layers, "vocabulary": vocabulary, "kv_heads": heads, "head_dim": width // heads}
+        return sizes | {"eps": config.positive("layer_norm_epsilon"), "context": context, "tied": tied} | NO_ROTATION
+
+
+def _refuse_unimplemented(config: Settings, model: TextModel) -> None:
+    config.only("architectures", *([name] for name in model.architectures))
+    config.only("activation_function", "gelu_new", "gelu_pytorch_tanh", "gelu_fast")
+    config.only("scale_attn_weights", True)
+    config.only("scale_attn_by_inverse_layer_idx", False)
+    config.only("add_cross_attention", False)
+    config.only("quantization_config")

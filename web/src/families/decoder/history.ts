@@ -1,0 +1,128 @@
+// What a language model's layers keep of the tokens so far: keys and values, or a recurrent state.
+import type { Gpu } from "../../gpu/gpu.ts";
+import { type ElementType, sliceRows, type Tensor } from "../../gpu/tensor.ts";
+import type { KeysAndValues, Ops, State } from "../../ops/ops.ts";
+import { MOST_TOKENS_AT_ONCE } from "../language-model.ts";
+import type { AttentionSettings } from "./config.ts";
+
+/** RoPE's angles are written this many positions ahead, so that a step of decoding seldom uploads anything. */
+const ANGLES_AHEAD = 256;
+
+/** Where some tokens stand in their text. */
+export interface Place {
+  /** Of the first. */
+  readonly position: number;
+  /** Only this many of the text's first tokens are attended to. */
+  readonly visible: number;
+  /** A row for each of the tokens, unless nothing turns. */
+  angles(settings: AttentionSettings): Tensor | undefined;
+  /** Under a window it is a ring, in which position i has row i % rows. */
+  cache(layer: number, settings: AttentionSettings): KeysAndValues;
+  state(name: string): State;
+}
+
+/** The place of the same tokens without the first `count`. */
+export const skipping = (at: Place, count: number): Place => ({
+  ...at,
+  position: at.position + count,
+  angles(settings) {
+    const all = at.angles(settings);
+    return all && sliceRows(all, count, all.rows - count);
+  },
+});
+
+/** For a text of at most `length` tokens. `table` has a row for each position from `first` on. */
+function writeAngles(ops: Ops, table: Tensor, settings: AttentionSettings, first: number, length: number): Tensor {
+  const { long_rope: long, rope_scale } = settings;
+  const frequencies = long && length > long.after ? long.frequencies : settings.rope_frequencies;
+  // transformers rounds the angle to float32, which shows at late positions.
+  const angle = (token: number, pair: number) => Math.fround((first + token) * (frequencies[pair] as number));
+  return ops.writeAngles(table, angle, rope_scale);
+}
+
+function angleTables(layers: readonly AttentionSettings[], make: (cols: number, kind: AttentionSettings) => Tensor) {
+  const turning = [...new Set(layers)].filter((kind) => kind.rope_frequencies.length);
+  return new Map(turning.map((kind) => [kind, make(2 * kind.rope_frequencies.length, kind)]));
+}
+
+/** For a text that is read at once. What a layer asks for lasts only as long as its block. */
+export function wholeText(ops: Ops, layers: readonly AttentionSettings[], tokens: number): Place {
+  const tables = angleTables(layers, (cols, kind) => writeAngles(ops, ops.empty(tokens, cols), kind, 0, tokens));
+  return {
+    position: 0,
+    visible: tokens,
+    angles: (settings) => tables.get(settings),
+    cache(_, { kv_heads, head_dim }) {
+      const scratch = () => ops.empty(tokens, kv_heads * head_dim, { type: ops.attentionType() });
+      return { keys: scratch(), values: scratch() };
+    },
+    state: () => ({ tensor: ops.empty, continues: false }),
+  };
+}
+
+/** For a text that is continued, up to `capacity` tokens. */
+export class History {
+  private readonly buffers: GPUBuffer[] = [];
+  private readonly tensors = new Map<string, Tensor>();
+  private readonly tables: Map<AttentionSettings, Tensor>;
+  private position = 0;
+  private anglesWritten = 0;
+  /** It cannot go back to before this position, since what it knew there is overwritten. */
+  private earliest = 0;
+
+  constructor(
+    private readonly gpu: Gpu,
+    layers: readonly AttentionSettings[],
+    private readonly capacity: number,
+  ) {
+    this.tables = gpu.collectBuffers(this.buffers, () => angleTables(layers, (cols) => gpu.persistent(capacity, cols)));
+  }
+
+  /** The place of the next tokens. */
+  advance(ops: Ops, tokens: number): Place {
+    const { position, capacity, tables } = this;
+    const end = position + tokens;
+    if (end > this.anglesWritten) {
+      const [first, last] = [this.anglesWritten, Math.min(end + ANGLES_AHEAD, capacity)];
+      for (const [kind, table] of tables)
+        writeAngles(ops, sliceRows(table, first, last - first), kind, first, capacity);
+      this.anglesWritten = last;
+    }
+    this.position = end;
+    return {
+      position,
+      visible: end,
+      angles(settings) {
+        const table = tables.get(settings);
+        return table && sliceRows(table, position, tokens);
+      },
+      cache: (layer, { kv_heads, head_dim, window = capacity }) => {
+        // The first of the new tokens still needs its whole window once the last has been written.
+        const rows = Math.min(capacity, window - 1 + MOST_TOKENS_AT_ONCE);
+        if (end > rows) this.earliest = Math.max(this.earliest, end - MOST_TOKENS_AT_ONCE);
+        const kept = (name: string) => this.kept(`${name} ${layer}`, rows, kv_heads * head_dim, ops.attentionType());
+        return { keys: kept("keys"), values: kept("values") };
+      },
+      state: (name) => {
+        this.earliest = end;
+        return { tensor: (rows, cols) => this.kept(name, rows, cols), continues: position > 0 };
+      },
+    };
+  }
+
+  truncate(length: number): boolean {
+    this.position = length;
+    return length >= this.earliest;
+  }
+
+  dispose(): void {
+    this.gpu.destroyBuffers(this.buffers);
+  }
+
+  private kept(name: string, rows: number, cols: number, type?: ElementType): Tensor {
+    const { gpu, tensors } = this;
+    const tensor = tensors.get(name) ?? gpu.collectBuffers(this.buffers, () => gpu.persistent(rows, cols, type));
+    tensors.set(name, tensor);
+    return tensor;
+  }
+}

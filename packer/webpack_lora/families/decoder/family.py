@@ -50,8 +50,8 @@ class DecoderFamily(Family):
     text_models: Mapping[str, TextModel]
     multimodal: Mapping[str, Multimodal] = MappingProxyType({})
 
-    def __init__(self) -> None:
-        self.types = (*self.text_models, *self.multimodal)
+    def __init_subclass__(cls) -> None:
+        cls.types = (*cls.text_models, *cls.multimodal)
 
     @abstractmethod
     def plan_network(self, part: Component) -> dict[str, Any]:

@@ -1,21 +1,127 @@
-"""Each family of language models against its class in transformers."""
+"""Each family of language models against its class in transformers, and what each keeps of a text."""
 
 import json
 
 import pytest
 from support import language_models
+from support.browsers import reusing_devices
 from support.checks import proven
-from webpack_lora import build
+from support.gauges import GAUGES, tuned
+from support.variants import COMPACT
+from webpack_lora import build, verify
+
+pytestmark = pytest.mark.xdist_group("language models")
 
 # It takes more than one piece of prefill, and goes round a sliding window's cache.
 LONG_PROMPT = "Zürich, 東京 and 🦊. " * 12
+ONE_OF_EACH_FORWARD_PASS = ["Gemma 3", "Gemma 4 E", "LFM2", "Qwen3.5", "GPT-2"]
+
+HELPERS = f"""{GAUGES}
+const {{ load }} = await import(`/site/${{site}}/assets/webpack-lora.js`);
+const using = async (options, work) => {{
+  const model = await load(`/site/${{site}}/site.json`, {{ tuning: {COMPACT}, ...options }});
+  return work(model).finally(() => model.dispose());
+}};
+// With a probe, each token is read before the next step.
+const ONE_BY_ONE = {{ probe: {{ record() {{}} }} }};
+const tokensOf = async (model, {{ after = () => {{}}, ...options }} = {{}}) => {{
+  const tokens = [], onToken = (id) => after(tokens.push(id)), measuring = {{ onPrompt() {{}} }};
+  await Array.fromAsync(model.stream({{ prompt: "a fox", maxNewTokens: 14, onToken, measuring, ...options }}));
+  return tokens;
+}};
+"""
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("language-models")
+
+
+@pytest.fixture(scope="module")
+def site_of(root):
+    def site_of(name):
+        folder = root / str(list(language_models.CASES).index(name))
+        if not folder.exists():
+            base = language_models.save(folder / "base", name)
+            build(language_models.save_adapter(folder / "adapter", name, base), shard_size="16KiB", out=folder / "site")
+        return folder / "site"
+
+    return site_of
+
+
+@pytest.fixture(scope="module")
+def js(root, site_of):
+    site_of("Mistral")
+    with reusing_devices(root) as browser:
+        yield lambda name, body: browser.evaluate(
+            f"async (site) => {{ {HELPERS} {body} }}", site_of(name).relative_to(root).as_posix()
+        )
+
+
+@pytest.fixture
+def cases(tmp_path):
+    """The short one grows past a window, and past the length at which LongRoPE changes."""
+    listed = [{"prompt": LONG_PROMPT, "max_new_tokens": 3}, {"prompt": "a fox", "raw": True}]
+    (tmp_path / "cases.json").write_text(json.dumps({"cases": listed}), "utf-8")
+    return tmp_path / "cases.json"
 
 
 @pytest.mark.parametrize("name", language_models.CASES)
-def test_every_block_and_the_loss(tmp_path, name):
-    base = language_models.save(tmp_path / "base", name)
-    build(language_models.save_adapter(tmp_path / "adapter", name, base), out=tmp_path / "site")
-    # The short one grows past a window, and past the length at which LongRoPE changes.
-    cases = [{"prompt": LONG_PROMPT, "max_new_tokens": 3}, {"prompt": "a fox", "raw": True}]
-    (tmp_path / "cases.json").write_text(json.dumps({"cases": cases}), "utf-8")
-    assert proven(tmp_path / "site", cases=tmp_path / "cases.json")["kl"] < 0.015
+def test_the_pack_every_block_and_the_loss(site_of, cases, name):
+    assert proven(site_of(name), cases=cases)["kl"] < 0.015
+
+
+@pytest.mark.parametrize("name", ["Gemma 4 E", "Qwen3.5"])
+def test_a_stack_with_matrices_split(site_of, tmp_path, monkeypatch, name):
+    """Both have stacks of layers that no other family has, and the second adapter leaves gaps in those."""
+    sources = site_of(name).parent
+    targets = r".*language_model.*\.(k_proj|up_proj|in_proj_b|per_layer_input_gate)"
+    other = language_models.save_adapter(tmp_path / "other", name, sources / "base", target_modules=targets, seed=1)
+    tables = [(sources / "adapter", 0.6), (other, -1.5)]
+    toml = "".join(f"[[adapter]]\nsource = '{path}'\nstrength = {value}\nenabled = true\n" for path, value in tables)
+    (tmp_path / "stack.toml").write_text(toml, "utf-8")
+    tuned(monkeypatch, partBytes=2500)
+    report = verify(build(config=tmp_path / "stack.toml", out=tmp_path / "site").out)
+    assert {check.status for check in report.checks} == {"passed"}
+    assert "adapter:0.6 + other:-1.5" in [check.subject for check in report.checks if check.kind == "engine"]
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH_FORWARD_PASS)
+def test_a_budget_is_kept_and_changes_no_token(js, name):
+    (free, peak), (tight, limited) = js(name, """
+        const reply = (gpuMemory) =>
+          using({ gpuMemory }, async (model) => [await tokensOf(model, { maxNewTokens: 5 }), gauges.peak]);
+        const usual = await reply();
+        return [usual, await reply(usual[1] - 40_000)];""")  # fmt: skip
+    assert free == tight and limited <= peak - 40_000
+
+
+def test_a_sliding_window_keeps_only_its_own_keys(js):
+    grown = """return using({}, async (model) => {
+        const heldFor = async (maxNewTokens) => {
+          const stop = new AbortController(), after = () => stop.abort(gauges.held);
+          return tokensOf(model, { maxNewTokens, signal: stop.signal, after }).catch((held) => held);
+        };
+        await heldFor(1000);
+        return ((await heldFor(2000)) - (await heldFor(1000))) / 1000;
+    });"""
+    # For each token: a row of angles, and for each layer of full attention a key and a value, all in float32.
+    angles, keys = 12 * 4, 2 * 12 * 4
+    assert (js("Mistral", grown), js("Ministral", grown)) == (angles, angles + 2 * keys)
+
+
+@pytest.mark.parametrize("name", ["Phi-4-mini", "Mistral", "Qwen3.5"])
+def test_the_tokens_are_those_of_one_step_at_a_time(js, name):
+    """Phi's batches meet the length at which LongRoPE changes."""
+    batched, single = js(name, "return using({}, async (m) => [await tokensOf(m), await tokensOf(m, ONE_BY_ONE)]);")
+    assert batched == single and len(set(single)) > 3
+
+
+@pytest.mark.parametrize("name", ["LFM2", "Qwen3.5"])
+def test_a_recurrent_state_is_made_again_when_a_change_of_adapters_discards_tokens(js, name):
+    usual, changed, expected = js(name, """return using({}, async (model) => {
+        const usual = await tokensOf(model);
+        const changed = await tokensOf(model, { after: (count) => count === 3 && model.setAdapters({ adapter: -2 }) });
+        return [usual, changed, await tokensOf(model, { probe: { record() {}, forced: usual.slice(0, 3) } })];
+    });""")  # fmt: skip
+    assert changed == expected != usual

@@ -65,8 +65,8 @@ def with_fault(site, copy, text, faulty):
     ("text", "faulty", "subjects"),
     [
         (
-            "= normal * scale[",
-            "= 1.001 * normal * scale[",
+            "* gain * (p.scaleBase",
+            "* 1.001 * gain * (p.scaleBase",
             ["tone", "tone in small tiles", "manner", "manner in small tiles"],
         ),
         ("+ f32(two.y)", "+ f32(two.y) * 1.1", ["tone in float16", "manner in float16"]),

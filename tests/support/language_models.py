@@ -10,7 +10,7 @@ from transformers.pytorch_utils import Conv1D
 
 WINDOW = 11
 SLIDING, FULL = "sliding_attention", "full_attention"
-YARN = {"rope_type": "yarn", "rope_theta": 500.0, "factor": 6.0, "original_max_position_embeddings": 100}
+YARN = {"rope_type": "yarn", "rope_theta": 500.0, "factor": 6.0, "original_max_position_embeddings": 10}
 LONG_ROPE = {
     "rope_type": "longrope",
     "partial_rotary_factor": 0.75,

@@ -5,7 +5,7 @@ import pytest
 import torch
 from diffusers import Flux2KleinPipeline
 from PIL import Image
-from support import models
+from support import language_models, models
 from support.packed import read_updates
 from support.training import CHATS
 from support.variants import HARDWARE
@@ -65,6 +65,17 @@ def test_twenty_steps_of_each_chat_family(js, zoo, family, quant, schedule, sett
     losses, gradients = chat_reference(models.language_model(family, **settings), site, start, 3, **plan)
     assert_alike(found, losses, gradients)
     assert losses[-1] < 0.7 * losses[1]
+
+
+@pytest.mark.parametrize("name", ["Ministral 3", "Phi-4-mini", "Granite 4", "Gemma 3", "LFM2", "GPT-2"])
+def test_what_other_language_models_add(js, zoo, name):
+    folder = f"trained-{list(language_models.CASES).index(name)}"
+    base = language_models.save(zoo.root / folder / "base", name)
+    site = build(base=base, out=zoo.root / folder / "site").out
+    start = language_models.save_adapter(zoo.root / folder / "start", name, base, lora_alpha=6)
+    options = {"steps": 2, "batchSize": 2, "learningRate": 0.01}
+    found = js(TRAIN, site=f"{folder}/site", start=f"{folder}/start", examples=EXAMPLES, options=options)
+    assert_alike(found, *chat_reference(language_models.network(name), site, start, 2, steps=2, learning_rate=0.01))
 
 
 @pytest.mark.parametrize(

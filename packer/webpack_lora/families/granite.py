@@ -24,6 +24,9 @@ class Granite(DecoderFamily):
     )
     publishers = MappingProxyType({r"granite-[34]\.\d-[\w-]+": "ibm-granite"})
 
+    def tokenizer_class(self, model_type: str) -> str:
+        return "TokenizersBackend"
+
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, kind = self.begin(part)
         config = plan.config

@@ -28,6 +28,9 @@ class Mistral(DecoderFamily):
     )
     publishers = MappingProxyType({r"Mi(ni)?stral-(3-)?(\d+B|Nemo)-[\w.-]+": "mistralai"})
 
+    def tokenizer_class(self, model_type: str) -> str:
+        return "TokenizersBackend"
+
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, kind = self.begin(part)
         plan.llama_layers()

@@ -18,6 +18,9 @@ class Phi3(DecoderFamily):
     text_models = MappingProxyType({"phi3": TextModel(["Phi3ForCausalLM"], _DEFAULTS)})
     publishers = MappingProxyType({r"Phi-(3|3\.5|4)(-(mini|medium)-[\w-]+)?": "microsoft"})
 
+    def tokenizer_class(self, model_type: str) -> str:
+        return "TokenizersBackend"
+
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, _ = self.begin(part)
         config, width = plan.config, plan.width

@@ -58,7 +58,7 @@ class DecoderFamily(Family):
         """Adds the tensors to `part`, and returns the runtime's config."""
 
     def tokenizer_class(self, model_type: str) -> str:
-        """What transformers takes for this type where the tokenizer's config names no class."""
+        """What transformers takes for this type. For some, it outranks the class in the tokenizer's config."""
         return ""
 
     def embedding(self, model: Mapping[str, Any]) -> str:

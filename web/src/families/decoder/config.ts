@@ -37,7 +37,7 @@ export interface ModelConfig extends AttentionSettings {
   readonly logit_cap?: number;
 }
 
-/** One a layer. Layers of one kind share an object, and so a table of angles. */
+/** One for each layer. */
 export function attentionSettings(config: ModelConfig): AttentionSettings[] {
   const kinds = (config.kinds ?? [{}]).map((kind) => ({ ...config, ...kind }));
   return Array.from({ length: config.layers }, (_, i) => kinds[config.layer_kinds?.[i] ?? 0] as AttentionSettings);

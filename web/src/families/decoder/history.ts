@@ -40,18 +40,22 @@ function writeAngles(ops: Ops, table: Tensor, settings: AttentionSettings, first
   return ops.writeAngles(table, angle, rope_scale);
 }
 
-function angleTables(layers: readonly AttentionSettings[], make: (cols: number, kind: AttentionSettings) => Tensor) {
-  const turning = [...new Set(layers)].filter((kind) => kind.rope_frequencies.length);
-  return new Map(turning.map((kind) => [kind, make(2 * kind.rope_frequencies.length, kind)]));
+/** A layer for each set of frequencies. Those that differ only in other ways share a table of angles. */
+function rotations(layers: readonly AttentionSettings[]): AttentionSettings[] {
+  const turning = layers.filter(({ rope_frequencies }) => rope_frequencies.length);
+  return [...new Map(turning.map((settings) => [settings.rope_frequencies, settings])).values()];
 }
+
+const tableCols = (settings: AttentionSettings): number => 2 * settings.rope_frequencies.length;
 
 /** For a text that is read at once. What a layer asks for lasts only as long as its block. */
 export function wholeText(ops: Ops, layers: readonly AttentionSettings[], tokens: number): Place {
-  const tables = angleTables(layers, (cols, kind) => writeAngles(ops, ops.empty(tokens, cols), kind, 0, tokens));
+  const tableFor = (each: AttentionSettings) => writeAngles(ops, ops.empty(tokens, tableCols(each)), each, 0, tokens);
+  const tables = new Map(rotations(layers).map((each) => [each.rope_frequencies, tableFor(each)]));
   return {
     position: 0,
     visible: tokens,
-    angles: (settings) => tables.get(settings),
+    angles: (settings) => tables.get(settings.rope_frequencies),
     cache(_, { kv_heads, head_dim }) {
       const scratch = () => ops.empty(tokens, kv_heads * head_dim, { type: ops.attentionType() });
       return { keys: scratch(), values: scratch() };
@@ -63,8 +67,8 @@ export function wholeText(ops: Ops, layers: readonly AttentionSettings[], tokens
 /** For a text that is continued, up to `capacity` tokens. */
 export class History {
   private readonly buffers: GPUBuffer[] = [];
-  private readonly tensors = new Map<string, Tensor>();
-  private readonly tables: Map<AttentionSettings, Tensor>;
+  private readonly tensors = new Map<unknown, Tensor>();
+  private readonly rotations: readonly AttentionSettings[];
   private position = 0;
   private anglesWritten = 0;
   /** It cannot go back to before this position, since what it knew there is overwritten. */
@@ -75,27 +79,27 @@ export class History {
     layers: readonly AttentionSettings[],
     private readonly capacity: number,
   ) {
-    this.tables = gpu.collectBuffers(this.buffers, () => angleTables(layers, (cols) => gpu.persistent(capacity, cols)));
+    this.rotations = rotations(layers);
   }
 
   /** The place of the next tokens. */
   advance(ops: Ops, tokens: number): Place {
-    const { position, capacity, tables } = this;
+    const { position, capacity } = this;
+    const tableOf = (settings: AttentionSettings) =>
+      this.kept(settings.rope_frequencies, capacity, tableCols(settings));
     const end = position + tokens;
     if (end > this.anglesWritten) {
       const [first, last] = [this.anglesWritten, Math.min(end + ANGLES_AHEAD, capacity)];
-      for (const [kind, table] of tables)
-        writeAngles(ops, sliceRows(table, first, last - first), kind, first, capacity);
+      for (const each of this.rotations) {
+        writeAngles(ops, sliceRows(tableOf(each), first, last - first), each, first, capacity);
+      }
       this.anglesWritten = last;
     }
     this.position = end;
     return {
       position,
       visible: end,
-      angles(settings) {
-        const table = tables.get(settings);
-        return table && sliceRows(table, position, tokens);
-      },
+      angles: (settings) => (tableCols(settings) ? sliceRows(tableOf(settings), position, tokens) : undefined),
       cache: (layer, { kv_heads, head_dim, window = capacity }) => {
         // The first of the new tokens still needs its whole window once the last has been written.
         const rows = Math.min(capacity, window - 1 + MOST_TOKENS_AT_ONCE);
@@ -119,10 +123,10 @@ export class History {
     this.gpu.destroyBuffers(this.buffers);
   }
 
-  private kept(name: string, rows: number, cols: number, type?: ElementType): Tensor {
+  private kept(key: unknown, rows: number, cols: number, type?: ElementType): Tensor {
     const { gpu, tensors } = this;
-    const tensor = tensors.get(name) ?? gpu.collectBuffers(this.buffers, () => gpu.persistent(rows, cols, type));
-    tensors.set(name, tensor);
+    const tensor = tensors.get(key) ?? gpu.collectBuffers(this.buffers, () => gpu.persistent(rows, cols, type));
+    tensors.set(key, tensor);
     return tensor;
   }
 }

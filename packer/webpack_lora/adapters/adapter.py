@@ -3,29 +3,24 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
 
 import numpy as np
 
+from ..formats.direct import DirectChanges, TokenRows
 from ..formats.fullrank import Full
-from ..formats.tensor import Floats, Tensor
+from ..formats.tensor import Tensor
 from ..support.config import Config
 from ..support.errors import InputError, a_few
+from .base_weights import BaseWeights
+from .copies import changed_rows, difference, is_untrained, refusal
+from .initialisations import with_moved_parts
 from .layer import Layer
-from .modules import Naming
+from .modules import Naming, token_layers
+from .names import COPIES
 from .placement import BaseChange, TrainedModule, place
+from .vocabulary import token_rows, trained_tables
 
-# How far a copy may be from its original, relative to a value, where either was rounded to this type.
-_PRECISION = {"BF16": 2.0**-8, "F16": 2.0**-10}
-
-
-class BaseWeights(Protocol):
-    @property
-    def interleaved_head(self) -> int | None:
-        """The head size, if q and k must be taken out of llama.cpp's order to fit this base."""
-
-    def tensor(self, name: str) -> Tensor | None:
-        """By its name in diffusers or transformers, with a matrix as [out, in]."""
+_TABLE_ROLES = ("weight", "original_weight", "tokens")
 
 
 @dataclass(frozen=True)
@@ -48,11 +43,14 @@ class Adapter:
     metadata: dict[str, str] = field(default_factory=dict)
     modules: Sequence[TrainedModule] = ()
     """What `layers` and `base_changes` were made from."""
+    direct: DirectChanges = field(default_factory=DirectChanges)
+    """It has these only once it is `on` its base."""
 
     def renamed(self, naming: Naming) -> "Adapter":
         layers, changes = place(self.modules, naming, self.label)
         # Upstream cannot load an adapter under names that its model lacks.
         foreign = any(name not in naming.base_layers for name in self.layers.keys() - layers.keys())
+        foreign |= {each.name for each in changes} != {each.name for each in self.base_changes}
         return replace(self, layers=layers, base_changes=changes, native_to=None if foreign else self.native_to)
 
     @property
@@ -60,6 +58,8 @@ class Adapter:
         """Why it cannot be packed without its base, if it cannot."""
         if dora := [name for name, layer in self.layers.items() if layer.magnitude and not layer.weight]:
             return f"it is a DoRA, which rescales the base's weights ({a_few(dora, 1)})"
+        if start := next((layer.initialisation for layer in self.layers.values() if layer.initialisation), None):
+            return f"its initialisation, {start.method}, moved a part of the base's weights into its factors"
         if self.base_changes:
             names = a_few(each.tensor.name for each in self.base_changes)
             return f"it holds tensors that replace or shift the base's: {names}"
@@ -75,60 +75,91 @@ class Adapter:
                 layers[name] = layer.with_rows(
                     np.arange(layer.shape[0]).reshape(-1, head // 2, 2).swapaxes(1, 2).ravel()
                 )
+        layers = with_moved_parts(layers, base, self.label)
+        tokens = token_layers(base.linear_layers())
+        of_tokens = [each for each in self.base_changes if each.layer in tokens and each.role in _TABLE_ROLES]
+        tables = trained_tables(base, of_tokens, self.config or Config({}, self.label)) if of_tokens else {}
+        for name, layer in layers.items():
             if layer.magnitude:
-                layers[name] = replace(layer, weight=self._original(base, name, layer.shape))
-        for each in self.base_changes:
-            if change := self._change(base, each):
-                there = layers.get(each.layer)
-                if there and there.magnitude and change.products:
-                    raise _refusal(each.tensor, "replaces the weight of a DoRA layer, which is not implemented")
-                layers[each.layer] = there.joined(change) if there else change
-        return replace(self, layers=layers, base_changes=[], interleaved=False)
+                weight = tables.get(name) or base.tensor(f"{name}.weight")
+                layers[name] = replace(layer, weight=self._fitting(weight, name, layer.shape))
+        rows = self._take_rows(base, tables, layers)
+        others = [each for each in self.base_changes if each.layer not in tokens or each.role not in _TABLE_ROLES]
+        shifts = _take_changes(base, others, layers)
+        direct = DirectChanges(rows, shifts)
+        return replace(self, layers=layers, base_changes=[], interleaved=False, direct=direct)
 
-    def _change(self, base: BaseWeights, change: BaseChange) -> Layer | None:
-        """None for a copy that training left as it was."""
-        tensor = change.tensor
-        original = base.tensor(f"{change.layer}.{change.kind}") if change.replaces else None
-        if change.replaces and (original is None or original.shape != tensor.shape):
-            theirs = f"whose own is {list(original.shape)}" if original else "which runs no such tensor"
-            raise _refusal(tensor, f"is {list(tensor.shape)}, and cannot replace anything in the base, {theirs}")
-        if original and _same(tensor, original):
-            return None
-        matrix = base.tensor(f"{change.layer}.weight")
-        if matrix is None or len(matrix.shape) != 2 or (change.kind == "bias" and tensor.shape != matrix.shape[:1]):
-            raise _refusal(tensor, "changes something other than a linear layer, which cannot be represented")
+    def _take_rows(
+        self, base: BaseWeights, tables: dict[str, Tensor], layers: dict[str, Layer]
+    ) -> dict[str, TokenRows]:
+        """A LoRA on one of the tables is left in `layers` with the base's rows only."""
+        found: dict[str, TokenRows] = {}
+        for name, table in tables.items():
+            original, layer = base.tensor(f"{name}.weight"), layers.get(name)
+            assert original is not None
+            if layer:
+                self._fitting(table, name, layer.shape)
+                layers[name] = replace(layer, shape=(original.shape[0], layer.shape[1]))
+            if rows := token_rows(table, original, layer.update() if layer else None):
+                found[name] = next((each for each in found.values() if each.same_as(rows)), rows)
+        return found
 
-        def difference() -> Floats:
-            return tensor.read() - original.read() if original else tensor.read()
-
-        shape = (matrix.shape[0], matrix.shape[1])
-        if change.kind == "bias":
-            return Layer(shape, biases=(difference,))
-        return Layer(shape, products=(lambda: Full(difference()),))
-
-    def _original(self, base: BaseWeights, layer: str, shape: tuple[int, int]) -> Tensor:
-        tensor = base.tensor(f"{layer}.weight")
-        if tensor is None or (tensor.shape[0], tensor.size // tensor.shape[0]) != shape:
+    def _fitting(self, weight: Tensor | None, layer: str, shape: tuple[int, int]) -> Tensor:
+        if weight is None or (weight.shape[0], weight.size // weight.shape[0]) != shape:
             raise InputError(
                 f"{self.label} does not fit the base, which has no {list(shape)} weight for {layer}.\n"
                 "Name the model that it was trained on with --base."
             )
-        return replace(tensor, shape=shape)
+        return replace(weight, shape=shape)
 
 
 def _is_rotated(layer: str) -> bool:
     return re.search(r"\.self_attn\.[qk]_proj$", layer) is not None
 
 
-def _same(copy: Tensor, original: Tensor) -> bool:
-    precision = max(_PRECISION.get(tensor.dtype, 0.0) for tensor in (copy, original))
-    for ours, theirs in zip(copy.slabs(), original.slabs(), strict=True):
-        # Half a step of a packed base's row, or of float16's smallest values.
-        step = np.abs(ours).max(axis=-1, keepdims=True) / 253 if original.dtype == "I8" else 2.0**-24 * bool(precision)
-        if (np.abs(ours - theirs) > precision * np.abs(theirs) + step).any():
-            return False
-    return True
+def _take_changes(base: BaseWeights, changes: Sequence[BaseChange], layers: dict[str, Layer]) -> dict[str, Tensor]:
+    """Adds the changes of linear layers to `layers`, and returns the shifts of float tensors."""
+    shifts: dict[str, Tensor] = {}
+    matrices, roles = base.linear_layers(), {(each.layer, each.role) for each in changes}
+    for each in changes:
+        # While an adapter is on, PEFT uses the trained copy of a module and not its original.
+        if each.role.startswith("original_") and (each.layer, each.role.removeprefix("original_")) in roles:
+            continue
+        shape = matrices.get(each.layer)
+        if (change := _change(base, each, shape)) is None:
+            continue
+        if shape is None:
+            if each.name in shifts:
+                raise refusal(each.tensor, f"changes {each.name}, and so does {shifts[each.name].name}")
+            shifts[each.name] = change
+            continue
+        there, layer = layers.get(each.layer), _as_layer(change, (shape[0], shape[1]))
+        if there and layer.products and (there.magnitude or there.moved):
+            raise refusal(each.tensor, "replaces the weight of a DoRA, PiSSA or OLoRA layer, which is not implemented")
+        layers[each.layer] = there.joined(layer) if there else layer
+    return shifts
 
 
-def _refusal(tensor: Tensor, why: str) -> InputError:
-    return InputError(f"{tensor.file}: {tensor.name} {why}.")
+def _change(base: BaseWeights, change: BaseChange, matrix: tuple[int, ...] | None) -> Tensor | None:
+    """What is added to the base's tensor. None for a copy that training left as it was."""
+    tensor, original = change.tensor, base.tensor(change.name)
+    if change.role == "tokens":
+        raise refusal(tensor, "holds trainable tokens, and the base has no such embedding or head")
+    if matrix and change.role == "diff_bias" and tensor.shape == matrix[:1]:
+        return tensor
+    if matrix and len(tensor.shape) > 2:
+        # A convolution that is packed as a matrix.
+        tensor = replace(tensor, shape=(tensor.shape[0], tensor.size // tensor.shape[0]))
+    if original is None or original.shape != tensor.shape:
+        theirs = f"whose own is {list(original.shape)}" if original else "which runs no such tensor"
+        raise refusal(tensor, f"is {list(change.tensor.shape)}, and fits nothing in the base, {theirs}")
+    if change.role not in COPIES:
+        return tensor
+    changed = len(changed_rows(tensor, original)) if tensor.shape == matrix else not is_untrained(tensor, original)
+    return difference(tensor, original) if changed else None
+
+
+def _as_layer(change: Tensor, shape: tuple[int, int]) -> Layer:
+    if len(change.shape) == 1:
+        return Layer(shape, biases=(change.read,))
+    return Layer(shape, products=(lambda: Full(change.read()),))

@@ -10,8 +10,9 @@ import numpy as np
 from ..formats.fullrank import Full, Hadamard, Kronecker
 from ..formats.tensor import Floats, Tensor
 from ..support.errors import InputError
-from .layer import Layer, Pair
+from .layer import Initialisation, Layer, Pair
 from .modules import is_embedding
+from .peft_options import recoverable_initialisation
 from .scales import Scales
 
 LARGEST_RANK = 4096
@@ -29,7 +30,10 @@ class Module:
         """None where the module has no update of its matrix. Its copies of the base's tensors are left in `parts`."""
         self._transpose()
         alpha = self._alpha() if len(self.parts) > 1 else None
-        methods = {"down": self._lora, "up": self._lora, "lokr": self._lokr, "hada": self._loha, "diff": self._diff}
+        methods = {"down": self._lora, "up": self._lora, "lokr": self._lokr, "hada": self._loha}
+        # That of a vector, such as a norm's weight, is left in `parts` too.
+        if "diff" in self.parts and len(self.parts["diff"].shape) > 1:
+            methods["diff"] = self._diff
         layer = None
         for start, method in methods.items():
             if any(role.partition("_w")[0] == start for role in self.parts):
@@ -67,6 +71,8 @@ class Module:
             blocks = self.scales.blocks(self.name, down.shape[0], alpha)
             pairs = tuple(_block(down, up, ranks, scale) for ranks, scale in blocks)
         layer = Layer((pairs[0].up.shape[0], down.shape[1]), pairs, kernel=kernel)
+        if method := recoverable_initialisation(self.scales.config):
+            layer = replace(layer, initialisation=Initialisation(method, self.name))
         if "up_bias" not in self.parts:
             return layer
         bias = self._vector("up_bias", layer.shape[0])

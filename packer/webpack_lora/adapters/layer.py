@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..formats.fullrank import Full
 from ..formats.lowrank import Factors
-from ..formats.tensor import Floats, Tensor
+from ..formats.tensor import Floats, Indices, Tensor
 from ..formats.update import Update
 from ..support.errors import InputError
 
-Rows = NDArray[np.intp]
+# A difference below this share of what PiSSA or OLoRA moved is the noise of a decomposition in float32.
+_DECOMPOSITION_NOISE = 2e-5
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,15 @@ class Pair:
 
 
 @dataclass(frozen=True)
+class Initialisation:
+    """One that moved a part of the base's weight into the factors."""
+
+    method: str
+    module: str
+    """The trainer's, whose weight was decomposed. It may be split into several layers."""
+
+
+@dataclass(frozen=True)
 class Layer:
     shape: tuple[int, int]
     pairs: tuple[Pair, ...] = ()
@@ -46,12 +55,15 @@ class Layer:
     """The base's, where DoRA needs it."""
     kernel: tuple[int, ...] = ()
     """A convolution's size. Its taps count among the inputs."""
+    initialisation: Initialisation | None = None
+    moved: Callable[[], Factors] | None = None
+    """The part that the initialisation moved, once the base is known."""
 
     @property
     def low_rank(self) -> bool:
         return not self.products and (self.magnitude is None or len(self.magnitude.shape) == 1)
 
-    def with_rows(self, rows: Rows) -> "Layer":
+    def with_rows(self, rows: Indices) -> "Layer":
         """These of its outputs, in this order."""
 
         def pick_product(product: Callable[[], Full]) -> Callable[[], Full]:
@@ -85,6 +97,10 @@ class Layer:
 
     def update(self) -> Update:
         """Until it has the base's weight, a DoRA layer gives only its direction."""
+        # A layer that was trained with another vocabulary has the base's shape, and factors of its own.
+        return self._update().resized(self.shape[0])
+
+    def _update(self) -> Update:
         change = self._change()
         bias = reduce(np.add, (read() for read in self.biases)) if self.biases else None
         blocks = tuple(pair.rank for pair in self.pairs) if len(self.pairs) > 1 and not self.products else ()
@@ -115,10 +131,20 @@ class Layer:
             up, down = (np.zeros(shape, np.float32) for shape in ((self.shape[0], 1), (1, self.shape[1])))
             return Factors(up, down, np.zeros(1))
         parts = [pair.factors() for pair in self.pairs]
-        if len(parts) == 1:
-            return parts[0]
-        up, down = np.hstack([part.up for part in parts]), np.vstack([part.down for part in parts])
-        return Factors(up, down, np.concatenate([part.weights for part in parts]))
+        trained = parts[0] if len(parts) == 1 else _side_by_side(parts)
+        return _less(trained, self.moved()) if self.moved else trained
+
+
+def _side_by_side(parts: list[Factors]) -> Factors:
+    up, down = np.hstack([part.up for part in parts]), np.vstack([part.down for part in parts])
+    return Factors(up, down, np.concatenate([part.weights for part in parts]))
+
+
+def _less(trained: Factors, moved: Factors) -> Factors:
+    """The two nearly cancel, so their difference gets factors of its own before anything is rounded."""
+    both = _side_by_side([trained, replace(moved, weights=-moved.weights)])
+    found = both.spectrum.cut(min(both.rank, *both.shape))
+    return found if found.norm > _DECOMPOSITION_NOISE * moved.norm else replace(found, weights=0 * found.weights)
 
 
 def _norms(matrix: Floats, axis: int) -> Floats:

@@ -117,4 +117,12 @@ def _listed(names: str | tuple[str, ...]) -> tuple[str, ...]:
 
 def is_embedding(layer: str) -> bool:
     """Whether it is an embedding, whose rows are looked up."""
-    return re.search(r"(^|\.)(embed_tokens|embed_in|wte|wpe|shared|\w+_embeddings?|token_embd)$", layer) is not None
+    return re.search(r"(^|\.)(embed_tokens\w*|embed_in|wte|wpe|shared|\w+_embeddings?|token_embd)$", layer) is not None
+
+
+def token_layers(layers: Shapes) -> dict[str, tuple[int, ...]]:
+    """Those with a row for each token: the embeddings of tokens, and a head, which has the shape of one."""
+    tables = {
+        shape for name, shape in layers.items() if is_embedding(name) and not re.search("wpe|position|type", name)
+    }
+    return {name: shape for name, shape in layers.items() if shape in tables and not re.search(r"\.\d+\.", name)}

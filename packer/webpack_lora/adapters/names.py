@@ -22,13 +22,16 @@ _ROLES = {
     **{f"hada_w{part}": rf"\.hada_w{part}{_NAMED}" for part in ("1_a", "1_b", "2_a", "2_b")},
     "diff": r"\.diff",
     "diff_bias": r"\.diff_b",
+    "tokens": rf"(?:\.token_adapter)?\.trainable_tokens_delta{_NAMED}",
     "original_weight": r"\.original_module\.weight",
     "original_bias": r"\.original_module\.bias",
-    "weight": rf"(?:\.base_layer|\.modules_to_save{_NAMED})?\.weight",
+    "weight": rf"(?:(?:\.token_adapter)?\.base_layer|\.modules_to_save{_NAMED})?\.weight",
     "bias": rf"(?:\.base_layer|\.modules_to_save{_NAMED})?\.bias",
+    # A tensor with a name of its own, which then stands for its module. PEFT's bias="all" saves any with "bias" in it.
+    "parameter": r"(?<=_bias)|(?<=\.A_log)",
 }
 _PATTERNS = {role: re.compile(rf"(?P<module>[\w./-]+?)(?:{suffix})") for role, suffix in _ROLES.items()}
-COPIES = ("weight", "bias", "original_weight", "original_bias")
+COPIES = ("weight", "bias", "original_weight", "original_bias", "parameter")
 """The roles of tensors that stand in place of the base's."""
 
 # Left anywhere in a name by torch.compile, FSDP and activation checkpointing.

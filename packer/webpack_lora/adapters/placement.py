@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from ..formats.tensor import Tensor
+from ..formats.tensor import Indices, Tensor
 from ..support.errors import InputError
-from .layer import Layer, Rows
+from .layer import Layer
 from .modules import Naming, Target
 from .names import COPIES
 
@@ -26,12 +25,18 @@ class TrainedModule:
 
 @dataclass(frozen=True)
 class BaseChange:
-    """A tensor that means nothing without the base: a copy of one of its tensors, or a change to a bias alone."""
+    """A tensor that means nothing without the base: a copy of one of its tensors, or a change to one."""
 
     layer: str
-    kind: Literal["weight", "bias"]
+    role: str
     tensor: Tensor
-    replaces: bool
+
+    @property
+    def name(self) -> str:
+        """That of the base's tensor."""
+        if self.role == "parameter":
+            return self.layer
+        return f"{self.layer}.{'bias' if self.role.endswith('bias') else 'weight'}"
 
 
 def place(modules: Sequence[TrainedModule], naming: Naming, label: str) -> tuple[dict[str, Layer], list[BaseChange]]:
@@ -49,14 +54,14 @@ def place(modules: Sequence[TrainedModule], naming: Naming, label: str) -> tuple
     return layers, changes
 
 
-def _rows(target: Target, count: int, label: str) -> Rows | None:
+def _rows(target: Target, count: int, label: str) -> Indices | None:
     if target.rows is None:
         return None
     share, shares = (0, 2) if target.rows == "swapped" else target.rows
     if count % shares:
         raise InputError(f"{label} has {count} rows, which do not divide into {shares} parts.")
     parts = np.arange(count).reshape(shares, -1)
-    rows: Rows = parts[::-1].ravel() if target.rows == "swapped" else parts[share]
+    rows: Indices = parts[::-1].ravel() if target.rows == "swapped" else parts[share]
     return rows
 
 
@@ -70,10 +75,10 @@ def _add(layers: dict[str, Layer], name: str, layer: Layer, label: str) -> None:
 
 def _base_changes(target: Target, unused: Mapping[str, Tensor]) -> Iterator[BaseChange]:
     for role, tensor in unused.items():
-        if role not in (*COPIES, "diff_bias") or not tensor.shape or not tensor.size:
+        if role not in (*COPIES, "diff", "diff_bias", "tokens") or not tensor.shape or not tensor.size:
             raise InputError(
                 f"{tensor.file}: {tensor.name} belongs to no update: its factors are missing.\nSave the adapter again."
             )
         rows = _rows(target, tensor.shape[0], f"{tensor.file}: {tensor.name}")
         picked = tensor if rows is None else tensor.picked(rows)
-        yield BaseChange(target.layer, "bias" if role.endswith("bias") else "weight", picked, role in COPIES)
+        yield BaseChange(target.layer, role, picked)

@@ -114,15 +114,12 @@ def assemble_adapter(
 
 def _is_native(adapter: Adapter, dialect: Dialect, settings: Settings, file: str, keys: Mapping[str, Key]) -> bool:
     """Whether the library whose dialect it is would read all of it, and read it right."""
-    plain = (
-        not adapter.base_changes
-        and not settings.block_file
-        and all(layer.low_rank for layer in adapter.layers.values())
-    )
-    if not plain or {key.module for key in keys.values()} != adapter.layers.keys():
+    plain = not settings.block_file and all(layer.low_rank for layer in adapter.layers.values())
+    placed = adapter.layers.keys() | {each.layer for each in adapter.base_changes}
+    if not plain or {key.module for key in keys.values()} != placed:
         return False
     if any(
-        key.adapter or key.role == "alpha" or re.search(r"lora_(down|up|[AB]$)|dora_scale", name)
+        key.adapter or key.role in ("alpha", "diff", "diff_bias") or re.search(r"lora_(down|up|[AB]$)|dora_scale", name)
         for name, key in keys.items()
     ):
         return False
@@ -132,6 +129,7 @@ def _is_native(adapter: Adapter, dialect: Dialect, settings: Settings, file: str
         return current and prefixes == {"base_model.model."} and file == "adapter_model.safetensors"
     return (
         dialect is DIFFUSERS
+        and not adapter.base_changes
         and prefixes == {"transformer."}
         and "" not in settings.configs
         and file.endswith(".safetensors")

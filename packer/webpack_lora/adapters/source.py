@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from ..formats import lora_i8
+from ..formats.direct import Adaptation, DirectChanges
+from ..formats.direct_entries import read_direct
 from ..formats.folder import PackedFolder, packed_format
 from ..formats.lowrank import Factors
 from ..formats.manifest import MANIFEST
@@ -20,7 +22,7 @@ from ..support.errors import InputError, a_few
 from ..support.files import Files, LocalFiles
 from ..support.parallel import map_in_threads
 from ..support.progress import Progress, log
-from .adapter import BaseWeights
+from .base_weights import BaseWeights
 from .locate import BLOCK_FILE, PEFT_CONFIG, STANDARD_NAMES, TRAINING_CONFIG, locate_weights
 from .modules import ModuleNames, Naming
 from .page_text import PageText, text_from_card, text_from_metadata
@@ -44,6 +46,8 @@ class PackedAdapter:
     worst_error: float
     blocks: int
     """How many rank blocks can be weighted apart."""
+    also: str = ""
+    """What it holds beside its layers' factors, such as "2 added tokens"."""
 
 
 class AdapterSource:
@@ -53,6 +57,8 @@ class AdapterSource:
             raise InputError(f"--alpha must be above zero, not {alpha:g}.")
         self.files = source.files
         """The folder that holds it, which may be inside the source's."""
+        self.used_base: BaseWeights | None = None
+        """The base whose weights it was read with, if it needed any."""
         self.packed = PackedFolder(self.files, lora_i8.FORMAT) if _is_packed(source) else None
         if self.packed:
             if alpha is not None or skip:
@@ -60,6 +66,7 @@ class AdapterSource:
             self.packed.require_intact()
             self.file, self.label, self.recorded_base = None, source.label, None
             self._packed_shapes = lora_i8.layer_shapes(self.packed)
+            self._packed_direct = read_direct(self.packed)
             self._packed_names = {name: name for name in self._packed_shapes}
             """What the folder calls each layer. One that was packed with no base may have the trainer's names."""
             header = {"base_model": self.packed.manifest.data.get("base_model")}
@@ -77,6 +84,11 @@ class AdapterSource:
         if self.packed:
             return {name: self._packed_shapes[stored] for name, stored in self._packed_names.items()}
         return {name: layer.shape for name, layer in self.adapter.layers.items()}
+
+    @property
+    def direct(self) -> DirectChanges:
+        """A trainer's files have these only after `use_base`."""
+        return self._packed_direct if self.packed else self.adapter.direct
 
     @property
     def needs_base(self) -> str | None:
@@ -143,7 +155,7 @@ class AdapterSource:
 
     def use_base(self, base: BaseWeights) -> None:
         if self.needs_base:
-            self.adapter = self.adapter.on(base)
+            self.adapter, self.used_base = self.adapter.on(base), base
 
     def update(self, layer: str) -> Update:
         packed = self._as_packed(layer)
@@ -152,6 +164,9 @@ class AdapterSource:
     def updates(self) -> dict[str, Update]:
         return {layer: self.update(layer) for layer in self.shapes}
 
+    def adaptation(self) -> Adaptation:
+        return Adaptation(self.updates(), self.direct)
+
     def write(self, writer: FolderWriter, name: str, budget: Budget, progress: Progress) -> PackedAdapter:
         losses = dict.fromkeys(sorted(self.shapes), Loss(0.0, 0.0, 0.0))
 
@@ -159,15 +174,20 @@ class AdapterSource:
             packed, losses[layer] = self._pack_layer(layer, budget)
             return packed
 
-        # An update that is not low-rank is as large as the base's matrix.
-        rank, blocks = self._write(writer, name, pack, progress, threaded=not self.needs_cut)
+        direct = self.direct.within(budget.max_error)
+        # An update that is not low-rank is as large as the base's matrix, and so is a weight that is decomposed.
+        large = self.needs_cut or (not self.packed and any(layer.moved for layer in self.adapter.layers.values()))
+        rank, blocks = self._write(writer, name, pack, direct, progress, threaded=not large)
+        if not losses:
+            return PackedAdapter(name, 0, rank, 0.0, 0.0, "", 0.0, blocks, direct.describe())
         worst = max(losses, key=lambda layer: losses[layer].error)
         if budget.max_error is not None and losses[worst].error > budget.max_error:
             why = "--rank stops it" if budget.rank and losses[worst].cut else "rounding to int8 alone costs more"
             log.warning("%s misses --max-error, at %.2f%%: %s.", worst, 100 * losses[worst].error, why)
         whole = Loss.sum(losses.values())
         cut_error = whole.cut / whole.update if whole.update else 0.0
-        return PackedAdapter(name, len(losses), rank, cut_error, whole.error, worst, losses[worst].error, blocks)
+        errors = (cut_error, whole.error, worst, losses[worst].error)
+        return PackedAdapter(name, len(losses), rank, *errors, blocks, direct.describe())
 
     def write_uncut(self, writer: FolderWriter, name: str, progress: Progress) -> None:
         """The same shards as `write` gives with no budget, without the cost of measuring their error."""
@@ -175,10 +195,17 @@ class AdapterSource:
         def pack(layer: str) -> PackedLayer:
             return self._as_packed(layer) or round_layer(self.update(layer))
 
-        self._write(writer, name, pack, progress, threaded=False)
+        self._write(writer, name, pack, self.direct, progress, threaded=False)
 
     def _write(
-        self, writer: FolderWriter, name: str, pack: Callable[[str], PackedLayer], progress: Progress, *, threaded: bool
+        self,
+        writer: FolderWriter,
+        name: str,
+        pack: Callable[[str], PackedLayer],
+        direct: DirectChanges,
+        progress: Progress,
+        *,
+        threaded: bool,
     ) -> tuple[int, int]:
         if why := self.needs_base:
             raise InputError(f"{self.label} cannot be packed without its base: {why}.\nName the base with --base.")
@@ -192,7 +219,7 @@ class AdapterSource:
                 ) from error
 
         def layers() -> Iterator[tuple[str, PackedLayer]]:
-            names, has_effect = sorted(self.shapes, key=lambda layer: f"{layer}."), False
+            names, has_effect = sorted(self.shapes, key=lambda layer: f"{layer}."), bool(direct)
             results = (map_in_threads if threaded else map)(explained, names)
             for done, (layer, packed) in enumerate(zip(names, results, strict=True), 1):
                 has_effect = has_effect or packed.has_effect
@@ -205,7 +232,7 @@ class AdapterSource:
                 )
 
         writer.add_assets({key: value for key, value in self.card.licence_files.items() if "/" not in key})
-        return lora_i8.write_adapter(writer, name, layers(), self._about())
+        return lora_i8.write_adapter(writer, name, layers(), direct, self._about())
 
     def _as_packed(self, layer: str) -> PackedLayer | None:
         return (
@@ -226,6 +253,7 @@ class AdapterSource:
             "alpha": self.alpha,
             "skip": self.skip or None,
             "kernels": kernels or None,
+            "against_packed_base": bool(self.direct.rows and self.used_base and self.used_base.rounded) or None,
         }
 
     def _pack_layer(self, layer: str, budget: Budget) -> tuple[PackedLayer, Loss]:

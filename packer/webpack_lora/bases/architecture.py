@@ -34,5 +34,9 @@ class Architecture:
 
     def layer_name(self, packed_name: str) -> str:
         """What an adapter calls the layer of this weight."""
+        return self.tensor_name(packed_name).removesuffix(".weight")
+
+    def tensor_name(self, packed_name: str) -> str:
+        """What an adapter calls this tensor."""
         prefix = next((each for each in self.adapted_prefixes if packed_name.startswith(each)), "")
-        return packed_name.removeprefix(prefix).removesuffix(".weight")
+        return packed_name.removeprefix(prefix)

@@ -31,7 +31,10 @@ class Base(ABC):
     matrices: Mapping[str, tuple[int, ...]]
     quant: str
     schemes: Mapping[str, Scheme]
+    shapes: Mapping[str, tuple[int, ...]]
+    """Of every tensor, by its packed name."""
     packed_bytes: int
+    rounded: bool
 
     @cached_property
     @abstractmethod
@@ -51,11 +54,15 @@ class Base(ABC):
     def interleaved_head(self) -> int | None:
         return self.architecture.interleaved_head
 
+    @property
+    def tied(self) -> Mapping[str, str]:
+        return self.architecture.tied
+
     def tensor(self, name: str) -> Tensor | None:
         """By the name that an adapter uses."""
         layer, _, kind = name.rpartition(".")
         stored = f"{self.architecture.tied.get(layer, layer)}.weight" if kind == "weight" else name
-        found = (self.tensors.get(prefix + stored) for prefix in ("", *self.architecture.adapted_prefixes))
+        found = (self.tensors.get(prefix + stored) for prefix in self.architecture.adapted_prefixes)
         return next(filter(None, found), None)
 
     def linear_layers(self) -> dict[str, tuple[int, ...]]:
@@ -63,14 +70,27 @@ class Base(ABC):
         layers = {self.architecture.layer_name(name): shape for name, shape in self.matrices.items()}
         return {name: layers[original] for name, original in self.architecture.tied.items()} | layers
 
+    def float_tensors(self) -> dict[str, tuple[int, ...]]:
+        """The shapes of the tensors that are not quantised and that an adapter can shift, under an adapter's names."""
+        return {
+            name.removeprefix(prefix): shape
+            for name, shape in self.shapes.items()
+            for prefix in self.architecture.adapted_prefixes
+            if name.startswith(prefix) and name not in self.matrices
+        }
+
+    def modules(self) -> set[str]:
+        """The names of all the modules that an adapter can change."""
+        return {*self.linear_layers(), *(name.rpartition(".")[0] for name in self.float_tensors())}
+
 
 class CheckpointBase(Base):
     def __init__(self, source: Source, checkpoint: Checkpoint, quant: str) -> None:
         self.source, self.checkpoint, self.quant = source, checkpoint, quant
         self.architecture, self.defaults = checkpoint.architecture, checkpoint.defaults
-        self.matrices = checkpoint.matrices()
+        self.matrices, self.shapes, self.rounded = checkpoint.matrices(), checkpoint.shapes(), False
         self.schemes = dict.fromkeys(self.matrices, scheme_named(quant))
-        sizes = {name: math.prod(shape) for name, shape in checkpoint.shapes().items()}
+        sizes = {name: math.prod(shape) for name, shape in self.shapes.items()}
         self.packed_bytes = int(
             sum(
                 size * (self.schemes[name].bytes_per_weight if name in self.schemes else 4)
@@ -112,6 +132,7 @@ class PackedBase(Base):
         entries = self.folder.entries.values()
         self.schemes = self.folder.schemes
         self.matrices = {name: self.folder.parts(name)[0].shape for name in self.schemes}
+        self.shapes, self.rounded = {name: tensor.shape for name, tensor in self.folder.tensors().items()}, True
         self.quant = folder.manifest.text("quant", DEFAULT_SCHEME)
         self.packed_bytes = sum(entry.bytes for entry in entries)
 

@@ -4,9 +4,11 @@ from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from ..formats.direct import DirectChanges, with_token_rows
 from ..formats.tensor import Floats, Tensor
 from ..formats.update import Update
 from ..formats.web_weights import Contents
@@ -15,22 +17,31 @@ from .base import Base
 from .checkpoint import CONFIG
 
 
-def merged(base: Base, layers: Collection[str], update_of: Callable[[str], Update]) -> Contents:
+def merged(
+    base: Base, layers: Collection[str], plain_update: Callable[[str], Update], direct: DirectChanges, strength: float
+) -> Contents:
     contents, tied = base.contents(), base.architecture.tied
-    if {*tied, *tied.values()} & set(layers):
+    apart = any(direct.rows.get(head) is not direct.rows.get(embedding) for head, embedding in tied.items())
+    if apart or {*tied, *tied.values()} & set(layers):
         contents = _untied(contents, tied)
+    if direct.vocabulary and strength:
+        contents = _with_vocabulary(contents, direct.vocabulary)
     # A layer is read a slab at a time, and its update is worked out once for all of them.
-    update_of = lru_cache(maxsize=1)(update_of)
+    update_of = lru_cache(maxsize=1)(lambda layer: plain_update(layer).weighted(strength))
     tensors = {}
     for name, tensor in contents.tensors.items():
         if name in tensors:
             continue
-        tensors[name] = tensor
-        if name in contents.schemes and (layer := base.architecture.layer_name(name)) in layers:
+        tensors[name], layer = tensor, base.architecture.layer_name(name)
+        if name in contents.schemes and layer in layers:
             tensors[name] = _folded(tensor, layer, update_of)
             if (shift := update_of(layer).bias) is not None:
                 bias = name.removesuffix("weight") + "bias"
                 tensors[bias] = _shifted(bias, contents.tensors, shift)
+        if name in contents.schemes and layer in direct.rows:
+            tensors[name] = with_token_rows(tensors[name], [(direct.rows[layer], strength)])
+        if change := direct.shifts.get(base.architecture.tensor_name(name)):
+            tensors[name] = _shifted(name, tensors, change.read() * np.float32(strength))
     return replace(contents, tensors=tensors)
 
 
@@ -49,6 +60,17 @@ def _untied(contents: Contents, tied: Mapping[str, str]) -> Contents:
     )
 
 
+def _with_vocabulary(contents: Contents, size: int) -> Contents:
+    def resized(config: dict[str, Any]) -> dict[str, Any]:
+        """A multimodal model's config holds that of its text model."""
+        inner = config.get("text_config")
+        return {**config, "text_config": resized(inner)} if inner else {**config, "vocab_size": size}
+
+    about = contents.about | {"model": contents.about["model"] | {"vocabulary": size}}
+    config = resized(Config.parse(contents.assets[CONFIG], CONFIG).data)
+    return replace(contents, assets=contents.assets | {CONFIG: json_bytes(config)}, about=about)
+
+
 def _folded(weight: Tensor, layer: str, update_of: Callable[[str], Update]) -> Tensor:
     def load(start: int, stop: int) -> Floats:
         rows = weight.rows(start, stop)
@@ -59,4 +81,4 @@ def _folded(weight: Tensor, layer: str, update_of: Callable[[str], Update]) -> T
 
 def _shifted(name: str, tensors: Mapping[str, Tensor], shift: Floats) -> Tensor:
     values = shift + (tensors[name].read() if name in tensors else np.float32(0))
-    return Tensor(name, "the merged base", values.shape, "F32", lambda start, stop: values[start:stop])
+    return Tensor.of(values, name, "the merged base")

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ..formats.manifest import TOKENIZER_DEFINITION, TOKENIZER_SETTINGS
@@ -32,6 +33,13 @@ class Tokenizer:
     @classmethod
     def from_assets(cls, assets: dict[str, bytes]) -> "Tokenizer":
         return cls(*(Config.parse(assets[name], name).data for name in (TOKENIZER_DEFINITION, TOKENIZER_SETTINGS)))
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> "Tokenizer":
+        """That of a weights folder."""
+        return cls.from_assets(
+            {name: (folder / name).read_bytes() for name in (TOKENIZER_DEFINITION, TOKENIZER_SETTINGS)}
+        )
 
     def assets(self) -> dict[str, bytes]:
         return {

@@ -71,7 +71,10 @@ def find_originals(site: Site, noted: Origins, base: Location | None, adapters: 
         manifest = site.open(adapter).manifest
         with nullcontext() if name in adapters else _as_noted(name, flag):
             source = open_adapter(open_source(location), manifest.data.get("alpha"), manifest.texts("skip"))
-        source.use_names(packed.architecture.module_names, packed.linear_layers())
+        source.use_names(packed.architecture.module_names, packed.modules())
+        # Its rows then make up for the base's rounding too.
+        if manifest.flag("against_packed_base"):
+            source.use_base(packed)
         if source.needs_base and found.base is None:
             found.adapters_absent[name] = f"{name} cannot be read without its base. {found.base_absent}"
             continue

@@ -3,11 +3,12 @@
 import json
 import math
 import re
-from collections.abc import Mapping
 
 import numpy as np
 
 from ..formats import lora_i8
+from ..formats.direct import Adaptation
+from ..formats.direct_entries import read_direct
 from ..formats.folder import PackedFolder
 from ..formats.lowrank import Change, Factors, distance
 from ..formats.manifest import MANIFEST, file_sha256
@@ -17,6 +18,7 @@ from ..formats.tensor import within_share
 from ..formats.update import Update
 from ..formats.web_weights import Contents
 from ..support.errors import InputError, a_few
+from .direct_check import direct_faults
 from .report import Check
 
 # Rounding errors are spread evenly over a step. At their very worst they are 1.7 times their usual size in each
@@ -36,9 +38,10 @@ def check_files(site: Site, record: SiteFolder) -> Check:
     return Check("pack", subject, "passed", f"All {1 + len(folder.shards) + len(folder.assets)} have their hashes.")
 
 
-def check_adapter(name: str, folder: PackedFolder, source: Mapping[str, Update], reader: str) -> Check:
+def check_adapter(name: str, folder: PackedFolder, wanted: Adaptation, reader: str) -> Check:
+    source = wanted.layers
     try:
-        shapes = lora_i8.layer_shapes(folder)
+        shapes, direct = lora_i8.layer_shapes(folder), read_direct(folder)
     except InputError as damage:
         return Check("pack", name, "failed", str(damage), MANIFEST)
     if missing := sorted(source.keys() - shapes.keys()):
@@ -53,12 +56,14 @@ def check_adapter(name: str, folder: PackedFolder, source: Mapping[str, Update],
         errors[layer], fault = _compare(lora_i8.read_layer(folder, layer), source[layer])
         if fault:
             faults[layer] = f"{layer}{fault}."
-    figures = {"error": max(errors.values())}
+    faults |= dict(direct_faults(direct, wanted.direct))
+    figures = {"error": max(errors.values(), default=0.0)}
     if faults:
         first = next(iter(faults))
         more = f" {len(faults) - 1} more layers are off too." if len(faults) > 1 else ""
         return Check("pack", name, "failed", faults[first] + more, first, figures)
     message = f"{len(shapes)} layers match the source as {reader} reads it. The worst is {figures['error']:.2%} off."
+    message += f" So do its {direct.describe()}." if direct else ""
     return Check("pack", name, "passed", message, None, figures)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from ..bases.tokenizer import Tokenizer
 from ..bases.tokenizer_difference import tokenizer_difference
 from ..formats.folder import damage
-from ..formats.manifest import TOKENIZER_DEFINITION, TOKENIZER_SETTINGS
 from ..formats.site import SITE_FILE, Site, site_id
+from ..packing.added_tokens import tokenizer_owners
 from ..sources.origins import Origins
 from ..support.files import LocalFiles
 from ..tasks.task import SiteParts, Task
@@ -42,10 +42,16 @@ def check_tokenizer(site: Site, task: Task, originals: Originals) -> Check:
     if not (originals.base and originals.complete):
         return Check("site", "tokenizer", "unchecked", originals.why_incomplete)
     wanted, _ = originals.tokenizer
-    files = {name: (site.tokenizer.parent / name).read_bytes() for name in (TOKENIZER_DEFINITION, TOKENIZER_SETTINGS)}
     padded = originals.base.architecture.pads_prompts
-    if part := tokenizer_difference(Tokenizer.from_assets(files), wanted, pads_prompts=padded):
+    if part := tokenizer_difference(Tokenizer.in_folder(site.tokenizer.parent), wanted, pads_prompts=padded):
         return Check("site", "tokenizer", "failed", f"The site and its sources differ in their {part}.", part)
+
+    owners = tokenizer_owners(originals.base, wanted, list(originals.adapters.values()))
+    if site.tokenizer_adapters and site.tokenizer_adapters != [
+        name for name, each in originals.adapters.items() if each in owners
+    ]:
+        message = "The sources give its added tokens to other adapters."
+        return Check("site", "tokenizer", "failed", message, "tokenizer_adapters")
 
     derived = task.settings_from_sources(SiteParts(originals.base, wanted, list(originals.adapters.values()), {}, []))
     compared = {key: value for key, value in derived.items() if key in site.settings.data}

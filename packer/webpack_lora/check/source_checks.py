@@ -3,16 +3,14 @@
 from collections.abc import Mapping
 
 from ..bases.merge import merged
+from ..formats.direct import Adaptation
 from ..formats.site import Site, SiteAdapter
-from ..formats.update import Update
 from .originals import Originals
 from .pack_check import check_adapter, check_base
 from .report import Check
 
-Layers = Mapping[str, Update]
 
-
-def check_sources(site: Site, originals: Originals, layers: Mapping[str, tuple[Layers, str]]) -> list[Check]:
+def check_sources(site: Site, originals: Originals, layers: Mapping[str, tuple[Adaptation, str]]) -> list[Check]:
     if originals.base:
         checks = [check_base("base", site.open(site.base), originals.base.contents())]
     else:
@@ -23,13 +21,13 @@ def check_sources(site: Site, originals: Originals, layers: Mapping[str, tuple[L
         else:
             checks.append(Check("pack", adapter.name, "unchecked", originals.adapters_absent[adapter.name]))
         if adapter.merged:
-            checks.append(_check_merged(site, adapter, originals, layers.get(adapter.name, ({}, ""))[0]))
+            checks.append(_check_merged(site, adapter, originals, layers.get(adapter.name, (None, ""))[0]))
     return checks
 
 
-def _check_merged(site: Site, adapter: SiteAdapter, originals: Originals, layers: Layers) -> Check:
+def _check_merged(site: Site, adapter: SiteAdapter, originals: Originals, source: Adaptation | None) -> Check:
     subject = f"{adapter.name} merged"
-    if not (adapter.merged and originals.base and layers):
+    if not (adapter.merged and originals.base and source):
         return Check("pack", subject, "unchecked", originals.why_incomplete)
-    wanted = merged(originals.base, layers, lambda layer: layers[layer].weighted(adapter.strength))
+    wanted = merged(originals.base, source.layers, source.layers.__getitem__, source.direct, adapter.strength)
     return check_base(subject, site.open(adapter.merged), wanted, slack=1e-5)

@@ -1,35 +1,59 @@
 """An adapter's layers as PEFT or diffusers reads them."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import peft
 import torch
+import transformers
 
+from ..adapters.copies import changed_rows, difference, is_untrained
+from ..adapters.layer import Layer
+from ..adapters.modules import token_layers
 from ..adapters.source import AdapterSource
+from ..adapters.vocabulary import token_rows
+from ..bases.base import CheckpointBase
 from ..families.opening import base_of_site
 from ..families.registry import family_of
+from ..formats.direct import Adaptation, DirectChanges, TokenRows
+from ..formats.fullrank import Full
 from ..formats.lowrank import Factors
 from ..formats.site import Site
 from ..formats.tensor import Tensor
 from ..formats.update import Update
-from ..oracle.oracle import floats
+from ..oracle.oracle import floats, is_loaded_whole
 
 
-def upstream_reader(source: AdapterSource) -> str | None:
+def upstream_reader(source: AdapterSource, base: CheckpointBase | None) -> str | None:
     """The library that can be trusted to read this adapter, if there is one."""
-    return None if source.packed else source.adapter.native_to
+    if source.packed or not _needs_weights(source):
+        return None if source.packed else source.adapter.native_to
+    one_network = base is not None and source.used_base is base and len(base.checkpoint.components) == 1
+    # A trained copy of a whole matrix shows only once the adapter is on its base.
+    loadable = base and one_network and is_loaded_whole(base.checkpoint) and not source.needs_cut
+    return "PEFT" if loadable and source.adapter.native_to == "PEFT" else None
 
 
-def read_upstream(site: Site, source: AdapterSource, scratch: Path) -> dict[str, Update]:
+def _needs_weights(source: AdapterSource) -> bool:
+    """Whether upstream must load it into the base's own weights, since loading it changes them."""
+    return any(each.unused or (each.layer and each.layer.initialisation) for each in source.adapter.modules)
+
+
+def read_upstream(site: Site, source: AdapterSource, base: CheckpointBase | None, scratch: Path) -> Adaptation:
     assert source.file is not None
     oracle = family_of(base_of_site(site).architecture).oracle()
-    # Its weights are never written or read, so they take no memory.
-    network = oracle.empty_network(site, source.shapes).to_empty(device="cpu")
+    if whole := base if _needs_weights(source) else None:
+        [network] = oracle(site, None, whole.checkpoint).weights.networks.values()
+        if size := source.direct.vocabulary:
+            network.resize_token_embeddings(size)
+    else:
+        # Its weights are never written or read, so they take no memory.
+        network = oracle.empty_network(site, source.shapes).to_empty(device="cpu")
     path = source.files.path(source.file)
-    if upstream_reader(source) == "diffusers":
+    if source.adapter.native_to == "diffusers":
         oracle.load_diffusers_adapter(network, path)
     else:
         assert source.adapter.config is not None
@@ -37,15 +61,59 @@ def read_upstream(site: Site, source: AdapterSource, scratch: Path) -> dict[str,
         scratch.mkdir()
         (scratch / "adapter_config.json").write_text(json.dumps(source.adapter.config.data), "utf-8")
         config = peft.LoraConfig.from_pretrained(str(scratch))
-        peft.PeftModel.from_pretrained(network, path.parent, config=config, low_cpu_mem_usage=True, torch_device="cpu")
+        peft.PeftModel.from_pretrained(
+            network, path.parent, config=config, low_cpu_mem_usage=not whole, torch_device="cpu"
+        )
 
     layers = {}
     for name, module in network.named_modules():
         if isinstance(module, peft.tuners.lora.LoraLayer):
             own = source.adapter.layers.get(name)
-            if update := _update(module, own.weight if own else None):
+            weight = _tensor(network, f"{name}.weight") if whole else own.weight if own else None
+            # On real weights, a layer that the config names and the file lacks has B = 0.
+            if (update := _update(module, weight)) and (own or not whole or update.change.norm):
                 layers[name] = update
-    return layers
+    return _with_loaded_weights(network, whole, layers) if whole else Adaptation(layers, DirectChanges())
+
+
+def _with_loaded_weights(network: Any, base: CheckpointBase, layers: dict[str, Update]) -> Adaptation:
+    """Adds whatever loading did to the base's own tensors."""
+    rows: dict[str, TokenRows] = {}
+    shifts, matrices = {}, base.linear_layers()
+    tables = token_layers(matrices)
+    for name in [*(f"{layer}.weight" for layer in matrices), *base.float_tensors()]:
+        layer, original, loaded = name.rpartition(".")[0], base.tensor(name), _tensor(network, name)
+        assert original is not None
+        update = layers.get(layer)
+        if layer in tables and name.endswith(".weight"):
+            if found := token_rows(loaded, original, update):
+                rows[layer] = next((each for each in rows.values() if each.same_as(found)), found)
+            if update:
+                layers[layer] = update.resized(original.shape[0])
+            continue
+        loaded = Tensor.of(loaded.read().reshape(original.shape), name, loaded.file)
+        if is_untrained(loaded, original):
+            continue
+        change = difference(loaded, original)
+        if layer not in matrices:
+            shifts[name] = change
+            continue
+        update = update or Layer((matrices[layer][0], matrices[layer][1])).update()
+        if name.endswith(".bias"):
+            layers[layer] = replace(update, bias=change.read() + (0 if update.bias is None else update.bias))
+        # PiSSA and OLoRA have taken their part out of the weight. A copy that is only rounded is no change.
+        elif len(changed_rows(loaded, original)):
+            layers[layer] = replace(update, change=Full(change.read() + update.difference(change.read())))
+    return Adaptation(layers, DirectChanges(rows, shifts))
+
+
+def _tensor(network: Any, name: str) -> Tensor:
+    """As the module uses it now, through any of PEFT's wrappers. A matrix is [out, in]."""
+    path, _, key = name.rpartition(".")
+    module = network.get_submodule(path)
+    values = getattr(module, key).detach().float()
+    transposed = key == "weight" and any(isinstance(each, transformers.Conv1D) for each in module.modules())
+    return Tensor.of((values.T if transposed else values).numpy(), name, "PEFT's model")
 
 
 def _update(module: Any, base_weight: Tensor | None) -> Update | None:
@@ -63,7 +131,7 @@ def _update(module: Any, base_weight: Tensor | None) -> Update | None:
     if module.lora_magnitude_vector and base_weight:
         dora = module.lora_magnitude_vector["default"]
         ratio = dora.weight.float().flatten() / dora.get_weight_norm(
-            torch.from_numpy(base_weight.read().copy()), up @ down, scale
+            torch.from_numpy(base_weight.read().reshape(len(up), -1).copy()), up @ down, scale
         )
         up, gain = up * ratio[:, None], floats(ratio - 1)
     elif module.lora_magnitude_vector:

@@ -7,6 +7,7 @@ from typing import Unpack
 
 from ..browser.chrome import Browser
 from ..browser.session import load_options, mirror_of
+from ..formats.direct import Adaptation
 from ..formats.site import DEFAULT_SITE, Site
 from ..oracle.case import Case
 from ..oracle.installed import missing_reference
@@ -27,7 +28,7 @@ from .publish import check_replaceable, write_html, write_junit
 from .record import read_record, write_record
 from .report import Check, Report
 from .site_check import check_assets, check_site_file, check_tokenizer
-from .source_checks import Layers, check_sources
+from .source_checks import check_sources
 
 DEFAULT_EXPECTED = "expected"
 _QUICK_GPU_MEMORY = "2GiB"
@@ -98,9 +99,11 @@ def verify(
                 if large and browser.device.software and not quick:
                     log.warning("A model of this size can take an hour or more here. --quick takes minutes.")
                 runnable = decode_cases(task, browser, planned)
-                layers: dict[str, tuple[Layers, str]]
+                layers: dict[str, tuple[Adaptation, str]]
                 if results:
-                    layers = {name: (source.updates(), "webpack-lora") for name, source in originals.adapters.items()}
+                    layers = {
+                        name: (source.adaptation(), "webpack-lora") for name, source in originals.adapters.items()
+                    }
                 else:
                     layers, results = _consult_oracle(opened, runnable, originals, progress)
                 no_loss = "The record was made without the sources." if recorded else originals.why_incomplete
@@ -129,18 +132,22 @@ def _report(checks: list[Check], device: str | None) -> Report:
 
 def _consult_oracle(
     site: Site, cases: list[Case], originals: Originals, progress: Progress
-) -> tuple[dict[str, tuple[Layers, str]], Expectations]:
+) -> tuple[dict[str, tuple[Adaptation, str]], Expectations]:
     """Each source adapter's layers with who read them, and the results of each case."""
     # Imported here because PyTorch is optional, and slow to load.
     from ..oracle.upstream import quietly
     from .expect import expect
     from .upstream_adapters import read_upstream, upstream_reader
 
-    layers: dict[str, tuple[Layers, str]] = {}
+    layers: dict[str, tuple[Adaptation, str]] = {}
     with quietly(), tempfile.TemporaryDirectory() as scratch:
         for number, (name, source) in enumerate(originals.adapters.items()):
-            reader = upstream_reader(source)
-            read = read_upstream(site, source, Path(scratch, str(number))) if reader else source.updates()
+            reader = upstream_reader(source, originals.base)
+            read = (
+                read_upstream(site, source, originals.base, Path(scratch, str(number)))
+                if reader
+                else source.adaptation()
+            )
             layers[name] = (read, reader or "webpack-lora")
         source_layers = {name: read for name, (read, _) in layers.items()}
         return layers, expect(site, cases, originals, source_layers, Path(scratch), progress)

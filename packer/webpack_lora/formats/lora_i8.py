@@ -7,6 +7,8 @@ import numpy as np
 
 from ..support.config import Config
 from ..support.errors import InputError
+from . import direct_entries
+from .direct import DirectChanges
 from .folder import PackedFolder
 from .manifest import ALIGNMENT, Entry
 from .rounding import PackedLayer
@@ -30,7 +32,11 @@ def layer_bytes(shape: tuple[int, int], rank: int) -> int:
 
 
 def write_adapter(
-    writer: FolderWriter, name: str, layers: Iterable[tuple[str, PackedLayer]], about: Mapping[str, object]
+    writer: FolderWriter,
+    name: str,
+    layers: Iterable[tuple[str, PackedLayer]],
+    direct: DirectChanges,
+    about: Mapping[str, object],
 ) -> tuple[int, int]:
     """Writes the layers in the order given. Returns the largest rank, and the number of rank blocks."""
     rank, cut_errors, blocks = 0, {}, {}
@@ -45,16 +51,18 @@ def write_adapter(
         slices = layer.update.block_slices() if layer.blocks else [slice(0, len(layer.down))]
         blocks[layer_name] = [{"start": each.start, "end": each.stop} for each in slices]
     # A cut mixes a layer's blocks, and weighting those of the other layers alone would mislead.
-    count = 1 if cut_errors else max(map(len, blocks.values()))
+    count = 1 if cut_errors else max(map(len, blocks.values()), default=1)
     head = {"format": FORMAT, "rank": rank, "base": BASE_FOLDER, "merged": adapter_folder(name)}
-    writer.finish(head, {"cut_errors": cut_errors or None, "blocks": blocks if count > 1 else None, **about})
+    tail = {"cut_errors": cut_errors or None, "blocks": blocks if count > 1 else None, **about}
+    tail[direct_entries.ROWS_KEY] = direct_entries.write_direct(writer, direct) or None
+    writer.finish(head, tail, direct_entries.VERSION if direct else 1)
     return rank, count
 
 
 def layer_shapes(folder: PackedFolder) -> dict[str, tuple[int, int]]:
     """Each layer's [out, in], once its entries are known to be whole and to agree."""
-    shapes = {}
-    for name in folder.entries:
+    shapes, direct = {}, direct_entries.direct_entries(folder)
+    for name in (name for name in folder.entries if name not in direct):
         if not (found := _ENTRY.fullmatch(name)):
             raise InputError(f"{folder.manifest.label} has an entry that is not part of a layer: {name}.")
         layer = found[1]

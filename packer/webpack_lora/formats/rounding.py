@@ -102,7 +102,8 @@ def round_layer(update: Update) -> PackedLayer:
     """At its own rank. No matrices are multiplied, so it is quick without BLAS and gives the same bytes everywhere."""
     source = update.change
     assert isinstance(source, Factors)
-    return replace(_rounded(_level_columns(source) if len(update.blocks) > 1 else source, update), blocks=update.blocks)
+    source = _level_columns(source) if len(update.blocks) > 1 else _without_cancelling(source)
+    return replace(_rounded(source, update), blocks=update.blocks)
 
 
 def _at_rank(update: Update, rank: int, spectrum: Spectrum | None = None) -> tuple[PackedLayer, Loss]:
@@ -133,6 +134,24 @@ def _rounded(factors: Factors, update: Update) -> PackedLayer:
     if not np.isfinite(folded).all():
         raise OverflowError
     return PackedLayer(down, folded, up, up_scales, update.gain, update.bias)
+
+
+def _without_cancelling(factors: Factors) -> Factors:
+    """PEFT converts PiSSA and its kin to `B @ A - B0 @ A0`, side by side. Rounding errs by a share of each term, which
+    can be more than their whole difference. `(B - B0) @ A + B0 @ (A - A0)` is the same update in two small terms.
+    """
+    if factors.rank % 2 or np.ptp(factors.weights):
+        return factors
+    (up, minus_first_up), (down, first_down) = np.hsplit(factors.up, 2), np.vsplit(factors.down, 2)
+    up_change, down_change = up + minus_first_up, first_down - down
+
+    def is_small(change: Floats, whole: Floats) -> bool:
+        return bool(4 * np.square(change, dtype=np.float64).sum() < np.square(whole, dtype=np.float64).sum())
+
+    if not (is_small(up_change, up) and is_small(down_change, down)):
+        return factors
+    apart = Factors(np.hstack([up_change, minus_first_up]), np.vstack([down, down_change]), factors.weights)
+    return _level_columns(apart)
 
 
 def _level_columns(factors: Factors) -> Factors:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from ..sources.source import Location
 from ..support.config import Config, json_bytes
 from ..support.errors import InputError
@@ -66,6 +68,8 @@ class Site:
         self.assets = [FileRecord.parse(item) for item in config.sections("assets")]
         """The runtime and the page's files. The first release recorded none."""
         self.page = FileRecord.parse(config.section("page")) if config.has("page") else None
+        self.tokenizer_adapters = config.texts("tokenizer_adapters")
+        """If there are any, the site's tokenizer is used only while one of them is on."""
         self._remote = cache(open_remote)
         self.adapters = [
             SiteAdapter(
@@ -89,7 +93,22 @@ class Site:
 
     @property
     def tokenizer(self) -> Path:
-        files = self.files(_place(self.config, "tokenizer"))
+        return self._tokenizer_in(_place(self.config, "tokenizer"))
+
+    @property
+    def base_tokenizer(self) -> Path:
+        return self._tokenizer_in(self.base.folder)
+
+    def uses_base_tokenizer(self, stack: Mapping[str, Strength]) -> bool:
+        """Whether the base's tokenizer and settings take the place of the site's under these adapters."""
+        return bool(self.tokenizer_adapters) and not any(np.any(stack.get(name, 0)) for name in self.tokenizer_adapters)
+
+    def stop_tokens(self, stack: Mapping[str, Strength]) -> list[int]:
+        settings = self.settings.section("base") if self.uses_base_tokenizer(stack) else self.settings
+        return settings.integers("stop_tokens", least=0)
+
+    def _tokenizer_in(self, folder: str) -> Path:
+        files = self.files(folder)
         files.path(TOKENIZER_SETTINGS)
         return files.path(TOKENIZER_DEFINITION).parent
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..support.errors import InputError
 
 Floats = NDArray[np.float32]
+Indices = NDArray[np.intp]
 
 SLAB_VALUES = 2**22
 
@@ -22,6 +23,10 @@ class Tensor:
     dtype: str
     load: Callable[[int, int], Floats]
     """The values of a range of rows, in any shape."""
+
+    @classmethod
+    def of(cls, values: Floats, name: str, file: str) -> "Tensor":
+        return cls(name, file, values.shape, "F32", lambda start, stop: values[start:stop])
 
     @property
     def size(self) -> int:
@@ -40,11 +45,27 @@ class Tensor:
         return self.rows(0, self.shape[0] if self.shape else 1).reshape(self.shape)
 
     def slabs(self) -> Iterator[Floats]:
-        step = max(1, SLAB_VALUES // max(1, math.prod(self.shape[1:])))
-        for start in range(0, self.shape[0], step):
-            yield self.rows(start, min(start + step, self.shape[0]))
+        for start in range(0, self.shape[0], self._slab_rows):
+            yield self.rows(start, min(start + self._slab_rows, self.shape[0]))
 
-    def picked(self, rows: NDArray[np.intp]) -> "Tensor":
+    @property
+    def _slab_rows(self) -> int:
+        return max(1, SLAB_VALUES // max(1, math.prod(self.shape[1:])))
+
+    def equals(self, other: "Tensor") -> bool:
+        return self.shape == other.shape and all(map(np.array_equal, self.slabs(), other.slabs()))
+
+    def gathered(self, rows: Indices) -> "Tensor":
+        """These rows, which must be in ascending order. Only the slabs that hold them are read."""
+
+        def load(start: int, stop: int) -> Floats:
+            wanted = rows[start:stop]
+            runs = np.split(wanted, np.flatnonzero(np.diff(wanted // self._slab_rows)) + 1)
+            return np.concatenate([self.rows(int(run[0]), int(run[-1]) + 1)[run - run[0]] for run in runs])
+
+        return replace(self, shape=(len(rows), *self.shape[1:]), load=load)
+
+    def picked(self, rows: Indices) -> "Tensor":
         return self.derived((len(rows), *self.shape[1:]), lambda values: values[rows])
 
     def derived(self, shape: tuple[int, ...], change: Callable[[Floats], Floats]) -> "Tensor":

@@ -13,6 +13,11 @@ Strength = float | Sequence[float]
 """One number, or one for each rank block."""
 
 
+def first_block(strength: Strength) -> float:
+    """The strength of whatever is in no rank block."""
+    return strength[0] if isinstance(strength, Sequence) else strength
+
+
 @dataclass(frozen=True)
 class Update:
     """The weight W becomes `W + gain[:, None] * W + change`, and `bias` is added to the layer's own."""
@@ -29,7 +34,7 @@ class Update:
 
     def weighted(self, strength: Strength) -> "Update":
         """The gain and the bias follow the first block."""
-        first = strength[0] if isinstance(strength, Sequence) else strength
+        first = first_block(strength)
         change: Factors | Full
         if isinstance(self.change, Factors):
             each = isinstance(strength, Sequence) and self.blocks
@@ -38,6 +43,19 @@ class Update:
         else:
             change = Full(self.change.values * np.float32(first))
         gain, bias = (None if values is None else values * np.float32(first) for values in (self.gain, self.bias))
+        return Update(change, gain, bias, self.blocks)
+
+    def resized(self, count: int) -> "Update":
+        """For the layer's first `count` rows. Any that it lacks are left as they are."""
+        if count == self.change.shape[0]:
+            return self
+
+        def fitted(values: Floats) -> Floats:
+            return np.pad(values[:count], [(0, max(0, count - len(values)))] + [(0, 0)] * (values.ndim - 1))
+
+        old = self.change
+        change = replace(old, up=fitted(old.up)) if isinstance(old, Factors) else Full(fitted(old.values))
+        gain, bias = (None if values is None else fitted(values) for values in (self.gain, self.bias))
         return Update(change, gain, bias, self.blocks)
 
     def difference(self, weight: Floats, start: int = 0) -> Floats:

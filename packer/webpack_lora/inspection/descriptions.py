@@ -11,6 +11,7 @@ from ..families.family import DescribedBase
 from ..families.pack_only import model_by_names
 from ..families.registry import FAMILIES, NAMING
 from ..formats import lora_i8
+from ..formats.direct_entries import direct_bytes
 from ..formats.folder import PackedFolder
 from ..support.config import Config
 from ..support.files import LocalFiles
@@ -29,6 +30,8 @@ def describe_manifest(folder: PackedFolder, notes: list[str]) -> Summary:
             *notes,
             f"{len(cuts.data)} layers were cut in packing, the worst by {max(map(cuts.number, cuts.data)):.2%}.",
         ]
+    if size := direct_bytes(folder):
+        notes = [*notes, f"Its token rows and float tensors take {show_bytes(size)} more, at any rank."]
     return Summary(
         manifest.label,
         "packed adapter",
@@ -38,8 +41,8 @@ def describe_manifest(folder: PackedFolder, notes: list[str]) -> Summary:
         ranks=tally(ranks.values()),
         scales=[1.0],
         scale_origin="the manifest's .s entries, which it is folded into",
-        blocks=max(1, *(len(lora_i8.layer_blocks(folder, name)) for name in shapes)),
-        sizes=sizes(shapes, ranks, lambda rank: None),
+        blocks=max([1, *(len(lora_i8.layer_blocks(folder, name)) for name in shapes)]),
+        sizes=sizes(shapes, ranks, lambda rank: None) if shapes else [],
         notes=notes,
     )
 

@@ -104,6 +104,7 @@ def _adapter(source: AdapterSource, progress: Progress) -> Summary:
     measured = sizes(shapes, needed, lambda rank: lost(rank) / whole if whole else 0.0) if shapes else []
     notes = [] if whole or not shapes else ["It is untrained: every update is zero."]
     if source.packed:
+        notes += [f"Beside its factors it has {source.direct.describe()}."] if source.direct else []
         return replace(describe_manifest(source.packed, notes), path=source.label, sizes=measured)
 
     adapter = source.adapter

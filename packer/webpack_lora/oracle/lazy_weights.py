@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..formats.direct import Adaptation, with_token_rows
 from ..formats.tensor import Tensor
-from ..formats.update import Strength, Update
+from ..formats.update import Strength, first_block
 
-Stack = Sequence[tuple[Mapping[str, Update], Strength]]
+Stack = Sequence[tuple[Adaptation, Strength]]
 
 # Weights are kept between calls up to this, so that a small model is read once.
 _KEPT_BYTES = 2**30
@@ -20,7 +21,7 @@ _KEPT_BYTES = 2**30
 class LazyWeights:
     def __init__(self, networks: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         """`networks` go by their tensors' prefix. They keep any weights that `tensors` lacks."""
-        self._tensors = tensors
+        self.networks, self._tensors = networks, tensors
         self._stack: Stack = ()
         self._kept: dict[str, dict[str, torch.Tensor]] = {}
         self._room = _KEPT_BYTES
@@ -46,6 +47,12 @@ class LazyWeights:
         finally:
             self._stack, self._kept, self._room = (), {}, _KEPT_BYTES
 
+    @property
+    def vocabulary(self) -> int | None:
+        """None while it is the base's."""
+        sizes = (each.direct.vocabulary for each, strength in self._stack if np.any(strength))
+        return max(filter(None, sizes), default=None)
+
     def _load(self, prefix: str, name: str, own: dict[str, Any], module: Any, inputs: Any) -> None:
         if (weights := self._kept.get(prefix + name)) is None:
             weights = self._made(prefix, name, own)
@@ -60,12 +67,19 @@ class LazyWeights:
         if stored.get("weight"):
             # A convolution may be packed as a matrix.
             weights["weight"] = weights["weight"].reshape(own["weight"].shape)
-        if updates := [layers[name].weighted(strength) for layers, strength in self._stack if name in layers]:
+        if updates := [each.layers[name].weighted(strength) for each, strength in self._stack if name in each.layers]:
             weight = weights["weight"].detach()
             change = sum(update.difference(weight.flatten(1).numpy()) for update in updates)
             weights["weight"] = weight + torch.from_numpy(change).reshape(weight.shape)
             for shift in (update.bias for update in updates if update.bias is not None):
                 weights["bias"] = torch.from_numpy(shift) + (0 if weights["bias"] is None else weights["bias"])
+        if rows := [(each.direct.rows[name], strength) for each, strength in self._stack if name in each.direct.rows]:
+            table = Tensor.of(weights["weight"].detach().numpy(), name, "the oracle")
+            weights["weight"] = _read(with_token_rows(table, rows))
+        for key in own:
+            for each, strength in self._stack:
+                if moved := each.direct.shifts.get(f"{name}.{key}"):
+                    weights[key] = weights[key] + first_block(strength) * _read(moved).reshape(weights[key].shape)
         return weights
 
 

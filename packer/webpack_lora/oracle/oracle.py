@@ -48,7 +48,11 @@ class Oracle(ABC):
         """The site's or the source's. None of a source that is small enough for upstream to load it whole."""
         if source is None:
             return self.site.open(self.site.base).tensors()
-        return source.open() if 4 * sum(map(math.prod, source.matrices().values())) > LARGEST_LOADED_BYTES else {}
+        return {} if is_loaded_whole(source) else source.open()
+
+
+def is_loaded_whole(source: Checkpoint) -> bool:
+    return 4 * sum(map(math.prod, source.matrices().values())) <= LARGEST_LOADED_BYTES
 
 
 def with_head(tensors: Mapping[str, Tensor], head: str, embedding: str) -> Mapping[str, Tensor]:

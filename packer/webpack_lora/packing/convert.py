@@ -9,7 +9,6 @@ from pathlib import Path
 from ..bases.tokenizer import Tokenizer
 from ..bases.tokenizer_difference import tokenizer_difference
 from ..families.opening import open_adapter, open_packed_base
-from ..formats.manifest import TOKENIZER_DEFINITION, TOKENIZER_SETTINGS
 from ..formats.writer import DEFAULT_SHARD_BYTES, FolderWriter
 from ..sources.source import Source, open_source
 from ..support.errors import InputError, explained_os_errors
@@ -56,17 +55,16 @@ def _convert(dropped: str, site: _Named, out: Path, progress: Progress) -> None:
     adapter = open_adapter(open_source(dropped))
     base = open_packed_base(Source(site, None, site.name, site.name))
     match_layers(adapter, base)
-    if why := adapter.needs_base or adapter.needs_cut:
-        raise InputError(_for_the_command_line(adapter.label, why, site.name))
-    usual = Tokenizer.from_assets(
-        {name: site.path(name).read_bytes() for name in (TOKENIZER_DEFINITION, TOKENIZER_SETTINGS)}
-    )
+    usual = Tokenizer.in_folder(site.root)
     own, _ = choose_tokenizer(usual, base.architecture, [adapter])
     if tokenizer_difference(own, usual, pads_prompts=base.architecture.pads_prompts):
         raise InputError(
             f"{adapter.label} brings its own tokenizer or chat template, and this site has another.\n"
             "Give it a site of its own with `webpack-lora build`."
         )
+    # After the tokenizer, which packing on the command line would not mend.
+    if why := adapter.needs_base or adapter.needs_cut:
+        raise InputError(_for_the_command_line(adapter.label, why, site.name))
     adapter.recorded_base = adapter.recorded_base or base.folder.manifest.data.get("repo")
     adapter.write_uncut(FolderWriter(out, DEFAULT_SHARD_BYTES), adapter.name(), progress)
 

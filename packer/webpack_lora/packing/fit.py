@@ -1,6 +1,7 @@
 """Fits an adapter to its base: first its names and shapes, which needs no download, then whatever needs the weights."""
 
-from ..adapters.adapter import BaseWeights
+from ..adapters.base_weights import BaseWeights
+from ..adapters.modules import token_layers
 from ..adapters.source import AdapterSource
 from ..bases.base import Base
 from ..bases.foreign import ForeignWeights
@@ -13,7 +14,7 @@ from ..support.progress import log
 
 
 def match_layers(adapter: AdapterSource, base: Base) -> None:
-    adapter.use_names(base.architecture.module_names, base.linear_layers())
+    adapter.use_names(base.architecture.module_names, base.modules())
     _check_shapes(adapter, base)
 
 
@@ -30,7 +31,7 @@ def fit_to_any_base(adapter: AdapterSource, source: Source, options: BaseOptions
     except CannotRun:
         config = None if adapter.packed else adapter.adapter.config
         transposed = config.flag("fan_in_fan_out") if config else any(".c_attn" in name for name in adapter.shapes)
-        foreign = ForeignWeights(source.files, transposed=transposed)
+        foreign = ForeignWeights(source.files, adapter.shapes, transposed=transposed)
         log.info("webpack-lora cannot run %s, so the adapter's shapes are not checked against it.", source.label)
         adapter.use_names((), foreign.layer_names())
         adapter.use_base(foreign)
@@ -52,8 +53,19 @@ def _check_shapes(adapter: AdapterSource, base: Base) -> None:
             flags = " ".join(f"--skip '{pattern}'" for pattern in patterns)
             remedy = f"If this is its base, no output depends on those layers. Leave them out with {flags}"
         raise InputError(f"{misfit}, which runs no linear layer named {a_few(missing)}.\n{remedy}")
-    for name, shape in shapes.items():
-        if shape != layers[name]:
-            raise InputError(
-                f"{misfit}: {name} is {list(shape)} in the adapter and {list(layers[name])} in the base.\n{remedy}"
-            )
+    # Whether it resized the vocabulary shows only once it has the base's weights.
+    resizable = token_layers(layers) if adapter.needs_base else {}
+    ours: list[tuple[str, tuple[int, ...], tuple[int, ...] | None]]
+    ours = [(name, shape, layers[name]) for name, shape in shapes.items() if name not in resizable]
+    ours += [(name, rows.base_shape, layers.get(name)) for name, rows in adapter.direct.rows.items()]
+    floats = base.float_tensors() if adapter.direct.shifts else {}
+    ours += [(name, shift.shape, floats.get(name)) for name, shift in adapter.direct.shifts.items()]
+    for name, own, theirs in ours:
+        if own != theirs:
+            there = f"{list(theirs)} in" if theirs else "not in"
+            raise InputError(f"{misfit}: {name} is {list(own)} in the adapter and {there} the base.\n{remedy}")
+    if adapter.direct.vocabulary and base.architecture.context_length is None:
+        raise InputError(
+            f"{adapter.label} resizes the vocabulary to {adapter.direct.vocabulary:,} tokens. That is implemented for "
+            f"language models, and {base.source.label} is a {base.architecture.task} model."
+        )

@@ -28,6 +28,7 @@ from ..support.errors import InputError, explained_os_errors
 from ..support.progress import log
 from .choose_base import choose_base
 from .fit import fit_to_any_base
+from .saved_modules import SavedModules, idle_layer, saved_modules
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class UnpackResult:
 
 
 def unpack(source: Location, *, out: Location, base: Location | None = None) -> UnpackResult:
-    """Writes float32 factors whose scale is 1. Only a DoRA needs its base, to get its magnitudes back."""
+    """Writes float32 factors whose scale is 1. A DoRA needs its base, and so do token rows and trained norms."""
     with explained_os_errors():
         opened = open_source(source)
         if packed_format(opened.files) != lora_i8.FORMAT:
@@ -48,18 +49,28 @@ def unpack(source: Location, *, out: Location, base: Location | None = None) -> 
         adapter = open_adapter(opened)
         assert adapter.packed
         layers = {name: lora_i8.read_layer(adapter.packed, name) for name in adapter.shapes}
+        direct, painting = adapter.direct, any(map(NAMING.diffusers_component, [*layers, *adapter.direct.shifts]))
+        if direct and painting:
+            raise InputError(
+                f"{opened.label} has {direct.describe()}, which diffusers' LoRA files cannot hold.\n"
+                "Use the file that it was packed from."
+            )
+        sources, weights, saved = adapter.local_paths, None, SavedModules()
+        if direct or any(layer.gain is not None for layer in layers.values()):
+            model = choose_base(adapter) if base is None else open_source(base)
+            sources, weights = sources + model.local_paths, fit_to_any_base(adapter, model)
+            saved = saved_modules(direct, layers, weights)
+            layers = {name: layer for name, layer in layers.items() if name not in saved.names} or idle_layer(weights)
         dora, biased = (any(getattr(layer, part) is not None for layer in layers.values()) for part in ("gain", "bias"))
         if biased and (dora or any(map(is_embedding, layers))):
             raise InputError(f"{opened.label} changes biases, which PEFT cannot combine with DoRA or an embedding.")
-        sources, weights = adapter.local_paths, None
-        if dora:
-            model = choose_base(adapter) if base is None else open_source(base)
-            sources, weights = sources + model.local_paths, fit_to_any_base(adapter, model)
+        if direct.vocabulary:
+            log.info("Call resize_token_embeddings(%d) on the base before PEFT loads this.", direct.vocabulary)
 
-        tensors: dict[str, Floats] = {}
+        tensors = dict(saved.tensors)
         kernels = adapter.packed.manifest.section("kernels")
         for name, layer in layers.items():
-            weight = weights.tensor(f"{name}.weight") if weights else None
+            weight = weights.tensor(f"{name}.weight") if weights and dora else None
             if dora and (weight is None or is_embedding(name)):
                 raise InputError(
                     f"{name} cannot be written as DoRA: it is an embedding, or the base has no such layer."
@@ -68,8 +79,8 @@ def unpack(source: Location, *, out: Location, base: Location | None = None) -> 
             tensors |= {f"{name}.{part}": np.ascontiguousarray(values, np.float32) for part, values in parts.items()}
 
         ranks = {name: layer.factors.rank for name, layer in layers.items()}
-        options = {"use_dora": dora, "lora_bias": biased}
-        painting = any(map(NAMING.diffusers_component, layers))
+        options: dict[str, object] = {"use_dora": dora, "lora_bias": biased}
+        options |= {"modules_to_save": sorted(saved.names)} if saved.names else {}
         files = _for_diffusers(tensors, ranks, options) if painting else _for_peft(adapter, tensors, ranks, options)
         files |= {name.removeprefix("tokenizer/"): data for name, data in adapter.packed.read_assets().items()}
         needed = sum(map(len, files.values()))
@@ -97,7 +108,7 @@ def _parts(
     return {"lora_A.weight": down, "lora_B.weight": up, **parts}
 
 
-def _settings(ranks: Mapping[str, int], options: Mapping[str, bool]) -> dict[str, Any]:
+def _settings(ranks: Mapping[str, int], options: Mapping[str, object]) -> dict[str, Any]:
     """Each layer's alpha is its rank."""
     [(usual, _)] = Counter(ranks.values()).most_common(1)
     others = {f"^{re.escape(name)}": rank for name, rank in ranks.items() if rank != usual}
@@ -113,7 +124,7 @@ def _settings(ranks: Mapping[str, int], options: Mapping[str, bool]) -> dict[str
 
 
 def _for_peft(
-    adapter: AdapterSource, tensors: dict[str, Floats], ranks: Mapping[str, int], options: Mapping[str, bool]
+    adapter: AdapterSource, tensors: dict[str, Floats], ranks: Mapping[str, int], options: Mapping[str, object]
 ) -> dict[str, bytes]:
     config = _settings(ranks, options) | {"base_model_name_or_path": adapter.card.text("base_model")}
     named = {f"base_model.model.{name}": values for name, values in tensors.items()}
@@ -124,7 +135,7 @@ def _for_peft(
 
 
 def _for_diffusers(
-    tensors: dict[str, Floats], ranks: Mapping[str, int], options: Mapping[str, bool]
+    tensors: dict[str, Floats], ranks: Mapping[str, int], options: Mapping[str, object]
 ) -> dict[str, bytes]:
     network = "unet" if "unet" in map(NAMING.diffusers_component, ranks) else "transformer"
 

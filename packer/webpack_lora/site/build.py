@@ -22,6 +22,7 @@ from ..formats.rounding import Budget
 from ..formats.site import DEFAULT_SITE, FORMAT, PAGE, RUNTIME, SITE_FILE, site_id
 from ..formats.web_weights import Contents
 from ..formats.writer import FolderWriter
+from ..packing.added_tokens import check_vocabulary, tokenizer_owners
 from ..packing.choose_base import choose_base
 from ..packing.choose_tokenizer import choose_tokenizer
 from ..packing.fit import match_layers, supply_weights
@@ -99,11 +100,20 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
         sources=sources + [example.source for example in examples],
     ) as staging:
         # Adapters go first: a fault in their values then shows before the base is downloaded.
+        for adapter in adapters:
+            supply_weights(adapter, base)
+        owners = tokenizer_owners(base, tokenizer, adapters)
+        if owners:
+            plain = replace(
+                parts, tokenizer=base.tokenizer(), adapters=[each for each in adapters if each not in owners]
+            )
+            settings["base"] = task.settings_from_sources(plain)
+        for adapter in (each for each in adapters if each.direct.vocabulary or each in (bringer, *owners)):
+            check_vocabulary(adapter, base, base.tokenizer() if owners and adapter not in owners else tokenizer)
         packed = []
         for adapter, name, budget in zip(adapters, names, budgets, strict=True):
-            supply_weights(adapter, base)
             writer = FolderWriter(staging / adapter_folder(name), shard_bytes)
-            writer.add_assets(tokenizer.assets() if adapter is bringer else {})
+            writer.add_assets(tokenizer.assets() if adapter in (bringer, *owners) else {})
             writer.add_assets(adapter.saved_beside([GENERATION_CONFIG]))
             packed.append(adapter.write(writer, name, budget, progress))
         if not url:
@@ -124,7 +134,11 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             )
             records[-1] |= adapter_text(own.options, adapter)
             if merge:
-                contents = _stand_alone(base, adapter, state["strength"], tokenizer, task.merged_defaults(settings))
+                as_base = bool(owners) and not (adapter in owners and state["strength"])
+                defaults = task.merged_defaults(settings | settings["base"] if as_base else settings)
+                contents = _stand_alone(
+                    base, adapter, state["strength"], base.tokenizer() if as_base else tokenizer, defaults
+                )
                 contents.write(
                     FolderWriter(staging / folder / "merged", shard_bytes), f"Merging {result.name}", progress
                 )
@@ -138,6 +152,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             **precision,
             "base": {"name": base.source.repo or base.source.name, **_describe(base_files, base_folder)},
             "tokenizer": adapter_folder(names[adapters.index(bringer)]) if bringer else base_folder,
+            **({"tokenizer_adapters": [names[adapters.index(each)] for each in owners]} if owners else {}),
             "adapters": records,
             "converter": converter,
             "trainer": trainer.present,
@@ -149,7 +164,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
         site["assets"] = [asdict(FileRecord.of(name, data)) for name, data in files.items()]
         site = {"format": FORMAT, "version": NEWEST_VERSIONS[FORMAT], "id": site_id(site), **site}
         if page:
-            files[PAGE] = page.render(site, model_facts(task, parts, examples), runtime)
+            files[PAGE] = page.render(site, model_facts(task, parts, examples, both_tokenizers=bool(owners)), runtime)
             site["page"] = asdict(FileRecord.of(PAGE, files[PAGE]))
         files[SITE_FILE] = json_bytes(site)
         title = site["title"] or next(iter(names), site["base"]["name"])
@@ -183,9 +198,12 @@ def _open_base(options: BuildOptions, url: str | None, adapters: Sequence[Adapte
 def _stand_alone(
     base: Base, adapter: AdapterSource, strength: float, tokenizer: Tokenizer, defaults: dict[str, Any]
 ) -> Contents:
-    contents = merged(base, adapter.shapes, lambda layer: adapter.update(layer).weighted(strength))
+    contents = merged(base, adapter.shapes, adapter.update, adapter.direct, strength)
     licences = {f"adapter/{name}": data for name, data in adapter.card.licence_files.items() if "/" not in name}
-    about = contents.about | {"defaults": defaults, "repo": None}
+    about = contents.about | {
+        "defaults": {key: value for key, value in defaults.items() if key != "base"},
+        "repo": None,
+    }
     return replace(contents, assets=contents.assets | tokenizer.assets() | licences, about=about)
 
 

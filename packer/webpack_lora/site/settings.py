@@ -21,8 +21,11 @@ def site_parts(
     return SiteParts(base, tokenizer, adapters, recipe.options, adapter_options)
 
 
-def model_facts(task: Task, parts: SiteParts, examples: Sequence[ExampleFile]) -> dict[str, Any]:
+def model_facts(
+    task: Task, parts: SiteParts, examples: Sequence[ExampleFile], *, both_tokenizers: bool
+) -> dict[str, Any]:
     """What a page needs to know beyond site.json."""
-    tokenizer_bytes = sum(map(len, parts.tokenizer.assets().values()))
+    tokenizers = [parts.tokenizer, *([parts.base.tokenizer()] if both_tokenizers else [])]
+    tokenizer_bytes = sum(len(data) for each in tokenizers for data in each.assets().values())
     facts = {"template": task.template, "tokenizer_bytes": tokenizer_bytes, "examples": examples}
     return facts | task.page_facts(parts.base, parts.tokenizer)

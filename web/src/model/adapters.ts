@@ -1,21 +1,49 @@
 import type { Strength } from "../api.ts";
 import type { Gpu } from "../gpu/gpu.ts";
 import { type Factors, type Section, setStrengths, uploadLoraBranch } from "../ops/shared/lora-branch.ts";
+import type { Folder } from "../weights/folder.ts";
 import type { EntryReader } from "../weights/reader.ts";
 import type { Layer, Layers } from "./layers.ts";
+import { readShifts, SHIFT_SUFFIX, type Shifts, sumOfShifts } from "./shifts.ts";
+import { type HostRows, ROW_PARTS, readTokenRows, TokenRowStack } from "./token-rows.ts";
+import type { Weights } from "./weights.ts";
 
-/** An adapter's factors, by layer. */
-export type Adapter = ReadonlyMap<string, Factors>;
+export interface Adapter {
+  /** By layer, as are the rows. */
+  readonly factors: ReadonlyMap<string, Factors>;
+  readonly rows: ReadonlyMap<string, HostRows>;
+  readonly shifts: Shifts;
+}
 
 export const ADAPTER_PARTS = ["lora_A.q", "lora_A.s", "lora_B.q", "lora_B.s", "gain", "bias"];
 const ENTRY_NAME = new RegExp(`^(.+)\\.(${ADAPTER_PARTS.join("|").replaceAll(".", "\\.")})$`);
 
-/** Reads an adapter, once its names and shapes are known to fit the base. */
-export async function readAdapter(entries: EntryReader, base: Layers): Promise<Adapter> {
+const misfitOf = (folder: Folder) => (why: string) =>
+  new Error(`${folder.label} does not fit this base model: ${why}.`);
+
+/** The entries of its token rows and of the shifts of float tensors. */
+function directEntries({ manifest }: Folder): Set<string> {
+  const rows = Object.keys(manifest.token_rows ?? {}).flatMap((layer) => ROW_PARTS.map((part) => `${layer}.${part}`));
+  return new Set([...rows, ...manifest.entries.map(({ name }) => name).filter((name) => name.endsWith(SHIFT_SUFFIX))]);
+}
+
+export const hasOnlyFactors = (folder: Folder): boolean => directEntries(folder).size === 0;
+
+export async function readWholeAdapter(entries: EntryReader, base: Weights): Promise<Adapter> {
+  const misfit = misfitOf(entries.folder);
+  return {
+    factors: await readAdapter(entries, base.layers),
+    rows: await readTokenRows(entries, base.layers, misfit),
+    shifts: await readShifts(entries, (name) => base.floatEntries(name), misfit),
+  };
+}
+
+/** Reads an adapter's factors, once their names and shapes are known to fit the base. */
+export async function readAdapter(entries: EntryReader, base: Layers): Promise<Adapter["factors"]> {
   const { folder } = entries;
-  const misfit = (why: string) => new Error(`${folder.label} does not fit this base model: ${why}.`);
+  const [misfit, direct] = [misfitOf(folder), directEntries(folder)];
   const ranks = new Map<string, number>();
-  for (const entry of folder.manifest.entries) {
+  for (const entry of folder.manifest.entries.filter(({ name }) => !direct.has(name))) {
     const [, name = "", part = ""] = ENTRY_NAME.exec(entry.name) ?? [];
     const layer = base.get(name);
     if (!layer || (layer.isEmbedding && !part.startsWith("lora")))
@@ -53,21 +81,29 @@ interface Uploaded {
 const sameAdapters = ({ adapters }: Section, other: Section | undefined): boolean =>
   adapters.length === (other?.adapters.length ?? 0) && adapters.every((factors, i) => factors === other?.adapters[i]);
 
-/** Keeps each layer's LoRA branch in step with the active adapters. Stacked layers have theirs in the first. */
+/** Keeps the GPU in step with the active adapters. Stacked layers have their LoRA branch in the first. */
 export class AdapterStack {
   private readonly uploaded = new Map<Layer, Uploaded>();
+  private readonly layers: Layers;
+  private readonly tokenRows: TokenRowStack;
 
   constructor(
     private readonly gpu: Gpu,
-    private readonly layers: Layers,
-  ) {}
+    private readonly weights: Weights,
+  ) {
+    this.layers = weights.layers;
+    this.tokenRows = new TokenRowStack(gpu, weights.layers);
+  }
 
   set(active: readonly { readonly adapter: Adapter; readonly strength: Strength }[]): void {
+    const weighted = active.map(({ adapter, strength }) => ({ ...adapter, strength }));
+    this.weights.setShifts(sumOfShifts(weighted));
+    this.tokenRows.set(weighted);
     for (const [first, layer] of this.layers) {
       if (first !== layer.stack[0]) continue;
       const members = layer.stack.map((name) => {
-        const here = active.filter(({ adapter }) => adapter.has(name));
-        const adapters = here.map(({ adapter }) => adapter.get(name) as Factors);
+        const here = active.filter(({ adapter }) => adapter.factors.has(name));
+        const adapters = here.map(({ adapter }) => adapter.factors.get(name) as Factors);
         return { rows: this.layers.get(name)?.rows ?? 0, adapters, strengths: here.map(({ strength }) => strength) };
       });
       const strengths = members.map((member) => member.strengths);

@@ -9,6 +9,7 @@ import { schemeNamed } from "../schemes/registry.ts";
 import { schemeOf } from "../weights/manifest.ts";
 import type { EntryReader } from "../weights/reader.ts";
 import { dotted, type Layers, onLayer } from "./layers.ts";
+import { type Shifts, shifted } from "./shifts.ts";
 
 export type WeightsOf<Read extends (...args: never[]) => Promise<unknown>> = Awaited<ReturnType<Read>>;
 
@@ -18,7 +19,23 @@ export interface Loading {
   readonly layers: Layers;
   /** Is given every buffer that is made. */
   readonly buffers: GPUBuffer[];
+  /** Those of the active adapters. */
+  readonly shifts: Shifts;
+  /** Is given every float tensor that is read. */
+  readonly floats: ReadFloats[];
 }
+
+export interface ReadFloats {
+  readonly name: string;
+  /** Writes it again with another shift. Without this, its block has to be read again. */
+  rewrite?(shift: Float32Array | undefined): void;
+}
+
+/** It is made out here so that it holds on to no reader, with that reader's shards. */
+const rewriter =
+  (gpu: Gpu, { buffer, rows, cols, stride }: Tensor, values: Float32Array) =>
+  (shift: Float32Array | undefined) =>
+    gpu.write(buffer, 0, restride(shifted(values, shift), rows, cols, cols, stride));
 
 /** Puts named tensors on the GPU. */
 export class BlockReader {
@@ -66,13 +83,16 @@ export class BlockReader {
     return this.upload((gpu) => uploadConv(gpu, weight, bias));
   }
 
-  private async rows(name: string, rows: number): Promise<Tensor> {
-    const values = await this.floats(name);
-    return this.upload((gpu) => {
-      const tensor = gpu.persistent(rows, values.length / rows);
-      gpu.write(tensor.buffer, 0, restride(values, rows, tensor.cols, tensor.cols, tensor.stride));
-      return tensor;
-    });
+  private async rows(own: string, rows: number): Promise<Tensor> {
+    const { gpu, entries, shifts, floats } = this.loading;
+    const name = this.full(own);
+    // A copy, since a view would keep its whole shard in memory.
+    const values = (await entries.floats(name)).slice();
+    const tensor = this.upload(() => gpu.persistent(rows, values.length / rows));
+    const rewrite = rewriter(gpu, tensor, values);
+    rewrite(shifts.get(name));
+    floats.push({ name, rewrite });
+    return tensor;
   }
 
   private async hostMatrix(name: string): Promise<HostMatrix> {
@@ -84,7 +104,7 @@ export class BlockReader {
     const scheme = quantised ? schemeNamed(schemeOf(entry)) : FLOAT32;
     const planes: ArrayBufferView[] = [];
     for (const { suffix } of scheme.planes) {
-      planes.push(await (quantised ? entries.int8(weight + suffix) : entries.floats(weight + suffix)));
+      planes.push(await (quantised ? entries.int8(weight + suffix) : this.floats(name, `weight${suffix}`)));
     }
     const scales = quantised ? await this.floats(name, "weight.s") : undefined;
     const bias = this.has(name, "bias") ? await this.floats(name, "bias") : undefined;
@@ -96,8 +116,11 @@ export class BlockReader {
     return gpu.collectBuffers(buffers, () => make(gpu));
   }
 
-  private floats(...names: string[]): Promise<Float32Array> {
-    return this.loading.entries.floats(this.full(...names));
+  private async floats(...names: string[]): Promise<Float32Array> {
+    const { entries, shifts, floats } = this.loading;
+    const name = this.full(...names);
+    floats.push({ name });
+    return shifted(await entries.floats(name), shifts.get(name));
   }
 
   private full(...names: string[]): string {

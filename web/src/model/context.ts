@@ -1,5 +1,6 @@
 import type { Gpu } from "../gpu/gpu.ts";
 import { isTensor, partsOf, type SplitTensor, type Tensor } from "../gpu/tensor.ts";
+import { linearWithRows } from "../ops/embed/token-rows.ts";
 import { type Linear, type Ops, opsOn, type Tokens } from "../ops/ops.ts";
 import type { Probe } from "./probe.ts";
 import type { Block } from "./weights.ts";
@@ -18,7 +19,7 @@ export class ForwardContext {
     protected readonly job: JobOptions = {},
     private readonly keepsBuffers = false,
   ) {
-    this.ops = opsOn(gpu);
+    this.ops = { ...opsOn(gpu), linear: linearWithRows.bind(undefined, gpu) };
   }
 
   get probe(): Probe | undefined {

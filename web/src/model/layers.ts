@@ -1,4 +1,4 @@
-import type { Linear } from "../ops/matmul/linear.ts";
+import type { TokenLayer, TokenRows } from "../ops/embed/token-rows.ts";
 import type { LoraBranch } from "../ops/shared/lora-branch.ts";
 import type { Matrix } from "../schemes/matrix.ts";
 import type { Manifest } from "../weights/manifest.ts";
@@ -12,6 +12,7 @@ export interface Layer {
   /** The layers that are multiplied as one, this among them. They share one branch. */
   readonly stack: readonly string[];
   lora: LoraBranch | undefined;
+  tokenRows?: TokenRows | undefined;
   /** Counts the changes to what its adapters do. */
   changes: number;
 }
@@ -59,10 +60,13 @@ export function layersOf({ entries }: Manifest, { components, embeddings, tied, 
   return layers;
 }
 
-export const onLayer = (layers: Layers, name: string, matrix: Matrix): Linear => ({
+export const onLayer = (layers: Layers, name: string, matrix: Matrix): TokenLayer => ({
   name,
   matrix,
   get lora() {
     return layers.get(name)?.lora;
+  },
+  get tokenRows() {
+    return layers.get(name)?.tokenRows;
   },
 });

@@ -16,6 +16,8 @@ const [DEFINITION, SETTINGS] = TOKENIZER_FILES;
 /** A model's tokenizer and chat template. */
 export class Tokenizer {
   private readonly codec: Codec;
+  /** The base's own, on a site whose adapters add tokens. */
+  private base: { readonly tokenizer: Tokenizer; applies(): boolean } | undefined;
 
   constructor(
     definition: object,
@@ -24,16 +26,31 @@ export class Tokenizer {
     this.codec = new Codec(definition, config);
   }
 
+  /** The one for the adapters that are on now. */
+  get current(): Tokenizer {
+    return this.base?.applies() ? this.base.tokenizer : this;
+  }
+
+  get switches(): boolean {
+    return this.base !== undefined;
+  }
+
+  /** Has the base's tokenizer be the current one whenever it `applies`. */
+  fallBackTo(tokenizer: Tokenizer, applies: () => boolean): void {
+    this.base = { tokenizer, applies };
+  }
+
   static sizes(folder: Folder): number[] {
     return TOKENIZER_FILES.map((name) => folder.asset(name).bytes);
   }
 
-  static async fetch(folder: Folder, transfer: Transfer): Promise<Tokenizer> {
+  /** `template` is for one that has no chat template of its own. */
+  static async fetch(folder: Folder, transfer: Transfer, template?: string): Promise<Tokenizer> {
     const [definition, config] = await Promise.all([
       folder.json<object>(DEFINITION, transfer),
       folder.json<TokenizerConfig>(SETTINGS, transfer),
     ]);
-    return new Tokenizer(definition, config);
+    return new Tokenizer(definition, template ? { chat_template: template, ...config } : config);
   }
 
   get padId(): number {

@@ -1,8 +1,10 @@
 import type { Gpu } from "../gpu/gpu.ts";
 import type { Folder } from "../weights/folder.ts";
+import type { Entry } from "../weights/manifest.ts";
 import { EntryReader } from "../weights/reader.ts";
-import { BlockReader } from "./block-reader.ts";
+import { BlockReader, type ReadFloats } from "./block-reader.ts";
 import { dotted, type Layers, type Layout, layersOf } from "./layers.ts";
+import type { Shifts } from "./shifts.ts";
 
 /** The weights of one stretch of a forward pass. They are asked for when needed, and used only until the next. */
 export interface Block<T> {
@@ -15,13 +17,16 @@ interface BlockSlot {
   readonly component: string;
   readonly path: string;
   readonly read: (w: BlockReader) => Promise<unknown>;
-  resident?: { readonly weights: unknown; readonly buffers: readonly GPUBuffer[] } | undefined;
+  resident?:
+    | { readonly weights: unknown; readonly buffers: readonly GPUBuffer[]; readonly floats: readonly ReadFloats[] }
+    | undefined;
 }
 
 /** A base model's weights. Blocks stay on the GPU until the budget needs their room, and are then read again. */
 export class Weights {
   readonly layers: Layers;
   private readonly slots: BlockSlot[] = [];
+  private shifts: Shifts = new Map();
   private inUse: BlockSlot | undefined;
   private readonly held = new Set<BlockSlot>();
   /** Serves a run of blocks that follow each other, and so share shards. */
@@ -62,6 +67,27 @@ export class Weights {
     return this.folder.entry(name).shape;
   }
 
+  /** The float tensors that an adapter may mean by this name, which lacks the component. */
+  floatEntries(name: string): Entry[] {
+    const names = this.layout.components.map((component) => dotted(component, name));
+    const entries = names.filter((each) => this.folder.has(each)).map((each) => this.folder.entry(each));
+    return entries.filter(({ kind }) => kind.startsWith("f"));
+  }
+
+  /** Sets what is added to the float tensors, both of the blocks that are on the GPU and of those that are read later. */
+  setShifts(shifts: Shifts): void {
+    const changed = new Set([...this.shifts.keys(), ...shifts.keys()]);
+    this.shifts = shifts;
+    for (const slot of this.slots) {
+      const own = slot.resident?.floats.filter(({ name }) => changed.has(name)) ?? [];
+      if (own.some(({ rewrite }) => !rewrite)) this.evict(slot);
+      else for (const { name, rewrite } of own) rewrite?.(shifts.get(name));
+    }
+    // What is kept of a component's results follows its layers' counts.
+    const components = this.layout.components.filter((each) => [...changed].some((name) => name.startsWith(each)));
+    for (const layer of this.layers.values()) if (components.includes(layer.component)) layer.changes++;
+  }
+
   /** Downloads all of them: to the GPU if they fit, and else only to the browser's storage. */
   async prepare(entries: EntryReader): Promise<void> {
     const bytes = this.folder.manifest.files.reduce((sum, file) => sum + file.bytes, 0);
@@ -79,10 +105,10 @@ export class Weights {
   private async load(slot: BlockSlot, entries: EntryReader): Promise<void> {
     // A driver keeps a copy of each upload, and each evicted buffer, until its work is done.
     await this.gpu.finish();
-    const loading = { gpu: this.gpu, entries, layers: this.layers, buffers: [] };
+    const loading = { gpu: this.gpu, entries, layers: this.layers, buffers: [], shifts: this.shifts, floats: [] };
     try {
       const weights = await slot.read(new BlockReader(loading, slot.component, slot.path));
-      slot.resident = { weights, buffers: loading.buffers };
+      slot.resident = { weights, buffers: loading.buffers, floats: loading.floats };
     } catch (error) {
       this.gpu.destroyBuffers(loading.buffers);
       throw error;
@@ -94,11 +120,15 @@ export class Weights {
     const idle = this.slots.filter((slot) => slot.resident && slot !== this.inUse && !this.held.has(slot));
     for (const component of this.layout.components) {
       const slot = idle.findLast((each) => each.component === component);
-      if (!slot?.resident) continue;
-      this.gpu.destroyBuffers(slot.resident.buffers);
-      slot.resident = undefined;
+      if (!slot) continue;
+      this.evict(slot);
       return true;
     }
     return false;
+  }
+
+  private evict(slot: BlockSlot): void {
+    this.gpu.destroyBuffers(slot.resident?.buffers ?? []);
+    slot.resident = undefined;
   }
 }

@@ -37,7 +37,8 @@ export async function convert(
   if (!isSecureContext) throw new Error("Files cannot be checked over plain http. Open this page over https.");
   const { signal } = options;
   const folder = await Folder.open(url, site.base, FORMATS.base, signal);
-  const vocabulary = await tokenizerFolder(url, site, folder, signal);
+  // A visitor's adapter must work by itself, and so without the tokens that the site's adapters add.
+  const vocabulary = site.tokenizer_adapters ? folder : await tokenizerFolder(url, site, folder, signal);
   const base = new Map([[MANIFEST, new Blob([JSON.stringify(folder.manifest)])]]);
   for (const name of TOKENIZER_FILES)
     base.set(name, new Blob([await vocabulary.read(vocabulary.asset(name), { signal })]));

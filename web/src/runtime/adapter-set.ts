@@ -1,7 +1,7 @@
 import type { AdapterInfo, DownloadOptions, Strength } from "../api.ts";
-import { type Adapter, AdapterStack, readAdapter } from "../model/adapters.ts";
+import { type Adapter, AdapterStack, readWholeAdapter } from "../model/adapters.ts";
 import type { JobOptions } from "../model/context.ts";
-import type { Layers } from "../model/layers.ts";
+import type { Weights } from "../model/weights.ts";
 import { finiteNumber } from "../support/arguments.ts";
 import { countBytes, type Transfer } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
@@ -30,9 +30,9 @@ export class AdapterSet {
 
   constructor(
     private readonly queue: JobQueue,
-    private readonly layers: Layers,
+    private readonly weights: Weights,
   ) {
-    this.stack = new AdapterStack(queue.gpu, layers);
+    this.stack = new AdapterStack(queue.gpu, weights);
   }
 
   get info(): AdapterInfo[] {
@@ -47,6 +47,10 @@ export class AdapterSet {
   /** The steps of the first active adapter that was made for a number of them. */
   get steps(): number | undefined {
     return this.among(this.strengths).find(({ steps }) => steps)?.steps ?? undefined;
+  }
+
+  isOn(name: string): boolean {
+    return this.strengths.has(name);
   }
 
   list(listing: Listing): void {
@@ -111,7 +115,7 @@ export class AdapterSet {
   }
 
   private async readWhole(listing: Listing, transfer: Transfer): Promise<Adapter> {
-    return readAdapter(new EntryReader(await listing.open(transfer.signal), transfer), this.layers);
+    return readWholeAdapter(new EntryReader(await listing.open(transfer.signal), transfer), this.weights);
   }
 
   private async apply(strengths: Map<string, Strength>): Promise<void> {

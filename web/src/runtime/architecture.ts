@@ -24,7 +24,7 @@ export function architectureOf({ pipeline, settings }: Pick<Site, "pipeline" | "
     assemble(gpu: Gpu, tokenizer: Tokenizer) {
       const weights = new Weights(gpu, base, family.layout(manifest.model));
       const queue = new JobQueue(gpu, weights);
-      const adapters = new AdapterSet(queue, weights.layers);
+      const adapters = new AdapterSet(queue, weights);
       const model = family.build({ gpu, weights, tokenizer, config: manifest.model, settings });
       const parts = { model, settings, queue, weights, tokenizer, adapters };
       const methods = task.open(parts);

@@ -42,8 +42,16 @@ export async function load(
   );
   const enabled = site.adapters.filter((record) => record.enabled && record.strength !== 0);
   const shards = [site.base, ...enabled].map((record) => record.shard_bytes);
-  const transfer = countBytes([...Tokenizer.sizes(vocabulary), ...shards], options);
+  const { tokenizer_adapters: owners } = site;
+  const transfer = countBytes(
+    [...Tokenizer.sizes(vocabulary), ...(owners ? Tokenizer.sizes(base) : []), ...shards],
+    options,
+  );
   const tokenizer = await Tokenizer.fetch(vocabulary, transfer);
+  if (owners) {
+    const own = await Tokenizer.fetch(base, transfer, tokenizer.config.chat_template);
+    tokenizer.fallBackTo(own, () => !owners.some((name) => model.engine.adapters.isOn(name)));
+  }
   await makeRoomFor([site.base, ...enabled]);
 
   let attempts = 0;

@@ -1,5 +1,7 @@
 // `model.train`. It is a script of its own, which only a visitor who trains downloads.
+
 import type { TrainedAdapter, TrainOptions } from "../api.ts";
+import { hasOnlyFactors } from "../model/adapters.ts";
 import type { Files, OwnAdapter } from "../own/adapter.ts";
 import { sha256 } from "../support/checksums.ts";
 import { lookUp } from "../support/registry.ts";
@@ -164,7 +166,10 @@ async function earlierFactors({ model }: Host, { from, signal }: TrainOptions, {
   if (fromFiles) return readPeftFiles(...fromFiles);
   if (from === undefined) return undefined;
   const { adapters, weights } = model.engine;
-  return unpackFactors(from, await adapters.named(from).open(signal), weights.layers, signal);
+  const folder = await adapters.named(from).open(signal);
+  if (!hasOnlyFactors(folder))
+    throw new Error(`Training cannot go on from ${from}, because it has token rows or trained norms.`);
+  return unpackFactors(from, folder, weights.layers, signal);
 }
 
 /** The result takes the place of these, so it must not be trained on top of them. */

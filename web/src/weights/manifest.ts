@@ -26,6 +26,8 @@ export interface Manifest {
   readonly assets?: readonly FileRecord[];
   /** An adapter's rank blocks, by layer. */
   readonly blocks?: Readonly<Record<string, readonly { start: number; end: number }[]>>;
+  /** The embeddings and heads whose rows an adapter changes. */
+  readonly token_rows?: Readonly<Record<string, { base_shape?: readonly number[]; size?: number; same_as?: string }>>;
   readonly merged?: string;
   readonly trigger_words?: readonly string[];
   readonly family?: string;
@@ -42,7 +44,7 @@ export type Format = (typeof FORMATS)[keyof typeof FORMATS];
 export const NEWEST_VERSIONS: Readonly<Record<Format, number>> = {
   [FORMATS.site]: 1,
   [FORMATS.base]: 2,
-  [FORMATS.adapter]: 1,
+  [FORMATS.adapter]: 2,
 };
 /** The first manifests named no schemes. These were the only two. */
 export const UNNAMED_SCHEMES: Readonly<Record<string, string>> = { i8: "int8", u4: "int4" };

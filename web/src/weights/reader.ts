@@ -32,6 +32,11 @@ export class EntryReader {
     return new Int8Array(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 
+  async uint32(name: string): Promise<Uint32Array> {
+    const { buffer, byteOffset, length } = await this.bytes(this.folder.entry(name));
+    return new Uint32Array(buffer, byteOffset, length / 4);
+  }
+
   async floats(name: string): Promise<Float32Array> {
     const entry = this.folder.entry(name);
     const { buffer, byteOffset, length } = await this.bytes(entry);

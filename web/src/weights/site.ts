@@ -32,6 +32,8 @@ export interface Site {
   readonly adapters: readonly AdapterRecord[];
   /** The folder that holds the tokenizer: the base's, or that of an adapter that brings its own. */
   readonly tokenizer: string;
+  /** The adapters that have rows for that tokenizer's added tokens. While all are off, the base's own is used. */
+  readonly tokenizer_adapters?: readonly string[];
   /** The folder of Pyodide and the packer, if the site has them. */
   readonly converter: string | null;
   /** Whether the site has the script that trains. */

@@ -47,7 +47,7 @@ class DecoderOracle(Oracle):
 
     def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace:
         prompt = self._prompt(case)
-        stops = self.site.settings.integers("stop_tokens", least=0)
+        stops = self.site.stop_tokens(case.stack)
         trace = Trace(reply=list(forced or self._greedy(prompt, case.options["maxNewTokens"], stops)))
         said = [token for token in trace.reply if token not in stops]
         trace.text = self.tokenizer.decode(said, skip_special_tokens=True, clean_up_tokenization_spaces=False)
@@ -68,7 +68,7 @@ class DecoderOracle(Oracle):
                 f"The case {case.label!r} has {len(tokens)} tokens and asks for {wanted} more, "
                 f"and the model's context is {config.max_position_embeddings}.\nGive a shorter one with --cases."
             )
-        if max(tokens) >= config.vocab_size:
+        if max(tokens) >= (self.weights.vocabulary or config.vocab_size):
             raise InputError(f"The case {case.label!r} has token {max(tokens)}, which the base has no embedding for.")
         return tokens
 

@@ -24,7 +24,7 @@ def check_reply(site: Site, harness: Harness, case: Case, browser: Trace, oracle
     comparable = own["token_ids"] == oracle.reply and oracle.text is not None
     if comparable and own["text"] != oracle.text:
         return Finding(_SUBJECT, "failed", f"The browser decodes {own['text']!r}, and transformers {oracle.text!r}.")
-    for stop in site.settings.integers("stop_tokens", least=0)[-1:]:
+    for stop in site.stop_tokens(case.stack)[-1:]:
         forcing = {"options": {"prompt": "a", "maxNewTokens": 2}, "probe": {"forced": [stop, stop]}}
         if harness.call("reply", forcing) != {"text": "", "tokens": [stop]}:
             return Finding(_SUBJECT, "failed", f"The browser does not stop at token {stop}.")

@@ -1,5 +1,5 @@
 // Adds the adapters' update to looked-up rows: each token's row of B, times this part of A.
-struct Params { tokens: u32, vec4s: u32, partRows: u32, firstRow: u32, rank: u32, idsOffset: u32, outStride: u32 }
+struct Params { tokens: u32, words: u32, vec4s: u32, partRows: u32, firstRow: u32, rank: u32, idsOffset: u32, outStride: u32 }
 @group(0) @binding(2) var<storage> ids: array<u32>;
 @group(0) @binding(3) var<storage> up: array<u32>;
 @group(0) @binding(4) var<storage, read_write> out: array<vec4f>;
@@ -9,6 +9,8 @@ fn main(at: Invocation) {
   let i = groupIndex(at) * 64 + at.thread;
   let token = i / p.vec4s;
   if (token >= p.tokens) { return; }
+  // An added token has no row in B.
+  if (ids[p.idsOffset + token] >= p.words) { return; }
   let vec4Index = i % p.vec4s;
   var sum = vec4f();
   for (var row = 0u; row < p.partRows; row++) {

@@ -5,12 +5,15 @@ import { ceilDiv, isTensor, type Tensor } from "../../gpu/tensor.ts";
 import { INT8 } from "../../schemes/int8.ts";
 import type { Matrix } from "../../schemes/matrix.ts";
 import { DECODERS } from "../../schemes/registry.ts";
-import type { Linear } from "../matmul/linear.ts";
+import { clear } from "../elementwise/elementwise.ts";
 import source from "./embed.wgsl";
 import loraSource from "./embed-lora.wgsl";
+import rowsSource from "./embed-rows.wgsl";
+import type { TokenLayer } from "./token-rows.ts";
 
 const EMBED = { name: "embed", source: DECODERS + source, types: { ids: "u32" } } as const;
 const EMBED_LORA = { name: "embed-lora", source: DECODERS + loraSource, types: { ids: "u32" } } as const;
+const EMBED_ROWS = { name: "embed-rows", source: DECODERS + rowsSource, types: { ids: "u32", rowIds: "u32" } } as const;
 
 /** Ids on the host, or one row of them on the GPU. */
 export type Tokens = readonly number[] | Tensor;
@@ -23,9 +26,9 @@ function uploadIds(gpu: Gpu, tokens: readonly number[], words: number): Tensor {
   return ids;
 }
 
-export function embed(gpu: Gpu, { matrix: table, lora }: Linear, tokens: Tokens): Tensor {
+export function embed(gpu: Gpu, { matrix: table, lora, tokenRows }: TokenLayer, tokens: Tokens): Tensor {
   return gpu.scope(() => {
-    const ids = isTensor(tokens) ? tokens : uploadIds(gpu, tokens, table.rows);
+    const ids = isTensor(tokens) ? tokens : uploadIds(gpu, tokens, tokenRows?.vocabulary ?? table.rows);
     const out = gpu.empty(ids.cols, table.cols);
     const eachPart = (kernel: Kernel, { vec4s, parts }: Matrix, more: Arguments = {}) => {
       for (const { scheme, buffer, firstRow, rows } of parts) {
@@ -33,8 +36,10 @@ export function embed(gpu: Gpu, { matrix: table, lora }: Linear, tokens: Tokens)
         gpu.run(kernel, { scheme: scheme.name }, args, ceilDiv(ids.cols * vec4s, 64));
       }
     };
+    if (tokenRows) clear(gpu, out);
     eachPart(EMBED, table);
-    if (lora) eachPart(EMBED_LORA, lora.down, { rank: lora.down.rows, up: lora.up });
+    for (const { matrix, rowIds } of tokenRows?.adapters ?? []) eachPart(EMBED_ROWS, matrix, { rowIds });
+    if (lora) eachPart(EMBED_LORA, lora.down, { words: table.rows, rank: lora.down.rows, up: lora.up });
     // So that turning an adapter on compiles nothing.
     else gpu.compiled(EMBED_LORA, { scheme: INT8.name });
     return out;

@@ -2,6 +2,7 @@ import type { StreamOptions } from "../../api.ts";
 import type { LanguageModel } from "../../families/language-model.ts";
 import { LANGUAGE_MODELS } from "../../families/registry.ts";
 import type { JobOptions } from "../../model/context.ts";
+import { unlessAborted } from "../../support/abort.ts";
 import { text, wholeNumber } from "../../support/arguments.ts";
 import { decode } from "../decoding.ts";
 import type { Task, TaskParts } from "../task.ts";
@@ -14,6 +15,8 @@ export interface ChatSettings {
   readonly stop_tokens: readonly number[];
   /** What the page starts with. The runtime's own defaults do not follow it. */
   readonly sampling?: Readonly<Record<string, number>>;
+  /** Those that differ while the base's own tokenizer is in use. */
+  readonly base?: { readonly stop_tokens: readonly number[] };
 }
 
 type Parts = TaskParts<LanguageModel, ChatSettings>;
@@ -27,8 +30,22 @@ export const chat: Task<LanguageModel, ChatSettings> = {
   open: (parts) => ({ stream: (options) => stream(parts, options) }),
 };
 
-async function* stream(parts: Parts, options: Options): AsyncGenerator<string, void, undefined> {
+/** With the tokenizer and the settings of the adapters that are on, once earlier calls have finished changing those. */
+async function withCurrentTokenizer(parts: Parts, { signal }: Options): Promise<Parts> {
+  await unlessAborted(
+    signal,
+    parts.queue.run({}, async () => {}),
+  );
   const { tokenizer, settings } = parts;
+  const { current } = tokenizer;
+  return current === tokenizer ? parts : { ...parts, tokenizer: current, settings: { ...settings, ...settings.base } };
+}
+
+async function* stream(site: Parts, options: Options): AsyncGenerator<string, void, undefined> {
+  const { switches } = site.tokenizer;
+  const adapterChanges = site.adapters.changes;
+  const parts = switches ? await withCurrentTokenizer(site, options) : site;
+  const { tokenizer, settings, adapters } = parts;
   const { reply = [] } = options;
   // A character's bytes can span tokens, and its first ones decode to U+FFFD.
   const settledText = () => tokenizer.decode(reply).replace(/\uFFFD+$/, "");
@@ -40,6 +57,9 @@ async function* stream(parts: Parts, options: Options): AsyncGenerator<string, v
     const settled = settledText();
     if (settled.length > sent) yield settled.slice(sent);
     sent = Math.max(sent, settled.length);
+    // The text so far may hold tokens that the model no longer has.
+    const changed = switches && adapters.changes !== adapterChanges;
+    if (changed && (await withCurrentTokenizer(site, options)).tokenizer !== tokenizer) break;
   }
   const rest = tokenizer.decode(reply).slice(sent);
   if (rest) yield rest;

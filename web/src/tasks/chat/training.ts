@@ -27,7 +27,7 @@ async function objective(parts: Parts, chats: readonly Chat[], options: TrainOpt
   const { model, tokenizer, settings, queue } = parts;
   const usualLength = Math.min(USUAL_MAX_LENGTH, model.contextLength);
   const length = wholeNumber("maxLength", options.maxLength ?? usualLength, { least: 2, most: model.contextLength });
-  const whole = chats.map((chat) => tokenise(tokenizer, chat, settings.system));
+  const whole = chats.map((chat) => tokenise(tokenizer.current, chat, settings.system));
   const truncated = whole.filter(({ tokens }) => tokens.length > length).length;
   const examples = whole.map((example) => cutTo(length, example)).filter(({ learnt }) => learnt.length);
   if (!examples.length) throw new RangeError(`No example has anything to learn within its first ${length} tokens.`);
@@ -52,6 +52,9 @@ async function objective(parts: Parts, chats: readonly Chat[], options: TrainOpt
     truncated,
     notes,
     async loss(pass, index, { scale }) {
+      if (parts.weights.layers.get(model.head.name)?.tokenRows) {
+        throw new Error(`An adapter that is on changes rows of ${model.head.name}. Turn it off to train.`);
+      }
       const { tokens, learnt } = examples[index] as Tokenised;
       const first = learnt[0]?.[0] ?? 1;
       const states = await model.finalStates(pass, tokens.slice(0, -1), tokens.length - first);

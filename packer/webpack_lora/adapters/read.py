@@ -64,7 +64,9 @@ def read_adapter(
         raise InputError(
             f"{adapter.config.label} sets use_dora, but {label} has no magnitudes.\nSave the adapter again."
         )
-    whole = len(keys) == len(container.tensors) == sum(map(len, modules.values()))
+    # PEFT saves a resized module under two names.
+    factors = [key for key in keys.values() if key.role not in COPIES]
+    whole = len(keys) == len(container.tensors) and len(set(factors)) == len(factors)
     native = alpha is None and whole and _is_native(adapter, dialect, settings, file, keys)
     return replace(
         adapter, container=container.format, metadata=container.metadata, native_to=dialect.name if native else None

@@ -1,0 +1,175 @@
+"""Added tokens and trained norms in the browser: against upstream, in stacks, under a budget, and turned off."""
+
+import shutil
+
+import numpy as np
+import peft
+import pytest
+import torch
+from safetensors.torch import load_file
+from support import carrying, models, speech
+from support.checks import proven
+from support.packed import read_entries
+from support.trainers import save
+from support.variants import COMPACT
+from support.zoo import PROMPT_LENGTH
+from webpack_lora import build, verify
+from webpack_lora.browser.chrome import Browser
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::peft.utils.warning.PeftWarning")
+
+HELPERS = """
+const { load } = await import("/site/site/assets/webpack-lora.js");
+const open = (site, options) => load(`/site/${site}/site.json`, { ...options, tuning: { ...tuning, ...options?.tuning } });
+const messages = [{ role: "user", content: "a <|turn|> fox [PAD]" }];
+async function seen(model, options) {
+  const [blocks, tokens] = [{}, []];
+  const probe = { record: (name, values) => void (blocks[name] = [...(blocks[name] ?? []), ...values]) };
+  const stream = model.stream({ messages, maxNewTokens: 3, probe, onToken: (id) => tokens.push(id), ...options });
+  return { text: (await Array.fromAsync(stream)).join(""), prompt: blocks.tokens, logits: blocks.lm_head, tokens };
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def sites(tmp_path_factory):
+    """`site` has two adapters that add the same tokens, and a plain one. `plain` has only the plain one."""
+    root = tmp_path_factory.mktemp("carried")
+    base = models.save_language_model(root / "base", "qwen2", tie_word_embeddings=True, num_hidden_layers=2)
+    whole = {"modules_to_save": ["embed_tokens", "lm_head", "norm"], "bias": "all"}
+    carrying.save_chat_adapter(root / "whole", base, **whole)
+    few = {"trainable_token_indices": [332, 65, 331], "modules_to_save": ["input_layernorm"], "seed": 1}
+    carrying.save_chat_adapter(root / "few", base, **few)
+    carrying.save_trained(root / "table", base, target_modules=["embed_tokens", "lm_head"])
+    starts = {"whole": 0.7, "few": -0.4, "table": 1}
+    tables = [f"[[adapter]]\nsource='{name}'\nenabled=true\nstrength={each}\n" for name, each in starts.items()]
+    (root / "webpack-lora.toml").write_text("".join(tables))
+    build(config=root / "webpack-lora.toml", merge=True, converter=False, out=root / "site")
+    build(root / "table", converter=False, out=root / "plain")
+    return root
+
+
+@pytest.fixture(scope="module")
+def js(sites):
+    with Browser(sites) as browser:
+        yield lambda body: browser.evaluate(f"async () => {{ const tuning = {COMPACT}; {HELPERS} {body} }}", None)
+
+
+def test_a_stack_each_adapter_and_the_base_are_verified(sites):
+    report = verify(sites / "site")
+    assert [check.message for check in report.checks if check.status != "passed"] == []
+    messages = {(check.kind, check.subject): check.message for check in report.checks}
+    assert {("engine", "whole:0.7 + few:-0.4 + table"), ("loss", "no adapter"), ("pack", "few merged")} <= set(messages)
+    assert all("as PEFT reads it" in messages["pack", name] for name in ("whole", "few", "table"))
+
+
+def test_it_answers_as_peft_does_and_off_is_exactly_the_base(js, sites):
+    found = js("""
+      const [model, plain] = [await open("site"), await open("plain")];
+      await plain.setAdapters({});
+      await model.setAdapters({ whole: 1 });
+      const on = await seen(model);
+      // It is not awaited, and the prompt must still be read by the base's tokenizer.
+      model.setAdapters({});
+      const [off, base] = [await seen(model), await seen(plain)];
+      const hot = { probe: undefined, temperature: 1e3, maxNewTokens: 40, seed: 1 };
+      const sampled = [await seen(model, hot), await seen(plain, hot)];
+      await model.setAdapters({ table: 1 });
+      await plain.setAdapters({ table: 1 });
+      return { on, off, base, sampled, others: [await seen(model), await seen(plain)] };""")
+    assert found["off"] == found["base"] and len(found["off"]["logits"]) % 331 == 0
+    assert found["sampled"][0] == found["sampled"][1] and found["others"][0] == found["others"][1]
+
+    prompt = [int(token) for token in found["on"]["prompt"]]
+    assert {331, 332, 333} <= set(prompt)
+    trained = peft.PeftModel.from_pretrained(carrying.load(sites / "base", 334), sites / "whole")
+    expected = trained(torch.tensor([prompt])).logits[0].detach().numpy()
+    ours = np.reshape(found["on"]["logits"], (-1, 334))[: len(prompt)]
+    assert np.linalg.norm(ours - expected) < 0.04 * np.linalg.norm(expected)
+
+
+def test_blocks_that_are_evicted_and_tables_in_parts_give_the_same_logits(js):
+    roomy, tight, reads = js(
+        """
+      const stacks = [{ whole: 0.5, few: 1 }, { few: 2 }, {}];
+      async function run(options) {
+        const [model, found] = [await open("site", options), []];
+        for (const stack of stacks) {
+          await model.setAdapters(stack);
+          found.push(await seen(model, { messages: undefined, prompt: "a[PAD]" }));
+        }
+        return found;
+      }
+      const tuning = { partBytes: 8192 };
+      const create = GPUDevice.prototype.createBuffer;
+      let made = 0;
+      GPUDevice.prototype.createBuffer = function (...given) { made++; return create.apply(this, given); };
+      const roomy = await run({ tuning });
+      const usual = made;
+      const tight = await run({ tuning, gpuMemory: BUDGET });
+      GPUDevice.prototype.createBuffer = create;
+      return [roomy, tight, (made - usual) / usual];""".replace("BUDGET", str(300 * 1024))
+    )
+    assert reads > 1.3 and tight == roomy
+
+
+def test_a_reply_ends_when_its_tokens_are_turned_off_and_training_names_what_stops_it(js):
+    tokens, errors = js("""
+      const [model, tokens] = [await open("site"), []];
+      await model.setAdapters({ few: 1 });
+      const probe = { record() {}, forced: [331, 331, 331] };
+      const onToken = (id) => tokens.push(id) === 2 && void model.setAdapters({});
+      await Array.fromAsync(model.stream({ messages, maxNewTokens: 3, probe, onToken }));
+      await model.setAdapters({ few: 1 });
+      const train = (more) => model.train({ examples: [{ text: "a fox" }], steps: 1, keep: false, ...more }).catch(String);
+      return [tokens, [await train(), await train({ from: "few" })]];""")
+    assert tokens == [331, 331]
+    assert "changes rows of lm_head. Turn it off" in errors[0] and "token rows or trained norms" in errors[1]
+
+
+def test_a_merged_base_has_the_added_tokens(sites, tmp_path):
+    adapter = carrying.save_trained(tmp_path / "more", sites / "base", target_modules=["q_proj"])
+    adapter.save_pretrained(tmp_path / "more", save_embedding_layers=False)
+    site = build(tmp_path / "more", base=sites / "site/web_weights_few/merged", out=tmp_path / "site").out
+    assert [check.status for check in verify(site).checks if check.kind == "engine"] == ["passed"]
+    assert "lm_head.weight.q" not in read_entries(site / "web_weights")
+
+
+def test_comfyuis_norms_in_a_picture_and_its_text_encoder(zoo, tmp_path):
+    file = shutil.copy(zoo.style / "pytorch_lora_weights.safetensors", tmp_path / "diffs.safetensors")
+    generator = torch.Generator().manual_seed(0)
+    widths = {
+        "transformer.transformer_blocks.1.attn.norm_q.diff": 32,
+        "lora_te_model_layers_0_input_layernorm.diff": 64,
+    }
+    save(file, load_file(file) | {name: torch.randn(width, generator=generator) for name, width in widths.items()})
+    site = build(file, base=zoo.klein("even"), steps=1, prompt_length=PROMPT_LENGTH, out=tmp_path / "site").out
+    shifted = {name for name in read_entries(site / "web_weights_diffs") if name.endswith(".diff")}
+    assert shifted == {"transformer_blocks.1.attn.norm_q.weight.diff", "model.layers.0.input_layernorm.weight.diff"}
+    proven(site)
+    script = f"""async () => {{
+      const model = await (await import("/site/assets/webpack-lora.js")).load("/site/site.json", {{ tuning: {COMPACT} }});
+      const paint = async (prompt) => (await model.generate({{ prompt, width: 32, height: 32, seed: 0 }})).data.join();
+      await paint("a");
+      await model.setAdapters({{}});
+      return [await paint("a"), await paint("b"), await paint("a")];
+    }}"""
+    with Browser(site) as browser:
+        after, other, fresh = browser.evaluate(script, None)
+    # The prompt's states were cached with the adapter on.
+    assert after == fresh != other
+
+
+def test_a_speech_models_norms_biases_positions_and_token_rows(zoo, tmp_path):
+    config = peft.LoraConfig(
+        target_modules=["q_proj"],
+        bias="all",
+        modules_to_save=["final_layer_norm", "decoder.embed_positions"],
+        trainable_token_indices=[3, 70],
+    )
+    carrying.train(peft.get_peft_model(speech.whisper(), config)).save_pretrained(tmp_path / "accent")
+    site = build(tmp_path / "accent", base=zoo.whisper, out=tmp_path / "site").out
+    assert "model.decoder.embed_positions.weight.diff" in read_entries(site / "web_weights_accent")
+    report = verify(site)
+    assert [check.message for check in report.checks if check.status != "passed"] == []
+    assert any("as PEFT reads it" in check.message for check in report.checks)

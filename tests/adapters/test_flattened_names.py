@@ -22,18 +22,16 @@ def kohya_file(folder, shapes):
 @pytest.mark.parametrize("sharded", [False, True])
 def test_a_base_that_does_not_run_still_names_the_layers(tmp_path, sharded):
     # The second and the third have the same words, divided in two ways.
-    shapes = dict.fromkeys(
-        ["layers.0.feed_forward.w1", "noise_refiner.1.to.out", "layers.1.attention.to_out.0"], (8, 4)
-    )
+    shapes = dict.fromkeys(["layers.0.mlp_branch.w1", "noise_refiner.1.to.out", "layers.1.attention.to_out.0"], (8, 4))
     weights = {f"{layer}.weight": torch.ones(shape) for layer, shape in shapes.items()}
     save(tmp_path / "base/transformer/part.safetensors", weights, config={})
-    (tmp_path / "base/model_index.json").write_text('{"_class_name": "ZImagePipeline"}')
+    (tmp_path / "base/model_index.json").write_text('{"_class_name": "Lumina2Pipeline"}')
     adapter = kohya_file(tmp_path, shapes)
 
     def layers():
         return read_updates(pack(adapter, base=tmp_path / "base", out=tmp_path / "out").out).keys()
 
-    assert "layers.0.feed.forward.w1" in layers(), "With no weights to name the layers, the dots are a guess."
+    assert "layers.0.mlp.branch.w1" in layers(), "With no weights to name the layers, the dots are a guess."
     if sharded:
         index = {"weight_map": dict.fromkeys(weights, "part.safetensors")}
         save(tmp_path / "base/transformer/part.safetensors", weights, **{"model.safetensors.index": index})

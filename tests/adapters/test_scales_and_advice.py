@@ -156,9 +156,10 @@ def test_another_kind_of_adapter_is_not_called_a_whole_model(cli, names, config,
     assert "--base" not in outcome.err and "--skip" not in outcome.err
 
 
-def test_the_advice_for_layers_past_the_text_encoders_last_tap_drops_those_alone(cli, zoo):
+def test_layers_past_the_text_encoders_last_tap_are_left_out_by_name(cli, zoo):
     adapter = models.save_peft_adapter(Path("words"), models.klein("even").text_encoder, target_modules=["v_proj"])
-    command = ["pack", adapter, "--base", zoo.klein("even"), "--out", "out"]
-    (outcome := cli(*command)).refused("model.layers.3.self_attn.v_proj", "no output depends")
-    cli(*command, *shlex.split(outcome.err.partition(" out with ")[2])).succeeded()
+    outcome = cli("pack", adapter, "--base", zoo.klein("even"), "--out", "out").succeeded()
+    assert "model.layers.3.self_attn.v_proj, which no output depends on" in outcome.err
+    cli("pack", adapter, "--out", "whole").succeeded()
+    cli("build", "whole", "--base", zoo.klein("even")).refused("model.layers.3.", "as its trainer saved it")
     assert sorted(read_updates(Path("out"))) == [f"model.layers.{i}.self_attn.v_proj" for i in range(3)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .modules import Naming
+from .names import Z_IMAGE_LAYER
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ _DIALECTS = (
     Dialect("kohya", r"^lora_(unet|te\d?)_"),
     Dialect("musubi", r"^diffusion_model\..*\.(img|txt)_(attn|mlp)_"),
     Dialect("ai-toolkit", r"^(model\.)?diffusion_model\."),
+    # Its alpha is always the rank.
+    Dialect("DiffSynth", rf"^(pipe\.|(noise|context)_refiner\.|{Z_IMAGE_LAYER}).*\.lora_[AB]\.default\.weight$"),
     Dialect("fal", r"^base_model\.model\.<original>"),
     Dialect("OneTrainer", r"\.lora_(down|up)\.weight$|^<original>"),
     Dialect(PEFT.name, r"^transformer\.h\.", PEFT.scale),

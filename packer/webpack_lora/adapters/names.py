@@ -36,12 +36,13 @@ COPIES = ("weight", "bias", "original_weight", "original_bias", "parameter")
 
 # Left anywhere in a name by torch.compile, FSDP and activation checkpointing.
 _WRAPPER = re.compile(r"\b(?:_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.")
-# GPT-2, BLOOM and their kin have a module of their own named "transformer".
-_OWN_TRANSFORMER = r"(?:h|wte|wpe|word_embeddings|ln_f|encoder|blocks|layers)\b"
+# GPT-2, BLOOM and their kin have a module of their own named "transformer". Z-Image's layers are in diffusers' one.
+Z_IMAGE_LAYER = r"layers\.\d+\.(?:attention\.(?:to_|qkv\b|out\b)|feed_forward\.w[123]\b|adaLN_modulation\b)"
+_OWN_TRANSFORMER = rf"(?!{Z_IMAGE_LAYER})(?:h|wte|wpe|word_embeddings|ln_f|encoder|blocks|layers)\b"
 _PREFIX = re.compile(
-    r"(?:backbone\.)?(?:module\.|base_model\.model\.|(?:model\.)?diffusion_model\.|unet\."
+    r"(?:backbone\.)?(?:module\.|base_model\.model\.|(?:model\.)?diffusion_model\.|unet\.|pipe\.(?:dit\.)?"
     rf"|transformer\.(?!{_OWN_TRANSFORMER})|lora_unet_|lora_transformer_|lycoris_|lora_te1?_(?=model_layers|layers)"
-    r"|(?:text_encoder|te|text_encoders\.\w+\.transformer)\.(?=base_model\.|model\.|layers\.))*"
+    r"|(?:text_encoder|te|lora_te|text_encoders\.\w+\.transformer)\.(?=base_model\.|model\.|layers\.))*"
 )
 _MOST_CHARACTERS = 500
 

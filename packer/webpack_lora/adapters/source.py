@@ -153,6 +153,12 @@ class AdapterSource:
         if len(renamed) == len(self._packed_shapes):
             self._packed_names = renamed
 
+    def skip_too(self, patterns: Collection[str]) -> None:
+        """Reads its file again, as if --skip had been given these as well. It comes before `use_names`."""
+        assert self.file is not None
+        self.skip += patterns
+        self.adapter = read_adapter(self.files, self.file, self.naming, alpha=self.alpha, skip=self.skip)
+
     def use_base(self, base: BaseWeights) -> None:
         if self.needs_base:
             self.adapter, self.used_base = self.adapter.on(base), base

@@ -62,7 +62,7 @@ class LazyWeights:
         module._parameters.update(weights)
 
     def _made(self, prefix: str, name: str, own: dict[str, Any]) -> dict[str, Any]:
-        stored = {key: self._tensors.get(f"{prefix}{name}.{key}") for key in own}
+        stored = {key: self._tensors.get(prefix + f"{name}.{key}".lstrip(".")) for key in own}
         weights = {key: _read(tensor) if tensor else own[key] for key, tensor in stored.items()}
         if stored.get("weight"):
             # A convolution may be packed as a matrix.

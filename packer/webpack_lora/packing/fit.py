@@ -15,6 +15,12 @@ from ..support.progress import log
 
 def match_layers(adapter: AdapterSource, base: Base) -> None:
     adapter.use_names(base.architecture.module_names, base.modules())
+    if (idle := _idle_layers(adapter, base)) and not adapter.packed:
+        log.warning(
+            "%s adapts %s, which no output depends on, so those are left out.", adapter.label, a_few(list(idle), 1)
+        )
+        adapter.skip_too(dict.fromkeys(idle.values()))
+        adapter.use_names(base.architecture.module_names, base.modules())
     _check_shapes(adapter, base)
 
 
@@ -41,6 +47,14 @@ def fit_to_any_base(adapter: AdapterSource, source: Source, options: BaseOptions
     return base
 
 
+def _idle_layers(adapter: AdapterSource, base: Base) -> dict[str, str]:
+    """Those that the model has and never runs, each with a pattern for --skip. None if that would leave nothing."""
+    layers = base.linear_layers()
+    patterns = {name: base.architecture.skip_pattern(name) for name in adapter.shapes if name not in layers}
+    idle = {name: pattern for name, pattern in patterns.items() if pattern}
+    return idle if len(idle) == len(patterns) < len(adapter.shapes) else {}
+
+
 def _check_shapes(adapter: AdapterSource, base: Base) -> None:
     layers, shapes = base.linear_layers(), adapter.shapes
     misfit = f"{adapter.label} does not fit {base.source.label}"
@@ -48,10 +62,8 @@ def _check_shapes(adapter: AdapterSource, base: Base) -> None:
     if other := pack_only_model(shapes):
         remedy = f"It is an adapter for {other}, which webpack-lora cannot run."
     if missing := [name for name in shapes if name not in layers]:
-        patterns = dict.fromkeys(map(base.architecture.skip_pattern, missing))
-        if None not in patterns and len(missing) < len(shapes):
-            flags = " ".join(f"--skip '{pattern}'" for pattern in patterns)
-            remedy = f"If this is its base, no output depends on those layers. Leave them out with {flags}"
+        if adapter.packed and _idle_layers(adapter, base):
+            remedy = "If this is its base, no output depends on those layers. Give the adapter as its trainer saved it."
         raise InputError(f"{misfit}, which runs no linear layer named {a_few(missing)}.\n{remedy}")
     # Whether it resized the vocabulary shows only once it has the base's weights.
     resizable = token_layers(layers) if adapter.needs_base else {}

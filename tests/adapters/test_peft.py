@@ -32,7 +32,7 @@ CONFIGS = {
     "embedding": peft.LoraConfig(r=4, lora_alpha=9, target_modules=["embed_tokens", "lm_head", "q_proj"]),
     "dora on an embedding": peft.LoraConfig(r=4, use_dora=True, target_modules=["embed_tokens", "v_proj"]),
     "saved biases": peft.LoraConfig(r=4, bias="all", target_modules=SOME),
-    "modules_to_save": peft.LoraConfig(r=4, modules_to_save=["lm_head", "embed_tokens"], target_modules=SOME),
+    "modules_to_save": peft.LoraConfig(r=4, modules_to_save=["o_proj"], target_modules=SOME),
     "lokr": peft.LoKrConfig(r=3, alpha=5, target_modules=SOME),
     "lokr with whole factors": peft.LoKrConfig(r=30, alpha=5, target_modules=SOME),
     "loha": peft.LoHaConfig(r=3, alpha=5, target_modules=SOME, alpha_pattern={"v_proj": 2}),
@@ -218,7 +218,7 @@ def test_gguf(cli, zoo, tmp_path, architecture, alpha):
     ("changes", "named"),
     [
         ({"init_lora_weights": "pissa_niter_4"}, "pissa_niter_4: training changed the base"),
-        *(({"init_lora_weights": name}, name) for name in ("olora", "corda", "astra", "from_the_future")),
+        *(({"init_lora_weights": name}, name) for name in ("corda", "astra", "from_the_future")),
         ({"init_lora_weights": "loftq"}, "the base that LoftQ made"),
         ({"use_bdlora": {"nblocks": 2}}, "use_bdlora"),
         ({"option_from_the_future": "on"}, "option_from_the_future.*not implemented"),
@@ -244,12 +244,12 @@ def test_what_is_not_a_plain_update_is_refused_by_name(zoo, tmp_path, changes, n
 @pytest.mark.parametrize(
     ("name", "shape", "cause"),
     [
-        ("model.norm.weight", (48,), "other than a linear layer"),
-        ("model.norm.diff", (48,), "only the update of a matrix"),
-        ("model.embed_tokens.weight", (999, 48), "is [999, 48]"),
+        ("model.norm.weight", (47,), "whose own is [48]"),
+        ("model.other_norm.diff", (48,), "no such tensor"),
+        ("model.embed_tokens.weight", (331, 40), "is [331, 40]"),
         ("score.weight", (2, 48), "no such tensor"),
         ("model.layers.0.mlp.up_proj.lora_mid.weight", (4, 4), "cannot be represented"),
-        ("model.embed_tokens.token_adapter.trainable_tokens_delta", (2, 48), "cannot be represented"),
+        ("model.embed_tokens.token_adapter.trainable_tokens_delta", (2, 48), "names 0 tokens"),
         ("model.layers.9.mlp.up_proj.alpha", (), "belongs to no update"),
     ],
 )

@@ -15,12 +15,20 @@ from support.variants import COMPACT
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build, verify
 from webpack_lora.browser.chrome import Browser
+from webpack_lora.browser.session import running
+from webpack_lora.formats.site import Site
+from webpack_lora.support.progress import ignore_progress
+from webpack_lora.tasks.text_to_image.task import paint
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::peft.utils.warning.PeftWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning", "ignore::peft.utils.warning.PeftWarning"),
+    pytest.mark.xdist_group("verify"),
+]
 
 HELPERS = """
 const { load } = await import("/site/site/assets/webpack-lora.js");
-const open = (site, options) => load(`/site/${site}/site.json`, { ...options, tuning: { ...tuning, ...options?.tuning } });
+const open = (site, options) =>
+  load(`/site/${site}/site.json`, { ...options, tuning: { ...tuning, ...options?.tuning } });
 const messages = [{ role: "user", content: "a <|turn|> fox [PAD]" }];
 async function seen(model, options) {
   const [blocks, tokens] = [{}, []];
@@ -100,15 +108,15 @@ def test_blocks_that_are_evicted_and_tables_in_parts_give_the_same_logits(js):
         }
         return found;
       }
-      const tuning = { partBytes: 8192 };
+      const inParts = { partBytes: 8192 };
       const create = GPUDevice.prototype.createBuffer;
       let made = 0;
       GPUDevice.prototype.createBuffer = function (...given) { made++; return create.apply(this, given); };
-      const roomy = await run({ tuning });
+      const roomy = await run({ tuning: inParts });
       const usual = made;
-      const tight = await run({ tuning, gpuMemory: BUDGET });
+      const tight = await run({ tuning: inParts, gpuMemory: BUDGET });
       GPUDevice.prototype.createBuffer = create;
-      return [roomy, tight, (made - usual) / usual];""".replace("BUDGET", str(300 * 1024))
+      return [roomy, tight, (made - usual) / usual];""".replace("BUDGET", str(230 * 1024))
     )
     assert reads > 1.3 and tight == roomy
 
@@ -121,18 +129,19 @@ def test_a_reply_ends_when_its_tokens_are_turned_off_and_training_names_what_sto
       const onToken = (id) => tokens.push(id) === 2 && void model.setAdapters({});
       await Array.fromAsync(model.stream({ messages, maxNewTokens: 3, probe, onToken }));
       await model.setAdapters({ few: 1 });
-      const train = (more) => model.train({ examples: [{ text: "a fox" }], steps: 1, keep: false, ...more }).catch(String);
+      const train = (more) =>
+        model.train({ examples: [{ text: "a fox" }], steps: 1, keep: false, ...more }).catch(String);
       return [tokens, [await train(), await train({ from: "few" })]];""")
     assert tokens == [331, 331]
     assert "changes rows of lm_head. Turn it off" in errors[0] and "token rows or trained norms" in errors[1]
 
 
-def test_a_merged_base_has_the_added_tokens(sites, tmp_path):
-    adapter = carrying.save_trained(tmp_path / "more", sites / "base", target_modules=["q_proj"])
-    adapter.save_pretrained(tmp_path / "more", save_embedding_layers=False)
+def test_a_merged_base_has_the_added_tokens_and_stays_tied(sites, tmp_path):
+    carrying.save_trained(tmp_path / "more", sites / "base")
     site = build(tmp_path / "more", base=sites / "site/web_weights_few/merged", out=tmp_path / "site").out
     assert [check.status for check in verify(site).checks if check.kind == "engine"] == ["passed"]
-    assert "lm_head.weight.q" not in read_entries(site / "web_weights")
+    entries = read_entries(site / "web_weights")
+    assert len(entries["model.embed_tokens.weight.q"]) == 334 and "lm_head.weight.q" not in entries
 
 
 def test_comfyuis_norms_in_a_picture_and_its_text_encoder(zoo, tmp_path):
@@ -147,15 +156,14 @@ def test_comfyuis_norms_in_a_picture_and_its_text_encoder(zoo, tmp_path):
     shifted = {name for name in read_entries(site / "web_weights_diffs") if name.endswith(".diff")}
     assert shifted == {"transformer_blocks.1.attn.norm_q.weight.diff", "model.layers.0.input_layernorm.weight.diff"}
     proven(site)
-    script = f"""async () => {{
-      const model = await (await import("/site/assets/webpack-lora.js")).load("/site/site.json", {{ tuning: {COMPACT} }});
-      const paint = async (prompt) => (await model.generate({{ prompt, width: 32, height: 32, seed: 0 }})).data.join();
-      await paint("a");
-      await model.setAdapters({{}});
-      return [await paint("a"), await paint("b"), await paint("a")];
-    }}"""
-    with Browser(site) as browser:
-        after, other, fresh = browser.evaluate(script, None)
+    with running(Site(site), None, ignore_progress) as browser:
+
+        def painted(prompt):
+            return paint(browser, {"prompt": prompt, "width": 16, "height": 16, "seed": 0}, ignore_progress).tobytes()
+
+        painted("a")
+        browser.call("setAdapters", {})
+        after, other, fresh = map(painted, "aba")
     # The prompt's states were cached with the adapter on.
     assert after == fresh != other
 

@@ -100,8 +100,8 @@ def test_a_manifest_with_only_six_keys(zoo, tmp_path):
 
 def test_a_later_version_is_refused_by_name(zoo, tmp_path):
     pack(zoo.tone, out=tmp_path / "packed")
-    edit_json(tmp_path / "packed" / "manifest.json", version=2)
-    with pytest.raises(InputError, match="lora-i8 version 2"):
+    edit_json(tmp_path / "packed" / "manifest.json", version=3)
+    with pytest.raises(InputError, match="lora-i8 version 3"):
         pack(tmp_path / "packed", out=tmp_path / "again")
 
 

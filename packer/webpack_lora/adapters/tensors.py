@@ -53,7 +53,7 @@ def parse_keys(names: list[str], label: str) -> dict[str, Key]:
     if all(key.role in (*COPIES, "alpha") for key in keys.values()) and not any(map(_ADAPTER_WORDS.search, unknown)):
         raise InputError(
             f"{label} is not LoRA: it has no factors, only tensors such as {min(names)[:100]!r}.\n"
-            "If it is a whole model, it goes after --base."
+            "If it is a whole model, give `build --base` or `extract` its folder, as save_pretrained writes it."
         )
     if unknown:
         raise InputError(f"{label} holds tensors that cannot be represented: {a_few(map(repr, unknown))}.")

@@ -33,13 +33,18 @@ def text_config(settings: dict[str, Any]) -> Any:
     return transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
 
 
+def _text_model_class(settings: dict[str, Any]) -> Any:
+    """A model that also sees or hears is made whole, so that its modules have the names that its adapters use."""
+    return transformers.AutoModelForImageTextToText if "text_config" in settings else transformers.AutoModelForCausalLM
+
+
 def empty_text_model(settings: dict[str, Any]) -> Any:
     with accelerate.init_empty_weights(include_buffers=False):
-        return transformers.AutoModelForCausalLM.from_config(text_config(settings), dtype=torch.float32).eval()
+        return _text_model_class(settings).from_config(text_config(settings), dtype=torch.float32).eval()
 
 
 def original_text_model(part: Component) -> Any:
-    return original_model(transformers.AutoModelForCausalLM, part)
+    return original_model(_text_model_class(part.config.data), part)
 
 
 def original_model(model_class: Any, part: Component) -> Any:

@@ -10,12 +10,13 @@ from ...bases.checkpoint import Checkpoint
 from ...formats.site import Site
 from ...oracle.case import Case
 from ...oracle.lazy_weights import LazyWeights
-from ...oracle.oracle import Oracle, floats, shipped_config, tracing, with_head
+from ...oracle.oracle import Oracle, floats, shipped_config, with_head
 from ...oracle.prompts import prompt_tokens
-from ...oracle.trace import LOGITS, TOKENS, Trace
+from ...oracle.trace import TOKENS, Trace
 from ...oracle.upstream import empty_text_model, original_text_model
 from ...support.errors import InputError
-from .names import EMBEDDING, HEAD
+from .names import HEAD
+from .upstream_blocks import input_embedding, prepare_for_lazy_weights, trace_text
 
 
 class DecoderOracle(Oracle):
@@ -26,7 +27,8 @@ class DecoderOracle(Oracle):
             self.model = original_text_model(source.components[0])
         else:
             self.model = empty_text_model(shipped_config(self.site, "config.json"))
-        self.weights = LazyWeights({"": self.model}, with_head(tensors, HEAD, EMBEDDING))
+        prepare_for_lazy_weights(self.model, tensors)
+        self.weights = LazyWeights({"": self.model}, with_head(tensors, HEAD, input_embedding(self.model)))
         if getattr(self.model.config, "rope_rank", None) == "adjacent":
             self._turn_neighbours()
 
@@ -52,15 +54,12 @@ class DecoderOracle(Oracle):
         said = [token for token in trace.reply if token not in stops]
         trace.text = self.tokenizer.decode(said, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         trace.add(TOKENS, floats(torch.tensor(prompt)[:, None]))
-        names = [EMBEDDING, *(f"model.layers.{i}" for i in range(len(self.model.model.layers))), LOGITS]
-        # All at once and with no cache, unlike the browser.
-        with tracing(trace, {name: self.model.get_submodule(name) for name in names}, lambda _, output: output[0]):
-            self.model(torch.tensor([prompt + trace.reply[:-1]]), use_cache=False)
+        trace_text(self.model, trace, prompt, trace.reply)
         return trace
 
     def _prompt(self, case: Case) -> list[int]:
         tokens = prompt_tokens(self.tokenizer, case.options, self.site.settings.data["system"])
-        wanted, config = case.options["maxNewTokens"], self.model.config
+        wanted, config = case.options["maxNewTokens"], self.model.config.get_text_config()
         if not tokens:
             raise InputError(f"The case {case.label!r} has no tokens.\nGive it a prompt.")
         if len(tokens) + wanted > config.max_position_embeddings:

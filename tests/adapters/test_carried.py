@@ -232,3 +232,15 @@ def test_what_does_not_fit_is_refused_by_name(cli, bases, zoo):
     save(file, kept | {"model.decoder.embed_tokens.weight": torch.cat([table, table[:1]])})
     with pytest.raises(InputError, match=r"resizes the vocabulary.*speech-to-text"):
         build("accent")
+
+
+def test_an_adapter_that_shares_only_the_template_keeps_it(bases, tmp_path):
+    tokenizer = models.tokenizer()
+    tokenizer.chat_template = "{{ messages[0].content }}:"
+    for name, size in (("templated", None), ("padded", 333)):
+        tokenizer.save_pretrained(tmp_path / name)
+        carrying.save_trained(tmp_path / name, bases[False], size)
+        tokenizer.add_special_tokens({"pad_token": "[PAD]"})
+    carrying.save_trained(tmp_path / "plain", bases[False])
+    site = build([tmp_path / name for name in ("padded", "templated", "plain")], out=tmp_path / "site").out
+    assert read_json(site / "site.json")["tokenizer_adapters"] == ["padded", "templated"]

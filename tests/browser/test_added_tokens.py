@@ -7,7 +7,7 @@ import peft
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import carrying, models, speech
+from support import carrying, language_models, models, speech
 from support.checks import proven
 from support.packed import read_entries
 from support.trainers import save
@@ -148,13 +148,20 @@ def test_comfyuis_norms_in_a_picture_and_its_text_encoder(zoo, tmp_path):
     file = shutil.copy(zoo.style / "pytorch_lora_weights.safetensors", tmp_path / "diffs.safetensors")
     generator = torch.Generator().manual_seed(0)
     widths = {
+        "diffusion_model.double_blocks.0.txt_attn.norm.key_norm.diff": 32,
+        "lora_unet_single_blocks_1_norm_query_norm.w_norm": 32,
         "transformer.transformer_blocks.1.attn.norm_q.diff": 32,
         "lora_te_model_layers_0_input_layernorm.diff": 64,
     }
     save(file, load_file(file) | {name: torch.randn(width, generator=generator) for name, width in widths.items()})
     site = build(file, base=zoo.klein("even"), steps=1, prompt_length=PROMPT_LENGTH, out=tmp_path / "site").out
     shifted = {name for name in read_entries(site / "web_weights_diffs") if name.endswith(".diff")}
-    assert shifted == {"transformer_blocks.1.attn.norm_q.weight.diff", "model.layers.0.input_layernorm.weight.diff"}
+    assert shifted == {
+        "transformer_blocks.0.attn.norm_added_k.weight.diff",
+        "single_transformer_blocks.1.attn.norm_q.weight.diff",
+        "transformer_blocks.1.attn.norm_q.weight.diff",
+        "model.layers.0.input_layernorm.weight.diff",
+    }
     proven(site)
     with running(Site(site), None, ignore_progress) as browser:
 
@@ -181,3 +188,24 @@ def test_a_speech_models_norms_biases_positions_and_token_rows(zoo, tmp_path):
     report = verify(site)
     assert [check.message for check in report.checks if check.status != "passed"] == []
     assert any("as PEFT reads it" in check.message for check in report.checks)
+
+
+@pytest.mark.parametrize("family", ["GPT-2", "Qwen3.5", "Gemma 4 E"])
+def test_other_families(tmp_path, family):
+    """Among them are norms with biases, filters that upstream never calls, a second embedding, and a vision tower."""
+    base = language_models.save(tmp_path / "base", family)
+    # With the adapter off, the base then has to make do with the adapter's template.
+    (base / "chat_template.jinja").unlink()
+    tokenizer, network = models.tokenizer(), language_models.network(family)
+    tokenizer.add_tokens([f"<{number}>" for number in range(5)])
+    tokenizer.save_pretrained(tmp_path / "carrier")
+    network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    *_, norm = (name for name, module in network.named_modules() if "Norm" in type(module).__name__)
+    targets = language_models.text_layers(network)[:2]
+    config = peft.LoraConfig(
+        target_modules=targets, bias="all", modules_to_save=[norm, "conv1d"], trainable_token_indices=[332]
+    )
+    adapted = carrying.train(peft.get_peft_model(network, config))
+    adapted.save_pretrained(tmp_path / "carrier", save_embedding_layers=True)
+    report = verify(build(tmp_path / "carrier", base=base, merge=True, out=tmp_path / "site").out)
+    assert [check.message for check in report.checks if check.status != "passed"] == []

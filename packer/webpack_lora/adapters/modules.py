@@ -122,7 +122,6 @@ def is_embedding(layer: str) -> bool:
 
 def token_layers(layers: Shapes) -> dict[str, tuple[int, ...]]:
     """Those with a row for each token: the embeddings of tokens, and a head, which has the shape of one."""
-    tables = {
-        shape for name, shape in layers.items() if is_embedding(name) and not re.search("wpe|position|type", name)
-    }
-    return {name: shape for name, shape in layers.items() if shape in tables and not re.search(r"\.\d+\.", name)}
+    outer = {name: shape for name, shape in layers.items() if not re.search(r"\.\d+\.|wpe|position|token_type", name)}
+    tables = {shape for name, shape in outer.items() if is_embedding(name)}
+    return {name: shape for name, shape in outer.items() if shape in tables}

@@ -86,6 +86,12 @@ class AdapterSource:
         return {name: layer.shape for name, layer in self.adapter.layers.items()}
 
     @property
+    def modules(self) -> list[str]:
+        """Its layers, and any other modules that it has tensors of."""
+        others = () if self.packed else (each.name.rpartition(".")[0] for each in self.adapter.base_changes)
+        return list(dict.fromkeys([*self.shapes, *others]))
+
+    @property
     def direct(self) -> DirectChanges:
         """A trainer's files have these only after `use_base`."""
         return self._packed_direct if self.packed else self.adapter.direct

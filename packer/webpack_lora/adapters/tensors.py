@@ -4,8 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-import numpy as np
-
 from ..formats.tensor import Tensor
 from ..support.errors import InputError, a_few
 from ..support.progress import log
@@ -78,7 +76,7 @@ def group(tensors: Mapping[str, Tensor], keys: Mapping[str, Key], label: str) ->
     modules: Modules = {}
     for name, key in keys.items():
         parts = modules.setdefault((key.prefix, key.module), {})
-        if (twin := parts.get(key.role)) and not np.array_equal(twin.read(), tensors[name].read()):
+        if (twin := parts.get(key.role)) and not twin.equals(tensors[name]):
             raise InputError(f"{label} has two different tensors in one role, {twin.name} and {name}.")
         parts[key.role] = tensors[name] if key.role == "alpha" else require_float(tensors[name])
     return modules

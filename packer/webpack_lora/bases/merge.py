@@ -63,8 +63,9 @@ def _untied(contents: Contents, tied: Mapping[str, str]) -> Contents:
 def _with_vocabulary(contents: Contents, size: int) -> Contents:
     def resized(config: dict[str, Any]) -> dict[str, Any]:
         """A multimodal model's config holds that of its text model."""
-        inner = config.get("text_config")
-        return {**config, "text_config": resized(inner)} if inner else {**config, "vocab_size": size}
+        if inner := config.get("text_config"):
+            return config | {"text_config": resized(inner)}
+        return config | dict.fromkeys(("vocab_size", *config.keys() & {"vocab_size_per_layer_input"}), size)
 
     about = contents.about | {"model": contents.about["model"] | {"vocabulary": size}}
     config = resized(Config.parse(contents.assets[CONFIG], CONFIG).data)

@@ -9,8 +9,8 @@ from ..formats.direct import DirectChanges, TokenRows, row_squares
 from ..formats.schemes.registry import SCHEMES
 from ..formats.tensor import Tensor
 
-# For a source that is computed, such as the mean that transformers gives new rows with a little noise.
-_SLACK = 1e-3
+# For a source that is computed, and so differs in the last bits.
+_SLACK = 1e-5
 
 
 def direct_faults(packed: DirectChanges, source: DirectChanges) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import peft
 import torch
-import transformers
 
 from ..adapters.copies import changed_rows, difference, is_untrained
 from ..adapters.layer import Layer
@@ -48,7 +47,7 @@ def read_upstream(site: Site, source: AdapterSource, base: CheckpointBase | None
     if whole := base if _needs_weights(source) else None:
         [network] = oracle(site, None, whole.checkpoint).weights.networks.values()
         if size := source.direct.vocabulary:
-            network.resize_token_embeddings(size)
+            _resize(network, whole, size)
     else:
         # Its weights are never written or read, so they take no memory.
         network = oracle.empty_network(site, source.shapes).to_empty(device="cpu")
@@ -74,6 +73,14 @@ def read_upstream(site: Site, source: AdapterSource, base: CheckpointBase | None
             if (update := _update(module, weight)) and (own or not whole or update.change.norm):
                 layers[name] = update
     return _with_loaded_weights(network, whole, layers) if whole else Adaptation(layers, DirectChanges())
+
+
+def _resize(network: Any, base: CheckpointBase, size: int) -> None:
+    """New rows are the mean of the others, as transformers makes them, but without its noise."""
+    network.resize_token_embeddings(size, mean_resizing=False)
+    for layer, (count, _) in token_layers(base.linear_layers()).items():
+        table = network.get_submodule(layer).weight.data
+        table[count:] = table[:count].mean(dim=0, dtype=torch.float64)
 
 
 def _with_loaded_weights(network: Any, base: CheckpointBase, layers: dict[str, Update]) -> Adaptation:
@@ -108,12 +115,9 @@ def _with_loaded_weights(network: Any, base: CheckpointBase, layers: dict[str, U
 
 
 def _tensor(network: Any, name: str) -> Tensor:
-    """As the module uses it now, through any of PEFT's wrappers. A matrix is [out, in]."""
+    """As the module uses it now, through any of PEFT's wrappers."""
     path, _, key = name.rpartition(".")
-    module = network.get_submodule(path)
-    values = getattr(module, key).detach().float()
-    transposed = key == "weight" and any(isinstance(each, transformers.Conv1D) for each in module.modules())
-    return Tensor.of((values.T if transposed else values).numpy(), name, "PEFT's model")
+    return Tensor.of(getattr(network.get_submodule(path), key).detach().float().numpy(), name, "PEFT's model")
 
 
 def _update(module: Any, base_weight: Tensor | None) -> Update | None:

@@ -53,7 +53,8 @@ class Tensor:
         return max(1, SLAB_VALUES // max(1, math.prod(self.shape[1:])))
 
     def equals(self, other: "Tensor") -> bool:
-        return self.shape == other.shape and all(map(np.array_equal, self.slabs(), other.slabs()))
+        ours, theirs = (each.slabs() if each.shape else [each.read()] for each in (self, other))
+        return self.shape == other.shape and all(map(np.array_equal, ours, theirs))
 
     def gathered(self, rows: Indices) -> "Tensor":
         """These rows, which must be in ascending order. Only the slabs that hold them are read."""

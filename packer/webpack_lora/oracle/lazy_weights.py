@@ -25,6 +25,7 @@ class LazyWeights:
         self._stack: Stack = ()
         self._kept: dict[str, dict[str, torch.Tensor]] = {}
         self._room = _KEPT_BYTES
+        self._modules: list[tuple[str, str, dict[str, Any], Any]] = []
         for prefix, network in networks.items():
             for name, buffer in network.named_buffers():
                 if prefix + name in tensors:
@@ -35,6 +36,7 @@ class LazyWeights:
                     if parameter is not None and parameter.is_meta:
                         module._parameters[key] = torch.zeros(()).expand(parameter.shape)
                 if own := dict(module._parameters):
+                    self._modules.append((prefix, name, own, module))
                     module.register_forward_pre_hook(partial(self._load, prefix, name, own))
                     module.register_forward_hook(partial(_unload, own))
 
@@ -42,9 +44,16 @@ class LazyWeights:
     def adapted(self, stack: Stack) -> Iterator[None]:
         """Merges adapters into the weights, which shares nothing with the runtime's LoRA branch."""
         self._stack = stack
+        # Upstream reads some modules' weights, such as a short convolution's, and never calls them.
+        shifted = {name.rpartition(".")[0] for each, _ in stack for name in each.direct.shifts}
+        early = [(prefix, name, own, module) for prefix, name, own, module in self._modules if name in shifted]
         try:
+            for each in early:
+                self._load(*each, ())
             yield
         finally:
+            for _, _, own, module in early:
+                module._parameters.update(own)
             self._stack, self._kept, self._room = (), {}, _KEPT_BYTES
 
     @property

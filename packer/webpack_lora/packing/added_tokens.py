@@ -1,6 +1,7 @@
 """Which of a site's adapters a tokenizer with added tokens belongs to, and whether each has rows for its tokens."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from ..adapters.modules import token_layers
 from ..adapters.source import AdapterSource
@@ -18,22 +19,34 @@ def tokenizer_owners(base: Base, tokenizer: Tokenizer, adapters: Sequence[Adapte
     """
     if base.architecture.context_length is None or not any(adapter.direct.rows for adapter in adapters):
         return []
-    usual = base.tokenizer()
+    usual, differs = base.tokenizer(), partial(tokenizer_difference, pads_prompts=False)
     if tokenizer.ids() == usual.ids():
         return []
 
     def brings_it(adapter: AdapterSource) -> bool:
         own = adapter_tokenizer(adapter.tokenizer_files, usual, base.architecture.tokenizer_class)
-        return own.ids() != usual.ids() and not tokenizer_difference(own, tokenizer, pads_prompts=False)
+        return not differs(own, tokenizer) and (own.ids() != usual.ids() or bool(differs(own, usual)))
 
     owners = list(filter(brings_it, adapters))
     return owners if any(adapter.direct.rows for adapter in owners) else []
 
 
-def check_vocabulary(adapter: AdapterSource, base: Base, tokenizer: Tokenizer) -> None:
-    """Refuses an adapter that could not answer with this tokenizer, since it would meet tokens that have no rows."""
+def check_vocabularies(
+    base: Base,
+    tokenizer: Tokenizer,
+    adapters: Sequence[AdapterSource],
+    bringer: AdapterSource | None,
+    owners: Sequence[AdapterSource],
+) -> None:
+    """Refuses an adapter that could not answer, since its tokenizer gives tokens that it has no rows for."""
     if base.architecture.context_length is None:
         return
+    for adapter in adapters:
+        if adapter.direct.vocabulary or adapter in (bringer, *owners):
+            _check_vocabulary(adapter, base, base.tokenizer() if owners and adapter not in owners else tokenizer)
+
+
+def _check_vocabulary(adapter: AdapterSource, base: Base, tokenizer: Tokenizer) -> None:
     count = max(shape[0] for shape in token_layers(base.linear_layers()).values())
     size, ids, usual = adapter.direct.vocabulary or count, tokenizer.ids(), base.tokenizer().ids()
     if size > count and ids == usual:

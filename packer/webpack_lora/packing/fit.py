@@ -49,10 +49,10 @@ def fit_to_any_base(adapter: AdapterSource, source: Source, options: BaseOptions
 
 def _idle_layers(adapter: AdapterSource, base: Base) -> dict[str, str]:
     """Those that the model has and never runs, each with a pattern for --skip. None if that would leave nothing."""
-    layers = base.linear_layers()
-    patterns = {name: base.architecture.skip_pattern(name) for name in adapter.shapes if name not in layers}
+    modules, changed = base.modules(), adapter.modules
+    patterns = {name: base.architecture.skip_pattern(name) for name in changed if name not in modules}
     idle = {name: pattern for name, pattern in patterns.items() if pattern}
-    return idle if len(idle) == len(patterns) < len(adapter.shapes) else {}
+    return idle if len(idle) == len(patterns) < len(changed) else {}
 
 
 def _check_shapes(adapter: AdapterSource, base: Base) -> None:

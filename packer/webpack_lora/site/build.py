@@ -22,7 +22,7 @@ from ..formats.rounding import Budget
 from ..formats.site import DEFAULT_SITE, FORMAT, PAGE, RUNTIME, SITE_FILE, site_id
 from ..formats.web_weights import Contents
 from ..formats.writer import FolderWriter
-from ..packing.added_tokens import check_vocabulary, tokenizer_owners
+from ..packing.added_tokens import check_vocabularies, tokenizer_owners
 from ..packing.choose_base import choose_base
 from ..packing.choose_tokenizer import choose_tokenizer
 from ..packing.fit import match_layers, supply_weights
@@ -39,7 +39,7 @@ from .hosts import host_named
 from .options import BuildOptions
 from .page import Page, runtime_files
 from .recipe import DEFAULT_CONFIG, AdapterRecipe, Recipe, make_recipe
-from .settings import model_facts, site_parts
+from .settings import model_facts, settings_without, site_parts
 from .text import adapter_text, site_text
 from .trainer import Trainer
 
@@ -103,13 +103,8 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
         for adapter in adapters:
             supply_weights(adapter, base)
         owners = tokenizer_owners(base, tokenizer, adapters)
-        if owners:
-            plain = replace(
-                parts, tokenizer=base.tokenizer(), adapters=[each for each in adapters if each not in owners]
-            )
-            settings["base"] = task.settings_from_sources(plain)
-        for adapter in (each for each in adapters if each.direct.vocabulary or each in (bringer, *owners)):
-            check_vocabulary(adapter, base, base.tokenizer() if owners and adapter not in owners else tokenizer)
+        check_vocabularies(base, tokenizer, adapters, bringer, owners)
+        base_settings = {"base": settings_without(task, parts, owners)} if owners else {}
         packed = []
         for adapter, name, budget in zip(adapters, names, budgets, strict=True):
             writer = FolderWriter(staging / adapter_folder(name), shard_bytes)
@@ -134,11 +129,10 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             )
             records[-1] |= adapter_text(own.options, adapter)
             if merge:
-                as_base = bool(owners) and not (adapter in owners and state["strength"])
-                defaults = task.merged_defaults(settings | settings["base"] if as_base else settings)
-                contents = _stand_alone(
-                    base, adapter, state["strength"], base.tokenizer() if as_base else tokenizer, defaults
-                )
+                plain = bool(owners) and not (adapter in owners and state["strength"])
+                defaults = task.merged_defaults(settings | base_settings["base"] if plain else settings)
+                words = base.tokenizer() if plain else tokenizer
+                contents = _stand_alone(base, adapter, state["strength"], words, defaults)
                 contents.write(
                     FolderWriter(staging / folder / "merged", shard_bytes), f"Merging {result.name}", progress
                 )
@@ -148,7 +142,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
         site: dict[str, Any] = {
             "pipeline": task.name,
             **site_text(options, names, adapters),
-            "settings": settings,
+            "settings": settings | base_settings,
             **precision,
             "base": {"name": base.source.repo or base.source.name, **_describe(base_files, base_folder)},
             "tokenizer": adapter_folder(names[adapters.index(bringer)]) if bringer else base_folder,
@@ -200,10 +194,7 @@ def _stand_alone(
 ) -> Contents:
     contents = merged(base, adapter.shapes, adapter.update, adapter.direct, strength)
     licences = {f"adapter/{name}": data for name, data in adapter.card.licence_files.items() if "/" not in name}
-    about = contents.about | {
-        "defaults": {key: value for key, value in defaults.items() if key != "base"},
-        "repo": None,
-    }
+    about = contents.about | {"defaults": defaults, "repo": None}
     return replace(contents, assets=contents.assets | tokenizer.assets() | licences, about=about)
 
 

@@ -1,6 +1,7 @@
 """What a task is given to make a site's settings and its page."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..adapters.source import AdapterSource
@@ -19,6 +20,13 @@ def site_parts(
     given = [name for options in (recipe.options, *adapter_options) for name in options]
     refuse_inapplicable(given, TaskOptions, task.build_options, f"{base.source.label}, a {task.name} model")
     return SiteParts(base, tokenizer, adapters, recipe.options, adapter_options)
+
+
+def settings_without(task: Task, parts: SiteParts, owners: Sequence[AdapterSource]) -> dict[str, Any]:
+    """Those that go with the base's own tokenizer, while the adapters that bring the site's are off."""
+    others = [adapter for adapter in parts.adapters if adapter not in owners]
+    found = task.settings_from_sources(replace(parts, tokenizer=parts.base.tokenizer(), adapters=others))
+    return {key: value for key, value in found.items() if value is not None}
 
 
 def model_facts(

@@ -53,7 +53,9 @@ async function objective(parts: Parts, chats: readonly Chat[], options: TrainOpt
     notes,
     async loss(pass, index, { scale }) {
       if (parts.weights.layers.get(model.head.name)?.tokenRows) {
-        throw new Error(`An adapter that is on changes rows of ${model.head.name}. Turn it off to train.`);
+        throw new Error(
+          `An adapter that is on changes rows of ${model.head.name}. Turn it off to train, or merge it into the base.`,
+        );
       }
       const { tokens, learnt } = examples[index] as Tokenised;
       const first = learnt[0]?.[0] ?? 1;

@@ -24,7 +24,7 @@ class Architecture:
     interleaved_head: int | None = None
     """The head size, if q and k must be taken out of llama.cpp's order to fit this base."""
     tokenizer_class: str = ""
-    """What transformers takes for this model where the tokenizer's config names no class."""
+    """The class that transformers lists for this type of model. `chosen_class` says when it is used."""
     pads_prompts: bool = False
     """Whether the tokenizer's pad token and side have any effect."""
     context_length: int | None = None

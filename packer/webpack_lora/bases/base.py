@@ -19,7 +19,7 @@ from ..support.progress import Progress, log
 from ..support.units import show_bytes
 from .architecture import Architecture
 from .checkpoint import Checkpoint
-from .tokenizer import Tokenizer, read_tokenizer
+from .tokenizer import Tokenizer, processor_template, read_tokenizer
 
 _PACKING = "Packing the base"
 
@@ -99,7 +99,10 @@ class CheckpointBase(Base):
         )
 
     def tokenizer(self) -> Tokenizer:
-        return read_tokenizer(self.checkpoint.tokenizer_files, self.architecture.tokenizer_class)
+        files = self.checkpoint.tokenizer_files
+        tokenizer = read_tokenizer(files, self.architecture.tokenizer_class)
+        lacks_template = self.architecture.task == "chat" and "chat_template" not in tokenizer.settings
+        return tokenizer.with_template(processor_template(files)) if lacks_template else tokenizer
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:

@@ -10,8 +10,8 @@ from ..support.files import Files
 MODEL_FILE = "tokenizer.model"
 
 
-def read_sentencepiece(files: Files) -> dict[str, Any]:
-    """The `model` and `added_tokens` of a tokenizer.json."""
+def read_sentencepiece(files: Files, *, by_score: bool = False) -> dict[str, Any]:
+    """The `model` and `added_tokens` of a tokenizer.json. Llama's class ranks merges by id, and not by score."""
     path, label = files.path(MODEL_FILE), files.label(MODEL_FILE)
     refuse_failed_download(path, label)
     # Imported here because it is slow to load, and rarely needed.
@@ -22,8 +22,9 @@ def read_sentencepiece(files: Files) -> dict[str, Any]:
         raise InputError(f"{label} is not a byte-pair model, which is the only kind implemented.")
 
     ids = {entry.piece: number for number, entry in enumerate(saved.pieces)}
-    splits = ((piece[:cut], piece[cut:]) for piece in ids for cut in range(1, len(piece)))
-    # Pieces are listed by priority, so a merge ranks where its result does.
+    ranked = sorted(ids, key=lambda piece: -saved.pieces[ids[piece]].score) if by_score else ids
+    splits = ((piece[:cut], piece[cut:]) for piece in ranked for cut in range(1, len(piece)))
+    # A merge ranks where its result does.
     merges = [[left, right] for left, right in splits if left in ids and right in ids]
     kinds = schema.ModelProto.SentencePiece
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}

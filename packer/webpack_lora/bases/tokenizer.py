@@ -11,16 +11,25 @@ from ..support.errors import InputError
 from ..support.files import Files
 from ..support.text import read_text
 from .sentencepiece_model import MODEL_FILE, read_sentencepiece
-from .tokenizer_classes import BYTE_LEVEL_CLASSES, class_pipeline, read_merges, read_vocabulary, sequence_template
+from .tokenizer_classes import (
+    BYTE_LEVEL_CLASSES,
+    QWEN_WORDS,
+    chosen_class,
+    class_pipeline,
+    read_merges,
+    read_without_definition,
+    sequence_template,
+)
 
 VOCABULARY_FILES = ("tokenizer.json", "vocab.json", MODEL_FILE)
-TEMPLATE_FILE = "chat_template.jinja"
+TEMPLATE_FILE, PROCESSOR_TEMPLATE = "chat_template.jinja", "chat_template.json"
 CONFIG_FILE, _TOKENS_MAP, ADDED_TOKENS = "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"
 TOKENIZER_FILES = (*VOCABULARY_FILES, TEMPLATE_FILE, CONFIG_FILE, "merges.txt", ADDED_TOKENS, _TOKENS_MAP)
 _SPECIAL_TOKENS = ("bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token")
 _CLASS_TOKENS = {
     **{name: dict.fromkeys(("bos_token", "eos_token", "unk_token"), "<|endoftext|>") for name in BYTE_LEVEL_CLASSES},
-    "Qwen2Tokenizer": dict.fromkeys(("eos_token", "unk_token", "pad_token"), "<|endoftext|>"),
+    **{name: dict.fromkeys(("eos_token", "unk_token", "pad_token"), "<|endoftext|>") for name in QWEN_WORDS},
+    "GemmaTokenizer": {f"{name}_token": f"<{name}>" for name in ("bos", "eos", "unk", "pad", "mask")},
     "LlamaTokenizer": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
 }
 
@@ -105,12 +114,12 @@ def _amended(usual: Tokenizer, files: Files, family_class: str) -> Tokenizer:
         # The other files hold neither the added tokens nor the first token, so those stay the base's.
         definition = deepcopy(usual.definition)
         definition["model"] |= own_vocabulary(files)
-        definition |= class_pipeline(own.text("tokenizer_class", "").removesuffix("Fast"), definition, own)
+        definition |= class_pipeline(chosen_class(own, family_class, ""), definition, own)
     return _with_special_tokens(definition, files, Config(usual.settings | own.data, own.label))
 
 
 def read_tokenizer(files: Files, family_class: str) -> Tokenizer:
-    """`family_class` is the class that transformers takes for this model where the tokenizer's config names none."""
+    """`family_class` is the class that transformers lists for this type of model."""
     if not has_tokenizer(files):
         raise InputError(f"{files.label()} has no tokenizer: none of {', '.join(VOCABULARY_FILES)}.")
     config = tokenizer_settings(files, CONFIG_FILE)
@@ -129,10 +138,14 @@ def _read_definition(files: Files, config: Config, family_class: str) -> tuple[d
     """The contents of tokenizer.json, and the class that made them so."""
     only_pieces = set(VOCABULARY_FILES) & set(files.names()) == {MODEL_FILE}
     usual_class = family_class or ("LlamaTokenizer" if only_pieces else "")
-    class_name = config.text("tokenizer_class", usual_class).removesuffix("Fast")
+    class_name = chosen_class(config, family_class, usual_class)
     saved = Config.read(files, "tokenizer.json") if "tokenizer.json" in files.names() else None
     definition: dict[str, Any] = dict.fromkeys(("normalizer", "pre_tokenizer", "post_processor", "decoder"))
-    definition |= saved.data if saved else {"version": "1.0", **read_vocabulary(files, class_name)}
+    if saved:
+        definition |= saved.data
+    else:
+        older, class_name = read_without_definition(files, config, class_name)
+        definition |= {"version": "1.0", **older}
     definition |= {"truncation": None, "padding": None, "added_tokens": definition.get("added_tokens") or []}
     if saved and not saved.section("model").has("vocab"):
         raise InputError(f"{saved.label} has no vocabulary.")
@@ -172,6 +185,11 @@ def read_template(files: Files) -> str | None:
     return config.text("chat_template", "") or None
 
 
+def processor_template(files: Files) -> str | None:
+    """A model that also takes pictures may keep its only chat template where its processor looks for one."""
+    return Config.read_if_there(files, PROCESSOR_TEMPLATE).text("chat_template", "") or None
+
+
 def _content(token: Any) -> str:
     return str(token["content"] if isinstance(token, dict) else token)
 
@@ -197,4 +215,5 @@ def _add_tokens(tokenizer: Tokenizer, files: Files, config: Config, specials: li
     for content in specials:
         if content not in added:
             add(content, ids.setdefault(content, max(ids.values()) + 1))
+        added[content] = added[content] | {"special": True}
     tokenizer.definition["added_tokens"] = sorted(added.values(), key=lambda token: token["id"])

@@ -9,11 +9,22 @@ from ..support.files import Files
 from ..support.text import read_text
 from .sentencepiece_model import MODEL_FILE, read_sentencepiece
 
-_QWEN_WORDS = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
+_CONTRACTIONS, _BLANKS = "(?i:'s|'t|'re|'ve|'m|'ll|'d)", r"\s*[\r\n]+|\s+(?!\S)|\s+"
+QWEN_WORDS = {
+    "Qwen2Tokenizer": r"[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*",
+    "Qwen3_5Tokenizer": r"[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*",
+}
 BYTE_LEVEL_CLASSES = ("GPT2Tokenizer", "WhisperTokenizer")
+_AS_SAVED = "TokenizersBackend"
+"""The class that takes tokenizer.json as it is."""
 _SPACE = "\u2581"
+
+
+def chosen_class(config: Config, family_class: str, unnamed: str) -> str:
+    """Some families are published under the name of a class that splits text otherwise, and transformers ignores it."""
+    if family_class in (_AS_SAVED, "Qwen3_5Tokenizer"):
+        return family_class
+    return config.text("tokenizer_class", unnamed).removesuffix("Fast")
 
 
 def class_pipeline(class_name: str, definition: dict[str, Any], config: Config) -> dict[str, Any]:
@@ -33,8 +44,9 @@ def class_pipeline(class_name: str, definition: dict[str, Any], config: Config) 
             # It holds the prompt for the language that a trainer chose, and the runtime writes its own.
             steps["post_processor"] = None
         return {**steps, "decoder": byte_level(split=True), "model": pairs(bytes_as_tokens=False)}
-    if class_name == "Qwen2Tokenizer":
-        words = {"type": "Split", "pattern": {"Regex": _QWEN_WORDS}, "behavior": "Isolated", "invert": False}
+    if class_name in QWEN_WORDS:
+        pattern = {"Regex": f"{_CONTRACTIONS}|{QWEN_WORDS[class_name]}|{_BLANKS}"}
+        words = {"type": "Split", "pattern": pattern, "behavior": "Isolated", "invert": False}
         steps = {"normalizer": {"type": "NFC"}}
         steps["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [words, byte_level(split=False)]}
         return {**steps, "decoder": byte_level(split=True), "model": pairs(bytes_as_tokens=False)}
@@ -42,26 +54,49 @@ def class_pipeline(class_name: str, definition: dict[str, Any], config: Config) 
     if class_name == "LlamaTokenizer" and "ByteLevel" not in json.dumps(definition["pre_tokenizer"]):
         prefix = config.flag("add_prefix_space", True)
         scheme = "never" if not prefix else "always" if config.flag("legacy") else "first"
-        decoders: list[dict[str, Any]] = [
-            {"type": "Replace", "pattern": {"String": _SPACE}, "content": " "},
-            {"type": "ByteFallback"},
-            {"type": "Fuse"},
-            {"type": "Strip", "content": " ", "start": int(prefix), "stop": 0},
-        ]
-        return {
-            "normalizer": None,
-            "pre_tokenizer": {"type": "Metaspace", "replacement": _SPACE, "prepend_scheme": scheme, "split": False},
-            "decoder": {"type": "Sequence", "decoders": decoders},
-            "model": pairs(bytes_as_tokens=True),
-        }
+        return {**_marked_spaces(scheme), "model": pairs(bytes_as_tokens=True)}
     return {}
 
 
-def read_vocabulary(files: Files, class_name: str) -> dict[str, Any]:
-    """The vocabulary and merges of a tokenizer that was saved without tokenizer.json."""
+def _marked_spaces(scheme: str) -> dict[str, Any]:
+    """SentencePiece's way with spaces. `scheme` says which stretches between added tokens get one in front."""
+    decoders: list[dict[str, Any]] = [
+        {"type": "Replace", "pattern": {"String": _SPACE}, "content": " "},
+        {"type": "ByteFallback"},
+        {"type": "Fuse"},
+        {"type": "Strip", "content": " ", "start": int(scheme != "never"), "stop": 0},
+    ]
+    return {
+        "normalizer": None,
+        "pre_tokenizer": {"type": "Metaspace", "replacement": _SPACE, "prepend_scheme": scheme, "split": False},
+        "decoder": {"type": "Sequence", "decoders": decoders},
+    }
+
+
+def _sentencepiece_as_saved(files: Files, config: Config) -> dict[str, Any]:
+    saved, legacy = read_sentencepiece(files, by_score=True), config.flag("legacy", True)
+    saved["model"] |= {"type": "BPE", "unk_token": None, "fuse_unk": True, "byte_fallback": True}
+    saved |= _marked_spaces("always" if legacy else "first")
+    if legacy:
+        # Metaspace puts no space in front of one that is there, and SentencePiece does.
+        saved["normalizer"] = {"type": "Replace", "pattern": {"Regex": f"\\A[ {_SPACE}]"}, "content": 2 * _SPACE}
+    return saved
+
+
+def read_without_definition(files: Files, config: Config, class_name: str) -> tuple[dict[str, Any], str]:
+    """As much of a tokenizer.json as the older files hold, and the class that completes it."""
+    if class_name != _AS_SAVED:
+        return _read_vocabulary(files, class_name), class_name
+    if MODEL_FILE in files.names():
+        return _sentencepiece_as_saved(files, config), class_name
+    named = chosen_class(config, "", "")
+    return _read_vocabulary(files, named), named
+
+
+def _read_vocabulary(files: Files, class_name: str) -> dict[str, Any]:
     if class_name == "LlamaTokenizer" and MODEL_FILE in files.names():
         return read_sentencepiece(files)
-    if class_name not in (*BYTE_LEVEL_CLASSES, "Qwen2Tokenizer") or "merges.txt" not in files.names():
+    if class_name not in (*BYTE_LEVEL_CLASSES, *QWEN_WORDS) or "merges.txt" not in files.names():
         raise InputError(
             f"{files.label()} has no tokenizer.json, and its other files do not make a {class_name or 'tokenizer'}.\n"
             "Load the tokenizer with transformers and save it again."

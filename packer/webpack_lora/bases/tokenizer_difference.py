@@ -22,13 +22,15 @@ def _parts(tokenizer: Tokenizer, pads: set[str | None], *, padded: bool) -> dict
     others = [str(value) for key, value in settings.items() if key not in _PADDING]
     unused = {pad for pad in pads if pad and not any(pad in other for other in others)}
     # Where there was no post-processor, transformers 5 saves a template with no tokens of its own.
-    adds_nothing = (definition.get("post_processor") or {}).get("special_tokens") == {}
+    # A byte-level one only moves offsets.
+    after = definition.get("post_processor") or {}
+    adds_nothing = after.get("special_tokens") == {} or after.get("type") == "ByteLevel"
     return {
         "vocabulary": model.pop("vocab"),
         "merges": [merge.split(" ") if isinstance(merge, str) else merge for merge in model.pop("merges", [])],
         "model": {key: value for key, value in model.items() if value},
         "added tokens": [token for token in definition["added_tokens"] if token["content"] not in unused],
         **{key: definition.get(key) for key in ("normalizer", "pre_tokenizer", "decoder")},
-        "post_processor": None if adds_nothing else definition.get("post_processor"),
+        "post_processor": None if adds_nothing else after or None,
         **{key: value for key, value in settings.items() if padded or key not in _PADDING},
     }

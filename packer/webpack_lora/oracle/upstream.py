@@ -22,6 +22,7 @@ from ..bases.tokenizer import (
     is_whole,
     own_settings,
     own_vocabulary,
+    processor_template,
     read_template,
     tokenizer_settings,
 )
@@ -93,6 +94,7 @@ def original_tokenizer(source: Checkpoint, own: Files | None, scratch: Path) -> 
         added = Config.read_if_there(own, ADDED_TOKENS).data
         tokenizer.add_tokens(sorted(added.keys() - tokenizer.get_vocab().keys(), key=added.__getitem__))
         tokenizer.chat_template = read_template(own) or read_template(source.tokenizer_files)
+    tokenizer.chat_template = tokenizer.chat_template or processor_template(source.tokenizer_files)
     return tokenizer
 
 

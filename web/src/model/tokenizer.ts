@@ -1,9 +1,10 @@
-import { Tokenizer as Codec } from "@huggingface/tokenizers";
+import type { Tokenizer as Codec } from "@huggingface/tokenizers";
 import type { Message } from "../api.ts";
 import type { Transfer } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
 import { TOKENIZER_FILES } from "../weights/manifest.ts";
 import { renderTemplate } from "./chat-template.ts";
+import { correctedCodec } from "./tokenizer-corrections.ts";
 
 interface TokenizerConfig {
   readonly chat_template?: string;
@@ -23,7 +24,7 @@ export class Tokenizer {
     definition: object,
     readonly config: TokenizerConfig,
   ) {
-    this.codec = new Codec(definition, config);
+    this.codec = correctedCodec(definition, config);
   }
 
   /** The one for the adapters that are on now. */

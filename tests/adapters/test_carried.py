@@ -244,3 +244,14 @@ def test_an_adapter_that_shares_only_the_template_keeps_it(bases, tmp_path):
     carrying.save_trained(tmp_path / "plain", bases[False])
     site = build([tmp_path / name for name in ("padded", "templated", "plain")], out=tmp_path / "site").out
     assert read_json(site / "site.json")["tokenizer_adapters"] == ["padded", "templated"]
+
+
+def test_a_saved_module_that_is_missing_is_named_and_the_remedy_works(bases, tmp_path):
+    carrying.save_trained(tmp_path / "saved", bases[False], modules_to_save=["norm"])
+    config = tmp_path / "saved/adapter_config.json"
+    edit_json(config, modules_to_save=["norm", "lm_head"])
+    site = build(tmp_path / "saved", out=tmp_path / "site").out
+    with pytest.raises(InputError, match=r"lacks a tensor.*lm_head"):
+        pack_checks(site, site)
+    edit_json(config, modules_to_save=["norm"])
+    assert {check.status for check in pack_checks(site, tmp_path)} == {"passed"}

@@ -41,15 +41,19 @@ async function seen(model, options) {
 
 @pytest.fixture(scope="module")
 def sites(tmp_path_factory):
-    """`site` has two adapters that add the same tokens, and a plain one. `plain` has only the plain one."""
+    """`site` has two adapters that add the same tokens, and two that resize the vocabulary and bring no tokenizer.
+    `plain` has only the first of those.
+    """
     root = tmp_path_factory.mktemp("carried")
     base = models.save_language_model(root / "base", "qwen2", tie_word_embeddings=True, num_hidden_layers=2)
     whole = {"modules_to_save": ["embed_tokens", "lm_head", "norm"], "bias": "all"}
     carrying.save_chat_adapter(root / "whole", base, **whole)
     few = {"trainable_token_indices": [332, 65, 331], "modules_to_save": ["input_layernorm"], "seed": 1}
     carrying.save_chat_adapter(root / "few", base, **few)
-    carrying.save_trained(root / "table", base, target_modules=["embed_tokens", "lm_head"])
-    starts = {"whole": 0.7, "few": -0.4, "table": 1}
+    carrying.save_trained(root / "table", base, 337, target_modules=["embed_tokens", "lm_head"])
+    fewer = peft.get_peft_model(carrying.load(base, 329), peft.TrainableTokensConfig(token_indices=[64, 328]))
+    carrying.train(fewer).save_pretrained(root / "fewer")
+    starts = {"whole": 0.7, "few": -0.4, "table": 1, "fewer": 0}
     tables = [f"[[adapter]]\nsource='{name}'\nenabled=true\nstrength={each}\n" for name, each in starts.items()]
     (root / "webpack-lora.toml").write_text("".join(tables))
     build(config=root / "webpack-lora.toml", merge=True, converter=False, out=root / "site")
@@ -67,7 +71,12 @@ def test_a_stack_each_adapter_and_the_base_are_verified(sites):
     report = verify(sites / "site")
     assert [check.message for check in report.checks if check.status != "passed"] == []
     messages = {(check.kind, check.subject): check.message for check in report.checks}
-    assert {("engine", "whole:0.7 + few:-0.4 + table"), ("loss", "no adapter"), ("pack", "few merged")} <= set(messages)
+    assert {
+        ("engine", "whole:0.7 + few:-0.4 + table + fewer:0"),
+        ("engine", "fewer"),
+        ("loss", "no adapter"),
+        ("pack", "few merged"),
+    } <= set(messages)
     assert all("as PEFT reads it" in messages["pack", name] for name in ("whole", "few", "table"))
 
 
@@ -142,6 +151,15 @@ def test_a_merged_base_has_the_added_tokens_and_stays_tied(sites, tmp_path):
     assert [check.status for check in verify(site).checks if check.kind == "engine"] == ["passed"]
     entries = read_entries(site / "web_weights")
     assert len(entries["model.embed_tokens.weight.q"]) == 334 and "lm_head.weight.q" not in entries
+
+
+def test_a_pad_token_whose_rows_are_skipped_does_no_harm(sites, tmp_path):
+    tokenizer = models.tokenizer()
+    tokenizer.add_tokens(["<a>", "<b>", "<c>"])
+    tokenizer.add_special_tokens({"pad_token": "[PAD]"})
+    tokenizer.save_pretrained(tmp_path / "padded")
+    carrying.save_trained(tmp_path / "padded", sites / "base", len(tokenizer))
+    proven(build(tmp_path / "padded", skip=["embed_tokens", "lm_head"], out=tmp_path / "site").out)
 
 
 def test_comfyuis_norms_in_a_picture_and_its_text_encoder(zoo, tmp_path):

@@ -24,6 +24,7 @@ from ..formats.site import Site
 from ..formats.tensor import Tensor
 from ..formats.update import Update
 from ..oracle.oracle import floats, is_loaded_whole
+from ..support.errors import InputError
 
 
 def upstream_reader(source: AdapterSource, base: CheckpointBase | None) -> str | None:
@@ -60,9 +61,15 @@ def read_upstream(site: Site, source: AdapterSource, base: CheckpointBase | None
         scratch.mkdir()
         (scratch / "adapter_config.json").write_text(json.dumps(source.adapter.config.data), "utf-8")
         config = peft.LoraConfig.from_pretrained(str(scratch))
-        peft.PeftModel.from_pretrained(
-            network, path.parent, config=config, low_cpu_mem_usage=not whole, torch_device="cpu"
-        )
+        try:
+            peft.PeftModel.from_pretrained(
+                network, path.parent, config=config, low_cpu_mem_usage=not whole, torch_device="cpu"
+            )
+        except KeyError as error:
+            raise InputError(
+                f"PEFT cannot load {source.label}, which lacks a tensor that its config asks for: {error}.\n"
+                "Save the adapter again, or take that module out of the config's modules_to_save."
+            ) from error
 
     layers = {}
     for name, module in network.named_modules():

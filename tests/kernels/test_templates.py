@@ -1,10 +1,15 @@
 """Chat templates in the runtime, against transformers."""
 # ruff: noqa: E501
 
+import os
+import subprocess
+
 import pytest
 from support import models
 from webpack_lora.tasks.chat import template_constructs as known
 from webpack_lora.tasks.chat.template_constructs import unsupported_constructs
+
+from bench import drivers
 
 MESSAGES = [
     {"role": "system", "content": "\n\n  it's a FOX.\x85\ufeff\n"},
@@ -30,11 +35,18 @@ BODIES = [
     "{{ 1 is odd }}{{ 1.5 is number }}{{ [] is iterable }}{{ text is sequence }}{{ x is defined }}{{ x is undefined }}",
     "{% set state = namespace(n=1) %}{% set state.n = state.n + 1 %}{{ state.n }}{{ strftime_now('%Y') | length }}",
     "{% macro twice(x) %}{{ x }}{{ x }}{% endmacro %}\r\n{{ twice(text.strip('.')) }}\r\n{% if 0 %}{{ raise_exception('no') }}{% endif %}",
+    r"""{{ m }}{{ m | string }}{{ 'a' ~ [1, 2.5, none, true, [], '"', "'" ~ '"\\'] }}{{ none | string }}{{ x | string }}""",
+    "{{ none | trim }}{{ x | trim }}{{ x | length }}{% for y in x %}a{% else %}b{% endfor %}{% for y in m.x if y %}c{% endfor %}",
+    "{{ text == false }}{{ '1' == 1 }}{{ none == x }}{{ none != none }}{{ x == m.x }}{{ 1 == true }}{{ 2.0 != 2 }}{{ m == m }}",
+    "{{ before }}{% set before = m.role %}{{ before }}",
+    "{{ text.split(',') | map('upper') | list }}{{ [text] | map('trim', '.') | join }}",
+    "{{ strftime_now('%B %d, %Y|%a %A %b %-m %m %y %%') }}",
+    "a\n  {% generation %}\n{{ text }}\n  {%- endgeneration %}\n  b {%- generation -%} c {% endgeneration %}",
 ]
 
 
-def rendered(units, template):
-    return units("render", {"template": template, "messages": MESSAGES})
+def rendered(units, template, messages=MESSAGES):
+    return units("render", {"template": template, "messages": messages})
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +59,22 @@ def test_it_renders_as_in_transformers(units, upstream, body):
     template = EACH.replace("BODY", body)
     assert rendered(units, template) == upstream.apply_chat_template(MESSAGES, chat_template=template, tokenize=False)
     assert unsupported_constructs(template) == []
+
+
+@pytest.mark.parametrize("field", ["reasoning_content", "thinking", "reasoning"])
+def test_reasoning_is_found_under_each_of_its_names(units, upstream, field):
+    messages = [*MESSAGES, {"role": "assistant", "content": "", "reasoning": None, field: "hm"}]
+    template = EACH.replace("BODY", "{{ m.reasoning_content }}|{{ m.thinking }}")
+    expected = upstream.apply_chat_template(messages, chat_template=template, tokenize=False)
+    assert rendered(units, template, messages) == expected == "[|][|][|][hm|hm]"
+
+
+def test_a_date_is_in_english_whatever_the_visitors_language(tmp_path):
+    module = tmp_path / "dates.mjs"
+    module.write_bytes((drivers.DIST / drivers.compile_module(drivers.WEB / "src/model/python-dates.ts")).read_bytes())
+    script = f"import('{module.as_uri()}').then(({{ strftime }}) => console.log(strftime(new Date(2026, 2, 5), '%A %d %B %b'), Intl.DateTimeFormat().resolvedOptions().locale))"
+    printed = subprocess.check_output(drivers.node("-e", script), env=os.environ | {"LC_ALL": "de_DE"}, text=True)
+    assert printed == "Thursday 05 March Mar de-DE\n"
 
 
 def test_each_construct_that_passes_without_a_warning_is_tried():

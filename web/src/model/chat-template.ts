@@ -1,7 +1,9 @@
 // Renders a chat template as transformers does. Where @huggingface/jinja differs from Python's Jinja, this corrects it.
 // The packer's template_constructs.py names what still differs.
 import { Environment, Interpreter, Template } from "@huggingface/jinja";
+import { strftime } from "./python-dates.ts";
 import { STRING_METHODS } from "./python-strings.ts";
+import { areEqual, printed, type Value } from "./python-values.ts";
 
 /** As much of the library's syntax tree as is looked at here. */
 interface Node {
@@ -18,28 +20,26 @@ interface Node {
   readonly operator?: Node;
   readonly left?: Node;
   readonly right?: Node;
+  readonly iterable?: Node;
+  readonly lhs?: Node;
 }
 
-type Value = ReturnType<Interpreter["evaluate"]>;
+type Fields = Readonly<Record<string, unknown>>;
 type RenderBlock = (statements: Node[], scope: Environment) => string;
 
 const EXPRESSION = /(Expression|Literal|Identifier|Ternary)$/;
 /** Filters that are a string's method by another name. */
-const FILTER_METHODS: Readonly<Record<string, string>> = { trim: "strip", length: "__len__" };
+const FILTER_METHODS: Readonly<Record<string, string>> = { trim: "strip", length: "__len__", string: "__str__" };
+const REASONING_FIELDS = ["reasoning_content", "thinking", "reasoning"];
 const renderUsually = (Interpreter.prototype as unknown as { renderBlock: RenderBlock }).renderBlock;
 
-/** The library exports none of its classes of values. */
 const wrapped = (plain: unknown): Value => new Environment().set("value", plain);
-
-function printed(value: Value): string {
-  if (value.type === "BooleanValue") return value.value ? "True" : "False";
-  return value.type === "NullValue" ? "None" : value.type === "UndefinedValue" ? "" : value.toString();
-}
 
 class PythonInterpreter extends Interpreter {
   /** The library throws at a break or a continue, which loses what that round of the loop had written. */
   private jump: string | undefined;
   private readonly loopBodies = new Set<Node[] | undefined>();
+  private readonly loopSources = new Set<Node | undefined>();
 
   constructor(scope: Environment) {
     super(scope);
@@ -48,17 +48,43 @@ class PythonInterpreter extends Interpreter {
   }
 
   override evaluate(node: Node | undefined, scope: Environment): Value {
-    if (node?.operator?.value === "~") {
-      return wrapped(printed(this.evaluate(node.left, scope)) + printed(this.evaluate(node.right, scope)));
+    const value = this.corrected(node, scope) ?? super.evaluate(node, scope);
+    return value.type === "UndefinedValue" && this.loopSources.has(node) ? wrapped([]) : value;
+  }
+
+  /** Nothing where the library's own answer is right. */
+  private corrected(node: Node | undefined, scope: Environment): Value | undefined {
+    const operator = node?.operator?.value;
+    if (operator === "~" || operator === "==" || operator === "!=") {
+      const [left, right] = [this.evaluate(node?.left, scope), this.evaluate(node?.right, scope)];
+      return wrapped(operator === "~" ? printed(left) + printed(right) : areEqual(left, right) === (operator === "=="));
+    }
+    if (node?.filter?.callee?.value === "map" && node.filter.args?.[0]?.type === "StringLiteral") {
+      return this.mapped(this.evaluate(node.operand, scope), node.filter.args, scope);
     }
     const [subject, name, args] = node?.filter
       ? [node.operand, FILTER_METHODS[`${(node.filter.callee ?? node.filter).value}`], node.filter.args]
       : [node?.callee?.object, node?.callee?.property?.value, node?.args];
     if (subject && typeof name === "string" && Object.hasOwn(STRING_METHODS, name)) {
       const text = this.evaluate(subject, scope);
-      if (text.type === "StringValue") return wrapped(this.call(name, text, args ?? [], scope));
+      // A filter makes a string of whatever it is given, except that a list has its own length.
+      const converts = node?.filter && (name !== "__len__" || text.type === "UndefinedValue");
+      if (converts || text.type === "StringValue") return wrapped(this.call(name, text, args ?? [], scope));
     }
-    return super.evaluate(node, scope);
+    return undefined;
+  }
+
+  /** `map` with a filter's name and that filter's arguments. */
+  private mapped(list: Value, [name, ...args]: Node[], outer: Environment): Value {
+    const callee = { type: "Identifier", value: name?.value };
+    const filter = args.length ? { type: "CallExpression", callee, args } : callee;
+    const filtered = { type: "FilterExpression", operand: { type: "Identifier", value: "item" }, filter };
+    const [scope, result] = [new Environment(outer), wrapped([])];
+    for (const item of list.value as Value[]) {
+      scope.setVariable("item", item);
+      (result.value as Value[]).push(this.evaluate(filtered, scope));
+    }
+    return result;
   }
 
   private call(name: string, text: Value, args: Node[], scope: Environment): unknown {
@@ -67,14 +93,19 @@ class PythonInterpreter extends Interpreter {
       const argument = this.evaluate(key ? (value as Node) : args[position], scope);
       given.set(`${key?.value ?? position}`, argument.type === "NullValue" ? null : printed(argument));
     }
-    return STRING_METHODS[name]?.(text.toString(), given);
+    return STRING_METHODS[name]?.(printed(text), given);
   }
 
-  private render(statements: Node[], scope: Environment): string {
+  private render(statements: Node[], outer: Environment): string {
+    // What one round of a loop sets is gone in the next.
+    const scope = this.loopBodies.has(statements) ? new Environment(outer) : outer;
     let text = "";
     for (const statement of statements) {
       if (this.jump) break;
-      if (statement.type === "For") this.loopBodies.add(statement.body);
+      if (statement.type === "For") {
+        this.loopBodies.add(statement.body);
+        this.loopSources.add(statement.iterable?.lhs ?? statement.iterable);
+      }
       if (statement.type === "Break" || statement.type === "Continue") this.jump = statement.type;
       else if (EXPRESSION.test(statement.type)) text += printed(this.evaluate(statement, scope));
       else text += renderUsually.call(this, [statement], scope);
@@ -85,23 +116,30 @@ class PythonInterpreter extends Interpreter {
   }
 }
 
-function scopeWith(variables: Readonly<Record<string, unknown>>): Environment {
+function scopeWith(variables: Fields): Environment {
   const scope = new Environment();
   const constants = { true: true, True: true, false: false, False: false, none: null, None: null };
   const raise_exception = (message: string) => {
     throw new Error(message);
   };
-  // The library keeps these two to itself, and only a template can call them.
+  // The library keeps this to itself, and only a template can call it.
   const range = (...bounds: number[]) => JSON.parse(new Template(`{{ range(${bounds}) | tojson }}`).render());
-  const strftime_now = (format: string) => new Template("{{ strftime_now(format) }}").render({ format });
+  const strftime_now = (format: string) => strftime(new Date(), format);
   for (const [name, value] of Object.entries({ ...constants, raise_exception, range, strftime_now, ...variables })) {
     scope.set(name, value);
   }
   return scope;
 }
 
-export function renderTemplate(source: string, variables: Readonly<Record<string, unknown>>): string {
+/** Datasets and templates have several names for a message's reasoning, and transformers makes them meet. */
+function withReasoning(message: Fields): Fields {
+  const reasoning = REASONING_FIELDS.map((name) => message[name] ?? null).find((given) => given !== null);
+  return reasoning === undefined ? message : { thinking: reasoning, ...message, reasoning_content: reasoning };
+}
+
+export function renderTemplate(source: string, variables: Fields & { readonly messages: readonly object[] }): string {
+  const messages = (variables.messages as readonly Fields[]).map(withReasoning);
   // Python's Jinja reads every kind of line ending as a line feed.
   const { parsed } = new Template(source.replace(/\r\n?/g, "\n"));
-  return new PythonInterpreter(scopeWith(variables)).run(parsed).toString();
+  return new PythonInterpreter(scopeWith({ ...variables, messages })).run(parsed).toString();
 }

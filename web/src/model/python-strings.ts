@@ -30,11 +30,26 @@ function capitalize(text: string): string {
   return first.toUpperCase() + rest.join("").toLowerCase();
 }
 
+const ESCAPES: Readonly<Record<string, string>> = { "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+
+function escaped(character: string): string {
+  const digits = (character.codePointAt(0) ?? 0).toString(16);
+  const [letter, width] = digits.length <= 2 ? ["x", 2] : digits.length <= 4 ? ["u", 4] : ["U", 8];
+  return ESCAPES[character] ?? `\\${letter}${digits.padStart(width, "0")}`;
+}
+
+/** Python's `repr` of a string. */
+export function quoted(text: string): string {
+  const printable = text.replace(/\\|(?! )[\p{C}\p{Z}]/gu, escaped);
+  return text.includes("'") && !text.includes('"') ? `"${printable}"` : `'${printable.replaceAll("'", "\\'")}'`;
+}
+
 export const STRING_METHODS: Readonly<Record<string, (text: string, given: Given) => string | number>> = {
   strip: (text, given) => strip(text, given, { left: true, right: true }),
   lstrip: (text, given) => strip(text, given, { left: true }),
   rstrip: (text, given) => strip(text, given, { right: true }),
   format,
+  __str__: (text) => text,
   __len__: (text) => [...text].length,
   capitalize,
   title: (text) => text.replace(/\p{Cased}+/gu, capitalize),

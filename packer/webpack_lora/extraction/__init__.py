@@ -1,0 +1,1 @@
+"""`extract`: a LoRA from a merged or fully tuned model and its base."""

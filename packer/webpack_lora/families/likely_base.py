@@ -3,9 +3,10 @@
 import re
 
 from ..adapters.modules import Shapes
+from ..adapters.source import AdapterSource
 from ..sources.source import is_hub_name
 from .family import Guess
-from .pack_only import pack_only_model
+from .other_models import header_names, model_with_layers
 from .registry import FAMILIES
 
 _QUANTISED = re.compile(r"(?:-(?:unsloth|bnb|gptq|awq|gguf|mlx|fp8|nf4|int[48]|[3468]bit))+$", re.IGNORECASE)
@@ -45,4 +46,9 @@ def repository_by_shapes(shapes: Shapes) -> Guess | None:
 def model_by_shapes(shapes: Shapes) -> str | None:
     """A model that has these layers, though it may be a relative of the right one."""
     found = next(filter(None, (family.models_with_shapes(shapes) for family in FAMILIES)), None)
-    return " or ".join(found) if found else pack_only_model(shapes)
+    return " or ".join(found) if found else model_with_layers(shapes)
+
+
+def named_in_header(adapter: AdapterSource) -> str | None:
+    """A trainer's own word for the base, which is no repository's name."""
+    return None if adapter.packed else next(iter(header_names(adapter.adapter.metadata).values()), None)

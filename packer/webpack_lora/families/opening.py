@@ -14,10 +14,11 @@ from ..formats.folder import PackedFolder, packed_format
 from ..formats.manifest import MANIFEST
 from ..formats.schemes.registry import scheme_named
 from ..sources.source import Source
-from ..support.config import Config
-from ..support.errors import CannotRun, InputError
-from .family import Family
+from ..support.errors import InputError
+from .choose_family import family_of_checkpoint
+from .refusal import other_base_of_file
 from .registry import FAMILIES, NAMING, family_named
+from .whole_model import is_whole_model, whole_model_advice
 
 # Reading a site needs libraries that Pyodide lacks.
 if TYPE_CHECKING:
@@ -25,7 +26,15 @@ if TYPE_CHECKING:
 
 
 def open_adapter(source: Source, alpha: float | None = None, skip: Sequence[str] = ()) -> AdapterSource:
-    return AdapterSource(source, NAMING, alpha, skip)
+    if is_whole_model(source):
+        raise whole_model_advice(source)
+    try:
+        return AdapterSource(source, NAMING, alpha, skip)
+    except InputError as error:
+        # Mending the file would only lead to a second refusal.
+        if other := other_base_of_file(source):
+            raise InputError(f"{error}\n{other.sentence('Also, it')}") from error
+        raise
 
 
 def other_configs() -> list[str]:
@@ -48,7 +57,7 @@ def open_base(source: Source, options: BaseOptions | None = None) -> Base:
     options = options or {}
     scheme = scheme_named(options.get("quant"))
     if not packed_format(source.files):
-        return CheckpointBase(source, _family_of_checkpoint(source).plan(source, options), scheme.name)
+        return CheckpointBase(source, family_of_checkpoint(source).plan(source, options), scheme.name)
     packed = open_packed_base(source, options)
     if options.get("quant") not in (None, packed.quant):
         raise InputError(f"{source.label} is already packed as {packed.quant}.\nFor {scheme.name}, give its original.")
@@ -73,33 +82,3 @@ def open_packed_base(source: Source, options: BaseOptions | None = None) -> Pack
 def base_of_site(site: "Site") -> PackedBase:
     folder = site.base.folder
     return open_packed_base(Source(site.files(folder), None, folder, folder))
-
-
-def _family_of_checkpoint(source: Source) -> Family:
-    files, names = source.files, source.files.names()
-    if PIPELINE_INDEX in names:
-        kind = Config.read(files, PIPELINE_INDEX).text("_class_name")
-        return _family_of_type(kind, f"{files.label()} is a {kind}")
-    readers = [
-        family for family in FAMILIES for name in family.other_configs if name in names and source.file != CONFIG
-    ]
-    if readers and source.file is not None:
-        return readers[0]
-    if not readers and CONFIG not in names:
-        raise InputError(
-            f"{source.label} is not a base model: there is no {CONFIG} or {PIPELINE_INDEX} in {files.label()}.\n"
-            "Give a transformers model's folder, or a diffusers pipeline's."
-        )
-    config = Config.read_if_there(files, CONFIG)
-    kind = config.text("model_type", "" if readers else None)
-    return _family_of_type(kind, f"{config.label} describes a {kind} model", readers)
-
-
-def _family_of_type(kind: str, subject: str, fallbacks: Sequence[Family] = ()) -> Family:
-    for family in [*(family for family in FAMILIES if kind in family.types), *fallbacks]:
-        return family
-    *others, last = (label for family in FAMILIES for label in family.labels)
-    raise CannotRun(
-        f"{subject}, which webpack-lora cannot run.\n"
-        f"It runs {', '.join(others)} and {last}. `webpack-lora pack` takes an adapter for any architecture."
-    )

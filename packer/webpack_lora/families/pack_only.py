@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..adapters.modules import ModuleNames, Shapes
-from .flux2.names import is_flux1
+from .other_models import model_with_layers
 
 _STABLE_DIFFUSION_WORDS = (
     "down_blocks up_blocks mid_block input_blocks middle_block output_blocks proj_in time_emb_proj conv_shortcut "
@@ -21,7 +21,7 @@ PACK_ONLY_NAMES = (_STABLE_DIFFUSION, _FLUX1, _GEMMA)
 
 def pack_only_model(shapes: Shapes) -> str | None:
     """The model that these layers belong to, if it is one of those that we can tell and cannot run."""
-    return "FLUX.1" if is_flux1(shapes) else None
+    return model_with_layers(shapes)
 
 
 def model_by_names(layers: Iterable[str]) -> str | None:

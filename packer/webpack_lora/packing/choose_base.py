@@ -4,21 +4,27 @@ import os
 from pathlib import Path
 
 from ..adapters.source import AdapterSource
-from ..families.likely_base import model_by_shapes, repositories_for, repository_by_shapes
+from ..families.likely_base import model_by_shapes, named_in_header, repositories_for, repository_by_shapes
+from ..families.refusal import names_other_base, other_base
 from ..sources.hub import NoSuchRevision, NotOnHub
 from ..sources.source import Source, open_source
 from ..support.errors import InputError
 from ..support.progress import log
 
 
-def choose_base(adapter: AdapterSource) -> Source:
+def choose_base(adapter: AdapterSource, *, must_run: bool = True) -> Source:
+    other = other_base(adapter) if must_run else None
     recorded = [(adapter.recorded_base, "its config"), (adapter.card.text("base_model"), "its model card")]
     trouble = "does not say which model it was trained on"
+    if stated := named_in_header(adapter):
+        trouble = f"calls its base {stated!r}, which is no repository's name"
     for name, where in ((name, where) for name, where in recorded if name):
         trouble = f"names its base as {name}, which is not on this machine"
         if folder := _on_this_machine(name.partition("@")[0], adapter) or _on_this_machine(name, adapter):
             log.info("Base: %s, which %s names in %s.", folder, adapter.source.label, where)
             return open_source(folder)
+        if other and names_other_base(name, other):
+            break
         for guess in repositories_for(name):
             try:
                 source = open_source(guess.name)
@@ -28,6 +34,8 @@ def choose_base(adapter: AdapterSource) -> Source:
             why = f"because {guess.why}" if guess.why else f"which {adapter.source.label} names in {where}"
             log.info("Base: %s, %s.", guess.name, why)
             return source
+    if other:
+        raise other.refusal(adapter.label)
     if by_shapes := repository_by_shapes(adapter.shapes):
         log.info("Base: %s, %s.", by_shapes.name, by_shapes.why)
         return open_source(by_shapes.name)

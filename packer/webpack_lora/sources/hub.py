@@ -27,6 +27,8 @@ class HubFiles:
     commit: str
     everything: tuple[str, ...]
     prefix: str = ""
+    listed_type: str | None = None
+    """The `model_type` or the pipeline's class, by the Hub's listing. Even a gated repository shows that."""
 
     def label(self, name: str = "") -> str:
         return f"{self.repo}:{self.prefix}{name}".rstrip(":/")
@@ -38,7 +40,7 @@ class HubFiles:
         return folders_in(self.everything, self.prefix)
 
     def sub(self, folder: str) -> "HubFiles":
-        return replace(self, prefix=f"{self.prefix}{folder}/")
+        return replace(self, prefix=f"{self.prefix}{folder}/", listed_type=None)
 
     def path(self, name: str) -> Path:
         with _explained(self.repo):
@@ -71,7 +73,9 @@ def open_repository(repo: str, revision: str | None) -> tuple[Files, str]:
             log.warning("Hugging Face %s, so %s comes from its cache, which may lack some files.", trouble, repo)
             return LocalFiles(snapshot), snapshot.name
     commit = info.sha or revision or "main"
-    return HubFiles(repo, commit, tuple(file.rfilename for file in info.siblings or ())), commit
+    names, config = tuple(file.rfilename for file in info.siblings or ()), info.config or {}
+    kind = (config.get("diffusers") or {}).get("_class_name") or config.get("model_type")
+    return HubFiles(repo, commit, names, listed_type=kind if isinstance(kind, str) else None), commit
 
 
 def _is_temporary(status: int) -> bool:

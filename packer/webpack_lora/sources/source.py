@@ -30,6 +30,13 @@ class Source:
         return self.files.label(self.file or "")
 
     @property
+    def folder_location(self) -> str:
+        """What to type for its folder."""
+        if isinstance(self.files, LocalFiles) and self.repo is None:
+            return self.files.label()
+        return self.address.removesuffix(self.file or "").rstrip(":/")
+
+    @property
     def local_paths(self) -> list[Path]:
         """The folder or the zip file on this machine that holds it, if there is one."""
         if isinstance(self.files, ZipFiles):

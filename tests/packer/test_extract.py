@@ -11,7 +11,7 @@ import pytest
 import torch
 from diffusers import Flux2KleinPipeline
 from safetensors.torch import load_file, save_file
-from support import models, speech
+from support import language_models, models, speech
 from support.packed import read_updates
 from support.tuned import assert_same_weights, extracted, merged, nudge, save
 from support.zoo import contents, edit_json, read_json
@@ -89,6 +89,25 @@ def test_rounding_is_neither_a_change_nor_a_direction(cli, zoo, types):
     assert result["error_beyond_rounding"] < result["error"] / 3
     # Most of the noise lies outside the update's directions, so the adapter is nearer the truth than the merge is.
     assert distance(updates("lora"), updates(trained)) < result["error"] * 0.6
+
+
+@pytest.mark.parametrize("name", language_models.CASES)
+def test_each_language_model_with_every_tensor_tuned(cli, name):
+    base, tuned = language_models.save(Path("base"), name), language_models.network(name)
+    save(nudge(tuned, *dict(tuned.named_parameters()), size=0.01))
+    result = extracted(cli, base, rank=64)
+    others = [each for each in tuned.state_dict() if re.search("vision|visual|multi_modal", each)]
+    assert len(result["left_out"]) == len(others) and result["error"] < 1e-4
+    assert_same_weights(merged(language_models.network(name), "lora"), tuned, but=others)
+
+
+def test_a_text_model_that_was_saved_apart_from_its_multimodal_base(cli):
+    base = language_models.save(Path("base"), "Gemma 3")
+    save(nudge(language_models.network("Gemma 3", whole=False), f"{QUERY}.weight"))
+    result, layer = extracted(cli, base), QUERY.replace("model.", "model.language_model.")
+    assert [each["name"] for each in result["layers"]] == [layer]
+    assert result["left_out"] == result["settings_left_out"] == []
+    cli("build", "lora").succeeded()
 
 
 def test_norms_and_biases_are_saved_as_peft_would(cli):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..adapters.locate import STANDARD_NAMES
-from ..adapters.modules import is_embedding
+from ..adapters.modules import ModuleNames, Naming, is_embedding
 from ..bases.base import CheckpointBase
 from ..bases.checkpoint import CONFIG, Checkpoint
 from ..bases.component import Component, Planned
@@ -18,7 +18,7 @@ from ..support.progress import log
 from ..support.units import show_bytes
 
 # The tensors themselves show these.
-_SHOWN_BY_TENSORS = ("vocabulary", "tied")
+_SHOWN_BY_TENSORS = ("vocabulary", "tied", "body")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def open_models(tuned: Source, base: Source) -> tuple[Checkpoint, Checkpoint]:
         original = _only_network(original, network, f"{tuned.label} is a {network}, and {base.label} has none.")
         own = replace(original.components[0], files=tuned.files, config=config)
         return replace(original, components=[own]), original
-    changed = _checkpoint(tuned)
+    changed = _under_names_of(original, _checkpoint(tuned))
     if why := _misfit(changed, original):
         raise InputError(
             f"{tuned.label} was not tuned from {base.label}: {why}.\nName the model that it was tuned from with --base."
@@ -95,6 +95,24 @@ def _checkpoint(source: Source) -> Checkpoint:
     if not isinstance(model, CheckpointBase):
         raise InputError(f"{source.label} is packed, and its rounding would hide the update.\nGive its original.")
     return model.checkpoint
+
+
+def _under_names_of(base: Checkpoint, tuned: Checkpoint) -> Checkpoint:
+    """A text model may have been saved apart from the multimodal one that it was tuned in."""
+    if _shapes(tuned).keys() == _shapes(base).keys() or len(tuned.components) > 1:
+        return tuned
+    tables = [ModuleNames(renamed_prefixes=table.renamed_prefixes) for table in base.architecture.module_names]
+    naming, [part] = Naming(tables, _shapes(base), knows_family=True), tuned.components
+    new = {name: naming.targets(name)[0].layer for name in _planned(part)}
+    if not set(new.values()) <= _shapes(base).keys():
+        return tuned
+    renamed = replace(
+        part,
+        tensors=[replace(each, name=new[each.name]) for each in part.tensors],
+        tied={new[copy]: new[original] for copy, original in part.tied.items()},
+        stored_names={new[name]: part.stored_name(name) for name in new},
+    )
+    return replace(tuned, components=[renamed])
 
 
 def _only_network(pipeline: Checkpoint, network: str, otherwise: str) -> Checkpoint:

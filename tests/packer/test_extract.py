@@ -99,6 +99,7 @@ def test_each_language_model_with_every_tensor_tuned(cli, name):
     others = [each for each in tuned.state_dict() if re.search("vision|visual|multi_modal", each)]
     assert len(result["left_out"]) == len(others) and result["error"] < 1e-4
     assert_same_weights(merged(language_models.network(name), "lora"), tuned, but=others)
+    cli("build", "lora").succeeded()
 
 
 def test_a_text_model_that_was_saved_apart_from_its_multimodal_base(cli):
@@ -118,6 +119,8 @@ def test_norms_and_biases_are_saved_as_peft_would(cli):
         assert extracted(cli, base, rank=48)["copied"] == copied
         assert read_json(Path("lora/adapter_config.json"))["modules_to_save"] == ["model.norm"]
         assert_same_weights(merged(models.language_model("qwen2"), "lora"), tuned)
+        cli("build", "lora").succeeded()
+    cli("verify").succeeded()
 
 
 @pytest.mark.parametrize("tied", [False, True])
@@ -139,6 +142,7 @@ def test_embeddings_and_heads(cli, tied, change):
     else:
         assert sorted(result["copied"]) == sorted(tables)
     assert_same_weights(merged(resized(llama(tie_word_embeddings=tied)), "lora"), tuned)
+    cli("build", "lora").succeeded()
 
 
 def test_a_head_that_tuning_untied(cli):
@@ -182,6 +186,7 @@ def test_whisper_with_its_convolutions_and_tied_head(cli, zoo):
     nudge(tuned, *copied).save_pretrained("tuned")
     assert extracted(cli, zoo.whisper)["copied"] == copied
     assert_same_weights(merged(speech.whisper(), "lora"), tuned)
+    cli("build", "lora").succeeded()
 
 
 @pytest.mark.parametrize("alone", [False, True], ids=["pipeline", "transformer alone"])

@@ -8,6 +8,7 @@ from support.packed import assert_close, read_updates, shards
 from support.zoo import read_json
 from webpack_lora import build, pack, verify
 from webpack_lora.families.registry import FAMILIES
+from webpack_lora.formats.manifest import NEWEST_VERSIONS
 from webpack_lora.formats.schemes.registry import SCHEMES
 from webpack_lora.support.bundled import bundled
 
@@ -24,7 +25,9 @@ def adapters_of(kept):
 def test_each_version_that_is_written_has_its_fixture():
     for version in {each.format_version for each in (*FAMILIES, *SCHEMES.values())}:
         manifests = HERE.glob(f"version-{version}/*/site/web_weights/manifest.json")
-        assert {read_json(path)["version"] for path in manifests} == {version}
+        assert max(read_json(path)["version"] for path in manifests) == version
+    adapters = HERE.glob("version-*/*/site/web_weights_*/manifest.json")
+    assert max(read_json(path)["version"] for path in adapters) == NEWEST_VERSIONS["lora-i8"]
 
 
 @each_release
@@ -37,7 +40,8 @@ def test_a_site_runs_in_the_current_runtime(kept, tmp_path):
     engines = [check.status for check in report.checks if check.kind == "engine"]
     # The scripts are not those whose hashes a site records.
     assert {check.subject for check in report.checks if check.status == "failed"} <= {"assets"}
-    assert engines == ["passed"] * len(adapters_of(kept))
+    # One whose adapters add tokens is also run with none of them.
+    assert engines == ["passed"] * (len(adapters_of(kept)) + ("tokenizer_adapters" in read_json(site / "site.json")))
 
 
 @each_release

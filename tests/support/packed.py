@@ -8,7 +8,7 @@ def read_entries(folder):
     manifest = read_json(folder / "manifest.json")
     data = b"".join((folder / file["name"]).read_bytes() for file in manifest["files"])
     starts = np.cumsum([0, *(file["bytes"] for file in manifest["files"])])
-    kinds = {"i8": "i1", "f16": "<f2", "f32": "<f4"}
+    kinds = {"i8": "i1", "f16": "<f2", "f32": "<f4", "u32": "<u4"}
     return {
         entry["name"]: np.frombuffer(
             data, kinds[entry["kind"]], np.prod(entry["shape"]), starts[entry["shard"]] + entry["off"]

@@ -197,6 +197,15 @@ def test_the_assistants_turns_are_those_that_transformers_marks(learnt, name):
     assert (ids, mask) == (expected.input_ids, [0] * prompt + [1] * (len(ids) - prompt))
 
 
+def test_a_question_is_not_learnt_where_the_template_moves_the_system_prompt_into_the_last_one(learnt):
+    tokenizer, system = models.tokenizer(), [{"role": "system", "content": "blue"}]
+    template = TEMPLATES["ChatML"].replace("{% else %}", "{% else %}{{ messages[0].content if loop.last }}")
+    marked = template.replace("BEGIN", "{% generation %}").replace("END", "{% endgeneration %}")
+    tokenizer.chat_template = template.replace("BEGIN", "").replace("END", "")
+    expected = tokenizer.apply_chat_template(system + TURNS, chat_template=marked, return_assistant_tokens_mask=True)
+    assert learnt(tokenizer, [{"messages": TURNS}], "blue") == [(expected.input_ids, expected.assistant_masks)]
+
+
 def test_plain_text_ends_with_one_end_token_and_a_completion_begins_where_the_tokens_part(learnt):
     tokenizer = models.tokenizer()
     ids = tokenizer("a blue background<|im_end|>").input_ids

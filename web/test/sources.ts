@@ -8,6 +8,7 @@ import { gatedConvGradient } from "../src/ops/causal-conv/gradient.ts";
 import { uploadConv } from "../src/ops/conv/conv.ts";
 import { crossEntropy } from "../src/ops/cross-entropy/cross-entropy.ts";
 import { addTo } from "../src/ops/elementwise/elementwise.ts";
+import { linearWithRows } from "../src/ops/embed/token-rows.ts";
 import { linearGradient } from "../src/ops/matmul/gradient.ts";
 import { normGradient } from "../src/ops/norm/gradient.ts";
 import { opsOn } from "../src/ops/ops.ts";
@@ -160,7 +161,10 @@ const CALLS = {
         up: new Int8Array(4),
         upScales: new Float32Array(4),
       };
-      ops.embed({ matrix, lora: uploadLoraBranch(gpu, [{ rows: 4, adapters: [factors] }], 16) }, [0]);
+      const tokenRows = { vocabulary: 4, adapters: [{ matrix, rowIds: tokens }] };
+      const layer = { matrix, lora: uploadLoraBranch(gpu, [{ rows: 4, adapters: [factors] }], 16), tokenRows };
+      ops.embed(layer, [0]);
+      linearWithRows(gpu, row, layer);
     }
   },
 };

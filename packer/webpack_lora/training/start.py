@@ -47,10 +47,10 @@ def write_factors(adapter: AdapterSource, base: Base, folder: Path) -> list[Path
         alphas[name] = float(f"{scale * factors.rank:.12g}")
         for letter, values in (("A", factors.down * (factors.weights / scale)[:, None]), ("B", factors.up)):
             tensors[f"base_model.model.{name}.lora_{letter}.weight"] = np.ascontiguousarray(values, np.float32)
-    if len(alphas) < len(adapter.shapes):
+    if adapter.direct or adapter.needs_base or len(alphas) < len(adapter.shapes):
         raise InputError(
             f"Training cannot go on from {adapter.label}, because it is more than a plain LoRA's two factors.\n"
-            "Build it into the site, and train on top of it with --adapter."
+            "Build it with --merge, and train on a site whose --base is the merged model."
         )
     config, weights = folder / PEFT_CONFIG, folder / "adapter_model.safetensors"
     config.write_bytes(json_bytes({"alpha_pattern": alphas}))

@@ -7,6 +7,11 @@ from ...adapters.modules import ModuleNames, Shapes
 _ORIGINAL_CODE = r"((double|single)_blocks[._]|(img|txt|time|guidance)_in\b|final_layer[._]|\w+_modulation\w*\.lin\b)"
 
 _DOUBLE, _SINGLE = "transformer_blocks.#", "single_transformer_blocks.#"
+_HEAD_NORMS = {
+    "double_blocks.#.img_attn": f"{_DOUBLE}.attn.norm",
+    "double_blocks.#.txt_attn": f"{_DOUBLE}.attn.norm_added",
+    "single_blocks.#": f"{_SINGLE}.attn.norm",
+}
 _ALIASES: dict[str, str | tuple[str, ...]] = {
     "double_blocks.#.img_attn.qkv": tuple(f"{_DOUBLE}.attn.to_{name}" for name in "qkv"),
     "double_blocks.#.txt_attn.qkv": tuple(f"{_DOUBLE}.attn.add_{name}_proj" for name in "qkv"),
@@ -18,6 +23,13 @@ _ALIASES: dict[str, str | tuple[str, ...]] = {
     "double_blocks.#.txt_mlp.2": f"{_DOUBLE}.ff_context.linear_out",
     "single_blocks.#.linear1": f"{_SINGLE}.attn.to_qkv_mlp_proj",
     "single_blocks.#.linear2": f"{_SINGLE}.attn.to_out",
+    **{
+        f"{theirs}.norm.{kind}_norm{scale}": f"{ours}_{kind[0]}"
+        for theirs, ours in _HEAD_NORMS.items()
+        for kind in ("query", "key")
+        # ComfyUI once kept the parameter's own name.
+        for scale in ("", ".scale")
+    },
     "img_in": "x_embedder",
     "txt_in": "context_embedder",
     "time_in.in_layer": "time_guidance_embed.timestep_embedder.linear_1",

@@ -7,7 +7,8 @@ import jinja2
 from jinja2 import nodes
 
 FILTERS = (
-    "default first int items join last length list lower map rejectattr replace selectattr string tojson trim upper"
+    "default dictsort first int items join last length list lower map rejectattr replace selectattr sort string "
+    "tojson trim upper"
 )
 TESTS = "boolean defined even false integer iterable mapping none number odd sequence string true undefined"
 METHODS = (
@@ -17,6 +18,7 @@ FUNCTIONS = "namespace raise_exception range strftime_now"
 # The runtime gives a template none of these, so what depends on them never runs.
 _ABSENT_INPUTS = re.compile(r"(custom_|builtin_)?tools|tool_calls|documents")
 _GENERATION_TAG = re.compile(r"{%-?\s*(end)?generation\s*-?%}")
+_PLAIN_DATE = re.compile(r"([^%]|%-?[YymBbdAaHMS%])*")
 _PLAIN_FIELDS = re.compile(r"([^{}]|{{|}}|{\w*})*")
 
 
@@ -57,6 +59,8 @@ def _unsupported(node: nodes.Node, functions: set[str]) -> str | None:
             return f"the method .{name}()"
         case nodes.Getattr(attr="format", node=nodes.Const(value=str(text))) if not _PLAIN_FIELDS.fullmatch(text):
             return ".format() with a conversion or a width"
+        case nodes.Call(node=nodes.Name(name="strftime_now"), args=[nodes.Const(value=str(text))]):
+            return None if _PLAIN_DATE.fullmatch(text) else f"the date format {text!r}"
         case nodes.Call(node=nodes.Name(name=name)) if name not in functions:
             return f"the function {name}()"
         case nodes.Mod(left=nodes.Const(value=str())):

@@ -51,13 +51,18 @@ function conversation(tokenizer: Tokenizer, chat: Conversation, opening: readonl
     return [sharedLength(before, whole), whole.endsWith(after) ? end : sharedLength(renderedAsLast, whole)];
   }
 
+  function spanOfTurn(index: number): Span {
+    const renderedAsLast = render(index + 1);
+    if (index === 0 || !whole.startsWith(renderedAsLast)) return spanOfEarlierTurn(index, renderedAsLast);
+    const prompt = render(index, true);
+    // The turn may also change those before it: Mistral's moves the system prompt, and LFM2.5's drops older thinking.
+    const [marked] = whole.startsWith(prompt) ? [0] : spanOfEarlierTurn(index, renderedAsLast);
+    return [Math.max(sharedLength(prompt, whole), marked), renderedAsLast.length];
+  }
+
   const learnt = messages.flatMap(({ role }, i): Span[] => {
     if (role !== "assistant" || i < opening.length + chat.firstLearnt) return [];
-    const renderedAsLast = render(i + 1);
-    const [start, end] =
-      i > 0 && whole.startsWith(renderedAsLast)
-        ? [sharedLength(render(i, true), whole), renderedAsLast.length]
-        : spanOfEarlierTurn(i, renderedAsLast);
+    const [start, end] = spanOfTurn(i);
     return [[tokensBefore(start), tokensBefore(end)]];
   });
   return { tokens, learnt };

@@ -37,10 +37,34 @@ def _klein(heads: int, double: int, single: int, text: dict[str, Any]) -> Config
     }
 
 
+def _z_image(text: dict[str, Any]) -> Configs:
+    """Every setting of Tongyi-MAI/Z-Image-Turbo's that is read."""
+    classes = {
+        "transformer": "ZImageTransformer2DModel",
+        "vae": "AutoencoderKL",
+        "scheduler": "FlowMatchEulerDiscreteScheduler",
+    }
+    sizes = {"dim": 3840, "n_heads": 30, "n_kv_heads": 30, "n_layers": 30, "n_refiner_layers": 2, "in_channels": 16}
+    rope = {"axes_dims": [32, 48, 48], "axes_lens": [1536, 512, 512], "rope_theta": 256.0}
+    blocks = {"down_block_types": ["DownEncoderBlock2D"] * 4, "up_block_types": ["UpDecoderBlock2D"] * 4}
+    blocks_sizes = {"block_out_channels": [128, 256, 512, 512], "layers_per_block": 2, "sample_size": 1024}
+    latents = {"latent_channels": 16, "scaling_factor": 0.3611, "shift_factor": 0.1159}
+    return {
+        "model_index.json": {"_class_name": "ZImagePipeline"}
+        | {key: ["diffusers", name] for key, name in classes.items()},
+        "scheduler/scheduler_config.json": {"num_train_timesteps": 1000, "use_dynamic_shifting": False, "shift": 3.0},
+        "text_encoder/config.json": text | {"head_dim": 128, "rope_theta": 1_000_000},
+        "transformer/config.json": sizes | rope | {"cap_feat_dim": text["hidden_size"]},
+        "vae/config.json": blocks | blocks_sizes | latents | {"use_quant_conv": False, "use_post_quant_conv": False},
+    }
+
+
 _TIED = {"tie_word_embeddings": True}
+_QWEN3_4B = _decoder("qwen3", 2560, 9728, 36, 32, 8, 151936) | _TIED
 MODELS: dict[str, Configs] = {
-    "klein-4B": _klein(24, 5, 20, _decoder("qwen3", 2560, 9728, 36, 32, 8, 151936) | _TIED),
+    "klein-4B": _klein(24, 5, 20, _QWEN3_4B),
     "klein-9B": _klein(32, 8, 24, _decoder("qwen3", 4096, 12288, 36, 32, 8, 151936)),
+    "Z-Image-Turbo": _z_image(_QWEN3_4B),
     "SmolLM2-135M": {"config.json": _decoder("llama", 576, 1536, 30, 9, 3, 49152) | _TIED},
     "Qwen3-1.7B": {"config.json": _decoder("qwen3", 2048, 6144, 28, 16, 8, 151936) | _TIED | {"head_dim": 128}},
     "Yi-6B": {"config.json": _decoder("llama", 4096, 11008, 32, 32, 4, 64000)},

@@ -1,4 +1,4 @@
-"""Builds and verifies klein at full size, with random weights. It prints time and memory, and fails if wrong."""
+"""Builds and verifies picture models at full size, with random weights, and prints time and memory."""
 
 import argparse
 import os
@@ -12,12 +12,12 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from .configs import MODELS, write_configs
-from .pack import klein_shapes, random_factors
+from .pack import klein_shapes, random_factors, repeated
 from .page import new_visitor
 from .processes import measured
-from .random_klein import fill
+from .random_pipeline import fill
 
-PARTS = ("int8", "int4", "9B")
+PARTS = ("int8", "int4", "9B", "z-image-int8", "z-image-int4")
 
 
 def visit(site: Path, picture: Path) -> None:
@@ -84,6 +84,26 @@ def klein_9b(published: Path, scratch: Path) -> None:
     measured("verify --quick, 9B's widths", "verify", scratch / "wide", "--quick")
 
 
+def z_image(published: Path, scratch: Path, quant: str) -> None:
+    """Its text encoder and its tokenizer are Qwen3-4B's, like klein-4B's."""
+    configs = {name: config for name, config in MODELS["Z-Image-Turbo"].items() if "text_encoder" not in name}
+    base = fill(write_configs(_copy(published, scratch / "z-image"), configs))
+    layer = {f"attention.to_{name}": (3840, 3840) for name in ("q", "k", "v", "out.0")}
+    layer |= {"feed_forward.w1": (10240, 3840), "feed_forward.w3": (10240, 3840), "feed_forward.w2": (3840, 10240)}
+    layer["adaLN_modulation.0"] = (15360, 256)
+    # As ai-toolkit writes it by default.
+    save_file(
+        random_factors("diffusion_model.", repeated("layers", 30, layer), 32, torch.bfloat16),
+        adapter := scratch / "style.safetensors",
+    )
+    site, flags = scratch / "z-image-site", ["--base", base, "--quant", quant, "--size", "64x64", "--steps", 1]
+    measured(f"Z-Image: build, {quant}", "build", adapter, *flags, "--out", site)
+    shutil.rmtree(base)
+    measured(f"Z-Image: verify --quick, {quant}", "verify", site, "--quick", "--gpu-memory", "3GiB")
+    for folder in (site, scratch / "cache"):
+        shutil.rmtree(folder)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("published", type=Path, help="FLUX.2-klein-4B's configs and tokenizer, without its weights.")
@@ -94,10 +114,13 @@ def main() -> None:
     parts = options.only or PARTS
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["WEBPACK_LORA_CACHE"] = str(Path(scratch, "cache"))
-        if quants := [part for part in parts if part != "9B"]:
+        if quants := [part for part in parts if part in ("int8", "int4")]:
             klein_4b(options.published, Path(scratch), quants)
         if "9B" in parts:
             klein_9b(options.published, Path(scratch))
+        for part in parts:
+            if part.startswith("z-image-"):
+                z_image(options.published, Path(scratch), part.removeprefix("z-image-"))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from webpack_lora.families.qwen3_asr.original import original_name, translated_c
 from webpack_lora.support.config import Config
 
 from .processes import measured
-from .random_klein import save_random
+from .random_pipeline import save_random
 
 _AUDIO = {"d_model": 1024, "encoder_layers": 24, "encoder_attention_heads": 16, "encoder_ffn_dim": 4096}
 _TEXT = {"hidden_size": 2048, "intermediate_size": 6144, "num_hidden_layers": 28, "num_attention_heads": 16}

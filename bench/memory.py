@@ -16,6 +16,11 @@ JOBS = (
     ("klein-4B", "int8", 1024, 0, 2),
     ("klein-4B", "int8", 1024, 2, 3),
     ("klein-9B", "int8", 1024, 1, 4),
+    ("Z-Image-Turbo", "int8", 512, 0, 16),
+    ("Z-Image-Turbo", "int8", 512, 0, 5),
+    ("Z-Image-Turbo", "int4", 512, 0, 5),
+    ("Z-Image-Turbo", "int4", 1024, 0, 5),
+    ("Z-Image-Turbo", "int8", 1024, 0, 2),
     ("Yi-6B", "int8", 512, 0, 8),
     ("Yi-6B", "int8", 512, 0, 2),
     ("LLaMA-33B", "int4", 512, 0, 24),
@@ -31,6 +36,7 @@ TRAINING = (
     ("klein-4B", "int4", 512, "usual", 4),
     ("klein-4B", "int8", 512, "usual", 3),
     ("klein-4B", "int8", 1024, "usual", 5),
+    ("Z-Image-Turbo", "int4", 512, "usual", 5),
 )
 
 
@@ -49,7 +55,7 @@ def main() -> None:
     with driving("node", compile_module(PLANNER)) as call:
         for model, quant, size, references, budget, trained in (*jobs, *training):
             found = plan(call, model, quant, size, references, budget, trained)
-            what = f"{size} px" if "klein" in model else f"{size} tokens"
+            what = f"{size} px" if "model_index.json" in MODELS[model] else f"{size} tokens"
             what += f", {references} to edit" if references else f", training {trained}" if trained else ""
             sizes = " | ".join(f"{found[key] / 2**20:,.0f}" for key in ("peak", "largest", "streamed"))
             print(f"| {model}, {quant} | {found['packed'] / 1e9:.1f} | {what} | {budget} | {sizes} |", flush=True)

@@ -12,7 +12,7 @@ import transformers
 
 from ..peer import chat, klein, matmul, wllama
 from ..peer.contest import FILES, Setting, Work, written
-from ..random_klein import repeating
+from ..random_pipeline import repeating
 
 _DISTINCT_WORDS = 64
 

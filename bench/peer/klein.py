@@ -11,7 +11,7 @@ from webpack_lora import build, pack
 
 from ..configs import MODELS, write_configs
 from ..drivers import WEB
-from ..random_klein import fill, repeating
+from ..random_pipeline import fill, repeating
 from .contest import FILES, Work, save
 from .graphs import EIGHT_BIT, FLOAT, exported, round_like_the_packer
 from .matmul import tokens_on

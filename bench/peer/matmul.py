@@ -6,7 +6,7 @@ import torch
 from onnx import TensorProto, helper
 from webpack_lora.formats.schemes.int8 import dequantise_rows, quantise_rows
 
-from ..random_klein import repeating
+from ..random_pipeline import repeating
 from .contest import Work, save
 from .graphs import EIGHT_BIT, graph_of
 

@@ -17,13 +17,24 @@ export interface ImageRequest {
   readonly references: readonly ReferenceImage[];
 }
 
+/** In tokens. */
+export interface PromptSize {
+  /** What the text encoder is given, with any pads. */
+  readonly encoded: number;
+  /** The prompt's end, which the model has no room for. */
+  readonly overflow: number;
+}
+
 export interface ImageModel {
+  /** As people call it. */
+  readonly name: string;
+  /** Whether it takes reference images. */
+  readonly edits: boolean;
   /** Each side of a picture is a multiple of this many pixels. */
   readonly sideMultiple: number;
   /** Decoding takes at least this much GPU memory. */
   readonly leastBytesPerPixel: number;
-  /** How many of the prompt's tokens the model has no room for. */
-  promptOverflow(prompt: string): number;
+  measurePrompt(prompt: string): PromptSize;
   /** Encodes the prompt and the references, and draws the noise. */
   startDenoising(context: ForwardContext, request: ImageRequest): Promise<Denoiser>;
   readonly flow: Flow;

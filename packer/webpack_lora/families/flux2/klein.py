@@ -2,28 +2,24 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from ...adapters.modules import Shapes
-from ...bases.architecture import Architecture
-from ...bases.checkpoint import PIPELINE_INDEX, Checkpoint
-from ...bases.component import Component, planned_layers
+from ...bases.checkpoint import Checkpoint
+from ...bases.component import planned_layers
 from ...bases.options import BaseOptions
-from ...bases.tokenizer import Tokenizer
 from ...sources.source import Source
 from ...support.config import Config
 from ...support.errors import InputError
-from ...support.files import Files
 from ..decoder.names import DECODER_NAMES
-from ..family import Guess, ImageFamily
+from ..diffusion.family import DiffusionFamily, Pipeline, has_transformer_layers
+from ..diffusion.scheduler import scheduler_settings
+from ..diffusion.vae import plan_flux2_vae
+from ..family import Guess
 from ..llama import Llama, plan_llama
 from .names import FLUX2_NAMES
-from .scheduler import scheduler_settings
 from .transformer import plan_transformer
-from .vae import plan_vae
 
 if TYPE_CHECKING:
     from ...oracle.oracle import Oracle
@@ -31,20 +27,15 @@ if TYPE_CHECKING:
 _REPOSITORY = "black-forest-labs/FLUX.2-klein-{}"
 _SIZE_KEYS = ("num_attention_heads", "joint_attention_dim", "num_layers", "num_single_layers")
 _PUBLISHED_SIZES = {"4B": (24, 7680, 5, 20), "9B": (32, 12288, 8, 24)}
-_CLASSES = {
-    "transformer": "Flux2Transformer2DModel",
-    "vae": "AutoencoderKLFlux2",
-    "scheduler": "FlowMatchEulerDiscreteScheduler",
-}
 _USUAL_TEXT_LAYERS = [9, 18, 27]
-_LARGEST_DEFAULT_SIDE = 512
 
 
-class Klein(ImageFamily):
+class Klein(DiffusionFamily):
     labels = ("FLUX.2-klein",)
     types = ("Flux2KleinPipeline",)
     module_names = (FLUX2_NAMES, DECODER_NAMES)
     format_version = 1
+    edits = True
     publishers = MappingProxyType({r"FLUX\.2-klein-(base-)?[49]B": "black-forest-labs"})
 
     @property
@@ -53,17 +44,28 @@ class Klein(ImageFamily):
         return Llama.types
 
     def plan(self, source: Source, options: BaseOptions) -> Checkpoint:
-        return _plan(self, source.files, options.get("text_layers"))
+        pipeline = Pipeline.read(source.files, transformer="Flux2Transformer2DModel", vae="AutoencoderKLFlux2")
+        taps = _taps(pipeline.encoder.config, pipeline.transformer.config, options.get("text_layers"))
+        distilled = pipeline.index.flag("is_distilled")
+        model: dict[str, Any] = {
+            "distilled": distilled,
+            "text_encoder": plan_llama(pipeline.encoder, layers=max(taps)),
+            "transformer": plan_transformer(pipeline.transformer),
+            "scheduler": scheduler_settings(pipeline.scheduler),
+        }
+        model["vae"] = plan_flux2_vae(pipeline.vae, model["transformer"]["channels"])
 
-    def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
-        return replace(
-            super().architecture(name, model),
-            adapted_prefixes=("transformer.", "text_encoder."),
-            interleaved_head=model["text_encoder"]["head_dim"],
-            tokenizer_class=Llama().tokenizer_class(name),
-            pads_prompts=True,
-            skip_pattern=partial(_past_the_last_tap, model["text_encoder"]["layers"]),
-        )
+        side = self.default_side(model, pipeline.vae.config)
+        defaults = {
+            "prompt_length": 512,
+            "text_layers": taps,
+            "steps": 4 if distilled else 50,
+            "width": side,
+            "height": side,
+            "guidance": 1.0 if distilled else 4.0,
+            "references": 4,
+        }
+        return pipeline.checkpoint(self.architecture(pipeline.encoder.config.text("model_type"), model), defaults)
 
     def oracle(self) -> type["Oracle"]:
         from .oracle import KleinOracle
@@ -77,24 +79,13 @@ class Klein(ImageFamily):
             "text_layers": _checked_taps(taps, len(defaults["text_layers"]), model["text_encoder"]["layers"])
         }
 
-    def side_multiple(self, model: Mapping[str, Any]) -> int:
-        return int(2 ** model["vae"]["levels"])
-
     def takes_guidance(self, model: Mapping[str, Any]) -> bool:
         return not model["distilled"]
 
-    def check_tokenizer(self, tokenizer: Tokenizer, label: str) -> None:
-        for key in {"chat_template", "pad_token"} - tokenizer.settings.keys():
-            raise InputError(f"{label} has no {key}, which klein's pipeline needs.")
-        for key in ("padding_side", "truncation_side"):
-            if tokenizer.settings[key] != "right":
-                raise InputError(f"{label} sets {key} to {tokenizer.settings[key]!r}, which is not implemented.")
-
     def models_with_shapes(self, shapes: Shapes) -> list[str]:
-        painting = {name: shape for name, shape in shapes.items() if not name.startswith("model.")}
         for size, sizes in _PUBLISHED_SIZES.items():
             layers = planned_layers(plan_transformer, **dict(zip(_SIZE_KEYS, sizes, strict=True)))
-            if painting and painting.items() <= layers.items():
+            if has_transformer_layers(shapes, layers):
                 return [_REPOSITORY.format(size)]
         return []
 
@@ -107,48 +98,6 @@ class Klein(ImageFamily):
             why = f"{model_name} has the shapes of distilled klein, which paints in four steps"
             return Guess(_REPOSITORY.format(found[1].upper()), why)
         return None
-
-
-def _past_the_last_tap(layers: int, layer: str) -> str | None:
-    """The pattern also fits a name whose dots a trainer wrote as underscores."""
-    found = re.match(r"model\.layers\.(\d+)\.", layer)
-    return f"layers?{found[1]}[._]" if found and int(found[1]) >= layers else "lm_head" if layer == "lm_head" else None
-
-
-def _plan(family: Klein, files: Files, text_layers: Sequence[int] | None) -> Checkpoint:
-    index = Config.read(files, PIPELINE_INDEX)
-    for key, name in _CLASSES.items():
-        index.only(key, ["diffusers", name])
-    encoder, transformer, vae = (
-        Component(f"{name}.", files.sub(name), Config.read(files.sub(name), "config.json"))
-        for name in ("text_encoder", "transformer", "vae")
-    )
-    scheduler = Config.read(files.sub("scheduler"), "scheduler_config.json")
-    taps = _taps(encoder.config, transformer.config, text_layers)
-    distilled = index.flag("is_distilled")
-    model: dict[str, Any] = {
-        "distilled": distilled,
-        "text_encoder": plan_llama(encoder, layers=max(taps)),
-        "transformer": plan_transformer(transformer),
-        "scheduler": scheduler_settings(scheduler),
-    }
-    model["vae"] = plan_vae(vae, model["transformer"]["channels"])
-
-    token_side = family.side_multiple(model)
-    side = max(1, min(vae.config.integers("sample_size", [1024])[0], _LARGEST_DEFAULT_SIDE) // token_side) * token_side
-    defaults = {
-        "prompt_length": 512,
-        "text_layers": taps,
-        "steps": 4 if distilled else 50,
-        "width": side,
-        "height": side,
-        "guidance": 1.0 if distilled else 4.0,
-        "references": 4,
-    }
-    configs = {PIPELINE_INDEX: index, "scheduler/scheduler_config.json": scheduler}
-    configs |= {part.prefix.replace(".", "/config.json"): part.config for part in (encoder, transformer, vae)}
-    architecture = family.architecture(encoder.config.text("model_type"), model)
-    return Checkpoint(architecture, defaults, [encoder, transformer, vae], configs, files.sub("tokenizer"))
 
 
 def _taps(encoder: Config, transformer: Config, chosen: Sequence[int] | None) -> list[int]:

@@ -3,6 +3,7 @@
 import re
 
 from ...adapters.modules import ModuleNames, Shapes
+from ..z_image.names import has_z_images_names
 
 _ORIGINAL_CODE = r"((double|single)_blocks[._]|(img|txt|time|guidance)_in\b|final_layer[._]|\w+_modulation\w*\.lin\b)"
 
@@ -62,7 +63,8 @@ FLUX2_NAMES = ModuleNames(
     # Black Forest Labs has shift then scale there, and diffusers scale then shift.
     swapped=["final_layer.adaLN_modulation.1"],
     original_code=_ORIGINAL_CODE,
-    is_lookalike=is_flux1,
+    # ComfyUI's Z-Image has a `final_layer` too.
+    is_lookalike=lambda shapes: is_flux1(shapes) or has_z_images_names(shapes),
     diffusers_components={
         "transformer": r"(single_)?transformer_blocks\.|(x|context)_embedder$|time_guidance_embed\."
         r"|\w+_stream_modulation|(norm|proj)_out\b"

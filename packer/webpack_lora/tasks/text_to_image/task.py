@@ -53,12 +53,17 @@ class TextToImage(Task):
 
     def settings(self, parts: SiteParts) -> dict[str, Any]:
         options: ImageOptions = parts.options
-        _family(parts.base).check_tokenizer(parts.tokenizer, f"The tokenizer of {parts.base.source.label}")
+        family = _family(parts.base)
+        family.check_tokenizer(parts.tokenizer, f"The tokenizer of {parts.base.source.label}")
         settings = parts.base.defaults | {
             key: value for key, value in options.items() if key in ("guidance", "references")
         }
-        if (length := options.get("prompt_length")) is not None:
-            settings["prompt_length"] = _within("--prompt-length", length, LONGEST_PROMPT)
+        if settings["references"]:
+            _require_editing(parts.base, "Leave `references` out of webpack-lora.toml.")
+        longest = min(LONGEST_PROMPT, family.longest_prompt(parts.base.architecture.model) or LONGEST_PROMPT)
+        length = options.get("prompt_length")
+        usual = min(parts.base.defaults["prompt_length"], longest)
+        settings["prompt_length"] = usual if length is None else _within("--prompt-length", length, longest)
         if (size := options.get("size")) is not None:
             settings["width"], settings["height"] = sides = parse_picture_size(size)
             multiple = _side_multiple(parts.base)
@@ -85,6 +90,8 @@ class TextToImage(Task):
         options = {"prompt": required_prompt(inputs), **{key: inputs.get(key) for key in ("seed", "steps", "guidance")}}
         if size := inputs.get("size"):
             options["width"], options["height"] = parse_picture_size(size)
+        if inputs.get("image"):
+            _require_editing(base_of_site(context.site), "Leave out --image.")
         options["images"] = [read_reference(file) for file in inputs.get("image", ())]
         path = picture_path(inputs.get("out"), inputs.get("image", ()))
         with context.open_site() as harness:
@@ -103,6 +110,8 @@ class TextToImage(Task):
         width, height = parse_picture_size(str(case.data["size"])) if case.has("size") else small
         if width % multiple or height % multiple or not width * height:
             case.wrong("size", f"made of multiples of {multiple}")
+        if case.texts("images"):
+            _require_editing(base_of_site(site), f"Leave `images` out of {case.label}.")
         images = [read_reference(folder / name) for name in case.texts("images")]
         if len(images) > (most := settings.integer("references", least=0)):
             case.wrong("images", f"at most {most} files, the site's `references`")
@@ -195,6 +204,11 @@ def _family(base: Base) -> ImageFamily:
     family = family_of(base.architecture)
     assert isinstance(family, ImageFamily)
     return family
+
+
+def _require_editing(base: Base, remedy: str) -> None:
+    if not (family := _family(base)).edits:
+        raise InputError(f"{family.labels[0]} cannot edit pictures, so it takes no reference images.\n{remedy}")
 
 
 def _side_multiple(base: Base) -> int:

@@ -5,17 +5,16 @@ import type { BlockReader, WeightsOf } from "../../model/block-reader.ts";
 import type { ForwardContext } from "../../model/context.ts";
 import type { Weights } from "../../model/weights.ts";
 import type { Ops, Size } from "../../ops/ops.ts";
-import { aroundAttention, type Chunk, type ChunkAttention, chunksOf, type Sequence } from "./chunks.ts";
+import { aroundAttention, type ChunkAttention } from "../diffusion/attention.ts";
+import { anglesAt, gridPlaces, type RopeConfig, sinusoid } from "../diffusion/embeddings.ts";
+import { type Chunk, chunksOf } from "./chunks.ts";
 
-export interface TransformerConfig {
+export interface TransformerConfig extends RopeConfig {
   readonly channels: number;
   readonly double_blocks: number;
   readonly single_blocks: number;
-  readonly head_dim: number;
   readonly mlp_width: number;
   readonly time_channels: number;
-  readonly rope_axes: readonly number[];
-  readonly rope_theta: number;
   readonly eps: number;
 }
 
@@ -135,49 +134,22 @@ export function singleStream(
   ops: Ops,
   c: TransformerConfig,
   w: WeightsOf<typeof readSingle>,
-  sequence: Sequence,
+  angles: Tensor,
   all: SplitTensor,
   packed: Tensor,
 ): SplitTensor {
   const mod = modulation(packed);
-  return aroundAttention(ops, c, sequence, all, (x, _, attention) => singleBlock(ops, c, w, x, mod, attention));
+  return aroundAttention(ops, { angles, eps: c.eps }, all, (x, attention) => singleBlock(ops, c, w, x, mod, attention));
 }
 
 const TIME_BETWEEN_PICTURES = 10;
 
 /** RoPE's angles, for the text, the picture and each reference. The axes are (time, row, column, place in the text). */
 export function positions(ops: Ops, c: TransformerConfig, text: number, grids: readonly Size[]): Tensor {
-  const pairs = c.rope_axes.flatMap((dim, axis) =>
-    Array.from({ length: dim / 2 }, (_, i) => ({ axis, frequency: c.rope_theta ** ((-2 * i) / dim) })),
-  );
-  const places = [
+  return anglesAt(ops, c, [
     ...Array.from({ length: text }, (_, token) => [0, 0, 0, token]),
-    ...grids.flatMap(({ width, height }, i) =>
-      Array.from({ length: width * height }, (_, cell) => [
-        i * TIME_BETWEEN_PICTURES,
-        Math.floor(cell / width),
-        cell % width,
-        0,
-      ]),
-    ),
-  ];
-  return ops.uploadAngles(places.length, c.head_dim, (token, pair) => {
-    const { axis, frequency } = pairs[pair] as (typeof pairs)[number];
-    return (places[token]?.[axis] as number) * frequency;
-  });
-}
-
-/** Cosines, then sines. The angles reach 1000, so each rounding is diffusers' own. */
-function sinusoid(timestep: number, channels: number): Float32Array {
-  const f = Math.fround;
-  const half = Math.floor(channels / 2);
-  const values = new Float32Array(channels);
-  for (let i = 0; i < half; i++) {
-    const angle = f(f(f(timestep / 1000) * 1000) * f(Math.exp(f(f(f(-Math.log(10000)) * i) / half))));
-    values[i] = Math.cos(angle);
-    values[half + i] = Math.sin(angle);
-  }
-  return values;
+    ...grids.flatMap((grid, i) => gridPlaces(i * TIME_BETWEEN_PICTURES, grid)),
+  ]);
 }
 
 export interface Conditioning {
@@ -201,13 +173,12 @@ export async function velocity(
   const { text, angles } = given;
 
   const inputs = await context.weights(model.inputs);
-  const waves = ops.upload(sinusoid(given.timestep, c.time_channels), 1, c.time_channels);
+  const waves = sinusoid(ops, Math.fround(given.timestep / 1000) * 1000, c.time_channels);
   // Every use of the time embedding begins with a SiLU.
   const time = ops.linear(ops.linear(waves, inputs.time1, { silu: true }), inputs.time2, { silu: true });
   const double = { text: ops.linear(time, inputs.textModulation), image: ops.linear(time, inputs.imageModulation) };
   const single = ops.linear(time, inputs.singleModulation);
   const chunks = chunksOf(ops, time.cols + c.mlp_width, [text, latents, ...given.references]);
-  const sequence = { chunks, width: time.cols, angles };
   const only = (stream: Chunk["stream"], { parts }: SplitTensor) =>
     parts.filter((_, i) => chunks[i]?.stream === stream);
   let x: SplitTensor = { parts: chunks.map(({ stream, input }) => ops.linear(input, inputs[stream])) };
@@ -216,13 +187,14 @@ export async function velocity(
 
   for (const block of model.double) {
     x = await context.runBlock(block, x, (w, all) =>
-      aroundAttention(ops, c, sequence, all, (x, stream, attention) =>
-        doubleBlock(ops, c, w[stream], x, double[stream], attention),
-      ),
+      aroundAttention(ops, { angles, eps: c.eps }, all, (x, attention, i) => {
+        const { stream } = chunks[i] as Chunk;
+        return doubleBlock(ops, c, w[stream], x, double[stream], attention);
+      }),
     );
   }
   for (const block of model.single) {
-    x = await context.runBlock(block, x, (w, all) => singleStream(ops, c, w, sequence, all, single));
+    x = await context.runBlock(block, x, (w, all) => singleStream(ops, c, w, angles, all, single));
   }
 
   const output = await context.weights(model.output);

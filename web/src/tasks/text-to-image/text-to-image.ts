@@ -36,8 +36,9 @@ async function generate(parts: Parts, options: GenerateOptions & JobOptions): Pr
   const guidance = finiteNumber("guidance", options.guidance ?? settings.guidance);
   const { images = [] } = options;
   if (!Array.isArray(images)) throw new TypeError("images must be an array.");
+  if (images.length && !model.edits) throw new RangeError(`${model.name} cannot edit pictures, so it takes no images.`);
   wholeNumber("The number of reference images", images.length, { most: settings.references });
-  const overflow = model.promptOverflow(prompt);
+  const { overflow } = model.measurePrompt(prompt);
   if (overflow)
     options.onWarning?.(
       `The prompt is too long by ${overflow} ${overflow === 1 ? "token" : "tokens"}, so its end is left out.`,
@@ -81,7 +82,9 @@ async function paint(
   request: ImageRequest,
   onStep: GenerateOptions["onStep"],
 ): Promise<ImageData> {
-  const sizes = [request.size, ...request.references].map(({ width, height }) => `${width}x${height}`).join();
+  const pictures = [request.size, ...request.references].map(({ width, height }) => `${width}x${height}`);
+  // Buffers serve only their own size, so those of prompts of many lengths would pile up.
+  const sizes = [model.measurePrompt(request.prompt).encoded, ...pictures].join();
   if (gpu.keptFor !== sizes) gpu.releaseKept();
   const denoiser = await model.startDenoising(
     gpu.keptFor ? context.keepingBuffers({ probed: true }) : context,

@@ -55,7 +55,7 @@ async function objective(
     const given = image instanceof Blob ? await image.arrayBuffer() : image.data;
     identity.push([await sha256(new Uint8Array(given as ArrayBuffer)), caption]);
   }
-  const truncated = pictures.filter(({ caption }) => model.promptOverflow(caption)).length;
+  const truncated = pictures.filter(({ caption }) => model.measurePrompt(caption).overflow).length;
   const [latents, texts] = [[] as Encoded[], new Map<string, Encoded>()];
 
   return {

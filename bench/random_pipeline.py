@@ -1,4 +1,4 @@
-"""Fills a klein pipeline's folder with random bfloat16 weights, in the published files' layout."""
+"""Fills a diffusers pipeline's folder with random bfloat16 weights, in the published files' layout."""
 
 import json
 import math
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import accelerate
+import diffusers
 import torch
-from diffusers import AutoencoderKLFlux2, Flux2Transformer2DModel
 from transformers import AutoConfig, AutoModelForCausalLM
 
 Shapes = dict[str, tuple[int, ...]]
@@ -65,7 +65,9 @@ def save_random(path: Path, shapes: Shapes) -> None:
 
 def fill(folder: Path, *, compressible: bool = False) -> Path:
     pool = _pool(compressible=compressible)
-    for name, kind in (("transformer", Flux2Transformer2DModel), ("vae", AutoencoderKLFlux2)):
+    classes = json.loads((folder / "model_index.json").read_bytes())
+    for name in ("transformer", "vae"):
+        kind = getattr(diffusers, classes[name][1])
         with accelerate.init_empty_weights():
             network = kind.from_config(kind.load_config(folder / name))
         _save(folder / name / "diffusion_pytorch_model.safetensors", _shapes(network), pool)

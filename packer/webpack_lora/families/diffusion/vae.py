@@ -1,4 +1,4 @@
-"""FLUX.2's autoencoder."""
+"""diffusers' AutoencoderKL, and FLUX.2's. Each function plans the tensors, and returns the runtime's config."""
 
 from typing import Any
 
@@ -6,23 +6,49 @@ from ...bases.component import Component
 
 
 def plan_vae(part: Component, token_channels: int) -> dict[str, Any]:
-    """Plans the tensors, and returns the runtime's config. The defaults are diffusers'."""
+    config = part.config
+    for key in ("latents_mean", "latents_std"):
+        config.only(key)
+    widths = config.integers("block_out_channels", [64])
+    normalising = {"shift": config.number("shift_factor"), "scale": config.positive("scaling_factor", 0.18215)}
+    defaults = {"latent_channels": 4, "layers_per_block": 1}
+    return _plan_layers(part, token_channels, widths, widths, defaults) | normalising
+
+
+def plan_flux2_vae(part: Component, token_channels: int) -> dict[str, Any]:
     config = part.config
     encoder_widths = config.integers("block_out_channels", [128, 256, 512, 512])
-    widths = config.integers("decoder_block_out_channels", encoder_widths)[::-1]
-    latent, groups = config.integer("latent_channels", 32), config.integer("norm_num_groups", 32)
-    resnets = config.integer("layers_per_block", 2, least=0, most=100) + 1
+    decoder_widths = config.integers("decoder_block_out_channels", encoder_widths)
+    if config.integers("patch_size", [2, 2]) != [2, 2]:
+        config.unsupported("patch_size")
+    if len(decoder_widths) != len(encoder_widths):
+        config.unsupported("decoder_block_out_channels")
+    part.floats("bn.running_mean", token_channels)
+    part.floats("bn.running_var", token_channels)
+    defaults = {"latent_channels": 32, "layers_per_block": 2}
+    layers = _plan_layers(part, token_channels, encoder_widths, decoder_widths, defaults)
+    return layers | {"batch_norm_eps": config.positive("batch_norm_eps", 1e-4)}
+
+
+def _plan_layers(
+    part: Component, token_channels: int, encoder_widths: list[int], decoder_widths: list[int], defaults: dict[str, int]
+) -> dict[str, Any]:
+    """`defaults` are those in which diffusers' two classes differ."""
+    config, widths = part.config, decoder_widths[::-1]
+    latent, groups = (
+        config.integer("latent_channels", defaults["latent_channels"]),
+        config.integer("norm_num_groups", 32),
+    )
+    resnets = config.integer("layers_per_block", defaults["layers_per_block"], least=0, most=100) + 1
     attention = config.flag("mid_block_add_attention", True)
     config.only("act_fn", "silu", "swish")
     config.only("up_block_types", ["UpDecoderBlock2D"] * len(widths))
     config.only("down_block_types", ["DownEncoderBlock2D"] * len(widths))
-    if config.integers("patch_size", [2, 2]) != [2, 2]:
-        config.unsupported("patch_size")
     for key in ("in_channels", "out_channels"):
         if config.integer(key, 3) != 3:
             config.unsupported(key)
-    if not widths or len(widths) != len(encoder_widths):
-        config.unsupported("decoder_block_out_channels")
+    if not widths:
+        config.unsupported("block_out_channels")
     if any(width % groups for width in widths + encoder_widths):
         config.wrong("norm_num_groups", "a divisor of each block's channels")
     if 4 * latent != token_channels:
@@ -48,8 +74,6 @@ def plan_vae(part: Component, token_channels: int) -> dict[str, Any]:
                 layer(f"{half}.mid_block.attentions.0.{name}", channels, channels)
         resnet(f"{half}.mid_block.resnets.1", channels, channels)
 
-    part.floats("bn.running_mean", token_channels)
-    part.floats("bn.running_var", token_channels)
     if config.flag("use_post_quant_conv", True):
         layer("post_quant_conv", latent, latent, 1, 1)
     channels = widths[0]
@@ -78,10 +102,4 @@ def plan_vae(part: Component, token_channels: int) -> dict[str, Any]:
     if config.flag("use_quant_conv", True):
         layer("quant_conv", 2 * latent, 2 * latent, 1, 1)
 
-    return {
-        "levels": len(widths),
-        "resnets": resnets,
-        "groups": groups,
-        "attention": attention,
-        "batch_norm_eps": config.positive("batch_norm_eps", 1e-4),
-    }
+    return {"levels": len(widths), "resnets": resnets, "groups": groups, "attention": attention}

@@ -1,21 +1,32 @@
-// FLUX.2's autoencoder.
+// diffusers' AutoencoderKL, and FLUX.2's, which differs in how its latents are normalised.
 
 import { rowBytes, sliceCols, type Tensor } from "../../gpu/tensor.ts";
 import type { BlockReader, WeightsOf } from "../../model/block-reader.ts";
 import type { ForwardContext } from "../../model/context.ts";
 import { dotted } from "../../model/layers.ts";
-import type { Block, Weights } from "../../model/weights.ts";
-import { asFeatureMap, type BatchNorm, type Convolution, type FeatureMap, type Ops, type Size } from "../../ops/ops.ts";
+import type { Weights } from "../../model/weights.ts";
+import {
+  asFeatureMap,
+  type Convolution,
+  type FeatureMap,
+  type LatentNorm,
+  type Ops,
+  type Size,
+} from "../../ops/ops.ts";
+import type { ReferenceImage } from "../image-model.ts";
 
-export interface VaeConfig {
+interface Layers {
   /** Resolutions. Each but the last ends by doubling the picture. */
   readonly levels: number;
   /** In each level of the decoder. The encoder has one fewer. */
   readonly resnets: number;
   readonly groups: number;
   readonly attention: boolean;
-  readonly batch_norm_eps: number;
 }
+
+/** Its latents have a batch norm, or else one shift and scale. */
+export type VaeConfig = Layers &
+  ({ readonly batch_norm_eps: number } | { readonly shift: number; readonly scale: number });
 
 /** diffusers fixes it, outside the config. */
 const NORM_EPS = 1e-6;
@@ -27,10 +38,10 @@ const readNorm = async (w: BlockReader, { groups }: VaeConfig) => ({
   eps: NORM_EPS,
 });
 
-const readBatchNorm = async (w: BlockReader, c: VaeConfig) => ({
+const readBatchNorm = async (w: BlockReader, eps: number) => ({
   mean: await w.vector("running_mean"),
   variance: await w.vector("running_var"),
-  eps: c.batch_norm_eps,
+  eps,
 });
 
 const readResnet = async (w: BlockReader, c: VaeConfig) => ({
@@ -116,12 +127,30 @@ function pointwiseConv(weights: Weights, path: string): (context: ForwardContext
   };
 }
 
-export function autoencoder(weights: Weights, config: VaeConfig) {
-  const norm = weights.block("vae", "bn", (w) => readBatchNorm(w, config));
-  return { ...decoder(weights, config, norm), encode: encoder(weights, config, norm) };
+type Norm = (context: ForwardContext) => Promise<LatentNorm>;
+
+function latentNorm(weights: Weights, config: VaeConfig): Norm {
+  if ("scale" in config) return async () => config;
+  const block = weights.block("vae", "bn", (w) => readBatchNorm(w, config.batch_norm_eps));
+  return (context) => context.weights(block);
 }
 
-function decoder(weights: Weights, config: VaeConfig, norm: Block<BatchNorm>) {
+export function autoencoder(weights: Weights, config: VaeConfig) {
+  const norm = latentNorm(weights, config);
+  const [decoding, encode] = [decoder(weights, config, norm), encoder(weights, config, norm)];
+  const tokenSide = 2 ** config.levels;
+  return {
+    ...decoding,
+    /** The pixels along a side of one token. */
+    tokenSide,
+    /** A picture's size in tokens. */
+    gridOf: ({ width, height }: Size): Size => ({ width: width / tokenSide, height: height / tokenSide }),
+    encode: (context: ForwardContext, { values, ...size }: ReferenceImage): Promise<Tensor> =>
+      context.ops.scopeAsync(() => encode(context, context.ops.uploadFeatureMap(values, { ...size, channels: 3 }))),
+  };
+}
+
+function decoder(weights: Weights, config: VaeConfig, norm: Norm) {
   const make = stagesOf(weights, config, "decoder");
   const mix = pointwiseConv(weights, "post_quant_conv");
   const stages = [make.conv("conv_in", ""), ...make.middle()];
@@ -139,14 +168,14 @@ function decoder(weights: Weights, config: VaeConfig, norm: Block<BatchNorm>) {
     /** Tokens to the picture, in -1 to 1. */
     async decode(context: ForwardContext, tokens: Tensor, grid: Size): Promise<FeatureMap> {
       const size = { width: 2 * grid.width, height: 2 * grid.height };
-      const x = context.ops.unpatchify(tokens, size, await context.weights(norm));
+      const x = context.ops.unpatchify(tokens, size, await norm(context));
       return runStages(context, stages, asFeatureMap(await mix(context, x), size));
     },
   };
 }
 
 /** Returns the function from a picture in -1 to 1 to its tokens. */
-function encoder(weights: Weights, config: VaeConfig, norm: Block<BatchNorm>) {
+function encoder(weights: Weights, config: VaeConfig, norm: Norm) {
   const make = stagesOf(weights, config, "encoder");
   const stages = [make.conv("conv_in", "")];
   for (let level = 0; level < config.levels; level++) {
@@ -161,7 +190,7 @@ function encoder(weights: Weights, config: VaeConfig, norm: Block<BatchNorm>) {
     const { ops } = context;
     const features = await runStages(context, stages, picture);
     const x = await mix(context, ops.allLines(features));
-    // The other half is the variance, which editing does not use.
-    return ops.patchify(sliceCols(x, 0, x.cols / 2), features, await context.weights(norm));
+    // The other half is the variance, which nothing here uses.
+    return ops.patchify(sliceCols(x, 0, x.cols / 2), features, await norm(context));
   };
 }

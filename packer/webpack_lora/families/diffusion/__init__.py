@@ -1,0 +1,1 @@
+"""What the families that paint have in common."""

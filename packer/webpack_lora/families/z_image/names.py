@@ -5,13 +5,15 @@ import re
 from ...adapters.modules import ModuleNames, Shapes
 
 _BLOCKS = ("layers", "noise_refiner", "context_refiner")
+# Other models have a `feed_forward.w1` too.
 _OWN_LAYER = (
-    r"layers\.\d+\.(attention\.(to_|qkv$|out$)|feed_forward\.w[123]$|adaLN_modulation\.)"
+    r"layers\.\d+\.(attention\.(to_|qkv$|out$)|adaLN_modulation\.)"
     r"|(noise|context)_refiner\.|(t|cap|all_x)_embedder\.|all_final_layer\."
 )
 _ALIASES: dict[str, str | tuple[str, ...]] = {
     **{f"{path}.#.attention.qkv": tuple(f"{path}.#.attention.to_{name}" for name in "qkv") for path in _BLOCKS},
     **{f"{path}.#.attention.out": f"{path}.#.attention.to_out.0" for path in _BLOCKS},
+    **{f"{path}.#.attention.{of}_norm": f"{path}.#.attention.norm_{of}" for path in _BLOCKS for of in "qk"},
     "x_embedder": "all_x_embedder.2-1",
     "final_layer.linear": "all_final_layer.2-1.linear",
     "final_layer.adaLN_modulation.1": "all_final_layer.2-1.adaLN_modulation.1",

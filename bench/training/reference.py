@@ -9,6 +9,7 @@ import numpy as np
 import torch
 import transformers
 from peft import PeftModel
+from transformers.pytorch_utils import Conv1D
 from webpack_lora.formats.site import Site
 
 Record = Mapping[str, Any]
@@ -21,7 +22,9 @@ def dequantised(network: Any, site: Path, prefix: str = "") -> Any:
     # A text encoder's last layers are not packed, since nothing reads them.
     for name, values in network.state_dict().items():
         if prefix + name in tensors:
-            values.copy_(torch.tensor(tensors[prefix + name].read()).reshape(values.shape))
+            packed = torch.tensor(tensors[prefix + name].read())
+            transposed = isinstance(network.get_submodule(name.rpartition(".")[0]), Conv1D) and packed.ndim == 2
+            values.copy_((packed.T if transposed else packed).reshape(values.shape))
     return network
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import models
 from support.kernels import Kernels, randn
 from webpack_lora.bases.tokenizer import read_tokenizer
-from webpack_lora.families.flux2.scheduler import scheduler_settings
+from webpack_lora.families.diffusion.scheduler import scheduler_settings
 from webpack_lora.sources.source import open_source
 from webpack_lora.support.config import Config
 from webpack_lora.support.files import LocalFiles

@@ -11,7 +11,7 @@ import pytest
 import torch
 from diffusers import Flux2KleinPipeline
 from safetensors.torch import load_file, save_file
-from support import language_models, models, speech
+from support import language_models, models, speech, z_image
 from support.packed import read_updates
 from support.tuned import assert_same_weights, extracted, merged, nudge, save
 from support.zoo import contents, edit_json, read_json
@@ -210,6 +210,18 @@ def test_klein_loads_in_diffusers_and_builds(cli, zoo, alone):
     ours, theirs = read_updates(Path("_site/web_weights_lora")), read_updates(zoo.image_site / "web_weights_style")
     assert ours.keys() == theirs.keys() and distance(ours, theirs) < 0.02
     assert ("build --base" in cli("build", "tuned").err) != alone
+
+
+def test_z_image_loads_in_diffusers_and_builds(cli, zoo):
+    base, tuned, adapted = z_image.saved(zoo, "odd"), z_image.pipeline("odd"), z_image.pipeline("odd")
+    nudge(tuned.transformer, "x_pad_token", *(f"{name}.weight" for name in models.linear_layers(tuned.transformer)))
+    tuned.save_pretrained("tuned")
+    assert extracted(cli, base, rank=256)["left_out"] == ["transformer.x_pad_token"]
+    adapted.load_lora_weights("lora")
+    adapted.fuse_lora()
+    adapted.unload_lora_weights()
+    assert_same_weights(adapted.transformer, tuned.transformer, but=["x_pad_token"])
+    cli("build", "lora").succeeded()
 
 
 def test_a_text_encoder_that_was_tuned(cli, zoo):

@@ -61,7 +61,7 @@ TYPES = {
     "image_site": (
         declared_type("tasks/text-to-image/text-to-image.ts", "ImageSettings")
         + " & "
-        + declared_type("families/flux2/prompt-encoder.ts", "PromptSettings"),
+        + declared_type("families/diffusion/prompt-encoder.ts", "PromptSettings"),
         declared_type("families/flux2/klein.ts", "KleinConfig"),
     ),
 }

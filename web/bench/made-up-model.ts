@@ -25,7 +25,7 @@ export interface Described {
 
 const RANK = 64;
 const POOL = new Uint8Array(sampleInt8s(4_194_301, 1).buffer);
-const ADAPTED = { "text-to-image": /transformer_blocks/, chat: /layers/ };
+const ADAPTED = { "text-to-image": /transformer_blocks|^layers/, chat: /layers/ };
 
 /** Values of sizes that keep every activation finite. */
 export function madeUpBytes({ name, kind, bytes, shape }): Uint8Array {

@@ -1,9 +1,9 @@
 // Our side. The picture and the reply go through the public API.
 
+import { autoencoder } from "../src/families/diffusion/vae.ts";
 import { chunksOf } from "../src/families/flux2/chunks.ts";
 import { klein } from "../src/families/flux2/klein.ts";
 import { positions, singleStream, transformer } from "../src/families/flux2/transformer.ts";
-import { autoencoder } from "../src/families/flux2/vae.ts";
 import { encode, layout, network } from "../src/families/whisper/network.ts";
 import { describeAdapter, findAdapter } from "../src/gpu/adapter.ts";
 import type { Gpu } from "../src/gpu/gpu.ts";
@@ -62,9 +62,9 @@ const SIDES: Record<Task["kind"], (task: Task) => Promise<Side>> = {
       const weights = await single[0].weights(undefined);
       const ops = opsOn(gpu);
       const chunks = chunksOf(ops, x.cols + config.mlp_width, [x]);
-      const sequence = { chunks, width: x.cols, angles: positions(ops, config, x.rows, []) };
+      const angles = positions(ops, config, x.rows, []);
       const parts = chunks.map(({ input }) => input);
-      return async () => singleStream(ops, config, weights, sequence, { parts }, modulation);
+      return async () => singleStream(ops, config, weights, angles, { parts }, modulation);
     }),
   decoder: (task) =>
     onGpu(task, async (gpu, { x }) => {

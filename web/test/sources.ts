@@ -138,6 +138,9 @@ const CALLS = {
     ops.unfold(x, { size: [2, 2], kernel: [3, 3], padding: [1, 1], stride: 2 });
     ops.blend([x, 1], [x, 1]);
     ops.unpatchify(ops.patchify(gpu.empty(4, 4), size, statistics), { width: 1, height: 1 }, statistics);
+    const scaled = { shift: 0, scale: 1 };
+    ops.unpatchify(ops.patchify(gpu.empty(4, 4), size, scaled), { width: 1, height: 1 }, scaled);
+    ops.modulate(row, { by: row, as: "gate" });
     ops.toPixels(picture());
     const [keys, values] = [0, 1].map(() => gpu.empty(4, 16, { type: ops.attentionType() }));
     ops.ropeIntoCache({ q: x, k: x, v: x }, { angles, pairs: "halves", eps: 1 }, { keys, values });

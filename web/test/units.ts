@@ -2,6 +2,7 @@
 
 import { arithmeticPeak } from "../src/bench/peaks.ts";
 import { sigmas } from "../src/families/flux2/schedule.ts";
+import { sigmas as zImageSigmas } from "../src/families/z-image/schedule.ts";
 import { findAdapter } from "../src/gpu/adapter.ts";
 import { usualBudget } from "../src/gpu/budget.ts";
 import { openGpu } from "../src/gpu/device.ts";
@@ -321,6 +322,7 @@ export async function shardsAhead({ bytes }) {
 
 export const noise = ({ seed, count }) => Array.from(new TorchGenerator(seed).normal(count));
 export const schedule = ({ config, tokens, steps }) => sigmas(config, tokens, steps);
+export const zImageSchedule = ({ config, tokens, steps }) => zImageSigmas(config, tokens, steps);
 
 export function tokenize({ definition, settings, texts, chats }) {
   const tokenizer = new Tokenizer(definition, settings);

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..adapters.locate import STANDARD_NAMES
-from ..adapters.modules import ModuleNames, Naming, is_embedding
+from ..adapters.modules import ModuleNames, Naming, token_layers
 from ..bases.base import CheckpointBase
 from ..bases.checkpoint import CONFIG, Checkpoint
 from ..bases.component import Component, Planned
@@ -67,7 +67,7 @@ def paired_tensors(tuned: Checkpoint, base: Checkpoint) -> list[Pair]:
     """Every tensor of the tuned model. This starts any download."""
     if download := sum(map(_download_bytes, [*tuned.components, *base.components])):
         log.info("%s to download.", show_bytes(download))
-    tables, networks = _token_tables(tuned, base), zip(tuned.components, base.components, strict=True)
+    tables, networks = _token_tables(base), zip(tuned.components, base.components, strict=True)
     return [pair for own, its in networks for pair in _pairs(own, its, tables)]
 
 
@@ -133,12 +133,9 @@ def _shapes(model: Checkpoint) -> dict[str, tuple[int, ...]]:
     return {part.prefix + name: each.shape for part in model.components for name, each in _planned(part).items()}
 
 
-def _token_tables(tuned: Checkpoint, base: Checkpoint) -> set[str]:
-    """The embeddings and the heads: the tensors that have an embedding's rows in both models, and lie in no block."""
-    ours, theirs = _shapes(tuned), _shapes(base)
-    rows = {name: (ours[name][0], theirs[name][0]) for name in ours.keys() & theirs.keys() if len(ours[name]) == 2}
-    sizes = {each for name, each in rows.items() if is_embedding(name.removesuffix(".weight"))}
-    return {name for name, each in rows.items() if each in sizes and not any(map(str.isdigit, name.split(".")))}
+def _token_tables(model: Checkpoint) -> set[str]:
+    layers = {name.removesuffix(".weight"): shape for name, shape in _shapes(model).items()}
+    return {f"{layer}.weight" for layer in token_layers(layers)}
 
 
 def _misfit(tuned: Checkpoint, base: Checkpoint) -> str | None:
@@ -148,7 +145,7 @@ def _misfit(tuned: Checkpoint, base: Checkpoint) -> str | None:
         return f"it is {kinds[0]}, and the base is {kinds[1]}"
     if odd := sorted(ours.keys() ^ theirs.keys()):
         return f"only one of them has {a_few(odd, 1)}"
-    tables = _token_tables(tuned, base)
+    tables = _token_tables(base)
     for name, shape in ours.items():
         if shape != theirs[name] and (name not in tables or shape[1:] != theirs[name][1:]):
             return f"its {name} is {list(shape)}, and the base's is {list(theirs[name])}"

@@ -1,12 +1,9 @@
 """An extracted adapter's weights and settings, as PEFT or diffusers saves them."""
 
 import json
-import re
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +12,7 @@ from ..adapters.modules import is_embedding
 from ..adapters.names import parse_key
 from ..adapters.settings import HEADER_KEY
 from ..formats.tensor import Floats
+from ..packing.unpack import lora_settings
 from ..sources.source import Source
 from ..support.config import json_bytes
 from ..support.progress import log
@@ -82,7 +80,7 @@ class PeftWriter(Writer):
                 saved = f"{module}.base_layer.{kind}" if module in ranks else name
                 self.file.add(self.key("", saved), pair.tuned.shape, pair.tuned.slabs(), pair.tuned.dtype)
         self.file.save(folder / self.weights_file, {})
-        config = _lora_settings(ranks) | {
+        config = lora_settings(ranks, {}) | {
             "bias": "all" if alone else "none",
             "modules_to_save": modules or None,
             "base_model_name_or_path": base_name(base),
@@ -116,7 +114,9 @@ class DiffusersWriter(Writer):
 
     def finish(self, folder: Path, copies: list[Pair], base: Source) -> None:
         header = {
-            prefix + key: value for prefix, ranks in self.ranks.items() for key, value in _lora_settings(ranks).items()
+            prefix + key: value
+            for prefix, ranks in self.ranks.items()
+            for key, value in lora_settings(ranks, {}).items()
         }
         if "text_encoder." in self.ranks:
             log.warning("The text encoder changed too. `build` runs its layers, but diffusers' pipeline may not.")
@@ -130,11 +130,3 @@ WRITERS: Mapping[str, type[PeftWriter | DiffusersWriter]] = {"transformers": Pef
 def base_name(base: Source) -> str:
     """A repository's plain name, if that is enough to find the base."""
     return base.repo if base.repo and base.label == base.repo else base.address
-
-
-def _lora_settings(ranks: Mapping[str, int]) -> dict[str, Any]:
-    """Each layer's alpha is its rank, so that every scale is 1."""
-    usual = Counter(ranks.values()).most_common(1)[0][0]
-    pattern = {f"^{re.escape(layer)}": rank for layer, rank in ranks.items() if rank != usual}
-    sizes = {"r": usual, "lora_alpha": usual, "rank_pattern": pattern, "alpha_pattern": pattern}
-    return {"peft_type": "LORA", "target_modules": sorted(ranks), **sizes}

@@ -107,6 +107,12 @@ class ImageFamily(Family):
 
     task = "text-to-image"
     library = "diffusers"
+    edits = False
+    """Whether it takes reference images."""
+
+    def longest_prompt(self, model: Mapping[str, Any]) -> int | None:
+        """The most tokens that it has positions for, if it has such a limit."""
+        return None
 
     @abstractmethod
     def side_multiple(self, model: Mapping[str, Any]) -> int:

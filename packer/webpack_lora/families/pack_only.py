@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..adapters.modules import ModuleNames, Shapes
-from .other_models import model_with_layers
+from ..adapters.modules import ModuleNames
 
 _STABLE_DIFFUSION_WORDS = (
     "down_blocks up_blocks mid_block input_blocks middle_block output_blocks proj_in time_emb_proj conv_shortcut "
@@ -19,11 +18,6 @@ _GEMMA = ModuleNames(gguf_architectures=dict.fromkeys(("gemma", "gemma2", "gemma
 PACK_ONLY_NAMES = (_STABLE_DIFFUSION, _FLUX1, _GEMMA)
 
 
-def pack_only_model(shapes: Shapes) -> str | None:
-    """The model that these layers belong to, if it is one of those that we can tell and cannot run."""
-    return model_with_layers(shapes)
-
-
 def model_by_names(layers: Iterable[str]) -> str | None:
-    """The same, for a file that gives no shapes."""
+    """The model that these layers belong to, for a file that gives no shapes."""
     return "Qwen3-ASR" if any(name.startswith("thinker.audio_tower.") for name in layers) else None

@@ -18,6 +18,7 @@ from .qwen3_5 import Qwen35
 from .qwen3_asr.qwen3_asr import Qwen3Asr
 from .smollm3 import SmolLM3
 from .whisper.whisper import Whisper
+from .z_image.z_image import ZImage
 
 FAMILIES: list[Family] = [
     Klein(),
@@ -33,6 +34,7 @@ FAMILIES: list[Family] = [
     Gpt2(),
     Whisper(),
     Qwen3Asr(),
+    ZImage(),
 ]
 NAMING = Naming([*(table for family in FAMILIES for table in family.module_names), *PACK_ONLY_NAMES])
 """Reads an adapter whose base is not known yet."""

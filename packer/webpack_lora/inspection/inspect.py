@@ -9,6 +9,7 @@ import numpy as np
 from ..adapters.locate import BLOCK_FILE, PEFT_CONFIG, TRAINING_CONFIG, has_weights
 from ..adapters.source import AdapterSource
 from ..families.opening import is_base, open_adapter, open_base, other_configs
+from ..families.refusal import other_base
 from ..families.registry import family_of
 from ..formats import lora_i8
 from ..formats.folder import PackedFolder, packed_format
@@ -103,6 +104,8 @@ def _adapter(source: AdapterSource, progress: Progress) -> Summary:
     needed = {name: max(1, int(np.count_nonzero(values))) for name, values in spectra.items()} | ranks
     measured = sizes(shapes, needed, lambda rank: lost(rank) / whole if whole else 0.0) if shapes else []
     notes = [] if whole or not shapes else ["It is untrained: every update is zero."]
+    if other := other_base(source):
+        notes.append(other.sentence("It"))
     if source.packed:
         notes += [f"Beside its factors it has {source.direct.describe()}."] if source.direct else []
         return replace(describe_manifest(source.packed, notes), path=source.label, sizes=measured)
@@ -113,13 +116,13 @@ def _adapter(source: AdapterSource, progress: Progress) -> Summary:
         notes.append(f"{full} layers are not low-rank, so factors can only come near them.")
     if why := adapter.needs_base:
         notes.append(f"Packing it needs the base, and these figures leave that part out: {why}.")
+    recorded = [(source.recorded_base, "its config"), (source.card.text("base_model"), "its model card")]
+    recorded += [(other.model, "its header")] if other and other.recorded else []
     return Summary(
         source.label,
         "adapter",
         f"{adapter.dialect}{' DoRA' if any(layer.magnitude for layer in layers) else ''}, in {adapter.container}",
-        *likely_base(
-            [(source.recorded_base, "its config"), (source.card.text("base_model"), "its model card")], shapes
-        ),
+        *likely_base(recorded, shapes),
         layers=len(shapes),
         ranks=tally(ranks.values()),
         scales=adapter.scales,

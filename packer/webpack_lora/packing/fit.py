@@ -7,13 +7,14 @@ from ..bases.base import Base
 from ..bases.foreign import ForeignWeights
 from ..bases.options import BaseOptions
 from ..families.opening import open_base
-from ..families.pack_only import pack_only_model
+from ..families.refusal import other_base
 from ..sources.source import Source
 from ..support.errors import CannotRun, InputError, a_few
 from ..support.progress import log
 
 
 def match_layers(adapter: AdapterSource, base: Base) -> None:
+    other = other_base(adapter)
     adapter.use_names(base.architecture.module_names, base.modules())
     if (idle := _idle_layers(adapter, base)) and not adapter.packed:
         log.warning(
@@ -21,7 +22,14 @@ def match_layers(adapter: AdapterSource, base: Base) -> None:
         )
         adapter.skip_too(dict.fromkeys(idle.values()))
         adapter.use_names(base.architecture.module_names, base.modules())
-    _check_shapes(adapter, base)
+    try:
+        _check_shapes(adapter, base)
+    except InputError as error:
+        if other:
+            raise other.refusal(adapter.label) from error
+        raise
+    if other and other.recorded:
+        log.warning("%s fits %s, but %s.", adapter.label, base.source.label, other.evidence)
 
 
 def supply_weights(adapter: AdapterSource, base: Base) -> None:
@@ -59,8 +67,6 @@ def _check_shapes(adapter: AdapterSource, base: Base) -> None:
     layers, shapes = base.linear_layers(), adapter.shapes
     misfit = f"{adapter.label} does not fit {base.source.label}"
     remedy = "Name the model that it was trained on with --base."
-    if other := pack_only_model(shapes):
-        remedy = f"It is an adapter for {other}, which webpack-lora cannot run."
     if missing := [name for name in shapes if name not in layers]:
         if adapter.packed and _idle_layers(adapter, base):
             remedy = "If this is its base, no output depends on those layers. Give the adapter as its trainer saved it."

@@ -57,7 +57,7 @@ def unpack(source: Location, *, out: Location, base: Location | None = None) -> 
             )
         sources, weights, saved = adapter.local_paths, None, SavedModules()
         if direct or any(layer.gain is not None for layer in layers.values()):
-            model = choose_base(adapter) if base is None else open_source(base)
+            model = choose_base(adapter, must_run=False) if base is None else open_source(base)
             sources, weights = sources + model.local_paths, fit_to_any_base(adapter, model)
             saved = saved_modules(direct, layers, weights)
             layers = {name: layer for name, layer in layers.items() if name not in saved.names} or idle_layer(weights)
@@ -108,7 +108,7 @@ def _parts(
     return {"lora_A.weight": down, "lora_B.weight": up, **parts}
 
 
-def _settings(ranks: Mapping[str, int], options: Mapping[str, object]) -> dict[str, Any]:
+def lora_settings(ranks: Mapping[str, int], options: Mapping[str, object]) -> dict[str, Any]:
     """Each layer's alpha is its rank."""
     [(usual, _)] = Counter(ranks.values()).most_common(1)
     others = {f"^{re.escape(name)}": rank for name, rank in ranks.items() if rank != usual}
@@ -126,7 +126,7 @@ def _settings(ranks: Mapping[str, int], options: Mapping[str, object]) -> dict[s
 def _for_peft(
     adapter: AdapterSource, tensors: dict[str, Floats], ranks: Mapping[str, int], options: Mapping[str, object]
 ) -> dict[str, bytes]:
-    config = _settings(ranks, options) | {"base_model_name_or_path": adapter.card.text("base_model")}
+    config = lora_settings(ranks, options) | {"base_model_name_or_path": adapter.card.text("base_model")}
     named = {f"base_model.model.{name}": values for name, values in tensors.items()}
     return {
         PEFT_CONFIG: json_bytes(config),
@@ -147,7 +147,7 @@ def _for_diffusers(
     header: dict[str, Any] = {}
     for component in sorted({place(name)[0] for name in ranks}):
         own = {place(name)[1]: rank for name, rank in ranks.items() if place(name)[0] == component}
-        header |= {f"{component}.{key}": value for key, value in _settings(own, options).items()}
+        header |= {f"{component}.{key}": value for key, value in lora_settings(own, options).items()}
     if any(name.startswith("model.") for name in ranks):
         log.warning("It adapts the text encoder too, and diffusers' pipeline loads only the transformer's layers.")
     named = {".".join(place(name)): values for name, values in tensors.items()}

@@ -11,6 +11,7 @@ import { qwen35 } from "./qwen3-5.ts";
 import { qwen3Asr } from "./qwen3-asr/qwen3-asr.ts";
 import type { SpeechModel } from "./speech-model.ts";
 import { whisper } from "./whisper/whisper.ts";
+import { zImage } from "./z-image/z-image.ts";
 
 export const LANGUAGE_MODELS: Readonly<Record<string, Family<ChatModel>>> = {
   llama,
@@ -46,4 +47,5 @@ export const IMAGE_MODELS: Readonly<Record<string, Family<ImageModel>>> = {
   llama: klein,
   qwen2: klein,
   qwen3: klein,
+  z_image: zImage,
 };

@@ -12,6 +12,7 @@ import { embed } from "./embed/embed.ts";
 import { groupNorm } from "./group-norm/group-norm.ts";
 import { gatedNorm, sigmoidGate } from "./head-gate/head-gate.ts";
 import { linear, project, swiglu } from "./matmul/linear.ts";
+import { modulate } from "./modulate/modulate.ts";
 import { layerNorm, modulatedNorm, rmsNorm } from "./norm/norm.ts";
 import { patchify, unpatchify } from "./patches/patches.ts";
 import { penalise, uploadTokenSet } from "./penalise/penalise.ts";
@@ -27,7 +28,7 @@ export type { Convolution } from "./conv/conv.ts";
 export type { Tokens } from "./embed/embed.ts";
 export type { Linear } from "./matmul/linear.ts";
 export type { RmsNorm, ScaleAndShift } from "./norm/norm.ts";
-export type { BatchNorm } from "./patches/patches.ts";
+export type { LatentNorm } from "./patches/patches.ts";
 export type { CachedRotation, KeysAndValues, Projected } from "./rope/rope.ts";
 export { NO_TOKEN } from "./sample/sample.ts";
 export { asFeatureMap, type FeatureMap, type Size } from "./shared/feature-map.ts";
@@ -56,6 +57,7 @@ export function opsOn(gpu: Gpu) {
     rmsNorm: bound(rmsNorm),
     layerNorm: bound(layerNorm),
     modulatedNorm: bound(modulatedNorm),
+    modulate: bound(modulate),
     groupNorm: bound(groupNorm),
     gatedNorm: bound(gatedNorm),
     sigmoidGate: bound(sigmoidGate),

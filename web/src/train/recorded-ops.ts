@@ -5,6 +5,7 @@ import { attentionGradient } from "../ops/attention/gradient.ts";
 import { jointAttention } from "../ops/attention/joint-attention.ts";
 import { gatedConvGradient } from "../ops/causal-conv/gradient.ts";
 import { addTo } from "../ops/elementwise/elementwise.ts";
+import { modulateGradient } from "../ops/modulate/modulate.ts";
 import { normGradient } from "../ops/norm/gradient.ts";
 import { type Affine, normalise, rmsAffine } from "../ops/norm/norm.ts";
 import { type Linear, type Ops, opsOn } from "../ops/ops.ts";
@@ -43,6 +44,13 @@ export function recordedOps(gpu: Gpu, recorder: Recorder, trainedIn: (layer: Lin
     rmsNorm: (x, weight, eps, options) => recordedNorm(x, rmsAffine(weight, options), eps, options?.residual),
     layerNorm: (x, by, eps) => recordedNorm(x, { ...by, scaleBase: 0 }, eps),
     modulatedNorm: (x, { scale, shift }, eps) => recordedNorm(x, { scale, shift, scaleBase: 1 }, eps),
+    modulate(weight, modulation) {
+      const out = plain.modulate(weight, modulation);
+      recorder.record([modulation.by], [out], (tape) =>
+        modulateGradient(gpu, weight, modulation, tape.gradient(out), tape.gradient(modulation.by)),
+      );
+      return out;
+    },
 
     rope(x, rotation, into) {
       const out = plain.rope(x, rotation, into);

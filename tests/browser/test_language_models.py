@@ -1,6 +1,7 @@
 """Each family of language models against its class in transformers, and what each keeps of a text."""
 
 import json
+import shutil
 
 import pytest
 from support import language_models
@@ -84,6 +85,21 @@ def test_a_stack_with_matrices_split(site_of, tmp_path, monkeypatch, name):
     report = verify(build(config=tmp_path / "stack.toml", out=tmp_path / "site").out)
     assert {check.status for check in report.checks} == {"passed"}
     assert "adapter:0.6 + other:-1.5" in [check.subject for check in report.checks if check.kind == "engine"]
+
+
+def test_layers_of_a_vision_tower_are_left_out(cli, site_of, tmp_path):
+    base = site_of("Gemma 3").parent / "base"
+    adapter = language_models.save_adapter(tmp_path / "adapter", "Gemma 3", base, target_modules=["q_proj", "v_proj"])
+    assert "vision_tower" in cli("build", adapter).succeeded().err
+    assert "6 layers match" in cli("verify").succeeded().out
+
+
+def test_a_model_with_no_chat_template_continues_its_prompt(cli, site_of, tmp_path):
+    base = shutil.copytree(site_of("GPT-2").parent / "base", tmp_path / "base")
+    (base / "chat_template.jinja").unlink()
+    cli("build", "--base", base).succeeded()
+    run = ("run", "--prompt", "a fox", "--max-new-tokens", 4, "--json")
+    assert cli(*run).succeeded().out == cli(*run, "--raw").succeeded().out
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH_FORWARD_PASS)

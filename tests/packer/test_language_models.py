@@ -4,11 +4,13 @@ import json
 
 import numpy as np
 import pytest
+import torch
 import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from peft import LoraConfig, get_peft_model
 from support import language_models, models
-from support.packed import read_updates
+from support.packed import read_updates, relative
 from support.zoo import contents, edit_json, read_json
 from webpack_lora import build, pack
 from webpack_lora.bases.component import Component
@@ -103,14 +105,36 @@ def test_a_checkpoint_packs_alike_under_its_old_names_and_in_shards(tmp_path, na
 
 def test_the_text_model_is_taken_out_and_a_turn_ends_with_the_tokenizers_token(tmp_path):
     base = language_models.save(tmp_path / "base", "Qwen3.5")
-    (base / "generation_config.json").unlink()
-    config = read_json(base / "config.json")
-    edit_json(base / "config.json", text_config=config["text_config"] | {"eos_token_id": 5})
+    edit_json(base / "generation_config.json", eos_token_id=5)
     site = build(base=base, out=tmp_path / "site").out
     assert not [
         entry for entry in read_json(site / "web_weights/manifest.json")["entries"] if "visual" in entry["name"]
     ]
-    assert read_json(site / "site.json")["settings"]["stop_tokens"] == [models.tokenizer().eos_token_id]
+    assert read_json(site / "site.json")["settings"]["stop_tokens"] == [5, models.tokenizer().eos_token_id]
+
+
+@pytest.mark.parametrize("name", ["Gemma 4 E", "Qwen3.5"])
+def test_a_family_that_cannot_train_has_no_panel_and_says_why(cli, tmp_path, name):
+    site = build(base=language_models.save(tmp_path / "base", name), out=tmp_path / "site").out
+    assert not (site / "assets/train").exists() and 'id="train"' not in (site / "index.html").read_text("utf-8")
+    cli("train", site, "--data", "a.jsonl", "--out", "mine").refused(
+        language_models.CASES[name][2], "cannot be trained"
+    )
+
+
+def test_a_trained_copy_of_a_matrix_that_gpt2_keeps_transposed(tmp_path):
+    base, network = language_models.save(tmp_path / "base", "GPT-2"), language_models.network("GPT-2")
+    saved = ["h.0.attn.c_proj", "h.1.mlp.c_fc"]
+    adapted = get_peft_model(network, LoraConfig(target_modules=["c_attn"], modules_to_save=saved, fan_in_fan_out=True))
+    models.train_at_random(adapted, 0)
+    changes = {}
+    for name in saved:
+        weight = network.transformer.get_submodule(name).modules_to_save["default"].weight
+        changes[f"transformer.{name}"] = change = torch.randn(weight.shape[1], 1) @ torch.randn(1, len(weight))
+        weight.data += change.T
+    adapted.save_pretrained(tmp_path / "adapter")
+    updates = read_updates(pack(tmp_path / "adapter", base=base, out=tmp_path / "out").out)
+    assert all(relative(updates[name], change.numpy()) < 0.02 for name, change in changes.items())
 
 
 @pytest.mark.parametrize(
@@ -129,6 +153,7 @@ def test_the_text_model_is_taken_out_and_a_turn_ends_with_the_tokenizers_token(t
             "a list of 4 numbers",
         ),
         ("Mistral", {"rope_scaling": {"type": "longrope"}}, "longrope"),
+        ("Ministral 3", {"quantization_config": {"quant_method": "fp8"}}, "only float weights"),
         ("Qwen3.5", {"linear_key_head_dim": 6}, "a multiple of 4"),
         ("LFM2", {"conv_L_cache": 10**6}, "conv_L_cache should be at most"),
         ("GPT-2", {"activation_function": "relu"}, "activation_function"),

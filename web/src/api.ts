@@ -177,7 +177,7 @@ export interface TrainOptions {
   rank?: number | undefined;
   /** Default: the rank. */
   alpha?: number | undefined;
-  /** Names of linear layers or their ends, as in PEFT, or "all-linear". Default: q_proj and v_proj, or a picture's attention. */
+  /** Names of linear layers or their ends, as in PEFT, or "all-linear". Default: the queries and values, or a picture's attention. */
   targets?: readonly string[] | "all-linear" | undefined;
   /** Give this or `epochs`. Default: 3 epochs for chat, and 500 steps for pictures. */
   steps?: number | undefined;

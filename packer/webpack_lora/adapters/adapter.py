@@ -150,6 +150,8 @@ def _change(base: BaseWeights, change: BaseChange, matrix: tuple[int, ...] | Non
     if matrix and len(tensor.shape) > 2:
         # A convolution that is packed as a matrix.
         tensor = replace(tensor, shape=(tensor.shape[0], tensor.size // tensor.shape[0]))
+    if len(tensor.shape) == 2 and base.is_transposed(change.layer):
+        tensor = tensor.derived(tensor.shape[::-1], np.transpose)
     if original is None or original.shape != tensor.shape:
         theirs = f"whose own is {list(original.shape)}" if original else "which runs no such tensor"
         raise refusal(tensor, f"is {list(change.tensor.shape)}, and fits nothing in the base, {theirs}")

@@ -23,5 +23,8 @@ class BaseWeights(Protocol):
     def linear_layers(self) -> Shapes:
         """[out, in] of each layer that can take an adapter."""
 
+    def is_transposed(self, layer: str) -> bool:
+        """Whether upstream keeps its weight as [in, out]."""
+
     def tensor(self, name: str) -> Tensor | None:
         """By its name in diffusers or transformers, with a matrix as [out, in]."""

@@ -31,6 +31,12 @@ class Architecture:
     """The most tokens that a language model takes."""
     skip_pattern: Callable[[str], str | None] = lambda layer: None
     """For a layer that the model has and no output depends on, so that it is not packed: a pattern for --skip."""
+    is_transposed: Callable[[str], bool] = lambda layer: False
+    """Whether upstream keeps this layer's weight as [in, out], as an adapter's copy of it then is."""
+    stops_at_eos_token: bool = False
+    """Whether a turn ends with the tokenizer's end token, though the model's configs name another."""
+    trains: bool = True
+    """Whether all of its ops have gradients. Its task may still have no training."""
 
     def layer_name(self, packed_name: str) -> str:
         """What an adapter calls the layer of this weight."""

@@ -58,6 +58,9 @@ class Base(ABC):
     def tied(self) -> Mapping[str, str]:
         return self.architecture.tied
 
+    def is_transposed(self, layer: str) -> bool:
+        return self.architecture.is_transposed(layer)
+
     def tensor(self, name: str) -> Tensor | None:
         """By the name that an adapter uses."""
         layer, _, kind = name.rpartition(".")

@@ -148,7 +148,7 @@ class Component:
                     f"but {self.config.label} implies {list(shape)}."
                 )
         for copy, original in self.tied.items():
-            if copy in stored and not _equal(stored[copy], stored[original]):
+            if copy in stored and not stored[copy].equals(stored[original]):
                 raise InputError(
                     f"{self.config.label} ties {copy} to {original}, but the weights differ.\n"
                     "Set tie_word_embeddings to false."
@@ -158,10 +158,6 @@ class Component:
 
 def _as_planned(tensor: Tensor, planned: Planned) -> Tensor:
     return tensor.derived(planned.shape, np.transpose) if planned.transposed else replace(tensor, shape=planned.shape)
-
-
-def _equal(a: Tensor, b: Tensor) -> bool:
-    return a.shape == b.shape and all((x == y).all() for x, y in zip(a.slabs(), b.slabs(), strict=True))
 
 
 def planned_layers(plan: Callable[[Component], object], **config: object) -> dict[str, tuple[int, ...]]:

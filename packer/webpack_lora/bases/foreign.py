@@ -76,8 +76,11 @@ class ForeignWeights:
         tensor = self._oriented(name) or self._oriented(name.partition(".")[2])
         return tensor and require_float(tensor, least_bytes=2)
 
+    def is_transposed(self, layer: str) -> bool:
+        return self._transposed and any(map(str.isdigit, layer.split(".")))
+
     def _oriented(self, name: str) -> Tensor | None:
         tensor = self._stored.get(name)
-        if tensor and self._transposed and len(tensor.shape) == 2 and any(map(str.isdigit, name.split("."))):
+        if tensor and len(tensor.shape) == 2 and self.is_transposed(name):
             tensor = tensor.derived(tensor.shape[::-1], np.transpose)
         return tensor

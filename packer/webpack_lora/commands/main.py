@@ -16,6 +16,7 @@ from .demo import demo
 from .doctor import doctor
 from .extract import extract
 from .inspect import inspect
+from .models import models
 from .pack import pack
 from .run import run
 from .serve import serve
@@ -24,7 +25,7 @@ from .unpack import unpack
 from .verify import verify
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (build, pack, unpack, extract, inspect, serve, demo, run, train, verify, bench, cache, doctor):
+for command in (build, pack, unpack, extract, inspect, models, serve, demo, run, train, verify, bench, cache, doctor):
     app.command()(command)
 
 

@@ -32,6 +32,7 @@ class Example:
 
 EXAMPLES = (
     Example("FLUX.2-klein", "black-forest-labs/FLUX.2-klein-4B", 6989, "full-size", float_megabytes=337),
+    Example("Z-Image-Turbo", "Tongyi-MAI/Z-Image-Turbo", 0, "full-size"),
     Example("Llama", "HuggingFaceTB/SmolLM2-135M-Instruct", 134.5, "published"),
     Example("Llama", "meta-llama/Llama-3.2-1B-Instruct", 1236),
     Example("Qwen2", "Qwen/Qwen2.5-0.5B-Instruct", 494),

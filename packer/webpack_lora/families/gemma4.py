@@ -1,8 +1,10 @@
 """Gemma 4's dense models."""
 
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
+from ..bases.architecture import Architecture
 from ..bases.component import Component
 from ..support.config import Config
 from ..support.errors import CannotRun
@@ -40,6 +42,9 @@ class Gemma4(DecoderFamily):
         }
     )
     publishers = MappingProxyType({r"gemma-4-E?\d+B(-it)?": "google"})
+
+    def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
+        return replace(super().architecture(name, model), trains=False)
 
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, kind = self.begin(part)

@@ -11,7 +11,7 @@ from ..bases.component import MOST_LAYERS, Component
 from .decoder.family import DecoderFamily, TextModel
 from .decoder.plan import WIDEST_HEAD, plan_head
 from .decoder.rope import NO_ROTATION
-from .decoder.settings import Settings
+from .decoder.settings import Settings, refuse_quantised
 
 _EMBEDDING = "transformer.wte"
 # The published checkpoints are of the model with no head, and some adapters are too.
@@ -41,7 +41,10 @@ class Gpt2(DecoderFamily):
 
     def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
         # Other architectures have these names too, so they are renamed only once the base is known.
-        return replace(super().architecture(name, model), module_names=[ModuleNames(renamed_prefixes=_WITHOUT_HEAD)])
+        names = [ModuleNames(renamed_prefixes=_WITHOUT_HEAD)]
+        return replace(
+            super().architecture(name, model), module_names=names, is_transposed=lambda layer: ".c_" in layer
+        )
 
     def plan_network(self, part: Component) -> dict[str, Any]:
         config = Settings(part.config, _DEFAULTS)
@@ -74,4 +77,4 @@ def _refuse_unimplemented(config: Settings, model: TextModel) -> None:
     config.only("scale_attn_weights", True)
     config.only("scale_attn_by_inverse_layer_idx", False)
     config.only("add_cross_attention", False)
-    config.only("quantization_config")
+    refuse_quantised(config)

@@ -1,5 +1,6 @@
 """Mistral, Ministral and Ministral 3. web/src/families/llama.ts runs them."""
 
+import re
 from types import MappingProxyType
 from typing import Any
 
@@ -8,6 +9,7 @@ from .decoder.family import DecoderFamily, Multimodal, TextModel
 from .decoder.plan import DecoderPlan
 from .decoder.rope import rope_parameters
 from .decoder.settings import FULL, SLIDING
+from .family import Guess
 
 _DEFAULTS = {"num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096}
 _THIRD_DEFAULTS = {"num_key_value_heads": 8, "max_position_embeddings": 262144, "head_dim": 128, "rms_norm_eps": 1e-5}
@@ -30,6 +32,11 @@ class Mistral(DecoderFamily):
 
     def tokenizer_class(self, model_type: str) -> str:
         return "TokenizersBackend"
+
+    def substitute_for(self, model_name: str) -> Guess | None:
+        if re.fullmatch(r"Ministral-3-\d+B-Instruct-2512", model_name):
+            return Guess(f"mistralai/{model_name}-BF16", f"it is {model_name} in floats")
+        return None
 
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, kind = self.begin(part)

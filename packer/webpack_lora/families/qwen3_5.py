@@ -1,8 +1,10 @@
 """Qwen3.5's dense models."""
 
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
+from ..bases.architecture import Architecture
 from ..bases.component import Component
 from .decoder.family import DecoderFamily, Multimodal, TextModel
 from .decoder.multimodal import TEXT_BODY
@@ -35,6 +37,9 @@ class Qwen35(DecoderFamily):
 
     def tokenizer_class(self, model_type: str) -> str:
         return "Qwen3_5Tokenizer"
+
+    def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
+        return replace(super().architecture(name, model), stops_at_eos_token=True, trains=False)
 
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, _ = self.begin(part)

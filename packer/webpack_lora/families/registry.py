@@ -22,6 +22,7 @@ from .z_image.z_image import ZImage
 
 FAMILIES: list[Family] = [
     Klein(),
+    ZImage(),
     Llama(),
     Qwen35(),
     Mistral(),
@@ -34,7 +35,6 @@ FAMILIES: list[Family] = [
     Gpt2(),
     Whisper(),
     Qwen3Asr(),
-    ZImage(),
 ]
 NAMING = Naming([*(table for family in FAMILIES for table in family.module_names), *PACK_ONLY_NAMES])
 """Reads an adapter whose base is not known yet."""

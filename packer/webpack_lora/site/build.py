@@ -87,7 +87,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
     tokenizer, bringer = choose_tokenizer(base.tokenizer(), base.architecture, adapters)
     parts = site_parts(task, recipe, base, tokenizer, adapters)
     settings, examples = task.settings(parts), task.examples(parts) if page else []
-    trainer = Trainer(task, options)
+    trainer = Trainer(task, base, options)
     sources = base.source.local_paths + [path for adapter in adapters for path in adapter.local_paths]
     sources += trainer.sample.values()
 

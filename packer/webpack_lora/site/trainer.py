@@ -2,23 +2,25 @@
 
 from pathlib import Path
 
+from ..bases.base import Base
 from ..support.bundled import bundled
 from ..support.errors import InputError
 from ..support.templates import bundled_environment
-from ..tasks.task import Task
+from ..tasks.task import Task, why_untrainable
 from .options import BuildOptions
 
 _FOLDER = "assets/train"
 
 
 class Trainer:
-    def __init__(self, task: Task, options: BuildOptions) -> None:
+    def __init__(self, task: Task, base: Base, options: BuildOptions) -> None:
         """Finds the sample at once, so that a mistake shows before the base is packed."""
         self._template = task.template
-        self.present = task.training is not None and options.get("train", True)
+        unable = why_untrainable(task, base.architecture)
+        self.present = not unable and options.get("train", True)
         self.sample: dict[str, Path] = {}
         if (given := options.get("training_sample")) is not None and not self.present:
-            why = "--no-train was given" if task.training else f"a {task.name} site cannot train"
+            why = unable or "--no-train was given"
             raise InputError(f"--training-sample has no use, because {why}.")
         if not (task.training and self.present):
             return

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..adapters.source import AdapterSource
+from ..bases.architecture import Architecture
 from ..bases.base import Base
 from ..bases.tokenizer import Tokenizer
 from ..formats.site import Site
@@ -209,3 +210,9 @@ class Task(ABC):
 
     @abstractmethod
     def sample(self, case: Case, browser: Trace, expected: Expected) -> Sample: ...
+
+
+def why_untrainable(task: Task, architecture: Architecture) -> str | None:
+    if task.training is None:
+        return f"a {task.name} site cannot train"
+    return None if architecture.trains else f"{architecture.name} models cannot be trained in the browser"

@@ -24,6 +24,7 @@ from ..support.errors import InputError
 from ..support.options import declared
 from ..support.progress import Progress, log
 from ..tasks.registry import task_of
+from ..tasks.task import why_untrainable
 from .options import TrainOptions
 from .start import declared_options, write_factors
 
@@ -50,6 +51,8 @@ def train(site: Site, request: Request, progress: Progress) -> dict[str, Any]:
     if task.training is None:
         raise InputError(f"{site.root} is a {task.name} site, and those cannot be trained.")
     if not site.config.flag("trainer"):
+        if unable := why_untrainable(task, base_of_site(site).architecture):
+            raise InputError(f"{site.root} has no trainer, because {unable}.\nTrain with PEFT, and build its adapter.")
         raise InputError(f"{site.root} has no trainer.\nBuild it again with this release, and without --no-train.")
     if not request.data.exists():
         raise InputError(f"{request.data} does not exist.")

@@ -1,5 +1,5 @@
 import type { Gpu } from "../gpu/gpu.ts";
-import { restride, type Tensor } from "../gpu/tensor.ts";
+import { restride, runs, type Tensor } from "../gpu/tensor.ts";
 import { uploadConv } from "../ops/conv/conv.ts";
 import type { Linear } from "../ops/matmul/linear.ts";
 import type { ScaleAndShift } from "../ops/norm/norm.ts";
@@ -69,7 +69,7 @@ export class BlockReader {
   /** The weight and any bias of a linear layer, an embedding or a 1 x 1 convolution. Several are stacked. */
   async matrix(...names: string[]): Promise<Matrix> {
     const hosts: HostMatrix[] = [];
-    for (const name of names) hosts.push(await this.hostMatrix(name));
+    for (const name of names) hosts.push(...(await this.hostMatrices(name)));
     return this.upload((gpu) => uploadMatrix(gpu, ...hosts));
   }
 
@@ -95,20 +95,31 @@ export class BlockReader {
     return tensor;
   }
 
-  private async hostMatrix(name: string): Promise<HostMatrix> {
-    const { entries } = this.loading;
+  /** A quantised one comes in slabs of rows, since browsers refuse an array of 2 GiB. */
+  private async hostMatrices(name: string): Promise<HostMatrix[]> {
+    const { gpu, entries } = this.loading;
     const weight = this.full(name, "weight");
     const quantised = entries.folder.has(`${weight}.q`);
     const entry = entries.folder.entry(quantised ? `${weight}.q` : weight);
     const [rows = 0, cols = 0] = entry.shape;
     const scheme = quantised ? schemeNamed(schemeOf(entry)) : FLOAT32;
-    const planes: ArrayBufferView[] = [];
+    const most = quantised ? (rows * gpu.tuning.partBytes) / entry.bytes : rows;
+    const slabs = runs(rows, most).map((slab) => ({ ...slab, planes: [] as ArrayBufferView[] }));
     for (const { suffix } of scheme.planes) {
-      planes.push(await (quantised ? entries.int8(weight + suffix) : this.floats(name, `weight${suffix}`)));
+      const plane = entries.folder.entry(weight + suffix);
+      const rowBytes = plane.bytes / rows;
+      for (const { first, count, planes } of slabs) {
+        planes.push(
+          await (quantised ? entries.bytes(plane, first * rowBytes, count * rowBytes) : this.floats(name, "weight")),
+        );
+      }
     }
     const scales = quantised ? await this.floats(name, "weight.s") : undefined;
     const bias = this.has(name, "bias") ? await this.floats(name, "bias") : undefined;
-    return { scheme, planes, rows, cols, scales, bias };
+    return slabs.map(({ first, count, planes }) => {
+      const own = (values: Float32Array | undefined) => values?.subarray(first, first + count);
+      return { scheme, planes, rows: count, cols, scales: own(scales), bias: own(bias) };
+    });
   }
 
   private upload<T>(make: (gpu: Gpu) => T): T {

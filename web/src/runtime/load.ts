@@ -120,7 +120,7 @@ export async function load(
     },
     async train(options) {
       if (!site.trainer)
-        throw new Error("This site cannot train. It transcribes speech, or was built with --no-train.");
+        throw new Error("This site cannot train. Its model has no training, or it was built with --no-train.");
       const trainer = await importBeside<typeof Trainer>("train/trainer.js");
       return trainer.train({ url, site, base, model, own }, options);
     },

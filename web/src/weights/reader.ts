@@ -81,15 +81,17 @@ export class EntryReader {
     }
   }
 
-  private async bytes(entry: Entry): Promise<Uint8Array> {
-    const spans = this.spans(entry);
-    const joined = spans.length === 1 ? undefined : new Uint8Array(entry.bytes);
+  /** An entry's bytes, or a range of them. Ranges must be read in order. */
+  async bytes(entry: Entry, first = 0, count = entry.bytes): Promise<Uint8Array> {
+    const spans = this.spans(entry, first, count);
+    const joined = spans.length === 1 ? undefined : new Uint8Array(count);
     let filled = 0;
     for (const { shard, start, end } of spans) {
       const pending = this.fetch(shard);
       this.fetchAhead(shard);
       const piece = (await pending).subarray(start, end);
-      this.unread[shard]?.delete(entry.name);
+      if (end === this.folder.shard(shard).bytes || first + count === entry.bytes)
+        this.unread[shard]?.delete(entry.name);
       if (!this.unread[shard]?.size) this.shards.delete(shard);
       if (!joined) return piece;
       joined.set(piece, filled);
@@ -115,12 +117,14 @@ export class EntryReader {
     return pending;
   }
 
-  private spans(entry: Entry): Span[] {
+  private spans(entry: Entry, first = 0, count = entry.bytes): Span[] {
     const spans: Span[] = [];
-    for (let shard = entry.shard, start = entry.off, left = entry.bytes; left > 0; shard++, start = 0) {
-      const end = Math.min(this.folder.shard(shard).bytes, start + left);
-      spans.push({ shard, start, end });
-      left -= end - start;
+    for (let shard = entry.shard, start = entry.off + first, left = count; left > 0; shard++) {
+      const { bytes } = this.folder.shard(shard);
+      const end = Math.min(bytes, start + left);
+      if (start < end) spans.push({ shard, start, end });
+      left -= Math.max(0, end - start);
+      start = Math.max(0, start - bytes);
     }
     return spans;
   }

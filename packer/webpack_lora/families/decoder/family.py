@@ -19,7 +19,7 @@ from ..family import Family
 from .multimodal import ALONE_NAMES, INSIDE_NAMES, STORED_PREFIXES, TEXT_BODY, other_network
 from .names import DECODER_NAMES, HEAD
 from .plan import USUAL_BODY, DecoderPlan
-from .settings import Settings
+from .settings import Settings, refuse_quantised
 
 if TYPE_CHECKING:
     from ...oracle.oracle import Oracle
@@ -71,7 +71,7 @@ class DecoderFamily(Family):
             outer.only("architectures", *([name] for name in self.text_models[kind].architectures))
             return DecoderPlan(part, Settings(outer, self.text_models[kind].defaults)), kind
         outer.only("architectures", [whole.architecture])
-        outer.only("quantization_config")
+        refuse_quantised(outer)
         config = outer.section("text_config")
         if (kind := config.text("model_type", whole.text_types[0])) not in whole.text_types:
             raise CannotRun(f"{config.label} describes a {kind} model, which webpack-lora cannot run there.")
@@ -85,7 +85,6 @@ class DecoderFamily(Family):
         return self.checkpoint(part, self.plan_network(part))
 
     def checkpoint(self, part: Component, model: dict[str, Any]) -> Checkpoint:
-        # A text_config's own end of text is not the end of a turn, which the tokenizer then names.
         stop_tokens = saved_stop_tokens(part.files) or part.config.integers("eos_token_id", [], least=0)
         defaults: dict[str, Any] = {"system": None, "max_new_tokens": 256, "stop_tokens": stop_tokens}
         if sampling := saved_sampling(part.files):

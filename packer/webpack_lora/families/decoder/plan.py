@@ -5,7 +5,7 @@ from typing import Any
 
 from ...bases.component import MOST_LAYERS, Component
 from .rope import USUAL_TYPES, plan_rope, rope_parameters, rope_type
-from .settings import SLIDING, Settings
+from .settings import SLIDING, Settings, refuse_quantised
 
 USUAL_BODY = "model"
 WIDEST_HEAD = 4096
@@ -28,7 +28,7 @@ class DecoderPlan:
         self.context = config.integer("max_position_embeddings")
         self.tied = config.flag("tie_word_embeddings") if tied is None else tied
         self.check_heads(self.kv_heads, self.head_dim)
-        config.only("quantization_config")
+        refuse_quantised(config)
         config.only("rope_interleaved", False)
         config.only("is_causal", True)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...support.config import Config
+from ...support.errors import InputError
 
 FULL, SLIDING = "full_attention", "sliding_attention"
 
@@ -29,6 +30,14 @@ class Settings(Config):
         if not set(types) <= set(implemented):
             self.unsupported("layer_types")
         return types
+
+
+def refuse_quantised(config: Config) -> None:
+    if config.has("quantization_config"):
+        raise InputError(
+            f"{config.label} has a quantization_config, and only float weights can be packed.\n"
+            "Name the float model that it was made from with --base."
+        )
 
 
 def every_nth(count: int, interval: int, others: str) -> list[str]:

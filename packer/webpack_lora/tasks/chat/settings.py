@@ -54,7 +54,8 @@ def _stop_tokens(parts: SiteParts, folders: list[Files]) -> list[int]:
     stop_tokens: list[int] = list(dict.fromkeys(saved)) or parts.base.defaults["stop_tokens"]
     # An adapter that teaches a model to chat often brings the token that ends a turn.
     end = parts.tokenizer.settings.get("eos_token")
-    if end and (not stop_tokens or end != parts.base.tokenizer().settings.get("eos_token")):
+    unlisted = not stop_tokens or parts.base.architecture.stops_at_eos_token
+    if end and (unlisted or end != parts.base.tokenizer().settings.get("eos_token")):
         return sorted({*stop_tokens, parts.tokenizer.ids()[end]})
     return stop_tokens
 

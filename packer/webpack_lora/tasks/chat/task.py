@@ -50,7 +50,7 @@ class Chat(Task):
         return {"templated": "chat_template" in tokenizer.settings}
 
     def run(self, inputs: ChatInputs, context: RunContext) -> RunResult:
-        text = text_options(required_prompt(inputs), raw=inputs.get("raw", False))
+        text = text_options(required_prompt(inputs), raw=inputs.get("raw", False) or not template_of(context.site))
         with context.open_site() as harness:
             return RunResult(reply(harness, text | {"maxNewTokens": inputs.get("max_new_tokens")}, context.on_text), "")
 

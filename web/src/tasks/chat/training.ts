@@ -14,6 +14,9 @@ type Parts = TaskParts<ChatModel, ChatSettings>;
 /** TRL's. */
 const USUAL_MAX_LENGTH = 1024;
 
+/** PEFT's, for each family. A model has either the first two or one fused layer. */
+const USUAL_TARGETS = ["q_proj", "v_proj", "qkv_proj", "c_attn"];
+
 const examplesCounted = (count: number) => `${count} ${count === 1 ? "example" : "examples"}`;
 
 /** Nothing predicts the first token, and what follows the last learnt one changes nothing. */
@@ -73,6 +76,6 @@ export const chatTraining: Training<Parts, readonly Chat[]> = {
   ownOptions: ["maxLength"],
   peftTask: "CAUSAL_LM",
   read: ({ examples }) => readChats(examples),
-  layers: ({ model }) => ({ component: "", usual: ["q_proj", "v_proj"], heads: [model.head.name] }),
+  layers: ({ model }) => ({ component: "", usual: USUAL_TARGETS, heads: [model.head.name] }),
   objective,
 };

@@ -103,6 +103,7 @@ test-lavapipe: setup .venv/lavapipe
 test-large: setup
 	$(BIN)/python -m bench.large $(KLEIN)
 	$(BIN)/python -m bench.large_speech $(KLEIN)/tokenizer
+	$(BIN)/python -m bench.large_gemma $(KLEIN)/tokenizer
 
 format: setup
 	$(BIN)/ruff check --fix-only

@@ -29,6 +29,9 @@ def _values(name: str, shape: tuple[int, ...], pool: torch.Tensor) -> Iterator[t
         run = pool[start : start + left]
         if len(shape) > 1:
             yield run * (1 if "embed_tokens" in name else math.prod(shape[1:]) ** -0.5)
+        elif "language_model" in name and name.endswith("q_norm.weight"):
+            # Gemma 4 does not scale its scores.
+            yield (run * 0.2).exp() * shape[0] ** -0.5
         else:
             yield run * 0.2 if name.endswith(("bias", "running_mean")) else (run * 0.2).exp()
         left, start = left - len(run), 0

@@ -76,8 +76,8 @@ def test_what_other_language_models_add(js, zoo, name):
     options = {"steps": 2, "batchSize": 2, "learningRate": 0.01}
     found = js(TRAIN, site=f"{folder}/site", start=f"{folder}/start", examples=EXAMPLES, options=options)
     assert_alike(found, *chat_reference(language_models.network(name), site, start, 2, steps=2, learning_rate=0.01))
-    usual = "return using(given.site, {}, (model) => observed(model, { examples: given.examples, steps: 1, batchSize: 1 }));"
-    trained = {layer.rpartition(".")[2] for layer in js(usual, site=f"{folder}/site", examples=CHATS)["gradients"]}
+    usual = "return using(given.site, {}, (model) => observed(model, { examples: given.examples, steps: 1 }));"
+    trained = {layer.rpartition(".")[2] for layer in js(usual, site=f"{folder}/site", examples=CHATS[:1])["gradients"]}
     assert trained == {"Phi-4-mini": {"qkv_proj"}, "GPT-2": {"c_attn"}}.get(name, {"q_proj", "v_proj"})
 
 

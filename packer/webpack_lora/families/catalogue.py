@@ -32,7 +32,7 @@ class Example:
 
 EXAMPLES = (
     Example("FLUX.2-klein", "black-forest-labs/FLUX.2-klein-4B", 6989, "full-size", float_megabytes=337),
-    Example("Z-Image-Turbo", "Tongyi-MAI/Z-Image-Turbo", 0, "full-size"),
+    Example("Z-Image", "Tongyi-MAI/Z-Image-Turbo", 10075, "full-size", float_megabytes=340),
     Example("Llama", "HuggingFaceTB/SmolLM2-135M-Instruct", 134.5, "published"),
     Example("Llama", "meta-llama/Llama-3.2-1B-Instruct", 1236),
     Example("Qwen2", "Qwen/Qwen2.5-0.5B-Instruct", 494),
@@ -42,7 +42,7 @@ EXAMPLES = (
     Example("Ministral 3", "mistralai/Ministral-3-3B-Instruct-2512-BF16", 3429),
     Example("Gemma 3", "google/gemma-3-270m-it", 268),
     Example("Gemma 3", "google/gemma-3-4b-it", 3880),
-    Example("Gemma 4", "google/gemma-4-E2B-it", 4628),
+    Example("Gemma 4", "google/gemma-4-E2B-it", 4628, "full-size"),
     Example("Phi-3", "microsoft/Phi-3.5-mini-instruct", 3821),
     Example("Phi-4-mini", "microsoft/Phi-4-mini-instruct", 3836),
     Example("SmolLM3", "HuggingFaceTB/SmolLM3-3B", 3075, "published"),

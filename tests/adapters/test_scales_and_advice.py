@@ -161,5 +161,6 @@ def test_layers_past_the_text_encoders_last_tap_are_left_out_by_name(cli, zoo):
     outcome = cli("pack", adapter, "--base", zoo.klein("even"), "--out", "out").succeeded()
     assert "model.layers.3.self_attn.v_proj, which no output depends on" in outcome.err
     cli("pack", adapter, "--out", "whole").succeeded()
-    cli("build", "whole", "--base", zoo.klein("even")).refused("model.layers.3.", "as its trainer saved it")
+    assert "model.layers.3." in cli("build", "whole", "--base", zoo.klein("even")).succeeded().err
+    assert read_updates(Path("_site/web_weights_words")).keys() == read_updates(Path("out")).keys()
     assert sorted(read_updates(Path("out"))) == [f"model.layers.{i}.self_attn.v_proj" for i in range(3)]

@@ -9,7 +9,8 @@ from support.browsers import reusing_devices
 from support.checks import proven
 from support.gauges import GAUGES, tuned
 from support.variants import COMPACT
-from webpack_lora import build, verify
+from webpack_lora import build, pack, verify
+from webpack_lora.oracle import lazy_weights
 
 pytestmark = pytest.mark.xdist_group("language models")
 
@@ -72,25 +73,29 @@ def test_the_pack_every_block_and_the_loss(site_of, cases, name):
     assert proven(site_of(name), cases=cases)["kl"] < 0.015
 
 
-@pytest.mark.parametrize("name", ["Gemma 4 E", "Qwen3.5"])
+@pytest.mark.parametrize("name", ["Gemma 4 E", "Qwen3.5", "Phi-4-mini", "LFM2", "GPT-2"])
 def test_a_stack_with_matrices_split(site_of, tmp_path, monkeypatch, name):
-    """Both have stacks of layers that no other family has, and the second adapter leaves gaps in those."""
+    """Each fuses or stacks its layers in a way of its own, and the second adapter leaves gaps in the stacks."""
     sources = site_of(name).parent
-    targets = r".*language_model.*\.(k_proj|up_proj|in_proj_b|per_layer_input_gate)"
+    targets = ["k_proj", "up_proj", "in_proj_b", "per_layer_input_gate", "qkv_proj", "w3", "c_attn"]
     other = language_models.save_adapter(tmp_path / "other", name, sources / "base", target_modules=targets, seed=1)
     tables = [(sources / "adapter", 0.6), (other, -1.5)]
     toml = "".join(f"[[adapter]]\nsource = '{path}'\nstrength = {value}\nenabled = true\n" for path, value in tables)
     (tmp_path / "stack.toml").write_text(toml, "utf-8")
     tuned(monkeypatch, partBytes=2500)
+    # The oracle then treats each embedding as one that is too large to read whole.
+    monkeypatch.setattr(lazy_weights, "_KEPT_BYTES", 50_000)
     report = verify(build(config=tmp_path / "stack.toml", out=tmp_path / "site").out)
     assert {check.status for check in report.checks} == {"passed"}
     assert "adapter:0.6 + other:-1.5" in [check.subject for check in report.checks if check.kind == "engine"]
 
 
-def test_layers_of_a_vision_tower_are_left_out(cli, site_of, tmp_path):
+@pytest.mark.parametrize("packed", [False, True])
+def test_layers_of_a_vision_tower_are_left_out(cli, site_of, tmp_path, packed):
     base = site_of("Gemma 3").parent / "base"
     adapter = language_models.save_adapter(tmp_path / "adapter", "Gemma 3", base, target_modules=["q_proj", "v_proj"])
-    assert "vision_tower" in cli("build", adapter).succeeded().err
+    adapter = pack(adapter, out=tmp_path / "packed").out if packed else adapter
+    assert "vision_tower" in cli("build", adapter, "--base", base).succeeded().err
     assert "6 layers match" in cli("verify").succeeded().out
 
 

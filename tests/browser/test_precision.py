@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from support import language_models
 from support.checks import failures
 from support.gauges import tuned
 from support.variants import HARDWARE, PORTABLE
@@ -48,6 +49,16 @@ def test_each_run_of_a_language_model_meets_its_limit(zoo, tmp_path):
 def test_a_speech_model_meets_the_limits(zoo, monkeypatch):
     monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {"": {}, " in float16": {"float16": True}})
     report = verify_on_lavapipe(zoo.speech_site, FLOAT16)
+    single, half = of_kind(report, "engine")
+    assert {check.status for check in report.checks} == {"passed"}
+    assert single.figures["error"] <= 1e-4 < half.figures["error"] <= 2e-2
+
+
+@pytest.mark.parametrize("name", ["Gemma 4 E", "Qwen3.5"])
+def test_the_families_with_their_own_use_of_attention_meet_the_limits(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {"": {}, " in float16": {"float16": True}})
+    site = build(base=language_models.save(tmp_path / "base", name), out=tmp_path / "site").out
+    report = verify_on_lavapipe(site, FLOAT16)
     single, half = of_kind(report, "engine")
     assert {check.status for check in report.checks} == {"passed"}
     assert single.figures["error"] <= 1e-4 < half.figures["error"] <= 2e-2

@@ -9,6 +9,7 @@ import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
+from safetensors.torch import load_file, save_file
 from support import language_models, models
 from support.packed import read_updates, relative
 from support.zoo import contents, edit_json, read_json
@@ -16,7 +17,9 @@ from webpack_lora import build, pack
 from webpack_lora.bases.component import Component
 from webpack_lora.families.decoder.family import DecoderFamily
 from webpack_lora.families.llama import Llama
+from webpack_lora.families.opening import open_base
 from webpack_lora.families.registry import FAMILIES
+from webpack_lora.sources.source import open_source
 from webpack_lora.support.config import Config
 from webpack_lora.support.errors import InputError
 
@@ -82,6 +85,46 @@ def test_an_adapter_fits_the_whole_model_and_its_text_model_whichever_it_was_tra
         assert all(
             np.array_equal(update, alone[layer.replace("language_model.", "")]) for layer, update in inside.items()
         )
+
+
+def test_a_packed_adapter_takes_its_rows_and_norms_along_and_leaves_idle_layers_out(tmp_path):
+    whole, alone = (language_models.save(tmp_path / f"base-{each}", "Gemma 3", each) for each in (True, False))
+    saved = ["norm", "embed_tokens", "multi_modal_projector"]
+    adapted = get_peft_model(
+        language_models.network("Gemma 3"), LoraConfig(target_modules=["q_proj"], modules_to_save=saved)
+    )
+    models.train_at_random(adapted, 0)
+    for module in (adapted.model.model.language_model.norm, adapted.model.model.language_model.embed_tokens):
+        module.modules_to_save["default"].weight.data[7] += 1
+    adapted.save_pretrained(tmp_path / "adapter")
+    packed = pack(tmp_path / "adapter", base=whole, out=tmp_path / "packed").out
+    manifest = read_json(build(packed, base=alone, out=tmp_path / "site").out / "web_weights_adapter/manifest.json")
+    assert {"model.norm.weight.diff", "model.embed_tokens.rows.q"} <= {entry["name"] for entry in manifest["entries"]}
+
+    plain = language_models.save_adapter(tmp_path / "plain", "Gemma 3", None, target_modules=["q_proj"])
+    everything = pack(plain, out=tmp_path / "everything").out
+    site = build(everything, base=whole, out=tmp_path / "other-site").out
+    assert (len(read_updates(everything)), len(read_updates(site / "web_weights_plain"))) == (4, 3)
+
+
+def test_gemma_4_leaves_out_the_keys_of_a_layer_that_shares_anothers(tmp_path):
+    base = language_models.save(tmp_path / "base", "Gemma 4 E")
+    adapter = language_models.save_adapter(tmp_path / "adapter", "Gemma 4 E", base, target_modules=["k_proj"])
+    tensors = load_file(adapter / "adapter_model.safetensors")
+    tensors |= {
+        name.replace("layers.0", "layers.2"): each.clone() for name, each in tensors.items() if "layers.0" in name
+    }
+    save_file(tensors, adapter / "adapter_model.safetensors")
+    assert len(tensors) == 6 and len(read_updates(pack(adapter, base=base, out=tmp_path / "out").out)) == 2
+
+
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "ibm-granite/granite-4.0-350m", "HuggingFaceTB/SmolLM3-3B"])
+def test_a_published_config_plans_transformers_tensors(name):
+    [part] = open_base(open_source(name)).checkpoint.components
+    with torch.device("meta"):
+        network = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(name))
+    expected = {key: tuple(each.shape) for key, each in network.named_parameters()}
+    assert {each.name: each.stored_shape or each.shape for each in part.tensors} == expected
 
 
 @pytest.mark.parametrize("name", ["Gemma 3", "GPT-2"])

@@ -28,7 +28,7 @@ _ROLES = {
     "weight": rf"(?:(?:\.token_adapter)?\.base_layer|\.modules_to_save{_NAMED})?\.weight",
     "bias": rf"(?:\.base_layer|\.modules_to_save{_NAMED})?\.bias",
     # A tensor with a name of its own, which then stands for its module. PEFT's bias="all" saves any with "bias" in it.
-    "parameter": r"(?<=_bias)|(?<=\.A_log)",
+    "parameter": r"(?<=_bias)|(?<=\.A_log)|(?<=_projection_weight)",
 }
 _PATTERNS = {role: re.compile(rf"(?P<module>[\w./-]+?)(?:{suffix})") for role, suffix in _ROLES.items()}
 COPIES = ("weight", "bias", "original_weight", "original_bias", "parameter")

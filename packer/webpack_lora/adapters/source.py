@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -158,11 +158,19 @@ class AdapterSource:
         renamed = {prefixes.targets(stored)[0].layer: stored for stored in self._packed_shapes}
         if len(renamed) == len(self._packed_shapes):
             self._packed_names = renamed
+        direct = self._packed_direct
+        rows = {prefixes.targets(name)[0].layer: each for name, each in direct.rows.items()}
+        shifts = {prefixes.targets(name)[0].layer: each for name, each in direct.shifts.items()}
+        self._packed_direct = replace(direct, rows=rows, shifts=shifts)
 
-    def skip_too(self, patterns: Collection[str]) -> None:
-        """Reads its file again, as if --skip had been given these as well. It comes before `use_names`."""
+    def leave_out(self, modules: Mapping[str, str]) -> None:
+        """As if --skip had been given the pattern of each. It comes before `use_names`."""
+        if self.packed:
+            for name in modules:
+                del self._packed_shapes[self._packed_names.pop(name)]
+            return
         assert self.file is not None
-        self.skip += patterns
+        self.skip += dict.fromkeys(modules.values())
         self.adapter = read_adapter(self.files, self.file, self.naming, alpha=self.alpha, skip=self.skip)
 
     def use_base(self, base: BaseWeights) -> None:

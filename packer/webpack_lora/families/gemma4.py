@@ -9,6 +9,7 @@ from ..bases.component import Component
 from ..support.config import Config
 from ..support.errors import CannotRun
 from .decoder.family import DecoderFamily, Multimodal, TextModel
+from .decoder.multimodal import other_network
 from .decoder.plan import WIDEST_HEAD, DecoderPlan
 from .decoder.rope import plan_rope, rope_type
 from .decoder.settings import FULL, SLIDING, every_nth
@@ -44,7 +45,14 @@ class Gemma4(DecoderFamily):
     publishers = MappingProxyType({r"gemma-4-E?\d+B(-it)?": "google"})
 
     def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
-        return replace(super().architecture(name, model), trains=False)
+        # Some trainers adapt these in every layer, though one that shares another's keys never runs its own.
+        sharing = [i for i, owner in enumerate(model["cache_of"]) if owner != i]
+        idle = [f"layers.{i}.self_attn.{each}" for i in sharing for each in ("k_proj", "v_proj", "k_norm")]
+
+        def skip_pattern(module: str) -> str | None:
+            return other_network(module) or next((f"{end}." for end in idle if module.endswith(end)), None)
+
+        return replace(super().architecture(name, model), skip_pattern=skip_pattern, trains=False)
 
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, kind = self.begin(part)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..formats.direct import Adaptation, with_token_rows
+from ..formats.direct import Adaptation, TokenRows, with_token_rows
 from ..formats.tensor import Tensor
 from ..formats.update import Strength, first_block
 
@@ -63,12 +63,29 @@ class LazyWeights:
         return max(filter(None, sizes), default=None)
 
     def _load(self, prefix: str, name: str, own: dict[str, Any], module: Any, inputs: Any) -> None:
+        looks_up = bool(inputs) and isinstance(module, torch.nn.Embedding)
+        if looks_up and (table := self._large_table(prefix, name)):
+            module._parameters["weight"] = _only_rows(table, inputs[0])
+            return
         if (weights := self._kept.get(prefix + name)) is None:
             weights = self._made(prefix, name, own)
             size = sum(each.nbytes for key, each in weights.items() if each is not own[key])
             if size <= self._room:
                 self._kept[prefix + name], self._room = weights, self._room - size
         module._parameters.update(weights)
+
+    def _large_table(self, prefix: str, name: str) -> Tensor | None:
+        """An embedding under the adapters, if it is too large to keep and its rows can be read one at a time."""
+        table = self._tensors.get(f"{prefix}{name}.weight")
+        if not table or 4 * table.size <= _KEPT_BYTES:
+            return None
+        if any(name in each.layers or f"{name}.weight" in each.direct.shifts for each, _ in self._stack):
+            return None
+        rows = self._token_rows(name)
+        return with_token_rows(table, rows) if rows else table
+
+    def _token_rows(self, name: str) -> list[tuple[TokenRows, Strength]]:
+        return [(each.direct.rows[name], strength) for each, strength in self._stack if name in each.direct.rows]
 
     def _made(self, prefix: str, name: str, own: dict[str, Any]) -> dict[str, Any]:
         stored = {key: self._tensors.get(prefix + f"{name}.{key}".lstrip(".")) for key in own}
@@ -82,7 +99,7 @@ class LazyWeights:
             weights["weight"] = weight + torch.from_numpy(change).reshape(weight.shape)
             for shift in (update.bias for update in updates if update.bias is not None):
                 weights["bias"] = torch.from_numpy(shift) + (0 if weights["bias"] is None else weights["bias"])
-        if rows := [(each.direct.rows[name], strength) for each, strength in self._stack if name in each.direct.rows]:
+        if rows := self._token_rows(name):
             table = Tensor.of(weights["weight"].detach().numpy(), name, "the oracle")
             weights["weight"] = _read(with_token_rows(table, rows))
         for key in own:
@@ -94,6 +111,14 @@ class LazyWeights:
 
 def _unload(own: dict[str, Any], module: Any, inputs: Any, output: Any) -> None:
     module._parameters.update(own)
+
+
+def _only_rows(table: Tensor, ids: torch.Tensor) -> torch.Tensor:
+    """The other rows are zeros, which take no memory while nothing writes to them."""
+    values = np.zeros(table.shape, np.float32)
+    for row in set(ids.flatten().tolist()):
+        values[row] = table.rows(row, row + 1)
+    return torch.from_numpy(values)
 
 
 def _read(tensor: Tensor) -> torch.Tensor:

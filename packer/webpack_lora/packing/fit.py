@@ -16,11 +16,11 @@ from ..support.progress import log
 def match_layers(adapter: AdapterSource, base: Base) -> None:
     other = other_base(adapter)
     adapter.use_names(base.architecture.module_names, base.modules())
-    if (idle := _idle_layers(adapter, base)) and not adapter.packed:
+    if idle := _idle_layers(adapter, base):
         log.warning(
             "%s adapts %s, which no output depends on, so those are left out.", adapter.label, a_few(list(idle), 1)
         )
-        adapter.skip_too(dict.fromkeys(idle.values()))
+        adapter.leave_out(idle)
         adapter.use_names(base.architecture.module_names, base.modules())
     try:
         _check_shapes(adapter, base)
@@ -68,8 +68,6 @@ def _check_shapes(adapter: AdapterSource, base: Base) -> None:
     misfit = f"{adapter.label} does not fit {base.source.label}"
     remedy = "Name the model that it was trained on with --base."
     if missing := [name for name in shapes if name not in layers]:
-        if adapter.packed and _idle_layers(adapter, base):
-            remedy = "If this is its base, no output depends on those layers. Give the adapter as its trainer saved it."
         raise InputError(f"{misfit}, which runs no linear layer named {a_few(missing)}.\n{remedy}")
     # Whether it resized the vocabulary shows only once it has the base's weights.
     resizable = token_layers(layers) if adapter.needs_base else {}

@@ -20,5 +20,5 @@ ALONE_NAMES = ModuleNames(
 
 def other_network(layer: str) -> str | None:
     """A pattern for the network that has this layer, if it is one that text never reaches."""
-    found = re.match(rf"(?:model\.)?({_OTHER_NETWORKS})\.", layer)
+    found = re.match(rf"(?:model\.)?({_OTHER_NETWORKS})\b", layer)
     return f"*{found[1]}.*" if found else None

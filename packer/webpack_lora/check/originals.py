@@ -14,6 +14,7 @@ from ..bases.tokenizer import Tokenizer
 from ..families.opening import base_of_site, open_adapter, open_base
 from ..formats.site import Site
 from ..packing.choose_tokenizer import choose_tokenizer
+from ..packing.fit import resolve_names
 from ..sources.origins import Origins
 from ..sources.source import Location, open_source
 from ..support.errors import InputError
@@ -71,7 +72,7 @@ def find_originals(site: Site, noted: Origins, base: Location | None, adapters: 
         manifest = site.open(adapter).manifest
         with nullcontext() if name in adapters else _as_noted(name, flag):
             source = open_adapter(open_source(location), manifest.data.get("alpha"), manifest.texts("skip"))
-        source.use_names(packed.architecture.module_names, packed.modules())
+        resolve_names(source, packed)
         # Its rows then make up for the base's rounding too.
         if manifest.flag("against_packed_base"):
             source.use_base(packed)

@@ -13,15 +13,19 @@ from ..support.errors import CannotRun, InputError, a_few
 from ..support.progress import log
 
 
-def match_layers(adapter: AdapterSource, base: Base) -> None:
-    other = other_base(adapter)
+def resolve_names(adapter: AdapterSource, base: Base) -> list[str]:
+    """Gives its layers the base's names. Returns those that it left out, because no output depends on them."""
     adapter.use_names(base.architecture.module_names, base.modules())
     if idle := _idle_layers(adapter, base):
-        log.warning(
-            "%s adapts %s, which no output depends on, so those are left out.", adapter.label, a_few(list(idle), 1)
-        )
         adapter.leave_out(idle)
         adapter.use_names(base.architecture.module_names, base.modules())
+    return list(idle)
+
+
+def match_layers(adapter: AdapterSource, base: Base) -> None:
+    other = other_base(adapter)
+    if idle := resolve_names(adapter, base):
+        log.warning("%s adapts %s, which no output depends on, so those are left out.", adapter.label, a_few(idle, 1))
     try:
         _check_shapes(adapter, base)
     except InputError as error:

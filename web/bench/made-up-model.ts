@@ -78,8 +78,8 @@ export async function madeUpModel(
       const [down, up] = [steps(RANK * cols), steps(rows * RANK)];
       return [name, { rank: RANK, down, up, downScales: scales(RANK), upScales: scales(rows) }] as const;
     });
-  const stack = new AdapterStack(gpu, weights.layers);
-  const adapter = new Map(factors);
+  const stack = new AdapterStack(gpu, weights);
+  const adapter = { factors: new Map(factors), rows: new Map(), shifts: new Map() };
 
   /** Takes steps of one example each, with the usual rank. `side` is a picture's. */
   async function train({ steps, targets, side }, onStep) {

@@ -72,12 +72,12 @@ export interface GenerateOptions {
   seed?: number | undefined;
   /** Default: the steps of the first active adapter that has any, else the site's. */
   steps?: number | undefined;
-  /** Reference images to edit or draw on. Each is put on white, shrunk to a megapixel and cropped to whole tokens. */
+  /** For klein: images to edit or draw on. Each is put on white, shrunk to a megapixel and cropped to whole tokens. */
   images?: readonly (Blob | ImageData)[] | undefined;
   /** Default: the first reference image's, else the site's. */
   width?: number | undefined;
   height?: number | undefined;
-  /** Classifier-free guidance. A distilled model ignores it. */
+  /** Classifier-free guidance. It is off at 1 for klein, whose distilled model ignores it, and at 0 for Z-Image. */
   guidance?: number | undefined;
   /** Called as each step ends, counting from 1. */
   onStep?: ((step: number, steps: number) => void) | undefined;

@@ -110,6 +110,13 @@ def test_a_recorded_base_that_cannot_be_used_as_it_is(hub, zoo, recorded, repo, 
     assert f"Base: {repo}, because" in said and note in said
 
 
+def test_an_adapter_in_a_folder_with_its_bases_short_name(hub, zoo, tmp_path):
+    hub.repos["openai-community/gpt2"] = zoo.llama
+    adapter = shutil.copytree(zoo.tone, tmp_path / "gpt2")
+    edit_json(adapter / "adapter_config.json", base_model_name_or_path="gpt2")
+    assert "Base: openai-community/gpt2" in hub.build(adapter).succeeded().err
+
+
 def test_a_recorded_base_that_is_nowhere(hub):
     edit_json(hub.repos["lab/tone"] / "adapter_config.json", base_model_name_or_path="outputs/merged-4bit")
     hub.build("lab/tone").refused("names its base as outputs/merged-4bit", "--base")

@@ -4,12 +4,17 @@ import os
 from pathlib import Path
 
 from ..adapters.source import AdapterSource
+from ..bases.checkpoint import CONFIG, PIPELINE_INDEX
 from ..families.likely_base import model_by_shapes, named_in_header, repositories_for, repository_by_shapes
+from ..families.opening import other_configs
 from ..families.refusal import names_other_base, other_base
+from ..formats.manifest import MANIFEST
 from ..sources.hub import NoSuchRevision, NotOnHub
 from ..sources.source import Source, open_source
 from ..support.errors import InputError
 from ..support.progress import log
+
+_BASE_FILES = (CONFIG, PIPELINE_INDEX, MANIFEST, *other_configs())
 
 
 def choose_base(adapter: AdapterSource, *, must_run: bool = True) -> Source:
@@ -51,5 +56,8 @@ def _on_this_machine(name: str, adapter: AdapterSource) -> Path | None:
     if adapter.source.repo is None:
         folder = adapter.source.files.path("")
         places += [folder / name, folder.absolute().parent / name]
+    if repositories_for(name):
+        # A name as short as "gpt2" may also be that of the adapter's own folder, or of a site.
+        places = [place for place in places if any(os.path.isfile(place / each) for each in _BASE_FILES)]  # noqa: PTH113
     # Not Path.is_dir, which raises on a name that is too long or in somebody else's home.
     return next((place for place in places if os.path.isdir(place)), None)  # noqa: PTH112

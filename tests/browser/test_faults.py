@@ -56,7 +56,7 @@ def test_a_scale_that_the_packer_doubles(built, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "faulty"),
     [
-        ("adapter.has(name))", f"adapter.has(name) && name !== '{LAYER}')"),
+        ("factors.has(name))", f"factors.has(name) && name !== '{LAYER}')"),
         ("=> strength) };", f"=> strength * (name === '{LAYER}' ? 2 : 1)) }};"),
     ],
     ids=["dropped", "doubled"],

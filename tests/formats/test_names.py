@@ -11,7 +11,7 @@ from webpack_lora.bases import base
 from webpack_lora.browser.chrome import PageError
 from webpack_lora.browser.session import open_site
 from webpack_lora.check import verify as verify_module
-from webpack_lora.families import opening, registry
+from webpack_lora.families import choose_family, registry
 from webpack_lora.families.decoder.family import DecoderFamily, TextModel
 from webpack_lora.families.registry import FAMILIES
 from webpack_lora.formats.manifest import file_sha256
@@ -58,7 +58,7 @@ def test_a_new_family_needs_one_class_gets_a_higher_version_and_is_not_run_as_a_
     edit_json(folder / "config.json", model_type="alpaca")
     cli("build", zoo.tone, "--base", folder).refused("alpaca model", "FLUX.2-klein", "Llama, Qwen2, Qwen3")
     with monkeypatch.context() as patch:
-        for module in (opening, registry):
+        for module in (choose_family, registry):
             patch.setattr(module, "FAMILIES", [*FAMILIES, Alpaca()])
         site = build(zoo.tone, base=folder, converter=False, out=tmp_path / "site").out
     assert [read_json(site / BASE_MANIFEST)[key] for key in ("family", "version")] == ["alpaca", 2]

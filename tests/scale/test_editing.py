@@ -81,8 +81,8 @@ def test_quick_needs_only_the_site_and_checks_every_block(cli, zoo, tmp_path):
 
 
 def test_quick_can_fail(zoo, tmp_path, monkeypatch):
-    plan = klein.plan_vae
-    monkeypatch.setattr(klein, "plan_vae", lambda *given: plan(*given) | {"batch_norm_eps": 0.01})
+    plan = klein.plan_flux2_vae
+    monkeypatch.setattr(klein, "plan_flux2_vae", lambda *given: plan(*given) | {"batch_norm_eps": 0.01})
     site = build(zoo.style, base=zoo.klein("even"), size="8x8", out=tmp_path / "site").out
     assert failures(verify(site, quick=True)) == [
         ("engine", "vae.decoder.conv_in"),

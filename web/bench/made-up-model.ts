@@ -65,6 +65,9 @@ export async function madeUpModel(
     decode: () => "",
     padId: 0,
     config: {},
+    get current() {
+      return this;
+    },
   };
   const settings = { stop_tokens: [], ...described.settings };
   const engine = architectureOf({ ...described, settings }, base).assemble(gpu, tokenizer as unknown as Tokenizer);

@@ -57,7 +57,7 @@ def _on_this_machine(name: str, adapter: AdapterSource) -> Path | None:
         folder = adapter.source.files.path("")
         places += [folder / name, folder.absolute().parent / name]
     if repositories_for(name):
-        # A name as short as "gpt2" may also be that of the adapter's own folder, or of a site.
+        # A name as short as GPT-2's may also be that of the adapter's own folder, or of a site.
         places = [place for place in places if any(os.path.isfile(place / each) for each in _BASE_FILES)]  # noqa: PTH113
     # Not Path.is_dir, which raises on a name that is too long or in somebody else's home.
     return next((place for place in places if os.path.isdir(place)), None)  # noqa: PTH112

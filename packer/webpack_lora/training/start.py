@@ -8,6 +8,7 @@ import safetensors.numpy
 
 from ..adapters.declared import declared_adapter
 from ..adapters.locate import PEFT_CONFIG
+from ..adapters.modules import token_layers
 from ..adapters.source import AdapterSource
 from ..bases.base import Base
 from ..families.registry import NAMING
@@ -48,9 +49,11 @@ def write_factors(adapter: AdapterSource, base: Base, folder: Path) -> list[Path
         for letter, values in (("A", factors.down * (factors.weights / scale)[:, None]), ("B", factors.up)):
             tensors[f"base_model.model.{name}.lora_{letter}.weight"] = np.ascontiguousarray(values, np.float32)
     if adapter.direct or adapter.needs_base or len(alphas) < len(adapter.shapes):
+        remedy = "Build it into the site, and train on top of it with --adapter."
+        if adapter.direct.rows or token_layers(base.linear_layers()).keys() & adapter.modules:
+            remedy = "Build it with --merge, and train on a site whose --base is the merged model."
         raise InputError(
-            f"Training cannot go on from {adapter.label}, because it is more than a plain LoRA's two factors.\n"
-            "Build it with --merge, and train on a site whose --base is the merged model."
+            f"Training cannot go on from {adapter.label}, because it is more than a plain LoRA's two factors.\n{remedy}"
         )
     config, weights = folder / PEFT_CONFIG, folder / "adapter_model.safetensors"
     config.write_bytes(json_bytes({"alpha_pattern": alphas}))

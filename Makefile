@@ -122,6 +122,7 @@ bench: setup .venv/bench .venv/lavapipe .venv/speech .venv/long-speech
 	$(BIN)/python -m bench.pack
 	$(BIN)/python -m bench.page
 	$(BIN)/python -m bench.precision
+	$(BIN)/python -m bench.schemes
 	$(BIN)/python -m bench.speech
 	$(BIN)/python -m bench.training
 

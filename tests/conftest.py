@@ -40,7 +40,7 @@ VERIFYING = (
     "formats/test_names",
     "formats/test_released",
     "scale/test_editing",
-    "scale/test_int4",
+    "scale/test_groups",
     "speech/test_verify",
 )
 BROWSER_USERS = ("webpack_lora.check.verify.Browser", "webpack_lora.browser.session.Browser")

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 import torch
-from support.kernels import REDUCTIONS, Kernels, adapter, int4_matrix, int8_matrix, randn
+from support.kernels import REDUCTIONS, Kernels, adapter, grouped_matrix, int8_matrix, randn
 from torch.nn import functional
 from webpack_lora.browser.chrome import PageError
 
@@ -93,8 +93,9 @@ def test_a_stack_with_frozen_adapters_and_trained_factors(each_product, rows, in
     stack.check(each_product, "linear", lambda x, residual: stack(x) + residual, given, part_bytes=4000)
 
 
-def test_linear_in_int4(each_product):
-    layer, dense = int4_matrix(50, 101)
+@pytest.mark.parametrize("scheme", ["int6", "int4"])
+def test_linear_in_groups(each_product, scheme):
+    layer, dense = grouped_matrix(scheme, 50, 101)
     check(each_product, "linear", lambda x: x @ dense.T, {"x": randn(37, 101)}, **layer)
 
 

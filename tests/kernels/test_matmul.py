@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support.kernels import TOLERANCE, Kernels, adapter, in_int8_blocks, int4_matrix, int8_matrix, randn
+from support.kernels import TOLERANCE, Kernels, adapter, grouped_matrix, in_int8_blocks, int8_matrix, randn
 from torch.nn import functional
 
 # One or two rows take the matrix-vector kernel, whose variant is the reduction.
@@ -186,8 +186,9 @@ def test_float_weights(check):
 
 
 @pytest.mark.parametrize(("rows", "outputs", "inputs"), [(1, 40, 64), (2, 7, 3), (33, 129, 77), (70, 65, 160)])
-def test_int4_with_an_adapter(check, rows, outputs, inputs):
-    (args, dense), x = int4_matrix(outputs, inputs), check.inputs(randn(rows, inputs))
+@pytest.mark.parametrize("scheme", ["int6", "int4"])
+def test_groups_with_an_adapter(check, scheme, rows, outputs, inputs):
+    (args, dense), x = grouped_matrix(scheme, outputs, inputs), check.inputs(randn(rows, inputs))
     factors, update = adapter(5, outputs, inputs)
     args |= {"part_bytes": 2000}
     check("linear", x @ (dense + update).T, x=x, adapters=[factors], strengths=[1], **args)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from support.packed import relative
 from support.variants import PORTABLE
-from webpack_lora.formats.schemes import int4
+from webpack_lora.formats.schemes.registry import SCHEMES
 
 TOLERANCE = 2e-5
 # A few roundings to 11 bits. verify allows a whole model 2e-2.
@@ -75,11 +75,11 @@ def int8_matrix(rows, cols):
     return steps, scales.float().double(), steps.double() * scales.float().double()[:, None]
 
 
-def int4_matrix(rows, cols):
-    packed = int4.quantise((randn(rows, cols) + randn(rows, 1)).float().numpy())
-    levels, groups, scales = map(torch.tensor, (packed.levels.view(np.int8), packed.groups, packed.scales))
-    args = {"w": levels, "scheme": "int4", "planes": [levels, groups], "scales": scales, "cols": cols}
-    return args, torch.tensor(packed.values(cols)).double()
+def grouped_matrix(name, rows, cols):
+    parts = SCHEMES[name].quantise((randn(rows, cols) + randn(rows, 1)).float().numpy())
+    planes = [torch.tensor(part.view(np.int8)) for part in parts[:-1]]
+    args = {"w": planes[0], "scheme": name, "planes": planes, "scales": torch.tensor(parts[-1]), "cols": cols}
+    return args, torch.tensor(SCHEMES[name].decode(parts, cols)).double()
 
 
 def adapter(rank, rows, cols):

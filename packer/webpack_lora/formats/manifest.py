@@ -19,8 +19,9 @@ TOKENIZER_SETTINGS = "tokenizer/tokenizer_config.json"
 UNNAMED_SCHEMES = {"i8": "int8", "u4": "int4"}
 """The first manifests named no schemes. These were the only two, by the kind of a ".q" entry."""
 ALIGNMENT = 256
-KINDS = {"i8": "i1", "u4": "u1", "f16": "<f2", "f32": "<f4", "u32": "<u4"}
-_KIND_BYTES = {"i8": 1, "u4": 1, "f16": 2, "f32": 4, "u32": 4}
+KINDS = {"i8": "i1", "u4": "u1", "u2": "u1", "f16": "<f2", "f32": "<f4", "u32": "<u4"}
+_VALUES_IN_A_BYTE = {"u4": 2, "u2": 4}
+_KIND_BYTES = {"i8": 1, "u4": 1, "u2": 1, "f16": 2, "f32": 4, "u32": 4}
 _RELATIVE_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
 
 
@@ -40,7 +41,7 @@ class Entry:
         kind, shape = config.text("kind"), tuple(config.integers("shape"))
         if kind not in KINDS:
             config.unsupported("kind")
-        if kind == "u4" and len(shape) != 2:
+        if kind in _VALUES_IN_A_BYTE and len(shape) != 2:
             config.wrong("shape", "a matrix's")
         size = entry_bytes(kind, shape)
         if config.integer("bytes", most=2**40) != size:
@@ -72,7 +73,7 @@ class FileRecord:
 
 
 def stored_shape(kind: str, shape: tuple[int, ...]) -> tuple[int, ...]:
-    return (shape[0], (shape[1] + 1) // 2) if kind == "u4" else shape
+    return (shape[0], -(-shape[1] // _VALUES_IN_A_BYTE[kind])) if kind in _VALUES_IN_A_BYTE else shape
 
 
 def entry_bytes(kind: str, shape: tuple[int, ...]) -> int:

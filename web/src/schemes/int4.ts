@@ -3,7 +3,7 @@ import source from "./int4.wgsl";
 import { type Scheme, SNORM } from "./scheme.ts";
 import words from "./words.wgsl";
 
-const GROUP_VEC4S = 8;
+export const GROUP_VEC4S = 8;
 
 /** Four bits a weight, in groups of 32 that each have a spread and a centre. */
 export const INT4: Scheme = {

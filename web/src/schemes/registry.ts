@@ -1,12 +1,13 @@
 import { lookUp } from "../support/registry.ts";
 import { FLOAT32 } from "./float32.ts";
 import { INT4 } from "./int4.ts";
+import { INT6 } from "./int6.ts";
 import { INT8 } from "./int8.ts";
 import type { Scheme } from "./scheme.ts";
 
 /** The schemes that a manifest may name. */
 export const SCHEMES: Readonly<Record<string, Scheme>> = Object.fromEntries(
-  [INT8, INT4].map((scheme) => [scheme.name, scheme]),
+  [INT8, INT6, INT4].map((scheme) => [scheme.name, scheme]),
 );
 
 export const schemeNamed = (name: string | undefined): Scheme => lookUp(SCHEMES, "quantisation scheme", name);

@@ -1,0 +1,72 @@
+"""int6 and int4."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import models
+from support.checks import failures, proven
+from support.zoo import contents, read_json
+from webpack_lora import build, pack, verify
+from webpack_lora.formats.schemes.registry import SCHEMES
+
+each_scheme = pytest.mark.parametrize("name", ["int6", "int4"])
+
+
+def rounded(name, values):
+    return SCHEMES[name].decode(SCHEMES[name].quantise(values), values.shape[1])
+
+
+@each_scheme
+@given(st.integers(1, 9), st.integers(1, 130), st.integers(-30, 30), st.sampled_from([0, 1, 1000]), st.integers(0, 99))
+def test_any_rows_come_back_within_rounding(name, rows, cols, power, offset, seed):
+    random = np.random.default_rng(seed)
+    values = ((random.standard_t(2, (rows, cols)) + offset) * 10.0 ** (power / 2)).astype(np.float32)
+    values[0] *= seed % 2
+    values[-1, : cols // 2] = values[-1, 0]
+    assert SCHEMES[name].within_rounding(rounded(name, values), values, 0)
+
+
+@each_scheme
+def test_it_beats_even_levels_between_each_groups_ends(name):
+    values = np.random.default_rng(0).standard_normal((99, 2048), np.float32)
+    groups = values.reshape(-1, 32)
+    low, step = groups.min(1, keepdims=True), np.ptp(groups, 1, keepdims=True) / SCHEMES[name].top_level
+    plain = np.linalg.norm(np.rint((groups - low) / step) * step + low - groups)
+    assert np.linalg.norm(rounded(name, values) - values) < 0.96 * plain
+
+
+def test_the_layout_that_the_docs_give():
+    upper, scale = np.uint8([[0xF0, 0x03]]), np.float32([0.5])
+    assert np.allclose(SCHEMES["int4"].decode([upper, np.int8([[[15, -2]]]), scale], 3), [[-8.5, 6.5, -5.5]])
+    # The levels are 1, 63 and 14.
+    parts = [upper, np.uint8([[0b10_11_01]]), np.int8([[[63, -2]]]), scale]
+    assert np.allclose(SCHEMES["int6"].decode(parts, 3), [[-31.5, 30.5, -18.5]])
+
+
+@pytest.mark.parametrize(("name", "error", "version"), [("int6", 0.017, 2), ("int4", 0.07, 1)])
+def test_a_language_model_and_its_merge(cli, zoo, tmp_path, name, error, version):
+    said = cli("build", zoo.tone, "--quant", name, "--merge").succeeded().err
+    manifest = read_json(tmp_path / "work/_site/web_weights/manifest.json")
+    assert manifest["version"] == version
+    assert manifest["error"] == pytest.approx(error, rel=0.25) and f"{manifest['error']:.1%} off" in said
+    assert proven("_site")["kl"] > error**2 / 5
+    assert contents(pack("_site/web_weights", out="again").out) == contents(tmp_path / "work/_site/web_weights")
+    cli("build", zoo.tone, "--base", "again", "--quant", "int8").refused(f"already packed as {name}")
+    cli("build", zoo.tone, "--quant", "q4").refused("int8, int6, int4")
+    cli("pack", zoo.tone, "--quant", "int4", "--out", "adapter").refused("always int8")
+
+
+def test_klein_on_sizes_that_no_group_divides(zoo, tmp_path):
+    adapter = models.save_diffusers_adapter(tmp_path / "adapter", models.klein("odd").transformer)
+    options = {"steps": 1, "size": "8x12", "prompt_length": 19, "out": tmp_path / "site"}
+    assert 20 < proven(build(adapter, base=zoo.klein("odd"), quant="int4", **options).out)["psnr"] < 43
+
+
+@each_scheme
+def test_a_fault_in_the_rounding_is_caught(zoo, tmp_path, monkeypatch, name):
+    monkeypatch.setenv("WEBPACK_LORA_CACHE", str(tmp_path / "cache"))
+    right = SCHEMES[name].quantise
+    monkeypatch.setattr(SCHEMES[name], "quantise", lambda values: [(parts := right(values))[0] & 0xFE, *parts[1:]])
+    site = build(zoo.tone, quant=name, out=tmp_path / "site").out
+    assert failures(verify(site)) == [("pack", "model.embed_tokens.weight")]

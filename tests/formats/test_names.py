@@ -7,7 +7,6 @@ import pytest
 from support.checks import proven
 from support.zoo import edit_json, read_json
 from webpack_lora import build, pack
-from webpack_lora.bases import base
 from webpack_lora.browser.chrome import PageError
 from webpack_lora.browser.session import open_site
 from webpack_lora.check import verify as verify_module
@@ -105,16 +104,9 @@ def test_a_manifest_whose_config_is_not_whole(cli, zoo, tmp_path):
     cli("build", zoo.tone, "--base", folder).refused("damaged", "tied")
 
 
-def test_one_model_mixes_schemes(zoo, tmp_path, monkeypatch):
-    usual = base.CheckpointBase.__init__
-
-    def mixed(self, *arguments):
-        usual(self, *arguments)
-        self.schemes = {name: SCHEMES["int4" if ".mlp." in name else "int8"] for name in self.matrices}
-
-    with monkeypatch.context() as patch:
-        patch.setattr(base.CheckpointBase, "__init__", mixed)
-        site = build(zoo.tone, converter=False, out=tmp_path / "site").out
+def test_one_model_mixes_schemes(zoo, tmp_path):
+    # The gate and the up projection run as one matrix.
+    site = build(zoo.tone, quant="mlp=int4, gate_proj=int8", converter=False, out=tmp_path / "site").out
     manifest = read_json(site / BASE_MANIFEST)
     named = {entry["name"]: entry["scheme"] for entry in manifest["entries"] if entry["name"].endswith(".q")}
     assert (named["lm_head.weight.q"], named["model.layers.0.mlp.up_proj.weight.q"]) == ("int8", "int4")

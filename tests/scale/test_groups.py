@@ -10,6 +10,7 @@ from support.zoo import contents, read_json
 from webpack_lora import build, pack, verify
 from webpack_lora.formats.schemes.registry import SCHEMES
 
+FIRST_MATRIX = {"int6": "model.embed_tokens.weight", "int4": "model.layers.0.self_attn.q_proj.weight"}
 each_scheme = pytest.mark.parametrize("name", ["int6", "int4"])
 
 
@@ -44,11 +45,11 @@ def test_the_layout_that_the_docs_give():
     assert np.allclose(SCHEMES["int6"].decode(parts, 3), [[-31.5, 30.5, -18.5]])
 
 
-@pytest.mark.parametrize(("name", "error", "version"), [("int6", 0.017, 2), ("int4", 0.07, 1)])
-def test_a_language_model_and_its_merge(cli, zoo, tmp_path, name, error, version):
+@pytest.mark.parametrize(("name", "error"), [("int6", 0.017), ("int4", 0.07)])
+def test_a_language_model_and_its_merge(cli, zoo, tmp_path, name, error):
     said = cli("build", zoo.tone, "--quant", name, "--merge").succeeded().err
     manifest = read_json(tmp_path / "work/_site/web_weights/manifest.json")
-    assert manifest["version"] == version
+    assert manifest["version"] == 2
     assert manifest["error"] == pytest.approx(error, rel=0.25) and f"{manifest['error']:.1%} off" in said
     assert proven("_site")["kl"] > error**2 / 5
     assert contents(pack("_site/web_weights", out="again").out) == contents(tmp_path / "work/_site/web_weights")
@@ -69,4 +70,4 @@ def test_a_fault_in_the_rounding_is_caught(zoo, tmp_path, monkeypatch, name):
     right = SCHEMES[name].quantise
     monkeypatch.setattr(SCHEMES[name], "quantise", lambda values: [(parts := right(values))[0] & 0xFE, *parts[1:]])
     site = build(zoo.tone, quant=name, out=tmp_path / "site").out
-    assert failures(verify(site)) == [("pack", "model.embed_tokens.weight")]
+    assert failures(verify(site)) == [("pack", FIRST_MATRIX[name])]

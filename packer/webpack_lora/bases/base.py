@@ -8,7 +8,7 @@ from typing import Any
 
 from ..formats import web_weights
 from ..formats.folder import PackedFolder
-from ..formats.schemes.registry import DEFAULT_SCHEME, scheme_named
+from ..formats.schemes.registry import DEFAULT_SCHEME
 from ..formats.schemes.scheme import Scheme
 from ..formats.tensor import Tensor
 from ..formats.web_weights import Contents
@@ -19,6 +19,7 @@ from ..support.progress import Progress, log
 from ..support.units import show_bytes
 from .architecture import Architecture
 from .checkpoint import Checkpoint
+from .quant import Quant
 from .tokenizer import Tokenizer, processor_template, read_tokenizer
 
 _PACKING = "Packing the base"
@@ -88,11 +89,11 @@ class Base(ABC):
 
 
 class CheckpointBase(Base):
-    def __init__(self, source: Source, checkpoint: Checkpoint, quant: str) -> None:
-        self.source, self.checkpoint, self.quant = source, checkpoint, quant
+    def __init__(self, source: Source, checkpoint: Checkpoint, quant: Quant) -> None:
+        self.source, self.checkpoint, self.quant = source, checkpoint, str(quant)
         self.architecture, self.defaults = checkpoint.architecture, checkpoint.defaults
         self.matrices, self.shapes, self.rounded = checkpoint.matrices(), checkpoint.shapes(), False
-        self.schemes = dict.fromkeys(self.matrices, scheme_named(quant))
+        self.schemes = quant.schemes(self.matrices, self.tied, source.label)
         sizes = {name: math.prod(shape) for name, shape in self.shapes.items()}
         self.packed_bytes = int(
             sum(

@@ -12,4 +12,11 @@ class TextEncoderOptions(TypedDict, total=False):
 
 
 class BaseOptions(TextEncoderOptions, total=False):
-    quant: Annotated[str | None, Option(TEXT, f"The base's matrices. Default: {DEFAULT_SCHEME}.", "|".join(SCHEMES))]
+    quant: Annotated[
+        str | None,
+        Option(
+            TEXT,
+            f"The base's matrices. Default: {DEFAULT_SCHEME}. By component: int4,transformer=int8.",
+            "|".join(SCHEMES),
+        ),
+    ]

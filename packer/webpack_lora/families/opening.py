@@ -9,10 +9,10 @@ from ..bases.base import Base, CheckpointBase, PackedBase
 from ..bases.checkpoint import CONFIG, PIPELINE_INDEX
 from ..bases.component import is_checkpoint_file
 from ..bases.options import BaseOptions
+from ..bases.quant import Quant
 from ..formats import web_weights
 from ..formats.folder import PackedFolder, packed_format
 from ..formats.manifest import MANIFEST
-from ..formats.schemes.registry import scheme_named
 from ..sources.source import Source
 from ..support.errors import InputError
 from .choose_family import family_of_checkpoint
@@ -55,12 +55,12 @@ def is_base(source: Source) -> bool:
 
 def open_base(source: Source, options: BaseOptions | None = None) -> Base:
     options = options or {}
-    scheme = scheme_named(options.get("quant"))
+    quant = Quant.parse(options.get("quant"))
     if not packed_format(source.files):
-        return CheckpointBase(source, family_of_checkpoint(source).plan(source, options), scheme.name)
+        return CheckpointBase(source, family_of_checkpoint(source).plan(source, options), quant)
     packed = open_packed_base(source, options)
-    if options.get("quant") not in (None, packed.quant):
-        raise InputError(f"{source.label} is already packed as {packed.quant}.\nFor {scheme.name}, give its original.")
+    if "quant" in options and str(quant) != packed.quant:
+        raise InputError(f"{source.label} is already packed as {packed.quant}.\nFor {quant}, give its original.")
     return packed
 
 

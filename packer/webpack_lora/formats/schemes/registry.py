@@ -10,7 +10,12 @@ SCHEMES: dict[str, Scheme] = {scheme.name: scheme for scheme in (Int8(), Int6(),
 DEFAULT_SCHEME = Int8.name
 
 
-def scheme_named(quant: str | None) -> Scheme:
-    if quant not in (None, *SCHEMES):
-        raise InputError(f"--quant takes one of {', '.join(SCHEMES)}, not {quant!r}.")
-    return SCHEMES[quant or DEFAULT_SCHEME]
+def scheme_named(name: str) -> Scheme:
+    if name not in SCHEMES:
+        raise InputError(f"--quant takes one of {', '.join(SCHEMES)}, not {name!r}.")
+    return SCHEMES[name]
+
+
+def finer_scheme(scheme: Scheme) -> Scheme:
+    """For the matrices that matter most. int6 is so close to int8 that it keeps them."""
+    return SCHEMES[Int6.name] if scheme.name == Int4.name else scheme

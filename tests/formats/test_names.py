@@ -89,13 +89,13 @@ def test_an_unknown_task(cli, zoo, tmp_path, task):
 
 def test_a_version_that_is_still_higher(cli, zoo, tmp_path):
     site = shutil.copytree(zoo.chat_site, tmp_path / "site")
-    edit_json(site / BASE_MANIFEST, version=3)
+    edit_json(site / BASE_MANIFEST, version=4)
     edit_json(
         site / "site.json", base=read_json(site / "site.json")["base"] | {"sha256": file_sha256(site / BASE_MANIFEST)}
     )
     edit_json(site / "site.json", id=site_id(read_json(site / "site.json")))
-    cli("verify", site).refused("web-weights version 3")
-    assert "web-weights version 3" in refusal(site)
+    cli("verify", site).refused("web-weights version 4")
+    assert "web-weights version 4" in refusal(site)
 
 
 def test_a_manifest_whose_config_is_not_whole(cli, zoo, tmp_path):

@@ -23,7 +23,7 @@ def adapters_of(kept):
 
 
 def test_each_version_that_is_written_has_its_fixture():
-    for version in {each.format_version for each in (*FAMILIES, *SCHEMES.values())}:
+    for version in {NEWEST_VERSIONS["web-weights"], *(each.format_version for each in (*FAMILIES, *SCHEMES.values()))}:
         manifests = HERE.glob(f"version-{version}/*/site/web_weights/manifest.json")
         assert max(read_json(path)["version"] for path in manifests) == version
     adapters = HERE.glob("version-*/*/site/web_weights_*/manifest.json")
@@ -45,8 +45,12 @@ def test_a_site_runs_in_the_current_runtime(kept, tmp_path):
 
 
 @each_release
-def test_its_weights_build_a_new_site(kept, tmp_path):
+def test_its_weights_build_a_new_site(kept, tmp_path, monkeypatch):
     options = {"converter": False} | ({"shard_size": "2KiB"} if kept.name == "chat" else {})
+    if kept.name == "on-demand":
+        monkeypatch.setattr("webpack_lora.formats.on_demand._USUAL_PIECE_BYTES", 1024)
+        (tmp_path / "site.toml").write_text("references = 0\ntrain = false")
+        options["config"] = tmp_path / "site.toml"
     site = build(adapters_of(kept), base=kept / "site" / "web_weights", out=tmp_path / "site", **options).out
     assert shards(site) == shards(kept / "site")
 

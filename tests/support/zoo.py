@@ -5,13 +5,17 @@ import json
 from functools import cached_property
 from unittest.mock import patch
 
+import torch
 from support import models, speech
 from webpack_lora import build
+from webpack_lora.formats import on_demand
 from webpack_lora.site.converter import converter_files
 
 PROMPT_LENGTH = 24
 # The pages' tests use these sites too, whichever test is the first to ask for them.
 with_real_converter = patch("webpack_lora.site.build.converter_files", converter_files)
+in_pieces = patch.multiple(on_demand, SMALLEST_CUT_BYTES=0, _USUAL_PIECE_BYTES=256)
+"""Cuts a small model's embedding as a large one's is."""
 
 
 class Zoo:
@@ -46,6 +50,18 @@ class Zoo:
     def image_site(self):
         out = self.root / "image-site"
         return build(self.style, base=self.klein("even"), rank=64, steps=2, prompt_length=PROMPT_LENGTH, out=out).out
+
+    @cached_property
+    def bfloat16_klein(self):
+        models.klein("even").to(dtype=torch.bfloat16).save_pretrained(self.root / "bfloat16")
+        return self.root / "bfloat16"
+
+    @cached_property
+    @in_pieces
+    def pieces_site(self):
+        """Its embedding is int6, whose rows lie in four entries and straddle their pieces."""
+        options = {"size": "16x16", "steps": 1, "prompt_length": PROMPT_LENGTH, "examples": "a fox", "converter": False}
+        return build(self.style, base=self.bfloat16_klein, quant="int4", out=self.root / "pieces", **options).out
 
     @cached_property
     @with_real_converter

@@ -24,6 +24,11 @@ export interface LoadOptions extends DownloadOptions {
   gpuMemory?: number | undefined;
   /** The narrowest that the device may use, where it is faster so. "float32" rounds nothing. Default: the site's, else "float16". */
   precision?: Precision | undefined;
+  /**
+   * Downloads all of a picture model now. Otherwise a prompt's new words fetch pieces of its embedding, from which the
+   * host can guess at them, and the first edit or training fetches its picture encoder. Both need the network.
+   */
+  whole?: boolean | undefined;
 }
 
 export interface DeviceInfo {
@@ -79,6 +84,8 @@ export interface GenerateOptions {
   height?: number | undefined;
   /** Classifier-free guidance. It is off at 1 for klein, whose distilled model ignores it, and at 0 for Z-Image. */
   guidance?: number | undefined;
+  /** Counts the bytes of the picture encoder, which the first call with `images` loads. */
+  onProgress?: ((progress: Progress) => void) | undefined;
   /** Called as each step ends, counting from 1. */
   onStep?: ((step: number, steps: number) => void) | undefined;
   /** Is given what the user should be told, such as that the end of the prompt was cut off. */

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..adapters.modules import ModuleNames
+from ..formats.on_demand import Modules
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Architecture:
     """Whether a turn ends with the tokenizer's end token, though the model's configs name another."""
     trains: bool = True
     """Whether all of its ops have gradients. Its task may still have no training."""
+    on_demand: Modules = field(default_factory=dict)
+    """The parts that a visitor may never need, or need only a little of."""
 
     def layer_name(self, packed_name: str) -> str:
         """What an adapter calls the layer of this weight."""

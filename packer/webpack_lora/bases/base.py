@@ -2,11 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from ..formats import web_weights
+from ..formats import on_demand, web_weights
 from ..formats.folder import PackedFolder
 from ..formats.schemes.registry import DEFAULT_SCHEME
 from ..formats.schemes.scheme import Scheme
@@ -36,6 +36,8 @@ class Base(ABC):
     """Of every tensor, by its packed name."""
     packed_bytes: int
     rounded: bool
+    left_out: Sequence[str] = ()
+    """The parts that a site's own base was written without."""
 
     @cached_property
     @abstractmethod
@@ -127,8 +129,17 @@ class CheckpointBase(Base):
             "family": self.architecture.name,
             "model": self.architecture.model,
             "defaults": self.defaults,
+            "on_demand": self._on_demand() or None,
         }
         return assets, about | {"quant": self.quant, "repo": self.source.repo, "license": card.license}
+
+    def _on_demand(self) -> on_demand.Modules:
+        parts = dict(self.architecture.on_demand)
+        tables = [f"{module}.weight" for module in parts.get(on_demand.EMBEDDING, ())]
+        size = sum(math.prod(self.matrices[name]) * self.schemes[name].bytes_per_weight for name in tables)
+        if size < on_demand.SMALLEST_CUT_BYTES:
+            parts.pop(on_demand.EMBEDDING, None)
+        return parts
 
 
 class PackedBase(Base):
@@ -141,7 +152,7 @@ class PackedBase(Base):
         self.matrices = {name: self.folder.parts(name)[0].shape for name in self.schemes}
         self.shapes, self.rounded = {name: tensor.shape for name, tensor in self.folder.tensors().items()}, True
         self.quant = folder.manifest.text("quant", DEFAULT_SCHEME)
-        self.packed_bytes = sum(entry.bytes for entry in entries)
+        self.packed_bytes, self.left_out = sum(entry.bytes for entry in entries), folder.left_out
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:
@@ -151,7 +162,7 @@ class PackedBase(Base):
         return self.folder.tensors()
 
     def contents(self) -> Contents:
-        own = ("pipeline", "family", "model", "defaults", "quant", "repo", "license", "error")
+        own = ("pipeline", "family", "model", "defaults", "on_demand", "quant", "repo", "license", "error", "left_out")
         about = {key: self.folder.manifest.data.get(key) for key in own}
         return Contents(self.tensors, self.schemes, self.folder.read_assets(), about, self.architecture.format_version)
 
@@ -161,7 +172,7 @@ class PackedBase(Base):
     def write(self, writer: FolderWriter, progress: Progress) -> None:
         """Copies the entries as they are, with no second rounding."""
         contents = self.contents()
-        writer.add_assets(contents.assets)
+        contents.begin(writer)
         done = 0
         for name, entry in self.folder.entries.items():
             writer.add(name, entry.kind, entry.shape, self.folder.slabs(name), scheme=entry.scheme)

@@ -115,7 +115,8 @@ def check_base(subject: str, folder: PackedFolder, source: Contents, slack: floa
     for name, contents in configs.items():
         if name not in shipped or json.loads(shipped[name]) != json.loads(contents):
             return failed(f"{name} differs from the source's.", name)
-    ours, theirs = folder.tensors(), source.tensors
+    ours = folder.tensors()
+    theirs = {name: tensor for name, tensor in source.tensors.items() if not folder.is_left_out(name)}
     for name in sorted(ours.keys() ^ theirs.keys()):
         return failed(f"Only the {'site' if name in ours else 'source'} has {name}.", name)
     for name, tensor in theirs.items():

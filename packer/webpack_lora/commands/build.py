@@ -4,11 +4,17 @@ from typing import Annotated, Unpack
 
 from typer import Argument
 
+from ..formats.on_demand import EMBEDDING, ENCODER
 from ..site.options import BuildOptions
 from ..support.terminal import progress_bars
 from ..support.units import show_bytes
 from .flags import SOURCE_HELP, with_flags
 from .packed import print_packed
+
+_ON_DEMAND = {
+    EMBEDDING: "A prompt adds the few pieces that it needs of the text encoder's embedding, which has {} in all.",
+    ENCODER: "The VAE's encoder adds {} when they first edit or train.",
+}
 
 
 @with_flags(BuildOptions)
@@ -23,4 +29,7 @@ def build(
         result = build(adapters or (), progress=progress, **options)
     for adapter in result.adapters:
         print_packed(adapter)
+    print(f"A visitor downloads {show_bytes(result.download.first)} before the first result.")
+    for part, size in result.download.on_demand.items():
+        print(_ON_DEMAND[part].format(show_bytes(size)))
     print(f"Wrote {result.out} ({show_bytes(result.bytes)}). Next: `webpack-lora verify`, or `webpack-lora serve`.")

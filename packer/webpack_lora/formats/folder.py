@@ -12,6 +12,7 @@ from ..support.config import Config
 from ..support.errors import InputError
 from ..support.files import Files
 from .manifest import KINDS, MANIFEST, Entry, FileRecord, check_format, file_sha256, stored_shape
+from .on_demand import part_of
 from .schemes.registry import SCHEMES
 from .schemes.scheme import Scheme
 from .tensor import SLAB_VALUES, Floats, Tensor
@@ -58,11 +59,27 @@ class PackedFolder:
         self.entries = {entry.name: entry for entry in sorted(listed, key=lambda entry: (entry.shard, entry.off))}
         if not listed or len(self.entries) != len(listed):
             raise InputError(f"{manifest.label} is damaged: it lists no entries, or one twice.")
+        parts = manifest.section("on_demand")
+        self.on_demand = {part: parts.texts(part) for part in parts.data}
+        self.left_out = manifest.texts("left_out")
 
     def entry(self, name: str) -> Entry:
         if name not in self.entries:
             raise InputError(f"{self.manifest.label} is damaged: it has no entry {name}.")
         return self.entries[name]
+
+    def shards_of(self, part: str) -> range:
+        """Those of a part that is fetched on demand. They follow each other, and hold nothing else."""
+        places = [(entry.shard, part_of(name, self.on_demand) == part) for name, entry in self.entries.items()]
+        first = next((shard for shard, own in places if own), len(self.shards))
+        return range(first, next((shard for shard, own in places if shard > first and not own), len(self.shards)))
+
+    def on_demand_bytes(self) -> dict[str, int]:
+        parts = {part: self.shards_of(part) for part in self.on_demand}
+        return {part: sum(self.hashed_shards[i].bytes for i in shards) for part, shards in parts.items() if shards}
+
+    def is_left_out(self, tensor: str) -> bool:
+        return part_of(tensor, self.on_demand) in self.left_out
 
     def damage(self) -> dict[str, str]:
         return damage(self.files, self.hashed_shards + self.assets)
@@ -119,7 +136,11 @@ class PackedFolder:
 
         def load(start: int, stop: int) -> Floats:
             arrays = [self.array(entry.name, start, stop) for entry in entries]
-            return scheme.decode(arrays, entries[0].shape[1]) if scheme else arrays[0].astype(np.float32)
+            if scheme:
+                return scheme.decode(arrays, entries[0].shape[1])
+            if entries[0].kind == "bf16":
+                return (arrays[0].astype(np.uint32) << 16).view(np.float32)
+            return arrays[0].astype(np.float32)
 
         return Tensor(name, self.files.label(), entries[0].shape, entries[0].kind.upper(), load)
 

@@ -11,17 +11,19 @@ from ..support.config import Config
 from ..support.errors import InputError
 
 MANIFEST = "manifest.json"
-NEWEST_VERSIONS = {"webpack-lora-site": 1, "web-weights": 2, "lora-i8": 2}
+NEWEST_VERSIONS = {"webpack-lora-site": 1, "web-weights": 3, "lora-i8": 2}
 CHECKED_NAMES_VERSION = 2
 """From this version of web-weights on, a runtime refuses a task, family or scheme that it does not know."""
+LEAN_VERSION = 3
+"""Of web-weights with bf16 entries, which an earlier runtime would read as f16, or with a part left out."""
 TOKENIZER_DEFINITION = "tokenizer/tokenizer.json"
 TOKENIZER_SETTINGS = "tokenizer/tokenizer_config.json"
 UNNAMED_SCHEMES = {"i8": "int8", "u4": "int4"}
 """The first manifests named no schemes. These were the only two, by the kind of a ".q" entry."""
 ALIGNMENT = 256
-KINDS = {"i8": "i1", "u4": "u1", "u2": "u1", "f16": "<f2", "f32": "<f4", "u32": "<u4"}
+KINDS = {"i8": "i1", "u4": "u1", "u2": "u1", "f16": "<f2", "bf16": "<u2", "f32": "<f4", "u32": "<u4"}
 _VALUES_IN_A_BYTE = {"u4": 2, "u2": 4}
-_KIND_BYTES = {"i8": 1, "u4": 1, "u2": 1, "f16": 2, "f32": 4, "u32": 4}
+_KIND_BYTES = {"i8": 1, "u4": 1, "u2": 1, "f16": 2, "bf16": 2, "f32": 4, "u32": 4}
 _RELATIVE_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
 
 

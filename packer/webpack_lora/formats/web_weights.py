@@ -5,7 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..support.progress import Progress
+from .manifest import CHECKED_NAMES_VERSION, LEAN_VERSION
+from .on_demand import EMBEDDING, part_of, piece_bytes
 from .schemes.scheme import Scheme
 from .tensor import Tensor
 from .writer import FolderWriter
@@ -27,10 +31,27 @@ class Contents:
     @property
     def version(self) -> int:
         """The oldest version that can hold it, so that every runtime that would read it right may read it."""
+        lean = self.about.get("left_out") or any(map(self._keeps_bfloat16, self.tensors.values()))
+        return LEAN_VERSION if lean else self._version_of_names
+
+    @property
+    def _version_of_names(self) -> int:
         return max([self.family_version, *(scheme.format_version for scheme in self.schemes.values())])
 
-    def write(self, writer: FolderWriter, task: str, progress: Progress) -> None:
+    def _keeps_bfloat16(self, tensor: Tensor) -> bool:
+        """Only a VAE's convolutions are large enough to be worth a newer version, and version 1 is never given up."""
+        return tensor.dtype == "BF16" and len(tensor.shape) == 4 and self._version_of_names >= CHECKED_NAMES_VERSION
+
+    def begin(self, writer: FolderWriter) -> None:
+        """All that goes before the first entry."""
         writer.add_assets(self.assets)
+        parts = self.about.get("on_demand") or {}
+        tables = (name for name in self.schemes if part_of(name, parts) == EMBEDDING)
+        size = sum(self.tensors[name].size * self.schemes[name].bytes_per_weight for name in tables)
+        writer.set_apart(parts, piece_bytes(size))
+
+    def write(self, writer: FolderWriter, task: str, progress: Progress) -> None:
+        self.begin(writer)
         done, total = 0, sum(tensor.size for tensor in self.tensors.values())
         for name, tensor in self.tensors.items():
             done += tensor.size
@@ -44,6 +65,9 @@ class Contents:
     def _write_tensor(self, writer: FolderWriter, name: str, tensor: Tensor) -> float | None:
         if name in self.schemes:
             return self.schemes[name].write(writer, name, tensor)
-        # Floats are kept exactly. bfloat16 has values that float16 lacks, so it becomes float32.
-        writer.add(name, "f16" if tensor.dtype == "F16" else "f32", tensor.shape, tensor.slabs())
+        # Floats are kept exactly. bfloat16 has values that float16 lacks, so it stays as it is or becomes float32.
+        if self._keeps_bfloat16(tensor):
+            writer.add(name, "bf16", tensor.shape, (slab.view(np.uint32) >> 16 for slab in tensor.slabs()))
+        else:
+            writer.add(name, "f16" if tensor.dtype == "F16" else "f32", tensor.shape, tensor.slabs())
         return None

@@ -13,6 +13,7 @@ from ..support.config import json_bytes
 from ..support.errors import InputError
 from ..support.units import parse_bytes
 from .manifest import ALIGNMENT, KINDS, MANIFEST, Entry, FileRecord, entry_bytes
+from .on_demand import EMBEDDING, Modules, part_of
 
 DEFAULT_SHARD_BYTES = 96 * 2**20
 SMALLEST_SHARD = 1024
@@ -30,7 +31,8 @@ class FolderWriter:
     def __init__(self, folder: Path, shard_bytes: int) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder
-        self._capacity = shard_bytes // ALIGNMENT * ALIGNMENT
+        self._capacity = self._shard_bytes = self._piece_bytes = shard_bytes // ALIGNMENT * ALIGNMENT
+        self._parts: Modules = {}
         self._entries: list[Entry] = []
         self._shards: list[FileRecord] = []
         self._assets: list[FileRecord] = []
@@ -43,10 +45,17 @@ class FolderWriter:
     def mark(self, name: str, error: float | None) -> None:
         self.written[name] = error
 
+    def set_apart(self, parts: Modules, piece_bytes: int) -> None:
+        """Gives each of these parts shards of its own. The embedding's hold at most `piece_bytes`."""
+        self._parts, self._piece_bytes = parts, min(self._shard_bytes, piece_bytes // ALIGNMENT * ALIGNMENT)
+
     def add(
         self, name: str, kind: str, shape: tuple[int, ...], slabs: Iterable[NDArray[Any]], *, scheme: str | None = None
     ) -> None:
-        size = entry_bytes(kind, shape)
+        size, part = entry_bytes(kind, shape), part_of(name, self._parts)
+        if self._entries and part != part_of(self._entries[-1].name, self._parts):
+            self._close_shard()
+        self._capacity = self._piece_bytes if part == EMBEDDING else self._shard_bytes
         padding = -self._used % ALIGNMENT
         room = self._capacity - self._used - padding
         if room == 0 or room < size <= self._capacity:

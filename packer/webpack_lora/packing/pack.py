@@ -44,6 +44,11 @@ def pack(
             if options.get("skip") or options.keys() - {"skip", "shard_size", *declared(BaseOptions)}:
                 raise InputError(f"{opened.label} is a base model, so the flags for an adapter do not apply.")
             model = open_base(opened, options)
+            if model.left_out:
+                raise InputError(
+                    f"{opened.label} was written without its {model.left_out[0]}, so not every site could share it.\n"
+                    "Pack the original model."
+                )
             needed = bytes_needed(model, Path(out))
             with staged_output(
                 Path(out), expected=[MANIFEST], needs_bytes=needed, sources=opened.local_paths

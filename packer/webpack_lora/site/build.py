@@ -13,6 +13,8 @@ from ..bases.generation import GENERATION_CONFIG
 from ..bases.merge import merged
 from ..bases.tokenizer import Tokenizer
 from ..families.opening import open_adapter, open_base
+from ..formats.folder import PackedFolder
+from ..formats.left_out import leave_out
 from ..formats.lora_i8 import BASE_FOLDER, adapter_folder
 from ..formats.manifest import MANIFEST, NEWEST_VERSIONS, FileRecord, file_sha256
 from ..formats.output import staged_output
@@ -35,6 +37,7 @@ from ..support.options import takes_options
 from ..support.progress import Progress, ignore_progress
 from ..tasks.registry import task_named
 from .converter import converter_files
+from .download import Download, visitor_download
 from .hosts import host_named
 from .options import BuildOptions
 from .page import Page, runtime_files
@@ -49,6 +52,7 @@ class BuildResult:
     out: Path
     bytes: int
     adapters: list[PackedAdapter]
+    download: Download
 
 
 @takes_options(BuildOptions)
@@ -88,6 +92,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
     parts = site_parts(task, recipe, base, tokenizer, adapters)
     settings, examples = task.settings(parts), task.examples(parts) if page else []
     trainer = Trainer(task, base, options)
+    unused = task.unused_parts(base, settings, trains=trainer.present)
     sources = base.source.local_paths + [path for adapter in adapters for path in adapter.local_paths]
     sources += trainer.sample.values()
 
@@ -113,6 +118,8 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             packed.append(adapter.write(writer, name, budget, progress))
         if not url:
             write_base(base, staging / BASE_FOLDER, shard_bytes, progress)
+            for part in unused:
+                leave_out(staging / BASE_FOLDER, part)
         base_files = base.source.files if url else LocalFiles(staging / BASE_FOLDER)
 
         records = []
@@ -152,7 +159,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             "trainer": trainer.present,
         }
         runtime = runtime_files(task.scripts) | trainer.runtime_files()
-        runtime |= trainer.panel_files(site["base"]["shard_bytes"]) if page else {}
+        runtime |= trainer.panel_files(site["base"]) if page else {}
         files = runtime | converter_assets | (page.assets(task.template) if page else {})
         files |= {example.file: example.contents for example in examples}
         site["assets"] = [asdict(FileRecord.of(name, data)) for name, data in files.items()]
@@ -167,11 +174,11 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             (staging / file).parent.mkdir(parents=True, exist_ok=True)
             (staging / file).write_bytes(data)
         host.check_site(staging)
-        size = folder_bytes(staging)
+        size, download = folder_bytes(staging), visitor_download(staging, base_files)
 
     origins = {name: a.source.address for name, a in zip(names, adapters, strict=True)}
     note_origins(site["id"], Origins(original, origins, site))
-    return BuildResult(out, size, packed)
+    return BuildResult(out, size, packed, download)
 
 
 def _open_base(options: BuildOptions, url: str | None, adapters: Sequence[AdapterSource]) -> tuple[Base, str | None]:
@@ -223,10 +230,12 @@ def _starting_states(recipes: Sequence[AdapterRecipe]) -> list[dict[str, Any]]:
 
 
 def _describe(files: Files, folder: str) -> dict[str, Any]:
-    manifest = Config.read(files, MANIFEST).data
+    packed = PackedFolder(files)
+    manifest, on_demand = packed.manifest.data, packed.on_demand_bytes()
     return {
         "folder": folder,
         "sha256": file_sha256(files.path(MANIFEST)),
         "shard_bytes": sum(file["bytes"] for file in manifest["files"]),
+        **({"on_demand": on_demand} if on_demand else {}),
         "license": manifest.get("license"),
     }

@@ -51,8 +51,11 @@ class Host:
             remedy = _ELSEWHERE if (site / BASE_FOLDER).exists() else "Lower --rank, or leave out --merge."
             raise InputError(f"{self._site_limit()}, and this one has {show_bytes(total)}.\n{remedy}")
         if len(sizes) > self.most_files:
+            # Each merged base has its own pieces of an embedding, which no shard size makes fewer.
+            merged = any("/merged/" in name for name in sizes)
             raise InputError(
-                f"{self.label} takes {self.most_files:,} files, and this site has {len(sizes):,}.\nRaise --shard-size."
+                f"{self.label} takes {self.most_files:,} files, and this site has {len(sizes):,}.\n"
+                f"Raise --shard-size{', or leave out --merge' if merged else ''}."
             )
 
     def _file_limit(self) -> str:

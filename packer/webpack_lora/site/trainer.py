@@ -1,6 +1,8 @@
 """The files that a site trains with. They lie in a folder of their own, which only a visitor who trains downloads."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ..bases.base import Base
 from ..support.bundled import bundled
@@ -34,7 +36,7 @@ class Trainer:
     def runtime_files(self) -> dict[str, bytes]:
         return {f"{_FOLDER}/trainer.js": bundled("train/trainer.js").read_bytes()} if self.present else {}
 
-    def panel_files(self, base_bytes: int) -> dict[str, bytes]:
+    def panel_files(self, base: Mapping[str, Any]) -> dict[str, bytes]:
         if not self.present:
             return {}
         stored = {name: f"sample/{number}.bin" for number, name in enumerate(self.sample)}
@@ -43,7 +45,7 @@ class Trainer:
             "panel.js": bundled("train/panel.js").read_bytes(),
             "panel.css": bundled("templates/train.css").read_bytes(),
             # Some hosts redirect a request for an .html file, or add a script to it.
-            "panel.txt": template.render(sample=stored, base_bytes=base_bytes).encode(errors="replace"),
+            "panel.txt": template.render(sample=stored, base=base).encode(errors="replace"),
             **{stored[name]: path.read_bytes() for name, path in self.sample.items()},
         }
         return {f"{_FOLDER}/{name}": data for name, data in files.items()}

@@ -154,6 +154,10 @@ class Task(ABC):
         """Those of a site's settings that a base with its adapter folded in should keep."""
         return settings
 
+    def unused_parts(self, base: Base, settings: Mapping[str, Any], *, trains: bool) -> list[str]:
+        """The base's parts on demand that nothing in such a site can ask for. Refuses a base that lacks another."""
+        return []
+
     @abstractmethod
     def page_facts(self, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
         """What its template needs to know beyond site.json."""

@@ -23,6 +23,8 @@ export interface Loading {
   readonly shifts: Shifts;
   /** Is given every float tensor that is read. */
   readonly floats: ReadFloats[];
+  /** For an embedding in pieces: the tokens whose rows are read. */
+  readonly tokens?: readonly number[] | undefined;
 }
 
 export interface ReadFloats {
@@ -68,6 +70,7 @@ export class BlockReader {
 
   /** The weight and any bias of a linear layer, an embedding or a 1 x 1 convolution. Several are stacked. */
   async matrix(...names: string[]): Promise<Matrix> {
+    if (this.loading.tokens) return this.excerpt(this.full(...names, "weight"), this.loading.tokens);
     const hosts: HostMatrix[] = [];
     for (const name of names) hosts.push(...(await this.hostMatrices(name)));
     return this.upload((gpu) => uploadMatrix(gpu, ...hosts));
@@ -93,6 +96,18 @@ export class BlockReader {
     rewrite(shifts.get(name));
     floats.push({ name, rewrite });
     return tensor;
+  }
+
+  private async excerpt(weight: string, tokens: readonly number[]): Promise<Matrix> {
+    const { entries } = this.loading;
+    const entry = entries.folder.entry(`${weight}.q`);
+    const [[words = 0, cols = 0], scheme] = [entry.shape, schemeNamed(schemeOf(entry))];
+    // In the table's order, so that the requests do not show the prompt's. The look-up refuses an unknown token.
+    const ids = [...new Set(tokens.filter((id) => id < words))].sort((a, b) => a - b);
+    const read = (suffix: string) => entries.rows(entries.folder.entry(weight + suffix), ids);
+    const [scales, ...planes] = await Promise.all([read(".s"), ...scheme.planes.map(({ suffix }) => read(suffix))]);
+    const host = { scheme, planes, rows: ids.length, cols, scales: new Float32Array(scales.buffer) };
+    return { ...this.upload((gpu) => uploadMatrix(gpu, host)), excerpt: { ids, of: words } };
   }
 
   /** A quantised one comes in slabs of rows, since browsers refuse an array of 2 GiB. */

@@ -1,3 +1,4 @@
+import type { DownloadOptions } from "../api.ts";
 import type { Gpu } from "../gpu/gpu.ts";
 import { isTensor, partsOf, type SplitTensor, type Tensor } from "../gpu/tensor.ts";
 import { linearWithRows } from "../ops/embed/token-rows.ts";
@@ -5,8 +6,7 @@ import { type Linear, type Ops, opsOn, type Tokens } from "../ops/ops.ts";
 import type { Probe } from "./probe.ts";
 import type { Block } from "./weights.ts";
 
-export interface JobOptions {
-  readonly signal?: AbortSignal | undefined;
+export interface JobOptions extends DownloadOptions {
   readonly probe?: Probe | undefined;
 }
 
@@ -24,6 +24,11 @@ export class ForwardContext {
 
   get probe(): Probe | undefined {
     return this.job.probe;
+  }
+
+  /** For a part of the model that the job is the first to need. */
+  get downloading(): DownloadOptions {
+    return this.job;
   }
 
   /** The same context, which gives no buffers back to the driver. It is for a pass whose buffers are preallocated. */
@@ -58,7 +63,8 @@ export class ForwardContext {
 
   /** Looks tokens up in an embedding, as a block of its own. */
   async embed(block: Block<Linear>, tokens: Tokens): Promise<Tensor> {
-    const x = this.ops.embed(await this.weights(block), tokens);
+    const table = block.rowsOf && !isTensor(tokens) ? block.rowsOf(tokens, this.job.signal) : this.weights(block);
+    const x = this.ops.embed(await table, tokens);
     await this.endBlock(block.name, x);
     return x;
   }

@@ -1,21 +1,29 @@
+import type { DownloadOptions } from "../api.ts";
 import type { Gpu } from "../gpu/gpu.ts";
+import { countBytes, type Transfer } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
 import type { Entry } from "../weights/manifest.ts";
+import { bytesOf, EMBEDDING, partOf, shardsOf } from "../weights/on-demand.ts";
 import { EntryReader } from "../weights/reader.ts";
 import { BlockReader, type ReadFloats } from "./block-reader.ts";
 import { dotted, type Layers, type Layout, layersOf } from "./layers.ts";
 import type { Shifts } from "./shifts.ts";
+import { explainUnreachable } from "./unreachable.ts";
 
 /** The weights of one stretch of a forward pass. They are asked for when needed, and used only until the next. */
 export interface Block<T> {
   readonly name: string;
   /** Those that are `held` stay on the GPU until `Weights.release`. */
   weights(signal: AbortSignal | undefined, held?: boolean): Promise<T>;
+  /** For an embedding in pieces: the weights with only these tokens' rows. */
+  rowsOf?(tokens: readonly number[], signal: AbortSignal | undefined): Promise<T>;
 }
 
 interface BlockSlot {
   readonly component: string;
   readonly path: string;
+  /** That of the base's parts on demand to which it belongs. */
+  readonly part: string | undefined;
   readonly read: (w: BlockReader) => Promise<unknown>;
   resident?:
     | { readonly weights: unknown; readonly buffers: readonly GPUBuffer[]; readonly floats: readonly ReadFloats[] }
@@ -29,6 +37,7 @@ export class Weights {
   private shifts: Shifts = new Map();
   private inUse: BlockSlot | undefined;
   private readonly held = new Set<BlockSlot>();
+  private readonly fetchedParts = new Set<string>();
   /** Serves a run of blocks that follow each other, and so share shards. */
   private sweep: { readonly entries: EntryReader; next: number } | undefined;
 
@@ -44,7 +53,8 @@ export class Weights {
 
   /** `component` is "" or such as "transformer". `read` names tensors relative to `path`, and "" is the module at `path`. */
   block<T>(component: string, path: string, read: (w: BlockReader) => Promise<T>): Block<T> {
-    const slot: BlockSlot = { component, path, read };
+    const name = dotted(component, path);
+    const slot: BlockSlot = { component, path, part: partOf(this.folder.manifest, name), read };
     const index = this.slots.push(slot) - 1;
     const weights = async (signal: AbortSignal | undefined, held = false) => {
       this.inUse = slot;
@@ -56,11 +66,30 @@ export class Weights {
       }
       return slot.resident?.weights as T;
     };
-    return { name: dotted(component, path), weights };
+    if (slot.part !== EMBEDDING) return { name, weights };
+    const rowsOf = async (tokens: readonly number[], signal: AbortSignal | undefined) => {
+      this.inUse = slot;
+      if (slot.resident) this.evict(slot);
+      await this.onDemand(EMBEDDING, { signal }, (entries) => this.load(slot, entries, tokens));
+      return slot.resident?.weights as T;
+    };
+    return { name, weights, rowsOf };
   }
 
+  /** Downloads a part that loading left for later. After that, its blocks are like any others. */
+  async fetchPart(part: string, options: DownloadOptions): Promise<void> {
+    const slots = this.slots.filter((slot) => slot.part === part);
+    if (!slots.length || this.fetchedParts.has(part)) return;
+    const transfer = countBytes([bytesOf(shardsOf(this.folder.manifest, part))], options);
+    await this.onDemand(part, transfer, async (entries) => {
+      for (const slot of slots) if (!slot.resident) await this.load(slot, entries);
+    });
+    this.fetchedParts.add(part);
+  }
+
+  /** Of those that loading fetches. */
   get allResident(): boolean {
-    return this.slots.every((slot) => slot.resident);
+    return this.slots.every((slot) => slot.resident || slot.part);
   }
 
   shape(name: string): readonly number[] {
@@ -88,11 +117,10 @@ export class Weights {
     for (const layer of this.layers.values()) if (components.includes(layer.component)) layer.changes++;
   }
 
-  /** Downloads all of them: to the GPU if they fit, and else only to the browser's storage. */
+  /** Downloads all but the parts on demand: to the GPU if they fit, and else only to the browser's storage. */
   async prepare(entries: EntryReader): Promise<void> {
-    const bytes = this.folder.manifest.files.reduce((sum, file) => sum + file.bytes, 0);
-    if (bytes > this.gpu.memory.budget) return entries.store();
-    for (const slot of this.slots) await this.load(slot, entries);
+    if (bytesOf(shardsOf(this.folder.manifest)) > this.gpu.memory.budget) return entries.store();
+    for (const slot of this.slots) if (!slot.part) await this.load(slot, entries);
   }
 
   /** Lets any block be evicted again. */
@@ -102,12 +130,20 @@ export class Weights {
     this.sweep = undefined;
   }
 
-  private async load(slot: BlockSlot, entries: EntryReader): Promise<void> {
+  private async onDemand(part: string, transfer: Transfer, read: (entries: EntryReader) => Promise<void>) {
+    // Someone is waiting for a result, so a browser that knows that it is offline says so at once.
+    const hasty = globalThis.navigator?.onLine === false;
+    await read(new EntryReader(this.folder, { ...transfer, hasty })).catch((error) => {
+      throw explainUnreachable(error, part);
+    });
+  }
+
+  private async load(slot: BlockSlot, entries: EntryReader, tokens?: readonly number[]): Promise<void> {
     // A driver keeps a copy of each upload, and each evicted buffer, until its work is done.
     await this.gpu.finish();
     const loading = { gpu: this.gpu, entries, layers: this.layers, buffers: [], shifts: this.shifts, floats: [] };
     try {
-      const weights = await slot.read(new BlockReader(loading, slot.component, slot.path));
+      const weights = await slot.read(new BlockReader({ ...loading, tokens }, slot.component, slot.path));
       slot.resident = { weights, buffers: loading.buffers, floats: loading.floats };
     } catch (error) {
       this.gpu.destroyBuffers(loading.buffers);

@@ -84,6 +84,7 @@ byId("copy").addEventListener("click", async () => {
 
 await reporting(async () => {
   const { base } = await fetchSite(SITE);
-  byId("model").textContent = `${base.name} (a download of ${showBytes(base.shard_bytes)}, unless this browser has it)`;
+  const bytes = Object.values(base.on_demand ?? {}).reduce((left, later) => left - later, base.shard_bytes);
+  byId("model").textContent = `${base.name} (a download of ${showBytes(bytes)}, unless this browser has it)`;
   start.disabled = false;
 });

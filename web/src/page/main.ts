@@ -7,12 +7,13 @@ import { element, elements, form } from "./dom.ts";
 import { clearFieldErrors, watchFields } from "./field-errors.ts";
 import { isLink, readLink, showLink } from "./link.ts";
 import { watchOwnAdapters } from "./own.ts";
-import { baseBytes, bytesToFetch, forgetModel, memory, modelWith } from "./session.ts";
+import { baseBytes, bytesToFetch, forgetModel, memory, modelWith, noteFetched } from "./session.ts";
 import { markShown, shareableNow, watchShare } from "./share.ts";
 import { showProblem, showResult } from "./status.ts";
 import { countStorage, warnOfRoom, watchStorage } from "./storage.ts";
 import { watchTraining } from "./training.ts";
 import { VIEWS } from "./views/registry.ts";
+import { showWholeSwitch, watchWholeSwitch } from "./whole-model.ts";
 
 /** A site this small runs without being asked. Any larger download waits for the button that names its size. */
 const LARGEST_UNASKED_BYTES = 32e6;
@@ -25,7 +26,10 @@ const view = lookUp(
   form.dataset.pipeline,
 )({
   cancel: stop,
-  inputChanged: () => submitIf(isLive()),
+  inputChanged() {
+    refresh();
+    submitIf(isLive());
+  },
   startIfSmall: () => submitIf(isSmall()),
   startInstead: () => submitIf(isSmall() || running !== undefined),
 });
@@ -34,7 +38,9 @@ let running: AbortController | undefined;
 let downloads = new AbortController();
 let lastJob = Promise.resolve();
 
-const isSmall = () => bytesToFetch(chosenAdapters()) <= (hints.connection?.saveData ? 0 : LARGEST_UNASKED_BYTES);
+const partsNeeded = () => view.partsNeeded?.() ?? [];
+const nextDownload = () => bytesToFetch(chosenAdapters(), partsNeeded());
+const isSmall = () => nextDownload() <= (hints.connection?.saveData ? 0 : LARGEST_UNASKED_BYTES);
 const isLive = () => view.repeatable && baseBytes <= LARGEST_UNASKED_BYTES && isSmall();
 
 function stop(): void {
@@ -46,8 +52,9 @@ function stop(): void {
 function refresh(): void {
   showAdapters();
   clearFieldErrors();
-  warnOfRoom(running ? 0 : bytesToFetch(chosenAdapters()));
-  const bytes = showBytes(bytesToFetch(chosenAdapters()));
+  showWholeSwitch();
+  warnOfRoom(running ? 0 : nextDownload());
+  const bytes = showBytes(nextDownload());
   start.textContent = isSmall() ? view.verb : `Download ${bytes} and ${view.verb.toLowerCase()}`;
   if (!running && document.activeElement === cancel) start.focus();
   cancel.disabled = !running;
@@ -68,7 +75,7 @@ function begin(): void {
   const controller = new AbortController();
   running = controller;
   const [signal, download] = [controller.signal, downloads.signal];
-  const [values, chosen] = [new FormData(form), chosenAdapters()];
+  const [values, chosen, parts] = [new FormData(form), chosenAdapters(), partsNeeded()];
   const stacks = values.has("compare") && Object.keys(chosen).length ? [chosen, {}] : [chosen];
   const shareable = shareableNow(view);
   const onShown = () => markShown(shareable);
@@ -83,6 +90,7 @@ function begin(): void {
         onShown,
         modelWith: (stack) => modelWith(stack, download),
       });
+      noteFetched(parts);
       if (running === controller) showResult("Done", note);
     } catch (error) {
       if (running === controller) showResult(signal.aborted ? "Cancelled" : "");
@@ -168,6 +176,8 @@ memory.addEventListener("change", () => {
   stop();
   lastJob = lastJob.then(forgetModel);
 });
+// A job under way would go on to fetch its prompt's pieces.
+watchWholeSwitch(stop);
 addEventListener("hashchange", ({ oldURL }) => {
   // Going back from a link to the plain address brings back the page's own settings.
   if (!isLink() && (location.hash || !isLink(oldURL))) return;

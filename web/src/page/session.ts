@@ -8,7 +8,8 @@ import { adapterBytes, startingAdapters } from "./adapters.ts";
 import { element, form } from "./dom.ts";
 import { saveForOffline } from "./offline.ts";
 import { showWork } from "./status.ts";
-import { keepDownloads, keptBytes } from "./storage.ts";
+import { keepDownloads, keptBytes, missingBytes, PARTS, partBytes } from "./storage.ts";
+import { wholeSwitch } from "./whole-model.ts";
 
 type Stack = Readonly<Record<string, api.Strength>>;
 
@@ -18,7 +19,13 @@ export const baseBytes = Number(form.dataset.bytes);
 const downloaded = new Set<string>();
 const offered = new Map<string, OwnAdapter>();
 const handedOver = new Map<string, OwnAdapter>();
+/** Those of the base's parts on demand that the model has fetched whole. */
+const partsAtHand = new Set<string>();
 let model: api.Model | undefined;
+
+const lacking = (parts: readonly string[]) => parts.filter((part) => !partsAtHand.has(part));
+/** Those that the visitor has asked for in advance. Only loading the model again fetches them. */
+const partsToLoad = () => (wholeSwitch?.checked ? lacking(PARTS) : []);
 
 /** The page was written for one version of the site, and must not run another. */
 export async function currentSite(signal: AbortSignal): Promise<Site> {
@@ -38,21 +45,31 @@ function bytesToRead(stack: Stack, saved: (adapter?: string) => number = () => 0
   );
 }
 
-export const bytesToFetch = (stack: Stack): number => bytesToRead(stack, keptBytes);
+/** `parts` are those on demand that the job will need. */
+export const bytesToFetch = (stack: Stack, parts: readonly string[] = []): number =>
+  bytesToRead(stack, keptBytes) + missingBytes(lacking(wholeSwitch?.checked ? PARTS : parts));
+
+export function noteFetched(parts: readonly string[]): void {
+  for (const part of parts) partsAtHand.add(part);
+}
 
 export async function modelWith(stack: Stack, signal: AbortSignal, show = showWork): Promise<api.Model> {
-  const total = bytesToRead(stack);
+  const whole = partsToLoad().length > 0;
+  if (whole) forgetModel();
+  const left = () => bytesToRead(stack) + partBytes(partsToLoad());
+  const total = left();
   const phase = bytesToFetch(stack) ? "Downloading" : "Loading";
   const onProgress = ({ loaded }: api.Progress) => {
     if (signal.aborted) return;
-    const done = total - bytesToRead(stack) + loaded;
+    const done = total - left() + loaded;
     show(phase, `${showBytes(done)} of ${showBytes(total)}`, done / total);
   };
   if (!model) {
     show("Starting");
     const site = await currentSite(signal);
     const client = await importBeside<typeof api>("webpack-lora-client.js");
-    model = await client.load(SITE, { gpuMemory: Number(memory.value) || undefined, onProgress, signal });
+    model = await client.load(SITE, { gpuMemory: Number(memory.value) || undefined, whole, onProgress, signal });
+    if (whole) noteFetched(PARTS);
     for (const name of startingAdapters) downloaded.add(name);
     void saveForOffline(SITE, site);
   }
@@ -84,5 +101,6 @@ export function forgetModel(): void {
   model?.dispose();
   model = undefined;
   downloaded.clear();
+  partsAtHand.clear();
   handedOver.clear();
 }

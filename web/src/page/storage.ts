@@ -9,13 +9,23 @@ import { forgetSavedPages } from "./saved-pages.ts";
 const [line, room] = [element("#storage", document), element("#room")];
 const folders = [form, ...elements("[data-manifest]")];
 const kept = new Map<string | undefined, number>();
+const partSizes: Readonly<Record<string, number>> = JSON.parse(form.dataset.onDemand ?? "{}");
+const keptParts = new Map<string, number>();
 let free = Infinity;
 
-/** Of an adapter's files, or the base's. */
+/** Those of the base that are fetched on demand. */
+export const PARTS = Object.keys(partSizes);
+export const partBytes = (parts: readonly string[]): number =>
+  parts.reduce((sum, part) => sum + (partSizes[part] ?? 0), 0);
+export const missingBytes = (parts: readonly string[]): number =>
+  parts.reduce((left, part) => left - (keptParts.get(part) ?? 0), partBytes(parts));
+
+/** Of an adapter's files, or of those of the base that loading fetches. */
 export const keptBytes = (adapter?: string): number => kept.get(adapter) ?? 0;
 
 export async function countStorage(): Promise<void> {
   for (const { dataset } of folders) kept.set(dataset.name, await keptBytesOf(dataset.manifest as string));
+  for (const part of PARTS) keptParts.set(part, await keptBytesOf(form.dataset.manifest as string, part));
   free = await freeBytes();
   const total = await cachedBytes();
   element("span", line).textContent = `This browser keeps ${showBytes(total)} of models from ${location.host}.`;

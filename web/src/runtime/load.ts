@@ -11,6 +11,7 @@ import { countBytes } from "../weights/download.ts";
 import { Folder, tokenizerFolder } from "../weights/folder.ts";
 import { holdFiles, makeRoomFor, removeUnusedFiles } from "../weights/housekeeping.ts";
 import { FORMATS } from "../weights/manifest.ts";
+import { bytesOf, shardsOf } from "../weights/on-demand.ts";
 import { EntryReader } from "../weights/reader.ts";
 import { fetchSite } from "../weights/site.ts";
 import { architectureOf, type Engine } from "./architecture.ts";
@@ -32,7 +33,8 @@ export async function load(
   const findGpu = () => findAdapter(options.gpu as GPU | undefined);
   const device = describeAdapter(await findGpu());
   const site = await fetchSite(url, signal);
-  const base = await Folder.open(url, site.base, FORMATS.base, signal);
+  const packed = await Folder.open(url, site.base, FORMATS.base, signal);
+  const base = options.whole ? packed.whole() : packed;
   const architecture = architectureOf(site, base);
   const precision = oneOf("precision", options.precision ?? site.precision ?? USUAL_PRECISION, PRECISIONS);
   const vocabulary = await tokenizerFolder(url, site, base, signal);
@@ -41,7 +43,7 @@ export async function load(
     site.adapters.map(({ name }) => name),
   );
   const enabled = site.adapters.filter((record) => record.enabled && record.strength !== 0);
-  const shards = [site.base, ...enabled].map((record) => record.shard_bytes);
+  const shards = [bytesOf(shardsOf(base.manifest)), ...enabled.map((record) => record.shard_bytes)];
   const { tokenizer_adapters: owners } = site;
   const transfer = countBytes(
     [...Tokenizer.sizes(vocabulary), ...(owners ? Tokenizer.sizes(base) : []), ...shards],
@@ -52,7 +54,7 @@ export async function load(
     const own = await Tokenizer.fetch(base, transfer, tokenizer.config.chat_template);
     tokenizer.fallBackTo(own, () => !owners.some((name) => model.engine.adapters.isOn(name)));
   }
-  await makeRoomFor([site.base, ...enabled]);
+  await makeRoomFor(base.manifest, enabled);
 
   let attempts = 0;
   async function open(tuning: Partial<Tuning>, previous: Engine | undefined): Promise<Engine> {

@@ -15,9 +15,9 @@ export class JobQueue implements JobRunner {
     private readonly weights: Weights,
   ) {}
 
-  run<T>({ signal, probe }: JobOptions, job: (context: ForwardContext) => Promise<T>): Promise<T> {
+  run<T>({ signal, probe, onProgress }: JobOptions, job: (context: ForwardContext) => Promise<T>): Promise<T> {
     const { gpu } = this;
-    const context = new ForwardContext(gpu, { signal, probe });
+    const context = new ForwardContext(gpu, { signal, probe, onProgress });
     const result = this.last.then(async () => {
       this.checkAlive();
       signal?.throwIfAborted();

@@ -17,6 +17,8 @@ export interface Matrix {
   /** Groups of four values in a row, the last padded with zeros. */
   readonly vec4s: number;
   readonly parts: readonly MatrixPart[];
+  /** Where it is only some rows of an embedding: the token of each, and how many rows the whole has. */
+  readonly excerpt?: { readonly ids: readonly number[]; readonly of: number };
 }
 
 export interface HostMatrix {

@@ -6,6 +6,8 @@ import { fetchChecked } from "./network.ts";
 export interface Transfer {
   readonly signal?: AbortSignal | undefined;
   readonly onBytes?: ((count: number) => void) | undefined;
+  /** Gives up at once if the server cannot be reached. */
+  readonly hasty?: boolean | undefined;
 }
 
 /** Reports files of these sizes as one download. */
@@ -28,7 +30,7 @@ export function pinned(url: URL, sha256: string): URL {
 
 /** A file with the expected hash, from the cache or else the network. */
 export async function download(url: URL, expected: Expected & { sha256: string }, transfer: Transfer): Promise<Bytes> {
-  const { signal, onBytes } = transfer;
+  const { signal, onBytes, hasty } = transfer;
   const { sha256 } = expected;
   let counted = 0;
   // What a retry brings again is not counted again.
@@ -36,7 +38,7 @@ export async function download(url: URL, expected: Expected & { sha256: string }
     if (reached > counted) onBytes?.(reached - counted);
     counted = Math.max(counted, reached);
   };
-  if (!(await hasCache())) return fetchChecked(url, expected, { signal, onReached, cache: "default" });
+  if (!(await hasCache())) return fetchChecked(url, expected, { signal, onReached, hasty, cache: "default" });
 
   // A second tab waits here, and then finds what the first has fetched.
   return navigator.locks.request(`webpack-lora ${sha256}`, signal ? { signal } : {}, async () => {
@@ -48,7 +50,7 @@ export async function download(url: URL, expected: Expected & { sha256: string }
     }
     if (kept) await dropCached(sha256);
     // The browser's own cache would hold it a second time, and would hold a bad answer too.
-    const bytes = await fetchChecked(url, expected, { signal, onReached, cache: "no-store" });
+    const bytes = await fetchChecked(url, expected, { signal, onReached, hasty, cache: "no-store" });
     await writeCached(sha256, bytes);
     return bytes;
   });

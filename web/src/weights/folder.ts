@@ -1,6 +1,7 @@
 import { type Bytes, mismatchOf } from "../support/checksums.ts";
 import { download, parseJson, pinned, type Transfer } from "./download.ts";
 import { checkFormat, type Entry, type FileRecord, FORMATS, type Format, MANIFEST, type Manifest } from "./manifest.ts";
+import { withNothingOnDemand } from "./on-demand.ts";
 import type { FolderRecord, Site } from "./site.ts";
 
 /** Gets a file, and checks it against its record. */
@@ -39,6 +40,11 @@ export class Folder {
       if (mismatch) throw new Error(`${file.name} of ${label} is damaged: ${mismatch}. Pack it again.`);
       return bytes;
     });
+  }
+
+  /** The same base, all of which loading fetches. */
+  whole(): Folder {
+    return new Folder(this.label, withNothingOnDemand(this.manifest), FORMATS.base, this.read);
   }
 
   has(name: string): boolean {

@@ -1,7 +1,8 @@
 // Removes the downloads that no site of this origin uses any more, as after a redeploy.
 import { cachedBytes, cachedKeys, dropCached, freeBytes, hasCache, readCached } from "./cache.ts";
 import { parseJson } from "./download.ts";
-import type { Manifest } from "./manifest.ts";
+import type { FileRecord, Manifest } from "./manifest.ts";
+import { bytesOf, shardsOf } from "./on-demand.ts";
 import type { FolderRecord, Site } from "./site.ts";
 
 /** Begins the name of a lock, which goes on with the hashes of the manifests that a loaded model may still read. */
@@ -10,11 +11,13 @@ const HASH = /^[0-9a-f]{64}$/;
 
 const manifestsOf = (site: Site): string[] => [site.base, ...site.adapters].map(({ sha256 }) => sha256);
 
-/** The hashes of the files that a cached manifest lists. There are none if it is absent or damaged. */
-async function filesOf(manifestHash: string): Promise<string[]> {
+const hashesOf = (files: readonly FileRecord[]): string[] => files.map(({ sha256 }) => sha256);
+
+/** The hashes of some of the files that a cached manifest lists. There are none if it is absent or damaged. */
+async function filesOf(manifestHash: string, choose: (manifest: Manifest) => FileRecord[]): Promise<string[]> {
   try {
-    const { files, assets = [] } = parseJson<Manifest>((await readCached(manifestHash)) as Uint8Array);
-    return [...files, ...assets].map(({ sha256 }) => sha256);
+    const manifest = parseJson<Manifest>((await readCached(manifestHash)) as Uint8Array);
+    return hashesOf(choose(manifest));
   } catch {
     return [];
   }
@@ -28,7 +31,13 @@ async function manifestsOfCachedSite(address: string): Promise<string[]> {
   }
 }
 
-export const keptBytesOf = async (manifestHash: string): Promise<number> => cachedBytes(await filesOf(manifestHash));
+const allFilesOf = (manifestHash: string) => filesOf(manifestHash, ({ files, assets = [] }) => [...files, ...assets]);
+
+/** Of a part that is fetched on demand, or with none, of all that loading fetches. */
+export async function keptBytesOf(manifestHash: string, part?: string): Promise<number> {
+  const choose = (manifest: Manifest) => [...shardsOf(manifest, part), ...(part ? [] : (manifest.assets ?? []))];
+  return cachedBytes(await filesOf(manifestHash, choose));
+}
 
 /** Keeps this version's files from removal, by any tab, until the function that it returns is called. */
 export async function holdFiles(site: Site): Promise<() => void> {
@@ -49,13 +58,14 @@ export async function removeUnusedFiles(): Promise<void> {
     ...held.flatMap(({ name = "" }) => (name.startsWith(IN_USE) ? name.slice(IN_USE.length).split(" ") : [])),
     ...(await Promise.all(keys.filter((key) => !HASH.test(key)).map(manifestsOfCachedSite))).flat(),
   ];
-  const used = new Set([...manifests, ...(await Promise.all([...new Set(manifests)].map(filesOf))).flat()]);
+  const used = new Set([...manifests, ...(await Promise.all([...new Set(manifests)].map(allFilesOf))).flat()]);
   await Promise.all(keys.filter((key) => HASH.test(key) && !used.has(key)).map(dropCached));
 }
 
 /** An old version usually stays until the new one has loaded, so that a broken download leaves one that works. */
-export async function makeRoomFor(folders: readonly FolderRecord[]): Promise<void> {
-  let missing = 0;
-  for (const { sha256, shard_bytes } of folders) missing += shard_bytes - (await keptBytesOf(sha256));
+export async function makeRoomFor(base: Manifest, adapters: readonly FolderRecord[]): Promise<void> {
+  const shards = shardsOf(base);
+  let missing = bytesOf(shards) - (await cachedBytes(hashesOf(shards)));
+  for (const { sha256, shard_bytes } of adapters) missing += shard_bytes - (await keptBytesOf(sha256));
   if (missing > (await freeBytes())) await removeUnusedFiles();
 }

@@ -28,6 +28,9 @@ export interface Manifest {
   readonly blocks?: Readonly<Record<string, readonly { start: number; end: number }[]>>;
   /** The embeddings and heads whose rows an adapter changes. */
   readonly token_rows?: Readonly<Record<string, { base_shape?: readonly number[]; size?: number; same_as?: string }>>;
+  /** The modules of each part of a base that is fetched only when it is needed, and those parts that it lacks. */
+  readonly on_demand?: Readonly<Record<string, readonly string[]>>;
+  readonly left_out?: readonly string[];
   readonly merged?: string;
   readonly trigger_words?: readonly string[];
   readonly family?: string;
@@ -43,7 +46,7 @@ export const FORMATS = { site: "webpack-lora-site", base: "web-weights", adapter
 export type Format = (typeof FORMATS)[keyof typeof FORMATS];
 export const NEWEST_VERSIONS: Readonly<Record<Format, number>> = {
   [FORMATS.site]: 1,
-  [FORMATS.base]: 2,
+  [FORMATS.base]: 3,
   [FORMATS.adapter]: 2,
 };
 /** The first manifests named no schemes. These were the only two. */

@@ -2,8 +2,11 @@ import { cachedBytes, freeBytes } from "./cache.ts";
 import type { Transfer } from "./download.ts";
 import type { Folder } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
+import { bytesOf, partsOfShards, shardsOf } from "./on-demand.ts";
 
 const MOST_AT_ONCE = 4;
+/** An embedding's shards are so small that the wait for each answer is what counts. */
+const MOST_PIECES_AT_ONCE = 16;
 const MOST_HELD_BYTES = 300 * 2 ** 20;
 
 interface Span {
@@ -16,11 +19,13 @@ interface Span {
 export class EntryReader {
   private readonly shards = new Map<number, Promise<Uint8Array>>();
   private readonly unread: Set<string>[];
+  private readonly parts: readonly (string | undefined)[];
 
   constructor(
     readonly folder: Folder,
     private readonly transfer: Transfer,
   ) {
+    this.parts = partsOfShards(folder.manifest);
     this.unread = folder.manifest.files.map(() => new Set());
     for (const entry of folder.manifest.entries) {
       for (const { shard } of this.spans(entry)) this.unread[shard]?.add(entry.name);
@@ -41,18 +46,43 @@ export class EntryReader {
     const entry = this.folder.entry(name);
     const { buffer, byteOffset, length } = await this.bytes(entry);
     if (entry.kind === "f32") return new Float32Array(buffer, byteOffset, length / 4);
-    return new Float32Array(new Uint16Array(buffer, byteOffset, length / 2)).map(fromHalf);
+    const halves = new Uint16Array(buffer, byteOffset, length / 2);
+    if (entry.kind === "f16") return new Float32Array(halves).map(fromHalf);
+    if (entry.kind === "bf16") return new Float32Array(new Uint32Array(halves).map((bits) => bits << 16).buffer);
+    throw new Error(`${name} of ${this.folder.label} is ${entry.kind}, and not floats that this runtime reads.`);
+  }
+
+  /** Some of an entry's rows, one after another. Only the shards that hold them are fetched, and none is kept. */
+  async rows(entry: Entry, ids: readonly number[]): Promise<Uint8Array> {
+    const rowBytes = entry.bytes / (entry.shape[0] as number);
+    const joined = new Uint8Array(ids.length * rowBytes);
+    const wanted = new Map<number, (Span & { at: number })[]>();
+    let at = 0;
+    for (const span of ids.flatMap((id) => this.spans(entry, id * rowBytes, rowBytes))) {
+      wanted.set(span.shard, [...(wanted.get(span.shard) ?? []), { ...span, at }]);
+      at += span.end - span.start;
+    }
+    const waiting = [...wanted];
+    const fetchInTurn = async () => {
+      for (let next = waiting.shift(); next; next = waiting.shift()) {
+        const bytes = await this.folder.read(this.folder.shard(next[0]), this.transfer);
+        for (const { start, end, at } of next[1]) joined.set(bytes.subarray(start, end), at);
+      }
+    };
+    // After a failure, nothing more is asked for.
+    await Promise.all(Array.from({ length: MOST_PIECES_AT_ONCE }, fetchInTurn)).finally(() => waiting.splice(0));
+    return joined;
   }
 
   /** Downloads the first shards, as many as it may hold, until `busy` settles. They are then there to be read. */
   async fetchWhile(busy: Promise<unknown>): Promise<void> {
-    let [next, held, settled] = [0, 0, false];
-    const { files } = this.folder.manifest;
+    let [held, settled] = [0, false];
+    const waiting = this.firstShards;
     const fetchInTurn = async () => {
-      while (!settled && next < files.length) {
+      for (let next = waiting.shift(); !settled && next !== undefined; next = waiting.shift()) {
         held += this.folder.shard(next).bytes;
         if (held > MOST_HELD_BYTES) return;
-        await this.fetch(next++);
+        await this.fetch(next);
       }
     };
     // A failure here is reported when that shard is needed.
@@ -61,23 +91,23 @@ export class EntryReader {
     settled = true;
   }
 
-  /** Downloads every shard to the browser's storage, and keeps none in memory. Node has none, and asks its server again. */
+  /** Downloads all that loading needs to the browser's storage only. Node has none, and asks its server again. */
   async store(): Promise<void> {
-    const { files } = this.folder.manifest;
     if (!globalThis.caches) return;
-    const total = files.reduce((sum, { bytes }) => sum + bytes, 0);
+    const files = shardsOf(this.folder.manifest);
+    const total = bytesOf(files);
     const noRoom = new Error(
       `This model is over the GPU memory budget, and the browser's storage has no room for its ${Math.ceil(total / 1e6)} MB. ` +
         "Clear the models that it keeps, free some disk space, leave any private window, or raise the budget.",
     );
     if (total - (await cachedBytes(files.map(({ sha256 }) => sha256))) > (await freeBytes())) throw noRoom;
-    for (const [index, file] of files.entries()) {
+    for (const index of this.firstShards) {
       const pending = this.fetch(index);
       this.fetchAhead(index);
       await pending;
       this.shards.delete(index);
       // The estimate can be too hopeful.
-      if (!(await cachedBytes([file.sha256]))) throw noRoom;
+      if (!(await cachedBytes([this.folder.shard(index).sha256]))) throw noRoom;
     }
   }
 
@@ -100,8 +130,14 @@ export class EntryReader {
     return joined as Uint8Array;
   }
 
+  /** Those that are not fetched on demand. */
+  private get firstShards(): number[] {
+    return [...this.parts.keys()].filter((index) => !this.parts[index]);
+  }
+
   private fetchAhead(current: number): void {
     for (let next = current + 1; next < current + MOST_AT_ONCE; next++) {
+      if (this.parts[next] !== this.parts[current]) return;
       if (!this.unread[next]?.size || this.shards.has(next)) continue;
       const held = [...this.shards.keys(), next].reduce((sum, index) => sum + this.folder.shard(index).bytes, 0);
       if (held > MOST_HELD_BYTES) return;

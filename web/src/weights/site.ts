@@ -28,7 +28,11 @@ export interface Site {
   /** Absent unless its builder chose one. */
   readonly precision?: Precision;
   readonly id: string;
-  readonly base: FolderRecord & { readonly name: string };
+  readonly base: FolderRecord & {
+    readonly name: string;
+    /** By part, those of its `shard_bytes` that are fetched only when they are needed. */
+    readonly on_demand?: Readonly<Record<string, number>>;
+  };
   readonly adapters: readonly AdapterRecord[];
   /** The folder that holds the tokenizer: the base's, or that of an adapter that brings its own. */
   readonly tokenizer: string;

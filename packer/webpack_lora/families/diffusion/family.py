@@ -11,6 +11,7 @@ from ...bases.architecture import Architecture
 from ...bases.checkpoint import PIPELINE_INDEX, Checkpoint
 from ...bases.component import Component
 from ...bases.tokenizer import Tokenizer
+from ...formats.on_demand import EMBEDDING, ENCODER
 from ...support.config import Config
 from ...support.errors import InputError
 from ...support.files import Files
@@ -63,6 +64,7 @@ class DiffusionFamily(ImageFamily):
             interleaved_head=model["text_encoder"]["head_dim"],
             tokenizer_class=Llama().tokenizer_class(self.encoder_type(name)),
             pads_prompts=True,
+            on_demand={EMBEDDING: ["text_encoder.model.embed_tokens"], ENCODER: ["vae.encoder", "vae.quant_conv"]},
             skip_pattern=partial(
                 _past_the_last_tap, model["text_encoder"]["layers"], model["text_encoder"]["full_layers"]
             ),

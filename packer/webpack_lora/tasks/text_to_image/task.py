@@ -15,6 +15,7 @@ from ...bases.tokenizer import Tokenizer
 from ...families.family import ImageFamily
 from ...families.opening import base_of_site
 from ...families.registry import family_of
+from ...formats.on_demand import ENCODER
 from ...formats.site import Site
 from ...formats.tensor import Floats
 from ...formats.update import Strength
@@ -75,6 +76,17 @@ class TextToImage(Task):
             if "steps" in own:
                 _within("--steps", own["steps"], MOST_STEPS)
         return settings
+
+    def unused_parts(self, base: Base, settings: Mapping[str, Any], *, trains: bool) -> list[str]:
+        if not (settings["references"] or trains):
+            return [ENCODER]
+        if ENCODER in base.left_out:
+            raise InputError(
+                f"{base.source.label} was written without the VAE's encoder, which editing and training need.\n"
+                "Give the original model, or a base from `webpack-lora pack`. Or set `references = 0` in "
+                "webpack-lora.toml, and give --no-train."
+            )
+        return []
 
     def page_facts(self, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
         return {

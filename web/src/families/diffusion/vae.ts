@@ -13,6 +13,7 @@ import {
   type Ops,
   type Size,
 } from "../../ops/ops.ts";
+import { ENCODER } from "../../weights/on-demand.ts";
 import type { ReferenceImage } from "../image-model.ts";
 
 interface Layers {
@@ -145,8 +146,11 @@ export function autoencoder(weights: Weights, config: VaeConfig) {
     tokenSide,
     /** A picture's size in tokens. */
     gridOf: ({ width, height }: Size): Size => ({ width: width / tokenSide, height: height / tokenSide }),
-    encode: (context: ForwardContext, { values, ...size }: ReferenceImage): Promise<Tensor> =>
-      context.ops.scopeAsync(() => encode(context, context.ops.uploadFeatureMap(values, { ...size, channels: 3 }))),
+    async encode(context: ForwardContext, { values, ...size }: ReferenceImage): Promise<Tensor> {
+      const { ops } = context;
+      await weights.fetchPart(ENCODER, context.downloading);
+      return ops.scopeAsync(() => encode(context, ops.uploadFeatureMap(values, { ...size, channels: 3 })));
+    },
   };
 }
 

@@ -18,9 +18,13 @@ const EMBED_ROWS = { name: "embed-rows", source: DECODERS + rowsSource, types: {
 /** Ids on the host, or one row of them on the GPU. */
 export type Tokens = readonly number[] | Tensor;
 
-function uploadIds(gpu: Gpu, tokens: readonly number[], words: number): Tensor {
+function known(tokens: readonly number[], words: number): readonly number[] {
   const unknown = tokens.find((id) => !(id >= 0 && id < words));
   if (unknown !== undefined) throw new Error(`Token ${unknown} is not among the model's ${words} embeddings.`);
+  return tokens;
+}
+
+function uploadIds(gpu: Gpu, tokens: readonly number[]): Tensor {
   const ids = gpu.empty(1, tokens.length, { type: "u32" });
   gpu.write(ids.buffer, 0, Uint32Array.from(tokens));
   return ids;
@@ -28,7 +32,11 @@ function uploadIds(gpu: Gpu, tokens: readonly number[], words: number): Tensor {
 
 export function embed(gpu: Gpu, { matrix: table, lora, tokenRows }: TokenLayer, tokens: Tokens): Tensor {
   return gpu.scope(() => {
-    const ids = isTensor(tokens) ? tokens : uploadIds(gpu, tokens, tokenRows?.vocabulary ?? table.rows);
+    const { excerpt } = table;
+    const words = excerpt?.of ?? table.rows;
+    const ids = isTensor(tokens) ? tokens : uploadIds(gpu, known(tokens, tokenRows?.vocabulary ?? words));
+    // Only the base's rows have moved. An adapter's still go by their tokens.
+    const places = excerpt && !isTensor(tokens) ? tokens.map((id) => excerpt.ids.indexOf(id)) : undefined;
     const out = gpu.empty(ids.cols, table.cols);
     const eachPart = (kernel: Kernel, { vec4s, parts }: Matrix, more: Arguments = {}) => {
       for (const { scheme, buffer, firstRow, rows } of parts) {
@@ -37,9 +45,9 @@ export function embed(gpu: Gpu, { matrix: table, lora, tokenRows }: TokenLayer, 
       }
     };
     if (tokenRows) clear(gpu, out);
-    eachPart(EMBED, table);
+    eachPart(EMBED, table, places && { ids: uploadIds(gpu, places) });
     for (const { matrix, rowIds } of tokenRows?.adapters ?? []) eachPart(EMBED_ROWS, matrix, { rowIds });
-    if (lora) eachPart(EMBED_LORA, lora.down, { words: table.rows, rank: lora.down.rows, up: lora.up });
+    if (lora) eachPart(EMBED_LORA, lora.down, { words, rank: lora.down.rows, up: lora.up });
     // So that turning an adapter on compiles nothing.
     else gpu.compiled(EMBED_LORA, { scheme: INT8.name });
     return out;

@@ -34,6 +34,8 @@ export interface View {
   /** Returns a note on how it went. */
   run(job: Job): Promise<string>;
   hasInput(): boolean;
+  /** The base's parts on demand that a job with the present inputs fetches whole. */
+  partsNeeded?(): string[];
   /** What a link should carry in place of the form's own values. */
   linkFields(): Record<string, string>;
   /** The inputs that no link can carry, as a sentence would name them. */

@@ -1,3 +1,6 @@
+import type { Progress } from "../../../api.ts";
+import { showBytes } from "../../../support/units.ts";
+import { ENCODER } from "../../../weights/on-demand.ts";
 import { element, elements } from "../../dom.ts";
 import { showWork } from "../../status.ts";
 import { watchPromptBox } from "../prompt-box.ts";
@@ -36,9 +39,13 @@ async function run({ values, stacks, signal, modelWith, onShown }: Job): Promise
     const phase = i === 0 ? "Painting" : "Painting without adapters";
     const onStep = (done: number, steps: number) =>
       showWork(phase, done < steps ? `step ${done + 1} of ${steps}` : "decoding", done / (steps + 1));
+    const onProgress = ({ loaded, total }: Progress) => {
+      if (loaded === total) onStep(0, settings.steps as number);
+      else showWork("Loading the picture encoder", `${showBytes(loaded)} of ${showBytes(total)}`, loaded / total);
+    };
     onStep(0, settings.steps as number);
     const start = performance.now();
-    const image = await model.generate({ ...settings, prompt: text, images, onStep, onWarning, signal });
+    const image = await model.generate({ ...settings, prompt: text, images, onProgress, onStep, onWarning, signal });
     seconds += (performance.now() - start) / 1000;
     await show(figures[i] as HTMLElement, image, { text, seed: `${settings.seed}`, caption: captionOf(stack) });
     onShown();
@@ -59,6 +66,7 @@ export function pictureView(hooks: PageHooks): View {
     repeatable: true,
     run,
     hasInput: () => prompt.value !== "",
+    partsNeeded: () => (references().length ? [ENCODER] : []),
     linkFields: () => ({}),
     localInputs: () => (references().length ? ["the pictures that you added"] : []),
   };

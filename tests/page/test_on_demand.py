@@ -1,0 +1,53 @@
+"""What the page says of the parts that it fetches on demand, and what it then fetches."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+from support.pages import SAVING_DATA, assert_accessible, button, ended, switch
+from support.pictures import noise
+from support.zoo import read_json
+from webpack_lora.site.download import visitor_download
+from webpack_lora.support.files import LocalFiles
+from webpack_lora.support.units import show_bytes
+
+pytestmark = pytest.mark.xdist_group("page/test_pictures")
+
+
+def test_the_sizes_are_true_and_the_whole_model_then_paints_offline(visit, zoo, tmp_path):
+    def paint(prompt, label):
+        page.get_by_label("Prompt", exact=True).fill(prompt)
+        button(page, label).click()
+
+    site = zoo.pieces_site
+    download, page = visitor_download(site, LocalFiles(site / "web_weights")), visit(site, script=SAVING_DATA)
+    expect(page.locator("header")).to_contain_text("It can show in which pieces")
+    whole = switch(page, f"Download the whole model ({show_bytes(sum(download.on_demand.values()))} more)")
+    expect(whole).not_to_be_checked()
+    assert_accessible(page)
+    paint("a fox", re.compile("and paint"))
+    ended(page)
+    names = {url.partition("/pieces/")[2].partition("?")[0] for url in page.fetched if url.startswith("http")}
+    sizes = [(site / (name or "index.html")).stat().st_size for name in names]
+    pieces = [size for size in sizes if size <= 256]
+    assert pieces and sum(sizes) - sum(pieces) == download.first
+
+    noise(64, 64).save(tmp_path / "a.png")
+    page.get_by_label("Add a picture").set_input_files(tmp_path / "a.png")
+    encoder = read_json(site / "site.json")["base"]["on_demand"]["encoder"]
+    expect(button(page, f"Download {show_bytes(encoder)} and paint")).to_be_visible()
+    button(page, "Remove a.png").click()
+    ended(page)
+
+    page.context.set_offline(True)
+    paint("Zq", "Paint")
+    expect(page.locator("#problem")).to_contain_text("This prompt has words")
+    page.context.set_offline(False)
+    switch(page, "Download the whole model").check()
+    paint("a fox", f"Download {show_bytes(sum(download.on_demand.values()) - sum(pieces))} and paint")
+    ended(page)
+    expect(page.get_by_text("The whole model is stored here")).to_be_visible()
+    page.context.set_offline(True)
+    paint("Zq", "Paint")
+    ended(page)
+    expect(page.locator("#problem")).to_be_empty()

@@ -79,9 +79,11 @@ def described(configs: Configs, quant: str = "int8") -> dict[str, Any]:
     assert isinstance(base, CheckpointBase)
     entries = [
         {"name": name, "kind": kind, "shape": shape, "shard": i, "off": 0, "bytes": entry_bytes(kind, shape)}
+        | ({"scheme": base.schemes[name.removesuffix(".q")].name} if name.endswith(".q") else {})
         for i, (name, kind, shape) in enumerate(_entries(base))
     ]
     names = {"pipeline": base.architecture.task, "family": base.architecture.name, "packed": base.packed_bytes}
+    names["on_demand"] = base.architecture.on_demand
     return names | {"entries": entries, "model": base.architecture.model, "settings": base.defaults}
 
 

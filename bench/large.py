@@ -5,27 +5,36 @@ import os
 import shutil
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import torch
 from PIL import Image
 from safetensors.torch import save_file
+from webpack_lora.formats.folder import PackedFolder
+from webpack_lora.formats.lora_i8 import BASE_FOLDER
+from webpack_lora.formats.manifest import MANIFEST
+from webpack_lora.support.files import LocalFiles
 
 from .configs import MODELS, write_configs
 from .pack import klein_shapes, random_factors, repeated
-from .page import new_visitor
+from .page import Quiet, new_visitor
 from .processes import measured
 from .random_pipeline import fill
 
-PARTS = ("int8", "int4", "9B", "z-image-int8", "z-image-int4")
+PARTS = ("int8", "int4", "download", "9B", "z-image-int8", "z-image-int4")
+USUAL_PROMPT = "A red fox sleeping in a snowy birch forest at dawn, soft golden light, watercolour, highly detailed"
 
 
 def visit(site: Path, picture: Path) -> None:
     """The page, streaming from the browser's storage, must paint what `run` painted."""
     with new_visitor(site) as (page, address):
         page.goto(address)
-        page.get_by_label("Prompt").fill("a fox")
+        page.get_by_label("Prompt", exact=True).fill("a fox")
         page.get_by_label("GPU memory").select_option(label="2 GB")
+        # Otherwise the prompt's pieces would be fetched after the network has gone.
+        page.get_by_role("switch", name="Download the whole model").check()
         start = time.perf_counter()
         page.get_by_role("button", name="and paint").click()
         page.locator("#status:has-text('Painting'), #problem:not(:empty)").wait_for()
@@ -39,6 +48,40 @@ def visit(site: Path, picture: Path) -> None:
         if Image.open(download.value.path()).convert("RGB").tobytes() != Image.open(picture).tobytes():
             raise SystemExit("The page's picture differs from the command line's.")
     print(f"== the page: {loaded:.0f} s to store the weights, {time.perf_counter() - start:.0f} s in all\n", flush=True)
+
+
+def count_download(site: Path) -> None:
+    """All that the server sends a new visitor, with no compression, up to the first picture."""
+    sent: list[tuple[Path, int]] = []
+
+    class Counting(Quiet):
+        def copyfile(self, source: Any, sink: Any) -> None:
+            super().copyfile(source, sink)
+            sent.append((Path(source.name), source.tell()))
+
+    base = PackedFolder(LocalFiles(site / BASE_FOLDER))
+    kinds = dict.fromkeys(base.shards, "base") | {MANIFEST: "manifest"}
+    kinds |= {base.shards[index]: part for part in base.on_demand for index in base.shards_of(part)}
+    with new_visitor(site, Counting) as (page, address):
+        page.goto(address)
+        page.get_by_label("Prompt", exact=True).fill(USUAL_PROMPT)
+        page.get_by_label("GPU memory").select_option(label="2 GB")
+        label = page.get_by_role("button", name="and paint").inner_text()
+        page.get_by_role("button", name=label).click()
+        if (outcome := page.locator("#status:has-text('Done'), #problem:not(:empty)").inner_text()) != "Done":
+            raise SystemExit(outcome)
+        sizes, requests = Counter[str](), Counter[str]()
+        for path, size in sent:
+            inside = kinds.get(path.name, "tokenizer") if path.is_relative_to(site / BASE_FOLDER) else "page"
+            kind = "adapter" if path.parent.name.startswith(f"{BASE_FOLDER}_") else inside
+            sizes[kind] += size
+            requests[kind] += 1
+    print(f'== the first picture, after the button "{label}"')
+    for kind, size in sizes.most_common():
+        print(f"{kind}: {size:,} bytes in {requests[kind]} requests")
+    print(
+        f"in all: {sizes.total():,} bytes, and {sizes.total() - sizes['adapter']:,} without the adapter\n", flush=True
+    )
 
 
 def _adapter(path: Path, shapes: dict[str, tuple[int, int]]) -> Path:
@@ -70,6 +113,18 @@ def klein_4b(published: Path, scratch: Path, quants: list[str]) -> None:
         for folder in ("sites", "cache"):
             shutil.rmtree(scratch / folder)
     shutil.rmtree(base)
+
+
+def klein_download(published: Path, scratch: Path) -> None:
+    base = fill(_copy(published, scratch / "klein-4b"))
+    adapter, site = _adapter(scratch / "style.safetensors", klein_shapes()), scratch / "site"
+    # The length has room for all of the prompt and its template. A longer one would only add pads.
+    flags = ["--quant", "int4", "--rank", 64, "--alpha", 64, "--size", "64x64", "--prompt-length", 40, "--steps", 1]
+    measured("build, int4", "build", adapter, "--base", base, *flags, "--out", site)
+    shutil.rmtree(base)
+    count_download(site)
+    for folder in (site, scratch / "cache"):
+        shutil.rmtree(folder)
 
 
 def klein_9b(published: Path, scratch: Path) -> None:
@@ -116,6 +171,8 @@ def main() -> None:
         os.environ["WEBPACK_LORA_CACHE"] = str(Path(scratch, "cache"))
         if quants := [part for part in parts if part in ("int8", "int4")]:
             klein_4b(options.published, Path(scratch), quants)
+        if "download" in parts:
+            klein_download(options.published, Path(scratch))
         if "9B" in parts:
             klein_9b(options.published, Path(scratch))
         for part in parts:

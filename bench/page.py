@@ -31,9 +31,9 @@ class Quiet(SimpleHTTPRequestHandler):
 
 
 @contextmanager
-def new_visitor(site: Path) -> Iterator[tuple[Page, str]]:
+def new_visitor(site: Path, handler: type[Quiet] = Quiet) -> Iterator[tuple[Page, str]]:
     """A browser that has cached nothing, and the site's address. Its profile is on disk, as a visitor's is."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=site))
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(handler, directory=site))
     Thread(target=server.serve_forever, daemon=True).start()
     with server, sync_playwright() as playwright, tempfile.TemporaryDirectory() as profile:
         program, flags = find_browser(playwright.chromium.executable_path), ["--enable-unsafe-webgpu"]

@@ -8,7 +8,12 @@ import pytest
 from webpack_lora.families.catalogue import EXAMPLES
 from webpack_lora.families.opening import open_base
 from webpack_lora.families.registry import FAMILIES, family_of
+from webpack_lora.formats.on_demand import part_of
+from webpack_lora.formats.tensor import Tensor
+from webpack_lora.formats.web_weights import Contents
 from webpack_lora.sources.source import open_source
+
+from bench.configs import MODELS, write_configs
 
 README = Path(__file__).parents[2] / "README.md"
 
@@ -32,3 +37,17 @@ def test_the_sizes_are_those_of_the_published_configs(name):
         base = open_base(open_source(example.repository), {"quant": quant})
         assert example.family in family_of(base.architecture).labels
         assert abs(base.packed_bytes - size) < 10**6
+
+
+@pytest.mark.parametrize("name", ["klein-4B", "Z-Image-Turbo"])
+def test_a_picture_models_sizes_leave_out_its_parts_on_demand(name, tmp_path):
+    [example] = [each for each in EXAMPLES if each.repository.endswith(name)]
+    for quant, size in example.download_bytes().items():
+        base = open_base(open_source(write_configs(tmp_path, MODELS[name])), {"quant": quant})
+        # The published VAEs are bfloat16.
+        tensors = {key: Tensor(key, "", shape, "BF16", None) for key, shape in base.shapes.items()}
+        lean = Contents(tensors, base.schemes, {}, {}, base.architecture.format_version).version == 3
+        first = [each for key, each in tensors.items() if not part_of(key, base.architecture.on_demand)]
+        widths = {key: scheme.bytes_per_weight for key, scheme in base.schemes.items()}
+        total = sum(each.size * widths.get(each.name, 2 if lean and len(each.shape) == 4 else 4) for each in first)
+        assert abs(total - size) < 10**6

@@ -20,6 +20,7 @@ export interface Described {
   readonly pipeline: string;
   readonly family: string;
   readonly model: object;
+  readonly on_demand: object;
   readonly settings: object;
 }
 
@@ -41,10 +42,10 @@ export function madeUpBytes({ name, kind, bytes, shape }): Uint8Array {
   return new Uint8Array(values.buffer);
 }
 
-function folderOf({ entries, family, model }: Described, bytesOf: (entry: Entry) => Uint8Array): Folder {
+function folderOf({ entries, family, model, on_demand }: Described, bytesOf: (entry: Entry) => Uint8Array): Folder {
   const named = new Map(entries.map((entry) => [entry.name, entry]));
   return {
-    manifest: { entries, files: entries, family, model },
+    manifest: { entries, files: entries, family, model, on_demand },
     has: (name: string) => named.has(name),
     entry: (name: string) => named.get(name),
     shard: (index: number) => entries[index],

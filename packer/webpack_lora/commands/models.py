@@ -6,7 +6,7 @@ from .flags import JsonOption
 
 
 def models(as_json: JsonOption = False) -> None:
-    """List the families of base models that run, with examples and the weights that a visitor downloads."""
+    """List the families of base models that run, with examples and the weights that a visitor downloads first."""
     from ..families.catalogue import catalogue, table
 
     if as_json:

@@ -23,7 +23,9 @@ BASE_MANIFEST = "web_weights/manifest.json"
 
 
 @pytest.fixture(autouse=True)
-def empty_cache(tmp_path, monkeypatch):
+def empty_cache(zoo, tmp_path, monkeypatch):
+    # Other tests verify this site, so the note of its sources has to be in the session's cache.
+    assert zoo.chat_site.is_dir()
     monkeypatch.setenv("WEBPACK_LORA_CACHE", str(tmp_path / "cache"))
 
 

@@ -21,7 +21,7 @@ def test_the_sizes_are_true_and_the_whole_model_then_paints_offline(visit, zoo, 
 
     site = zoo.pieces_site
     download, page = visitor_download(site, LocalFiles(site / "web_weights")), visit(site, script=SAVING_DATA)
-    expect(page.locator("header")).to_contain_text("It can show in which pieces")
+    expect(page.locator("header")).to_contain_text("its host could guess at your words")
     whole = switch(page, f"Download the whole model ({show_bytes(sum(download.on_demand.values()))} more)")
     expect(whole).not_to_be_checked()
     assert_accessible(page)

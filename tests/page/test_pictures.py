@@ -1,5 +1,6 @@
 import re
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from support.pages import (
     saved,
     switch,
 )
+from support.zoo import read_json
 from webpack_lora import build
 from webpack_lora.support.units import show_bytes
 
@@ -52,7 +54,9 @@ def site(zoo):
 def large_site(zoo):
     models.klein("even", vocab_size=500_000).save_pretrained(zoo.root / "large")
     options = {"size": "16x16", "prompt_length": 8, "steps": 1, "examples": "a fox", "out": zoo.root / "large-site"}
-    return build(zoo.style, base=zoo.root / "large", **options).out
+    # Its embedding is what makes it large, so that has to come with the rest.
+    with patch("webpack_lora.formats.on_demand.SMALLEST_CUT_BYTES", 10**9):
+        return build(zoo.style, base=zoo.root / "large", **options).out
 
 
 def test_every_setting_reaches_the_picture_and_the_link(cli, visit, site, tmp_path):
@@ -187,7 +191,8 @@ def test_a_script_that_fails_to_download_is_named_and_fetched_again(visit, site)
 
 def test_a_large_download_is_named_first_then_counted_and_can_be_cancelled(visit, large_site, gate):
     files = [*large_site.glob("*/*.bin"), *large_site.glob("*/tokenizer/*")]
-    size = show_bytes(sum(file.stat().st_size for file in files))
+    encoder = read_json(large_site / "site.json")["base"]["on_demand"]["encoder"]
+    size = show_bytes(sum(file.stat().st_size for file in files) - encoder)
     gate.clear()
     page = visit(large_site, script="Object.defineProperty(navigator, 'deviceMemory', { value: 0.03125 })")
     expect(page.get_by_text("this device reports 0.03125 GB")).to_be_visible()

@@ -114,7 +114,10 @@ format: setup
 	$(BIN)/python -m pip install --quiet --group bench
 	touch $@
 
-bench: setup .venv/bench .venv/lavapipe .venv/speech .venv/long-speech
+.venv/llama.cpp:
+	$(CONDA) "llama.cpp=*=cpu*"
+
+bench: setup .venv/bench .venv/llama.cpp .venv/lavapipe .venv/speech .venv/long-speech
 	$(BIN)/webpack-lora bench --rounds 200
 	$(BIN)/python -m bench.peer
 	$(BIN)/python -m bench.peer wllama --driver lavapipe

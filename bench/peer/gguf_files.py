@@ -40,8 +40,8 @@ def _add_tokenizer(writer: gguf.GGUFWriter, tokenizer: Any) -> None:
     writer.add_add_bos_token(False)
 
 
-def write_model(path: Path, network: Any, tokenizer: Any) -> None:
-    """In Q8_0, with its head tied to its embedding."""
+def write_model(path: Path, network: Any, tokenizer: Any, scheme: gguf.GGMLQuantizationType = _Q8_0) -> None:
+    """Its head is tied to its embedding."""
     writer, config = gguf.GGUFWriter(path, "llama"), network.config
     writer.add_block_count(config.num_hidden_layers)
     writer.add_context_length(config.max_position_embeddings)
@@ -62,7 +62,7 @@ def write_model(path: Path, network: Any, tokenizer: Any) -> None:
         if values.ndim == 1:
             writer.add_tensor(name, values)
         else:
-            writer.add_tensor(name, gguf.quantize(values, _Q8_0), raw_dtype=_Q8_0)
+            writer.add_tensor(name, gguf.quantize(values, scheme), raw_dtype=scheme)
     _write(writer)
 
 

@@ -41,10 +41,10 @@ def in_a_room(samples: Samples, chance: random.Random) -> Samples:
     return np.asarray(heard / np.abs(heard).max() * chance.uniform(0.05, 0.9), np.float32)
 
 
-def save(samples: Samples, path: Path, codec: str) -> None:
+def save(samples: Samples, path: Path, codec: str, bit_rate: int = 32000) -> None:
     with av.open(path, "w") as file:
         stream: Any = file.add_stream(codec, RATE, layout="mono")
-        stream.bit_rate = 32000
+        stream.bit_rate = bit_rate
         frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
         frame.sample_rate = RATE
         file.mux([*stream.encode(frame), *stream.encode()])

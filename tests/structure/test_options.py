@@ -9,11 +9,12 @@ from support.zoo import read_json
 from webpack_lora import build, pack, verify
 
 # As the first release had them. Each later one keeps these.
-PACK = "rank max_error skip name base alpha quant shard_size text_layers"
+PACK = "rank max_error skip name base alpha quant calibrate shard_size text_layers"
 SPEECH = "language translate timestamps"
 ARGUMENTS = {
     build: f"""{PACK} merge steps out host base_url system prompt_length size title description license trigger_words
-        examples template page converter config progress precision {SPEECH} example_audio train training_sample""",
+        examples template page converter config progress precision {SPEECH} example_audio train training_sample
+        measure""",
     pack: f"{PACK} out progress",
     verify: "quick gpu_memory record expected cases min_psnr max_kl max_wer base adapters junit report progress",
 }
@@ -21,7 +22,7 @@ PACK_FLAGS = PACK.replace("_", "-")
 FLAGS = {
     "build": f"""{PACK_FLAGS} merge steps out host base-url system prompt-length size title description license
         trigger-words example template no-page no-converter config precision {SPEECH} example-audio no-train
-        training-sample""",
+        training-sample measure""",
     "train": """data out settings from adapter json gpu-memory rank alpha targets steps epochs batch-size learning-rate
         schedule warmup no-shuffle seed held-out max-length resolution caption""",
     "pack": f"{PACK_FLAGS} out",
@@ -32,7 +33,7 @@ FLAGS = {
 }
 TOP_KEYS = f"""adapter base rank max_error merge quant shard_size system prompt_length text_layers size steps guidance
     references title description license examples template converter host base_url precision {SPEECH} example_audio
-    train training_sample"""
+    train training_sample calibrate measure"""
 TABLE_KEYS = "source name alpha rank max_error skip strength steps enabled description license trigger_words"
 
 

@@ -1,9 +1,11 @@
 """A base model from any source, ready to be checked against adapters and packed."""
 
+import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from importlib.metadata import version
 from typing import Any
 
 from ..formats import on_demand, web_weights
@@ -91,8 +93,12 @@ class Base(ABC):
 
 
 class CheckpointBase(Base):
+    variant: str
+    """How it is rounded, as the cache tells its packs apart."""
+
     def __init__(self, source: Source, checkpoint: Checkpoint, quant: Quant) -> None:
-        self.source, self.checkpoint, self.quant = source, checkpoint, str(quant)
+        self.source, self.checkpoint, self.choice = source, checkpoint, quant
+        self.quant = self.variant = str(quant)
         self.architecture, self.defaults = checkpoint.architecture, checkpoint.defaults
         self.matrices, self.shapes, self.rounded = checkpoint.matrices(), checkpoint.shapes(), False
         self.schemes = quant.schemes(self.matrices, self.tied, source.label)
@@ -133,6 +139,15 @@ class CheckpointBase(Base):
         }
         return assets, about | {"quant": self.quant, "repo": self.source.repo, "license": card.license}
 
+    def identity(self) -> list[object]:
+        """Changes if anything that it is packed from does."""
+        assets, about = self.description()
+        hashes = {name: hashlib.sha256(data).hexdigest() for name, data in assets.items()}
+        planned = [list(self.shapes), {name: scheme.name for name, scheme in self.schemes.items()}]
+        # A repository's address holds its commit, whether its files come from the Hub or from the Hub's cache.
+        stamps = [] if self.source.repo else self.checkpoint.stamps()
+        return [version("webpack-lora"), hashes, about, planned, stamps]
+
     def _on_demand(self) -> on_demand.Modules:
         parts = dict(self.architecture.on_demand)
         tables = [f"{module}.weight" for module in parts.get(on_demand.EMBEDDING, ())]
@@ -162,7 +177,19 @@ class PackedBase(Base):
         return self.folder.tensors()
 
     def contents(self) -> Contents:
-        own = ("pipeline", "family", "model", "defaults", "on_demand", "quant", "repo", "license", "error", "left_out")
+        own = (
+            "pipeline",
+            "family",
+            "model",
+            "defaults",
+            "on_demand",
+            "quant",
+            "repo",
+            "license",
+            "calibration",
+            "error",
+            "left_out",
+        )
         about = {key: self.folder.manifest.data.get(key) for key in own}
         return Contents(self.tensors, self.schemes, self.folder.read_assets(), about, self.architecture.format_version)
 

@@ -1,10 +1,8 @@
 """Packed bases, kept so that the next build need not pack one again."""
 
-import hashlib
 import math
 import shutil
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 
 from ..formats.folder import PackedFolder, damage
@@ -12,7 +10,7 @@ from ..formats.manifest import MANIFEST, file_sha256
 from ..formats.output import check_space
 from ..formats.resumable import ResumableWriter
 from ..formats.writer import FolderWriter
-from ..sources.cache import BASES, FINISHED, NOTE, cache_folder, locked
+from ..sources.cache import BASES, FINISHED, NOTE, cache_folder, digest, locked
 from ..support.config import Config, json_bytes
 from ..support.errors import InputError
 from ..support.files import LocalFiles, folder_bytes
@@ -57,7 +55,7 @@ def _place(source: Path, target: Path, *, link: bool) -> None:
 
 def _through_cache(base: CheckpointBase, out: Path, shard_bytes: int, progress: Progress) -> bool:
     """Takes the base from the cache, where it is first packed if need be. False if the cache cannot be used."""
-    entry = cache_folder() / BASES / _digest([base.source.address, base.quant, shard_bytes, base.defaults])
+    entry = cache_folder() / BASES / digest([base.source.address, base.variant, shard_bytes, base.defaults])
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with locked(entry):
@@ -78,12 +76,7 @@ def _filled(entry: Path, base: CheckpointBase, shard_bytes: int, progress: Progr
     weights, note = entry / "weights", {}
     with suppress(InputError):
         note = Config.read_if_there(LocalFiles(entry), NOTE).data
-    assets, about = base.description()
-    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in assets.items()}
-    planned = [list(base.checkpoint.shapes()), {name: scheme.name for name, scheme in base.schemes.items()}]
-    # A repository's address holds its commit, whether its files come from the Hub or from the Hub's cache.
-    stamps = [] if base.source.repo else base.checkpoint.stamps()
-    identity = _digest([FINISHED, version("webpack-lora"), hashes, about, planned, stamps])
+    identity = digest([FINISHED, *base.identity()])
     current = note.get("identity") == identity
     if current and FINISHED in note:
         if _is_intact(weights, note[FINISHED]):
@@ -98,7 +91,7 @@ def _filled(entry: Path, base: CheckpointBase, shard_bytes: int, progress: Progr
 
     contents = base.contents()
     writer = ResumableWriter(weights, shard_bytes, entry / "journal.json")
-    note = {"label": f"{base.source.address}, {base.quant}", "identity": identity}
+    note = {"label": f"{base.source.address}, {base.variant}", "identity": identity}
     (entry / NOTE).write_bytes(json_bytes(note))
     if writer.written:
         log.info(
@@ -119,19 +112,16 @@ def _is_intact(weights: Path, manifest_sha256: object) -> bool:
     return sum(path.is_file() for path in weights.rglob("*")) == 1 + len(records) and not any(faults)
 
 
-def _digest(facts: object) -> str:
-    return hashlib.sha256(json_bytes({"facts": facts})).hexdigest()[:32]
-
-
 def _show_cost(folder: PackedFolder) -> None:
     if folder.manifest.has("error"):
         matrices = [folder.parts(name) for name in folder.schemes]
+        stored = sum(entry.bytes for parts in matrices for entry in parts)
         log.info(
-            "The base is %s, at %.2f bits a weight. Its matrices are %.1f%% off on average. "
-            "`webpack-lora verify` measures what that does to the output.",
+            "The base is %s, at %.2f bits a weight. %s",
             " and ".join(sorted({scheme.name for scheme in folder.schemes.values()})),
-            8
-            * sum(entry.bytes for parts in matrices for entry in parts)
-            / sum(math.prod(parts[0].shape) for parts in matrices),
-            100 * folder.manifest.number("error"),
+            8 * stored / sum(math.prod(parts[0].shape) for parts in matrices),
+            # Calibration adds to the matrices' error, where that takes from the output's.
+            "It is calibrated."
+            if folder.manifest.has("calibration")
+            else f"Its matrices are {folder.manifest.number('error'):.1%} off on average.",
         )

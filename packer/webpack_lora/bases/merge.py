@@ -42,7 +42,8 @@ def merged(
             tensors[name] = with_token_rows(tensors[name], [(direct.rows[layer], strength)])
         if change := direct.shifts.get(base.architecture.tensor_name(name)):
             tensors[name] = _shifted(name, tensors, change.read() * np.float32(strength))
-    return replace(contents, tensors=tensors)
+    # What was calibrated for the base's matrices does not hold for these.
+    return replace(contents, tensors=tensors, rounded={}, about=contents.about | {"calibration": None})
 
 
 def _untied(contents: Contents, tied: Mapping[str, str]) -> Contents:

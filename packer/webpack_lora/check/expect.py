@@ -1,11 +1,12 @@
 """Runs the cases through upstream, with the site's weights and with the sources'."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import transformers
 
+from ..bases.checkpoint import Checkpoint
 from ..families.opening import base_of_site
 from ..families.registry import family_of
 from ..formats import lora_i8
@@ -13,13 +14,44 @@ from ..formats.direct import Adaptation
 from ..formats.direct_entries import read_direct
 from ..formats.site import Site
 from ..oracle.case import Case
-from ..oracle.trace import TOKENS, Expectations, Expected
+from ..oracle.oracle import Oracle
+from ..oracle.trace import TOKENS, Expectations, Expected, Trace
 from ..oracle.upstream import original_tokenizer
 from ..support.progress import Progress
 from ..tasks.registry import task_of
 from .originals import Originals
 
 _TASK = "Running the oracle"
+
+
+class SiteOracles:
+    """Makes a site's oracles, and runs cases in them with the site's adapters and tokenizers."""
+
+    def __init__(self, site: Site) -> None:
+        self.site, self.adapters = site, {}
+        for adapter in site.adapters:
+            folder = site.open(adapter)
+            updates = {name: lora_i8.read_layer(folder, name).update for name in lora_i8.layer_shapes(folder)}
+            self.adapters[adapter.name] = Adaptation(updates, read_direct(folder))
+        load = transformers.PreTrainedTokenizerFast.from_pretrained
+        self.tokenizer, self.plain = (
+            load(site.tokenizer),
+            load(site.base_tokenizer) if site.tokenizer_adapters else None,
+        )
+
+    def make(self, source: Checkpoint | None) -> Oracle:
+        return family_of(base_of_site(self.site).architecture).oracle()(self.site, self.tokenizer, source)
+
+    def tokenizer_for(self, case: Case) -> Any:
+        if self.plain is None or not self.site.uses_base_tokenizer(case.stack):
+            return self.tokenizer
+        self.plain.chat_template = self.plain.chat_template or self.tokenizer.chat_template
+        return self.plain
+
+    def run(self, oracle: Oracle, case: Case, forced: Sequence[int] | None = None) -> Trace:
+        oracle.tokenizer = self.tokenizer_for(case)
+        with oracle.weights.adapted([(self.adapters[name], strength) for name, strength in case.stack.items()]):
+            return oracle.run(case, forced)
 
 
 def expect(
@@ -30,47 +62,28 @@ def expect(
     scratch: Path,
     progress: Progress,
 ) -> Expectations:
-    oracle_class = family_of(base_of_site(site).architecture).oracle()
     comparable = [case for case in cases if originals.base and case.stack.keys() <= source_layers.keys()]
     total = len(cases) + len(comparable)
     progress(_TASK, 0, total)
 
-    packed_layers = {}
-    for adapter in site.adapters:
-        folder = site.open(adapter)
-        updates = {name: lora_i8.read_layer(folder, name).update for name in lora_i8.layer_shapes(folder)}
-        packed_layers[adapter.name] = Adaptation(updates, read_direct(folder))
-    load = transformers.PreTrainedTokenizerFast.from_pretrained
-    tokenizer, plain = load(site.tokenizer), load(site.base_tokenizer) if site.tokenizer_adapters else None
-
-    def tokenizer_for(case: Case) -> Any:
-        if plain is None or not site.uses_base_tokenizer(case.stack):
-            return tokenizer
-        plain.chat_template = plain.chat_template or tokenizer.chat_template
-        return plain
-
-    oracle = oracle_class(site, tokenizer, None)
-    results = {}
+    oracles, results = SiteOracles(site), {}
+    oracle = oracles.make(None)
     for case in cases:
-        oracle.tokenizer = tokenizer_for(case)
-        with oracle.weights.adapted([(packed_layers[name], strength) for name, strength in case.stack.items()]):
-            results[case.label] = Expected(oracle.run(case), None)
+        results[case.label] = Expected(oracles.run(oracle, case), None)
         progress(_TASK, len(results), total)
 
     if originals.base and originals.complete:
         _, bringer = originals.tokenizer
         own = bringer.tokenizer_files if bringer else None
-        tokenizer = original_tokenizer(originals.base.checkpoint, own, scratch / "tokenizer")
+        oracles.tokenizer = original_tokenizer(originals.base.checkpoint, own, scratch / "tokenizer")
         if site.tokenizer_adapters:
-            plain = original_tokenizer(originals.base.checkpoint, None, scratch / "base-tokenizer")
+            oracles.plain = original_tokenizer(originals.base.checkpoint, None, scratch / "base-tokenizer")
     if comparable and originals.base:
         del oracle
-        oracle = oracle_class(site, tokenizer, originals.base.checkpoint)
+        oracle, oracles.adapters = oracles.make(originals.base.checkpoint), dict(source_layers)
         for done, case in enumerate(comparable, len(cases) + 1):
-            packed, oracle.tokenizer = results[case.label].packed, tokenizer_for(case)
-            with oracle.weights.adapted([(source_layers[name], strength) for name, strength in case.stack.items()]):
-                results[case.label] = Expected(
-                    packed, oracle.run(case, packed.reply).only(TOKENS, task_of(site).final_output)
-                )
+            packed = results[case.label].packed
+            original = oracles.run(oracle, case, packed.reply)
+            results[case.label] = Expected(packed, original.only(TOKENS, task_of(site).final_output))
             progress(_TASK, done, total)
-    return Expectations(list(results.values()), task_of(site).expect_text(site, tokenizer_for(cases[0])))
+    return Expectations(list(results.values()), task_of(site).expect_text(site, oracles.tokenizer_for(cases[0])))

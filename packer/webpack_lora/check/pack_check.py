@@ -14,7 +14,7 @@ from ..formats.lowrank import Change, Factors, distance
 from ..formats.manifest import MANIFEST, file_sha256
 from ..formats.rounding import PackedLayer
 from ..formats.site import Site, SiteFolder
-from ..formats.tensor import within_share
+from ..formats.tensor import Tensor, within_share
 from ..formats.update import Update
 from ..formats.web_weights import Contents
 from ..support.errors import InputError, a_few
@@ -119,11 +119,23 @@ def check_base(subject: str, folder: PackedFolder, source: Contents, slack: floa
     theirs = {name: tensor for name, tensor in source.tensors.items() if not folder.is_left_out(name)}
     for name in sorted(ours.keys() ^ theirs.keys()):
         return failed(f"Only the {'site' if name in ours else 'source'} has {name}.", name)
+    # Calibration moves a value by more than rounding where that makes up for the others.
+    recorded = folder.manifest.section("calibration").section("errors")
     for name, tensor in theirs.items():
         if ours[name].shape != tensor.shape:
             return failed(f"{name} has another shape than in the source.", name)
+        if recorded.has(name):
+            if not math.isclose(_relative_error(ours[name], tensor), recorded.number(name), rel_tol=1e-4):
+                return failed(f"{name} differs from the source by another amount than its calibration records.", name)
+            continue
         close = folder.schemes[name].within_rounding if name in folder.schemes else within_share
         for packed, original in zip(ours[name].slabs(), tensor.slabs(), strict=True):
             if not close(packed, original, slack):
                 return failed(f"{name} differs from the source by more than rounding.", name)
     return Check("pack", subject, "passed", f"{len(ours)} tensors match the source within rounding.")
+
+
+def _relative_error(packed: Tensor, original: Tensor) -> float:
+    pairs = zip(packed.slabs(), original.slabs(), strict=True)
+    sums = np.sum([[np.square(each).sum(dtype=np.float64) for each in (a - b, b)] for a, b in pairs], axis=0)
+    return math.sqrt(sums[0] / (sums[1] or 1))

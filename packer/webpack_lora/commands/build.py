@@ -32,4 +32,5 @@ def build(
     print(f"A visitor downloads {show_bytes(result.download.first)} before the first result.")
     for part, size in result.download.on_demand.items():
         print(_ON_DEMAND[part].format(show_bytes(size)))
+    print(result.loss.message if result.loss else "The loss is not measured yet: `webpack-lora verify` does that.")
     print(f"Wrote {result.out} ({show_bytes(result.bytes)}). Next: `webpack-lora verify`, or `webpack-lora serve`.")

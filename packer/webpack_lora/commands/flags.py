@@ -2,14 +2,16 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from ..bases.options import BaseOptions
 from ..support.errors import InputError
-from ..support.options import ON_OR_OFF, SWITCH, Option, arguments_of, with_keywords
+from ..support.options import ON_OR_OFF, SWITCH, SWITCH_OR_PATH, Option, arguments_of, with_keywords
 
 SOURCE_HELP = "a folder, a file, a zip or owner/repo[@revision][:file] on Hugging Face"
 SiteArgument = Annotated[Path, typer.Argument(metavar="[SITE]", help="A built site.")]
@@ -47,6 +49,15 @@ def _parameter(name: str, option: Option) -> tuple[str, object, object]:
     if option.kind is SWITCH:
         return name, False, Annotated[bool, flag]
     return name, option.default or None, Annotated[option.kind.flag_type | None, flag]
+
+
+def with_omitted_values(arguments: Sequence[str]) -> list[str]:
+    """Typer has no flags whose value may be left out, so such a flag is given an empty one."""
+    optional = [option.flag for option in arguments_of(BaseOptions).values() if option.kind is SWITCH_OR_PATH]
+    return [
+        f"{each}=" if each in optional and following.startswith("-") else each
+        for each, following in pairwise([*arguments, "-"])
+    ]
 
 
 def parse_strength(text: str) -> tuple[str, float | list[float]]:

@@ -15,6 +15,7 @@ from .cache import cache
 from .demo import demo
 from .doctor import doctor
 from .extract import extract
+from .flags import with_omitted_values
 from .inspect import inspect
 from .models import models
 from .pack import pack
@@ -46,7 +47,7 @@ def main() -> None:
     show_notes()
     try:
         with explained_os_errors():
-            app(prog_name="webpack-lora")
+            app(with_omitted_values(sys.argv[1:]), prog_name="webpack-lora")
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -18,6 +18,7 @@ from ..support.config import Config
 
 if TYPE_CHECKING:
     from ..oracle.oracle import Oracle
+    from ..oracle.workload import Workload
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class DescribedBase:
 
 
 class Family(ABC):
-    """An architecture that runs. Pyodide imports every family, so only `oracle` may need more than NumPy."""
+    """An architecture that runs. Pyodide imports every family, so it may itself need only NumPy."""
 
     task: str
     labels: Sequence[str]
@@ -69,6 +70,10 @@ class Family(ABC):
     @abstractmethod
     def oracle(self) -> type["Oracle"]:
         """Imports PyTorch."""
+
+    @abstractmethod
+    def workload(self) -> type["Workload"]:
+        """For calibration. It imports PyTorch too."""
 
     def packed_defaults(self, model: dict[str, Any], defaults: dict[str, Any], options: BaseOptions) -> dict[str, Any]:
         """A packed base's default settings, under those options that need no new packing."""

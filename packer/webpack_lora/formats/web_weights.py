@@ -1,11 +1,12 @@
 """The web-weights format: a base model's matrices, each in its own scheme, and the rest as floats."""
 
 import statistics
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..support.progress import Progress
 from .manifest import CHECKED_NAMES_VERSION, LEAN_VERSION
@@ -18,6 +19,20 @@ FORMAT = "web-weights"
 
 
 @dataclass(frozen=True)
+class Rounded:
+    """A matrix as calibration rounded it."""
+
+    scheme: Scheme
+    parts: Sequence[NDArray[Any]]
+    error: float
+
+    def write(self, writer: FolderWriter, name: str, shape: tuple[int, ...]) -> float:
+        for (suffix, (kind, own_shape)), values in zip(self.scheme.parts(shape).items(), self.parts, strict=True):
+            writer.add(name + suffix, kind, own_shape, [values], scheme=self.scheme.name if suffix == ".q" else None)
+        return self.error
+
+
+@dataclass(frozen=True)
 class Contents:
     """All that goes into a web-weights folder."""
 
@@ -27,6 +42,8 @@ class Contents:
     assets: dict[str, bytes]
     about: dict[str, Any]
     family_version: int
+    rounded: Mapping[str, Callable[[], Rounded]] = field(default_factory=dict)
+    """The matrices that are not left to their schemes to round."""
 
     @property
     def version(self) -> int:
@@ -63,6 +80,8 @@ class Contents:
         writer.finish({"format": FORMAT}, self.about | measured, self.version)
 
     def _write_tensor(self, writer: FolderWriter, name: str, tensor: Tensor) -> float | None:
+        if name in self.rounded:
+            return self.rounded[name]().write(writer, name, tensor.shape)
         if name in self.schemes:
             return self.schemes[name].write(writer, name, tensor)
         # Floats are kept exactly. bfloat16 has values that float16 lacks, so it stays as it is or becomes float32.

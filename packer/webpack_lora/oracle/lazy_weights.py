@@ -29,7 +29,7 @@ class LazyWeights:
         for prefix, network in networks.items():
             for name, buffer in network.named_buffers():
                 if prefix + name in tensors:
-                    buffer.copy_(_read(tensors[prefix + name]))
+                    buffer.copy_(read_whole(tensors[prefix + name]))
             for name, module in network.named_modules():
                 # Blanks of the right shape that take no memory, since upstream asks its weights for their device.
                 for key, parameter in module._parameters.items():
@@ -89,7 +89,7 @@ class LazyWeights:
 
     def _made(self, prefix: str, name: str, own: dict[str, Any]) -> dict[str, Any]:
         stored = {key: self._tensors.get(prefix + f"{name}.{key}".lstrip(".")) for key in own}
-        weights = {key: _read(tensor) if tensor else own[key] for key, tensor in stored.items()}
+        weights = {key: read_whole(tensor) if tensor else own[key] for key, tensor in stored.items()}
         if stored.get("weight"):
             # A convolution may be packed as a matrix.
             weights["weight"] = weights["weight"].reshape(own["weight"].shape)
@@ -101,11 +101,11 @@ class LazyWeights:
                 weights["bias"] = torch.from_numpy(shift) + (0 if weights["bias"] is None else weights["bias"])
         if rows := self._token_rows(name):
             table = Tensor.of(weights["weight"].detach().numpy(), name, "the oracle")
-            weights["weight"] = _read(with_token_rows(table, rows))
+            weights["weight"] = read_whole(with_token_rows(table, rows))
         for key in own:
             for each, strength in self._stack:
                 if moved := each.direct.shifts.get(f"{name}.{key}"):
-                    weights[key] = weights[key] + first_block(strength) * _read(moved).reshape(weights[key].shape)
+                    weights[key] = weights[key] + first_block(strength) * read_whole(moved).reshape(weights[key].shape)
         return weights
 
 
@@ -121,7 +121,7 @@ def _only_rows(table: Tensor, ids: torch.Tensor) -> torch.Tensor:
     return torch.from_numpy(values)
 
 
-def _read(tensor: Tensor) -> torch.Tensor:
+def read_whole(tensor: Tensor) -> torch.Tensor:
     values, filled = np.empty(tensor.shape, np.float32), 0
     for slab in tensor.slabs():
         values[filled : filled + len(slab)] = slab

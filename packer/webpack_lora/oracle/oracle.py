@@ -18,6 +18,9 @@ from .case import Case
 from .lazy_weights import LazyWeights
 from .trace import Trace
 
+Configs = Callable[[str], dict[str, Any]]
+"""Gives one of upstream's configs, by its path in the model's folder."""
+
 LARGEST_LOADED_BYTES = 4 * 2**30
 
 

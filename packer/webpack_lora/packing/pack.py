@@ -9,6 +9,7 @@ from ..bases.cache import bytes_needed, write_base
 from ..bases.generation import GENERATION_CONFIG
 from ..bases.options import BaseOptions
 from ..bases.tokenizer import TOKENIZER_FILES
+from ..calibration.base import as_calibrated
 from ..families.opening import is_base, open_adapter, open_base
 from ..formats.manifest import MANIFEST
 from ..formats.output import staged_output
@@ -44,6 +45,7 @@ def pack(
             if options.get("skip") or options.keys() - {"skip", "shard_size", *declared(BaseOptions)}:
                 raise InputError(f"{opened.label} is a base model, so the flags for an adapter do not apply.")
             model = open_base(opened, options)
+            model = as_calibrated(model, options, model.defaults, progress)
             if model.left_out:
                 raise InputError(
                     f"{opened.label} was written without its {model.left_out[0]}, so not every site could share it.\n"
@@ -56,8 +58,11 @@ def pack(
                 write_base(model, staging, shard_bytes, progress)
                 size = folder_bytes(staging)
         else:
-            if options.get("quant") not in (None, "int8"):
-                raise InputError(f"{opened.label} is an adapter, which is always int8.\n--quant is for a base model.")
+            if options.get("quant") not in (None, "int8") or options.get("calibrate"):
+                raise InputError(
+                    f"{opened.label} is an adapter, which is always int8.\n"
+                    "--quant and --calibrate are for a base model."
+                )
             budget = Budget(options.get("rank"), options.get("max_error"))
             adapter = open_adapter(opened, options.get("alpha"), options.get("skip", ()))
             name = adapter.name(options.get("name"))

@@ -12,6 +12,8 @@ from ..bases.cache import bytes_needed, write_base
 from ..bases.generation import GENERATION_CONFIG
 from ..bases.merge import merged
 from ..bases.tokenizer import Tokenizer
+from ..calibration.base import as_calibrated
+from ..check.build_loss import BuildLoss, measure_loss, should_measure
 from ..families.opening import open_adapter, open_base
 from ..formats.folder import PackedFolder
 from ..formats.left_out import leave_out
@@ -34,7 +36,7 @@ from ..support.config import Config, json_bytes
 from ..support.errors import InputError, explained_os_errors
 from ..support.files import Files, LocalFiles, folder_bytes
 from ..support.options import takes_options
-from ..support.progress import Progress, ignore_progress
+from ..support.progress import Progress, ignore_progress, log
 from ..tasks.registry import task_named
 from .converter import converter_files
 from .download import Download, visitor_download
@@ -53,6 +55,8 @@ class BuildResult:
     bytes: int
     adapters: list[PackedAdapter]
     download: Download
+    loss: BuildLoss | None
+    """None where it was not measured."""
 
 
 @takes_options(BuildOptions)
@@ -86,11 +90,15 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
     task = task_named(base.architecture.task, base.source.label)
     base_folder = url or BASE_FOLDER
     host.check_base(0 if url else base.packed_bytes)
+    measures = should_measure(base, options.get("measure"))
     for adapter in adapters:
         match_layers(adapter, base)
     tokenizer, bringer = choose_tokenizer(base.tokenizer(), base.architecture, adapters)
     parts = site_parts(task, recipe, base, tokenizer, adapters)
     settings, examples = task.settings(parts), task.examples(parts) if page else []
+    plain_base, base = base, as_calibrated(base, options, settings, progress)
+    if merge and options.get("calibrate"):
+        log.warning("The merged copies are not calibrated: only the site's own base is.")
     trainer = Trainer(task, base, options)
     unused = task.unused_parts(base, settings, trains=trainer.present)
     sources = base.source.local_paths + [path for adapter in adapters for path in adapter.local_paths]
@@ -139,7 +147,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
                 plain = bool(owners) and not (adapter in owners and state["strength"])
                 defaults = task.merged_defaults(settings | base_settings["base"] if plain else settings)
                 words = base.tokenizer() if plain else tokenizer
-                contents = _stand_alone(base, adapter, state["strength"], words, defaults)
+                contents = _stand_alone(plain_base, adapter, state["strength"], words, defaults)
                 contents.write(
                     FolderWriter(staging / folder / "merged", shard_bytes), f"Merging {result.name}", progress
                 )
@@ -178,7 +186,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
 
     origins = {name: a.source.address for name, a in zip(names, adapters, strict=True)}
     note_origins(site["id"], Origins(original, origins, site))
-    return BuildResult(out, size, packed, download)
+    return BuildResult(out, size, packed, download, measure_loss(out, base, progress) if measures else None)
 
 
 def _open_base(options: BuildOptions, url: str | None, adapters: Sequence[AdapterSource]) -> tuple[Base, str | None]:

@@ -7,7 +7,7 @@ from typing import Annotated
 from ..formats.site import DEFAULT_SITE
 from ..packing.options import PackOptions, for_one_adapter
 from ..sources.source import Location
-from ..support.options import NUMBER, PATH, SWITCH, TEXT, TEXTS, Option
+from ..support.options import NUMBER, ON_OR_OFF, PATH, SWITCH, TEXT, TEXTS, Option
 from ..tasks.registry import TaskOptions
 
 _argument_only = partial(Option, in_toml=False)
@@ -32,6 +32,9 @@ class BuildOptions(PackOptions, TaskOptions, total=False):
         str | None, Option(TEXT, "float32, float16 or int8: the narrowest that a GPU may round activations to.", "TYPE")
     ]
     merge: Annotated[bool, Option(SWITCH, "Also write a base with each adapter folded in.", default=False)]
+    measure: Annotated[
+        bool | None, Option(ON_OR_OFF, "Print what rounding the base does to the output. Default: for int4 and int6.")
+    ]
     page: Annotated[bool, _argument_only(SWITCH, "Write the weights and the runtime only.", default=True)]
     converter: Annotated[bool, Option(SWITCH, "Take no adapters from visitors.", default=True)]
     train: Annotated[bool, Option(SWITCH, "Let no visitor train an adapter.", default=True)]

@@ -52,6 +52,10 @@ def make_recipe(sources: Sequence[Location], arguments: BuildOptions) -> Recipe:
 
 def _check_base_alone(options: BuildOptions, arguments: BuildOptions) -> None:
     if "base" not in options and "base_url" not in options:
+        if not isinstance(taken := arguments.get("calibrate", False), bool):
+            raise InputError(
+                f"No adapter was given, since --calibrate took {taken} for its file.\nName the adapter first."
+            )
         raise InputError(
             f"No adapter was given.\nName one, or list them in {DEFAULT_CONFIG}. For a site to train on, give --base."
         )

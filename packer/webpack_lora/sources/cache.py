@@ -1,5 +1,6 @@
 """Where webpack-lora keeps what belongs to no site."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from ..support.errors import InputError
 from ..support.files import LocalFiles, folder_bytes
 from ..support.progress import log
 
-BASES, REMOTE = "bases", "remote"
+BASES, CALIBRATIONS, REMOTE = "bases", "calibrations", "remote"
 NOTE = "note.json"
 FINISHED = "manifest_sha256"
 """The key that a base's note gains once all of it is written. The first release wrote "stamps" there."""
@@ -31,6 +32,11 @@ class Cached:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("WEBPACK_LORA_CACHE") or platformdirs.user_cache_path("webpack-lora")).expanduser()
+
+
+def digest(facts: object) -> str:
+    """A name for an entry."""
+    return hashlib.sha256(json_bytes({"facts": facts})).hexdigest()[:32]
 
 
 def write_note(path: Path, data: object) -> None:
@@ -58,11 +64,15 @@ def locked(entry: Path) -> Iterator[None]:
 def list_cache() -> list[Cached]:
     """Only folders that are named as ours are, since the user may have placed the cache among files of their own."""
     found = []
-    for folder in sorted(each for kind in (BASES, REMOTE) for each in cache_folder().glob(f"{kind}/{'[0-9a-f]' * 32}")):
+    for folder in sorted(
+        each for kind in (BASES, CALIBRATIONS, REMOTE) for each in cache_folder().glob(f"{kind}/{'[0-9a-f]' * 32}")
+    ):
         note = {}
         with suppress(InputError):
             note = Config.read_if_there(LocalFiles(folder), NOTE).data
-        label = str(note.get("label", "A base")) + ("" if note.keys() & {FINISHED, "stamps"} else ", unfinished")
+        label = str(note.get("label", "A base")) + (
+            "" if note.keys() & {FINISHED, "stamps", "matrices"} else ", unfinished"
+        )
         found.append(
             Cached("Files from a --base-url" if folder.parent.name == REMOTE else label, folder_bytes(folder), folder)
         )

@@ -70,6 +70,12 @@ SIZE = Kind(str, lambda config, key: str(config.data[key]))
 """Such as 512x512 or 96MiB, or a bare number."""
 PATH = Kind(Path, _path)
 PATHS = Kind(list[Path], _paths, lambda value, flag: [value] if isinstance(value, str | os.PathLike) else list(value))
+SWITCH_OR_PATH = Kind(
+    str,
+    lambda config, key: config.flag(key) if isinstance(config.data[key], bool) else _path(config, key),
+    lambda value, flag: True if value == "" else value,
+)
+"""For a flag whose value may be left out. The command line then gives it an empty one."""
 SOURCE = Kind(str, lambda config, key: source_beside(Path(config.label).parent, config.text(key)))
 
 

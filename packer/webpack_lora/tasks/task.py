@@ -65,6 +65,10 @@ class PackingLoss:
     figures: dict[str, float]
     broken_limit: str | None
     """A sentence that names the user's limit, if the loss is past it."""
+    brief: str
+    """Its main figure, with its unit."""
+    size: float
+    """The same, as a number that is larger for a larger loss."""
 
 
 @dataclass(frozen=True)
@@ -159,6 +163,14 @@ class Task(ABC):
         return []
 
     @abstractmethod
+    def calibration_examples(self, base: Base, path: Path | None) -> Sequence[Any]:
+        """The user's, or with no path the built-in ones, as its families' workloads take them."""
+
+    def calibration_settings(self, base: Base, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of a site's settings that change its layers' inputs. None may come from an adapter."""
+        return {}
+
+    @abstractmethod
     def page_facts(self, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
         """What its template needs to know beyond site.json."""
 
@@ -180,6 +192,10 @@ class Task(ABC):
 
     def decoded(self, harness: Harness, case: Case) -> Case:
         """The case with any input that only a browser can decode, as the oracle and `trace` take it."""
+        return case
+
+    def decoded_without_browser(self, case: Case) -> Case:
+        """The same for the oracle alone, where no result has to match a browser's."""
         return case
 
     @abstractmethod

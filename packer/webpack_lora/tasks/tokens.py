@@ -43,6 +43,8 @@ def logits_loss(browser: Trace, original: Trace, limits: DivergenceLimit, first_
         f"KL {kl:.4f}, and the same likeliest token at {agreement:.0%} of positions.",
         {"kl": kl, "top1": agreement},
         None if most is None or kl <= most else f"--max-kl is {most:g}.",
+        f"a KL of {kl:.2g}",
+        kl,
     )
 
 

@@ -23,6 +23,7 @@ from .settings import Settings, refuse_quantised
 
 if TYPE_CHECKING:
     from ...oracle.oracle import Oracle
+    from ...oracle.workload import Workload
 
 
 @dataclass(frozen=True)
@@ -110,3 +111,8 @@ class DecoderFamily(Family):
         from .oracle import DecoderOracle
 
         return DecoderOracle
+
+    def workload(self) -> type["Workload"]:
+        from .workload import DecoderWorkload
+
+        return DecoderWorkload

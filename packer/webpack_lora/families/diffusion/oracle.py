@@ -2,7 +2,8 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,12 @@ from ...bases.component import Component
 from ...formats.site import Site
 from ...oracle.case import Case
 from ...oracle.lazy_weights import LazyWeights
-from ...oracle.oracle import Oracle, floats, shipped_config
+from ...oracle.oracle import Configs, Oracle, floats, shipped_config
 from ...oracle.trace import DECODED, PICTURE, Trace
 from ...oracle.upstream import empty_text_model, local_folder, original_text_model, variant
+
+Networks = tuple[Any, Any, Any]
+"""The text encoder, the transformer and the VAE."""
 
 _SHARED_BLOCKS = (
     r"text_encoder\.model\.(embed_tokens|layers\.(?P<layer>\d+))"
@@ -36,40 +40,46 @@ class DiffusionOracle(Oracle):
     def __init__(self, site: Site, tokenizer: Any, source: Checkpoint | None) -> None:
         super().__init__(site, tokenizer, source)
         self.taps = site.settings.integers("text_layers")
-        classes = [self.transformer_class, self.vae_class]
-        tensors = self.tensors(source)
-        if source and not tensors:
-            encoder = self.original_encoder(source.components[0])
-            transformer, vae = (
-                network.from_pretrained(local_folder(part), variant=variant(part), dtype=torch.float32)
-                for network, part in zip(classes, source.components[1:], strict=True)
-            )
-        else:
-            encoder = self._unloaded_encoder()
-            with accelerate.init_empty_weights(include_buffers=False):
-                transformer, vae = (
-                    network.from_config(shipped_config(self.site, f"{name}/config.json")).eval()
-                    for network, name in zip(classes, ("transformer", "vae"), strict=True)
-                )
+        configs, tensors = partial(shipped_config, site), self.tensors(source)
+        networks = (
+            self._original_networks(source) if source and not tensors else self.empty_networks(configs, self.taps)
+        )
+        self.pipeline = self.pipeline_of(configs, tokenizer, networks)
+        self.networks = dict(zip(("text_encoder.", "transformer.", "vae."), networks, strict=True))
+        self.weights = LazyWeights(self.networks, tensors)
+
+    @classmethod
+    def empty_networks(cls, configs: Configs, taps: Sequence[int]) -> Networks:
+        settings = configs("text_encoder/config.json")
+        # One layer more than is tapped, left blank, because transformers norms its last layer's output.
+        layers = min(settings["num_hidden_layers"], max(taps) + 1)
+        encoder = empty_text_model(settings | {"num_hidden_layers": layers, "layer_types": ["full_attention"] * layers})
+        with accelerate.init_empty_weights(include_buffers=False):
+            transformer = cls.transformer_class.from_config(configs("transformer/config.json"))
+            return encoder, transformer.eval(), cls.vae_class.from_config(configs("vae/config.json")).eval()
+
+    @classmethod
+    def pipeline_of(cls, configs: Configs, tokenizer: Any, networks: Networks) -> Any:
+        encoder, transformer, vae = networks
         # A pipeline has logits computed, and drops them.
         encoder.lm_head = torch.nn.Identity()
-        scheduler = shipped_config(self.site, "scheduler/scheduler_config.json")
-        self.pipeline = self.pipeline_class(
-            diffusers.FlowMatchEulerDiscreteScheduler.from_config(scheduler),
-            vae,
-            encoder,
-            tokenizer,
-            transformer,
-            **self.pipeline_settings(),
+        scheduler = diffusers.FlowMatchEulerDiscreteScheduler.from_config(configs("scheduler/scheduler_config.json"))
+        pipeline = cls.pipeline_class(scheduler, vae, encoder, tokenizer, transformer, **cls.pipeline_settings(configs))
+        pipeline.set_progress_bar_config(disable=True)
+        return pipeline
+
+    def _original_networks(self, source: Checkpoint) -> Networks:
+        transformer, vae = (
+            network.from_pretrained(local_folder(part), variant=variant(part), dtype=torch.float32)
+            for network, part in zip((self.transformer_class, self.vae_class), source.components[1:], strict=True)
         )
-        self.pipeline.set_progress_bar_config(disable=True)
-        self.networks = {"text_encoder.": encoder, "transformer.": transformer, "vae.": vae}
-        self.weights = LazyWeights(self.networks, tensors)
+        return self.original_encoder(source.components[0]), transformer, vae
 
     def original_encoder(self, part: Component) -> Any:
         return original_text_model(part)
 
-    def pipeline_settings(self) -> dict[str, Any]:
+    @classmethod
+    def pipeline_settings(cls, configs: Configs) -> dict[str, Any]:
         """What the pipeline is made with, beside its networks."""
         return {}
 
@@ -90,12 +100,6 @@ class DiffusionOracle(Oracle):
             path.parent, weight_name=path.name, return_lora_metadata=True
         )
         network.load_lora_adapter(state, metadata=metadata, adapter_name="default", low_cpu_mem_usage=True)
-
-    def _unloaded_encoder(self) -> Any:
-        settings = shipped_config(self.site, "text_encoder/config.json")
-        # One layer more than is tapped, left blank, because transformers norms its last layer's output.
-        layers = min(settings["num_hidden_layers"], max(self.taps) + 1)
-        return empty_text_model(settings | {"num_hidden_layers": layers, "layer_types": ["full_attention"] * layers})
 
     def blocks(self) -> dict[str, Any]:
         pattern = re.compile(rf"{_SHARED_BLOCKS}|transformer\.({self.transformer_blocks})")

@@ -23,6 +23,7 @@ from .transformer import plan_transformer
 
 if TYPE_CHECKING:
     from ...oracle.oracle import Oracle
+    from ...oracle.workload import Workload
 
 _REPOSITORY = "black-forest-labs/FLUX.2-klein-{}"
 _SIZE_KEYS = ("num_attention_heads", "joint_attention_dim", "num_layers", "num_single_layers")
@@ -71,6 +72,11 @@ class Klein(DiffusionFamily):
         from .oracle import KleinOracle
 
         return KleinOracle
+
+    def workload(self) -> type["Workload"]:
+        from .workload import KleinWorkload
+
+        return KleinWorkload
 
     def packed_defaults(self, model: dict[str, Any], defaults: dict[str, Any], options: BaseOptions) -> dict[str, Any]:
         if (taps := options.get("text_layers")) is None:

@@ -7,7 +7,7 @@ import diffusers
 import torch
 
 from ...oracle.case import Case
-from ...oracle.oracle import floats, shipped_config, tracing
+from ...oracle.oracle import Configs, floats, tracing
 from ...oracle.trace import TOKENS, Trace
 from ...support.pictures import decode_picture
 from ..diffusion.oracle import DiffusionOracle, as_rows
@@ -19,8 +19,9 @@ class KleinOracle(DiffusionOracle):
     vae_class = diffusers.AutoencoderKLFlux2
     transformer_blocks = r"context_embedder|x_embedder|(single_)?transformer_blocks\.\d+|proj_out"
 
-    def pipeline_settings(self) -> dict[str, Any]:
-        return {"is_distilled": shipped_config(self.site, "model_index.json").get("is_distilled", False)}
+    @classmethod
+    def pipeline_settings(cls, configs: Configs) -> dict[str, Any]:
+        return {"is_distilled": configs("model_index.json").get("is_distilled", False)}
 
     def as_tokens(self, latents: Any) -> Any:
         return latents

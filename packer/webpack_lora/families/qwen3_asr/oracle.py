@@ -1,6 +1,7 @@
 """transformers' Qwen3-ASR."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ import transformers
 from transformers.models.qwen3_asr.processing_qwen3_asr import LANGUAGE_CODE_TO_NAME
 
 from ...formats.tensor import Floats
-from ...oracle.oracle import floats, shipped_config, tracing
+from ...oracle.oracle import Configs, floats, shipped_config, tracing
 from ...oracle.trace import FEATURES, LOGITS, TOKENS, Trace
 from ..speech.oracle import SpeechOracle
 from ..speech.plan import EXTRACTOR_CONFIG
@@ -22,9 +23,10 @@ class Qwen3AsrOracle(SpeechOracle):
     network_class, embedding, head = transformers.Qwen3ASRForConditionalGeneration, f"{BODY}.embed_tokens", HEAD
 
     def transcribe(self, samples: Floats, options: dict[str, Any], forced: Sequence[int] | None) -> Trace:
-        inputs = self._inputs(samples, options["language"])
+        inputs = inputs_of(samples, options["language"], self.tokenizer, partial(shipped_config, self.site))
         prompt = inputs["input_ids"][0].tolist()
-        self.model.generation_config = transformers.GenerationConfig(**self.generation(options))
+        settings = self.generation_for(self.site.settings.data, options["maxNewTokens"])
+        self.model.generation_config = transformers.GenerationConfig(**settings)
         written = self.model.generate(**inputs)[0, len(prompt) :].tolist()
         text = self.decoded(written)
         said = text.split(_TEXT_MARK, 1)[-1] if options["language"] == "auto" else text
@@ -48,16 +50,16 @@ class Qwen3AsrOracle(SpeechOracle):
             self.model(inputs_embeds=embeddings, use_cache=False)
         return trace
 
-    def _inputs(self, samples: Floats, language: str) -> Any:
-        """As Qwen's own code does it, a language that is given begins the reply."""
-        marks = {"audio_token": AUDIO_MARK, "audio_bos_token": "<|audio_start|>", "audio_eos_token": "<|audio_end|>"}
-        self.tokenizer._set_model_specific_special_tokens(marks)
-        extractor = transformers.Qwen3ASRFeatureExtractor.from_dict(shipped_config(self.site, EXTRACTOR_CONFIG))
-        template = shipped_config(self.site, TEMPLATE_CONFIG)["chat_template"]
-        processor = transformers.Qwen3ASRProcessor(extractor, self.tokenizer, template)
-        text = processor.apply_chat_template(MESSAGES, add_generation_prompt=True, tokenize=False)
-        opening = "" if language == "auto" else f"language {LANGUAGE_CODE_TO_NAME[language]}{_TEXT_MARK}"
-        return processor(text=[text + opening], audio=[samples])
+
+def inputs_of(samples: Floats, language: str, tokenizer: Any, configs: Configs) -> Any:
+    """As Qwen's own code does it, a language that is given begins the reply."""
+    marks = {"audio_token": AUDIO_MARK, "audio_bos_token": "<|audio_start|>", "audio_eos_token": "<|audio_end|>"}
+    tokenizer._set_model_specific_special_tokens(marks)
+    extractor = transformers.Qwen3ASRFeatureExtractor.from_dict(configs(EXTRACTOR_CONFIG))
+    processor = transformers.Qwen3ASRProcessor(extractor, tokenizer, configs(TEMPLATE_CONFIG)["chat_template"])
+    text = processor.apply_chat_template(MESSAGES, add_generation_prompt=True, tokenize=False)
+    opening = "" if language == "auto" else f"language {LANGUAGE_CODE_TO_NAME[language]}{_TEXT_MARK}"
+    return processor(text=[text + opening], audio=[samples])
 
 
 def _as_rows(name: str, output: Any) -> Any:

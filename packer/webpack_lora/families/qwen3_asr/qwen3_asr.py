@@ -33,6 +33,7 @@ from .prompt import TEMPLATE_CONFIG, rendered_prompt, template_config
 
 if TYPE_CHECKING:
     from ...oracle.oracle import Oracle
+    from ...oracle.workload import Workload
 
 _LANGUAGES = "ar cs da de el en es fa fi fil fr hi hu id it ja ko mk ms nl pl pt ro ru sv th tr vi yue zh"
 # Those of transformers' config class.
@@ -85,6 +86,11 @@ class Qwen3Asr(SpeechFamily):
         from .oracle import Qwen3AsrOracle
 
         return Qwen3AsrOracle
+
+    def workload(self) -> type["Workload"]:
+        from .workload import Qwen3AsrWorkload
+
+        return Qwen3AsrWorkload
 
     def repository_for_shapes(self, shapes: Shapes) -> Guess | None:
         # Other models have an audio tower too, and none of them has this layer at these sizes.

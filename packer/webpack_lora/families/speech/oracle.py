@@ -2,7 +2,7 @@
 
 import base64
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import accelerate
@@ -37,8 +37,12 @@ class SpeechOracle(Oracle):
 
     @classmethod
     def empty_network(cls, site: Site, layers: Collection[str]) -> Any:
+        return cls.network_of(shipped_config(site, CONFIG))
+
+    @classmethod
+    def network_of(cls, config: dict[str, Any]) -> Any:
         with accelerate.init_empty_weights(include_buffers=False):
-            return cls.network_class._from_config(text_config(shipped_config(site, CONFIG)), dtype=torch.float32).eval()
+            return cls.network_class._from_config(text_config(config), dtype=torch.float32).eval()
 
     def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace:
         samples = np.frombuffer(base64.b64decode(case.options["samples"]), "<f4").copy()
@@ -51,11 +55,11 @@ class SpeechOracle(Oracle):
     def blocks(self, *names: str) -> dict[str, Any]:
         return {name: self.model.get_submodule(name) for name in names}
 
-    def generation(self, options: dict[str, Any]) -> dict[str, Any]:
-        """The site's settings, as a `GenerationConfig` takes them."""
-        settings = self.site.settings.data
-        suppressing = {key: settings[key] or None for key in ("suppress_tokens", "begin_suppress_tokens")}
-        return {**suppressing, "eos_token_id": settings["stop_tokens"], "max_new_tokens": options["maxNewTokens"]}
+    @staticmethod
+    def generation_for(settings: Mapping[str, Any], most_tokens: int) -> dict[str, Any]:
+        """A site's settings, as a `GenerationConfig` takes them."""
+        suppressing = {key: settings.get(key) or None for key in ("suppress_tokens", "begin_suppress_tokens")}
+        return {**suppressing, "eos_token_id": settings["stop_tokens"], "max_new_tokens": most_tokens}
 
     def decoded(self, tokens: Sequence[int]) -> str:
         said = [token for token in tokens if token not in self.site.settings.data["stop_tokens"]]

@@ -31,9 +31,7 @@ class WhisperOracle(SpeechOracle):
 
     def transcribe(self, samples: Floats, options: dict[str, Any], forced: Sequence[int] | None) -> Trace:
         config = self.model.config
-        extractor = transformers.WhisperFeatureExtractor.from_dict(shipped_config(self.site, EXTRACTOR_CONFIG))
-        length = 2 * config.max_source_positions * HOP
-        features = extractor(samples, sampling_rate=SAMPLE_RATE, max_length=length, return_tensors="pt").input_features
+        features = features_of(samples, self.model, shipped_config(self.site, EXTRACTOR_CONFIG))
 
         trace = Trace()
         trace.add(FEATURES, floats(features[0].T))
@@ -54,20 +52,9 @@ class WhisperOracle(SpeechOracle):
 
     def _greedy(self, encoded: Any, options: dict[str, Any]) -> tuple[list[int], list[int], list[int]]:
         """The prompt that transformers chooses, what the model writes after it, and how much of that is kept."""
+        settings = self.generation_for(self.site.settings.data, options["maxNewTokens"])
         saved = shipped_config(self.site, GENERATION_CONFIG)
-        multilingual = saved.get("is_multilingual", True) and saved.get("lang_to_id")
-        kept = _SPECIAL_TOKENS if multilingual else (*_SPECIAL_TOKENS, "forced_decoder_ids")
-        generation = {key: saved[key] for key in kept if saved.get(key) is not None} | self.generation(options)
-        # The timestamps' rules take only one.
-        generation["eos_token_id"] = generation["eos_token_id"][0]
-        generation["max_length"] = generation.pop("max_new_tokens")
-        self.model.generation_config = transformers.GenerationConfig(**generation)
-        self.model.config.forced_decoder_ids = None
-        asked: dict[str, Any] = {"return_timestamps": options["timestamps"]}
-        if multilingual:
-            asked["task"] = "translate" if options["translate"] else "transcribe"
-            asked["language"] = None if options["language"] == "auto" else f"<|{options['language']}|>"
-        generate = partial(self.model.generate, encoder_outputs=encoded, force_unique_generate_call=True, **asked)
+        generate = partial(generator_of(self.model, saved, settings, options), encoder_outputs=encoded)
         output = generate(return_dict_in_generate=True, output_scores=True)
         tokens, count = output.sequences[0].tolist(), len(output.scores)
         prompt, written = tokens[:-count], tokens[-count:]
@@ -76,3 +63,26 @@ class WhisperOracle(SpeechOracle):
         # A phrase that is left open belongs to the next window.
         [segments] = generate(return_segments=True)["segments"]
         return prompt, written, [token for segment in segments for token in segment["tokens"].tolist()]
+
+
+def features_of(samples: Floats, model: Any, extractor_config: dict[str, Any]) -> Any:
+    extractor = transformers.WhisperFeatureExtractor.from_dict(extractor_config)
+    length = 2 * model.config.max_source_positions * HOP
+    return extractor(samples, sampling_rate=SAMPLE_RATE, max_length=length, return_tensors="pt").input_features
+
+
+def generator_of(model: Any, saved: dict[str, Any], settings: dict[str, Any], options: dict[str, Any]) -> Any:
+    """The model's `generate`, for one window. `saved` is its generation config, and `options` are the runtime's."""
+    multilingual = saved.get("is_multilingual", True) and saved.get("lang_to_id")
+    kept = _SPECIAL_TOKENS if multilingual else (*_SPECIAL_TOKENS, "forced_decoder_ids")
+    generation = {key: saved[key] for key in kept if saved.get(key) is not None} | settings
+    # The timestamps' rules take only one.
+    generation["eos_token_id"] = generation["eos_token_id"][0]
+    generation["max_length"] = generation.pop("max_new_tokens")
+    model.generation_config = transformers.GenerationConfig(**generation)
+    model.config.forced_decoder_ids = None
+    asked: dict[str, Any] = {"return_timestamps": options["timestamps"]}
+    if multilingual:
+        asked["task"] = "translate" if options["translate"] else "transcribe"
+        asked["language"] = None if options["language"] == "auto" else f"<|{options['language']}|>"
+    return partial(model.generate, force_unique_generate_call=True, **asked)

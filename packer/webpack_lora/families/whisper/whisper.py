@@ -20,6 +20,7 @@ from .plan import DECODER, EMBEDDING, ENCODER, HEAD, plan_whisper
 
 if TYPE_CHECKING:
     from ...oracle.oracle import Oracle
+    from ...oracle.workload import Workload
 
 # Trained on the model with no head. Other architectures have these names too, so they count only on this base.
 _WITHOUT_HEAD = ModuleNames(renamed_prefixes={"encoder.": f"{ENCODER}.", "decoder.": f"{DECODER}."})
@@ -66,6 +67,11 @@ class Whisper(SpeechFamily):
         from .oracle import WhisperOracle
 
         return WhisperOracle
+
+    def workload(self) -> type["Workload"]:
+        from .workload import WhisperWorkload
+
+        return WhisperWorkload
 
     def models_with_shapes(self, shapes: Shapes) -> list[str]:
         inner = {

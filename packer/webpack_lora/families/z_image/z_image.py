@@ -22,6 +22,7 @@ from .transformer import PADDED_TO, plan_transformer
 
 if TYPE_CHECKING:
     from ...oracle.oracle import Oracle
+    from ...oracle.workload import Workload
 
 _TURBO = "Tongyi-MAI/Z-Image-Turbo"
 _ENCODER_TYPE = "qwen3"
@@ -69,6 +70,11 @@ class ZImage(DiffusionFamily):
         from .oracle import ZImageOracle
 
         return ZImageOracle
+
+    def workload(self) -> type["Workload"]:
+        from .workload import ZImageWorkload
+
+        return ZImageWorkload
 
     def packed_defaults(self, model: dict[str, Any], defaults: dict[str, Any], options: BaseOptions) -> dict[str, Any]:
         if (taps := options.get("text_layers")) is not None and list(taps) != defaults["text_layers"]:

@@ -16,6 +16,7 @@ from ..harness import Harness, Tracer
 from ..prompt import required_prompt
 from ..task import Finding, PackingLoss, PageJob, RoundingCost, RunContext, RunResult, Sample, SiteParts, Task
 from ..tokens import DivergenceLimit, added_divergence, logits_loss
+from .calibration import read_chats
 from .options import ChatInputs, ChatOptions
 from .replies import reply, template_of, text_options
 from .reply_check import check_reply
@@ -45,6 +46,9 @@ class Chat(Task):
 
     def merged_defaults(self, settings: dict[str, Any]) -> dict[str, Any]:
         return settings | {"system": None}
+
+    def calibration_examples(self, base: Base, path: Path | None) -> list[dict[str, Any]]:
+        return read_chats(path)
 
     def page_facts(self, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
         return {"templated": "chat_template" in tokenizer.settings}

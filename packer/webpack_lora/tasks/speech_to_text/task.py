@@ -1,6 +1,7 @@
 """The speech-to-text task."""
 
 import base64
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from ...bases.base import Base
 from ...bases.tokenizer import Tokenizer
 from ...families.opening import base_of_site
 from ...formats.site import Site
+from ...formats.tensor import Floats
 from ...formats.update import Strength
 from ...oracle.case import Case
 from ...oracle.trace import FEATURES, LOGITS, TOKENS, Expected, Trace, token_difference
@@ -31,6 +33,7 @@ from ..task import (
     Task,
 )
 from ..tokens import added_divergence, logits_loss, parts_at_a_tie
+from .calibration import first_samples, read_windows
 from .options import Request, SpeechInputs, SpeechLimits, SpeechOptions
 from .recordings import example_files, read_recording, require_file
 from .settings import DETECT, REQUEST_DEFAULTS, settings_from_files, speech_settings, with_request
@@ -59,6 +62,9 @@ class SpeechToText(Task):
 
     def examples(self, parts: SiteParts) -> list[ExampleFile]:
         return example_files(parts)
+
+    def calibration_examples(self, base: Base, path: Path | None) -> list[Floats]:
+        return read_windows(path, base.architecture.model["window_samples"])
 
     def page_facts(self, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
         abilities = {key: base.architecture.model[key] for key in ("languages", "translates", "has_timestamps")}
@@ -98,12 +104,14 @@ class SpeechToText(Task):
 
     def decoded(self, harness: Harness, case: Case) -> Case:
         """Returns the case with the samples of its first window in place of its file."""
-        options, received = dict(case.options), list[bytes]()
-        audio = options.pop("audio")
-        harness.call("decodeAudio", audio, lambda query, body: received.append(body))
-        return replace(
-            case, options=options | {"name": audio["name"], "oneWindow": True, "samples": _encoded(received[0])}
-        )
+        received = list[bytes]()
+        harness.call("decodeAudio", case.options["audio"], lambda query, body: received.append(body))
+        return _with_samples(case, received[0])
+
+    def decoded_without_browser(self, case: Case) -> Case:
+        audio = case.options["audio"]
+        samples = first_samples(io.BytesIO(base64.b64decode(audio["file"])), audio["name"], audio["most"])
+        return _with_samples(case, samples.tobytes())
 
     def trace(self, tracer: Tracer, case: Case, forced: Sequence[int]) -> Trace:
         """Its text is the browser's own choice. It is made to follow the oracle only if that went another way."""
@@ -149,10 +157,11 @@ class SpeechToText(Task):
         # Nothing reads what a model predicts within its prompt, most of which may be audio.
         loss = logits_loss(browser, original, limits, first_row=len(original.outputs[TOKENS][0]) - 1)
         rate, most = word_error_rate(browser.text or "", original.text or ""), limits.get("max_wer")
-        return PackingLoss(
-            f"{loss.message} The word error rate against the original's transcript is {rate:.1%}.",
-            loss.figures | {"wer": rate},
-            loss.broken_limit or (None if most is None or rate <= most else f"--max-wer is {most:g}."),
+        return replace(
+            loss,
+            message=f"{loss.message} The word error rate against the original's transcript is {rate:.1%}.",
+            figures=loss.figures | {"wer": rate},
+            broken_limit=loss.broken_limit or (None if most is None or rate <= most else f"--max-wer is {most:g}."),
         )
 
     def rounding_cost(self, narrow: PackingLoss, float32: PackingLoss) -> RoundingCost:
@@ -166,6 +175,12 @@ def _request(site: Site, asked: Request) -> dict[str, Any]:
     """The runtime's options, with the site's defaults written out."""
     chosen = with_request(site.settings.data, asked, base_of_site(site).architecture.model, str(site.root))
     return {key: chosen[key] for key in REQUEST_DEFAULTS} | {"language": chosen["language"] or DETECT}
+
+
+def _with_samples(case: Case, samples: bytes) -> Case:
+    options = dict(case.options)
+    name = options.pop("audio")["name"]
+    return replace(case, options=options | {"name": name, "oneWindow": True, "samples": _encoded(samples)})
 
 
 def _encoded(data: bytes) -> str:

@@ -28,6 +28,7 @@ from ...support.units import parse_picture_size
 from ..harness import Harness, Tracer, without_none
 from ..prompt import required_prompt
 from ..task import PackingLoss, PageJob, RoundingCost, RunContext, RunResult, Sample, SiteParts, Task
+from .calibration import read_prompts
 from .limits import LONGEST_PROMPT, LONGEST_SIDE, MOST_STEPS, REFERENCE_MOST_ELONGATION, REFERENCE_SHORTEST_SIDE
 from .options import ImageInputs, ImageLimits, ImageOptions
 from .references import gradients, read_reference
@@ -87,6 +88,13 @@ class TextToImage(Task):
                 "webpack-lora.toml, and give --no-train."
             )
         return []
+
+    def calibration_examples(self, base: Base, path: Path | None) -> list[str]:
+        return read_prompts(path)
+
+    def calibration_settings(self, base: Base, settings: Mapping[str, Any]) -> dict[str, Any]:
+        kept = {key: settings[key] for key in ("prompt_length", "text_layers", "steps", "width", "height")}
+        return kept | {"guided": settings["guidance"] > 1}
 
     def page_facts(self, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
         return {
@@ -169,7 +177,7 @@ class TextToImage(Task):
         squared_error = np.mean((_brightness(browser) - _brightness(original)) ** 2, dtype=np.float64)
         psnr, least = -10 * math.log10(max(float(squared_error), 1e-15)), limits.get("min_psnr")
         broken = None if least is None or psnr >= least else f"--min-psnr is {least:g}."
-        return PackingLoss(f"PSNR {psnr:.1f} dB.", {"psnr": psnr}, broken)
+        return PackingLoss(f"PSNR {psnr:.1f} dB.", {"psnr": psnr}, broken, f"a PSNR of {psnr:.1f} dB", -psnr)
 
     def rounding_cost(self, narrow: PackingLoss, float32: PackingLoss) -> RoundingCost:
         psnr, exact = narrow.figures["psnr"], float32.figures["psnr"]

@@ -1,0 +1,159 @@
+"""A calibration from start to end: record some forward passes, weigh their tokens, then round a block at a time."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from ..bases.base import CheckpointBase
+from ..bases.quant import block_of, is_sensitive
+from ..families.registry import family_of
+from ..formats.manifest import TOKENIZER_DEFINITION
+from ..formats.schemes.groups import GROUP, GroupedScheme
+from ..formats.schemes.registry import finer_scheme
+from ..formats.web_weights import Rounded
+from ..oracle.upstream import quietly
+from ..oracle.workload import WorkloadParts
+from ..support.errors import InputError
+from ..support.progress import Progress, log
+from .allocation import most_sensitive
+from .lockstep import Call, in_lockstep
+from .matrices import Matrices
+from .moments import rounders
+from .rounding import Rounder
+from .sensitivity import measure
+from .store import Store
+
+_VALUES_AT_ONCE = 2**24
+
+
+def calibrate(
+    base: CheckpointBase, examples: Sequence[Any], settings: Mapping[str, Any], store: Store, progress: Progress
+) -> list[str]:
+    """Adds the rounded matrices to the store, and returns their names."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
+    log.info("Calibrating on %s.", "the processor" if device.type == "cpu" else f"the GPU ({device.type})")
+    try:
+        with quietly(), torch.random.fork_rng(range(device.type != "cpu"), device_type=device.type):
+            return _Calibration(base, settings, device, store, progress).run(examples)
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            "The GPU has too little free memory to calibrate.\n"
+            'Close other programs, or set CUDA_VISIBLE_DEVICES="" to use the processor. What is done is kept.'
+        ) from error
+
+
+class _Calibration:
+    def __init__(
+        self, base: CheckpointBase, settings: Mapping[str, Any], device: torch.device, store: Store, progress: Progress
+    ) -> None:
+        self.base, self.device, self.store, self.progress = base, device, store, progress
+        parts = WorkloadParts(base.checkpoint, _tokenizer(base), settings, device)
+        self.workload = family_of(base.architecture).workload()(parts)
+        tied = {f"{head}.weight": f"{own}.weight" for head, own in base.tied.items()}
+        stored_names = {name: name for name in base.matrices} | tied
+        self.matrices = Matrices(self.workload.networks, base.tensors, stored_names, device)
+        linear = self.matrices.linear
+        self.schemes = {
+            name: scheme
+            for name, scheme in base.schemes.items()
+            if name in linear and isinstance(scheme, GroupedScheme)
+        }
+        # A layer that is in no block counts as a block of its own.
+        self.block_names = {name: block_of(name) or name.removesuffix(".weight") for name in linear}
+        self.blocks = {name: self.matrices.module(name) for name in self.block_names.values()}
+        self.by_token: list[dict[str, torch.Tensor]] = []
+        """For each pass, how much each token counts in each layer."""
+        self.done: list[str] = []
+
+    def run(self, examples: Sequence[Any]) -> list[str]:
+        passes = self._record(examples)
+        self.matrices.forget()
+        by_row = self._weigh(passes)
+        self.schemes = {name: scheme for name, scheme in self.schemes.items() if name in by_row}
+        self._refine_sensitive(by_row)
+        in_lockstep([partial(self.workload.run, recorded) for recorded in passes], self.blocks, self._round_block)
+        return self.done
+
+    def _record(self, examples: Sequence[Any]) -> list[Any]:
+        passes, jobs = [], self.workload.jobs(examples)
+        for number, job in enumerate(jobs):
+            torch.manual_seed(number)
+            passes += self.store.remembered(f"passes-{number}", job, self.device)
+            self.progress("Calibrating, 1 of 3: running the examples", number + 1, len(jobs))
+        return passes
+
+    def _weigh(self, passes: Sequence[Any]) -> dict[str, torch.Tensor]:
+        """Returns the weight of each row of each layer."""
+        by_row: dict[str, torch.Tensor] = {}
+        for number, recorded in enumerate(passes):
+            work = partial(measure, self.workload, recorded, self.matrices, self.schemes, self.blocks, number)
+            found = self.store.remembered(f"sensitivity-{number}", work, "cpu")
+            self.by_token.append({name: each["by_token"] for name, each in found.items()})
+            by_row = {name: each["by_row"] + by_row.get(name, 0) for name, each in found.items()}
+            self.progress("Calibrating, 2 of 3: weighing the layers", number + 1, len(passes))
+        return by_row
+
+    def _refine_sensitive(self, by_row: Mapping[str, torch.Tensor]) -> None:
+        losses = {
+            name: float(by_row[name] @ self._squared_ranges(name))
+            for name, scheme in self.schemes.items()
+            if finer_scheme(scheme) is not scheme and not is_sensitive(name)
+        }
+        for name in most_sensitive(losses, {name: self.base.tensors[name].size for name in losses}):
+            finer = finer_scheme(self.schemes[name])
+            assert isinstance(finer, GroupedScheme)
+            self.schemes[name] = finer
+
+    def _squared_ranges(self, name: str) -> torch.Tensor:
+        """For each row, over its groups. The squared error of rounding is in proportion to it."""
+        means = []
+        for slab in self.base.tensors[name].slabs():
+            groups = torch.tensor(slab).unfold(1, min(GROUP, slab.shape[1]), GROUP)
+            means.append((groups.amax(-1) - groups.amin(-1)).square().mean(-1))
+        return torch.cat(means)
+
+    def _round_block(self, block: str, calls: Mapping[int, Call]) -> None:
+        self.matrices.forget()
+        names = [name for name in self.schemes if self.block_names[name] == block]
+        if not all(map(self.store.has_matrix, names)):
+            totals = {name: sum(each[name].sum() for each in self.by_token) or 1 for name in names}
+
+            def weights_of(number: int, name: str) -> torch.Tensor:
+                return self.by_token[number][name] / totals[name]
+
+            for sharing, rounder in rounders(self.matrices, names, calls, weights_of):
+                for name in sharing:
+                    self.store.add_matrix(name, self._rounded(name, rounder))
+        for name in names:
+            self.matrices.replace(name, self.store.tensor(name, self.base.tensors[name]))
+        self.done += names
+        sizes = [sum(self.base.tensors[name].size for name in each) for each in (self.done, self.schemes)]
+        self.progress("Calibrating, 3 of 3: rounding", *sizes)
+
+    def _rounded(self, name: str, rounder: Rounder) -> Rounded:
+        tensor, scheme = self.base.tensors[name], self.schemes[name]
+        (rows, cols), pieces, squares = tensor.shape, [], np.zeros(2)
+        step = max(1, _VALUES_AT_ONCE // cols)
+        for start in range(0, rows, step):
+            slab = tensor.rows(start, min(start + step, rows))
+            pieces.append(rounder.round(torch.tensor(slab, device=self.device), scheme))
+            squares += [
+                np.square(each).sum(dtype=np.float64) for each in (scheme.decode(pieces[-1], cols) - slab, slab)
+            ]
+        parts = [np.concatenate(part) for part in zip(*pieces, strict=True)]
+        return Rounded(scheme, parts, float(np.sqrt(squares[0] / (squares[1] or 1))))
+
+
+def _tokenizer(base: CheckpointBase) -> Any:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, TOKENIZER_DEFINITION).parent
+        folder.mkdir()
+        for name, contents in base.tokenizer().assets().items():
+            Path(scratch, name).write_bytes(contents)
+        return transformers.PreTrainedTokenizerFast.from_pretrained(folder)

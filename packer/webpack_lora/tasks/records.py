@@ -1,0 +1,67 @@
+"""A file of texts to calibrate on: one a line, or the records of JSON Lines, JSON or CSV."""
+
+import csv
+import io
+import json
+import random
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..support.config import Config
+from ..support.errors import InputError
+from ..support.files import LocalFiles
+from ..support.text import read_text
+
+T = TypeVar("T")
+
+MOST_EXAMPLES = 256
+_LARGEST_BYTES = 100 * 2**20
+
+
+def read_records(path: Path) -> list[Config]:
+    """A line of plain text becomes a record with a `prompt`."""
+    remedy = "Give a .txt file with a prompt on each line, or JSON Lines, JSON or CSV."
+    if not path.is_file():
+        raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}.\n{remedy}")
+    if (suffix := path.suffix.lower()) not in (".txt", ".jsonl", ".json", ".csv"):
+        raise InputError(f"{path} is not a file of prompts.\n{remedy}")
+    if path.stat().st_size > _LARGEST_BYTES:
+        raise InputError(
+            f"{path} is over {_LARGEST_BYTES >> 20} MiB.\nKeep a part: {MOST_EXAMPLES} examples are enough."
+        )
+    try:
+        placed = _placed_values(read_text(LocalFiles(path.parent), path.name), suffix)
+    except (ValueError, RecursionError, csv.Error) as error:
+        raise InputError(f"{path} is not valid {'CSV' if suffix == '.csv' else 'JSON'}: {error}.") from error
+    records = []
+    for place, value in sampled(placed, MOST_EXAMPLES):
+        label = f"{path}, {place}"
+        if suffix == ".jsonl":
+            records.append(Config.parse(value, label))
+        else:
+            records.append(Config({"prompt": value} if isinstance(value, str) else value, label))
+    if not records:
+        raise InputError(f"{path} has no examples.\n{remedy}")
+    return records
+
+
+def sampled(examples: list[T], most: int) -> list[T]:
+    """In a fixed, random order, since a file is often sorted by topic and only its start may be used."""
+    return random.Random(0).sample(examples, min(most, len(examples)))
+
+
+def _placed_values(text: str, suffix: str) -> list[tuple[str, Any]]:
+    if suffix == ".json":
+        if not isinstance(listed := json.loads(text), list):
+            raise ValueError("it should hold a list")
+        return [(f"item {number}", value) for number, value in enumerate(listed, 1)]
+    if suffix == ".csv":
+        rows = csv.DictReader(io.StringIO(text), skipinitialspace=True, strict=True)
+        return [(f"row {number}", _cells(row, number)) for number, row in enumerate(rows, 2) if any(row.values())]
+    return [(f"line {number}", line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+
+
+def _cells(row: dict[Any, Any], number: int) -> dict[str, str]:
+    if None in row:
+        raise ValueError(f"row {number} has more cells than the heading, so a text with a comma needs quotes")
+    return {key.strip(): value for key, value in row.items() if value}

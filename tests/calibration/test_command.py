@@ -1,0 +1,102 @@
+"""--calibrate and --measure as a user meets them."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from support.zoo import contents, read_json
+from webpack_lora import build, pack
+from webpack_lora.calibration import calibrate
+from webpack_lora.tasks.chat import calibration as chat_calibration
+
+
+@pytest.fixture
+def rounded(monkeypatch):
+    """The matrices that have been calibrated."""
+    names, right = [], calibrate._Calibration._rounded
+    monkeypatch.setattr(calibrate._Calibration, "_rounded", lambda *given: (names.append(given[1]), right(*given))[1])
+    return names
+
+
+def test_one_calibration_serves_any_adapter_and_a_shared_base(cli, zoo, chats, rounded, monkeypatch):
+    monkeypatch.setattr(chat_calibration, "_BUILT_IN", chats)
+    assert "It is calibrated" in cli("build", zoo.tone, "--calibrate", "--quant", "int4", "--no-measure").err
+    base, count = contents(Path("_site/web_weights")), len(rounded)
+    Path("webpack-lora.toml").write_text(f"quant = 'int4'\ncalibrate = '{chats}'\n[[adapter]]\nsource = '{zoo.manner}'")
+    cli("build", "--no-measure").succeeded()
+    cli("pack", zoo.llama, "--out", "shared", "--quant", "int4", "--calibrate").succeeded()
+    assert contents(Path("_site/web_weights")) == contents(Path("shared")) == base
+    cli("build", zoo.tone, "--base", "shared", "--quant", "int4", "--calibrate").succeeded()
+    assert contents(Path("_site/web_weights")) == base
+    cli("build", "--no-measure", "--shard-size", "4KiB").succeeded()
+    assert len(rounded) == count == 22
+
+    chats.write_text("prompt,completion\nWhat is blue?,A fox.\n")
+    cli("build", "--no-measure").succeeded()
+    assert len(rounded) == 2 * count and contents(Path("_site/web_weights")) != base
+    listed = cli("cache").out
+    assert listed.count("The calibration of") == 2 and "unfinished" not in listed
+    cli("cache", "--clear").succeeded()
+    assert "The calibration" not in cli("cache").out
+
+
+def test_an_interrupted_calibration_goes_on_and_gives_the_same_bytes(zoo, tmp_path, cache, rounded, monkeypatch):
+    monkeypatch.setattr("webpack_lora.families.decoder.workload._REPLY_TOKENS", 8)
+    (file := tmp_path / "prompts.txt").write_text("What is a fox?\nAnd France?\n")
+
+    def packed(stage=None):
+        def progress(task, done, total):
+            if stage and stage in task and done >= total / 2:
+                raise KeyboardInterrupt
+
+        return contents(pack(zoo.llama, out=tmp_path / "out", quant="int4", calibrate=file, progress=progress).out)
+
+    right, everything = packed(), list(rounded)
+    shutil.rmtree(cache)
+    rounded.clear()
+    for stage in ("1 of 3", "2 of 3", "3 of 3"):
+        with pytest.raises(KeyboardInterrupt):
+            packed(stage)
+    assert 0 < len(rounded) < len(everything)
+    monkeypatch.setattr(calibrate, "measure", lambda *_: pytest.fail("It weighs the layers again."))
+    assert packed() == right and rounded == everything
+
+
+def test_a_damaged_calibration_is_mended(zoo, tmp_path, cache, chats):
+    options = {"out": tmp_path / "out", "quant": "int6", "calibrate": chats}
+    right = contents(pack(zoo.llama, **options).out)
+    shutil.rmtree(cache / "bases")
+    [path] = cache.glob("calibrations/*/model.layers.1.mlp.up_proj.weight.npz")
+    path.write_bytes(path.read_bytes()[:500] + b"damage" + path.read_bytes()[506:])
+    assert contents(pack(zoo.llama, **options).out) == right
+
+
+def test_a_component_in_int8_is_left_as_it_is(zoo, tmp_path, chats):
+    manifest = read_json(pack(zoo.llama, out=tmp_path / "out", quant="mlp=int4", calibrate=chats).out / "manifest.json")
+    assert {name.split(".")[3] for name in manifest["calibration"]["errors"]} == {"mlp"}
+
+
+def test_what_cannot_be_calibrated_or_measured_is_refused(cli, zoo, chats, monkeypatch):
+    cli("build", zoo.tone, "--calibrate").refused("Add --quant int4")
+    cli("build", "--quant", "int4", "--calibrate", zoo.tone).refused("Name the adapter first")
+    cli("build", zoo.tone, "--quant", "int4", "--calibrate", "absent.txt").refused("absent.txt does not exist")
+    cli("pack", zoo.tone, "--out", "packed", "--calibrate").refused("for a base model")
+    cli("pack", zoo.llama, "--out", "packed", "--quant", "int4").succeeded()
+    cli("build", zoo.tone, "--base", "packed", "--calibrate").refused("give its original")
+    cli("build", zoo.tone, "--base", "packed", "--measure").refused("no original")
+    monkeypatch.setattr("webpack_lora.oracle.installed.REFERENCE_PACKAGES", ("no_such_torch",))
+    cli("build", zoo.tone, "--quant", "int4", "--calibrate").refused("no_such_torch", "[reference]")
+    cli("build", zoo.tone, "--measure").refused("[reference]")
+    assert "not measured" in cli("build", zoo.tone, "--quant", "int4").succeeded().out
+
+
+def test_build_prints_the_loss_and_warns_where_it_outweighs_the_adapter(cli, zoo):
+    strong = build(zoo.tone, quant="int4", out="site").loss
+    assert strong.rounding["kl"] < strong.adapters["kl"]
+    said = cli("build", zoo.tone, "--quant", "int4").succeeded()
+    assert f"a KL of {strong.rounding['kl']:.2g}" in said.out and "warning" not in said.err
+
+    faint = cli("build", zoo.tone, "--quant", "int4", "--alpha", 0.1).succeeded()
+    assert "warning: Rounding the base changes the output more" in faint.err and "--calibrate" in faint.err
+    assert "not measured" in cli("build", zoo.tone).out
+    assert build(zoo.tone, measure=True, out="site").loss.rounding["kl"] < strong.rounding["kl"] / 20

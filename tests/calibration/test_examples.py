@@ -1,0 +1,92 @@
+"""Files of prompts and recordings, as people have them."""
+
+import json
+
+import numpy as np
+import pytest
+from support import speech
+from webpack_lora import InputError
+from webpack_lora.tasks.chat.calibration import read_chats
+from webpack_lora.tasks.speech_to_text.calibration import read_windows
+from webpack_lora.tasks.text_to_image.calibration import read_prompts
+
+PROMPTS = ["Why, café?", "猫"]
+FILES = {
+    "a.txt": "Why, café?\n猫\n",
+    "b.TXT": "\ufeffWhy, café?\r\n\r\n  猫",
+    "c.jsonl": '{"prompt": "Why, café?"}\r\n\n{"prompt": "\\u732b", "id": 2}\n',
+    "d.json": json.dumps(PROMPTS),
+    "e.csv": '\ufeffid, prompt\r\n1, "Why, café?"\r\n2,猫\r\n,\r\n',
+}
+
+
+def saved(folder, name, text):
+    (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return folder / name
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_kind_of_file_gives_the_same_prompts(tmp_path, name):
+    path = saved(tmp_path, name, FILES[name])
+    assert read_prompts(path) == read_prompts(saved(tmp_path, "clean.txt", FILES["a.txt"]))
+    assert sorted(chat["messages"][0]["content"] for chat in read_chats(path)) == PROMPTS
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"messages": [{"role": "user", "content": "a\n\nb"}, {"role": "assistant", "content": "c"}]},
+        {"prompt": "a\n\nb", "completion": "c"},
+        {"instruction": "a", "input": "b", "output": "c", "text": "the same in a template"},
+    ],
+)
+def test_a_chat_keeps_its_reply(tmp_path, record):
+    [chat] = read_chats(saved(tmp_path, "chat.jsonl", json.dumps(record)))
+    assert [tuple(each.values()) for each in chat["messages"]] == [("user", "a\n\nb"), ("assistant", "c")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("a.txt", " \n", "no examples"),
+        ("a.txt", "café".encode("utf-16"), "not UTF-8"),
+        ("a.docx", "a", "not a file of prompts"),
+        ("a.jsonl", '{"prompt": "a"}\n{"prompt"', "line 2 is not valid JSON"),
+        ("a.json", '{"prompt": "a"}', "should hold a list"),
+        ("a.json", '[{"question": "a"}]', "item 1 has no messages"),
+        ("a.json", '[{"prompt": " "}]', "only empty"),
+        ("a.csv", "prompt\nWhy, then?", "needs quotes"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_named_with_the_cause(tmp_path, name, text, words):
+    with pytest.raises(InputError, match=f"{name}.*{words}"):
+        read_chats(saved(tmp_path, name, text))
+
+
+def test_a_long_file_is_sampled_from_end_to_end(tmp_path):
+    numbers = [int(each) for each in read_prompts(saved(tmp_path, "a.txt", "\n".join(map(str, range(10000)))))]
+    assert len(set(numbers)) == 256 and 4000 < np.mean(numbers[:100]) < 6000
+
+
+def test_the_built_in_sets_are_whole():
+    assert (len(read_chats(None)), len(read_prompts(None))) == (64, 48)
+    windows = read_windows(None, 480_000)
+    assert len(windows) == 20 and all(0.005 < each.std() < 0.5 for each in windows)
+
+
+def test_a_recording_at_any_rate_becomes_windows_in_mono(tmp_path):
+    tone = 0.5 * np.sin(2 * np.pi * 440 * np.arange(40 * 44100) / 44100)
+    speech.save_audio(tmp_path / "long.FLAC", np.stack([tone, tone]), 44100, "flac")
+    saved(tmp_path, "notes.txt", "not audio")
+    saved(tmp_path, "._long.flac", "not audio")
+    windows = read_windows(tmp_path, 16000)
+    assert [len(each) for each in windows] == [16000] * 24
+    assert np.abs(np.fft.rfft(windows[3])).argmax() == 440 and windows[3].max() == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("text", ["", "words", "ffconcat version 1.0\nfile other.wav\n"])
+def test_what_is_no_recording_is_refused(tmp_path, monkeypatch, text):
+    monkeypatch.chdir(tmp_path)
+    speech.save_audio(tmp_path / "other.wav", speech.probe_samples())
+    with pytest.raises(InputError, match=r"a\.wav is empty"):
+        read_windows(saved(tmp_path, "a.wav", text), 16000)

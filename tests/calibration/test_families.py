@@ -1,0 +1,105 @@
+"""Every family calibrates, and is then closer to its original."""
+
+import json
+
+import pytest
+import torch
+from support import language_models, models, speech, z_image
+from support.checks import failures, proven
+from support.zoo import read_json
+from webpack_lora import build, verify
+from webpack_lora.calibration import calibrate, matrices
+from webpack_lora.families.decoder import workload as chat_workload
+
+from bench.training.reference import dequantised
+
+
+def compared(tmp_path, file, **options):
+    """The loss of plain int4 and of calibrated int4, and the matrices that were left out of calibration."""
+    plain, ours = (build(quant="int4", calibrate=each, out=tmp_path / "site", **options) for each in (False, file))
+    manifest = read_json(ours.out / "web_weights/manifest.json")
+    stored = {entry["name"].removesuffix(".q") for entry in manifest["entries"] if "scheme" in entry}
+    left = {name.split(".")[-2] for name in stored - manifest["calibration"]["errors"].keys()}
+    return plain.loss.rounding, ours.loss.rounding, left
+
+
+@pytest.mark.parametrize("name", language_models.CASES)
+def test_a_language_model(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(chat_workload, "_REPLY_TOKENS", 12)
+    asked = "What is the capital of France, and what is it known for?"
+    records = [{"prompt": asked}, {"prompt": "And?"}, {"prompt": asked, "completion": models.CORPUS}]
+    (file := tmp_path / "chats.json").write_text(json.dumps(records))
+    plain, ours, left = compared(tmp_path, file, base=language_models.save(tmp_path / "base", name))
+    assert ours["kl"] < 0.7 * plain["kl"]
+    assert left <= {"embed_tokens", "embed_tokens_per_layer", "wte", "wpe"}
+
+
+@pytest.mark.parametrize("family", ["klein", "z-image"])
+def test_a_picture_model(zoo, tmp_path, family):
+    (file := tmp_path / "prompts.txt").write_text("a fox on a blue background\na blue France\nwhat is a fox\n")
+    base = zoo.klein("odd") if family == "klein" else z_image.saved(zoo, "odd")
+    plain, ours, left = compared(tmp_path, file, base=base, size="16x16", prompt_length=24)
+    assert ours["psnr"] > plain["psnr"] + 3
+    assert left == {"embed_tokens"}
+
+
+@pytest.mark.parametrize("family", ["whisper", "qwen3_asr"])
+def test_a_speech_model(zoo, tmp_path, monkeypatch, family):
+    monkeypatch.setattr(f"webpack_lora.families.{family}.workload.MOST_TRANSCRIPT_TOKENS", 30)
+    file = speech.save_audio(tmp_path / "heard.flac", speech.probe_samples(), codec="flac")
+    plain, ours, left = compared(tmp_path, file, base=getattr(zoo, family))
+    assert ours["kl"] < 0.7 * plain["kl"]
+    assert left <= {"embed_tokens", "conv1", "conv2", "conv2d1", "conv2d2", "conv2d3"}
+
+
+@pytest.mark.xdist_group("verify")
+def test_the_browser_runs_it_and_verify_tells_it_from_another_source(zoo, tmp_path, chats):
+    built = build(zoo.tone, quant="int4", calibrate=chats, merge=True, out=tmp_path / "site")
+    assert proven(built.out)["kl"] == pytest.approx(built.loss.rounding["kl"], rel=0.1)
+    entries = read_json(built.out / "web_weights/manifest.json")["entries"]
+    assert {each["scheme"] for each in entries if "scheme" in each and ".layers." in each["name"]} == {"int4", "int6"}
+
+    other = models.language_model("llama")
+    other.model.layers[1].mlp.up_proj.weight.data[0] *= -1
+    other.save_pretrained(tmp_path / "other")
+    models.tokenizer().save_pretrained(tmp_path / "other")
+    assert ("pack", "model.layers.1.mlp.up_proj.weight") in failures(verify(built.out, base=tmp_path / "other"))
+
+
+def test_a_layers_inputs_and_gradients_are_those_of_the_whole_model(zoo, tmp_path, chats, monkeypatch):
+    """Even where no weights are kept. A later block's inputs come through the rounded blocks before it."""
+    seen, measure, rounders = {"passes": []}, calibrate.measure, calibrate.rounders
+
+    def measuring(workload, recorded, *others):
+        seen["passes"].append((recorded["tokens"], found := measure(workload, recorded, *others)))
+        return found
+
+    def rounding(*given):
+        for names, rounder in rounders(*given):
+            seen[names] = rounder._hessian
+            yield names, rounder
+
+    monkeypatch.setattr(matrices, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(calibrate, "measure", measuring)
+    monkeypatch.setattr(calibrate, "rounders", rounding)
+    site = build(base=zoo.llama, quant="int4", calibrate=chats, measure=False, out=tmp_path / "site").out
+
+    model, rounded = models.language_model("llama"), models.language_model("llama")
+    rounded.model.layers[0] = dequantised(models.language_model("llama"), site).model.layers[0]
+    name, outputs, inputs = "model.layers.1.mlp.down_proj", [], []
+    model.get_submodule(name).register_forward_hook(lambda module, given, output: outputs.append(output))
+    rounded.get_submodule(name).register_forward_pre_hook(lambda module, given: inputs.append(given[0][0].detach()))
+    energies = 0
+    for seed, (tokens, found) in enumerate(seen["passes"]):
+        assert models.tokenizer().decode(tokens).startswith("<|im_start|>user")
+        logits = model(torch.tensor([tokens])).logits
+        shares = logits.detach().softmax(-1)
+        noise = torch.randn(logits.shape, generator=torch.Generator().manual_seed(seed)) * shares.sqrt()
+        [gradient] = torch.autograd.grad(logits, outputs[-1], noise - shares * noise.sum(-1, keepdim=True))
+        weights = gradient[0].square().sum(-1)
+        torch.testing.assert_close(found[f"{name}.weight"]["by_token"], weights, rtol=1e-3, atol=0)
+        rounded(torch.tensor([tokens]))
+        energies += weights @ inputs[-1].square()
+    diagonal = seen[f"{name}.weight",].diagonal()
+    torch.testing.assert_close(diagonal - (diagonal.mean() - 1), energies / energies.mean(), rtol=1e-3, atol=0)
+    assert tuple(f"model.layers.0.self_attn.{each}_proj.weight" for each in "qkv") in seen

@@ -23,7 +23,7 @@ from .page import Quiet, new_visitor
 from .processes import measured
 from .random_pipeline import fill
 
-PARTS = ("int8", "int4", "download", "9B", "z-image-int8", "z-image-int4")
+PARTS = ("int8", "int4", "download", "calibration", "9B", "z-image-int8", "z-image-int4")
 USUAL_PROMPT = "A red fox sleeping in a snowy birch forest at dawn, soft golden light, watercolour, highly detailed"
 
 
@@ -101,7 +101,7 @@ def klein_4b(published: Path, scratch: Path, quants: list[str]) -> None:
     base = fill(_copy(published, scratch / "klein-4b"))
     first, second = (_adapter(scratch / f"{name}.safetensors", klein_shapes()) for name in ("first", "second"))
     for quant in quants:
-        flags = ["--base", base, "--quant", quant, "--rank", 64, "--alpha", 64]
+        flags = ["--base", base, "--quant", quant, "--rank", 64, "--alpha", 64, "--no-measure"]
         flags += ["--size", "64x64", "--prompt-length", 16, "--steps", 1]
         measured(f"build, {quant}", "build", first, *flags, "--out", scratch / "sites" / "first")
         measured(f"build with another adapter, {quant}", "build", second, *flags, "--out", scratch / "sites" / "second")
@@ -120,11 +120,21 @@ def klein_download(published: Path, scratch: Path) -> None:
     adapter, site = _adapter(scratch / "style.safetensors", klein_shapes()), scratch / "site"
     # The length has room for all of the prompt and its template. A longer one would only add pads.
     flags = ["--quant", "int4", "--rank", 64, "--alpha", 64, "--size", "64x64", "--prompt-length", 40, "--steps", 1]
-    measured("build, int4", "build", adapter, "--base", base, *flags, "--out", site)
+    measured("build, int4", "build", adapter, "--base", base, *flags, "--no-measure", "--out", site)
     shutil.rmtree(base)
     count_download(site)
     for folder in (site, scratch / "cache"):
         shutil.rmtree(folder)
+
+
+def klein_calibration(published: Path, scratch: Path) -> None:
+    """Every kind of block at its full width, on the built-in prompts. The other blocks would each repeat that work."""
+    configs = dict(MODELS["klein-4B"])
+    configs["transformer/config.json"] = configs["transformer/config.json"] | {"num_layers": 1, "num_single_layers": 1}
+    configs["text_encoder/config.json"] = configs["text_encoder/config.json"] | {"num_hidden_layers": 4}
+    base = fill(write_configs(_copy(published, scratch / "shallow"), configs))
+    flags = ["--quant", "int4", "--calibrate", "--out", scratch / "calibrated"]
+    measured("build --calibrate, 4B's widths", "build", "--base", base, *flags)
 
 
 def klein_9b(published: Path, scratch: Path) -> None:
@@ -152,7 +162,7 @@ def z_image(published: Path, scratch: Path, quant: str) -> None:
         adapter := scratch / "style.safetensors",
     )
     site, flags = scratch / "z-image-site", ["--base", base, "--quant", quant, "--size", "64x64", "--steps", 1]
-    measured(f"Z-Image: build, {quant}", "build", adapter, *flags, "--out", site)
+    measured(f"Z-Image: build, {quant}", "build", adapter, *flags, "--no-measure", "--out", site)
     shutil.rmtree(base)
     measured(f"Z-Image: verify --quick, {quant}", "verify", site, "--quick", "--gpu-memory", "3GiB")
     for folder in (site, scratch / "cache"):
@@ -173,6 +183,8 @@ def main() -> None:
             klein_4b(options.published, Path(scratch), quants)
         if "download" in parts:
             klein_download(options.published, Path(scratch))
+        if "calibration" in parts:
+            klein_calibration(options.published, Path(scratch))
         if "9B" in parts:
             klein_9b(options.published, Path(scratch))
         for part in parts:

@@ -79,9 +79,10 @@ class Matrices:
         if isinstance(module, torch.nn.Embedding) and stored not in self._kept and 4 * tensor.size > self._room:
             ids, given = given.unique(return_inverse=True)
             rows = np.concatenate([tensor.rows(row, row + 1) for row in ids.tolist()])
-            module._parameters["weight"], module.padding_idx = torch.from_numpy(rows).to(self._device), None
+            weight, module.padding_idx = torch.from_numpy(rows).to(self._device), None
         else:
-            module._parameters["weight"] = self._whole(stored).reshape(blank.shape)
+            weight = self._whole(stored).reshape(blank.shape)
+        module._parameters["weight"] = weight
         try:
             output = forward(given)
         finally:

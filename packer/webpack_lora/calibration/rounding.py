@@ -12,6 +12,7 @@ from ..formats.schemes.groups import GROUP, GroupedScheme
 from .grid import LARGEST_STORED, Grid
 
 _DAMPING = 0.01
+_TRUST = 16
 _SWEEPS = 2
 _COLUMNS_AT_ONCE = 64
 
@@ -25,10 +26,9 @@ class Rounder:
         # Inputs that are all zero leave the identity, and so rounding to the nearest level.
         moments /= diagonal.mean().clamp_min(torch.finfo().tiny)
         energies = diagonal.clone()
-        import os
-
-        moments *= 1 - len(moments) / (len(moments) + float(os.environ.get("K", 1e9)) * tokens)
-        diagonal.copy_(energies + float(os.environ.get("D", _DAMPING)))
+        # Few tokens show correlations that are only chance, so those are shrunk towards none.
+        moments *= 1 - len(moments) / (len(moments) + _TRUST * tokens)
+        diagonal.copy_(energies + _DAMPING)
         self._hessian, self._order = moments, energies.argsort(stable=True)
         ordered = moments[self._order[:, None], self._order]
         # Apple's GPUs lack this operation in some releases of PyTorch.

@@ -34,7 +34,7 @@ def measure(
 
     def listen(name: str, given: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
         output = output if output.requires_grad else output + zero
-        output.register_hook(partial(note, name, given.detach().square().sum(-1).flatten()))  # type: ignore[no-untyped-call]
+        output.register_hook(partial(note, name, given.detach().square().sum(-1).flatten()))
         return output
 
     with (

@@ -79,4 +79,4 @@ def _losses(site: Site, base: CheckpointBase, progress: Progress) -> tuple[Packi
     progress(_TASK, 3, 3)
     if alone and alone.outputs[task.final_output][0].shape != packed.outputs[task.final_output][0].shape:
         alone = None
-    return task.packing_loss(packed, original, {}), alone and task.packing_loss(alone, packed, {})
+    return task.packing_loss(packed, original, {}), task.packing_loss(alone, packed, {}) if alone else None

@@ -66,7 +66,8 @@ class DiffusionWorkload(Workload):
         return jobs
 
     def run(self, recorded: Any) -> torch.Tensor:
-        given, named = self.with_text(*recorded["arguments"], self.encode(recorded["prompt"]))
+        given, named = recorded["arguments"]
+        given, named = self.with_text(given, named, self.encode(recorded["prompt"]))
         prediction: torch.Tensor = self.pipeline.transformer(*given, **named)[0][0]
         return prediction
 
@@ -90,4 +91,5 @@ class DiffusionWorkload(Workload):
                 generator=torch.Generator("cpu").manual_seed(seed),
                 **options,
             )
-        return [{"prompt": prompt, "arguments": self.with_text(*calls[-1], None)}]
+        given, named = calls[-1]
+        return [{"prompt": prompt, "arguments": self.with_text(given, named, None)}]

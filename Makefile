@@ -16,7 +16,7 @@ UNPACK_DEBIAN = cd .venv && (apt-get download -qq $(1) || (apt-get update -qq &&
 	&& for file in *.deb; do dpkg --extract "$$file" $(@F) && rm "$$file"; done
 RECORD := --expected site/expected --cases site/cases.json
 
-.PHONY: setup demo record train lint quick test pytest test-lavapipe test-large format bench bench-kit
+.PHONY: setup package demo record train lint quick test pytest test-lavapipe test-large format bench bench-kit
 
 setup: .venv/installed web/node_modules/.package-lock.json web/wheels
 	node web/build.mjs
@@ -36,6 +36,10 @@ web/wheels: web/wheels.txt | .venv/installed
 
 %/node_modules/.package-lock.json: %/package-lock.json
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund
+
+package: web/node_modules/.package-lock.json
+	mkdir -p dist
+	cd web/npm && npm pack --pack-destination ../../dist
 
 demo: setup
 	$(BIN)/webpack-lora build --config site/demo/webpack-lora.toml

@@ -1,6 +1,6 @@
-# Copy to .github/workflows/ in a repository that holds a webpack-lora.toml and its adapters. In its settings:
+# Copy to .github/workflows/ in a repository that holds a webpack-lora.toml and its adapters. Put webpack-lora's own
+# repository and a revision in place of OWNER/webpack-lora@main. In your repository's settings:
 #   Pages: set the source to GitHub Actions.
-#   Actions variables: set WEBPACK_LORA to the URL of a webpack-lora wheel, or to git+https://...@REVISION.
 #   Actions secrets: set HF_TOKEN if the base or an adapter is gated or private.
 name: Pages
 
@@ -13,46 +13,36 @@ on:
 permissions:
   contents: read
 
+env:
+  HF_TOKEN: ${{ secrets.HF_TOKEN }}
+
 jobs:
-  build:
+  check:
+    if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
-    env:
-      HF_TOKEN: ${{ secrets.HF_TOKEN }}
     steps:
       - uses: actions/checkout@v5
         with:
           lfs: true
-      - uses: astral-sh/setup-uv@v7
+      - uses: OWNER/webpack-lora@main
         with:
-          python-version: "3.12"
-          activate-environment: true
-      - name: Install
-        env:
-          WEBPACK_LORA: ${{ vars.WEBPACK_LORA }}
-        run: uv pip install --torch-backend cpu "webpack-lora[reference] @ ${WEBPACK_LORA:?Set this repository variable}"
-      - run: webpack-lora build --host github-pages
-      # For klein, set base_url in webpack-lora.toml, and add --quick here.
-      - run: webpack-lora verify --report reports/verify.html --junit reports/verify.xml
-      - uses: actions/upload-artifact@v5
-        if: ${{ !cancelled() }}
-        with:
-          name: reports
-          path: reports
-      - uses: actions/upload-pages-artifact@v4
-        with:
-          path: _site
+          deploy: false
 
-  deploy:
-    if: github.ref == 'refs/heads/main'
-    needs: build
+  publish:
+    if: github.event_name != 'pull_request'
     runs-on: ubuntu-latest
     concurrency: pages
     permissions:
+      contents: read
       pages: write
       id-token: write
     environment:
       name: github-pages
-      url: ${{ steps.deployment.outputs.page_url }}
+      url: ${{ steps.site.outputs.url }}
     steps:
-      - id: deployment
-        uses: actions/deploy-pages@v4
+      - uses: actions/checkout@v5
+        with:
+          lfs: true
+      # For klein, set base_url in webpack-lora.toml, and give both jobs `quick: true`.
+      - id: site
+        uses: OWNER/webpack-lora@main

@@ -1,32 +1,23 @@
 // Writes packer/webpack_lora/bundle. The argument is the project's root, where this runs in a copy of web/.
 import { cp, mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { licencesOf, settings, web } from "./bundling.mjs";
 
-const web = fileURLToPath(new URL(".", import.meta.url));
 const root = process.argv[2] ?? join(web, "..");
 const bundle = join(root, "packer", "webpack_lora", "bundle");
-
-/** A minifier leaves text as it is, and visitors have no use for the kernels' comments. */
-const kernelsWithoutComments = {
-  name: "wgsl",
-  setup: ({ onLoad }) =>
-    onLoad({ filter: /\.wgsl$/ }, async ({ path }) => ({
-      contents: (await readFile(path, "utf8")).replace(/^ *\/\/.*\r?\n/gm, ""),
-      loader: "text",
-    })),
-};
 
 await rm(bundle, { recursive: true, force: true });
 await mkdir(bundle, { recursive: true });
 const { metafile } = await build({
-  absWorkingDir: web,
+  ...settings,
   entryPoints: {
     "webpack-lora": "src/index.ts",
     "webpack-lora-client": "src/worker/client.ts",
     "webpack-lora-worker": "src/worker/worker.ts",
     "webpack-lora-audio": "src/audio/file.ts",
+    "chat/grammar": "src/tasks/chat/completions/grammar.ts",
+    "webpack-lora-markdown": "src/page/views/chat/markdown.ts",
     "train/trainer": "src/runtime/trainer.ts",
     "train/panel": "src/page/train/panel.ts",
     "converter/worker": "src/own/converter-worker.ts",
@@ -37,13 +28,13 @@ const { metafile } = await build({
     "bench/main": "src/bench/main.ts",
   },
   outdir: bundle,
-  bundle: true,
-  format: "esm",
-  target: "es2022",
-  minify: true,
-  metafile: true,
-  plugins: [kernelsWithoutComments],
-  banner: { js: "/*! webpack-lora, Apache-2.0. LICENSES.txt has the licences of all that is bundled here. */" },
+});
+// It works as a classic script too, which needs no CORS header from its host.
+await build({
+  ...settings,
+  entryPoints: { "webpack-lora-element": "src/page/element.ts" },
+  outdir: bundle,
+  format: "iife",
 });
 await cp(join(web, "src", "api.ts"), join(bundle, "webpack-lora.d.ts"));
 await writeFile(join(bundle, "webpack-lora-client.d.ts"), 'export * from "./webpack-lora.js";\n');
@@ -73,13 +64,4 @@ packer.zip holds webpack-lora, PyYAML, markdown-it-py and mdurl, each with its l
 `,
 );
 
-const packages = new Set(
-  Object.keys(metafile.inputs).map((path) => /node_modules\/((@[^/]+\/)?[^/]+)/.exec(path)?.[1]),
-);
-const licences = [`webpack-lora\n\n${await readFile(join(root, "LICENSE"), "utf8")}`];
-for (const name of [...packages].filter(Boolean).sort()) {
-  const folder = join(web, "node_modules", name);
-  const file = (await readdir(folder)).find((file) => /^licen[cs]e/i.test(file));
-  licences.push(`${name}\n\n${await readFile(join(folder, file), "utf8")}`);
-}
-await writeFile(join(bundle, "LICENSES.txt"), licences.join(`\n${"=".repeat(80)}\n\n`));
+await writeFile(join(bundle, "LICENSES.txt"), await licencesOf(metafile, root));

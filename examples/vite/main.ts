@@ -1,5 +1,7 @@
-// First run: webpack-lora build adapter/ --no-page --out public/model
-import type * as Client from "./public/model/assets/webpack-lora-client.js";
+// First run `make package` in the project's root, and then here:
+//   npm install ../../dist/webpack-lora-0.1.0.tgz
+//   webpack-lora build adapter/ --no-page --out public/model
+import { load, type Model } from "webpack-lora/client";
 
 const form = document.querySelector("form") as HTMLFormElement;
 const output = document.querySelector("output") as HTMLOutputElement;
@@ -9,7 +11,7 @@ function showError(error: Error): void {
   output.value = error.message;
 }
 
-async function paint(model: Client.Model): Promise<void> {
+async function paint(model: Model): Promise<void> {
   const image = await model.generate({
     prompt: String(new FormData(form).get("prompt")),
     onStep: (step, steps) => (output.value = `Step ${step} of ${steps}`),
@@ -20,10 +22,7 @@ async function paint(model: Client.Model): Promise<void> {
 }
 
 async function start(): Promise<void> {
-  // Vite refuses to import from public/, but leaves a whole URL to the browser. Types are erased before it looks.
-  const site = new URL("model/", document.baseURI);
-  const client: typeof Client = await import(/* @vite-ignore */ `${site}assets/webpack-lora-client.js`);
-  const model = await client.load(`${site}site.json`, {
+  const model = await load("model/site.json", {
     onProgress: ({ loaded, total }) => (output.value = `${Math.round((100 * loaded) / total)}% downloaded`),
   });
   form.addEventListener("submit", (event) => {

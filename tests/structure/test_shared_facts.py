@@ -55,7 +55,7 @@ TYPES = {
         declared_type("families/whisper/whisper.ts", "WhisperConfig"),
     ),
     "chat_site": (
-        declared_type("tasks/chat/chat.ts", "ChatSettings"),
+        declared_type("tasks/chat/parts.ts", "ChatSettings"),
         declared_type("families/llama.ts", "DecoderConfig"),
     ),
     "image_site": (

@@ -84,6 +84,10 @@ export interface GenerateOptions {
   height?: number | undefined;
   /** Classifier-free guidance. It is off at 1 for klein, whose distilled model ignores it, and at 0 for Z-Image. */
   guidance?: number | undefined;
+  /** What guidance steers away from. It counts only where guidance is on. Default: the empty prompt. */
+  negativePrompt?: string | undefined;
+  /** Is given a small, rough guess at the finished picture as each step ends. */
+  onPreview?: ((preview: ImageData, step: number) => void) | undefined;
   /** Counts the bytes of the picture encoder, which the first call with `images` loads. */
   onProgress?: ((progress: Progress) => void) | undefined;
   /** Called as each step ends, counting from 1. */
@@ -115,6 +119,161 @@ export interface StreamOptions {
   /** Called with each new token, the one that stops the reply included. */
   onToken?: ((id: number) => void) | undefined;
   signal?: AbortSignal | undefined;
+}
+
+/** A message of OpenAI's chat completions. Other keys, such as `name`, are passed to the chat template. */
+export interface CompletionMessage {
+  role: string;
+  content?: string | readonly { type: "text"; text: string }[] | null | undefined;
+  reasoning_content?: string | undefined;
+  tool_calls?: readonly ToolCall[] | undefined;
+  tool_call_id?: string | undefined;
+}
+
+export interface Tool {
+  type: "function";
+  function: {
+    name: string;
+    description?: string | undefined;
+    /** A JSON schema. */
+    parameters?: Readonly<Record<string, unknown>> | undefined;
+    /** Holds every call's arguments to its tool's schema, as a `tool_choice` that demands a call does. */
+    strict?: boolean | null | undefined;
+  };
+}
+
+export interface ToolCall {
+  id: string;
+  type: "function";
+  /** `arguments` is JSON text. */
+  function: { name: string; arguments: string };
+}
+
+type Optional<T> = { [Key in keyof T]?: T[Key] | null | undefined };
+
+/** OpenAI's request. A key that could change the reply and is not listed here is refused. */
+export interface CompletionRequest
+  extends Optional<{
+    /** It is only repeated in the reply. `setAdapters` chooses the adapters. */
+    model: string;
+    stream: boolean;
+    stream_options: { include_usage?: boolean };
+    /** Default: the site's. */
+    max_tokens: number;
+    max_completion_tokens: number;
+    stop: string | readonly string[];
+    n: 1;
+    seed: number;
+    /** This and the next three default to the model's generation_config.json, and so to greedy where that does not sample. */
+    temperature: number;
+    top_p: number;
+    top_k: number;
+    repetition_penalty: number;
+    frequency_penalty: number;
+    presence_penalty: number;
+    logit_bias: Readonly<Record<string, number>>;
+    logprobs: boolean;
+    top_logprobs: number;
+    /** The content is valid against the schema, unless `finish_reason` is "length". */
+    response_format:
+      | { type: "text" | "json_object" }
+      | {
+          type: "json_schema";
+          json_schema: { schema: object; name?: string; description?: string; strict?: boolean | null };
+        };
+    tools: readonly Tool[];
+    tool_choice: "auto" | "none" | "required" | { type: "function"; function: { name: string } };
+    parallel_tool_calls: boolean;
+    /** Default: the chat template's, or false where the reply must be JSON or a call. */
+    enable_thinking: boolean;
+    /** Other variables for the chat template. */
+    chat_template_kwargs: Readonly<Record<string, unknown>>;
+    /** "auto" drops the oldest turns of a conversation that has outgrown the context. Otherwise that is an error. */
+    truncation: "auto" | "disabled";
+  }> {
+  /** The site's system prompt goes first unless they begin with their own. */
+  messages: readonly CompletionMessage[];
+}
+
+export interface RequestOptions {
+  signal?: AbortSignal | undefined;
+}
+
+export type FinishReason = "stop" | "length" | "tool_calls";
+
+export interface TokenLogprob {
+  token: string;
+  /** The model's own, before any penalty, grammar or temperature. */
+  logprob: number;
+  /** It is null for a special token. */
+  bytes: number[] | null;
+  top_logprobs: Omit<TokenLogprob, "top_logprobs">[];
+}
+
+export interface Usage {
+  prompt_tokens: number;
+  /** With the token that ends the reply. */
+  completion_tokens: number;
+  total_tokens: number;
+  /** How many of the prompt's tokens were kept from the last turn, and so cost nothing. */
+  prompt_tokens_details: { cached_tokens: number };
+}
+
+interface CompletionHead {
+  id: string;
+  created: number;
+  model: string;
+  /** How many of the oldest messages `truncation` left out, where it left out any. A stream's first chunk has it. */
+  dropped_messages?: number;
+}
+
+interface Choice {
+  index: number;
+  logprobs: { content: TokenLogprob[]; refusal: null } | null;
+}
+
+export interface Completion extends CompletionHead {
+  object: "chat.completion";
+  choices: [
+    Choice & {
+      message: {
+        role: "assistant";
+        content: string | null;
+        refusal: null;
+        reasoning_content?: string;
+        tool_calls?: ToolCall[];
+      };
+      finish_reason: FinishReason;
+    },
+  ];
+  usage: Usage;
+}
+
+export interface CompletionChunk extends CompletionHead {
+  object: "chat.completion.chunk";
+  /** It is empty in the last chunk that `stream_options.include_usage` adds. */
+  choices: (Choice & {
+    delta: {
+      role?: "assistant";
+      content?: string;
+      reasoning_content?: string;
+      tool_calls?: (ToolCall & { index: number })[];
+    };
+    finish_reason: FinishReason | null;
+  })[];
+  usage?: Usage;
+}
+
+export interface Completions {
+  create(
+    request: CompletionRequest & { stream: true },
+    options?: RequestOptions,
+  ): Promise<AsyncIterable<CompletionChunk>>;
+  create(
+    request: CompletionRequest & { stream?: false | null | undefined },
+    options?: RequestOptions,
+  ): Promise<Completion>;
+  create(request: CompletionRequest, options?: RequestOptions): Promise<Completion | AsyncIterable<CompletionChunk>>;
 }
 
 export interface TranscribeOptions {
@@ -250,6 +409,8 @@ export interface Model {
   generate(options: GenerateOptions): Promise<ImageData>;
   /** Yields a reply in pieces, each of whole characters. */
   stream(options: StreamOptions): AsyncGenerator<string, void, undefined>;
+  /** OpenAI's chat completions. */
+  readonly chat: { readonly completions: Completions };
   /** Writes down what is said. */
   transcribe(options: TranscribeOptions): Promise<Transcript>;
   /** Trains an adapter over those that are on, and turns it on beside them. Nothing is uploaded. */

@@ -19,7 +19,7 @@ _MOST_ADDED_TOKENS = 4
 def plan_cases(site: Site, file: Path | None, *, quick: bool = False) -> list[Case]:
     """The default stack comes first, because it is run as `load` leaves it."""
     task = task_of(site)
-    probes = _read_probes(file) if file else [Config(dict(task.quick_probe if quick else task.probe), "the probe")]
+    probes = read_cases(file) if file else [Config(dict(task.quick_probe if quick else task.probe), "the probe")]
     if site.tokenizer_adapters and not file:
         probes[0].data["prompt"] += _added_tokens(site)
     stacks = [site.default_stack()]
@@ -57,7 +57,7 @@ def _written(strength: Strength) -> str:
     return ",".join(f"{number:.3g}" for number in (strength if isinstance(strength, Sequence) else [strength]))
 
 
-def _read_probes(file: Path) -> list[Config]:
+def read_cases(file: Path) -> list[Config]:
     probes = Config.read(LocalFiles(file.parent), file.name).sections("cases")
     if not probes:
         raise InputError(f'{file} lists no cases.\nWrite them as {{"cases": [{{"prompt": "..."}}]}}.')

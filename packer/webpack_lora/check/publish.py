@@ -1,4 +1,4 @@
-"""A report as files: HTML for people, and JUnit XML for CI."""
+"""A report as files: HTML for people, and JUnit XML and Markdown for CI."""
 
 import base64
 import io
@@ -16,6 +16,7 @@ from ..tasks.task import Sample
 from .report import Report
 
 _SIGNATURE = "webpack-lora verify"
+_MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|~&$#@!]|:(?=\S)")
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -62,6 +63,25 @@ def write_junit(path: Path, report: Report) -> None:
         ElementTree.SubElement(case, "system-out").text = check.message
     ElementTree.indent(suites)
     _write(path, _NOT_IN_XML.sub("\ufffd", ElementTree.tostring(suites, "unicode")) + "\n")
+
+
+def append_summary(path: Path, report: Report, title: str) -> None:
+    """In Markdown, as GitHub's job summary takes it. Failures come first."""
+    marks = {"failed": "**failed**", "unchecked": "unchecked", "passed": "passed"}
+    lines = [f"## {_as_text(title)}: {'passed' if report.passed else 'failed'}", ""]
+    lines += [f"Run in {_as_text(report.device)}.", ""] if report.device else []
+    lines += ["| Result | Check | Of | Finding |", "|---|---|---|---|"]
+    for check in sorted(report.checks, key=lambda check: list(marks).index(check.status)):
+        lines.append(
+            f"| {marks[check.status]} | {check.kind} | {_as_text(check.subject)} | {_as_text(check.message)} |"
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", encoding="utf-8", errors="replace") as file:
+        file.write("\n".join(["", *lines, ""]))
+
+
+def _as_text(text: str) -> str:
+    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 def _write(path: Path, text: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Check:
-    kind: Literal["pack", "site", "engine", "loss", "precision"]
+    kind: Literal["pack", "site", "engine", "loss", "precision", "expect"]
     subject: str
     status: Literal["passed", "failed", "unchecked"]
     message: str

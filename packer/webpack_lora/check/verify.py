@@ -24,11 +24,12 @@ from .cases import plan_cases
 from .originals import Originals, find_originals
 from .pack_check import check_files
 from .page_check import check_page
-from .publish import check_replaceable, write_html, write_junit
+from .publish import append_summary, check_replaceable, write_html, write_junit
 from .record import read_record, write_record
 from .report import Check, Report
 from .site_check import check_assets, check_site_file, check_tokenizer
 from .source_checks import check_sources
+from .wanted_text import check_wanted, read_wanted
 
 DEFAULT_EXPECTED = "expected"
 _QUICK_GPU_MEMORY = "2GiB"
@@ -49,6 +50,7 @@ def verify(
     adapters: Mapping[str, Location] | None = None,
     junit: Location | None = None,
     report: Location | None = None,
+    summary: Location | None = None,
     progress: Progress = ignore_progress,
     **limits: Unpack[LossLimits],
 ) -> Report:
@@ -86,6 +88,7 @@ def verify(
             found = _report([*checks, *(Check(kind, "all", "unchecked", skipped) for kind in ("engine", "loss"))], None)
         else:
             planned = plan_cases(opened, None if cases is None else Path(cases), quick=quick)
+            wanted = read_wanted(opened, None if cases is None else Path(cases))
             results = read_record(store, opened, planned) if recorded else None
             if quick:
                 unread = {adapter.name: _NOT_WHEN_QUICK for adapter in opened.adapters}
@@ -111,6 +114,7 @@ def verify(
                     raise InputError(f"The limit on packing loss cannot be checked. {no_loss}")
                 checks += check_sources(opened, originals, layers)
                 ran, samples = check_cases(opened, browser, loading, runnable, results, limits, no_loss, progress)
+                ran += check_wanted(opened, task, browser, wanted, progress)
                 ran += check_page(opened, task, browser, loading, works=not (large or "gpuMemory" in loading))
             found = _report(checks + ran, str(browser.device))
             if record and found.passed:
@@ -121,12 +125,15 @@ def verify(
             write_junit(Path(junit), found)
         if report:
             write_html(Path(report), found, opened.config.text("title", opened.root.name), samples)
+        if summary:
+            append_summary(Path(summary), found, opened.config.text("title", opened.root.name))
         return found
 
 
 def _report(checks: list[Check], device: str | None) -> Report:
     return Report(
-        sorted(checks, key=lambda check: ("pack", "engine", "site", "loss", "precision").index(check.kind)), device
+        sorted(checks, key=lambda check: ("pack", "engine", "site", "loss", "precision", "expect").index(check.kind)),
+        device,
     )
 
 

@@ -50,5 +50,6 @@ def run(
             print(text, end="", flush=True)
 
     with nullcontext(ignore_progress) if task.streams_text else progress_bars() as progress:
-        result = task.run(inputs, RunContext(opened, open_site, show, progress))
+        chosen = opened.default_stack() if stack is None else stack
+        result = task.run(inputs, RunContext(opened, chosen, open_site, show, progress))
     print(json.dumps(result.json | device) if as_json else result.closing_line)

@@ -29,6 +29,7 @@ def verify(
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write a page of pictures and errors.")
     ] = None,
+    summary: Annotated[Path | None, Option(metavar="FILE", help="Also append the checks as Markdown.")] = None,
     **limits: Unpack[LossLimits],
 ) -> None:
     """Prove a site's output against diffusers or transformers."""
@@ -46,6 +47,7 @@ def verify(
             adapters=dict(map(_named_source, adapter or ())),
             junit=junit,
             report=report,
+            summary=summary,
             progress=progress,
             **limits,
         )

@@ -114,6 +114,8 @@ class ImageFamily(Family):
     library = "diffusers"
     edits = False
     """Whether it takes reference images."""
+    no_guidance = 1.0
+    """Guidance is off up to this."""
 
     def longest_prompt(self, model: Mapping[str, Any]) -> int | None:
         """The most tokens that it has positions for, if it has such a limit."""

@@ -37,6 +37,7 @@ from ..support.errors import InputError, explained_os_errors
 from ..support.files import Files, LocalFiles, folder_bytes
 from ..support.options import takes_options
 from ..support.progress import Progress, ignore_progress, log
+from ..support.units import show_bytes
 from ..tasks.registry import task_named
 from .converter import converter_files
 from .download import Download, visitor_download
@@ -45,7 +46,7 @@ from .options import BuildOptions
 from .page import Page, runtime_files
 from .recipe import DEFAULT_CONFIG, AdapterRecipe, Recipe, make_recipe
 from .settings import model_facts, settings_without, site_parts
-from .text import adapter_text, site_text
+from .text import adapter_text, site_address, site_text
 from .trainer import Trainer
 
 
@@ -78,6 +79,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
     page = Page(options.get("template")) if options.get("page", True) else None
     host = host_named(options.get("host"))
     precision = {} if (named := options.get("precision")) is None else {"precision": checked_precision(named)}
+    address = {"url": site_address(given)} if (given := options.get("url")) else {}
     shard_bytes = host.shard_bytes(options.get("shard_size"))
     url = None if (base_url := options.get("base_url")) is None else folder_url(base_url)
     budgets = [Budget(each.options.get("rank"), each.options.get("max_error")) for each in recipe.adapters]
@@ -154,9 +156,17 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
                 records[-1]["merged"] = _describe(LocalFiles(staging / folder / "merged"), f"{folder}/merged")
 
         converter, converter_assets = converter_files() if options.get("converter", True) else (None, {})
+        if converter and not page and "converter" not in options:
+            log.info(
+                "The site has %s of Pyodide, for `addAdapter`. If your app takes no adapters, add --no-converter.",
+                show_bytes(sum(map(len, converter_assets.values()))),
+            )
+        if task.link_image(examples) and not address:
+            log.info("Give --url with the site's address, or some services will show no picture for its link.")
         site: dict[str, Any] = {
             "pipeline": task.name,
             **site_text(options, names, adapters),
+            **address,
             "settings": settings | base_settings,
             **precision,
             "base": {"name": base.source.repo or base.source.name, **_describe(base_files, base_folder)},
@@ -166,7 +176,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             "converter": converter,
             "trainer": trainer.present,
         }
-        runtime = runtime_files(task.scripts) | trainer.runtime_files()
+        runtime = runtime_files([*task.scripts, *(task.page_scripts if page else ())]) | trainer.runtime_files()
         runtime |= trainer.panel_files(site["base"]) if page else {}
         files = runtime | converter_assets | (page.assets(task.template) if page else {})
         files |= {example.file: example.contents for example in examples}

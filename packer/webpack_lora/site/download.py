@@ -9,7 +9,7 @@ from ..formats.manifest import MANIFEST, TOKENIZER_DEFINITION, TOKENIZER_SETTING
 from ..formats.site import PAGE, SITE_FILE, Site
 from ..support.files import Files
 
-_SCRIPT_OR_STYLE = re.compile(r"assets/[^/]+\.(js|css)")
+_SCRIPT_OR_STYLE = re.compile(r"assets/(?!webpack-lora-element)[^/]+\.(js|css)")
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ class BuildOptions(PackOptions, TaskOptions, total=False):
     out: Annotated[Location, _argument_only(PATH, "Where the site goes.", "DIR", DEFAULT_SITE)]
     host: Annotated[str | None, Option(TEXT, "github-pages, cloudflare, netlify or huggingface: fit its limits.")]
     base_url: Annotated[str | None, Option(TEXT, "Load a packed base from here, not the site.", "URL")]
+    url: Annotated[str | None, Option(TEXT, "Where the site will be, for a shared link's preview.", "URL")]
     title: Annotated[str | None, Option(TEXT, "The page's title.", "TEXT")]
     description: Annotated[str | None, Option(TEXT, "The text under the title.", "TEXT", in_adapter_table=True)]
     license: Annotated[str | None, Option(TEXT, "The licence that the page states.", "TEXT", in_adapter_table=True)]

@@ -23,7 +23,7 @@ _RUNTIME_FILES = (
     "LICENSES.txt",
 )
 _SERVICE_WORKER = "webpack-lora-offline.js"
-_PAGE_FILES = ("page.js", "templates/theme.css", "templates/page.css")
+_PAGE_FILES = ("page.js", "webpack-lora-element.js", "templates/theme.css", "templates/page.css")
 _BENCH_PAGE = {"index.html": "templates/bench.html", "main.js": "bench/page.js"}
 
 

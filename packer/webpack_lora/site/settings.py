@@ -35,5 +35,6 @@ def model_facts(
     """What a page needs to know beyond site.json."""
     tokenizers = [parts.tokenizer, *([parts.base.tokenizer()] if both_tokenizers else [])]
     tokenizer_bytes = sum(len(data) for each in tokenizers for data in each.assets().values())
-    facts = {"template": task.template, "tokenizer_bytes": tokenizer_bytes, "examples": examples}
+    facts: dict[str, Any] = {"template": task.template, "tokenizer_bytes": tokenizer_bytes, "examples": examples}
+    facts["link_image"] = task.link_image(examples)
     return facts | task.page_facts(parts.base, parts.tokenizer)

@@ -1,10 +1,14 @@
 """The text of a site: the user's own, else what its adapters say about themselves."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 from ..adapters.page_text import PageText
 from ..adapters.source import AdapterSource
+from ..formats.site import PAGE
+from ..support.errors import InputError
 from .options import BuildOptions
 
 
@@ -19,6 +23,13 @@ def site_text(options: BuildOptions, names: Sequence[str], adapters: Sequence[Ad
         ", ".join(names), examples=examples
     )
     return _chosen(options, usual, "title", "description", "examples") | {"license": options.get("license")}
+
+
+def site_address(given: str) -> str:
+    """That of its folder."""
+    if not re.fullmatch(r"https?://[^/@?#\s]+(/[^?#]*)?", given := given.strip()):
+        raise InputError(f"--url takes the site's address, such as https://example.org/fox/, not {given!r}.")
+    return quote(given.removesuffix(PAGE).rstrip("/"), safe="%:/@[]+=,") + "/"
 
 
 def _chosen(options: Mapping[str, Any], own: PageText, *keys: str) -> dict[str, Any]:

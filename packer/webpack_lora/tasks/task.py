@@ -47,6 +47,7 @@ class ExampleFile:
 @dataclass(frozen=True)
 class RunContext:
     site: Site
+    stack: Mapping[str, Strength]
     open_site: Callable[[], AbstractContextManager[Harness]]
     """Starts the browser, so a task checks its inputs first."""
     on_text: Callable[[str], None]
@@ -134,6 +135,8 @@ class Task(ABC):
     """These three are TypedDicts of options."""
     scripts: Sequence[str] = ()
     """The bundle's files that only this task's sites need."""
+    page_scripts: Sequence[str] = ()
+    """Those that only their pages do."""
     training: Training | None = None
     """A task that can be trained also has a panel, train-<template>.html in templates/."""
     streams_text = False
@@ -178,6 +181,10 @@ class Task(ABC):
         """Those that are files. Examples that are text are in site.json."""
         return []
 
+    def link_image(self, examples: Sequence[ExampleFile]) -> str | None:
+        """The file that a shared link shows as its preview."""
+        return None
+
     @abstractmethod
     def run(self, inputs: Any, context: RunContext) -> RunResult:
         """`inputs` are as `run_inputs` declares them."""
@@ -185,6 +192,10 @@ class Task(ABC):
     @abstractmethod
     def case_options(self, site: Site, stack: Mapping[str, Strength], case: Config, folder: Path) -> dict[str, Any]:
         """Turns a case into the runtime's options. Any files that it names are in `folder`."""
+
+    def written(self, site: Site, harness: Harness, case: Config, folder: Path) -> str:
+        """The whole reply or transcript of a case that has an `expect`. A task that writes no text refuses that key."""
+        raise NotImplementedError
 
     def quickened(self, site: Site, cases: list[Case], *, users_own: bool) -> list[Case]:
         """The cases as `verify --quick` runs them."""

@@ -10,6 +10,7 @@ export interface ReferenceImage extends Size {
 
 export interface ImageRequest {
   readonly prompt: string;
+  readonly negativePrompt: string;
   readonly seed: number;
   readonly steps: number;
   readonly guidance: number;
@@ -34,10 +35,22 @@ export interface ImageModel {
   readonly sideMultiple: number;
   /** Decoding takes at least this much GPU memory. */
   readonly leastBytesPerPixel: number;
+  /** Whether this much guidance has any effect. */
+  isGuided(guidance: number): boolean;
+  readonly latents: LatentSpace;
   measurePrompt(prompt: string): PromptSize;
   /** Encodes the prompt and the references, and draws the noise. */
   startDenoising(context: ForwardContext, request: ImageRequest): Promise<Denoiser>;
   readonly flow: Flow;
+}
+
+/** Latents are [tokens, 4 * channels], since a token holds 2 x 2 pixels of a latent picture. */
+export interface LatentSpace {
+  readonly channels: number;
+  /** Where a token holds one channel of one of its pixels, which count from the top left. */
+  columnOf(pixel: number, channel: number): number;
+  /** `grid` is in tokens. Returns the picture, in -1 to 1. */
+  decode(context: ForwardContext, latents: Tensor, grid: Size): Promise<FeatureMap>;
 }
 
 /** What training asks of a model that predicts the way from a picture to noise. Latents are [tokens, channels]. */
@@ -58,8 +71,8 @@ export interface Flow {
 
 /** One picture's latents, on their way from noise. */
 export interface Denoiser {
-  /** `index` counts from 0. */
-  step(context: ForwardContext, index: number): Promise<void>;
+  /** `index` counts from 0. `estimate` is given the latents at which this step's velocity points. */
+  step(context: ForwardContext, index: number, estimate?: Tensor): Promise<void>;
   /** Returns the picture, in -1 to 1. */
   decode(context: ForwardContext): Promise<FeatureMap>;
 }

@@ -1,7 +1,7 @@
 // What the chat task asks of a family.
 import type { Tensor } from "../gpu/tensor.ts";
 import type { ForwardContext } from "../model/context.ts";
-import type { Tokens } from "../ops/ops.ts";
+import type { Ops, Tokens } from "../ops/ops.ts";
 import type { Head } from "../train/losses.ts";
 
 /** A long prompt goes through in pieces of this many tokens, which bounds its activations. */
@@ -20,6 +20,8 @@ export interface LanguageModel {
 
 /** One that can be trained too. */
 export interface ChatModel extends LanguageModel {
+  /** How many logits it has, with any tokens that its adapters add. */
+  readonly vocabulary: number;
   /** What `head` turns into logits, for the last `rows` tokens of a text that is read at once. */
   finalStates(context: ForwardContext, tokens: readonly number[], rows: number): Promise<Tensor>;
   readonly head: Head;
@@ -31,5 +33,9 @@ export interface Sequence {
   predict(context: ForwardContext, embeddings: Tensor, logitRows: number): Promise<Tensor>;
   /** Forgets all but the first `length` tokens. If it says that it cannot, it is of no further use. */
   truncate(length: number): boolean;
+  /** Keeps as many as it can of the first `length` tokens, says how many that is, and makes room for `capacity`. */
+  resume?(ops: Ops, length: number, capacity: number): number;
+  /** A model with a recurrent state can only resume where this was called. It keeps the last call for each name. */
+  checkpoint?(ops: Ops, name: string): void;
   dispose(): void;
 }

@@ -57,6 +57,7 @@ export const lfm2: Family<ChatModel, ModelConfig> = {
     const norm = weights.block("", "model.embedding_norm", (w) => w.vector("weight"));
     return chatModel(parts, {
       embedding,
+      recurrent: true,
       finalStates: async (context, x, steps, rows) =>
         finalNorm(context, config, norm, await runLayers(context, layers, layer, x, { steps, rows })),
     });

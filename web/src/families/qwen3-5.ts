@@ -84,6 +84,7 @@ export const qwen35: Family<ChatModel, Qwen35Config> = {
     }
     return chatModel(parts, {
       embedding,
+      recurrent: true,
       finalStates: async (context, x, steps, rows) =>
         finalNorm(context, config, norm, await runLayers(context, layers, layer, x, { steps, rows })),
     });

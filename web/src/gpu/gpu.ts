@@ -203,6 +203,14 @@ export class Gpu {
     this.device.queue.writeBuffer(buffer, byteOffset, data.buffer as ArrayBuffer, data.byteOffset, data.byteLength);
   }
 
+  /** All of one buffer, to the start of another. */
+  copyBuffer(from: GPUBuffer, to: GPUBuffer): void {
+    this.submit();
+    const encoder = this.device.createCommandEncoder();
+    encoder.copyBufferToBuffer(from, 0, to, 0, from.size);
+    this.device.queue.submit([encoder.finish()]);
+  }
+
   submit(): void {
     this.commands.submit();
   }

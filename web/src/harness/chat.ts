@@ -24,4 +24,17 @@ export async function promptTokens(options: StreamOptions): Promise<{ tokens: nu
   return tokens ? { tokens } : { error };
 }
 
-export const shownReply = (form: Element) => form.querySelector(".text")?.textContent;
+/** Its thinking and its content, as the page would part them. A site of the first release does not. */
+export async function answer({ options }: Call<StreamOptions>): Promise<[string, string]> {
+  const { messages, maxNewTokens: max_tokens } = options;
+  const request = { max_tokens, temperature: 0, repetition_penalty: 1 };
+  const completion = messages && (await loaded().chat?.completions.create({ ...request, messages }));
+  if (!completion) return ["", (await reply({ options })).text];
+  const { reasoning_content = "", content } = completion.choices[0].message;
+  return [reasoning_content, content ?? ""];
+}
+
+export function shownReply(form: Element) {
+  const text = form.querySelector<HTMLElement>(".text");
+  return [form.querySelector(".thinking p")?.textContent ?? "", text?.dataset.source ?? text?.textContent];
+}

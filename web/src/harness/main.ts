@@ -11,7 +11,7 @@ export async function findGpu(): Promise<ReturnType<typeof describeAdapter> | nu
   return findAdapter().then(describeAdapter, () => null);
 }
 
-export { promptTokens, reply } from "./chat.ts";
+export { answer, promptTokens, reply } from "./chat.ts";
 export { tryPage } from "./page.ts";
 export { decodeAudio, transcribe } from "./speech-to-text.ts";
 export { paint } from "./text-to-image.ts";

@@ -1,15 +1,16 @@
 import type { Tokenizer as Codec } from "@huggingface/tokenizers";
-import type { Message } from "../api.ts";
 import type { Transfer } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
 import { TOKENIZER_FILES } from "../weights/manifest.ts";
 import { renderTemplate } from "./chat-template.ts";
+import { tokenBytes } from "./token-bytes.ts";
 import { correctedCodec } from "./tokenizer-corrections.ts";
 
 interface TokenizerConfig {
   readonly chat_template?: string;
   readonly pad_token?: string;
   readonly eos_token?: string;
+  readonly additional_special_tokens?: readonly string[];
 }
 
 const [DEFINITION, SETTINGS] = TOKENIZER_FILES;
@@ -17,6 +18,8 @@ const [DEFINITION, SETTINGS] = TOKENIZER_FILES;
 /** A model's tokenizer and chat template. */
 export class Tokenizer {
   private readonly codec: Codec;
+  private readonly added: ReadonlyMap<number, { readonly special: boolean }>;
+  private readonly specials: ReadonlySet<number>;
   /** The base's own, on a site whose adapters add tokens. */
   private base: { readonly tokenizer: Tokenizer; applies(): boolean } | undefined;
 
@@ -25,6 +28,9 @@ export class Tokenizer {
     readonly config: TokenizerConfig,
   ) {
     this.codec = correctedCodec(definition, config);
+    this.added = this.codec.get_added_tokens_decoder();
+    const listed = (config.additional_special_tokens ?? []).flatMap((token) => this.codec.token_to_id(token) ?? []);
+    this.specials = new Set([...[...this.added].filter(([, { special }]) => special).map(([id]) => id), ...listed]);
   }
 
   /** The one for the adapters that are on now. */
@@ -61,7 +67,7 @@ export class Tokenizer {
   }
 
   /** The conversation as text, up to where the reply begins. */
-  render(messages: readonly Message[], variables: Readonly<Record<string, unknown>> = {}): string {
+  render(messages: readonly object[], variables: Readonly<Record<string, unknown>> = {}): string {
     const { chat_template: template } = this.config;
     if (!template) throw new Error("This model has no chat template. Give it a prompt to continue instead.");
     const tokens = Object.fromEntries(Object.entries(this.config).filter(([key]) => key.endsWith("_token")));
@@ -74,10 +80,24 @@ export class Tokenizer {
     return this.codec.encode(text, { add_special_tokens: specials }).ids;
   }
 
-  decode(ids: readonly number[]): string {
-    // A model often has more outputs than its tokenizer has tokens.
-    const known = ids.filter((id) => this.codec.id_to_token(id) !== undefined);
-    if (known.length === 0) return "";
-    return this.codec.decode(known, { skip_special_tokens: true, clean_up_tokenization_spaces: false });
+  /** Special tokens are left out, unless they are part of one of `markers`. */
+  decode(ids: readonly number[], markers: readonly string[] = []): string {
+    const shown = ids.filter((id) => {
+      const token = this.codec.id_to_token(id);
+      // A model often has more outputs than its tokenizer has tokens.
+      return token !== undefined && (!this.specials.has(id) || markers.some((marker) => marker.includes(token)));
+    });
+    return shown.length ? this.codec.decode(shown, { clean_up_tokenization_spaces: false }) : "";
+  }
+
+  nameOf(id: number): string {
+    return this.codec.id_to_token(id) ?? "";
+  }
+
+  /** In the middle of a text, where it may be a part of a character. A special token has none. */
+  bytesOf(id: number): Uint8Array | undefined {
+    const token = this.codec.id_to_token(id);
+    if (token === undefined || this.specials.has(id)) return undefined;
+    return tokenBytes(this.codec, token, this.added.has(id));
   }
 }

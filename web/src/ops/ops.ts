@@ -15,7 +15,7 @@ import { linear, project, swiglu } from "./matmul/linear.ts";
 import { modulate } from "./modulate/modulate.ts";
 import { layerNorm, modulatedNorm, rmsNorm } from "./norm/norm.ts";
 import { patchify, unpatchify } from "./patches/patches.ts";
-import { penalise, uploadTokenSet } from "./penalise/penalise.ts";
+import { addBias, penalise, uploadTokenSet } from "./penalise/penalise.ts";
 import { toPixels } from "./pixels/pixels.ts";
 import { rope, ropeIntoCache, uploadAngles, writeAngles } from "./rope/rope.ts";
 import { sample } from "./sample/sample.ts";
@@ -69,6 +69,7 @@ export function opsOn(gpu: Gpu) {
     unpatchify: bound(unpatchify),
     toPixels: bound(toPixels),
     penalise: bound(penalise),
+    addBias: bound(addBias),
     suppress: bound(suppress),
     sample: bound(sample),
 

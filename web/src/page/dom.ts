@@ -11,4 +11,13 @@ export const elements = <T extends HTMLElement>(selector: string, within: Parent
   ...within.querySelectorAll<T>(selector),
 ];
 
+export function add<Tag extends keyof HTMLElementTagNameMap>(
+  parent: Element,
+  tag: Tag,
+  className = "",
+  textContent = "",
+) {
+  return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent }));
+}
+
 export const field = (name: string) => form.elements.namedItem(name) as HTMLInputElement | null;

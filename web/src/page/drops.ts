@@ -34,7 +34,10 @@ export async function dropped({ items, files }: DataTransfer): Promise<File[]> {
 }
 
 /** Takes the drops that are a task's own input, ahead of `watchDrops`. While it is dragged, a file has no name yet. */
-export function watchInputDrops(isInput: (type: string, name: string) => boolean, receive: (files: File[]) => void) {
+export function watchInputDrops(
+  isInput: (type: string, name: string) => boolean,
+  receive: (files: File[], target: Element) => void,
+) {
   for (const kind of ["dragover", "drop"] as const) {
     const take = (event: DragEvent) => {
       // The Train panel takes what is dropped on it.
@@ -46,7 +49,7 @@ export function watchInputDrops(isInput: (type: string, name: string) => boolean
       event.preventDefault();
       event.stopImmediatePropagation();
       document.body.classList.remove("dragging");
-      if (kind === "drop") receive([...files]);
+      if (kind === "drop") receive([...files], event.target as Element);
     };
     addEventListener(kind, take, true);
   }

@@ -4,6 +4,7 @@ import { lookUp } from "../support/registry.ts";
 import { showBytes } from "../support/units.ts";
 import { chosenAdapters, showAdapters, switchTo, watchAdapters } from "./adapters.ts";
 import { element, elements, form } from "./dom.ts";
+import { fitIntoFrame, isEmbedded } from "./embedded.ts";
 import { clearFieldErrors, watchFields } from "./field-errors.ts";
 import { isLink, readLink, showLink } from "./link.ts";
 import { watchOwnAdapters } from "./own.ts";
@@ -32,6 +33,13 @@ const view = lookUp(
   },
   startIfSmall: () => submitIf(isSmall()),
   startInstead: () => submitIf(isSmall() || running !== undefined),
+  restore(link) {
+    stop();
+    form.reset();
+    showLink(link);
+    followLink("picture");
+    markShown(undefined);
+  },
 });
 let running: AbortController | undefined;
 /** Apart from a job's, so that a job that takes another's place goes on with its download. */
@@ -40,7 +48,7 @@ let lastJob = Promise.resolve();
 
 const partsNeeded = () => view.partsNeeded?.() ?? [];
 const nextDownload = () => bytesToFetch(chosenAdapters(), partsNeeded());
-const isSmall = () => nextDownload() <= (hints.connection?.saveData ? 0 : LARGEST_UNASKED_BYTES);
+const isSmall = () => nextDownload() <= (hints.connection?.saveData || isEmbedded ? 0 : LARGEST_UNASKED_BYTES);
 const isLive = () => view.repeatable && baseBytes <= LARGEST_UNASKED_BYTES && isSmall();
 
 function stop(): void {
@@ -78,7 +86,7 @@ function begin(): void {
   const [values, chosen, parts] = [new FormData(form), chosenAdapters(), partsNeeded()];
   const stacks = values.has("compare") && Object.keys(chosen).length ? [chosen, {}] : [chosen];
   const shareable = shareableNow(view);
-  const onShown = () => markShown(shareable);
+  const onShown = (link = shareable.link) => markShown({ ...shareable, link });
   refresh();
   lastJob = lastJob.then(async () => {
     try {
@@ -88,6 +96,7 @@ function begin(): void {
         stacks,
         signal,
         onShown,
+        link: shareable.link,
         modelWith: (stack) => modelWith(stack, download),
       });
       noteFetched(parts);
@@ -134,14 +143,14 @@ function adopt(adapter: OwnAdapter, beside: readonly string[], prompt: string | 
   showChangedAdapters();
 }
 
-function followLink(): void {
+function followLink(source = "link"): void {
   const refused = isLink() ? readLink() : [];
-  showProblem(refused.length ? `This page cannot use the link's ${refused.join(", ")}, and shows its own.` : "");
+  showProblem(refused.length ? `This page cannot use the ${source}'s ${refused.join(", ")}, and shows its own.` : "");
   refresh();
 }
 
 function startUnasked(): void {
-  if (start.disabled || !view.repeatable || !view.hasInput()) return;
+  if (isEmbedded || start.disabled || !view.repeatable || !view.hasInput()) return;
   // A stranger's link must not set this device to heavy work unasked.
   const isUsual = (input: HTMLInputElement) =>
     input.valueAsNumber <= Math.max(Number(input.dataset.usual), Number(input.defaultValue));
@@ -186,6 +195,7 @@ addEventListener("hashchange", ({ oldURL }) => {
   startUnasked();
 });
 
+fitIntoFrame();
 watchStorage(refresh);
 await countStorage();
 const listOwn = await watchOwnAdapters(stop, showChangedAdapters);

@@ -1,6 +1,7 @@
 // The Copy link button.
 import { adapterBytes, chosenAdapters } from "./adapters.ts";
 import { element } from "./dom.ts";
+import { isEmbedded, standaloneAddress } from "./embedded.ts";
 import { linkWith, showLink } from "./link.ts";
 import type { View } from "./views/view.ts";
 
@@ -22,8 +23,8 @@ export function shareableNow(view: View): Shareable {
   };
 }
 
-/** From now on the button shares this result, whatever is typed into the form afterwards. */
-export function markShown(result: Shareable): void {
+/** From now on the button shares this result, whatever is typed into the form afterwards. With none, it shares the form. */
+export function markShown(result: Shareable | undefined): void {
   shown = result;
   note.replaceChildren();
 }
@@ -37,11 +38,15 @@ export function watchShare(view: View): void {
       return;
     }
     showLink(link);
-    const copied = await navigator.clipboard?.writeText(location.href).then(
+    const copied = await navigator.clipboard?.writeText(standaloneAddress()).then(
       () => true,
       () => false,
     );
-    note.textContent = copied ? "Link copied." : "Copy the link from the address bar.";
-    timer = setTimeout(() => note.replaceChildren(), 5000);
+    note.textContent = copied
+      ? "Link copied."
+      : isEmbedded
+        ? standaloneAddress()
+        : "Copy the link from the address bar.";
+    if (copied || !isEmbedded) timer = setTimeout(() => note.replaceChildren(), 5000);
   });
 }

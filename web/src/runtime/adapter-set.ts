@@ -22,6 +22,8 @@ export interface Listing {
 /** A model's adapters: which there are, which have been read, and which are on. */
 export class AdapterSet {
   changes = 0;
+  version = 0;
+  private applied: readonly unknown[] = [];
   private readonly listings = new Map<string, Listing>();
   private readonly read = new Map<string, Adapter>();
   private readonly stack: AdapterStack;
@@ -121,6 +123,9 @@ export class AdapterSet {
   private async apply(strengths: Map<string, Strength>): Promise<void> {
     this.upload(strengths);
     this.strengths = strengths;
+    const applied = this.among(strengths).flatMap(({ name }) => [this.read.get(name), `${strengths.get(name)}`]);
+    if (applied.length !== this.applied.length || applied.some((each, i) => each !== this.applied[i])) this.version++;
+    this.applied = applied;
     await this.queue.gpu.finish();
   }
 

@@ -15,6 +15,7 @@ import { bytesOf, shardsOf } from "../weights/on-demand.ts";
 import { EntryReader } from "../weights/reader.ts";
 import { fetchSite } from "../weights/site.ts";
 import { architectureOf, type Engine } from "./architecture.ts";
+import { chatOver } from "./completions.ts";
 import { OwnAdapters } from "./own-adapters.ts";
 import { Recovery } from "./recovery.ts";
 import type * as Trainer from "./trainer.ts";
@@ -111,6 +112,10 @@ export async function load(
       const resumable = { ...options, reply: [] };
       return model.stream(({ method }) => method("stream")(resumable));
     },
+    chat: chatOver((request, options) => {
+      const resumable = { ...options, work: {} };
+      return model.stream(({ method }) => method("chat.completions.create")(request, resumable));
+    }),
     transcribe(options) {
       const tidying: (() => void)[] = [];
       const resumable = { ...options, work: { onEnd: (tidy: () => void) => tidying.push(tidy) } };

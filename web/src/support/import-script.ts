@@ -13,7 +13,7 @@ export async function importScript<Module>(url: URL): Promise<Module> {
   }
 }
 
-/** Imports another of the site's scripts, with this bundle's query, which changes whenever the runtime does. */
+/** Imports another of the site's scripts, with this bundle's query, which changes whenever the runtime does. The npm package has its own version. */
 export function importBeside<Module>(name: string): Promise<Module> {
   const here = new URL(import.meta.url);
   return importScript(new URL(name + here.search, here));

@@ -6,6 +6,7 @@ import type { ForwardContext, JobOptions } from "../model/context.ts";
 import { NO_TOKEN, type Ops, type Tokens } from "../ops/ops.ts";
 import { unlessAborted } from "../support/abort.ts";
 import { usesFloat16 } from "../tuning/precision.ts";
+import type { PrefixCache } from "./prefix-cache.ts";
 import type { TaskParts } from "./task.ts";
 
 const STEPS_IN_A_BATCH = { least: 5, most: 32 };
@@ -20,6 +21,17 @@ export type Choose = (logits: Tensor, chosen: Tensor, step: number) => void;
 export interface TokenChooser {
   /** For the steps that follow `text`, the last `made` tokens of which are the reply's. */
   startBatch(ops: Ops, text: readonly number[], made: number): Choose;
+  /** Whether the host must see each token before the next is chosen. */
+  readonly stepwise?: boolean;
+  /** Is given each step's logits, before a token is chosen from them. */
+  readonly onLogits?: ((logits: Float32Array) => void) | undefined;
+}
+
+export interface Reuse {
+  readonly cache: PrefixCache;
+  /** How many of the prompt's tokens a later turn will surely repeat. A template may rewrite the reply and its opening. */
+  settledLength(): number;
+  onReused?(tokens: number): void;
 }
 
 export interface Continuation {
@@ -31,12 +43,14 @@ export interface Continuation {
   readonly chooser: TokenChooser;
   /** The reply that a probe has it follow. */
   readonly forced: readonly number[] | undefined;
+  /** For a turn of a conversation. */
+  readonly reuse?: Reuse | undefined;
 }
 
 /** Each batch is a job of its own, so a reader that stops reading holds nobody up. */
 export async function* decode(
   parts: Parts,
-  { prompt, begun, count, chooser, forced }: Continuation,
+  { prompt, begun, count, chooser, forced, reuse }: Continuation,
   options: JobOptions,
 ): AsyncGenerator<number, void, undefined> {
   const { model, queue, weights, adapters } = parts;
@@ -47,18 +61,29 @@ export async function* decode(
   // The first token is read at once, since the reader has waited for the prompt.
   let [fed, batchSteps] = [0, 1];
   let capacity = 0;
+  /** Those under which the sequence was begun, once it holds the first `fed` tokens. */
+  let conditions: string | undefined;
 
   /** One that has been given the first `fed` tokens, and has room for the rest of the text so far. */
   async function readySequence(context: ForwardContext): Promise<Sequence> {
     if (text.length <= capacity && sequence?.truncate(fed)) return sequence;
     sequence?.dispose();
-    sequence = undefined;
+    sequence = conditions = undefined;
     const { shortLength = end } = model;
     capacity = text.length <= shortLength ? Math.min(end, shortLength) : end;
-    sequence = model.startSequence(context, capacity);
+    const now = `${adapters.version} ${capacity > (model.shortLength ?? Infinity)}`;
+    // The last token is always read, since its logits are needed.
+    const kept = fed
+      ? undefined
+      : reuse?.cache.take(context.ops, { tokens: text.slice(0, -1), conditions: now }, capacity);
+    sequence = kept?.sequence ?? model.startSequence(context, capacity);
+    if (kept) reuse?.onReused?.(Math.min(kept.length, prompt.length));
+    const [held, settled] = [kept?.length ?? 0, sequence.checkpoint && !fed ? (reuse?.settledLength() ?? 0) : 0];
+    const wanted = Math.max(fed, held, Math.min(settled, text.length - 1));
     // A probe has seen these tokens.
     const again = context.keepingBuffers({ probed: false });
-    if (fed) context.ops.free(await nextLogits(again, model, sequence, text.slice(0, fed)));
+    if (wanted > held) context.ops.free(await nextLogits(again, model, sequence, text.slice(held, wanted)));
+    [fed, conditions] = [wanted, now];
     return sequence;
   }
 
@@ -67,7 +92,9 @@ export async function* decode(
     const made = text.length - prompt.length;
     const sequence = await readySequence(context);
     // Steps past a stop token are wasted, which is too dear where each reads the weights again.
-    const steps = probe || !weights.allResident ? 1 : Math.min(batchSteps, Math.min(end, capacity + 1) - text.length);
+    const stepwise = probe || chooser.stepwise || !weights.allResident;
+    const steps = stepwise ? 1 : Math.min(batchSteps, Math.min(end, capacity + 1) - text.length);
+    if (reuse && fed) sequence.checkpoint?.(ops, made ? "batch" : "prompt");
     const chosen = ops.empty(1, STEPS_IN_A_BATCH.most, { type: "u32" });
     const choose = chooser.startBatch(ops, text, made);
     for (let step = 0; step < steps; step++) {
@@ -78,6 +105,7 @@ export async function* decode(
         step ? sliceCols(chosen, step - 1, 1) : text.slice(fed),
       );
       if (forced?.[made] !== undefined) return Uint32Array.of(forced[made]);
+      chooser.onLogits?.(await context.read(logits));
       choose(logits, chosen, step);
       ops.free(logits);
     }
@@ -105,7 +133,8 @@ export async function* decode(
     }
   } finally {
     queue.afterwards(() => {
-      sequence?.dispose();
+      if (reuse && sequence && conditions) reuse.cache.keep({ sequence, tokens: text.slice(0, fed), conditions });
+      else sequence?.dispose();
       queue.gpu.releaseIdle();
     });
   }

@@ -1,4 +1,4 @@
-import type { Model } from "../api.ts";
+import type { CompletionChunk, CompletionRequest, Model, RequestOptions } from "../api.ts";
 import type { Family } from "../families/family.ts";
 import type { Gpu } from "../gpu/gpu.ts";
 import type { ForwardContext, JobOptions } from "../model/context.ts";
@@ -25,11 +25,19 @@ export interface TaskParts<FamilyModel, Settings> {
     readonly steps: number | undefined;
     /** Counts the calls that may change which are on. */
     readonly changes: number;
+    /** Counts those that have changed what the model computes. */
+    readonly version: number;
   };
 }
 
 /** The methods of the public `Model` that belong to one task or another. */
-export type TaskMethods = Pick<Model, "generate" | "stream" | "transcribe">;
+export type TaskMethods = Pick<Model, "generate" | "stream" | "transcribe"> & {
+  /** Always as a stream. A second call with the same `work` goes on from what the first has yielded. */
+  "chat.completions.create"(
+    request: CompletionRequest,
+    options: RequestOptions & { readonly work: object },
+  ): AsyncGenerator<CompletionChunk, void, undefined>;
+};
 
 /** What a site does, such as chat. `FamilyModel` is the interface that each of its families implements. */
 export interface Task<FamilyModel = unknown, Settings = unknown> {

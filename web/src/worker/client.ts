@@ -1,6 +1,7 @@
 // The runtime's interface, with the model in a worker.
 import type * as api from "../api.ts";
 import { openRecording } from "../audio/recording.ts";
+import { chatOver } from "../runtime/completions.ts";
 import { Connection } from "./connection.ts";
 import { lend } from "./lent-recording.ts";
 
@@ -33,18 +34,8 @@ export const load: typeof api.load = async (site, options = {}) => {
         Array.isArray(images) ? { ...options, ...{ images: [...images] } } : options,
       );
     },
-    async *stream(options) {
-      const { ask, end } = worker.open("stream", null, { ...options, ...unwrapped({ messages: options.messages }) });
-      try {
-        for (;;) {
-          const piece = await ask<IteratorResult<string>>();
-          if (piece.done) return;
-          yield piece.value;
-        }
-      } finally {
-        end();
-      }
-    },
+    stream: (options) => worker.pieces("stream", null, { ...options, ...unwrapped({ messages: options?.messages }) }),
+    chat: chatOver((request, options) => worker.pieces("complete", unwrapped(request), options)),
     async transcribe({ audio, ...options }) {
       const { lent, close } = lend(await openRecording(audio));
       return worker.call<api.Transcript>("transcribe", lent, options, [lent.port]).finally(close);

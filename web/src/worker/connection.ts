@@ -1,6 +1,7 @@
 import type { AdapterInfo, DeviceInfo } from "../api.ts";
-import { startWorker, workerFailure } from "../support/start-worker.ts";
+import { workerFailure } from "../support/start-worker.ts";
 import { type Answer, CALLBACKS, type Callback, type Request } from "./messages.ts";
+import { startModelWorker } from "./start.ts";
 
 export type Options = { readonly [name in Callback]?: ((...values: never[]) => void) | undefined } & {
   readonly signal?: AbortSignal | undefined;
@@ -12,7 +13,6 @@ interface Waiting {
   reject(reason: unknown): void;
 }
 
-const HERE = new URL(import.meta.url);
 const BUILT_IN: Record<string, ErrorConstructor> = { RangeError, TypeError };
 
 /** A worker, and the calls that await its answers. */
@@ -20,7 +20,7 @@ export class Connection {
   /** As of the last answer. */
   adapters: readonly AdapterInfo[] = [];
   device: DeviceInfo | undefined;
-  private readonly worker = startWorker(new URL(`webpack-lora-worker.js${HERE.search}`, HERE));
+  private readonly worker = startModelWorker();
   private readonly waiting = new Map<number, Waiting>();
   private calls = 0;
   private closed: { reason: unknown } | undefined;
@@ -31,11 +31,12 @@ export class Connection {
   }
 
   /** Starts a call. `ask` gets its result, or its next piece, and `end` must follow. */
-  open(method: Request["method"], subject: unknown, options: Options, transfer: Transferable[] = []) {
+  private open(method: Request["method"], subject: unknown, options: Options, transfer: Transferable[] = []) {
     const id = this.calls++;
     const { signal } = options;
     const local: readonly string[] = ["signal", ...CALLBACKS];
     const plain = Object.fromEntries(Object.entries(options).filter(([key]) => !local.includes(key)));
+    const callbacks = CALLBACKS.filter((name) => options[name]);
     const end = () => {
       signal?.removeEventListener("abort", abort);
       this.worker.postMessage({ id, method: "end" } satisfies Request);
@@ -46,11 +47,13 @@ export class Connection {
       if (!["setAdapters", "addAdapter", "train"].includes(method)) this.settle(id)?.reject(signal?.reason);
     };
     signal?.addEventListener("abort", abort);
+    let asked = 0;
     const ask = <T>() =>
       new Promise<T>((resolve, reject) => {
         if (this.closed) throw this.closed.reason;
         signal?.throwIfAborted();
-        this.worker.postMessage({ id, method, subject, options: plain } satisfies Request, transfer);
+        const request: Request = asked++ ? { id, method } : { id, method, subject, options: plain, callbacks };
+        this.worker.postMessage(request, transfer);
         this.waiting.set(id, { options, resolve, reject });
       });
     return { ask, end };
@@ -59,6 +62,15 @@ export class Connection {
   call<T>(method: Request["method"], subject: unknown, options: Options, transfer?: Transferable[]): Promise<T> {
     const { ask, end } = this.open(method, subject, options, transfer);
     return ask<T>().finally(end);
+  }
+
+  async *pieces<T>(method: Request["method"], subject: unknown, options: Options): AsyncGenerator<T, void, undefined> {
+    const { ask, end } = this.open(method, subject, options);
+    try {
+      for (let piece = await ask<IteratorResult<T>>(); !piece.done; piece = await ask()) yield piece.value;
+    } finally {
+      end();
+    }
   }
 
   close(reason: unknown): void {

@@ -2,19 +2,19 @@
 import type * as api from "../api.ts";
 import { importBeside } from "../support/import-script.ts";
 import { borrow, type LentRecording } from "./lent-recording.ts";
-import { type Answer, CALLBACKS, type Outcome, type Request } from "./messages.ts";
+import type { Answer, Outcome, Request } from "./messages.ts";
 
 interface Call {
   readonly controller: AbortController;
-  pieces?: AsyncGenerator<string, void, undefined>;
+  pieces?: AsyncIterator<unknown>;
 }
 
 const calls = new Map<number, Call>();
 const answer = (message: Answer) => postMessage(message);
 let model: api.Model;
 
-async function perform({ id, method, subject, options: given }: Request, call: Call): Promise<unknown> {
-  const relays = CALLBACKS.map((callback) => [callback, (...values: unknown[]) => answer({ id, callback, values })]);
+async function perform({ id, method, subject, options: given, callbacks = [] }: Request, call: Call): Promise<unknown> {
+  const relays = callbacks.map((callback) => [callback, (...values: unknown[]) => answer({ id, callback, values })]);
   const options = { ...given, ...Object.fromEntries(relays), signal: call.controller.signal };
   switch (method) {
     case "load": {
@@ -40,6 +40,15 @@ async function perform({ id, method, subject, options: given }: Request, call: C
       const { onStep, onWarning, signal } = options;
       return model.train({ ...given, examples: subject as Blob, onStep, onWarning, signal });
     }
+    case "complete": {
+      const request = {
+        ...(subject as api.CompletionRequest),
+        stream: true,
+        stream_options: { include_usage: true },
+      } as const;
+      call.pieces ??= (await model.chat.completions.create(request, options))[Symbol.asyncIterator]();
+      return call.pieces.next();
+    }
     default:
       call.pieces ??= model.stream(options);
       return call.pieces.next();
@@ -52,14 +61,14 @@ addEventListener("message", async ({ data: request }: MessageEvent<Request>) => 
   if (method === "end") {
     calls.delete(id);
     call.controller.abort();
-    await call.pieces?.return();
+    await call.pieces?.return?.();
     return;
   }
   calls.set(id, call);
   const outcome: Outcome = await perform(request, call).then(
     (value) => ({ value }),
     // Cloning an error would lose a name that is not built in.
-    ({ name, message }: Error) => ({ error: { name, message } }),
+    ({ name, message, code }) => ({ error: { name, message, ...(typeof code === "string" && { code }) } }),
   );
   answer({ id, ...outcome, adapters: model?.adapters ?? [], device: model?.device });
 });

@@ -26,7 +26,6 @@ class _Reached(Exception):
 
 class DiffusionWorkload(Workload):
     oracle: type[DiffusionOracle]
-    no_guidance: float
 
     def __init__(self, parts: WorkloadParts) -> None:
         super().__init__(parts)
@@ -87,7 +86,8 @@ class DiffusionWorkload(Workload):
         with patch.object(self.pipeline.transformer, "forward", listen), suppress(_Reached):
             self.pipeline(
                 prompt_embeds=self.encode(prompt),
-                guidance_scale=self.no_guidance,
+                # That is off in every pipeline.
+                guidance_scale=0,
                 generator=torch.Generator("cpu").manual_seed(seed),
                 **options,
             )

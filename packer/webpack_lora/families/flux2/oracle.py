@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from unittest.mock import patch
 
 import diffusers
 import torch
@@ -29,7 +30,10 @@ class KleinOracle(DiffusionOracle):
     def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace:
         trace, table = Trace(), self.pipeline.text_encoder.model.embed_tokens
         references = [decode_picture(each) for each in case.options.get("images", ())]
+        # The pipeline takes a negative prompt only as embeddings. It is encoded where the empty prompt would be.
+        texts, encode = [case.options["prompt"], case.options.get("negativePrompt", "")], self.pipeline.encode_prompt
         with (
+            patch.object(self.pipeline, "encode_prompt", lambda prompt, **rest: encode(texts.pop(0), **rest)),
             table.register_forward_pre_hook(lambda module, inputs: trace.add(TOKENS, floats(inputs[0].T))),
             tracing(trace, self.blocks(), _as_rows),
         ):

@@ -8,7 +8,6 @@ from .oracle import KleinOracle
 
 class KleinWorkload(DiffusionWorkload):
     oracle = KleinOracle
-    no_guidance = 1.0
 
     def encode(self, prompt: str) -> Any:
         length = self.parts.settings["prompt_length"]

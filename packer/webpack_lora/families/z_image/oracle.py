@@ -38,7 +38,7 @@ class ZImageOracle(DiffusionOracle):
             patch.object(transformer, "forward", partial(listener.one_prompt_at_a_time, transformer.forward)),
             tracing(listener.trace, self.blocks(), listener.as_rows),
         ):
-            self.paint(listener.trace, case)
+            self.paint(listener.trace, case, negative_prompt=case.options.get("negativePrompt"))
         return _captions_once(listener.trace)
 
 

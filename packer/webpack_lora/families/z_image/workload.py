@@ -8,7 +8,6 @@ from .oracle import ZImageOracle
 
 class ZImageWorkload(DiffusionWorkload):
     oracle = ZImageOracle
-    no_guidance = 0.0
 
     def encode(self, prompt: str) -> Any:
         length = self.parts.settings["prompt_length"]

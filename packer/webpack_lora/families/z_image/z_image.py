@@ -32,6 +32,7 @@ _UNDISTILLED_SHIFT = 6
 
 class ZImage(DiffusionFamily):
     labels = ("Z-Image",)
+    no_guidance = 0.0
     types = ("ZImagePipeline",)
     manifest_names = ("z_image",)
     module_names = (Z_IMAGE_NAMES, DECODER_NAMES)

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...formats.site import Site
 from ...support.config import Config
+from ...support.errors import InputError
 from ...support.files import LocalFiles
 from ..harness import Harness, without_none
 
@@ -19,6 +20,19 @@ def reply(
 
 def text_options(prompt: str, *, raw: bool) -> dict[str, Any]:
     return {"prompt": prompt} if raw else {"messages": [{"role": "user", "content": prompt}]}
+
+
+def case_input(site: Site, case: Config) -> dict[str, Any]:
+    if not case.has("messages"):
+        return text_options(case.text("prompt"), raw=case.flag("raw") or not template_of(site))
+    if case.has("prompt") or case.flag("raw"):
+        raise InputError(f"{case.label} has messages, so it takes neither prompt nor raw.")
+    if not template_of(site):
+        raise InputError(f"{case.label} has messages, and this model has no chat template.\nGive it a prompt.")
+    messages = case.sections("messages") or case.wrong("messages", "a list of at least one message")
+    for message in messages:
+        message.only_keys(("role", "content"))
+    return {"messages": [{key: message.text(key) for key in ("role", "content")} for message in messages]}
 
 
 def template_of(site: Site) -> str:

@@ -18,9 +18,10 @@ from ..task import Finding, PackingLoss, PageJob, RoundingCost, RunContext, RunR
 from ..tokens import DivergenceLimit, added_divergence, logits_loss
 from .calibration import read_chats
 from .options import ChatInputs, ChatOptions
-from .replies import reply, template_of, text_options
+from .replies import case_input, reply, template_of, text_options
 from .reply_check import check_reply
 from .settings import chat_settings, generation_settings
+from .template_constructs import thinks_by_default
 from .text_check import check_prompts, expect_prompts
 from .training import TRAINING
 
@@ -32,6 +33,8 @@ class Chat(Task):
     name = "chat"
     template = "chat"
     build_options, run_inputs, loss_limits = ChatOptions, ChatInputs, DivergenceLimit
+    scripts = ("chat/grammar.js",)
+    page_scripts = ("webpack-lora-markdown.js",)
     training = TRAINING
     streams_text = True
     probe = MappingProxyType({"prompt": "What is the capital of France, and what is it known for?"})
@@ -51,7 +54,8 @@ class Chat(Task):
         return read_chats(path)
 
     def page_facts(self, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
-        return {"templated": "chat_template" in tokenizer.settings}
+        template = tokenizer.settings.get("chat_template")
+        return {"templated": template is not None, "thinking": thinks_by_default(template or "")}
 
     def run(self, inputs: ChatInputs, context: RunContext) -> RunResult:
         text = text_options(required_prompt(inputs), raw=inputs.get("raw", False) or not template_of(context.site))
@@ -59,9 +63,13 @@ class Chat(Task):
             return RunResult(reply(harness, text | {"maxNewTokens": inputs.get("max_new_tokens")}, context.on_text), "")
 
     def case_options(self, site: Site, stack: Mapping[str, Strength], case: Config, folder: Path) -> dict[str, Any]:
-        case.only_keys(("prompt", "raw", "max_new_tokens"))
-        text = text_options(case.text("prompt"), raw=case.flag("raw") or not template_of(site))
-        return text | {"maxNewTokens": case.integer("max_new_tokens", _PROBE_TOKENS)}
+        case.only_keys(("prompt", "messages", "raw", "max_new_tokens", "expect"))
+        return case_input(site, case) | {"maxNewTokens": case.integer("max_new_tokens", _PROBE_TOKENS)}
+
+    def written(self, site: Site, harness: Harness, case: Config, folder: Path) -> str:
+        most = case.integer("max_new_tokens", site.settings.integer("max_new_tokens"))
+        _, content = harness.call("answer", {"options": case_input(site, case) | {"maxNewTokens": most}})
+        return str(content)
 
     def trace(self, tracer: Tracer, case: Case, forced: Sequence[int]) -> Trace:
         tracer.trace.text = tracer.call("reply", case.options, forced=forced)["text"]
@@ -79,7 +87,7 @@ class Chat(Task):
     def page_job(self, site: Site, harness: Harness) -> PageJob:
         options = text_options("Hello", raw=not template_of(site)) | {"maxNewTokens": _PAGE_TOKENS}
         link = {"prompt": "Hello", "length": _PAGE_TOKENS, "temperature": 0, "repetition_penalty": 1}
-        return PageJob(link, "shownReply", reply(harness, options)["text"])
+        return PageJob(link, "shownReply", harness.call("answer", {"options": options}))
 
     def packing_loss(self, browser: Trace, original: Trace, limits: DivergenceLimit) -> PackingLoss:
         return logits_loss(browser, original, limits)
@@ -89,4 +97,4 @@ class Chat(Task):
 
     def sample(self, case: Case, browser: Trace, expected: Expected) -> Sample:
         options = case.options
-        return Sample(options["prompt"] if "prompt" in options else options["messages"][0]["content"], browser.text)
+        return Sample(options["prompt"] if "prompt" in options else options["messages"][-1]["content"], browser.text)

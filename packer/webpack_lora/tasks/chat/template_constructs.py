@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import jinja2
 from jinja2 import nodes
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 FILTERS = (
     "default dictsort first int items join last length list lower map rejectattr replace selectattr sort string "
@@ -15,7 +16,7 @@ METHODS = (
     "capitalize endswith format get items keys lower lstrip replace rstrip split startswith strip title upper values"
 )
 FUNCTIONS = "namespace raise_exception range strftime_now"
-# The runtime gives a template none of these, so what depends on them never runs.
+# A page gives a template none of these, so what depends on them is no reason to warn.
 _ABSENT_INPUTS = re.compile(r"(custom_|builtin_)?tools|tool_calls|documents")
 _GENERATION_TAG = re.compile(r"{%-?\s*(end)?generation\s*-?%}")
 _PLAIN_DATE = re.compile(r"([^%]|%-?[YymBbdAaHMS%])*")
@@ -27,6 +28,20 @@ def unsupported_constructs(template: str) -> list[str]:
     tree = jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]).parse(_GENERATION_TAG.sub("", template))
     functions = {*FUNCTIONS.split(), "caller", *(macro.name for macro in tree.find_all(nodes.Macro))}
     return list(dict.fromkeys(filter(None, (_unsupported(node, functions) for node in _reachable(tree)))))
+
+
+def thinks_by_default(template: str) -> bool | None:
+    """None for a template that has no switch for it."""
+    if "enable_thinking" not in template:
+        return None
+    environment = ImmutableSandboxedEnvironment(extensions=["jinja2.ext.loopcontrols"])
+    given = {"messages": [{"role": "user", "content": "Hello"}], "add_generation_prompt": True, "strftime_now": str}
+    try:
+        render = environment.from_string(_GENERATION_TAG.sub("", template)).render
+        return render(given) == render(given, enable_thinking=True)
+    except Exception:
+        # A template is a program, and can raise anything. The page then leaves the choice to it.
+        return None
 
 
 def _reachable(node: nodes.Node) -> Iterator[nodes.Node]:

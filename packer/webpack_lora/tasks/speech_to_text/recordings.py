@@ -2,14 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from ...adapters.source import AdapterSource
 from ...support.errors import InputError
 from ...support.failed_downloads import refuse_failed_download
-from ...support.files import Files
 from ...support.progress import log
+from ..card_files import card_file, widgets_of
 from ..task import ExampleFile, SiteParts
 
 _LARGEST_BYTES = 20 * 2**20
@@ -49,23 +48,14 @@ def _example(path: Path, title: str, suffix: str = "") -> ExampleFile:
 
 
 def _examples_of_card(adapter: AdapterSource) -> list[ExampleFile]:
-    widgets, examples = adapter.card.header.get("widget"), []
-    for widget in widgets if isinstance(widgets, list) else []:
-        if not (isinstance(widget, dict) and isinstance(widget.get("src"), str)):
+    examples = []
+    for widget in widgets_of(adapter):
+        if not isinstance(widget.get("src"), str):
             continue
         name = PurePosixPath(widget["src"])
         try:
-            path = _listed_file(adapter.source.files, name.parts, widget["src"])
+            path = card_file(adapter, widget["src"])
             examples.append(_example(path, str(widget.get("example_title") or name.stem), name.suffix))
         except InputError as error:
             log.warning("An example of the model card is left out: %s", str(error).splitlines()[0])
     return examples
-
-
-def _listed_file(files: Files, parts: Sequence[str], label: str) -> Path:
-    """Listing each folder in turn keeps a card from naming a file outside its own."""
-    if len(parts) == 1 and parts[0] in files.names():
-        return files.path(parts[0])
-    if len(parts) > 1 and parts[0] in files.folders():
-        return _listed_file(files.sub(parts[0]), parts[1:], label)
-    raise InputError(f"{label} is not among the adapter's files.")

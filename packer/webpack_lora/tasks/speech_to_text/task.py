@@ -91,16 +91,19 @@ class SpeechToText(Task):
         return RunResult(found | {"segments": result["segments"]}, shown)
 
     def case_options(self, site: Site, stack: Mapping[str, Strength], case: Config, folder: Path) -> dict[str, Any]:
-        case.only_keys(("audio", *REQUEST_DEFAULTS, "max_new_tokens"))
-        path = folder / case.text("audio") if case.has("audio") else PROBE_AUDIO
-        asked = {
-            key: (case.text if key == "language" else case.flag)(key) for key in filter(case.has, REQUEST_DEFAULTS)
-        }
+        case.only_keys(("audio", *REQUEST_DEFAULTS, "max_new_tokens", "expect"))
+        path, request = _case_input(site, case, folder)
         window = base_of_site(site).architecture.model["window_samples"]
-        return _request(site, cast(Request, asked)) | {
+        return request | {
             "maxNewTokens": case.integer("max_new_tokens", _PROBE_TOKENS),
             "audio": {"name": path.name, "file": _encoded(read_recording(path)), "most": window},
         }
+
+    def written(self, site: Site, harness: Harness, case: Config, folder: Path) -> str:
+        path, request = _case_input(site, case, folder)
+        most = {"maxNewTokens": case.integer("max_new_tokens")} if case.has("max_new_tokens") else {}
+        harness.give_file(path)
+        return str(harness.call("transcribe", {"options": request | most}, lambda query, body: None)["text"])
 
     def decoded(self, harness: Harness, case: Case) -> Case:
         """Returns the case with the samples of its first window in place of its file."""
@@ -169,6 +172,11 @@ class SpeechToText(Task):
 
     def sample(self, case: Case, browser: Trace, expected: Expected) -> Sample:
         return Sample(case.options["name"], browser.text, input_label="Audio")
+
+
+def _case_input(site: Site, case: Config, folder: Path) -> tuple[Path, dict[str, Any]]:
+    asked = {key: (case.text if key == "language" else case.flag)(key) for key in filter(case.has, REQUEST_DEFAULTS)}
+    return folder / case.text("audio") if case.has("audio") else PROBE_AUDIO, _request(site, cast(Request, asked))
 
 
 def _request(site: Site, asked: Request) -> dict[str, Any]:

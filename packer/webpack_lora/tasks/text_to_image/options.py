@@ -1,10 +1,12 @@
 """The text-to-image task's options, for `build`, `run` and `verify`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, TypedDict
 
 from ...bases.options import TextEncoderOptions
-from ...support.options import INTEGER, NUMBER, PATH, PATHS, SIZE, Kind, Option
+from ...sources.source import Location
+from ...support.options import INTEGER, NUMBER, PATH, PATHS, SIZE, TEXT, Kind, Option
 from ..prompt import PromptInputs
 from .limits import MOST_REFERENCES
 
@@ -20,6 +22,10 @@ class ImageOptions(TextEncoderOptions, total=False):
     ]
     prompt_length: Annotated[int | None, Option(INTEGER, "The prompt's tokens. Default: 512.", "N")]
     size: Annotated[str | None, _PICTURE_SIZE]
+    samples: Annotated[
+        Location | Sequence[Location] | None,
+        Option(PATHS, "A picture that shows what the adapter does. Repeat for more.", "FILE", flag="--sample"),
+    ]
     guidance: Annotated[float | None, Option(NUMBER, argument=None)]
     references: Annotated[int | None, Option(_REFERENCE_COUNT, argument=None)]
 
@@ -28,6 +34,7 @@ class ImageInputs(PromptInputs, total=False):
     steps: Annotated[int, Option(INTEGER, "Denoising steps.", "N")]
     size: Annotated[str, _PICTURE_SIZE]
     guidance: Annotated[float, Option(NUMBER, "For a model that is not distilled.", "G")]
+    negative_prompt: Annotated[str, Option(TEXT, "What guidance steers away from.", "TEXT")]
     image: Annotated[list[Path], Option(PATHS, "A picture to edit. Repeat for more.", "FILE")]
     out: Annotated[Path, Option(PATH, "Default: a new picture.png.", "FILE.png")]
 

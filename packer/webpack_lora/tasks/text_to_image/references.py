@@ -10,16 +10,21 @@ from ...support.pictures import EncodedPicture, encode_picture
 from .limits import REFERENCE_LARGEST_AREA, REFERENCE_MOST_ELONGATION, REFERENCE_SHORTEST_SIDE
 
 
-def read_reference(path: Path) -> EncodedPicture:
-    """On white, and upright and shrunk as diffusers does it. The runtime crops it."""
+def read_picture(path: Path) -> Image.Image:
+    """On white, and upright."""
     try:
         with Image.open(path) as opened:
             upright = ImageOps.exif_transpose(opened).convert("RGBA")
-        picture = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
+        return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist.") from error
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as a picture: {error}\nSave it as PNG or JPEG.") from error
+
+
+def read_reference(path: Path) -> EncodedPicture:
+    """Shrunk as diffusers does it. The runtime crops it."""
+    picture = read_picture(path)
     width, height = picture.size
     if min(width, height) < max(REFERENCE_SHORTEST_SIDE, max(width, height) / REFERENCE_MOST_ELONGATION):
         raise InputError(

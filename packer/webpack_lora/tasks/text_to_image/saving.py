@@ -1,12 +1,15 @@
-"""Where `run` may save a picture."""
+"""Where `run` may save a picture, and the settings that it carries."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from urllib.parse import urlencode
 
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
+from ...formats.site import Site
+from ...formats.update import Strength
 from ...support.errors import InputError
 
 _SIGNATURE = "webpack-lora"
@@ -26,11 +29,24 @@ def picture_path(wanted: Path | None, references: Sequence[Path]) -> Path:
     return wanted
 
 
-def save_picture(picture: Image.Image, path: Path) -> None:
-    signature = PngInfo()
-    signature.add_text("Software", _SIGNATURE)
+def link_of(site: Site, stack: Mapping[str, Strength], settings: Mapping[str, object]) -> str:
+    """As the page's own links have them. A block's slider there is its share of the adapter's."""
+    fields = dict(settings)
+    for adapter in site.adapters:
+        strength = stack.get(adapter.name, 0)
+        blocks = strength if isinstance(strength, Sequence) else []
+        fields[f"use.{adapter.name}"] = int(bool(strength))
+        fields[f"strength.{adapter.name}"] = 1 if blocks else strength or adapter.strength
+        fields |= {f"block{number}.{adapter.name}": share for number, share in enumerate(blocks, 1)}
+    return urlencode(fields)
+
+
+def save_picture(picture: Image.Image, path: Path, link: str) -> None:
+    texts = PngInfo()
+    texts.add_text("Software", _SIGNATURE)
+    texts.add_text(_SIGNATURE, link)
     path.parent.mkdir(parents=True, exist_ok=True)
-    picture.save(path, "PNG", pnginfo=signature)
+    picture.save(path, "PNG", pnginfo=texts)
 
 
 def _painted_here(path: Path) -> bool:

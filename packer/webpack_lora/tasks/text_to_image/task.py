@@ -27,12 +27,13 @@ from ...support.progress import Progress, ignore_progress, log
 from ...support.units import parse_picture_size
 from ..harness import Harness, Tracer, without_none
 from ..prompt import required_prompt
-from ..task import PackingLoss, PageJob, RoundingCost, RunContext, RunResult, Sample, SiteParts, Task
+from ..task import ExampleFile, PackingLoss, PageJob, RoundingCost, RunContext, RunResult, Sample, SiteParts, Task
 from .calibration import read_prompts
 from .limits import LONGEST_PROMPT, LONGEST_SIDE, MOST_STEPS, REFERENCE_MOST_ELONGATION, REFERENCE_SHORTEST_SIDE
 from .options import ImageInputs, ImageLimits, ImageOptions
 from .references import gradients, read_reference
-from .saving import picture_path, save_picture
+from .samples import sample_files
+from .saving import link_of, picture_path, save_picture
 from .training import TRAINING
 
 _PROBE_SIDE = 64
@@ -94,7 +95,7 @@ class TextToImage(Task):
 
     def calibration_settings(self, base: Base, settings: Mapping[str, Any]) -> dict[str, Any]:
         kept = {key: settings[key] for key in ("prompt_length", "text_layers", "steps", "width", "height")}
-        return kept | {"guided": settings["guidance"] > 1}
+        return kept | {"guided": settings["guidance"] > _family(base).no_guidance}
 
     def page_facts(self, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
         return {
@@ -104,10 +105,18 @@ class TextToImage(Task):
             "most_elongation": REFERENCE_MOST_ELONGATION,
             "side_multiple": _side_multiple(base),
             "guided": _family(base).takes_guidance(base.architecture.model),
+            "no_guidance": _family(base).no_guidance,
         }
+
+    def examples(self, parts: SiteParts) -> list[ExampleFile]:
+        return sample_files(parts)
+
+    def link_image(self, examples: Sequence[ExampleFile]) -> str | None:
+        return examples[0].file if examples else None
 
     def run(self, inputs: ImageInputs, context: RunContext) -> RunResult:
         options = {"prompt": required_prompt(inputs), **{key: inputs.get(key) for key in ("seed", "steps", "guidance")}}
+        options["negativePrompt"] = inputs.get("negative_prompt")
         if size := inputs.get("size"):
             options["width"], options["height"] = parse_picture_size(size)
         if inputs.get("image"):
@@ -116,14 +125,17 @@ class TextToImage(Task):
         path = picture_path(inputs.get("out"), inputs.get("image", ()))
         with context.open_site() as harness:
             picture = paint(harness, options, context.progress)
-        save_picture(picture, path)
-        width, height = picture.size
+        (width, height), site = picture.size, context.site
+        usual = {"seed": 0, "steps": _usual_steps(site, context.stack), "guidance": site.settings.number("guidance")}
+        settings = {
+            key: inputs.get(key, value) for key, value in (usual | {"prompt": "", "negative_prompt": ""}).items()
+        }
+        save_picture(picture, path, link_of(site, context.stack, settings | {"width": width, "height": height}))
         return RunResult({"out": str(path), "width": width, "height": height}, f"Wrote {path} ({width} x {height}).")
 
     def case_options(self, site: Site, stack: Mapping[str, Strength], case: Config, folder: Path) -> dict[str, Any]:
-        case.only_keys(("prompt", "seed", "steps", "size", "guidance", "images"))
+        case.only_keys(("prompt", "negative_prompt", "seed", "steps", "size", "guidance", "images"))
         settings, multiple = site.settings, _side_multiple(base_of_site(site))
-        own_steps = [adapter.steps for adapter in site.adapters if adapter.steps and stack.get(adapter.name)]
         small = [
             min(settings.integer(side), max(1, _PROBE_SIDE // multiple) * multiple) for side in ("width", "height")
         ]
@@ -135,9 +147,10 @@ class TextToImage(Task):
         images = [read_reference(folder / name) for name in case.texts("images")]
         if len(images) > (most := settings.integer("references", least=0)):
             case.wrong("images", f"at most {most} files, the site's `references`")
-        usual_steps = min([*own_steps, settings.integer("steps")][0], _PROBE_STEPS)
+        usual_steps = min(_usual_steps(site, stack), _PROBE_STEPS)
         return {
             **({"images": images} if images else {}),
+            **({"negativePrompt": case.text("negative_prompt")} if case.has("negative_prompt") else {}),
             "prompt": case.text("prompt"),
             "seed": case.integer("seed", 0, least=0, most=2**53 - 1),
             "steps": case.integer("steps", usual_steps, most=MOST_STEPS),
@@ -208,6 +221,11 @@ def paint(harness: Harness, options: Mapping[str, object], progress: Progress = 
 
     harness.call("paint", {"options": without_none(options)}, receive)
     return pictures[0]
+
+
+def _usual_steps(site: Site, stack: Mapping[str, Strength]) -> int:
+    own = (adapter.steps for adapter in site.adapters if adapter.steps and stack.get(adapter.name))
+    return next(own, site.settings.integer("steps"))
 
 
 def _picture(query: Mapping[str, str], rgba: bytes) -> Image.Image:

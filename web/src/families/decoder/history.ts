@@ -66,18 +66,22 @@ export function wholeText(ops: Ops, layers: readonly AttentionSettings[], tokens
 
 /** For a text that is continued, up to `capacity` tokens. */
 export class History {
-  private readonly buffers: GPUBuffer[] = [];
   private readonly tensors = new Map<unknown, Tensor>();
   private readonly rotations: readonly AttentionSettings[];
   private position = 0;
   private anglesWritten = 0;
   /** It cannot go back to before this position, since what it knew there is overwritten. */
   private earliest = 0;
+  /** The names of the recurrent states, and how many tokens have gone into them. */
+  private readonly states = new Set<string>();
+  private statesAt = 0;
+  /** The position of each copy of the states. */
+  private readonly checkpoints = new Map<string, number>();
 
   constructor(
     private readonly gpu: Gpu,
     layers: readonly AttentionSettings[],
-    private readonly capacity: number,
+    private capacity: number,
   ) {
     this.rotations = rotations(layers);
   }
@@ -108,7 +112,8 @@ export class History {
         return { keys: kept("keys"), values: kept("values") };
       },
       state: (name) => {
-        this.earliest = end;
+        this.states.add(name);
+        this.statesAt = end;
         return { tensor: (rows, cols) => this.kept(name, rows, cols), continues: position > 0 };
       },
     };
@@ -116,17 +121,49 @@ export class History {
 
   truncate(length: number): boolean {
     this.position = length;
-    return length >= this.earliest;
+    return length >= this.earliest && length >= this.statesAt;
+  }
+
+  checkpoint(ops: Ops, name: string): void {
+    this.checkpoints.delete(name);
+    for (const [state, copy] of this.copiesOfStates(name)) ops.copy(state, copy);
+    this.checkpoints.set(name, this.position);
+  }
+
+  resume(ops: Ops, length: number, capacity: number): number {
+    this.capacity = Math.max(this.capacity, capacity);
+    for (const [name, position] of this.checkpoints) if (position > length) this.checkpoints.delete(name);
+    if (this.truncate(length)) return length;
+    const [latest] = [...this.checkpoints].sort(([, a], [, b]) => b - a);
+    if (!latest) return 0;
+    const [name, position] = latest;
+    for (const [state, copy] of this.copiesOfStates(name)) ops.copy(copy, state);
+    this.statesAt = position;
+    return this.truncate(position) ? position : 0;
   }
 
   dispose(): void {
-    this.gpu.destroyBuffers(this.buffers);
+    this.gpu.destroyBuffers([...this.tensors.values()].map(({ buffer }) => buffer));
   }
 
+  private copiesOfStates(checkpoint: string): [Tensor, Tensor][] {
+    return [...this.states].map((name) => {
+      const state = this.tensors.get(name) as Tensor;
+      return [state, this.kept(`${name} at ${checkpoint}`, state.rows, state.cols)];
+    });
+  }
+
+  /** One that an earlier and shorter text made grows, and keeps its rows. */
   private kept(key: unknown, rows: number, cols: number, type?: ElementType): Tensor {
     const { gpu, tensors } = this;
-    const tensor = tensors.get(key) ?? gpu.collectBuffers(this.buffers, () => gpu.persistent(rows, cols, type));
+    const earlier = tensors.get(key);
+    if (earlier && earlier.rows >= rows) return earlier;
+    const tensor = gpu.persistent(rows, cols, type);
     tensors.set(key, tensor);
+    if (earlier) {
+      gpu.copyBuffer(earlier.buffer, tensor.buffer);
+      gpu.destroyBuffers([earlier.buffer]);
+    }
     return tensor;
   }
 }

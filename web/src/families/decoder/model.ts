@@ -15,6 +15,8 @@ const HEAD = "lm_head";
 
 export interface Network {
   readonly embedding: Block<Linear>;
+  /** Whether any layer keeps a state, and not a row for each token. */
+  readonly recurrent?: boolean;
   /** In place of a look-up in `embedding` alone. */
   embed?(context: ForwardContext, tokens: Tokens): Promise<Tensor>;
   /** Frees x, and returns what the head takes for its last `rows` tokens. */
@@ -80,6 +82,9 @@ export function chatModel({ gpu, weights, config }: ModelParts<ModelConfig>, net
   }
   return {
     contextLength: config.context,
+    get vocabulary() {
+      return weights.layers.get(HEAD)?.tokenRows?.vocabulary ?? config.vocabulary;
+    },
     shortLength: config.long_rope?.after,
     embed,
     head,
@@ -92,6 +97,8 @@ export function chatModel({ gpu, weights, config }: ModelParts<ModelConfig>, net
           return context.runBlock(head, last, (w, x) => logits(context.ops, w, x));
         },
         truncate: (length) => history.truncate(length),
+        resume: (ops, length, capacity) => history.resume(ops, length, capacity),
+        ...(network.recurrent && { checkpoint: (ops: Ops, name: string) => history.checkpoint(ops, name) }),
         dispose: () => history.dispose(),
       };
     },

@@ -44,20 +44,20 @@ export class PromptEncoder {
     this.encoder = decoder(parts.weights, parts.config, TEXT_ENCODER);
   }
 
-  /** The prompt's states, and for guidance the empty prompt's. They last until the next call. */
-  async encode(context: ForwardContext, prompt: string, guided: boolean): Promise<[Tensor, Tensor?]> {
+  /** The prompt's states, and for guidance the negative prompt's. They last until the next call. */
+  async encode(context: ForwardContext, prompt: string, negative?: string): Promise<[Tensor, Tensor?]> {
     const { weights } = this.parts;
     const own = [...weights.layers.values()].filter(({ component }) => component === TEXT_ENCODER);
     const changes = own.reduce((sum, layer) => sum + layer.changes, 0);
     for (const [text, states] of this.cache) {
-      if (changes === this.adapterChanges && (text === prompt || text === "")) continue;
+      if (changes === this.adapterChanges && (text === prompt || text === (negative ?? ""))) continue;
       this.spare.push(states);
       this.cache.delete(text);
     }
     this.adapterChanges = changes;
     // A probe has to see every block, and may have a length of its own.
     const statesOf = (text: string) => (context.probe ? this.run(context, text) : this.cached(context, text));
-    return guided ? [await statesOf(prompt), await statesOf("")] : [await statesOf(prompt)];
+    return negative === undefined ? [await statesOf(prompt)] : [await statesOf(prompt), await statesOf(negative)];
   }
 
   measure(prompt: string): PromptSize {

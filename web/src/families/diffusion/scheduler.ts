@@ -41,20 +41,21 @@ interface Sampling<Prompt> {
   readonly sigmas: readonly number[];
   readonly prompt: Prompt;
   /** With it, the velocity is `guidance` times the prompt's, and 1 - `guidance` times its own. */
-  readonly emptyPrompt: Prompt | undefined;
+  readonly negativePrompt: Prompt | undefined;
   readonly guidance: number;
   velocity(context: ForwardContext, prompt: Prompt, sigma: number): Promise<Tensor>;
 }
 
 export function eulerStep<Prompt>(sampling: Sampling<Prompt>): Denoiser["step"] {
-  const { latents, sigmas, prompt, emptyPrompt, guidance } = sampling;
-  return async (context, index) => {
+  const { latents, sigmas, prompt, negativePrompt, guidance } = sampling;
+  return async (context, index, estimate) => {
     const { ops } = context;
     const [sigma = 0, next = 0] = sigmas.slice(index);
     const towards = (text: Prompt) => ops.scopeAsync(() => sampling.velocity(context, text, sigma));
     await ops.scopeAsync(async () => {
       let flow = await towards(prompt);
-      if (emptyPrompt) flow = ops.blend([flow, guidance], [await towards(emptyPrompt), 1 - guidance]);
+      if (negativePrompt) flow = ops.blend([flow, guidance], [await towards(negativePrompt), 1 - guidance]);
+      if (estimate) ops.blend([latents, 1], [flow, -sigma], estimate);
       ops.copy(ops.blend([latents, 1], [flow, next - sigma]), latents);
     });
     await context.endBlock("scheduler", latents);

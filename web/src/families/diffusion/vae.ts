@@ -14,7 +14,7 @@ import {
   type Size,
 } from "../../ops/ops.ts";
 import { ENCODER } from "../../weights/on-demand.ts";
-import type { ReferenceImage } from "../image-model.ts";
+import type { LatentSpace, ReferenceImage } from "../image-model.ts";
 
 interface Layers {
   /** Resolutions. Each but the last ends by doubling the picture. */
@@ -146,6 +146,11 @@ export function autoencoder(weights: Weights, config: VaeConfig) {
     tokenSide,
     /** A picture's size in tokens. */
     gridOf: ({ width, height }: Size): Size => ({ width: width / tokenSide, height: height / tokenSide }),
+    latentSpace: (tokenWidth: number): LatentSpace => ({
+      channels: tokenWidth / 4,
+      columnOf: (pixel, channel) => ("scale" in config ? (pixel * tokenWidth) / 4 + channel : 4 * channel + pixel),
+      decode: decoding.decode,
+    }),
     async encode(context: ForwardContext, { values, ...size }: ReferenceImage): Promise<Tensor> {
       const { ops } = context;
       await weights.fetchPart(ENCODER, context.downloading);

@@ -46,7 +46,7 @@ const flowOf = (model: Networks): Flow => ({
   // The picture's attention, as in diffusers' DreamBooth script.
   usualTargets: ["to_q", "to_k", "to_v", "to_out.0", "to_qkv_mlp_proj", "attn.to_out"],
   encodePicture: model.vae.encode,
-  encodePrompt: async (context, prompt) => (await model.prompts.encode(context, prompt, false))[0],
+  encodePrompt: async (context, prompt) => (await model.prompts.encode(context, prompt))[0],
   noiseLevel: (draw) => trainingSigma(model.config.scheduler, draw),
   velocity(context, latents, { text, size, level }) {
     const { transformer, scheduler } = model.config;
@@ -56,12 +56,15 @@ const flowOf = (model: Networks): Flow => ({
   },
 });
 
+const isGuided = (config: KleinConfig, guidance: number): boolean => guidance > 1 && !config.distilled;
+
 async function startDenoising(context: ForwardContext, model: Networks, request: ImageRequest): Promise<Denoiser> {
   const { ops } = context;
   const { config, vae } = model;
   const { guidance } = request;
 
-  const [prompt, emptyPrompt] = await model.prompts.encode(context, request.prompt, guidance > 1 && !config.distilled);
+  const negative = isGuided(config, guidance) ? request.negativePrompt : undefined;
+  const [prompt, negativePrompt] = await model.prompts.encode(context, request.prompt, negative);
   const references: Tensor[] = [];
   for (const picture of request.references) references.push(await vae.encode(context, picture));
   await context.trim();
@@ -74,7 +77,7 @@ async function startDenoising(context: ForwardContext, model: Networks, request:
       latents,
       sigmas: sigmas(config.scheduler, latents.rows, request.steps),
       prompt,
-      emptyPrompt,
+      negativePrompt,
       guidance,
       velocity(context, text, sigma) {
         const timestep = Math.fround(sigma * config.scheduler.timesteps);
@@ -94,6 +97,8 @@ export const klein: Family<ImageModel, KleinConfig, PromptSettings> = {
       name: "FLUX.2-klein",
       edits: true,
       sideMultiple: model.vae.tokenSide,
+      isGuided: (guidance) => isGuided(model.config, guidance),
+      latents: model.vae.latentSpace(model.config.transformer.channels),
       measurePrompt: (prompt) => model.prompts.measure(prompt),
       leastBytesPerPixel: model.vae.leastBytesPerPixel,
       startDenoising: (context, request) => startDenoising(context, model, request),

@@ -56,7 +56,7 @@ const flowOf = (model: Networks): Flow => ({
   // Attention, as in diffusers' DreamBooth script.
   usualTargets: ["to_q", "to_k", "to_v", "to_out.0"],
   encodePicture: model.vae.encode,
-  encodePrompt: async (context, prompt) => (await model.prompts.encode(context, prompt, false))[0],
+  encodePrompt: async (context, prompt) => (await model.prompts.encode(context, prompt))[0],
   noiseLevel: (draw) => trainingSigma(model.config.scheduler, draw),
   async velocity(context, latents, { text, size, level }) {
     const given = await condition(context, model.transformer, text, model.vae.gridOf(size));
@@ -64,12 +64,15 @@ const flowOf = (model: Networks): Flow => ({
   },
 });
 
+const isGuided = (guidance: number): boolean => guidance > 0;
+
 async function startDenoising(context: ForwardContext, model: Networks, request: ImageRequest): Promise<Denoiser> {
   const { config, vae } = model;
   const grid = vae.gridOf(request.size);
-  const [text, emptyText] = await model.prompts.encode(context, request.prompt, request.guidance > 0);
+  const negative = isGuided(request.guidance) ? request.negativePrompt : undefined;
+  const [text, negativeText] = await model.prompts.encode(context, request.prompt, negative);
   const prompt = await condition(context, model.transformer, text, grid);
-  const emptyPrompt = emptyText && (await condition(context, model.transformer, emptyText, grid));
+  const negativePrompt = negativeText && (await condition(context, model.transformer, negativeText, grid));
   await context.trim();
   const latents = noise(context.ops, request.seed, grid, config.transformer.channels);
 
@@ -78,7 +81,7 @@ async function startDenoising(context: ForwardContext, model: Networks, request:
       latents,
       sigmas: sigmas(config.scheduler, latents.rows, request.steps),
       prompt,
-      emptyPrompt,
+      negativePrompt,
       // This pipeline's guidance counts from 0.
       guidance: 1 + request.guidance,
       velocity: (context, given, sigma) =>
@@ -97,6 +100,8 @@ export const zImage: Family<ImageModel, ZImageConfig, PromptSettings> = {
       name: "Z-Image",
       edits: false,
       sideMultiple: model.vae.tokenSide,
+      isGuided,
+      latents: model.vae.latentSpace(model.config.transformer.channels),
       measurePrompt: (prompt) => model.prompts.measure(prompt),
       leastBytesPerPixel: model.vae.leastBytesPerPixel,
       startDenoising: (context, request) => startDenoising(context, model, request),

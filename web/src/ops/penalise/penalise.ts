@@ -1,8 +1,10 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import { ceilDiv, type Tensor } from "../../gpu/tensor.ts";
+import biasSource from "./bias.wgsl";
 import source from "./penalise.wgsl";
 
 const PENALISE = { name: "penalise", source, types: { earlier: "u32", recent: "u32" } } as const;
+const BIAS = { ...PENALISE, name: "bias", source: biasSource };
 
 /** A bit for each of `words` tokens, set for those that are listed. */
 export function uploadTokenSet(gpu: Gpu, tokens: Iterable<number>, words: number): Tensor {
@@ -17,4 +19,15 @@ export function uploadTokenSet(gpu: Gpu, tokens: Iterable<number>, words: number
 export function penalise(gpu: Gpu, logits: Tensor, seen: { earlier: Tensor; recent: Tensor }, penalty: number): void {
   const args = { ...seen, recentCount: seen.recent.cols, words: logits.cols, penalty, logits };
   gpu.run(PENALISE, {}, args, ceilDiv(logits.cols, 64));
+}
+
+/** Adds `bias` in place, and takes OpenAI's penalties off the `recent` tokens. The bias has those of the `earlier` ones. */
+export function addBias(
+  gpu: Gpu,
+  logits: Tensor,
+  given: { bias: Tensor; earlier: Tensor; recent: Tensor },
+  penalties: { frequency: number; presence: number },
+): void {
+  const args = { ...given, ...penalties, recentCount: given.recent.cols, words: logits.cols, logits };
+  gpu.run(BIAS, {}, args, ceilDiv(logits.cols, 64));
 }

@@ -1,5 +1,5 @@
 import type { Model } from "../../api.ts";
-import { chatView } from "./chat.ts";
+import { chatView } from "./chat/view.ts";
 import { speechView } from "./speech-to-text/view.ts";
 import { pictureView } from "./text-to-image/view.ts";
 import type { PageHooks, View } from "./view.ts";

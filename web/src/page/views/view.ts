@@ -7,8 +7,10 @@ export interface Job {
   readonly stacks: readonly Readonly<Record<string, Strength>>[];
   readonly signal: AbortSignal;
   modelWith(stack: Job["stacks"][number]): Promise<Model>;
-  /** Says that this job's result has replaced the last one on the screen. */
-  onShown(): void;
+  /** The fragment that restores its settings. */
+  readonly link: string;
+  /** Says that this job's result has replaced the last one on the screen. It may have a link of its own. */
+  onShown(link?: string): void;
 }
 
 /** What a view may ask of the page around it. */
@@ -20,6 +22,8 @@ export interface PageHooks {
   startIfSmall(): void;
   /** The same, but it also takes the place of a job under way, whose download goes on. */
   startInstead(): void;
+  /** Cancels any job, and puts a link's settings in the form. */
+  restore(link: string): void;
 }
 
 /** A task's own part of the page. */

@@ -6,8 +6,8 @@ import { wholeNumber } from "../../support/arguments.ts";
 import { nextTokenLoss } from "../../train/losses.ts";
 import type { Objective, Training } from "../../train/objective.ts";
 import type { TaskParts } from "../task.ts";
-import type { ChatSettings } from "./chat.ts";
 import { type Span, type Tokenised, tokenise } from "./learnt-tokens.ts";
+import type { ChatSettings } from "./parts.ts";
 
 type Parts = TaskParts<ChatModel, ChatSettings>;
 

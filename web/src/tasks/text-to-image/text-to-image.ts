@@ -10,6 +10,7 @@ import type { Task, TaskParts } from "../task.ts";
 import { LONGEST_SIDE, MOST_STEPS } from "./limits.ts";
 import { measurePicture } from "./measure.ts";
 import { readReference, toImageData } from "./pictures.ts";
+import { Previewer } from "./previews.ts";
 
 export interface ImageSettings {
   readonly steps: number;
@@ -20,13 +21,16 @@ export interface ImageSettings {
   readonly references: number;
 }
 
-type Parts = TaskParts<ImageModel, ImageSettings>;
+type Parts = TaskParts<ImageModel, ImageSettings> & { readonly previewer: Previewer };
 
 export const textToImage: Task<ImageModel, ImageSettings> = {
   description: "This model paints pictures.",
   families: IMAGE_MODELS,
   measure: measurePicture,
-  open: (parts) => ({ generate: (options) => generate(parts, options) }),
+  open(given) {
+    const parts = { ...given, previewer: new Previewer(given.model) };
+    return { generate: (options) => generate(parts, options) };
+  },
 };
 
 async function generate(parts: Parts, options: GenerateOptions & JobOptions): Promise<ImageData> {
@@ -38,11 +42,8 @@ async function generate(parts: Parts, options: GenerateOptions & JobOptions): Pr
   if (!Array.isArray(images)) throw new TypeError("images must be an array.");
   if (images.length && !model.edits) throw new RangeError(`${model.name} cannot edit pictures, so it takes no images.`);
   wholeNumber("The number of reference images", images.length, { most: settings.references });
-  const { overflow } = model.measurePrompt(prompt);
-  if (overflow)
-    options.onWarning?.(
-      `The prompt is too long by ${overflow} ${overflow === 1 ? "token" : "tokens"}, so its end is left out.`,
-    );
+  const negativePrompt = text("negativePrompt", options.negativePrompt ?? "");
+  for (const warning of warningsFor(model, { prompt, negativePrompt, guidance })) options.onWarning?.(warning);
 
   try {
     return await queue.run(options, async (context) => {
@@ -55,7 +56,7 @@ async function generate(parts: Parts, options: GenerateOptions & JobOptions): Pr
       checkSize(size, model.sideMultiple);
       // A picture that cannot be decoded is refused now, and not after all its steps.
       queue.gpu.memory.require(size.width * size.height * model.leastBytesPerPixel);
-      return paint(parts, context, { prompt, seed, steps, guidance, size, references }, options.onStep);
+      return paint(parts, context, { prompt, negativePrompt, seed, steps, guidance, size, references }, options);
     });
   } catch (error) {
     queue.gpu.keptFor = undefined;
@@ -63,6 +64,18 @@ async function generate(parts: Parts, options: GenerateOptions & JobOptions): Pr
   } finally {
     if (!queue.gpu.keptFor) queue.gpu.releaseIdle();
   }
+}
+
+function warningsFor(model: ImageModel, request: Pick<ImageRequest, "prompt" | "negativePrompt" | "guidance">) {
+  const cut = (name: string, text: string) => {
+    const { overflow } = model.measurePrompt(text);
+    const tokens = `${overflow} ${overflow === 1 ? "token" : "tokens"}`;
+    return overflow ? [`The ${name} is too long by ${tokens}, so its end is left out.`] : [];
+  };
+  const { prompt, negativePrompt, guidance } = request;
+  if (!negativePrompt) return cut("prompt", prompt);
+  const unguided = ["The negative prompt has no effect, because guidance is off."];
+  return [...cut("prompt", prompt), ...(model.isGuided(guidance) ? cut("negative prompt", negativePrompt) : unguided)];
 }
 
 function checkSize(size: Size, multiple: number): void {
@@ -77,28 +90,34 @@ const decodePixels = async (context: ForwardContext, denoiser: Denoiser) =>
   context.ops.toPixels(await denoiser.decode(context));
 
 async function paint(
-  { model, queue: { gpu }, weights }: Parts,
+  { model, queue: { gpu }, weights, previewer }: Parts,
   context: ForwardContext,
   request: ImageRequest,
-  onStep: GenerateOptions["onStep"],
+  { onStep, onPreview }: GenerateOptions,
 ): Promise<ImageData> {
   const pictures = [request.size, ...request.references].map(({ width, height }) => `${width}x${height}`);
   // Buffers serve only their own size, so those of prompts of many lengths would pile up.
-  const sizes = [model.measurePrompt(request.prompt).encoded, ...pictures].join();
+  const lengths = [request.prompt, request.negativePrompt].map((each) => model.measurePrompt(each).encoded);
+  const sizes = [...lengths, ...pictures].join();
   if (gpu.keptFor !== sizes) gpu.releaseKept();
+  if (onPreview) await previewer.prepare(gpu, context);
   const denoiser = await model.startDenoising(
     gpu.keptFor ? context.keepingBuffers({ probed: true }) : context,
     request,
   );
-  let preallocated = false;
+  const grid = { width: request.size.width / model.sideMultiple, height: request.size.height / model.sideMultiple };
+  const estimate = onPreview && context.ops.empty(grid.width * grid.height, 4 * model.latents.channels);
+  let [preallocated, latents] = [false, undefined as Float32Array | undefined];
   for (let step = 0; step < request.steps; step++) {
-    await denoiser.step(context, step);
+    await denoiser.step(context, step, estimate);
     // The decoder's buffers and pipelines are made while the GPU is busy with the first step.
     if (step === 0 && weights.allResident) {
       preallocated = await gpu.preallocate(() => decodePixels(context.keepingBuffers({ probed: false }), denoiser));
       if (!preallocated) gpu.releaseIdle();
     }
-    await gpu.finish();
+    if (estimate) latents = await gpu.read(estimate);
+    else await gpu.finish();
+    if (latents) onPreview?.(previewer.preview(latents, grid), step + 1);
     onStep?.(step + 1, request.steps);
   }
 
@@ -107,6 +126,8 @@ async function paint(
   const pixels = await decodePixels(preallocated ? context.keepingBuffers({ probed: true }) : context, denoiser);
   const rgba = await gpu.readBytes(pixels);
   if (new Uint32Array(rgba).includes(0)) throw new Overflow("picture", !context.probe && usesFloat16(gpu.tuning));
+  // The last estimate is the picture's own latents.
+  if (latents) previewer.learn(latents, grid, new Uint8Array(rgba));
   // All of them have been seen to fit in the budget beside the whole model.
   gpu.keptFor = preallocated ? sizes : undefined;
   return toImageData(rgba, request.size);

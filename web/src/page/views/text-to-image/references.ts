@@ -1,6 +1,6 @@
 // The pictures that a visitor gives the model to edit.
-import { element, field, form } from "../../dom.ts";
-import { watchInputDrops } from "../../drops.ts";
+import { element, form } from "../../dom.ts";
+import { sideFields, takeShape } from "./shapes.ts";
 
 const box = form.querySelector<HTMLElement>("#references");
 const shown = new Map<HTMLElement, File>();
@@ -9,23 +9,11 @@ let sizes: { before: string[]; taken: string } | undefined;
 
 export const references = (): File[] => [...shown.values()];
 
-const sideFields = () => [field("width"), field("height")] as [HTMLInputElement, HTMLInputElement];
 const sideValues = () => sideFields().map(({ value }) => value);
 
-/** Keeps the site's own area, since the time that a picture takes goes with that. */
-function takeShape({ naturalWidth, naturalHeight }: HTMLImageElement): void {
-  const [width, height] = sideFields();
+function takeShapeOf({ naturalWidth, naturalHeight }: HTMLImageElement): void {
   const before = sideValues();
-  const scale = Math.sqrt(
-    (Number(width.dataset.usual) * Number(height.dataset.usual)) / (naturalWidth * naturalHeight),
-  );
-  for (const [input, side] of [
-    [width, naturalWidth],
-    [height, naturalHeight],
-  ] as const) {
-    const step = Number(input.step);
-    input.valueAsNumber = Math.min(Math.max(1, Math.round((side * scale) / step)) * step, Number(input.max));
-  }
+  takeShape(naturalWidth / naturalHeight);
   sizes = { before, taken: sideValues().join() };
 }
 
@@ -34,7 +22,7 @@ function giveShapeBack(): void {
   if (sizes?.taken !== sideValues().join()) return;
   for (const [i, input] of sideFields().entries()) input.value = sizes.before[i] as string;
   const [next] = shown.keys();
-  if (next) takeShape(element<HTMLImageElement>("img", next));
+  if (next) takeShapeOf(element<HTMLImageElement>("img", next));
 }
 
 function checkFits(
@@ -71,13 +59,14 @@ async function add(box: HTMLElement, file: File, onChange: () => void): Promise<
     element("input", box).focus();
     onChange();
   };
-  if (shown.size === 0) takeShape(picture);
+  if (shown.size === 0) takeShapeOf(picture);
   shown.set(item, file);
   box.append(item);
 }
 
-export function watchReferences(onChange: () => void): void {
-  if (!box) return;
+/** Returns the function that adds pictures, on a page that takes any. */
+export function watchReferences(onChange: () => void) {
+  if (!box) return undefined;
   const picker = element<HTMLInputElement>("input", box);
   const receive = async (files: readonly File[]) => {
     const problems: string[] = [];
@@ -90,5 +79,5 @@ export function watchReferences(onChange: () => void): void {
     void receive([...(picker.files ?? [])]);
     picker.value = "";
   });
-  watchInputDrops((type) => type.startsWith("image/"), receive);
+  return receive;
 }

@@ -1,70 +1,133 @@
 import type { Progress } from "../../../api.ts";
 import { showBytes } from "../../../support/units.ts";
 import { ENCODER } from "../../../weights/on-demand.ts";
-import { element, elements } from "../../dom.ts";
-import { showWork } from "../../status.ts";
+import { element, field, form } from "../../dom.ts";
+import { watchInputDrops } from "../../drops.ts";
+import { showProblem, showResult, showWork } from "../../status.ts";
 import { watchPromptBox } from "../prompt-box.ts";
 import { captionOf, type Job, numberIn, type PageHooks, type View } from "../view.ts";
+import { clearComparison, type Picture, settingsOf, showPicture, showPreview } from "./figures.ts";
+import { addToHistory, markCurrent } from "./history.ts";
+import { linkIn, pngWithLink } from "./png.ts";
 import { references, watchReferences } from "./references.ts";
+import { watchShapes } from "./shapes.ts";
 
-/** Below this, a picture is enlarged so much that smoothing would only blur it. */
-const SMALLEST_SMOOTH_SIDE = 256;
-
-async function show(figure: HTMLElement, image: ImageData, about: { text: string; seed: string; caption: string }) {
-  const canvas = new OffscreenCanvas(image.width, image.height);
-  canvas.getContext("2d")?.putImageData(image, 0, 0);
-  const address = URL.createObjectURL(await canvas.convertToBlob());
-  const [picture, save] = [element<HTMLImageElement>("img", figure), element<HTMLAnchorElement>("a", figure)];
-  URL.revokeObjectURL(picture.src);
-  Object.assign(picture, { src: address, alt: about.text || "A picture with no prompt", hidden: false });
-  picture.classList.toggle("pixels", image.width < SMALLEST_SMOOTH_SIDE);
-  const words = `${about.text.slice(0, 60)} ${about.caption} ${about.seed}`.toLowerCase().match(/[\p{L}\p{N}]+/gu);
-  Object.assign(save, { href: address, download: `${words?.join("-")}.png`, hidden: false });
-  element(".caption", figure).textContent = about.caption;
-  figure.hidden = false;
+/** The link of one of a job's pictures alone. */
+function linkOf(job: Job, seed: number, stack: Job["stacks"][number]): string {
+  const settings = settingsOf(job);
+  settings.set("seed", `${seed}`);
+  settings.set("count", "1");
+  for (const name of [...settings.keys()]) {
+    if (name.startsWith("use.") && !Object.keys(stack).length) settings.set(name, "0");
+  }
+  return `#${settings}`;
 }
 
-async function run({ values, stacks, signal, modelWith, onShown }: Job): Promise<string> {
-  const figures = elements("figure");
-  const names = ["seed", "steps", "width", "height", "guidance"];
+function negativeCounts(): boolean {
+  const [guidance, box] = [field("guidance"), form.querySelector<HTMLElement>("#negative")];
+  return Boolean(guidance && box && guidance.valueAsNumber > Number(box.dataset.above));
+}
+
+async function run(job: Job, onChosen: (picture: Picture) => void): Promise<string> {
+  const { values, stacks, signal } = job;
+  const names = ["steps", "width", "height", "guidance"];
   const settings = Object.fromEntries(names.map((name) => [name, numberIn(values, name)]));
-  const text = String(values.get("prompt"));
-  const images = references();
-  const warning = element("#prompt-note");
-  const onWarning = (message: string) => warning.replaceChildren(message);
+  const negativePrompt = negativeCounts() ? String(values.get("negative_prompt")) : "";
+  const texts = { prompt: String(values.get("prompt")), negativePrompt };
+  const [images, count, warning] = [references(), numberIn(values, "count") ?? 1, element("#prompt-note")];
+  const warnings = new Set<string>();
+  const onWarning = (message: string) => warning.replaceChildren([...warnings.add(message)].join("\n"));
   warning.replaceChildren();
   let seconds = 0;
-  for (const [i, stack] of stacks.entries()) {
-    const model = await modelWith(stack);
-    const phase = i === 0 ? "Painting" : "Painting without adapters";
+
+  async function paint(number: number, place: number): Promise<void> {
+    const [stack = {}, seed] = [stacks[place], Number(values.get("seed")) + number];
+    const model = await job.modelWith(stack);
+    const phase = `Painting${count > 1 ? ` ${number + 1} of ${count}` : ""}${place ? " without adapters" : ""}`;
     const onStep = (done: number, steps: number) =>
       showWork(phase, done < steps ? `step ${done + 1} of ${steps}` : "decoding", done / (steps + 1));
     const onProgress = ({ loaded, total }: Progress) => {
       if (loaded === total) onStep(0, settings.steps as number);
       else showWork("Loading the picture encoder", `${showBytes(loaded)} of ${showBytes(total)}`, loaded / total);
     };
+    const callbacks = { onProgress, onStep, onWarning, onPreview: (image: ImageData) => showPreview(place, image) };
     onStep(0, settings.steps as number);
     const start = performance.now();
-    const image = await model.generate({ ...settings, prompt: text, images, onProgress, onStep, onWarning, signal });
+    const image = await model.generate({ ...settings, ...texts, ...callbacks, seed, images, signal });
     seconds += (performance.now() - start) / 1000;
-    await show(figures[i] as HTMLElement, image, { text, seed: `${settings.seed}`, caption: captionOf(stack) });
-    onShown();
-    // What follows was painted from other settings, and is no fair comparison.
-    for (const stale of figures.slice(i + 1)) {
-      stale.hidden = stacks.length === 1;
-      for (const part of elements("img, a", stale)) part.hidden = true;
-    }
+    const link = linkOf(job, seed, stack);
+    const address = URL.createObjectURL(await pngWithLink(image, link));
+    const picture = { address, link, width: image.width, caption: captionOf(stack) };
+    addToHistory(picture, onChosen);
+    // Another picture may have been chosen in the meantime.
+    signal.throwIfAborted();
+    showPicture(place, picture);
+    if (place) return;
+    markCurrent(picture);
+    job.onShown(link);
+    clearComparison({ hidden: stacks.length === 1 });
+  }
+
+  try {
+    for (let number = 0; number < count; number++) for (const place of stacks.keys()) await paint(number, place);
+  } finally {
+    for (const place of stacks.keys()) showPreview(place);
   }
   return `in ${seconds.toFixed(1)} s`;
 }
 
 export function pictureView(hooks: PageHooks): View {
   const prompt = watchPromptBox(hooks, hooks.startIfSmall);
-  watchReferences(hooks.inputChanged);
+  const addReferences = watchReferences(hooks.inputChanged);
+  watchShapes(hooks.inputChanged);
+  const showNegative = () => form.querySelector("#negative")?.toggleAttribute("hidden", !negativeCounts());
+  for (const type of ["input", "linked"]) field("guidance")?.addEventListener(type, showNegative);
+
+  function restore(picture: Picture): void {
+    hooks.restore(picture.link);
+    showPicture(0, picture);
+    clearComparison({ hidden: true });
+    markCurrent(picture);
+  }
+
+  /** Says whether the file is a picture that was saved with its settings. */
+  async function open(file: File): Promise<boolean> {
+    const link = await linkIn(file);
+    if (link === undefined) return false;
+    restore({
+      address: URL.createObjectURL(file),
+      link,
+      width: Number(settingsOf({ link }).get("width")),
+      caption: file.name,
+    });
+    showResult("", `The settings of ${file.name} are in place.`);
+    return true;
+  }
+  const refuse = ({ name }: File) =>
+    showProblem(`${name} carries no settings. Only a PNG that webpack-lora saved has them.`);
+
+  watchInputDrops(
+    (type) => type.startsWith("image/"),
+    async (files, target) => {
+      const [first] = files as [File];
+      if (files.length === 1 && !target.closest?.("#references") && (await open(first))) return;
+      if (addReferences) await addReferences(files);
+      else refuse(first);
+    },
+  );
+  const picker = element<HTMLInputElement>("#open-picture");
+  // Choosing a file is no change of the form's settings.
+  for (const type of ["input", "change"]) picker.addEventListener(type, (event) => event.stopPropagation());
+  picker.addEventListener("change", async () => {
+    const file = picker.files?.[0];
+    picker.value = "";
+    if (file && !(await open(file))) refuse(file);
+  });
+
   return {
     verb: "Paint",
     repeatable: true,
-    run,
+    run: (job) => run(job, restore),
     hasInput: () => prompt.value !== "",
     partsNeeded: () => (references().length ? [ENCODER] : []),
     linkFields: () => ({}),

@@ -1,5 +1,5 @@
-import { type Chat, readChats, unusedFields } from "../../datasets/chats.ts";
-import { counted, excerpt, made, type Preview } from "./preview.ts";
+import { type Chat, readChats, unusedFields } from "../../../datasets/chats.ts";
+import { counted, excerpt, made, type Preview } from "../preview.ts";
 
 const SHOWN = { chats: 3, messages: 6 };
 

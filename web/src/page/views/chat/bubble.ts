@@ -1,0 +1,67 @@
+// One reply on the screen.
+import { importBeside } from "../../../support/import-script.ts";
+import { add } from "../../dom.ts";
+import type * as Markdown from "./markdown.ts";
+
+let markdown: typeof Markdown | undefined;
+
+/** If it cannot be fetched, replies are shown as they were written. */
+export async function loadMarkdown(): Promise<void> {
+  markdown ??= await importBeside<typeof Markdown>("webpack-lora-markdown.js").catch(() => undefined);
+}
+
+export function addAction(place: Element, label: string, act: (button: HTMLButtonElement) => void): HTMLButtonElement {
+  const button = Object.assign(add(place, "button", "quiet", label), { type: "button" });
+  button.onclick = () => act(button);
+  return button;
+}
+
+export const addCopy = (place: Element, text: () => string) =>
+  addAction(place, "Copy", async (button) => {
+    const copying = navigator.clipboard?.writeText(text()).then(() => "Copied");
+    button.textContent = (await copying?.catch(() => undefined)) ?? "The browser refused";
+    setTimeout(() => button.replaceChildren("Copy"), 2000);
+  });
+
+export class Bubble {
+  readonly element: HTMLElement;
+  content = "";
+  private readonly thinking: HTMLDetailsElement;
+  private readonly thoughts: HTMLElement;
+  private readonly text: HTMLElement;
+  private readonly speed: HTMLElement;
+
+  constructor(row: Element, caption: string) {
+    this.element = add(row, "div", "assistant");
+    add(this.element, "p", "caption", caption);
+    this.thinking = Object.assign(add(this.element, "details", "thinking"), { hidden: true });
+    add(this.thinking, "summary", "", "Thinking");
+    this.thoughts = add(this.thinking, "p");
+    this.text = add(this.element, "div", "text");
+    const footer = add(this.element, "div", "actions");
+    addCopy(footer, () => this.content);
+    this.speed = add(footer, "span", "caption speed");
+    this.write({});
+  }
+
+  write({ content = "", reasoning_content: thoughts = "" }: { content?: string; reasoning_content?: string }): void {
+    this.thoughts.append(thoughts);
+    this.thinking.hidden &&= !thoughts;
+    this.content += content;
+    // `verify` compares this with the runtime's reply.
+    this.text.dataset.source = this.content;
+    if (!content) return;
+    this.text.classList.toggle("markdown", markdown !== undefined);
+    if (markdown) markdown.showMarkdown(this.text, this.content);
+    else this.text.textContent = this.content;
+  }
+
+  showSpeed(tokensASecond: number): void {
+    if (Number.isFinite(tokensASecond) && tokensASecond > 0)
+      this.speed.textContent = `${tokensASecond.toFixed(1)} tokens a second`;
+  }
+
+  note(text: string): void {
+    this.element.lastElementChild?.before(add(this.element, "p", "caption", text));
+  }
+}

@@ -1,0 +1,61 @@
+// The `stream` method: a reply as plain text.
+import type { StreamOptions } from "../../api.ts";
+import type { JobOptions } from "../../model/context.ts";
+import { text, wholeNumber } from "../../support/arguments.ts";
+import type { Measuring } from "./measure.ts";
+import {
+  checkFits,
+  type Parts,
+  replyTokens,
+  reuseFor,
+  wholeCharacters,
+  withCurrentTokenizer,
+  withSystemPrompt,
+} from "./parts.ts";
+import { Sampler } from "./sampling.ts";
+
+/** `reply` gathers the tokens. A second call with the same list goes on from them. */
+type Options = StreamOptions & JobOptions & { readonly reply?: number[]; readonly measuring?: Measuring };
+
+export async function* stream(site: Parts, options: Options): AsyncGenerator<string, void, undefined> {
+  const parts = await withCurrentTokenizer(site, options);
+  const { tokenizer, settings, model } = parts;
+  const { reply = [], measuring, probe } = options;
+  const chooser = new Sampler(options);
+  const count = wholeNumber("maxNewTokens", options.maxNewTokens ?? settings.max_new_tokens, { least: 1 });
+  const { tokens, reuse } = promptOf(parts, options);
+  const prompt = tokens.slice(0, measuring ? model.contextLength / 2 : undefined);
+  checkFits(parts, prompt);
+  measuring?.onPrompt(prompt.length);
+  await probe?.record("tokens", Float32Array.from(prompt), 1);
+
+  // A probe has to see every token.
+  const continuation = {
+    prompt,
+    begun: [...reply],
+    count,
+    chooser,
+    forced: probe?.forced,
+    reuse: probe ? undefined : reuse,
+  };
+  let sent = wholeCharacters(tokenizer.decode(reply)).length;
+  for await (const token of replyTokens(site, parts, continuation, options)) {
+    options.onToken?.(token);
+    if (settings.stop_tokens.includes(token) && !measuring) break;
+    reply.push(token);
+    const settled = wholeCharacters(tokenizer.decode(reply));
+    if (settled.length > sent) yield settled.slice(sent);
+    sent = Math.max(sent, settled.length);
+  }
+  const rest = tokenizer.decode(reply).slice(sent);
+  if (rest) yield rest;
+}
+
+function promptOf(parts: Parts, { messages, prompt }: Options) {
+  const { tokenizer } = parts;
+  if ((messages === undefined) === (prompt === undefined)) throw new TypeError("Give either messages or a prompt.");
+  if (!messages) return { tokens: tokenizer.encode(text("prompt", prompt), { specials: true }) };
+  for (const message of messages) text("A message's content", message.content);
+  const all = withSystemPrompt(parts, messages);
+  return { tokens: tokenizer.encode(tokenizer.render(all), { specials: false }), reuse: reuseFor(parts, all) };
+}

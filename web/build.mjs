@@ -16,7 +16,7 @@ const { metafile } = await build({
     "webpack-lora-client": "src/worker/client.ts",
     "webpack-lora-worker": "src/worker/worker.ts",
     "webpack-lora-audio": "src/audio/file.ts",
-    "chat/grammar": "src/tasks/chat/completions/grammar.ts",
+    "chat/grammar": "src/tasks/chat/grammar/matcher.ts",
     "webpack-lora-markdown": "src/page/views/chat/markdown.ts",
     "train/trainer": "src/runtime/trainer.ts",
     "train/panel": "src/page/train/panel.ts",

@@ -15,6 +15,17 @@ const kernelsWithoutComments = {
     })),
 };
 
+/** Its package says that it is a module, and holds a script that asks for Node's own modules where it finds Node. */
+const xgrammarAsModule = {
+  name: "xgrammar",
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /web-xgrammar.lib.index\.js$/ }, async ({ path }) => ({
+      contents: `const exports = {}, module = {}, process = undefined, require = undefined, location = { href: "" };
+        ${(await readFile(path, "utf8")).replace("import('module')", "undefined")};
+        export const { GrammarCompiler, GrammarMatcher, TokenizerInfo } = exports;`,
+    })),
+};
+
 /** For esbuild. */
 export const settings = {
   absWorkingDir: web,
@@ -23,8 +34,7 @@ export const settings = {
   target: "es2022",
   minify: true,
   metafile: true,
-  plugins: [kernelsWithoutComments],
-  alias: { "@huggingface/transformers": "./src/tasks/chat/completions/logits-processors.ts" },
+  plugins: [kernelsWithoutComments, xgrammarAsModule],
   banner: { js: "/*! webpack-lora, Apache-2.0. LICENSES.txt has the licences of all that is bundled here. */" },
 };
 
@@ -38,7 +48,7 @@ export async function licencesOf({ inputs }, root) {
     const { license, author } = JSON.parse(await readFile(join(folder, "package.json"), "utf8"));
     const text = file
       ? await readFile(join(folder, file), "utf8")
-      : `By ${author.name}, under the ${license} licence.\n`;
+      : `It is under the ${license} licence${author?.name ? `, by ${author.name}` : ""}.\n`;
     licences.push(`${name}\n\n${text}`);
   }
   return licences.join(`\n${"=".repeat(80)}\n\n`);

@@ -146,3 +146,67 @@ def test_a_recurrent_state_is_made_again_when_a_change_of_adapters_discards_toke
         return [usual, changed, await tokensOf(model, { probe: { record() {}, forced: usual.slice(0, 3) } })];
     });""")  # fmt: skip
     assert changed == expected != usual
+
+
+TURNS = """
+// Each token is a letter, so that a reply is split in the same way when it comes back as a message.
+const logit_bias = Object.fromEntries([90, 91, 92, 93].map((token) => [token, 100]));
+const ask = async (model, messages, request) => {
+  const { choices: [choice], usage } =
+    await model.chat.completions.create({ messages, max_tokens: 9, logit_bias, ...request });
+  const shares = choice.logprobs?.content.map(({ logprob }) => logprob);
+  return { ...choice.message, shares, prompt: usage.prompt_tokens, cached: usage.prompt_tokens_details.cached_tokens };
+};
+const user = (content) => ({ role: "user", content }), said = ({ role, content }) => ({ role, content });
+const forget = async (model) => { await model.setAdapters({}); await model.setAdapters({ adapter: 1 }); };
+"""
+
+
+@pytest.mark.parametrize("name", [*ONE_OF_EACH_FORWARD_PASS, "Phi-4-mini"])
+def test_a_later_turn_reads_only_what_is_new_and_gives_the_same(js, name):
+    first, *pairs = js(
+        name,
+        f"""{TURNS}
+        return using({{}}, async (model) => {{
+          const opening = [user({json.dumps(LONG_PROMPT)})], first = await ask(model, opening);
+          // The next turn, the same again, and one whose template has rewritten the reply.
+          const chats = [first, first, {{ role: "assistant", content: "Other." }}].map((reply) =>
+            [...opening, said(reply), user("And?")]);
+          const warm = await Array.fromAsync(chats.toSpliced(2), (chat) => ask(model, chat, {{ logprobs: true }}));
+          await ask(model, opening);
+          warm.push(await ask(model, chats[2], {{ logprobs: true }}));
+          const cold = await Array.fromAsync(chats.slice(1), async (chat) =>
+            (await forget(model), ask(model, chat, {{ logprobs: true }})));
+          return [first, [warm[0], cold[0]], [warm[1], cold[0]], [warm[2], cold[1]]];
+        }});""",
+    )
+    for warm, cold in pairs:
+        assert warm["content"] == cold["content"] and warm["shares"] == pytest.approx(cold["shares"], abs=1e-4)
+        assert cold["cached"] == 0 and warm["cached"] > first["prompt"] - 8
+    # A recurrent state goes back to where the last batch of steps began.
+    assert pairs[0][0]["cached"] >= first["prompt"] + (0 if name in ("LFM2", "Qwen3.5") else 8)
+
+
+def test_the_kept_turn_saves_work_outlasts_a_call_that_changes_nothing_and_gives_way(js):
+    cold, warm, same, other, after_room = js(
+        "GPT-2",
+        f"""{TURNS}
+        const chat = [user("z".repeat(700))];
+        const counted = async (model) => {{
+          const before = gauges.dispatches, {{ cached }} = await ask(model, chat, {{ max_tokens: 1 }});
+          return {{ cached, dispatches: gauges.dispatches - before }};
+        }};
+        const results = await using({{}}, async (model) => [
+          await counted(model), await counted(model),
+          await model.setAdapters({{ adapter: 1 }}).then(() => counted(model)),
+          await model.setAdapters({{ adapter: 0.5 }}).then(() => counted(model)),
+        ]);
+        const gpuMemory = await using({{}}, async (model) => (await counted(model), gauges.peak));
+        return using({{ gpuMemory }}, async (model) => {{
+          await counted(model);
+          await tokensOf(model, {{ prompt: "y".repeat(700), maxNewTokens: 1, measuring: undefined }});
+          return [...results, await counted(model)];
+        }});""",
+    )
+    assert warm == same and warm["cached"] > 700 and 2.5 * warm["dispatches"] < cold["dispatches"]
+    assert cold["cached"] == other["cached"] == after_room["cached"] == 0

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -25,7 +26,24 @@ def send(page, text):
     page.keyboard.press("Enter")
     expect(page.locator(".user").last).to_have_text(text)
     ended(page)
-    return page.locator(".turn").last.locator(".text").all_text_contents()
+    return written(page.locator(".turn").last)
+
+
+def written(place):
+    return place.locator(".text").evaluate_all("texts => texts.map((text) => text.dataset.source)")
+
+
+def saying(delta):
+    """A script that has the model write this in place of its first token."""
+    return f"""
+        const {{ set }} = Object.getOwnPropertyDescriptor(Worker.prototype, "onmessage");
+        Object.defineProperty(Worker.prototype, "onmessage", {{ set(receive) {{
+          set.call(this, (event) => {{
+            const choice = event.data.value?.value?.choices?.[0];
+            if (choice?.delta.content) choice.delta = {json.dumps(delta)};
+            receive(event);
+          }});
+        }} }});"""
 
 
 def replies(page, stack, questions, system=SYSTEM, **options):
@@ -70,7 +88,7 @@ def test_each_side_of_a_comparison_goes_on_from_its_own_answers(visit, site):
     send(page, questions[0])
     switch(page, "Compare").check()
     send(page, questions[1])
-    assert page.locator(".text").all_text_contents() == [adapted[0], base[0], adapted[1], base[1]]
+    assert written(page) == [adapted[0], base[0], adapted[1], base[1]]
 
 
 def test_a_link_restores_a_sampled_reply(visit, site):
@@ -82,7 +100,7 @@ def test_a_link_restores_a_sampled_reply(visit, site):
     other = visit(site, "#" + copied_link(page).partition("#")[2])
     button(other, "Send").click()
     ended(other)
-    assert other.locator(".text").all_text_contents() == answer
+    assert written(other) == answer
 
 
 def test_a_reply_can_be_cancelled_and_a_refused_message_is_kept(visit, site):
@@ -103,18 +121,59 @@ def test_a_reply_can_be_cancelled_and_a_refused_message_is_kept(visit, site):
     expect(page.locator(".turn")).to_have_count(1)
 
 
-def test_the_models_output_stays_text(visit, site):
-    rewrite = f"""
-        const {{ set }} = Object.getOwnPropertyDescriptor(Worker.prototype, "onmessage");
-        Object.defineProperty(Worker.prototype, "onmessage", {{ set(receive) {{
-          set.call(this, (event) => {{
-            if (event.data.value?.done === false) event.data.value.value = {json.dumps(MARKUP)};
-            receive(event);
-          }});
-        }} }});"""
-    page = visit(site, "#length=1", rewrite)
-    assert send(page, "Hello") == [MARKUP]
+def test_markdown_is_shown_and_html_stays_text_and_thinking_is_folded(visit, site):
+    links = "[a](javascript:alert(1)) [b](site.json) ![c](http://127.0.0.1/c.png) [d](http://127.0.0.1/d)"
+    text = f"**Bold** {MARKUP}\n\n- {links}\n\n```html\n<b>{'wide ' * 40}</b>\n```\n\n| A | B |\n|---|---|\n| 1 | 2 |"
+    page = visit(site, "#length=1", saying({"content": text, "reasoning_content": f"Hm {MARKUP}"}))
+    assert send(page, "Hello") == [text]
+    reply = page.locator(".text")
+    expect(reply.locator("strong")).to_have_text("Bold")
+    expect(reply).to_contain_text("<img src=x onerror=alert(1)>")
+    expect(reply.locator("pre")).to_contain_text("<b>wide")
+    expect(reply.get_by_role("cell")).to_have_text(["1", "2"])
+    expect(reply.get_by_role("link")).to_have_text(["c", "d"])
     expect(page.locator("img")).to_have_count(0)
+    expect(page.get_by_text("Hm <")).to_be_hidden()
+    page.get_by_text("Thinking", exact=True).click()
+    expect(page.get_by_text(f"Hm {MARKUP}")).to_be_visible()
+    button(page.locator(".assistant"), "Copy").click()
+    expect(button(page, "Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == text
+    assert_accessible(page)
+
+
+def test_a_turn_is_edited_or_tried_again_and_a_failure_loses_nothing(visit, site):
+    page = visit(site, "#length=6")
+    message = page.get_by_label("Message")
+    first, _ = send(page, "One"), send(page, "Two")
+    expect(page.locator(".speed").last).to_have_text(re.compile(r"[\d.]+ tokens a second"))
+    message.fill("A draft")
+    button(page, "Edit").first.click()
+    expect(message).to_have_value("One")
+    message.fill("z" * 3000)
+    button(page, "Send").click()
+    expect(page.get_by_text("Shorten the last message")).to_be_visible()
+    expect(page.locator(".user")).to_have_text(["One", "Two"])
+    button(page, "Keep them").click()
+    expect(message).to_have_value("A draft")
+
+    button(page, "Edit").last.click()
+    assert first + send(page, "Three") == replies(page, {"parts": 1}, ["One", "Three"])
+    before = written(page)
+    switch(page, "Think").uncheck()
+    button(page, "Retry").click()
+    ended(page)
+    expect(page.locator(".user")).to_have_text(["One", "Three"])
+    expect(message).to_have_value("A draft")
+    assert written(page)[0] == before[0] and written(page)[1] != before[1]
+
+
+def test_a_chat_that_outgrows_the_context_says_so_and_goes_on(visit, site):
+    page = visit(site, "#length=2")
+    for letter in "xy":
+        send(page, letter * 1100)
+    expect(page.locator(".turn").last.get_by_text("does not see the first turn")).to_be_visible()
+    assert written(page)[1:] == replies(page, {"parts": 1}, ["y" * 1100], maxNewTokens=2)
 
 
 def test_the_page_starts_with_the_models_sampling_and_the_api_does_not(visit, zoo):

@@ -1,30 +1,34 @@
-"""The examples of embedding and deploying, run as their readers would."""
+"""The npm package and the example app, used as their readers would."""
 
+import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-import yaml
 from playwright.sync_api import expect
+from support.browsers import swiftshader_settings
 from support.pages import button
-from support.tools import missing
+from support.variants import COMPACT
 from webpack_lora import build
 
 from bench import drivers
 
 ROOT = Path(__file__).parents[2]
 VITE = drivers.node(ROOT / "examples/vite/node_modules/vite/bin/vite.js")
-WORKFLOW = ROOT / "examples/pages.yml"
 
 
 @pytest.fixture(scope="module")
 def app(zoo):
     left_out = shutil.ignore_patterns("node_modules", "public", "dist")
     folder = shutil.copytree(ROOT / "examples/vite", zoo.root / "app", ignore=left_out)
+    npm = [shutil.which("npm"), "--no-audit", "--no-fund", "--loglevel=error"]
+    subprocess.run([*npm, "pack", "--pack-destination", zoo.root], cwd=ROOT / "web/npm", check=True)
+    [archive] = zoo.root.glob(f"webpack-lora-{version('webpack-lora')}.tgz")
+    subprocess.run([*npm, "install", "--omit=dev", "--offline", archive], cwd=folder, check=True)
     options = {"size": "16x16", "prompt_length": 8, "steps": 1, "out": folder / "public/model"}
     build(zoo.style, base=zoo.klein("even"), page=False, **options)
     return folder
@@ -38,7 +42,9 @@ def assert_paints(page):
 
 
 def test_the_app_built_by_vite(app, visit):
-    subprocess.run([*VITE, "build", "--base", "./"], cwd=app, check=True)
+    built = subprocess.run([*VITE, "build", "--base", "./"], cwd=app, check=True, capture_output=True, text=True)
+    assert not re.search("cannot be analyzed|externalized|vite-ignore", built.stdout + built.stderr)
+    assert not any("vite-ignore" in path.read_text("utf-8") for path in app.glob("node_modules/*/dist/*.js"))
     assert_paints(visit(app / "dist"))
 
 
@@ -67,18 +73,24 @@ def test_the_types_accept_the_app_and_refuse_a_mistake(app):
     (app / "main.ts").write_text(source, "utf-8")
 
 
-def test_the_workflow_passes_actionlint():
-    program = shutil.which("actionlint") or shutil.which("actionlint", path=ROOT / ".venv/actionlint/bin")
-    if not program:
-        missing("actionlint is not installed.")
-    assert subprocess.run([program, WORKFLOW], check=False).returncode == 0
+def test_the_package_chats_under_node_and_brings_its_own_grammar(app, host, zoo):
+    (app / "chat.mjs").write_text(
+        f"""import {{ createRequire }} from "node:module";
+        import {{ load }} from "webpack-lora";
+        const gpu = createRequire({json.dumps(str(drivers.WEB / "package.json"))})("webgpu").create([]);
+        const model = await load(process.argv[2], {{ gpu, tuning: {COMPACT} }});
+        const response_format = {{ type: "json_schema", json_schema: {{ schema: {{ enum: ["a fox"] }} }} }};
+        const {{ choices }} =
+          await model.chat.completions.create({{ messages: [{{ role: "user", content: "Hi" }}], response_format }});
+        console.log(choices[0].message.content);
+        process.exit();"""
+    )
+    command = drivers.node("chat.mjs", f"{host[0]}{zoo.chat_site.name}/site.json")
+    ran = subprocess.run(command, cwd=app, env=os.environ | swiftshader_settings(), capture_output=True, check=True)
+    assert json.loads(ran.stdout) == "a fox"
 
 
-def test_the_workflows_commands_write_what_it_uploads(cli, zoo):
-    Path("webpack-lora.toml").write_text(f"[[adapter]]\nsource = '{zoo.tone}'")
-    steps = yaml.safe_load(WORKFLOW.read_bytes())["jobs"]["build"]["steps"]
-    for step in steps:
-        if step.get("run", "").startswith("webpack-lora "):
-            cli(*shlex.split(step["run"])[1:]).succeeded()
-    uploaded = [Path(step["with"]["path"]) for step in steps if "upload" in step.get("uses", "")]
-    assert {"verify.html", "verify.xml", "index.html"} <= {file.name for path in uploaded for file in path.iterdir()}
+def test_a_site_with_no_page_says_what_its_converter_takes(cli, zoo):
+    assert re.search(r"1\d(\.\d)? MB of Pyodide.*--no-converter", cli("build", zoo.tone, "--no-page").err)
+    for flags in ([], ["--no-page", "--no-converter"]):
+        assert "Pyodide" not in cli("build", zoo.tone, *flags).succeeded().err

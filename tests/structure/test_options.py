@@ -14,26 +14,27 @@ SPEECH = "language translate timestamps"
 ARGUMENTS = {
     build: f"""{PACK} merge steps out host base_url system prompt_length size title description license trigger_words
         examples template page converter config progress precision {SPEECH} example_audio train training_sample
-        measure""",
+        measure url samples""",
     pack: f"{PACK} out progress",
-    verify: "quick gpu_memory record expected cases min_psnr max_kl max_wer base adapters junit report progress",
+    verify: """quick gpu_memory record expected cases min_psnr max_kl max_wer base adapters junit report summary
+        progress""",
 }
 PACK_FLAGS = PACK.replace("_", "-")
 FLAGS = {
     "build": f"""{PACK_FLAGS} merge steps out host base-url system prompt-length size title description license
         trigger-words example template no-page no-converter config precision {SPEECH} example-audio no-train
-        training-sample measure""",
+        training-sample measure url sample""",
     "train": """data out settings from adapter json gpu-memory rank alpha targets steps epochs batch-size learning-rate
         schedule warmup no-shuffle seed held-out max-length resolution caption""",
     "pack": f"{PACK_FLAGS} out",
     "inspect": "alpha skip json",
     "run": f"""prompt adapter no-adapter json seed steps size guidance image gpu-memory out max-new-tokens raw
-        audio {SPEECH}""",
-    "verify": "quick gpu-memory record expected cases min-psnr max-kl max-wer base adapter json junit report",
+        negative-prompt audio {SPEECH}""",
+    "verify": "quick gpu-memory record expected cases min-psnr max-kl max-wer base adapter json junit report summary",
 }
 TOP_KEYS = f"""adapter base rank max_error merge quant shard_size system prompt_length text_layers size steps guidance
     references title description license examples template converter host base_url precision {SPEECH} example_audio
-    train training_sample calibrate measure"""
+    train training_sample calibrate measure url samples"""
 TABLE_KEYS = "source name alpha rank max_error skip strength steps enabled description license trigger_words"
 
 

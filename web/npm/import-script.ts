@@ -2,7 +2,7 @@
 const SCRIPTS: Readonly<Record<string, () => Promise<unknown>>> = {
   "webpack-lora.js": () => import("../src/index.ts"),
   "webpack-lora-audio.js": () => import("../src/audio/file.ts"),
-  "chat/grammar.js": () => import("../src/tasks/chat/completions/grammar.ts"),
+  "chat/grammar.js": () => import("../src/tasks/chat/grammar/matcher.ts"),
   "train/trainer.js": () => import("../src/runtime/trainer.ts"),
 };
 

@@ -1,4 +1,12 @@
 import { build } from "esbuild";
+import { settings } from "../bundling.mjs";
 
 const [source, outdir] = process.argv.slice(2);
-await build({ entryPoints: [source], outdir, bundle: true, format: "esm", loader: { ".wgsl": "text" } });
+await build({
+  ...settings,
+  entryPoints: [source],
+  outdir,
+  absWorkingDir: process.cwd(),
+  minify: false,
+  target: "esnext",
+});

@@ -35,6 +35,9 @@ const view = lookUp(
   startInstead: () => submitIf(isSmall() || running !== undefined),
   restore(link) {
     stop();
+    // Its end would otherwise be reported as a cancelling.
+    running = undefined;
+    showResult("");
     form.reset();
     showLink(link);
     followLink("picture");
@@ -97,7 +100,8 @@ function begin(): void {
         signal,
         onShown,
         link: shareable.link,
-        modelWith: (stack) => modelWith(stack, download),
+        // The button no longer has a download to name.
+        modelWith: (stack) => modelWith(stack, download).finally(refresh),
       });
       noteFetched(parts);
       if (running === controller) showResult("Done", note);

@@ -1,105 +1,121 @@
-// Previews of a picture under way. A latent pixel's colour is close to a linear function of its channels, and that
-// function is fitted to this model's own decoder, so it needs no table for each model.
+// Previews of a picture under way. Within one picture, a latent pixel's colour is close to a linear function of its
+// channels. That function is fitted to the decoding of a thumbnail of the latents, so no model needs a table.
 import type { ImageModel } from "../../families/image-model.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { ForwardContext } from "../../model/context.ts";
 import type { Size } from "../../ops/ops.ts";
-import { TorchGenerator } from "../../support/torch-random.ts";
 import { toImageData } from "./pictures.ts";
 
-/** Of one picture's latent pixels. */
-const MOST_SAMPLES = 1024;
-const RIDGE = 0.01;
+/** The thumbnail has about this many latent pixels for each channel. */
+const SAMPLES_PER_CHANNEL = 8;
+const RIDGE = 1;
 
 /** Reduces rows of [A | B] to [I | A⁻¹B], for a positive definite A. */
-function solved(system: readonly Float64Array[]): Float64Array[] {
-  const rows = system.map((row) => row.slice());
+function solve(rows: readonly Float64Array[]): void {
   for (const [i, pivot] of rows.entries()) {
     pivot.set(pivot.map((value) => value / (pivot[i] as number)));
     for (const row of rows) {
       if (row !== pivot) row.set(row.map((value, j) => value - (row[i] as number) * (pivot[j] as number)));
     }
   }
-  return rows;
 }
 
-export class Previewer {
-  /** The normal equations of least squares: a row for each channel and one for the offset, with red, green and blue last. */
-  private readonly system: Float64Array[];
-  /** For each of those rows, what it adds to the three colours. */
-  private colours: Float64Array | undefined;
+/** Calls `visit` with each pixel of a picture that falls in one cell of a square of `cells` a side. Returns their count. */
+function inCell({ width, height }: Size, cells: number, cell: number, visit: (x: number, y: number) => void): number {
+  const span = (length: number, at: number) =>
+    [Math.floor((at * length) / cells), Math.ceil(((at + 1) * length) / cells)] as const;
+  const [[left, right], [top, bottom]] = [span(width, cell % cells), span(height, Math.floor(cell / cells))];
+  for (let y = top; y < bottom; y++) for (let x = left; x < right; x++) visit(x, y);
+  return (right - left) * (bottom - top);
+}
 
-  constructor(private readonly model: ImageModel) {
-    const terms = model.latents.channels + 1;
-    this.system = Array.from({ length: terms }, (_, i) => new Float64Array(terms + 3).fill(RIDGE, i, i + 1));
+/** For one picture. */
+export class Previewer {
+  /** Of the latent picture, and of a preview. */
+  private readonly size: Size;
+  /** Where each channel of each of a token's four pixels is. */
+  private readonly columns: readonly (readonly number[])[];
+  /** Red, green and blue for each channel, and last the offset's. */
+  private colours = new Float64Array();
+
+  constructor(
+    private readonly gpu: Gpu,
+    private readonly model: ImageModel,
+    { width, height }: Size,
+  ) {
+    const { channels, columnOf } = model.latents;
+    this.size = { width: (2 * width) / model.sideMultiple, height: (2 * height) / model.sideMultiple };
+    this.columns = [0, 1, 2, 3].map((pixel) =>
+      Array.from({ length: channels }, (_, channel) => columnOf(pixel, channel)),
+    );
   }
 
-  /** Before the first picture, it has only a small patch of noise to learn from. */
-  async prepare(gpu: Gpu, context: ForwardContext): Promise<void> {
-    if (this.colours) return;
-    const { ops } = context;
-    const { channels, columnOf, decode } = this.model.latents;
-    const side = Math.ceil(Math.sqrt(2 * channels));
-    const [grid, width] = [{ width: side, height: side }, 4 * channels];
-    const noise = new TorchGenerator(0).normal(side * side * width);
-    // A token's four pixels are alike, as they are in a picture.
-    const latents = noise.map((value) => value / 2);
-    for (let first = 0; first < noise.length; first += width) {
-      for (let i = 0; i < width; i++) {
-        const [own, shared] = [first + columnOf(i % 4, i >> 2), first + columnOf(0, i >> 2)];
-        latents[own] = (latents[own] as number) + (noise[(shared + width) % noise.length] as number) / 2;
+  /** `step` counts from 1. The colours are fitted again as the picture takes shape, at steps 2, 4, 8 and so on. */
+  async preview(context: ForwardContext, latents: Float32Array, step: number, steps: number): Promise<ImageData> {
+    if (step === 1 || (Number.isInteger(Math.log2(step)) && step < steps)) await this.fit(context, latents);
+    const { size, colours } = this;
+    const rgba = new Uint8ClampedArray(4 * size.width * size.height).fill(255);
+    for (let pixel = 0; pixel < size.width * size.height; pixel++) {
+      const [first, columns] = this.placeOf(size.width, pixel % size.width, Math.floor(pixel / size.width));
+      for (let colour = 0; colour < 3; colour++) {
+        let level = colours[3 * columns.length + colour] as number;
+        for (let i = 0; i < columns.length; i++) {
+          level += (latents[first + (columns[i] as number)] as number) * (colours[3 * i + colour] as number);
+        }
+        rgba[4 * pixel + colour] = level;
       }
     }
-    const rgba = await ops.scopeAsync(async () => {
-      const picture = await decode(context, ops.upload(latents, side * side, width), grid);
-      return gpu.readBytes(ops.toPixels(picture));
-    });
-    gpu.releaseIdle();
-    this.learn(latents, grid, new Uint8Array(rgba));
+    return toImageData(rgba.buffer, size);
   }
 
-  /** From latents and the picture that they decoded to. `grid` is in tokens. */
-  learn(latents: Float32Array, grid: Size, rgba: Uint8Array): void {
-    const { system, model } = this;
-    const [side, pixels, terms] = [model.sideMultiple / 2, 4 * grid.width * grid.height, system.length];
-    const sample = new Float64Array(terms + 3);
-    for (let pixel = 0; pixel < pixels; pixel += Math.ceil(pixels / MOST_SAMPLES) | 1) {
-      const [x, y] = [pixel % (2 * grid.width), Math.floor(pixel / (2 * grid.width))];
-      this.readTerms(latents, grid, x, y, sample.fill(0));
-      for (let i = 0; i < 3 * side * side; i++) {
-        const [across, down] = [x * side + (Math.floor(i / 3) % side), y * side + Math.floor(i / 3 / side)];
-        const level = rgba[4 * (down * 2 * grid.width * side + across) + (i % 3)] as number;
-        sample[terms + (i % 3)] = (sample[terms + (i % 3)] as number) + level / side ** 2;
+  /** Where a latent pixel's token begins, and where its channels are in that. */
+  private placeOf(width: number, x: number, y: number): [number, readonly number[]] {
+    const columns = this.columns[2 * (y & 1) + (x & 1)] as number[];
+    return [((y >> 1) * (width >> 1) + (x >> 1)) * 4 * columns.length, columns];
+  }
+
+  private async fit(context: ForwardContext, latents: Float32Array): Promise<void> {
+    const { gpu, model, size } = this;
+    const { channels, decode } = model.latents;
+    const tokens = Math.ceil(Math.sqrt((SAMPLES_PER_CHANNEL * channels) / 4));
+    const [side, pixels] = [2 * tokens, tokens * model.sideMultiple];
+    const thumbnail = new Float32Array(side * side * channels);
+    // Each has a latent pixel's channels and 1, and is given the three colours that it decodes to.
+    const samples = Array.from({ length: side * side }, (_, cell) => {
+      const sums = new Float64Array(channels + 4);
+      const count = inCell(size, side, cell, (x, y) => {
+        const [first, columns] = this.placeOf(size.width, x, y);
+        for (let i = 0; i < channels; i++)
+          sums[i] = (sums[i] as number) + (latents[first + (columns[i] as number)] as number);
+      });
+      const [first, columns] = this.placeOf(side, cell % side, Math.floor(cell / side));
+      const sample = sums.map((sum) => sum / count).fill(1, channels, channels + 1);
+      for (const [i, column] of columns.entries()) thumbnail[first + column] = sample[i] as number;
+      return sample;
+    });
+
+    const { ops } = context;
+    const decoded = await ops.scopeAsync(async () => {
+      const given = ops.upload(thumbnail, tokens * tokens, 4 * channels);
+      return gpu.readBytes(ops.toPixels(await decode(context, given, { width: tokens, height: tokens })));
+    });
+    const rgba = new Uint8Array(decoded);
+    const system = Array.from({ length: channels + 1 }, () => new Float64Array(channels + 4));
+    for (const [cell, sample] of samples.entries()) {
+      for (let colour = 0; colour < 3; colour++) {
+        let sum = 0;
+        const count = inCell({ width: pixels, height: pixels }, side, cell, (x, y) => {
+          sum += rgba[4 * (y * pixels + x) + colour] as number;
+        });
+        sample[channels + 1 + colour] = sum / count;
       }
       for (const [i, row] of system.entries()) {
         for (let j = 0; j < row.length; j++)
           row[j] = (row[j] as number) + (sample[i] as number) * (sample[j] as number);
       }
     }
-    this.colours = Float64Array.from(solved(system).flatMap((row) => [...row.subarray(terms)]));
-  }
-
-  /** One pixel for each of the latent picture's. */
-  preview(latents: Float32Array, grid: Size): ImageData {
-    const [width, height, colours] = [2 * grid.width, 2 * grid.height, this.colours as Float64Array];
-    const [rgba, terms] = [new Uint8ClampedArray(4 * width * height).fill(255), new Float64Array(this.system.length)];
-    for (let pixel = 0; pixel < width * height; pixel++) {
-      this.readTerms(latents, grid, pixel % width, Math.floor(pixel / width), terms);
-      for (let colour = 0; colour < 3; colour++) {
-        let level = 0;
-        for (let i = 0; i < terms.length; i++) level += (terms[i] as number) * (colours[3 * i + colour] as number);
-        rgba[4 * pixel + colour] = level;
-      }
-    }
-    return toImageData(rgba.buffer, { width, height });
-  }
-
-  /** A latent pixel's channels, and then 1. */
-  private readTerms(latents: Float32Array, grid: Size, x: number, y: number, into: Float64Array): void {
-    const { channels, columnOf } = this.model.latents;
-    const [token, pixel] = [((y >> 1) * grid.width + (x >> 1)) * 4 * channels, 2 * (y & 1) + (x & 1)];
-    for (let channel = 0; channel < channels; channel++)
-      into[channel] = latents[token + columnOf(pixel, channel)] as number;
-    into[channels] = 1;
+    for (const [i, row] of system.slice(0, channels).entries()) row[i] = (row[i] as number) + RIDGE;
+    solve(system);
+    this.colours = Float64Array.from(system.flatMap((row) => [...row.subarray(channels + 1)]));
   }
 }

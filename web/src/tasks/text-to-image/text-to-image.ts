@@ -21,16 +21,13 @@ export interface ImageSettings {
   readonly references: number;
 }
 
-type Parts = TaskParts<ImageModel, ImageSettings> & { readonly previewer: Previewer };
+type Parts = TaskParts<ImageModel, ImageSettings>;
 
 export const textToImage: Task<ImageModel, ImageSettings> = {
   description: "This model paints pictures.",
   families: IMAGE_MODELS,
   measure: measurePicture,
-  open(given) {
-    const parts = { ...given, previewer: new Previewer(given.model) };
-    return { generate: (options) => generate(parts, options) };
-  },
+  open: (parts) => ({ generate: (options) => generate(parts, options) }),
 };
 
 async function generate(parts: Parts, options: GenerateOptions & JobOptions): Promise<ImageData> {
@@ -90,7 +87,7 @@ const decodePixels = async (context: ForwardContext, denoiser: Denoiser) =>
   context.ops.toPixels(await denoiser.decode(context));
 
 async function paint(
-  { model, queue: { gpu }, weights, previewer }: Parts,
+  { model, queue: { gpu }, weights }: Parts,
   context: ForwardContext,
   request: ImageRequest,
   { onStep, onPreview }: GenerateOptions,
@@ -100,14 +97,14 @@ async function paint(
   const lengths = [request.prompt, request.negativePrompt].map((each) => model.measurePrompt(each).encoded);
   const sizes = [...lengths, ...pictures].join();
   if (gpu.keptFor !== sizes) gpu.releaseKept();
-  if (onPreview) await previewer.prepare(gpu, context);
   const denoiser = await model.startDenoising(
     gpu.keptFor ? context.keepingBuffers({ probed: true }) : context,
     request,
   );
-  const grid = { width: request.size.width / model.sideMultiple, height: request.size.height / model.sideMultiple };
-  const estimate = onPreview && context.ops.empty(grid.width * grid.height, 4 * model.latents.channels);
-  let [preallocated, latents] = [false, undefined as Float32Array | undefined];
+  const previewer = new Previewer(gpu, model, request.size);
+  const tokens = (request.size.width * request.size.height) / model.sideMultiple ** 2;
+  const estimate = onPreview && context.ops.empty(tokens, 4 * model.latents.channels);
+  let preallocated = false;
   for (let step = 0; step < request.steps; step++) {
     await denoiser.step(context, step, estimate);
     // The decoder's buffers and pipelines are made while the GPU is busy with the first step.
@@ -115,9 +112,10 @@ async function paint(
       preallocated = await gpu.preallocate(() => decodePixels(context.keepingBuffers({ probed: false }), denoiser));
       if (!preallocated) gpu.releaseIdle();
     }
-    if (estimate) latents = await gpu.read(estimate);
-    else await gpu.finish();
-    if (latents) onPreview?.(previewer.preview(latents, grid), step + 1);
+    if (estimate) {
+      const decoding = preallocated ? context.keepingBuffers({ probed: false }) : context;
+      onPreview(await previewer.preview(decoding, await gpu.read(estimate), step + 1, request.steps), step + 1);
+    } else await gpu.finish();
     onStep?.(step + 1, request.steps);
   }
 
@@ -126,8 +124,6 @@ async function paint(
   const pixels = await decodePixels(preallocated ? context.keepingBuffers({ probed: true }) : context, denoiser);
   const rgba = await gpu.readBytes(pixels);
   if (new Uint32Array(rgba).includes(0)) throw new Overflow("picture", !context.probe && usesFloat16(gpu.tuning));
-  // The last estimate is the picture's own latents.
-  if (latents) previewer.learn(latents, grid, new Uint8Array(rgba));
   // All of them have been seen to fit in the budget beside the whole model.
   gpu.keptFor = preallocated ? sizes : undefined;
   return toImageData(rgba, request.size);

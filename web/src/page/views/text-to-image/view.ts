@@ -43,9 +43,10 @@ async function run(job: Job, onChosen: (picture: Picture) => void): Promise<stri
   async function paint(number: number, place: number): Promise<void> {
     const [stack = {}, seed] = [stacks[place], Number(values.get("seed")) + number];
     const model = await job.modelWith(stack);
-    const phase = `Painting${count > 1 ? ` ${number + 1} of ${count}` : ""}${place ? " without adapters" : ""}`;
+    const phase = place ? "Painting without adapters" : "Painting";
+    const which = count > 1 ? `picture ${number + 1} of ${count}, ` : "";
     const onStep = (done: number, steps: number) =>
-      showWork(phase, done < steps ? `step ${done + 1} of ${steps}` : "decoding", done / (steps + 1));
+      showWork(phase, which + (done < steps ? `step ${done + 1} of ${steps}` : "decoding"), done / (steps + 1));
     const onProgress = ({ loaded, total }: Progress) => {
       if (loaded === total) onStep(0, settings.steps as number);
       else showWork("Loading the picture encoder", `${showBytes(loaded)} of ${showBytes(total)}`, loaded / total);

@@ -48,7 +48,7 @@ export async function* complete(
       head: { id, object: "chat.completion.chunk", created, model: given.model ?? "webpack-lora" },
       constraint,
       reply: [],
-      allowed: constraint?.next().value ?? undefined,
+      allowed: (await constraint?.next())?.value ?? undefined,
       sent: { reasoning: "", content: "" },
       logprobs: [],
     };
@@ -109,7 +109,7 @@ export async function* complete(
     }
     reply.push(token);
     if (alternatives !== undefined) work.logprobs.push(logprobsOf(tokenizer, logits, token, alternatives));
-    work.allowed = constraint?.next(token).value ?? undefined;
+    work.allowed = (await constraint?.next(token))?.value ?? undefined;
     if ((yield* send(false)).stopped) break;
   }
 

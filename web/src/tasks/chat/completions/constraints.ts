@@ -1,21 +1,21 @@
 // Holds a reply to its response format, and its calls to their tools' schemas, a token at a time.
 import type { Tool } from "../../../api.ts";
 import { importBeside } from "../../../support/import-script.ts";
+import type * as Grammar from "../grammar/matcher.ts";
 import type { Parts } from "../parts.ts";
-import type * as Grammar from "./grammar.ts";
 import type { Markup } from "./markup.ts";
 import type { Request, Schema } from "./request.ts";
 
 /** Which tokens may come next. Nothing stands for all. */
 export type Allowed = ((token: number) => boolean) | undefined;
 /** Yields what is allowed, and is then given the token that was chosen. */
-export type Constraint<Result = void> = Generator<Allowed, Result, number>;
+export type Constraint<Result = void> = AsyncGenerator<Allowed, Result, number>;
 
-const escaped = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-const parametersOf = ({ function: { parameters } }: Tool): Schema => ({
-  type: "object",
-  ...(parameters ?? { additionalProperties: false }),
-});
+const NO_ARGUMENTS = { type: "object", additionalProperties: false };
+
+/** A call's arguments are always an object, whether or not its schema says so. */
+const parametersOf = ({ function: { parameters } }: Tool): Schema =>
+  parameters ? { type: "object", ...parameters } : NO_ARGUMENTS;
 
 /** Nothing where the reply is free. `beginsThinking` says whether the prompt ends inside the thinking. */
 export async function constraintFor(
@@ -26,7 +26,7 @@ export async function constraintFor(
 ): Promise<Constraint | undefined> {
   const fromTheStart = schema !== undefined || mustCall;
   if (!fromTheStart && !callable.some((tool) => tool.function.strict)) return undefined;
-  const { matcherFor } = await importBeside<typeof Grammar>("chat/grammar.js");
+  const { grammarOf, grammarOfTexts, matcherFor } = await importBeside<typeof Grammar>("chat/grammar.js");
   const vocabulary = { tokenizer, size: model.vocabulary, stopTokens };
   const tokensOf = (text: string) => tokenizer.encode(text, { specials: false });
   const isStop = (token: number) => stopTokens.includes(token);
@@ -41,39 +41,45 @@ export async function constraintFor(
     throw new RangeError("This model's calls look like any other JSON. Give it tools or a response_format, not both.");
   }
   // Now, so that a schema that cannot be enforced is refused before any work.
-  const answer = schema === undefined ? undefined : matcherFor(vocabulary, schema);
-  for (const tool of callable) matcherFor(vocabulary, parametersOf(tool));
+  const answer = schema === undefined ? undefined : grammarOf(schema, "the response_format's schema");
+  const [before, between, after] = calls.json;
+  const heads = new Map(
+    callable.map((tool) => {
+      const { name } = tool.function;
+      return [before + name + between, grammarOf(parametersOf(tool), `the parameters of ${name}`)];
+    }),
+  );
 
-  function* exactly(tokens: readonly number[]): Constraint {
+  async function* exactly(tokens: readonly number[]): Constraint {
     for (const wanted of tokens) yield (token) => token === wanted;
   }
 
   /** Ends as soon as the text is whole, and returns it. */
-  function* matching(rule: Schema | RegExp): Constraint<string> {
-    const [matcher, tokens] = [matcherFor(vocabulary, rule), [] as number[]];
-    for (let allowed = matcher(tokens); !allowed(stopTokens[0] as number); allowed = matcher(tokens)) {
+  async function* matching(grammar: Grammar.Grammar): Constraint<string> {
+    const [matcher, tokens] = [await matcherFor(vocabulary, grammar), [] as number[]];
+    for (let allowed = await matcher.allowed(); !stopTokens.some(allowed); allowed = await matcher.allowed()) {
       tokens.push(yield allowed);
+      matcher.accept(tokens.at(-1) as number);
     }
     return tokenizer.decode(tokens);
   }
 
-  function* until(marker: string, allowed?: Allowed): Constraint {
+  async function* until(marker: string): Constraint {
     const tokens: number[] = [];
-    while (!tokenizer.decode(tokens.slice(-marker.length), [marker]).includes(marker)) tokens.push(yield allowed);
+    while (!tokenizer.decode(tokens.slice(-marker.length), [marker]).includes(marker)) tokens.push(yield undefined);
   }
 
   /** All that follows its opening. */
-  function* call(): Constraint {
-    const [before, between, after] = calls.json;
-    const names = callable.map((tool) => escaped(tool.function.name)).join("|");
-    const head = yield* matching(new RegExp(`\\s?${escaped(before.trim())}(${names})${escaped(between)}`));
-    yield* matching(parametersOf(callable.find((tool) => head.endsWith(`"${tool.function.name}${between}`)) as Tool));
-    yield* matching(new RegExp(escaped(after.trim())));
-    if (calls.close) yield* exactly(tokensOf(after.slice(after.trim().length) + calls.close));
+  async function* call(): Constraint {
+    const written = yield* matching(grammarOfTexts([...heads.keys()]));
+    const [, parameters] = [...heads].find(([head]) => head.trim() === written.trim()) as [string, Grammar.Grammar];
+    yield* matching(parameters);
+    yield* matching(grammarOfTexts([after]));
+    if (calls.close) yield* exactly(tokensOf(calls.close));
   }
 
   /** Calls, and nothing else. The first `begun` tokens of the first one's opening have been written. */
-  function* onlyCalls(begun: number): Constraint {
+  async function* onlyCalls(begun: number): Constraint {
     const [opening, [lineBreak]] = [tokensOf(calls.open), tokensOf("\n").slice(-1)];
     for (let from = begun; ; ) {
       yield* exactly(opening.slice(from));
@@ -83,11 +89,12 @@ export async function constraintFor(
     }
   }
 
-  function* reply(): Constraint {
+  async function* reply(): Constraint {
     if (!fromTheStart) {
       for (;;) {
         yield* until(calls.open);
         yield* call();
+        if (!parallel) yield isStop;
       }
     }
     if (thinksFirst) {
@@ -95,11 +102,11 @@ export async function constraintFor(
       while ((yield (token) => !isStop(token)) !== endOfThinking);
     }
     if (mustCall || !answer) return yield* onlyCalls(0);
-    const [tokens, [opening]] = [[] as number[], callable.length ? tokensOf(calls.open) : []];
-    const first = answer(tokens);
-    tokens.push(yield (token) => first(token) || token === opening);
-    if (!first(tokens[0] as number)) return yield* onlyCalls(1);
-    for (;;) tokens.push(yield answer(tokens));
+    const [matcher, [opening]] = [await matcherFor(vocabulary, answer), callable.length ? tokensOf(calls.open) : []];
+    const first = await matcher.allowed();
+    let token = yield (token) => first(token) || token === opening;
+    if (!first(token)) return yield* onlyCalls(1);
+    for (; ; token = yield await matcher.allowed()) matcher.accept(token);
   }
   return reply();
 }

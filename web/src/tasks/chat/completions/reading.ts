@@ -48,7 +48,11 @@ function literalCalls(text: string): { calls: Call[]; end: number } | undefined 
   const calls = (root.type === "array" ? (root.children ?? []) : [root]).map((node): Call => {
     const given = findNodeAtLocation(node, ["arguments"]) ?? findNodeAtLocation(node, ["parameters"]);
     const json = given ? literal.json.slice(given.offset, given.offset + given.length) : "{}";
-    return [findNodeAtLocation(node, ["name"])?.value, given?.type === "string" ? given.value : json];
+    // Some models write the arguments as OpenAI's API does, in a string.
+    return [
+      findNodeAtLocation(node, ["name"])?.value,
+      given?.type === "string" ? (readLiteral(given.value)?.json ?? "") : json,
+    ];
   });
   return { calls, end: literal.end };
 }
@@ -56,12 +60,13 @@ function literalCalls(text: string): { calls: Call[]; end: number } | undefined 
 /** What is not a whole call of one of the tools stays text, so that nothing that the model wrote is lost. */
 function takeCalls(text: string, format: CallFormat, tools: readonly Tool[]) {
   const calls: Call[] = [];
+  const isWhole = ([name, json]: Call) => json.startsWith("{") && tools.some((tool) => tool.function.name === name);
   let [left, rest] = ["", text];
   for (let at = rest.indexOf(format.open); at >= 0; at = rest.indexOf(format.open)) {
     const after = at + format.open.length;
     const body = rest.slice(format.bare ? at : after);
     const found = format.read?.(body, tools) ?? literalCalls(body);
-    if (found?.calls.length && found.calls.every(([name]) => tools.some((tool) => tool.function.name === name))) {
+    if (found?.calls.length && found.calls.every(isWhole)) {
       calls.push(...found.calls);
       left += rest.slice(0, at);
       rest = body.slice(found.end).trimStart();

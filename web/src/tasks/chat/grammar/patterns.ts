@@ -1,0 +1,63 @@
+// The insides of the JSON strings that match a regular expression, as a grammar.
+import { characterClass, literal, oneOf } from "./ebnf.ts";
+
+const DAY = String.raw`[12]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)`;
+const LEAP_DAY = String.raw`[12]\d(0[48]|[2468][048]|[13579][26])-02-29|2000-02-29`;
+const TIME = String.raw`([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)`;
+const HOST = String.raw`([a-z0-9]+(-[a-z0-9]+)*\.)+[a-z]{2,}`;
+const BYTE = String.raw`(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)`;
+
+/** Any other format is only an annotation, as JSON Schema has it. */
+export const FORMATS: Readonly<Record<string, string>> = {
+  date: `${DAY}|${LEAP_DAY}`,
+  time: TIME,
+  "date-time": `(${DAY}|${LEAP_DAY})T${TIME}`,
+  email: String.raw`[\w+-]+(\.[\w+-]+)*@${HOST}`,
+  hostname: HOST,
+  uri: String.raw`https?://${HOST}(:\d{1,5})?([/?]([\w.~/?=&+-]|%[0-9A-F]{2})*)?(#[\w.-]*)?`,
+  ipv4: String.raw`${BYTE}(\.${BYTE}){3}`,
+  uuid: "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+};
+
+const PIECE =
+  /(?<refused>\(\?<?[=!]|\\[bBk1-9])|(?<opening>\((\?:|\?<\w+>)?)|(?<count>[*+?]|\{\d+(,\d*)?\})\??|(?<sign>[)|^$])|(?<atom>\[(\\.|[^\]\\])*\]|\\([pPu]\{.+?\}|u.{4}|x..|c.|.)|.)/gsu;
+/** Past the emoji. */
+const LAST_CHARACTER = 0x1ffff;
+const ESCAPED = ['"', "\\", "\n", "\t", "\r"];
+
+/** One character of a regular expression, as JSON may write it. */
+function charactersOf(atom: string): string | undefined {
+  const accepts = new RegExp(`^${atom}$`, "u");
+  const has = (point: number) => {
+    const letter = String.fromCodePoint(point);
+    return point >= 0x20 && !ESCAPED.includes(letter) && accepts.test(letter);
+  };
+  const isAscii = /^([^\\.[\P{ASCII}]|\\[^a-zA-Z]|\\[dw])$|^\[(?!\^)([^\\\P{ASCII}]|\\[^a-zA-Z]|\\[dw])*\]$/u.test(
+    atom,
+  );
+  const escapes = ESCAPED.filter((letter) => accepts.test(letter)).map((letter) => JSON.stringify(letter).slice(1, -1));
+  const ways = [characterClass(has, isAscii ? 0x7f : LAST_CHARACTER), ...escapes.map(literal)].filter(
+    (way) => way !== undefined,
+  );
+  return ways.length ? oneOf(ways) : undefined;
+}
+
+/** `any` is a rule for one character. Nothing for a pattern that looks around, or refers back. */
+export function patternRule(pattern: string, any: string): string | undefined {
+  const branches: string[][] = [[]];
+  let depth = 0;
+  for (const { groups: { refused, opening, count, sign, atom } = {} } of pattern.matchAll(PIECE)) {
+    const piece = atom ? charactersOf(atom) : opening ? '(""' : sign === "|" ? '| ""' : (count ?? sign);
+    if (refused || !piece) return undefined;
+    depth += opening ? 1 : sign === ")" ? -1 : 0;
+    if (sign === "|" && depth === 0) branches.push([]);
+    else branches.at(-1)?.push(piece);
+  }
+  // A pattern may match anywhere in the string, unless it says otherwise.
+  const whole = branches.map((pieces) => {
+    const [starts, ends] = [pieces[0] === "^", pieces.at(-1) === "$"];
+    return [starts ? '""' : `${any}*`, ...pieces.slice(Number(starts), ends ? -1 : undefined), ends ? '""' : `${any}*`];
+  });
+  if (whole.flat().some((piece) => piece === "^" || piece === "$")) return undefined;
+  return oneOf(whole.map((pieces) => pieces.join(" ")));
+}

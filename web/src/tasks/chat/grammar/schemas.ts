@@ -1,0 +1,231 @@
+// A JSON schema as a grammar, each of whose texts is valid against it. XGrammar's own conversion is not used, since it
+// drops keywords in silence and lets through numbers out of range and strings that are not JSON.
+import { type Grammar, literal, oneOf, repeated, withAlternativesApart } from "./ebnf.ts";
+import { numbersWithin } from "./numbers.ts";
+import { FORMATS, patternRule } from "./patterns.ts";
+
+// biome-ignore lint/suspicious/noExplicitAny: a keyword's value may be any JSON
+type Keywords = Readonly<Record<string, any>>;
+
+const BOUNDS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"];
+const BY_TYPE: Readonly<Record<string, readonly string[]>> = {
+  object: ["properties", "required", "additionalProperties", "propertyNames"],
+  array: ["items", "prefixItems", "minItems", "maxItems"],
+  string: ["minLength", "maxLength", "pattern"],
+  number: BOUNDS,
+  integer: BOUNDS,
+  boolean: [],
+  null: [],
+};
+const ALONE = ["$ref", "allOf", "anyOf", "oneOf", "enum", "const"];
+/** All others that JSON Schema has a rule for. Any keyword that is in none of these lists is an annotation. */
+const UNENFORCED =
+  /^(not|if|multipleOf|uniqueItems|(min|max)?[cC]ontains|(min|max|pattern|unevaluated)Properties|(additional|unevaluated)Items|dependen(cies|tRequired|tSchemas)|\$(dynamic|recursive)Ref)$/;
+const ASSERTIONS = [...ALONE, ...Object.values(BY_TYPE).flat()];
+
+// Space is bounded, or a model could write it for ever. An escape is never half of a pair, so it counts as one character.
+const SHARED = String.raw`space ::= "" | " " | "\n" [ \t]{0,24}
+escape ::= "\\" (["\\/bfnrt] | "u" ([0-9a-cA-CeEfF] [0-9a-fA-F] | [dD] [0-7]) [0-9a-fA-F] [0-9a-fA-F])
+character ::= plain | escape
+string ::= "\"" rest
+integer ::= "0" | "-"? [1-9] [0-9]{0,19}
+number ::= "-"? ("0" | [1-9] [0-9]{0,19}) ("." [0-9]{1,17})? ([eE] [+-]? [0-9] [0-9]?)?
+boolean ::= "true" | "false"
+null ::= "null"
+member ::= string ":" " "? any
+any ::= string | number | boolean | null | "[" space (any ("," space any)* space)? "]" | "{" space (member ("," space member)* space)? "}"`;
+/** Most of a text is read by these two, so each is left as one rule. No two of their alternatives begin alike. */
+const INSIDE_STRINGS = String.raw`rest ::= ("\"" | [^\0-\x1f"\\] rest | escape rest) (= [ \n\t]* [,}\]:])
+plain ::= [ !#-[\]-~] | [\xc2-\xdf] [\x80-\xbf] | [\xe1-\xec\xee\xef] [\x80-\xbf] [\x80-\xbf] | [\xe0\xe0] [\xa0-\xbf] [\x80-\xbf] | [\xed\xed] [\x80-\x9f] [\x80-\xbf] | [\xf0\xf0] [\x90-\xbf] [\x80-\xbf] [\x80-\xbf]`;
+const COMMA = '"," space';
+
+function typeOf(value: unknown): string {
+  if (value === null || Array.isArray(value)) return value ? "array" : "null";
+  return Number.isInteger(value) ? "integer" : typeof value;
+}
+
+const typesOf = ({ type }: Keywords): string[] => [type ?? Object.keys(BY_TYPE)].flat();
+const hasType = (schema: Keywords, type: string) =>
+  typesOf(schema).some((each) => each === type || (each === "number" && type === "integer"));
+const valuesOf = (schema: Keywords): unknown[] | undefined => ("const" in schema ? [schema.const] : schema.enum);
+
+class Conversion {
+  readonly rules: string[] = [];
+  private readonly referred = new Map<string, string>();
+
+  constructor(
+    private readonly root: unknown,
+    private readonly label: string,
+    private readonly withLengths: boolean,
+  ) {}
+
+  ruleFor(given: unknown, path: string): string {
+    if (given === true) return "any";
+    if (typeOf(given) !== "object") throw this.refusal(path, given === false ? "allows nothing" : "is not a schema");
+    const schema = given as Keywords;
+    const keys = Object.keys(schema).filter((key) => key !== "uniqueItems" || schema[key]);
+    const [alone, asserted] = [ALONE.find((key) => key in schema), keys.filter((key) => ASSERTIONS.includes(key))];
+    const unenforced = keys.find((key) => UNENFORCED.test(key)) ?? (alone && asserted.find((key) => key !== alone));
+    if (unenforced)
+      throw this.refusal(path, `has ${unenforced}, which cannot be enforced${alone ? ` beside ${alone}` : ""}`);
+    if (alone) return this.alone(alone, schema, path);
+    // With no type, it takes those that its keywords speak of.
+    const meant = typesOf(schema).filter((type) => schema.type || BY_TYPE[type]?.some((key) => key in schema));
+    return meant.length ? this.named(oneOf(meant.map((type) => this.ofType(type, schema, path)))) : "any";
+  }
+
+  private named(body: string): string {
+    return `rule${this.rules.push(`rule${this.rules.length + 1} ::= ${body}`)}`;
+  }
+
+  private refusal(path: string, fault: string): RangeError {
+    return new RangeError(`In ${this.label}, ${path} ${fault}.`);
+  }
+
+  private resolved(schema: Keywords, path: string): Keywords {
+    if (typeof schema?.$ref !== "string") return schema;
+    const [start, ...steps] = decodeURIComponent(schema.$ref).split("/");
+    const keys = steps.map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
+    const found = keys.reduce((node, key) => node?.[key], this.root as Keywords | undefined);
+    if (start !== "#" || found === undefined) throw this.refusal(path, `refers to ${schema.$ref}, which is not in it`);
+    return found;
+  }
+
+  private alone(key: string, schema: Keywords, path: string): string {
+    if (key === "enum" || key === "const") {
+      const values = (Array.isArray(valuesOf(schema)) ? (valuesOf(schema) as unknown[]) : []).filter((value) =>
+        hasType(schema, typeOf(value)),
+      );
+      if (!values.length) throw this.refusal(path, "allows nothing");
+      return oneOf(values.map((value) => literal(JSON.stringify(value))));
+    }
+    const branches: Keywords[] = key === "$ref" ? [{ $ref: schema.$ref }] : [schema[key]].flat();
+    const shapes = branches.map((branch) => this.resolved(branch, path));
+    const isApart = (a: Keywords, i: number) => shapes.slice(i + 1).every((b) => this.areDisjoint(a, b, path));
+    if (!branches.length || (key === "allOf" && branches.length > 1) || (key === "oneOf" && !shapes.every(isApart))) {
+      throw this.refusal(path, `has ${key}, whose branches cannot be enforced together`);
+    }
+    if (schema.type && !shapes.every((shape) => typesOf(shape).every((type) => hasType(schema, type)))) {
+      throw this.refusal(path, `has a type beside ${key}, which belongs in each branch`);
+    }
+    if (key !== "$ref") return this.named(oneOf(branches.map((each, i) => this.ruleFor(each, `${path}/${key}/${i}`))));
+    if (!this.referred.has(schema.$ref)) {
+      const name = `referred${this.referred.size}`;
+      this.referred.set(schema.$ref, name);
+      const body = this.ruleFor(shapes[0], schema.$ref);
+      this.rules.push(`${name} ::= ${body}`);
+    }
+    return this.referred.get(schema.$ref) as string;
+  }
+
+  /** By their types, their values, or those of a property that both require. */
+  private areDisjoint(a: Keywords, b: Keywords, path: string, depth = 0): boolean {
+    const [ours, theirs] = [valuesOf(a), valuesOf(b)];
+    if (ours && theirs) return ours.every((value) => typeof value !== "object" && !theirs.includes(value));
+    if (!typesOf(a).some((type) => hasType(b, type)) && !typesOf(b).some((type) => hasType(a, type))) return true;
+    const property = (schema: Keywords, key: string) => this.resolved(schema.properties?.[key] ?? {}, path);
+    const parts = (key: string) =>
+      b.required?.includes(key) && this.areDisjoint(property(a, key), property(b, key), path, 1);
+    return depth === 0 && a.type === "object" && b.type === "object" && Boolean(a.required?.some(parts));
+  }
+
+  private ofType(type: string, schema: Keywords, path: string): string {
+    if (!Object.hasOwn(BY_TYPE, type)) throw this.refusal(path, `has the unknown type ${JSON.stringify(type)}`);
+    for (const key of BY_TYPE[type]?.filter((key) => /^(min|max|exclusive)/.test(key) && key in schema) ?? []) {
+      const isRight = BOUNDS.includes(key)
+        ? Number.isFinite(schema[key])
+        : Number.isInteger(schema[key]) && schema[key] >= 0;
+      if (!isRight) throw this.refusal(path, `has a ${key} that is not a fitting number`);
+    }
+    if (type === "object") return this.object(schema, path);
+    if (type === "array") return this.array(schema, path);
+    if (type === "string") return this.string(schema, path);
+    if (!BY_TYPE[type]?.some((key) => key in schema)) return type;
+    const {
+      minimum = -Infinity,
+      maximum = Infinity,
+      exclusiveMinimum: above = -Infinity,
+      exclusiveMaximum: below = Infinity,
+    } = schema;
+    const isWithin = (value: number) => value >= minimum && value <= maximum && value > above && value < below;
+    const numbers = numbersWithin(Math.max(minimum, above), Math.min(maximum, below), isWithin, type === "integer");
+    if (!numbers) throw this.refusal(path, "allows no number of at most 15 digits and 6 decimals");
+    return numbers;
+  }
+
+  private string(schema: Keywords, path: string): string {
+    const { minLength: least = 0, maxLength: most = Infinity, format } = schema;
+    const hasLength = least > 0 || most < Infinity;
+    const pattern = schema.pattern ?? (Object.hasOwn(FORMATS, format) ? `^(${FORMATS[format]})$` : undefined);
+    if (least > most) throw this.refusal(path, "allows nothing");
+    if (pattern === undefined)
+      return hasLength && this.withLengths ? `"\\"" ${repeated("character", least, most)} "\\""` : "string";
+    if (hasLength) throw this.refusal(path, "has a length beside a pattern or a format, which cannot be enforced");
+    let inside: string | undefined;
+    try {
+      inside = patternRule(new RegExp(pattern, "u").source, "character");
+    } catch {
+      throw this.refusal(path, "has a pattern that is not a regular expression");
+    }
+    if (!inside) throw this.refusal(path, "has a pattern that looks around or refers back, which cannot be enforced");
+    return `"\\"" ${inside} "\\""`;
+  }
+
+  private array(schema: Keywords, path: string): string {
+    const { prefixItems = [], items = true, minItems: least = 0 } = schema;
+    const most = Math.min(schema.maxItems ?? Infinity, items === false ? prefixItems.length : Infinity);
+    if (least > most) throw this.refusal(path, "allows nothing");
+    const opening: string[] = prefixItems
+      .slice(0, most)
+      .map((each: unknown, i: number) => this.ruleFor(each, `${path}/prefixItems/${i}`));
+    const item = most > opening.length ? this.ruleFor(items, `${path}/items`) : "";
+    if (item && !opening.length) opening.push(item);
+    const more = repeated(`${COMMA} ${item}`, Math.max(0, least - opening.length), most - opening.length);
+    const inside = opening.length
+      ? `(${opening.join(` ${COMMA} `)} ${more} space)${least || prefixItems.length ? "" : "?"}`
+      : "";
+    return `"[" space ${inside} "]"`;
+  }
+
+  /** It writes the properties in their order, and no others unless it names none. */
+  private object(schema: Keywords, path: string): string {
+    const { properties = {}, required = [], additionalProperties: others = true, propertyNames } = schema;
+    if (!Array.isArray(required)) throw this.refusal(path, "has a required that is not a list");
+    const names = [...new Set([...Object.keys(properties).filter((name) => properties[name] !== false), ...required])];
+    if (!names.length && others !== false && !Object.keys(properties).length) {
+      const key = propertyNames
+        ? this.ruleFor({ type: "string", ...propertyNames }, `${path}/propertyNames`)
+        : "string";
+      const member = this.named(`${key} ":" " "? ${this.ruleFor(others, `${path}/additionalProperties`)}`);
+      return `"{" space (${member} (${COMMA} ${member})* space)? "}"`;
+    }
+    if (propertyNames && names.length)
+      throw this.refusal(path, "has propertyNames, which cannot be enforced beside properties");
+    // From the last back: all that may follow a member, and all that may come first.
+    let [following, first] = ["space", '""'];
+    for (const name of names.toReversed()) {
+      const value = this.ruleFor(
+        Object.hasOwn(properties, name) ? properties[name] : others,
+        `${path}/properties/${name}`,
+      );
+      const fromHere = this.named(`${literal(`${JSON.stringify(name)}:`)} " "? ${value} ${following}`);
+      const isRequired = required.includes(name);
+      following = this.named(`${COMMA} ${fromHere}${isRequired ? "" : ` | ${following}`}`);
+      first = isRequired ? fromHere : `${fromHere} | ${first}`;
+    }
+    return `"{" space (${first}) "}"`;
+  }
+}
+
+function converted(schema: unknown, label: string, withLengths: boolean): string {
+  const conversion = new Conversion(schema, label, withLengths);
+  const root = conversion.ruleFor(schema, "#");
+  const rules = withAlternativesApart([`root ::= space ${root}`, ...conversion.rules, ...SHARED.split("\n")]);
+  return [...rules, INSIDE_STRINGS].join("\n");
+}
+
+/** Throws a RangeError that names whatever it cannot enforce. `label` is what that calls the schema. */
+export function grammarOf(schema: unknown, label: string): Grammar {
+  const [exact, loose] = [converted(schema, label, true), converted(schema, label, false)];
+  return { exact, loose: loose === exact ? undefined : loose };
+}

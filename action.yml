@@ -53,10 +53,11 @@ runs:
     - if: ${{ !cancelled() }}
       uses: actions/upload-artifact@v5
       with:
-        name: webpack-lora-reports
+        name: webpack-lora-reports-${{ github.job }}-${{ strategy.job-index }}
         path: ${{ runner.temp }}/reports
         if-no-files-found: ignore
-    - uses: actions/upload-pages-artifact@v4
+    - if: inputs.deploy == 'true'
+      uses: actions/upload-pages-artifact@v4
       with:
         path: _site
     - id: deployment

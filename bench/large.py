@@ -97,6 +97,14 @@ def _copy(source: Path, target: Path) -> Path:
     return target
 
 
+def shallow(model: str, published: Path, scratch: Path) -> Path:
+    """A klein with every kind of block at its full width, once."""
+    configs = dict(MODELS[model])
+    configs["transformer/config.json"] = configs["transformer/config.json"] | {"num_layers": 1, "num_single_layers": 1}
+    configs["text_encoder/config.json"] = configs["text_encoder/config.json"] | {"num_hidden_layers": 4}
+    return fill(write_configs(_copy(published, scratch / f"shallow-{model}"), configs))
+
+
 def klein_4b(published: Path, scratch: Path, quants: list[str]) -> None:
     base = fill(_copy(published, scratch / "klein-4b"))
     first, second = (_adapter(scratch / f"{name}.safetensors", klein_shapes()) for name in ("first", "second"))
@@ -128,21 +136,14 @@ def klein_download(published: Path, scratch: Path) -> None:
 
 
 def klein_calibration(published: Path, scratch: Path) -> None:
-    """Every kind of block at its full width, on the built-in prompts. The other blocks would each repeat that work."""
-    configs = dict(MODELS["klein-4B"])
-    configs["transformer/config.json"] = configs["transformer/config.json"] | {"num_layers": 1, "num_single_layers": 1}
-    configs["text_encoder/config.json"] = configs["text_encoder/config.json"] | {"num_hidden_layers": 4}
-    base = fill(write_configs(_copy(published, scratch / "shallow"), configs))
+    """On the built-in prompts. The other blocks would each repeat the work of these."""
+    base = shallow("klein-4B", published, scratch)
     flags = ["--quant", "int4", "--calibrate", "--out", scratch / "calibrated"]
     measured("build --calibrate, 4B's widths", "build", "--base", base, *flags)
 
 
 def klein_9b(published: Path, scratch: Path) -> None:
-    """Every kind of block at its full width, once."""
-    configs = dict(MODELS["klein-9B"])
-    configs["transformer/config.json"] = configs["transformer/config.json"] | {"num_layers": 1, "num_single_layers": 1}
-    configs["text_encoder/config.json"] = configs["text_encoder/config.json"] | {"num_hidden_layers": 4}
-    base = fill(write_configs(_copy(published, scratch / "klein-9b"), configs))
+    base = shallow("klein-9B", published, scratch)
     shapes = {name: shape for name, shape in klein_shapes(4096).items() if "blocks.0." in name}
     adapter = _adapter(scratch / "wide.safetensors", shapes)
     measured("build, 9B's widths", "build", adapter, "--base", base, "--alpha", 64, "--out", scratch / "wide")

@@ -47,7 +47,7 @@ def first_picture(site: Path) -> float:
     with new_visitor(site) as (page, address):
         start = time.perf_counter()
         page.goto(address)
-        page.get_by_role("img").wait_for()
+        page.get_by_role("link", name="Save as PNG").wait_for()
         return time.perf_counter() - start
 
 

@@ -145,7 +145,7 @@ def test_a_template_that_the_browser_gets_wrong_in_a_later_turn(site):
     [
         (r"select\(token, 0xffffffff", "select(7u, 0xffffffff", "chooses other tokens"),
         (r"token = drawn\(", "token = 1 + drawn(", "samples other tokens"),
-        (r"skip_special_tokens:!0,clean_up_tokenization_spaces:!1}\)", r'\g<0>+"!"', "decodes"),
+        (r"\{clean_up_tokenization_spaces:!1}\)", r'\g<0>+"!"', "decodes"),
         (r"\.stop_tokens\.includes\(\w+\)", ".never", "does not stop"),
     ],
     ids=["greedy", "sampled", "text", "stop"],
@@ -165,7 +165,7 @@ def test_a_runtime_that_goes_wrong_after_the_last_block(site, pattern, new, word
         ("assets/webpack-lora-worker.js", lambda path: path.write_text(""), "gets no further"),
         ("assets/page.js", lambda path: path.write_text(""), "never enables"),
         ("index.html", Path.unlink, "is missing"),
-        ("assets/page.js", lambda path: replace_in(path, r'"temperature"\)', '"top_p")*9'), "another result"),
+        ("assets/page.js", lambda path: replace_in(path, r"(?<=max_tokens:)", "2+"), "another result"),
     ],
     ids=["no worker", "an empty worker", "an empty script", "no page", "a wrong result"],
 )

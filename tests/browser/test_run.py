@@ -81,7 +81,7 @@ def test_flags_that_cannot_be_used(cli, zoo):
     cli(*paint, "--adapter", "style:strong").refused("NAME:STRENGTH")
     cli(*paint, "--raw").refused("--raw does not apply")
     cli(*chat, "--steps", 2).refused("--steps does not apply")
-    save_picture(noise(64, 64), Path("painted.png"))
+    save_picture(noise(64, 64), Path("painted.png"), "")
     cli(*paint, "--image", "painted.png", "--out", "painted.png").refused("is being edited")
     assert sorted(path.name for path in Path().iterdir()) == ["mine.png", "painted.png"]
 

@@ -38,6 +38,12 @@ SCHEMAS = {
     "closed tuple": ({"prefixItems": [INTEGER], "items": False}, [1]),
     "length": (string(minLength=2, maxLength=3), '\u72d0"\n'),
     "pattern": (string(pattern=r"^[a-c]{2}-\d+?\.(x|y|)\s[^a].\S\\$|^\p{Lu}$"), 'ab-12.\n"\u00e9!\\'),
+    "as in Python": (string(pattern=r"^[\w.]+\-\d$", minLength=1), "a_b.c-1"),
+    "endless": ({"items": {"const": 1, "enum": [1]}, "maxItems": 2**53 - 1}, [1, 1]),
+    "named keys": (
+        {"propertyNames": string(enum=["a", "b"]), "required": ["a"], "additionalProperties": INTEGER},
+        {"a": 1},
+    ),
     "unanchored": (string(pattern="^https://"), "https://example.org"),
     "date-time": (string(format="date-time"), "2024-02-29T23:59:00Z"),
     "email": (string(format="email"), "a.b@example.org"),
@@ -88,10 +94,16 @@ def test_words_that_begin_and_end_alike_are_kept_apart(call):
 
 
 def test_a_limited_string_takes_the_words_that_fit(call):
-    words = [f"{number}{end}" for number in range(2000) for end in ("", "\u72d0", '"]', "\\n")]
+    words = [f"{number}{end}" for number in range(2000) for end in ("", "\u72d0", "\x7f", '"]', "\\n")]
     found = call("following", {"schema": {"items": string(minLength=4, maxLength=5)}, "text": '["ab', "words": words})
     ends = [word for word in words if word.endswith('"]') and len(word) in (4, 5)]
     assert set(found) == {*ends, *(word for word in words if '"' not in word and len(word.replace("\\n", "n")) <= 3)}
+
+
+def test_a_limit_on_one_string_leaves_anothers_pattern_alone(call):
+    words = [f"A{number}" for number in range(3000)]
+    schema = record("a", "b", a=string(pattern="^[A-Z0-9]+$"), b=string(minLength=1))
+    assert call("following", {"schema": schema, "text": '{"a":"', "words": words}) == words
 
 
 def test_a_range_allows_exactly_its_numbers(call):

@@ -108,6 +108,21 @@ def test_what_is_no_call_stays_text(call, text):
     }
 
 
+def test_a_stop_ends_what_follows_a_call_and_not_its_arguments(call):
+    use(call)
+    found = choice(call, f"<tool_call>{CALL}</tool_call>\nResult: made up", tools=TOOLS, stop=["Result:", "city"])
+    assert (found["content"], found["finish_reason"], len(found["tool_calls"])) == (None, "tool_calls", 1)
+
+
+def test_a_tagged_argument_takes_its_type_from_its_schema(call):
+    use(call, sign="<function=")
+    properties = {"a": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "b": {"$ref": "#/$defs/B"}}
+    tool = {"name": "f", "parameters": {"properties": properties, "$defs": {"B": {"type": "string"}}}}
+    text = "<tool_call><function=f><parameter=a>None</parameter><parameter=b>1</parameter></function></tool_call>"
+    [found] = choice(call, text, tools=[{"type": "function", "function": tool}])["tool_calls"]
+    assert json.loads(found["function"]["arguments"]) == {"a": None, "b": "1"}
+
+
 def test_no_call_is_read_where_none_may_be_made(call):
     use(call)
     for request in ({}, {"tools": TOOLS, "tool_choice": "none"}):

@@ -95,6 +95,7 @@ def test_no_page_leaves_the_runtime_and_its_types(cli, zoo):
         "webpack-lora-client.d.ts",
         "webpack-lora-worker.js",
         "LICENSES.txt",
+        "chat",
         "train",
     }
     assert [path.name for path in Path("_site/assets/train").iterdir()] == ["trainer.js"]

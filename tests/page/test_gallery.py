@@ -107,7 +107,9 @@ def test_several_seeds_join_the_history_and_each_png_brings_its_settings_back(cl
     expect(history).to_have_count(2)
     assert_accessible(page)
 
+    page.locator("#memory").select_option(label="1 GB", force=True)
     history.last.click()
+    expect(page.locator("#memory")).to_have_value(str(2**30))
     expect(page.get_by_label("Seed")).to_have_value("5")
     with page.expect_download() as download:
         page.get_by_role("link", name="Save as PNG").click()
@@ -121,10 +123,6 @@ def test_several_seeds_join_the_history_and_each_png_brings_its_settings_back(cl
         "--negative-prompt=blue",
     ]
     cli("run", site, *flags, "--seed=5", "--out=five.png").succeeded()
-        first.info,
-        Image.open("five.png").info,
-        np.abs(np.asarray(first.convert("RGB"), int) - np.asarray(Image.open("five.png"))).max(),
-    )
     assert np.array_equal(first.convert("RGB"), Image.open("five.png")) and not np.array_equal(
         Image.open("five.png"), last
     )

@@ -97,7 +97,7 @@ def test_a_switch_brings_steps_and_trigger_words_and_the_base_stands_beside(visi
     steps.fill("1")
     steps.press("Enter")
     assert np.array_equal(saved(page), beside)
-    expect(page.get_by_role("img")).to_have_count(1)
+    expect(page.get_by_role("figure").get_by_role("img")).to_have_count(1)
 
     expect(button(page, "in ink")).to_be_hidden()
     switch(page, "ink").check()
@@ -251,7 +251,7 @@ def test_asking_again_does_not_start_the_download_again(visit, site, gate):
     page.keyboard.press("Enter")
     gate.set()
     ended(page)
-    expect(page.get_by_role("img", name="a cat")).to_be_visible()
+    expect(page.get_by_role("img", name="a cat", exact=True)).to_be_visible()
     assert len(page.started) == 1
 
 

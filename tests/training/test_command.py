@@ -117,8 +117,11 @@ def test_what_cannot_be_trained_is_refused_and_nothing_is_lost(cli, zoo, data, t
     site = shutil.copytree(zoo.chat_site, tmp_path / "site")
     cli("train", site, "--data", data, "--out", site).refused("holds a site")
     train("--from", "mine").refused("mine")
-    dora = models.save_peft_adapter(tmp_path / "dora", models.language_model("llama"), use_dora=True)
-    train("--from", dora).refused("more than a plain LoRA", "--adapter")
+    for layer, remedy in (("q_proj", "--adapter"), ("lm_head", "--merge")):
+        dora = models.save_peft_adapter(
+            tmp_path / layer, models.language_model("llama"), use_dora=True, target_modules=[layer]
+        )
+        train("--from", dora).refused("more than a plain LoRA", remedy)
     assert contents(tmp_path / "work/mine") == before
     shutil.rmtree("mine")
     shutil.copytree(zoo.tone, "mine")

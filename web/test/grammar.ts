@@ -12,7 +12,9 @@ const open = (grammar) => matcherFor({ tokenizer, size: STOP + 1, stopTokens: [S
 const weightOf = (token) => (token === STOP || '"]}'.includes(String.fromCharCode(token)) ? 20 : token < 128 ? 1 : 0.3);
 
 export async function walk({ schema, walks }) {
-  const judge = addFormats(new Ajv({ strict: false })).compile(schema);
+  const judge = addFormats(new Ajv({ strict: false, unicodeRegExp: JSON.stringify(schema).includes("p{") })).compile(
+    schema,
+  );
   const grammar = grammarOf(schema, "it");
   const [random, valid, invalid] = [new TorchGenerator(0), new Set(), []];
   for (let i = 0; i < walks; i++) {

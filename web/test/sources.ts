@@ -154,6 +154,7 @@ const CALLS = {
     const tokens = ops.uploadTokenSet([1], 16);
     ops.suppress(row, { suppressed: tokens, earlier: [], recent: tokens });
     ops.penalise(row, { earlier: tokens, recent: tokens }, 2);
+    ops.addBias(row, { bias: row, earlier: tokens, recent: tokens }, { frequency: 1, presence: 1 });
     for (const temperature of [0, 1]) ops.sample(row, { temperature, topK: 1, topP: 1, draw: 0 }, tokens);
     for (const scheme of Object.values(SCHEMES)) {
       const matrix = { rows: 4, cols: 16, vec4s: 4, parts: [{ scheme, buffer: x.buffer, firstRow: 0, rows: 4 }] };

@@ -186,6 +186,8 @@ cancel.addEventListener("click", stop);
 watchShare(view);
 watchAdapters();
 memory.addEventListener("change", () => {
+  // Following a link resets the form, and must not undo this choice.
+  for (const option of memory.options) option.defaultSelected = option.selected;
   stop();
   lastJob = lastJob.then(forgetModel);
 });

@@ -5,7 +5,7 @@ import { cacheNameOf, cacheNamesOf } from "./saved-pages.ts";
 
 const SERVICE_WORKER = "webpack-lora-offline.js";
 /** The converter is left out, since it is large and few visitors use it. */
-const PAGE_ASSET = /^assets\/[^/]+\.(js|css)$/;
+const PAGE_ASSET = /^assets\/(?!webpack-lora-element)[^/]+\.(js|css)$/;
 
 async function fetchIf(url: URL, isRight: (copy: Response) => Promise<boolean>): Promise<[URL, Response]> {
   const response = await fetch(url, { cache: "no-cache" });

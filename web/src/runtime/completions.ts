@@ -1,5 +1,5 @@
 // `model.chat`, over a function that streams every completion. The runtime and the worker's client both use it.
-import type { Completion, CompletionChunk, CompletionRequest, Model, RequestOptions } from "../api.ts";
+import type { Completion, CompletionChunk, CompletionRequest, Completions, RequestOptions } from "../api.ts";
 
 type Chunks = AsyncGenerator<CompletionChunk, void, undefined>;
 
@@ -36,12 +36,14 @@ async function streamed(chunks: Chunks, withUsage: boolean): Promise<Chunks> {
   })();
 }
 
-export function chatOver(chunksOf: (request: CompletionRequest, options: RequestOptions) => Chunks): Model["chat"] {
+export function chatOver(chunksOf: (request: CompletionRequest, options: RequestOptions) => Chunks): {
+  completions: Completions;
+} {
   async function create(request: CompletionRequest, { signal }: RequestOptions = {}) {
     if (typeof request !== "object" || !request)
       throw new TypeError("A chat completion needs a request with messages.");
     const chunks = chunksOf(request, { signal: signal ?? undefined });
     return request.stream ? streamed(chunks, request.stream_options?.include_usage === true) : gathered(chunks);
   }
-  return { completions: { create } as Model["chat"]["completions"] };
+  return { completions: { create } as Completions };
 }

@@ -8,6 +8,8 @@ import { toImageData } from "./pictures.ts";
 
 /** The thumbnail has about this many latent pixels for each channel. */
 const SAMPLES_PER_CHANNEL = 8;
+/** A side of it, in tokens. klein's then decodes in under 2% of the time of a step at 512 pixels. */
+const MOST_TOKENS = 6;
 const RIDGE = 1;
 
 /** Reduces rows of [A | B] to [I | A⁻¹B], for a positive definite A. */
@@ -77,7 +79,7 @@ export class Previewer {
   private async fit(context: ForwardContext, latents: Float32Array): Promise<void> {
     const { gpu, model, size } = this;
     const { channels, decode } = model.latents;
-    const tokens = Math.ceil(Math.sqrt((SAMPLES_PER_CHANNEL * channels) / 4));
+    const tokens = Math.min(MOST_TOKENS, Math.ceil(Math.sqrt((SAMPLES_PER_CHANNEL * channels) / 4)));
     const [side, pixels] = [2 * tokens, tokens * model.sideMultiple];
     const thumbnail = new Float32Array(side * side * channels);
     // Each has a latent pixel's channels and 1, and is given the three colours that it decodes to.

@@ -92,7 +92,8 @@ export function chatView(hooks: PageHooks): View {
       bubble.showSpeed((1000 * (tokens - 1)) / (performance.now() - (times[0] ?? NaN)));
     let lastHeight = log.scrollHeight;
     function onPiece(): void {
-      turn.answers[side] = bubble.content;
+      // Thinking alone is no answer, unless the reply ends there.
+      if (bubble.content) turn.answers[side] = bubble.content;
       // Nearly every piece is one token, and the count is put right at the end.
       if (times.push(performance.now()) % 8 === 0) showSpeed(times.length);
       if (lastHeight - log.scrollTop < log.clientHeight + 80) log.scrollTop = log.scrollHeight;
@@ -105,6 +106,7 @@ export function chatView(hooks: PageHooks): View {
       const { tokens, cutOff } = await (isTemplated
         ? writeTurn(job, model, messages, bubble, onPiece)
         : writeContinuation(job, model, { prompt: turn.question, stopTokens }, bubble, onPiece));
+      turn.answers[side] = bubble.content;
       if (times.length > 1) showSpeed(tokens);
       const full = tokens < Number(job.values.get("length"));
       if (cutOff) bubble.note(full ? "Cut off: the model's context is full." : "Cut off at the limit of tokens.");
@@ -143,7 +145,7 @@ export function chatView(hooks: PageHooks): View {
         conversation.push(...replaced);
         log.append(...replaced.map((each) => each.element));
         if (again) redo(again.turn);
-        if (again || !prompt.value) prompt.value = question;
+        prompt.value = [question, again ? "" : prompt.value].filter(Boolean).join("\n\n");
       }
     }
     return `in ${((performance.now() - began) / 1000).toFixed(1)} s`;

@@ -43,12 +43,16 @@ export async function constraintFor(
   // Now, so that a schema that cannot be enforced is refused before any work.
   const answer = schema === undefined ? undefined : grammarOf(schema, "the response_format's schema");
   const [before, between, after] = calls.json;
-  const heads = new Map(
-    callable.map((tool) => {
-      const { name } = tool.function;
-      return [before + name + between, grammarOf(parametersOf(tool), `the parameters of ${name}`)];
-    }),
-  );
+  function argumentsOf(tool: Tool): Grammar.Grammar {
+    const label = `the parameters of ${tool.function.name}`;
+    try {
+      return grammarOf(parametersOf(tool), label);
+    } catch (error) {
+      if (tool.function.strict || !(error instanceof RangeError)) throw error;
+      return grammarOf({ type: "object" }, label);
+    }
+  }
+  const heads = new Map(callable.map((tool) => [before + tool.function.name + between, argumentsOf(tool)]));
 
   async function* exactly(tokens: readonly number[]): Constraint {
     for (const wanted of tokens) yield (token) => token === wanted;
@@ -64,9 +68,15 @@ export async function constraintFor(
     return tokenizer.decode(tokens);
   }
 
-  async function* until(marker: string): Constraint {
-    const tokens: number[] = [];
-    while (!tokenizer.decode(tokens.slice(-marker.length), [marker]).includes(marker)) tokens.push(yield undefined);
+  /** Ends when the model opens a call, other than in its thinking. */
+  async function* untilCall(isFirst: boolean): Constraint {
+    const [tokens, markers] = [[] as number[], [thinking.open, thinking.close, calls.open]];
+    for (;;) {
+      tokens.push(yield undefined);
+      const text = tokenizer.decode(tokens, markers);
+      const thought = isFirst && (beginsThinking || text.trimStart().startsWith(thinking.open));
+      if ((thought ? text.split(thinking.close).slice(1).join() : text).includes(calls.open)) return;
+    }
   }
 
   /** All that follows its opening. */
@@ -91,8 +101,8 @@ export async function constraintFor(
 
   async function* reply(): Constraint {
     if (!fromTheStart) {
-      for (;;) {
-        yield* until(calls.open);
+      for (let isFirst = true; ; isFirst = false) {
+        yield* untilCall(isFirst);
         yield* call();
         if (!parallel) yield isStop;
       }

@@ -37,18 +37,31 @@ const nameThenArguments = (head: RegExp) => (text: string) => {
   return name && literal ? { calls: [[name, literal.json] as const], end: begun.length + literal.end } : undefined;
 };
 
+/** As much of a JSON schema as tells a value's type. */
+interface Typed {
+  readonly type?: unknown;
+  readonly anyOf?: readonly Typed[];
+  readonly $ref?: string;
+  readonly $defs?: Readonly<Record<string, Typed>>;
+  readonly properties?: Readonly<Record<string, Typed>>;
+}
+
+function typesOf(schema: Typed, root: Typed): unknown[] {
+  const resolved = (each: Typed) => root.$defs?.[each.$ref?.replace("#/$defs/", "") ?? ""] ?? each;
+  const own = resolved(schema);
+  return [own, ...(own.anyOf ?? []).map(resolved)].flatMap(({ type }) => type);
+}
+
 /** Qwen3.5 writes a string as it is, so only the tool's schema tells "1" from 1. */
 function readTags(text: string, tools: readonly Tool[]) {
   const [whole, name, body = ""] = /^\s*<function=([^>]+)>(.*?)<\/function>/s.exec(text) ?? [];
   if (!whole || !name) return undefined;
-  const schema = tools.find((tool) => tool.function.name === name)?.function.parameters;
-  const properties = (schema?.properties ?? {}) as Readonly<Record<string, object>>;
+  const schema: Typed = tools.find((tool) => tool.function.name === name)?.function.parameters ?? {};
   const members = [...body.matchAll(/<parameter=([^>]+)>\n?(.*?)\n?<\/parameter>/gs)].map(
     ([, key = "", value = ""]) => {
-      const { type, anyOf } = (properties[key] ?? {}) as { type?: unknown; anyOf?: { type?: unknown }[] };
-      const isText = [type, anyOf?.map((each) => each.type)].flat().includes("string");
-      const literal = isText ? undefined : readLiteral(value);
-      return `${JSON.stringify(key)}:${literal?.end === value.length ? literal.json : JSON.stringify(value)}`;
+      const [types, literal] = [typesOf(schema.properties?.[key] ?? {}, schema), readLiteral(value)];
+      const isText = types.includes("string") && !(literal?.json === "null" && types.includes("null"));
+      return `${JSON.stringify(key)}:${!isText && literal?.end === value.length ? literal.json : JSON.stringify(value)}`;
     },
   );
   return { calls: [[name, `{${members}}`] as const], end: whole.length };

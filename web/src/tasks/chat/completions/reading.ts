@@ -83,13 +83,17 @@ export function readReply(text: string, expected: Expected, ended: boolean): Rea
   const mayCall =
     tools.length > 0 && !(expected.isJson && !format.open.startsWith(answer.slice(0, format.open.length)));
   const callsAt = mayCall ? answer.indexOf(format.open) : -1;
-  const spoken = callsAt < 0 ? answer : answer.slice(0, callsAt);
-  const stopAt = Math.min(...stops.map((stop) => spoken.indexOf(stop)).filter((at) => at >= 0));
-  if (stopAt < Infinity) return { reasoning, content: spoken.slice(0, stopAt), calls: [], stopped: true };
-  if (!ended) {
-    const content = callsAt < 0 ? settled(spoken, mayCall ? [...stops, format.open] : stops) : spoken;
-    return { reasoning, content: mayCall ? content.trimEnd() : content, calls: [], stopped: false };
-  }
   const { calls, left } = callsAt < 0 ? { calls: [], left: answer } : takeCalls(answer, format, tools);
-  return { reasoning, content: calls.length ? left.trimEnd() : left, calls, stopped: false };
+  // What follows may be a call that is not finished, whose arguments no stop applies to.
+  const [spoken = ""] = callsAt < 0 ? [left] : left.split(format.open);
+  const stopAt = Math.min(...stops.map((stop) => spoken.indexOf(stop)).filter((at) => at >= 0));
+  if (ended || stopAt < Infinity) {
+    const content = left.slice(0, stopAt);
+    return { reasoning, content: calls.length ? content.trimEnd() : content, calls, stopped: stopAt < Infinity };
+  }
+  const content = settled(
+    answer.slice(0, callsAt < 0 ? undefined : callsAt),
+    mayCall ? [...stops, format.open] : stops,
+  );
+  return { reasoning, content: mayCall ? content.trimEnd() : content, calls: [], stopped: false };
 }

@@ -6,6 +6,9 @@ export interface Grammar {
   readonly loose?: string | undefined;
 }
 
+/** No context holds so many, and the library fails on far larger counts. */
+const MOST_REPEATS = 2 ** 28;
+
 const codeOf = (point: number): string => `\\U${point.toString(16).padStart(8, "0")}`;
 
 export const literal = (text: string): string =>
@@ -14,7 +17,7 @@ export const literal = (text: string): string =>
 export const oneOf = (choices: readonly string[]): string => `(${choices.join(" | ")})`;
 
 export const repeated = (item: string, least: number, most: number): string =>
-  most === 0 ? '""' : `(${item}){${least},${most === Infinity ? "" : most}}`;
+  most === 0 ? '""' : `(${item}){${Math.min(least, MOST_REPEATS)},${most < MOST_REPEATS ? most : ""}}`;
 
 /** One byte from 0 to 255, and then what `after` gives for it. A byte for which that is nothing cannot come. */
 function bytesThen(after: (byte: number) => string | undefined): string | undefined {

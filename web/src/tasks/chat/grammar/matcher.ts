@@ -21,7 +21,6 @@ export interface Matcher {
 }
 
 const END = 256;
-const LETTER = "a".charCodeAt(0);
 /** More than these are allowed only inside a string. */
 const MOST_TRIED = 2000;
 
@@ -35,7 +34,7 @@ function tablesFor({ tokenizer, size, stopTokens }: Vocabulary) {
   const lengths = bytes
     .map((each) => decoder.decode(each))
     .map((text) => (/["\\\uFFFD]/.test(text) ? 0 : [...text].length));
-  return { engine: new Engine(bytes, stopTokens), bytes, lengths, longest: lengths.reduce((a, b) => Math.max(a, b)) };
+  return { engine: new Engine(bytes, stopTokens), bytes, lengths };
 }
 
 /** How many of the bytes it could take next. It is left as it was. */
@@ -57,18 +56,25 @@ export const grammarOfTexts = (texts: readonly string[]): Grammar => ({
 export async function matcherFor(vocabulary: Vocabulary, { exact, loose }: Grammar): Promise<Matcher> {
   const known = tables.get(vocabulary.tokenizer) ?? tablesFor(vocabulary);
   tables.set(vocabulary.tokenizer, known);
-  const { engine, bytes, lengths, longest } = known;
+  const { engine, bytes, lengths } = known;
   bytewise ??= new Engine(
     Array.from({ length: END + 1 }, (_, byte) => (byte < END ? Uint8Array.of(byte) : undefined)),
     [END],
   );
+
+  /** In characters. The loose grammar allows the longest of the candidates, so only a limit on length can cut it short. */
+  function roomIn(narrow: GrammarMatcher, candidates: readonly number[]): number {
+    const longest = candidates.reduce((a, b) => ((lengths[b] as number) > (lengths[a] as number) ? b : a));
+    const own = bytes[longest] ?? new Uint8Array();
+    return own.subarray(0, reach(narrow, own)).filter((byte) => byte >> 6 !== 2).length;
+  }
 
   async function allowed() {
     const bits = await main.getNextTokenBitmask();
     const isSet = (token: number) => (((bits[token >> 5] ?? 0) >> (token & 31)) & 1) === 1;
     if (narrow) {
       const candidates = [...bytes.keys()].filter(isSet);
-      const room = candidates.length > MOST_TRIED ? reach(narrow, new Array(longest).fill(LETTER)) : undefined;
+      const room = candidates.length > MOST_TRIED ? roomIn(narrow, candidates) : undefined;
       for (const token of candidates) {
         const [own, length] = [bytes[token], lengths[token]];
         const fits = room !== undefined && length ? length <= room : !own || reach(narrow, own) === own.length;

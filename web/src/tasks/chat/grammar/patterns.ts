@@ -42,6 +42,19 @@ function charactersOf(atom: string): string | undefined {
   return ways.length ? oneOf(ways) : undefined;
 }
 
+/** Python allows two spellings that JavaScript's Unicode mode does not: a needless escape, and a dash after a class. */
+export function expressionOf(pattern: string): RegExp | undefined {
+  const respelled = String(pattern).replace(/\\[wds]-|\\./gis, (found) => {
+    if (found.length === 3) return `${found.slice(0, 2)}\\x2d`;
+    return /[ !"#%&',:;<=>@_`~-]/.test(found) ? `\\x${found.charCodeAt(1).toString(16)}` : found;
+  });
+  try {
+    return new RegExp(respelled, "u");
+  } catch {
+    return undefined;
+  }
+}
+
 /** `any` is a rule for one character. Nothing for a pattern that looks around, or refers back. */
 export function patternRule(pattern: string, any: string): string | undefined {
   const branches: string[][] = [[]];

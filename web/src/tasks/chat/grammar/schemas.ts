@@ -2,7 +2,7 @@
 // drops keywords in silence and lets through numbers out of range and strings that are not JSON.
 import { type Grammar, literal, oneOf, repeated, withAlternativesApart } from "./ebnf.ts";
 import { numbersWithin } from "./numbers.ts";
-import { FORMATS, patternRule } from "./patterns.ts";
+import { expressionOf, FORMATS, patternRule } from "./patterns.ts";
 
 // biome-ignore lint/suspicious/noExplicitAny: a keyword's value may be any JSON
 type Keywords = Readonly<Record<string, any>>;
@@ -17,7 +17,7 @@ const BY_TYPE: Readonly<Record<string, readonly string[]>> = {
   boolean: [],
   null: [],
 };
-const ALONE = ["$ref", "allOf", "anyOf", "oneOf", "enum", "const"];
+const ALONE = ["$ref", "allOf", "anyOf", "oneOf", "const", "enum"];
 /** All others that JSON Schema has a rule for. Any keyword that is in none of these lists is an annotation. */
 const UNENFORCED =
   /^(not|if|multipleOf|uniqueItems|(min|max)?[cC]ontains|(min|max|pattern|unevaluated)Properties|(additional|unevaluated)Items|dependen(cies|tRequired|tSchemas)|\$(dynamic|recursive)Ref)$/;
@@ -36,7 +36,7 @@ member ::= string ":" " "? any
 any ::= string | number | boolean | null | "[" space (any ("," space any)* space)? "]" | "{" space (member ("," space member)* space)? "}"`;
 /** Most of a text is read by these two, so each is left as one rule. No two of their alternatives begin alike. */
 const INSIDE_STRINGS = String.raw`rest ::= ("\"" | [^\0-\x1f"\\] rest | escape rest) (= [ \n\t]* [,}\]:])
-plain ::= [ !#-[\]-~] | [\xc2-\xdf] [\x80-\xbf] | [\xe1-\xec\xee\xef] [\x80-\xbf] [\x80-\xbf] | [\xe0\xe0] [\xa0-\xbf] [\x80-\xbf] | [\xed\xed] [\x80-\x9f] [\x80-\xbf] | [\xf0\xf0] [\x90-\xbf] [\x80-\xbf] [\x80-\xbf]`;
+plain ::= [ !#-[\]-\x7f] | [\xc2-\xdf] [\x80-\xbf] | [\xe1-\xec\xee\xef] [\x80-\xbf] [\x80-\xbf] | [\xe0\xe0] [\xa0-\xbf] [\x80-\xbf] | [\xed\xed] [\x80-\x9f] [\x80-\xbf] | [\xf0\xf0] [\x90-\xbf] [\x80-\xbf] [\x80-\xbf]`;
 const COMMA = '"," space';
 
 function typeOf(value: unknown): string {
@@ -48,6 +48,9 @@ const typesOf = ({ type }: Keywords): string[] => [type ?? Object.keys(BY_TYPE)]
 const hasType = (schema: Keywords, type: string) =>
   typesOf(schema).some((each) => each === type || (each === "number" && type === "integer"));
 const valuesOf = (schema: Keywords): unknown[] | undefined => ("const" in schema ? [schema.const] : schema.enum);
+
+const isRedundant = (schema: Keywords, key: string): boolean =>
+  key === "uniqueItems" ? !schema[key] : key === "enum" && "const" in schema && schema.enum?.includes?.(schema.const);
 
 class Conversion {
   readonly rules: string[] = [];
@@ -63,7 +66,7 @@ class Conversion {
     if (given === true) return "any";
     if (typeOf(given) !== "object") throw this.refusal(path, given === false ? "allows nothing" : "is not a schema");
     const schema = given as Keywords;
-    const keys = Object.keys(schema).filter((key) => key !== "uniqueItems" || schema[key]);
+    const keys = Object.keys(schema).filter((key) => !isRedundant(schema, key));
     const [alone, asserted] = [ALONE.find((key) => key in schema), keys.filter((key) => ASSERTIONS.includes(key))];
     const unenforced = keys.find((key) => UNENFORCED.test(key)) ?? (alone && asserted.find((key) => key !== alone));
     if (unenforced)
@@ -156,17 +159,17 @@ class Conversion {
   private string(schema: Keywords, path: string): string {
     const { minLength: least = 0, maxLength: most = Infinity, format } = schema;
     const hasLength = least > 0 || most < Infinity;
-    const pattern = schema.pattern ?? (Object.hasOwn(FORMATS, format) ? `^(${FORMATS[format]})$` : undefined);
     if (least > most) throw this.refusal(path, "allows nothing");
+    // A format gives way to a length, since it is only an annotation.
+    const pattern =
+      schema.pattern ?? (Object.hasOwn(FORMATS, format) && !hasLength ? `^(${FORMATS[format]})$` : undefined);
     if (pattern === undefined)
       return hasLength && this.withLengths ? `"\\"" ${repeated("character", least, most)} "\\""` : "string";
-    if (hasLength) throw this.refusal(path, "has a length beside a pattern or a format, which cannot be enforced");
-    let inside: string | undefined;
-    try {
-      inside = patternRule(new RegExp(pattern, "u").source, "character");
-    } catch {
-      throw this.refusal(path, "has a pattern that is not a regular expression");
-    }
+    const expression = expressionOf(pattern);
+    if (!expression) throw this.refusal(path, "has a pattern that is not a regular expression");
+    if (most < Infinity || least > (expression.test("") ? 0 : 1))
+      throw this.refusal(path, "has a length beside a pattern, which cannot be enforced");
+    const inside = patternRule(expression.source, "character");
     if (!inside) throw this.refusal(path, "has a pattern that looks around or refers back, which cannot be enforced");
     return `"\\"" ${inside} "\\""`;
   }
@@ -199,7 +202,11 @@ class Conversion {
       const member = this.named(`${key} ":" " "? ${this.ruleFor(others, `${path}/additionalProperties`)}`);
       return `"{" space (${member} (${COMMA} ${member})* space)? "}"`;
     }
-    if (propertyNames && names.length)
+    const { type: _, enum: listed = names, ...more } = propertyNames ?? {};
+    if (
+      names.length &&
+      (propertyNames === false || Object.keys(more).length || !names.every((name) => listed.includes(name)))
+    )
       throw this.refusal(path, "has propertyNames, which cannot be enforced beside properties");
     // From the last back: all that may follow a member, and all that may come first.
     let [following, first] = ["space", '""'];

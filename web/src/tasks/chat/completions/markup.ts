@@ -68,7 +68,7 @@ function readTags(text: string, tools: readonly Tool[]) {
 }
 
 /** Of Hermes, Qwen2.5, Qwen3, SmolLM3 and Granite 4. A model that knows no tools is asked to use it too. */
-export const USUAL_CALLS: CallFormat = {
+const USUAL_CALLS: CallFormat = {
   sign: "<tool_call>",
   open: "<tool_call>",
   close: "</tool_call>",

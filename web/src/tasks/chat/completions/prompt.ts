@@ -1,19 +1,22 @@
 // A request's conversation as tokens, with its tools, and cut to the model's context if it may be.
 import type { Tool } from "../../../api.ts";
 import { checkFits, type Parts, reuseFor, withSystemPrompt } from "../parts.ts";
-import { type CallFormat, type Markup, USUAL_CALLS } from "./markup.ts";
+import type { CallFormat, Markup } from "./markup.ts";
 import type { Request, TemplateMessage } from "./request.ts";
 
 /** Of the context. A cut leaves a reply this much room, and takes about this much at once, so that the cache lasts. */
 const CUT_SHARE = 1 / 4;
 
 /** For a template that shows no tools. */
-function withToolsDescribed(messages: readonly TemplateMessage[], tools: readonly Tool[]): TemplateMessage[] {
+function withToolsDescribed(
+  messages: readonly TemplateMessage[],
+  tools: readonly Tool[],
+  { open, close, json }: CallFormat,
+): TemplateMessage[] {
   const [own, ...others] = messages[0]?.role === "system" ? messages : [undefined, ...messages];
-  const { open, close } = USUAL_CALLS;
   const described =
     `You can call these functions:\n<tools>\n${tools.map((tool) => JSON.stringify(tool)).join("\n")}\n</tools>\n` +
-    `To call one, write:\n${open}\n{"name": <its name>, "arguments": <a JSON object>}\n${close}`;
+    `To call one, write:\n${open}${json[0]}<its name>${json[1]} <a JSON object>${json[2]}${close}`;
   const content = own?.content ? `${own.content}\n\n${described}` : described;
   return [{ role: "system", content }, ...(others as TemplateMessage[])];
 }
@@ -73,10 +76,10 @@ export function promptFor(parts: Parts, request: Request, { calls, thinking }: M
 
   function without(dropped: number) {
     let messages: readonly TemplateMessage[] = [...opening, ...turns.slice(dropped)];
-    if (hidesTools) messages = withToolsDescribed(messages, offered);
-    if (!template.includes("tool_calls")) messages = messages.map((message) => withCallsWritten(message, calls));
-    if (!/["']tool["']|tool_calls/.test(template) && !template.includes(calls.sign))
-      messages = withResultsAsUsers(messages);
+    if (hidesTools) messages = withToolsDescribed(messages, offered, calls);
+    if (hidesTools || !template.includes("tool_calls"))
+      messages = messages.map((each) => withCallsWritten(each, calls));
+    if (hidesTools || !/["']tool["']|tool_calls/.test(template)) messages = withResultsAsUsers(messages);
     const text = tokenizer.render(messages, withTools);
     return {
       dropped,

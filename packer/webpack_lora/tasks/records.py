@@ -56,7 +56,8 @@ def _placed_values(text: str, suffix: str) -> list[tuple[str, Any]]:
             raise ValueError("it should hold a list")
         return [(f"item {number}", value) for number, value in enumerate(listed, 1)]
     if suffix == ".csv":
-        rows = csv.DictReader(io.StringIO(text), skipinitialspace=True, strict=True)
+        delimiter = max(",;\t", key=text.partition("\n")[0].count)
+        rows = csv.DictReader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
         return [(f"row {number}", _cells(row, number)) for number, row in enumerate(rows, 2) if any(row.values())]
     return [(f"line {number}", line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
@@ -64,4 +65,4 @@ def _placed_values(text: str, suffix: str) -> list[tuple[str, Any]]:
 def _cells(row: dict[Any, Any], number: int) -> dict[str, str]:
     if None in row:
         raise ValueError(f"row {number} has more cells than the heading, so a text with a comma needs quotes")
-    return {key.strip(): value for key, value in row.items() if value}
+    return {key.strip().lower(): value for key, value in row.items() if value}

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ...support.config import Config
-from ...support.errors import InputError
+from ...support.errors import InputError, a_few
 from ..records import read_records
 
 _BUILT_IN = Path(__file__).with_name("calibration-prompts.txt")
@@ -26,7 +26,7 @@ def _chat(record: Config) -> dict[str, Any]:
     elif text := record.text("text", "").strip():
         return {"text": text}
     else:
-        raise InputError(f"{record.label} has no messages, prompt, instruction or text.")
+        raise InputError(f"{record.label} has no messages, prompt, instruction or text. It has: {a_few(list(record.data))}.")
     if not (said := [{"role": role, "content": content} for role, content in messages if content.strip()]):
         raise InputError(f"{record.label} has only empty texts.")
     return {"messages": said}

@@ -265,7 +265,9 @@ def test_the_converters_other_refusals(cli, zoo):
 
 def test_a_site_without_the_converter_takes_packed_adapters_alone(cli, visit, zoo):
     cli("build", zoo.tone, "--no-converter", "--out", zoo.root / "lean").succeeded()
-    assets = [path for path in (zoo.root / "lean/assets").rglob("*") if not {"train", "chat", "bench"} & set(path.parts)]
+    assets = [
+        path for path in (zoo.root / "lean/assets").rglob("*") if not {"train", "chat", "bench"} & set(path.parts)
+    ]
     assert sum(path.stat().st_size for path in assets) < 1e6
     page = visit(zoo.root / "lean")
     expect(page.get_by_label("Try your own")).to_have_count(0)

@@ -26,7 +26,9 @@ def _chat(record: Config) -> dict[str, Any]:
     elif text := record.text("text", "").strip():
         return {"text": text}
     else:
-        raise InputError(f"{record.label} has no messages, prompt, instruction or text. It has: {a_few(list(record.data))}.")
+        raise InputError(
+            f"{record.label} has no messages, prompt, instruction or text. It has: {a_few(list(record.data))}."
+        )
     if not (said := [{"role": role, "content": content} for role, content in messages if content.strip()]):
         raise InputError(f"{record.label} has only empty texts.")
     return {"messages": said}

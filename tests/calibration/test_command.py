@@ -100,3 +100,10 @@ def test_build_prints_the_loss_and_warns_where_it_outweighs_the_adapter(cli, zoo
     assert "warning: Rounding the base changes the output more" in faint.err and "--calibrate" in faint.err
     assert "not measured" in cli("build", zoo.tone).out
     assert build(zoo.tone, measure=True, out="site").loss.rounding["kl"] < strong.rounding["kl"] / 20
+
+
+def test_long_examples_and_a_failed_measurement_are_warned_of(cli, zoo, tmp_path, monkeypatch):
+    (file := tmp_path / "long.txt").write_text("z" * 600)
+    monkeypatch.setattr("webpack_lora.check.build_loss._losses", lambda *_: bytearray(2**62))
+    said = cli("build", zoo.tone, "--quant", "int4", "--calibrate", file).succeeded().err
+    assert "1 of the examples are cut to their first 512" in said and "could not be measured: MemoryError" in said

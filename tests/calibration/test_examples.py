@@ -16,6 +16,7 @@ FILES = {
     "b.TXT": "\ufeffWhy, café?\r\n\r\n  猫",
     "c.jsonl": '{"prompt": "Why, café?"}\r\n\n{"prompt": "\\u732b", "id": 2}\n',
     "d.json": json.dumps(PROMPTS),
+    "lines.json": '{"prompt": "Why, café?"}\n{"prompt": "猫"}\n',
     "semicolons.csv": "Prompt;Id\nWhy, café?;1\n猫;2\n",
     "e.csv": '\ufeffid, prompt\r\n1, "Why, café?"\r\n2,猫\r\n,\r\n',
 }

@@ -1,5 +1,6 @@
 """A calibration from start to end: record some forward passes, weigh their tokens, then round a block at a time."""
 
+import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -36,15 +37,18 @@ def calibrate(
     base: CheckpointBase, examples: Sequence[Any], settings: Mapping[str, Any], store: Store, progress: Progress
 ) -> list[str]:
     """Adds the rounded matrices to the store, and returns their names."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
+    found = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+    device = torch.device("cpu" if os.environ.get("WEBPACK_LORA_GPU") == "software" else found)
     log.info("Calibrating on %s.", "the processor" if device.type == "cpu" else f"the GPU ({device.type})")
     try:
         with quietly(), torch.random.fork_rng(range(device.type != "cpu"), device_type=device.type):
             return _Calibration(base, settings, device, store, progress).run(examples)
-    except torch.OutOfMemoryError as error:
+    except RuntimeError as error:
+        if device.type == "cpu":
+            raise
         raise InputError(
-            "The GPU has too little free memory to calibrate.\n"
-            'Close other programs, or set CUDA_VISIBLE_DEVICES="" to use the processor. What is done is kept.'
+            f"Calibration failed on the GPU: {str(error).partition(chr(10))[0]}\n"
+            "Close other programs, or set WEBPACK_LORA_GPU=software to use the processor. What is done is kept."
         ) from error
 
 

@@ -57,10 +57,13 @@ class Rounder:
             start = max(0, stop - _COLUMNS_AT_ONCE)
             for column in reversed(range(start, stop)):
                 step, low, done = steps[groups[column]], lows[groups[column]], slice(column + 1, stop)
-                level = levels[column].addmv_(errors[done].T, self._feedback[done, column])
+                level = levels[column]
+                if column + 1 < stop:
+                    level.addmv_(errors[done].T, self._feedback[done, column])
                 level.sub_(low).div_(step).round_().clamp_(0, grid.scheme.top_level)
                 errors[column].sub_(low).addcmul_(level, step, value=-1)
-            levels[:start].addmm_(self._feedback[start:stop, :start].T, errors[start:stop])
+            if start:
+                levels[:start].addmm_(self._feedback[start:stop, :start].T, errors[start:stop])
         places = self._order.argsort()
         return levels[places], errors[places]
 

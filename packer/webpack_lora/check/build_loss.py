@@ -41,8 +41,10 @@ def measure_loss(root: Path, base: Base, progress: Progress) -> BuildLoss | None
     assert isinstance(base, CheckpointBase)
     try:
         rounding, effect = _losses(Site(root), base, progress)
-    except InputError as error:
-        log.warning("The site is written, but its loss could not be measured: %s", str(error).splitlines()[0])
+    except Exception as error:
+        # An old release of upstream, or a lack of memory, can raise anything, and the site is none the worse.
+        why = str(error).partition("\n")[0] or type(error).__name__
+        log.warning("The site is written, but its loss could not be measured: %s", why)
         return None
     message = f"Rounding the base changes the output by {rounding.brief}"
     if effect is None:

@@ -29,8 +29,11 @@ def read_records(path: Path) -> list[Config]:
         raise InputError(
             f"{path} is over {_LARGEST_BYTES >> 20} MiB.\nKeep a part: {MOST_EXAMPLES} examples are enough."
         )
+    text = read_text(LocalFiles(path.parent), path.name)
+    # The datasets library writes JSON Lines whatever the file is called.
+    suffix = ".jsonl" if suffix == ".json" and text.lstrip().startswith("{") and "}\n{" in text else suffix
     try:
-        placed = _placed_values(read_text(LocalFiles(path.parent), path.name), suffix)
+        placed = _placed_values(text, suffix)
     except (ValueError, RecursionError, csv.Error) as error:
         raise InputError(f"{path} is not valid {'CSV' if suffix == '.csv' else 'JSON'}: {error}.") from error
     records = []

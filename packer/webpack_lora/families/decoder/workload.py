@@ -12,6 +12,7 @@ from ...bases.checkpoint import CONFIG
 from ...oracle.prompts import prompt_tokens
 from ...oracle.upstream import empty_text_model
 from ...oracle.workload import MOST_TOKENS, Job, Workload, WorkloadParts
+from ...support.progress import log
 from .upstream_blocks import prepare_for_lazy_weights
 
 _LONGEST_CHAT = 512
@@ -33,7 +34,10 @@ class DecoderWorkload(Workload):
         whole: list[list[int]] = []
         unanswered: list[list[int]] = []
         total = 0
-        for tokens, is_whole in map(self._tokens, examples):
+        encoded = [self._tokens(example) for example in examples]
+        if cut := sum(len(tokens) == self.longest for tokens, _ in encoded):
+            log.warning("%d of the examples are cut to their first %d tokens.", cut, self.longest)
+        for tokens, is_whole in encoded:
             if (total := total + len(tokens) + (0 if is_whole else self.reply_tokens)) > MOST_TOKENS:
                 break
             (whole if is_whole else unanswered).append(tokens)

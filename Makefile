@@ -88,7 +88,7 @@ endif
 # tests/formats runs a site of each task in the browser. The files left out build many sites, or large ones.
 quick: lint
 	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadgroup tests/formats tests/structure tests/adapters tests/packer \
-		$(addprefix --ignore=tests/,adapters/test_examples.py packer/test_hub.py packer/test_output.py)
+		$(addprefix --ignore=tests/,adapters/test_examples.py packer/test_extract.py packer/test_hub.py packer/test_on_demand.py packer/test_output.py)
 
 test:
 	$(MAKE) --jobs=2 setup examples/vite/node_modules/.package-lock.json .venv/actionlint .venv/lavapipe

@@ -6,8 +6,10 @@ globalThis.location = { href: import.meta.url };
 globalThis.fetch = async (address, init) => {
   const url = new URL(address, import.meta.url);
   if (init?.method !== "POST") return new Response(await openAsBlob(url));
-  messages.push([Object.fromEntries(url.searchParams), Buffer.from(await init.body.arrayBuffer()).toString("base64")]);
-  return new Response(Buffer.from(answers[url.searchParams.get("name")] ?? "", "base64"));
+  const [query, body] = [Object.fromEntries(url.searchParams), Buffer.from(await init.body.arrayBuffer())];
+  messages.push([query, body.toString("base64")]);
+  const [lastBlock] = query.kind === "outputs" ? JSON.parse(body.subarray(0, body.indexOf("\n"))).at(-1) : [];
+  return new Response(Buffer.from(answers[lastBlock] ?? "", "base64"));
 };
 const harness = await import("./harness.js");
 

@@ -1,5 +1,6 @@
 """How a task talks to the page that `run` and `verify` open."""
 
+import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
@@ -40,14 +41,22 @@ class Tracer:
 
     def call(self, name: str, options: object, on_other: OnMessage | None = None, **probe: object) -> Any:
         def receive(query: dict[str, str], body: bytes) -> bytes | None:
-            if query["kind"] == "output":
-                self.trace.add(query["name"], np.frombuffer(body, "<f4").reshape(-1, int(query["cols"])))
-                if query["name"] in self._given:
-                    return self._given[query["name"]].astype("<f4").tobytes()
-            elif query["kind"] == "large tiles":
+            if query["kind"] == "outputs":
+                return self._add_outputs(body)
+            if query["kind"] == "large tiles":
                 self.has_large_tiles = True
             elif on_other:
                 on_other(query, body)
             return None
 
-        return self._harness.call(name, {"options": options, "probe": {**self._probe, **probe}}, receive)
+        call = {"options": options, "probe": {**self._probe, **probe}, "replaced": list(self._given)}
+        return self._harness.call(name, call, receive)
+
+    def _add_outputs(self, body: bytes) -> bytes | None:
+        """A block whose output is replaced ends its batch, so only the last can need an answer."""
+        index, _, data = body.partition(b"\n")
+        values = np.frombuffer(data, "<f4")
+        for name, cols, count in json.loads(index):
+            self.trace.add(name, values[:count].reshape(-1, cols))
+            values = values[count:]
+        return self._given[name].astype("<f4").tobytes() if name in self._given else None

@@ -1,14 +1,17 @@
 import type { StreamOptions } from "../api.ts";
 import type { Probe } from "../model/probe.ts";
-import { type Call, loaded, post, probed } from "./session.ts";
+import { type Call, withProbe } from "./probing.ts";
+import { loaded, post } from "./session.ts";
 
 export async function reply(call: Call<StreamOptions>): Promise<{ text: string; tokens: number[] }> {
   const tokens: number[] = [];
   let text = "";
-  for await (const piece of loaded().stream({ ...probed(call), onToken: (id) => tokens.push(id) })) {
-    text += piece;
-    await post({ kind: "text" }, piece);
-  }
+  await withProbe(call, async (options) => {
+    for await (const piece of loaded().stream({ ...options, onToken: (id) => tokens.push(id) })) {
+      text += piece;
+      if (!options.probe) await post({ kind: "text" }, piece);
+    }
+  });
   return { text, tokens };
 }
 

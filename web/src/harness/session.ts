@@ -1,11 +1,5 @@
 // The harness's model, and its way of sending results to the command.
 import type { Model } from "../api.ts";
-import type { Probe } from "../model/probe.ts";
-
-export interface Call<Options> {
-  readonly options: Options;
-  readonly probe?: Omit<Probe, "record" | "onLargeTiles">;
-}
 
 let model: Model | undefined;
 
@@ -31,14 +25,4 @@ export async function post(query: Record<string, string | number>, body: ArrayBu
   const response = await fetch(`/message?${search}`, { method: "POST", body: new Blob([body as BlobPart]) });
   if (!response.ok) throw new Error(`A result was refused with status ${response.status}.`);
   return response.arrayBuffer();
-}
-
-/** The call's options, with a probe that posts each block's output if the call asks for one. */
-export function probed<Options>({ options, probe }: Call<Options>): Options & { probe?: Probe } {
-  const record: Probe["record"] = async (name, values, cols) => {
-    const given = new Float32Array(await post({ kind: "output", name, cols }, values));
-    return given.length === values.length ? given : undefined;
-  };
-  const onLargeTiles = async () => void (await post({ kind: "large tiles" }));
-  return { ...options, ...(probe && { probe: { ...probe, record, onLargeTiles } }) };
 }

@@ -1,23 +1,25 @@
 import type { TranscribeOptions, Transcript } from "../api.ts";
 import { AUDIO_SCRIPT, joinSamples } from "../audio/recording.ts";
-import { bytesOf, type Call, givenFile, loaded, post, probed } from "./session.ts";
+import { type Call, withProbe } from "./probing.ts";
+import { bytesOf, givenFile, loaded, post } from "./session.ts";
 
 /** Samples come as base64 of their bytes. Without any, the audio is the file that the page was given. */
 type Transcribing = Omit<TranscribeOptions, "audio"> & { name?: string; samples?: string };
 
 export async function transcribe(call: Call<Transcribing>): Promise<Transcript> {
-  const { name: _, samples, ...options } = probed(call);
   let reported: Promise<unknown> = Promise.resolve();
   const report = (query: Record<string, string | number>, body?: string) => {
     reported = reported.then(() => post(query, body));
   };
-  const transcript = await loaded().transcribe({
-    ...options,
-    audio: samples === undefined ? givenFile() : new Float32Array(bytesOf(samples).buffer),
-    onText: (text) => report({ kind: "text" }, text),
-    onWarning: (message) => report({ kind: "warning" }, message),
-    onProgress: (progress) => report({ kind: "progress", ...progress }),
-  });
+  const transcript = await withProbe(call, ({ name: _, samples, ...options }) =>
+    loaded().transcribe({
+      ...options,
+      audio: samples === undefined ? givenFile() : new Float32Array(bytesOf(samples).buffer),
+      onText: (text) => report({ kind: "text" }, text),
+      onWarning: (message) => report({ kind: "warning" }, message),
+      onProgress: (progress) => report({ kind: "progress", ...progress }),
+    }),
+  );
   await reported;
   return transcript;
 }

@@ -1,5 +1,6 @@
 import type { GenerateOptions } from "../api.ts";
-import { bytesOf, type Call, loaded, post, probed } from "./session.ts";
+import { type Call, withProbe } from "./probing.ts";
+import { bytesOf, loaded, post } from "./session.ts";
 
 /** Reference images come as base64 of their RGBA bytes. */
 type Painting = Omit<GenerateOptions, "images"> & { images?: { width: number; rgba: string }[] };
@@ -11,7 +12,9 @@ export async function paint(call: Call<Painting>): Promise<void> {
   const reports: Promise<unknown>[] = [];
   const onStep = (step: number, steps: number) => reports.push(post({ kind: "step", step, steps }));
   const onWarning = (message: string) => reports.push(post({ kind: "warning" }, message));
-  const { data, width, height } = await loaded().generate({ ...probed(call), images, onStep, onWarning });
+  const { data, width, height } = await withProbe(call, (options) =>
+    loaded().generate({ ...options, images, onStep, onWarning }),
+  );
   await Promise.all(reports);
   await post({ kind: "picture", width, height }, data);
 }

@@ -31,7 +31,7 @@ setup: .venv/installed web/node_modules/.package-lock.json web/wheels
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/checkpoint-writer --group checkpoint-writer
 	$(BIN)/python -c "open('$@', 'w').close()"
 
-web/wheels: web/wheels.txt | .venv/installed
+web/wheels: web/wheels.txt web/precompile.mjs web/precompile.py web/node_modules/.package-lock.json | .venv/installed
 	$(BIN)/python hatch_build.py
 
 %/node_modules/.package-lock.json: %/package-lock.json

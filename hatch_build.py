@@ -10,12 +10,13 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
-def download_wheels(web: Path) -> None:
-    """Those that run under Pyodide. The platform is that of the release in web/package.json."""
+def prepare_wheels(web: Path, node: str) -> None:
+    """Downloads and precompiles those that run under Pyodide, for the release in web/package.json."""
     platform = ["--only-binary=:all:", "--python-version=3.14", "--platform=pyemscripten_2026_0_wasm32"]
     shutil.rmtree(web / "wheels", ignore_errors=True)
     download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--require-hashes", *platform]
     subprocess.run([*download, "--requirement=wheels.txt", "--dest=wheels"], cwd=web, check=True)
+    subprocess.run([node, "precompile.mjs"], cwd=web, check=True)
 
 
 class BundleHook(BuildHookInterface):  # type: ignore[type-arg]
@@ -33,9 +34,9 @@ class BundleHook(BuildHookInterface):  # type: ignore[type-arg]
             )
             install = [npm, "ci", "--omit=dev", "--ignore-scripts", "--no-audit", "--no-fund"]
             subprocess.run(install, cwd=Path(scratch, "web"), check=True)
-            download_wheels(Path(scratch, "web"))
+            prepare_wheels(Path(scratch, "web"), node)
             subprocess.run([node, "build.mjs", root], cwd=Path(scratch, "web"), check=True)
 
 
 if __name__ == "__main__":
-    download_wheels(Path(__file__).parent / "web")
+    prepare_wheels(Path(__file__).parent / "web", "node")

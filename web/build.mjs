@@ -47,19 +47,21 @@ await cp(join(root, "templates"), join(bundle, "templates"), { recursive: true }
 
 // Each under an extension that any static host knows.
 const pyodide = join(web, "node_modules", "pyodide");
-for (const name of ["pyodide.asm.mjs", "pyodide.asm.wasm", "pyodide-lock.json", "python_stdlib.zip"]) {
+for (const name of ["pyodide.asm.mjs", "pyodide.asm.wasm", "pyodide-lock.json"]) {
   await cp(join(pyodide, name), join(bundle, "converter", name.replace(".mjs", ".js")));
 }
 await cp(join(pyodide, "pyodide.mjs"), join(bundle, "converter", "pyodide.js"));
-const [numpy] = await readdir(join(web, "wheels"));
-await cp(join(web, "wheels", numpy), join(bundle, "converter", "numpy.zip"));
+for (const name of ["python_stdlib.zip", "numpy.zip"])
+  await cp(join(web, "wheels", name), join(bundle, "converter", name));
+const numpy = (await readdir(join(web, "wheels"))).find((name) => name.endsWith(".whl"));
 const { version } = JSON.parse(await readFile(join(pyodide, "package.json"), "utf8"));
 await writeFile(
   join(bundle, "converter", "LICENSES.txt"),
-  `Pyodide ${version}, unchanged, is under the Mozilla Public License 2.0: https://mozilla.org/MPL/2.0/
+  `Pyodide ${version} is under the Mozilla Public License 2.0: https://mozilla.org/MPL/2.0/
 Its source is at https://github.com/pyodide/pyodide/tree/${version}
 It holds Python, under the PSF License: https://docs.python.org/3/license.html
-numpy.zip is ${numpy}, under the BSD licence and the others that it contains.
+python_stdlib.zip is its own, compiled to bytecode. Its other files are unchanged.
+numpy.zip is ${numpy} as bytecode, without its tests and build tools, under the BSD licence and the others that it contains.
 packer.zip holds webpack-lora, PyYAML, markdown-it-py and mdurl, each with its licence.
 `,
 );

@@ -15,15 +15,16 @@ PIRATE = Path(__file__).parent.parent / "site" / "pirate"
 # A step has ended when its latents have been read, and all from there to the callback is the preview's.
 PREVIEWS = """
 const { mapAsync } = GPUBuffer.prototype;
-let read, began, rows;
+const rows = [];
+let read, began;
 GPUBuffer.prototype.mapAsync = function (...given) {
   return mapAsync.apply(this, given).then(() => void (read ??= performance.now()));
 };
-for (let picture = 0; picture < given.pictures; picture++) {
+for (let picture = 1; picture <= given.pictures; picture++) {
   const stop = new AbortController();
-  [read, began, rows] = [undefined, performance.now(), []];
+  [read, began] = [undefined, performance.now()];
   const onPreview = (_, step) => {
-    rows.push({ step, step_ms: read - began, preview_ms: performance.now() - read });
+    rows.push({ picture, step, step_ms: read - began, preview_ms: performance.now() - read });
     [read, began] = [undefined, performance.now()];
     if (step === given.steps) stop.abort();
   };
@@ -72,13 +73,7 @@ def main() -> None:
     published = parser.parse_args().published
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "site")
-        show(
-            "The demo's third picture",
-            build(config=bundled("demo/webpack-lora.toml"), out=out).out,
-            PREVIEWS,
-            steps=2,
-            pictures=3,
-        )
+        show("The demo", build(config=bundled("demo/webpack-lora.toml"), out=out).out, PREVIEWS, steps=2, pictures=5)
         show("SmolLM2-135M", build(PIRATE, out=out).out, CHAT)
         if published:
             site = build(base=shallow("klein-4B", published, Path(scratch)), out=out).out

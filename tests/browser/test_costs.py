@@ -73,6 +73,22 @@ def test_a_second_picture_of_a_size_makes_nothing_and_another_size_frees_its_buf
     assert loaded["held"] < small["held"] < again["held"] <= first["held"]
 
 
+@pytest.mark.parametrize("marks", [SOFTWARE], ids=["software"], indirect=True)
+def test_after_the_first_picture_a_preview_costs_the_gpu_one_dispatch_and_one_read(marks):
+    _, fitted, plain, previewed = marks(
+        "costs",
+        """const paint = (onPreview) => model.generate({ prompt: "a fox", steps: 3, onPreview }).then(mark);
+        await paint();
+        await paint(() => {});
+        await paint();
+        await paint(() => {});""",
+    )
+    counted = ("dispatches", "readBacks")
+    without, with_previews = between(fitted, plain, *counted), between(plain, previewed, *counted)
+    assert with_previews == [count + 3 for count in without]
+    assert between(plain, previewed, "buffers", "pipelines") == [0, 0]
+
+
 SAMPLED = "temperature: 1, topK: 50, topP: 0.9, repetitionPenalty: 1.3, seed: 1"
 
 

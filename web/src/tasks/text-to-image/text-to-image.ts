@@ -21,13 +21,16 @@ export interface ImageSettings {
   readonly references: number;
 }
 
-type Parts = TaskParts<ImageModel, ImageSettings>;
+type Parts = TaskParts<ImageModel, ImageSettings> & { readonly previewer: Previewer };
 
 export const textToImage: Task<ImageModel, ImageSettings> = {
   description: "This model paints pictures.",
   families: IMAGE_MODELS,
   measure: measurePicture,
-  open: (parts) => ({ generate: (options) => generate(parts, options) }),
+  open(parts) {
+    const previewer = new Previewer(parts.queue.gpu, parts.model);
+    return { generate: (options) => generate({ ...parts, previewer }, options) };
+  },
 };
 
 async function generate(parts: Parts, options: GenerateOptions & JobOptions): Promise<ImageData> {
@@ -87,7 +90,7 @@ const decodePixels = async (context: ForwardContext, denoiser: Denoiser) =>
   context.ops.toPixels(await denoiser.decode(context));
 
 async function paint(
-  { model, queue: { gpu }, weights }: Parts,
+  { model, queue: { gpu }, weights, previewer }: Parts,
   context: ForwardContext,
   request: ImageRequest,
   { onStep, onPreview }: GenerateOptions,
@@ -101,7 +104,6 @@ async function paint(
     gpu.keptFor ? context.keepingBuffers({ probed: true }) : context,
     request,
   );
-  const previewer = new Previewer(gpu, model, request.size);
   const tokens = (request.size.width * request.size.height) / model.sideMultiple ** 2;
   const estimate = onPreview && context.ops.empty(tokens, 4 * model.latents.channels);
   let preallocated = false;
@@ -114,7 +116,7 @@ async function paint(
     }
     if (estimate) {
       const decoding = preallocated ? context.keepingBuffers({ probed: false }) : context;
-      onPreview(await previewer.preview(decoding, await gpu.read(estimate), step + 1, request.steps), step + 1);
+      onPreview(await previewer.preview(decoding, await gpu.read(estimate), request.size), step + 1);
     } else await gpu.finish();
     onStep?.(step + 1, request.steps);
   }

@@ -32,7 +32,7 @@ runs:
         uv pip install --python "$RUNNER_TEMP/webpack-lora" --torch-backend cpu "${GITHUB_ACTION_PATH}[reference]"
     - id: pages
       if: inputs.deploy == 'true'
-      uses: actions/configure-pages@v5
+      uses: actions/configure-pages@v6
     - name: Build
       shell: bash
       env:
@@ -51,15 +51,15 @@ runs:
         "$RUNNER_TEMP/webpack-lora/bin/webpack-lora" verify _site ${CASES:+"--cases=$CASES"} ${QUICK:+--quick} \
           --summary "$GITHUB_STEP_SUMMARY" --report "$RUNNER_TEMP/reports/verify.html" --junit "$RUNNER_TEMP/reports/verify.xml"
     - if: ${{ !cancelled() }}
-      uses: actions/upload-artifact@v5
+      uses: actions/upload-artifact@v7
       with:
         name: webpack-lora-reports-${{ github.job }}-${{ strategy.job-index }}
         path: ${{ runner.temp }}/reports
         if-no-files-found: ignore
     - if: inputs.deploy == 'true'
-      uses: actions/upload-pages-artifact@v4
+      uses: actions/upload-pages-artifact@v5
       with:
         path: _site
     - id: deployment
       if: inputs.deploy == 'true'
-      uses: actions/deploy-pages@v4
+      uses: actions/deploy-pages@v5

@@ -56,9 +56,9 @@ def claim_kleins_shapes(site: Path) -> None:
     path = site / "web_weights" / MANIFEST
     manifest, record = json.loads(path.read_bytes()), json.loads((site / "site.json").read_bytes())
     manifest["entries"] = [
-        {"name": f"transformer.{name}.weight.q", "kind": "i8", "shape": shape, "shard": 0, "off": 0}
-        | {"bytes": shape[0] * shape[1]}
-        for name, shape in klein_shapes().items()
+        {"name": f"transformer.{name}.weight.{part}", "kind": kind, "shape": shape, "shard": 0, "off": 0, "bytes": size}
+        for name, (rows, cols) in klein_shapes().items()
+        for part, kind, shape, size in (("q", "i8", [rows, cols], rows * cols), ("s", "f32", [rows], 4 * rows))
     ]
     path.write_text(json.dumps(manifest), "utf-8")
     record["base"]["sha256"] = file_sha256(path)
@@ -70,7 +70,7 @@ def conversion(site: Path, file: Path, expected: Path) -> float:
         # With no GPU the page tries no picture, which that base could not paint.
         page.add_init_script("delete Navigator.prototype.gpu")
         page.goto(address)
-        picker = page.locator("[type=file]:enabled")
+        picker = page.locator("#own [type=file]:enabled")
         picker.wait_for()
         start = time.perf_counter()
         picker.set_input_files(file)

@@ -15,6 +15,8 @@ WEB = Path(__file__).parent.parent / "web"
 DIST = WEB / "dist" / os.environ.get("PYTEST_XDIST_WORKER", "main")
 LAVAPIPE = WEB.parent / ".venv" / "lavapipe"
 LAVAPIPE_SUBGROUP_WIDTH = 8
+# What else Node is given on a software driver. Only the tests, which time nothing, add to it.
+SOFTWARE_SETTINGS: dict[str, str] = {}
 # "node" takes the machine's own GPU.
 DRIVERS = ("chromium", "lavapipe", "node")
 
@@ -25,7 +27,7 @@ def node(*arguments: str | Path) -> list[str]:
 
 def lavapipe_settings(subgroup_width: int | None = None) -> dict[str, str]:
     """The environment in which Dawn finds Mesa's software driver."""
-    return {
+    return SOFTWARE_SETTINGS | {
         "VK_DRIVER_FILES": str(LAVAPIPE / "share" / "vulkan" / "icd.d" / f"lvp_icd.{platform.machine()}.json"),
         "LD_LIBRARY_PATH": str(LAVAPIPE / "lib"),
         "LP_NATIVE_VECTOR_WIDTH": str(32 * (subgroup_width or LAVAPIPE_SUBGROUP_WIDTH)),

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from contextlib import ExitStack
@@ -24,10 +25,14 @@ for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
 os.environ.setdefault("GALLIVM_PERF", "nopt")
 # The narrowest compiles fastest. One test tries the others.
 drivers.LAVAPIPE_SUBGROUP_WIDTH = 4
+drivers.SOFTWARE_SETTINGS["NODE_OPTIONS"] = f"--import={(drivers.WEB / 'test' / 'poll-slowly.mjs').as_uri()}"
 # A background job starts with Ctrl-C ignored, and so would every command that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Commands that run in a process of their own keep the flags that users get.
 browser._COMMON_FLAGS.extend(LEAN)
+
+# PyTorch and transformers import a million objects, and each full collection of garbage would go through them all.
+gc.set_threshold(100_000)
 
 LONG = ("verify", "float16")
 SHORT = ("adapters", "packer", "structure")
@@ -58,6 +63,10 @@ def pytest_collection_modifyitems(items):
     items.sort(
         key=lambda item: (item.get_closest_marker("xdist_group").args[0] not in LONG, item.path.parent.name in SHORT)
     )
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_addoption(parser):
@@ -144,7 +153,7 @@ def real_converter():
 
 @pytest.fixture(autouse=True)
 def small_converter(request, monkeypatch):
-    """Writing and hashing the real one's 19 MB is most of a small site's build, and only a page runs it."""
+    """Writing and hashing the real one's 18 MB is most of a small site's build, and only a page runs it."""
     if request.path.parent.name != "page" and "real_converter" not in request.fixturenames:
         folder = "assets/converter.small"
         monkeypatch.setattr("webpack_lora.site.build.converter_files", lambda: (folder, {f"{folder}/worker.js": b"//"}))

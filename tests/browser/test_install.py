@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import sysconfig
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -26,18 +25,28 @@ def run(*command, **options):
     return ended.stdout
 
 
+def files_in(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
-    """The working tree, as it would be committed."""
-    copy = tmp_path_factory.mktemp("repository")
+    """The source distribution of the working tree, as a git repository. One install then tries both."""
+    copy, unpacked = tmp_path_factory.mktemp("tree"), tmp_path_factory.mktemp("source")
     for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
         if (ROOT / name).is_file():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, copy / name)
-    run("git", "init", cwd=copy)
-    run("git", "add", ".", cwd=copy)
-    run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "Copy", cwd=copy)
-    return copy
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", copy)
+    shutil.unpack_archive(*copy.glob("dist/*.tar.gz"), unpacked)
+    [source] = unpacked.iterdir()
+    (source / "PKG-INFO").unlink()
+    assert files_in(source).keys() == {name for name in files_in(copy) if not name.startswith("dist/")}
+    run("git", "init", cwd=source)
+    run("git", "add", ".", cwd=source)
+    run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "Copy", cwd=source)
+    return source
 
 
 @pytest.fixture(scope="module")
@@ -52,16 +61,11 @@ def installed_files(repository, environment):
     """Installs from a git URL."""
     python = shutil.which("python", path=environment)
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", f"git+{repository.as_uri()}")
-    package = Path(sysconfig.get_path("purelib", "venv", {"base": environment.parent})) / "webpack_lora"
-    return {
-        path.relative_to(package.parent).as_posix(): path.read_bytes() for path in package.rglob("*") if path.is_file()
-    }
+    return files_in(Path(sysconfig.get_path("purelib", "venv", {"base": environment.parent})) / "webpack_lora")
 
 
-def test_a_wheel_from_the_source_distribution_holds_the_same_files(repository, installed_files, tmp_path):
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, repository)
-    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
-        files = {name: wheel.read(name) for name in wheel.namelist() if ".dist-info/" not in name}
+def test_an_install_holds_the_same_files_as_this_checkouts_build(installed_files):
+    files = files_in(ROOT / "packer" / "webpack_lora")
     assert files.keys() == installed_files.keys() and not [name for name in files if "node_modules" in name]
     assert [name for name in files if files[name] != installed_files[name]] == []
 

@@ -17,7 +17,7 @@ def swiftshader_settings():
     browser = find_browser("").resolve()
     for folder in (browser.parent, browser.parent.parent / "lib" / browser.name):
         if (driver := folder / "vk_swiftshader_icd.json").exists():
-            return {"VK_ADD_DRIVER_FILES": str(driver), "LD_LIBRARY_PATH": str(folder)}
+            return drivers.SOFTWARE_SETTINGS | {"VK_ADD_DRIVER_FILES": str(driver), "LD_LIBRARY_PATH": str(folder)}
     return {}
 
 

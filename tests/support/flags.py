@@ -12,5 +12,7 @@ _QUIET = (
 )
 # SwiftShader takes a second to compile the zeroing of a kernel's workgroup memory, and no kernel relies on it.
 _NO_ZEROING = "--enable-dawn-features=disable_workgroup_init"
+# Pyodide runs for seconds in a test, and V8 would spend longer than that optimising it.
+_NO_WASM_OPTIMISING = "--js-flags=--liftoff-only"
 # Compositing through a software GPU is slower than without one. WebGPU is not affected.
-LEAN = [f"--disable-features={_OWN_PAGES},{_QUIET}", "--disable-gpu-compositing", _NO_ZEROING]
+LEAN = [f"--disable-features={_OWN_PAGES},{_QUIET}", "--disable-gpu-compositing", _NO_ZEROING, _NO_WASM_OPTIMISING]

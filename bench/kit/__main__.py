@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from webpack_lora.benchmark.measure import ADAPTER_RANK, HARDWARE, SOFTWARE
+from webpack_lora.formats.manifest import file_sha256
 from webpack_lora.oracle.upstream import quietly
 from webpack_lora.support.bundled import bundled
 
@@ -45,6 +46,15 @@ def _write_programs(folder: Path) -> None:
     subprocess.run(["strip", folder / "node", folder / dawn], check=True)
 
 
+def _link_duplicates(folder: Path) -> None:
+    """An archive holds linked files once. The tokenizers lie too far apart in it for compression to do that."""
+    first_with: dict[str, Path] = {}
+    for file in [path for path in folder.rglob("*") if path.is_file()]:
+        if (first := first_with.setdefault(file_sha256(file), file)) != file:
+            file.unlink()
+            file.hardlink_to(first)
+
+
 def _own_items(software: bool) -> list[dict[str, Any]]:
     sizes = SOFTWARE if software else HARDWARE
     items: list[dict[str, Any]] = [
@@ -66,6 +76,12 @@ def _own_items(software: bool) -> list[dict[str, Any]]:
             shorten(model)
         argument = {"described": model, "promptTokens": 8 if software else 256}
         items.append({"label": f"{name}, with made-up weights", "share": 8, "kind": "model", "argument": argument})
+    for name, share in (("SmolLM2-135M", 2), ("Yi-6B", 6)):
+        models = {scheme: described(MODELS[name], scheme) for scheme in ("int8", "int6", "int4")}
+        for model in models.values() if software else ():
+            shorten(model)
+        label = f"{name} in each scheme, with made-up weights"
+        items.append({"label": label, "share": share, "kind": "schemes", "argument": {"models": models}})
     return items
 
 
@@ -83,6 +99,7 @@ def main() -> None:
         models.mkdir()
         plan = [*_own_items(arguments.software), *write_contests(models, arguments.software)]
         (models / "plan.json").write_text(json.dumps(plan), "utf-8")
+        _link_duplicates(models)
         for name, filters in _FILTERS.items():
             path = arguments.folder / f"{name}.tar.xz"
             with lzma.open(path, "wb", filters=filters) as file, tarfile.open(fileobj=file, mode="w") as archive:

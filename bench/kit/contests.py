@@ -9,12 +9,35 @@ from typing import Any
 import peft
 import torch
 import transformers
+from webpack_lora.formats.tensor import Floats
 
-from ..peer import chat, klein, matmul, wllama
+from ..peer import chat, klein, matmul, whisper, wllama
 from ..peer.contest import FILES, Setting, Work, written
 from ..random_pipeline import repeating
 
 _DISTINCT_WORDS = 64
+_SAMPLES_FOR_EACH_POSITION = 320
+
+
+def _repeat_rows(network: torch.nn.Module) -> None:
+    for name, weight in network.named_parameters():
+        if weight.ndim > 1:
+            # Rows that repeat would tie for the likeliest token, so only a few that differ are large enough to win.
+            kept = _DISTINCT_WORDS if "embed_tokens" in name else 0
+            # Every layer is then the same, too.
+            torch.manual_seed(len(weight))
+            rows = weight.data.flatten(1)[kept:]
+            rows.copy_(repeating(*rows.shape) * (0.002 if kept else 0.02))
+
+
+def _random_whisper(folder: Path) -> tuple[Path, Floats]:
+    """A base of whisper-tiny's shapes, and a sound whose encoding repeats: the peer's decoder holds that."""
+    network = transformers.WhisperForConditionalGeneration(transformers.WhisperConfig.from_pretrained(whisper.MODEL))
+    network.generation_config = transformers.GenerationConfig.from_pretrained(whisper.MODEL)
+    _repeat_rows(network)
+    network.save_pretrained(folder)
+    transformers.WhisperProcessor.from_pretrained(whisper.MODEL).save_pretrained(folder)
+    return folder, (torch.randn(_SAMPLES_FOR_EACH_POSITION) / 10).numpy()
 
 
 def _random_smollm2(folder: Path, layers: int | None) -> tuple[Path, Path]:
@@ -22,13 +45,7 @@ def _random_smollm2(folder: Path, layers: int | None) -> tuple[Path, Path]:
     config = transformers.AutoConfig.from_pretrained(chat.MODEL)
     config.num_hidden_layers = layers or config.num_hidden_layers
     network: Any = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)
-    for name, weight in network.named_parameters():
-        if weight.ndim == 2:
-            # Rows that repeat would tie for the likeliest token, so only a few that differ are large enough to win.
-            kept = _DISTINCT_WORDS if "embed_tokens" in name else 0
-            # Every layer is then the same, too.
-            torch.manual_seed(len(weight))
-            weight.data[kept:] = repeating(len(weight) - kept, weight.shape[1]) * (0.002 if kept else 0.02)
+    _repeat_rows(network)
     network.save_pretrained(folder / "base")
     transformers.AutoTokenizer.from_pretrained(chat.MODEL).save_pretrained(folder / "base")
     settings: Any = peft.PeftConfig.from_pretrained(str(chat.ADAPTER))
@@ -52,6 +69,7 @@ def _against_onnxruntime(work: Work) -> tuple[str, Any, list[dict[str, Any]]]:
 def _contests(software: bool, scratch: Path) -> Iterator[tuple[str, Any, list[dict[str, Any]]]]:
     yield from map(_against_onnxruntime, matmul.works(software))
     yield from map(_against_onnxruntime, klein.block(software))
+    yield from map(_against_onnxruntime, whisper.works(software, *_random_whisper(scratch / "whisper")))
     base, adapter = _random_smollm2(scratch, 2 if software else None)
     yield from map(_against_onnxruntime, chat.works(software, base, adapter))
     task = wllama.write_task(base, adapter)
@@ -68,7 +86,9 @@ def write_contests(folder: Path, software: bool) -> Iterator[dict[str, Any]]:
     FILES.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
         for number, (label, task, peers) in enumerate(_contests(software, Path(scratch))):
-            shutil.rmtree(FILES / "source", ignore_errors=True)
+            # Our side has the runtime bundled in.
+            for unread in ("source", "site/assets"):
+                shutil.rmtree(FILES / unread, ignore_errors=True)
             name = f"contest-{number}"
             shutil.move(FILES, folder / name)
             FILES.mkdir()

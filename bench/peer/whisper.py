@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ import transformers
 from onnx import TensorProto, helper
 from webpack_lora import build
 from webpack_lora.formats.schemes.int8 import dequantise_rows, quantise_rows
+from webpack_lora.formats.tensor import Floats
 
-from ..drivers import WEB
 from ..real_speech import readings
 from .contest import FILES, Work, save
 from .graphs import EIGHT_BIT, FLOAT, MICROSOFT, GraphWriter, graph_of, round_like_the_packer
 
-MODEL, ADAPTER, DECODED = "openai/whisper-tiny", WEB.parent / "site" / "jargon", 32
+MODEL, DECODED = "openai/whisper-tiny", 32
 
 
 class _Whisper(GraphWriter):
@@ -101,10 +102,12 @@ def _decoder(network: Any, encoded: torch.Tensor, prompt_length: int, fused: boo
     return graph.next_token_graph(logits, caches, [1, graph.heads, prompt_length + DECODED, 64])
 
 
-def works(software: bool) -> Iterator[Work]:
-    build(ADAPTER, base=MODEL, out=FILES / "site", page=False, converter=False)
-    network = transformers.WhisperForConditionalGeneration.from_pretrained(MODEL, dtype=torch.float32)
-    processor = transformers.WhisperProcessor.from_pretrained(MODEL)
+def works(software: bool, base: str | Path = MODEL, sound: Floats | None = None) -> Iterator[Work]:
+    """The sound, which is recorded speech by default, is repeated to fill the 30 seconds."""
+    # Each work writes its own, because the kit moves a work's files away.
+    write_site = partial(build, base=base, out=FILES / "site", page=False, converter=False)
+    network = transformers.WhisperForConditionalGeneration.from_pretrained(base, dtype=torch.float32)
+    processor = transformers.WhisperProcessor.from_pretrained(base)
     # The packer keeps the embeddings of positions as they are.
     for name, part in network.named_modules():
         if isinstance(part, torch.nn.Conv1d):
@@ -112,14 +115,16 @@ def works(software: bool) -> Iterator[Work]:
             part.weight.data = torch.from_numpy(rows).reshape(part.weight.shape)
         elif name.endswith(("layers", "embed_tokens")):
             round_like_the_packer(part)
-    samples = np.resize(np.concatenate([clip for clip, _ in readings()]), 30 * 16000)
+    samples = np.resize(np.concatenate([clip for clip, _ in readings()]) if sound is None else sound, 30 * 16000)
     features = processor(samples, sampling_rate=16000, return_tensors="pt").input_features
     forms = {"plain attention": False, "fused attention": True}
 
+    write_site()
     task: dict[str, object] = {"kind": "speech encoder", "feeds": save(features=features.mT.contiguous().numpy())}
     graphs = {name: partial(_encoder, network, fused) for name, fused in forms.items()}
     yield Work("whisper-tiny: encoding 30 s", task, graphs, (*EIGHT_BIT, FLOAT))
 
+    write_site()
     ids = processor.tokenizer.encode(
         "<|startoftranscript|><|en|><|transcribe|><|notimestamps|>", add_special_tokens=False
     )

@@ -29,6 +29,15 @@ export async function timeVariant({ op, variant, name, sizes, chosen }) {
   return `${variant}${variant === chosen.variants[op] ? ", chosen" : ""}: ${line}`;
 }
 
+/** In tokens a second, after a short prompt. */
+export async function decodingSpeed({ described, chosen }: { described: Described; chosen }) {
+  const gpu = await openGpu(await findAdapter(), { variants: chosen.variants, memoryBudget: 2 ** 35 });
+  const { method } = await madeUpModel(gpu, described, 8, madeUpBytes);
+  const figures = await TASKS.chat.measure({ device: chosen, stream: method("stream") }, () => {});
+  gpu.destroy();
+  return figures.tokens_a_second;
+}
+
 /** Counts the arithmetic too, whether it is timing or not. */
 class CountingProfiler extends TimestampProfiler {
   operations = 0;

@@ -78,6 +78,13 @@ async function perform(item, say, deadline) {
     say(JSON.stringify(chosen));
   } else if (item.kind === "variants") {
     for (const variant of await call("candidates", argument)) say(await call("timeVariant", { ...argument, variant }));
+  } else if (item.kind === "schemes") {
+    let inInt8;
+    for (const [scheme, described] of Object.entries(argument.models)) {
+      const speed = await call("decodingSpeed", { described, chosen });
+      inInt8 ??= speed;
+      say(`${scheme}: ${speed.toFixed(1)} tokens a second, ${(speed / inInt8).toFixed(2)} times int8's`);
+    }
   } else {
     for (const line of await call("wholeModel", argument)) say(line);
   }

@@ -30,7 +30,7 @@ const ADAPTED = { "text-to-image": /transformer_blocks|^layers/, chat: /layers/ 
 
 /** Values of sizes that keep every activation finite. */
 export function madeUpBytes({ name, kind, bytes, shape }): Uint8Array {
-  if (kind === "i8") {
+  if (kind !== "f32") {
     const values = new Uint8Array(bytes);
     for (let at = 0; at < bytes; at += POOL.length) values.set(POOL.subarray(0, bytes - at), at);
     return values;

@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from support.commands import run_apart
 from support.pages import saved
 from support.static import visitor
+from support.zoo import contents
 from webpack_lora import verify
 
 ROOT = Path(__file__).parents[2]
@@ -26,8 +27,7 @@ def run(*command, **options):
 
 
 def files_in(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+    return {name: digest for name, digest in contents(folder).items() if "__pycache__" not in name}
 
 
 @pytest.fixture(scope="module")

@@ -3,11 +3,12 @@ import os
 import signal
 from contextlib import ExitStack
 from functools import cache
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
 from support.browsers import SharedBrowser
-from support.flags import LEAN
+from support.flags import LEAN, LEAN_WITH_BOUNDS_CHECKS
 from support.tools import missing
 from webpack_lora.browser import chrome as browser
 from webpack_lora.check.page_check import check_page
@@ -29,7 +30,8 @@ drivers.SOFTWARE_SETTINGS["NODE_OPTIONS"] = f"--import={(drivers.WEB / 'test' / 
 # A background job starts with Ctrl-C ignored, and so would every command that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Commands that run in a process of their own keep the flags that users get.
-browser._COMMON_FLAGS.extend(LEAN)
+USERS_FLAGS = browser._COMMON_FLAGS
+browser._COMMON_FLAGS = USERS_FLAGS + LEAN
 
 # PyTorch and transformers import a million objects, and each full collection of garbage would go through them all.
 gc.set_threshold(100_000)
@@ -87,8 +89,13 @@ def units_module():
 
 @pytest.fixture(scope="session")
 def units_on(units_module):
+    @cache
+    def started(driver, width=None):
+        with patch.object(browser, "_COMMON_FLAGS", USERS_FLAGS + LEAN_WITH_BOUNDS_CHECKS):
+            return stack.enter_context(drivers.driving(driver, units_module, width))
+
     with ExitStack() as stack:
-        yield cache(lambda driver, width=None: stack.enter_context(drivers.driving(driver, units_module, width)))
+        yield started
 
 
 @pytest.fixture(scope="session")

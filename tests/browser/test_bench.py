@@ -5,6 +5,7 @@ import random
 
 import pytest
 from support.browsers import swiftshader_settings
+from support.variants import COMPACT_TUNING
 from webpack_lora import build
 from webpack_lora.benchmark import measure, site, text
 from webpack_lora.formats.site import Site
@@ -86,7 +87,7 @@ def test_a_reply_is_timed_under_node(cli, zoo, monkeypatch):
 def test_a_profile_accounts_for_all_of_a_pictures_time(zoo, tmp_path):
     options = {"size": "16x16", "steps": 2, "prompt_length": 8, "page": False, "out": tmp_path}
     built = Site(build(zoo.style, base=zoo.klein("even"), **options).out)
-    tuning = {"tuning": {"variants": {}, "compactKernels": True}}
+    tuning = {"tuning": COMPACT_TUNING}
     result = site.measure_site(built, tuning, node=False, profile=True)
     profile, kernels = result["profile"], {each["name"]: each for each in result["profile"]["kernels"]}
     assert (result["figures"]["steps"], kernels["pixels"]["dispatches"]) == (2, 1) and "embed" not in kernels

@@ -13,6 +13,7 @@ from support import models
 from support.gauges import tuned
 from support.pages import MARKUP, SAVING_DATA, assert_accessible, button, drop, ended, saved, switch
 from support.pictures import noise
+from support.variants import COMPACT_TUNING
 from webpack_lora import build
 
 pytestmark = pytest.mark.xdist_group("page/test_pictures")
@@ -82,7 +83,7 @@ def test_the_users_samples_outrank_the_cards_and_keep_no_metadata(cli, zoo, adap
 
 
 def test_several_seeds_join_the_history_and_each_png_brings_its_settings_back(cli, visit, site, tmp_path, monkeypatch):
-    tuned(monkeypatch, variants={}, compactKernels=True)
+    tuned(monkeypatch, **COMPACT_TUNING)
     page = visit(site, "#prompt=a fox&seed=5", SAVING_DATA)
     prompt, negative = page.get_by_label("Prompt", exact=True), page.get_by_label("What to avoid")
     expect(page.locator("#start")).to_be_enabled()

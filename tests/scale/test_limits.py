@@ -17,7 +17,8 @@ from bench import drivers, memory
 
 HELPERS = f"""{GAUGES}
 const {{ load }} = await import("/site/sharded/assets/webpack-lora.js");
-const open = (site, options) => load(`/site/${{site}}/site.json`, {{ tuning: {COMPACT}, ...options }});
+const compact = {COMPACT};
+const open = (site, options) => load(`/site/${{site}}/site.json`, {{ tuning: compact, ...options }});
 const paint = async (model, options) => (await model.generate({{ prompt: "a fox", ...options }})).data.join();
 const say = async (model) => (await Array.fromAsync(model.stream({{ prompt: "a fox", maxNewTokens: 6 }}))).join();
 const counted = async (gauge, work, before = gauges[gauge]) => [await work(), gauges[gauge] - before];
@@ -63,7 +64,7 @@ def test_a_budget_changes_no_pixel_and_is_kept(js):
 
 def test_kept_buffers_serve_in_a_tight_budget_and_give_way_before_any_weights(js):
     made, reread = js("""
-        const tuning = { variants: {}, compactKernels: true, partBytes: 2 ** 17 };
+        const tuning = { ...compact, partBytes: 2 ** 17 };
         const roomy = await open("sharded", { tuning });
         await paint(roomy);
         const gpuMemory = gauges.peak + 4096;
@@ -167,7 +168,7 @@ def test_long_work_is_cut_into_short_submissions(js):
     (whole, few), (cut, many) = js("""
         const results = [];
         for (const limit of [{}, { submissionWork: 1e5 }]) {
-          const model = await open("sharded", { tuning: { variants: {}, compactKernels: true, ...limit } });
+          const model = await open("sharded", { tuning: { ...compact, ...limit } });
           results.push(await counted("submissions", () => paint(model, { steps: 1 })));
           model.dispose();
         }

@@ -11,8 +11,13 @@ _QUIET = (
     "PreconnectToSearch,msForceBrowserSignIn"
 )
 # SwiftShader takes a second to compile the zeroing of a kernel's workgroup memory, and no kernel relies on it.
-_NO_ZEROING = "--enable-dawn-features=disable_workgroup_init"
+_NO_ZEROING = "disable_workgroup_init"
+# Checking the bounds of each load is a third of SwiftShader's work, and the kernels keep within them by themselves.
+_NO_BOUNDS_CHECKS = "disable_robustness"
 # Pyodide runs for seconds in a test, and V8 would spend longer than that optimising it.
 _NO_WASM_OPTIMISING = "--js-flags=--liftoff-only"
 # Compositing through a software GPU is slower than without one. WebGPU is not affected.
-LEAN = [f"--disable-features={_OWN_PAGES},{_QUIET}", "--disable-gpu-compositing", _NO_ZEROING, _NO_WASM_OPTIMISING]
+_USUAL = [f"--disable-features={_OWN_PAGES},{_QUIET}", "--disable-gpu-compositing", _NO_WASM_OPTIMISING]
+LEAN = [*_USUAL, f"--enable-dawn-features={_NO_ZEROING},{_NO_BOUNDS_CHECKS}"]
+# The kernels' own tests keep the checks, which every visitor has.
+LEAN_WITH_BOUNDS_CHECKS = [*_USUAL, f"--enable-dawn-features={_NO_ZEROING}"]

@@ -30,7 +30,11 @@ const IN_REGISTERS = {
   registers: { threads: 8, tileRows: 8, tileCols: 8, sharing: false },
   "subgroup-shuffle": { threads: 8, tileRows: 16, tileCols: 8, sharing: true },
 };
-const COMPACT = { threads: 8, tileRows: 2, tileCols: 2, sharing: false };
+/** Loads are most of what a software driver compiles, and each of these has four. */
+const COMPACT = {
+  registers: { ...IN_REGISTERS.registers, tileRows: 2, tileCols: 2 },
+  "subgroup-shuffle": { ...IN_REGISTERS["subgroup-shuffle"], tileRows: 8, tileCols: 2 },
+};
 const TILES = {
   "tiles-32": { down: 8, across: 8, tileRows: 4, tileCols: 4, depth: 8 },
   "tiles-64": { down: 8, across: 16, tileRows: 8, tileCols: 4, depth: 4 },
@@ -133,7 +137,7 @@ export function planMatmul(gpu: Gpu, shape: Shape): Plan {
   const mayNarrow = conv ? conv === precisionOf(chosen(gpu)) : scheme.quantised;
   const variant = mayNarrow ? chosen(gpu) : float32Twin(chosen(gpu));
   if (variant === "registers" || variant === "subgroup-shuffle") {
-    const tile = gpu.tuning.compactKernels ? COMPACT : IN_REGISTERS[variant];
+    const tile = (gpu.tuning.compactKernels ? COMPACT : IN_REGISTERS)[variant];
     const tiles = ceilDiv(rows, tile.tileRows) * roundUp(ceilDiv(lines, tile.tileCols), tile.sharing ? 4 : 1);
     const groups = ceilDiv(tiles, tile.threads);
     return {

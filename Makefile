@@ -125,6 +125,7 @@ bench: setup .venv/bench .venv/llama.cpp .venv/lavapipe .venv/speech .venv/long-
 	$(BIN)/webpack-lora bench --rounds 200
 	$(BIN)/python -m bench.peer
 	$(BIN)/python -m bench.peer wllama --driver lavapipe
+	$(BIN)/python -m bench.host
 	$(BIN)/python -m bench.memory
 	$(BIN)/python -m bench.pack
 	$(BIN)/python -m bench.page

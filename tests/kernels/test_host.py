@@ -1,5 +1,7 @@
 """The runtime's arithmetic and tokenizers on the host, against the libraries that they follow."""
 
+import base64
+
 import numpy as np
 import pytest
 import torch
@@ -27,6 +29,13 @@ CHATS = [
     [{"role": "user", "content": "{{ 1 + 1 }} <b>"}],
     [{"role": role, "content": f" {role} text\n"} for role in ("system", "user", "assistant", "user")],
 ]
+
+
+@pytest.mark.parametrize("kind", ["float16", "bfloat16"])
+def test_every_finite_float_of_16_bits_is_widened_exactly(units, kind):
+    expected = torch.arange(2**16).to(torch.int16).view(getattr(torch, kind)).float().numpy()
+    actual, finite = np.frombuffer(base64.b64decode(units("widened", kind)), "<f4"), np.isfinite(expected)
+    assert actual[finite].tobytes() == expected[finite].tobytes()
 
 
 @given(st.integers(0, 2**53 - 1), st.integers(1, 700))

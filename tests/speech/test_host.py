@@ -32,6 +32,12 @@ def noise(seconds, decibels, slope=0):
     return samples / samples.std() * 10 ** (decibels / 20)
 
 
+@given(st.integers(0, 2**32))
+def test_the_spectrum_is_numpys(call, seed):
+    frame = np.random.default_rng(seed).standard_normal(400)
+    assert call("spectrum", frame.tolist()) == pytest.approx(np.abs(np.fft.rfft(frame)) ** 2, rel=1e-9)
+
+
 @pytest.mark.parametrize(("bands", "taken", "length"), [(80, 50001, 480000), (128, 32000, 32000), (128, 8159, 8159)])
 def test_features_are_transformers(call, bands, taken, length):
     samples = speech.probe_samples()[:taken]

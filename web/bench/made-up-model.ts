@@ -26,7 +26,7 @@ export interface Described {
 
 const RANK = 64;
 const POOL = new Uint8Array(sampleInt8s(4_194_301, 1).buffer);
-const ADAPTED = { "text-to-image": /transformer_blocks|^layers/, chat: /layers/ };
+const ADAPTED = { "text-to-image": /transformer_blocks|^layers/, chat: /layers/, "speech-to-text": /layers/ };
 
 /** Values of sizes that keep every activation finite. */
 export function madeUpBytes({ name, kind, bytes, shape }): Uint8Array {
@@ -74,7 +74,7 @@ export async function madeUpModel(
   const engine = architectureOf({ ...described, settings }, base).assemble(gpu, tokenizer as unknown as Tokenizer);
   const { weights, method } = engine;
   await weights.prepare(new EntryReader(base, {}));
-  const steps = (bytes: number) => new Int8Array(bytesOf({ kind: "i8", bytes } as Entry).buffer);
+  const steps = (bytes: number) => new Int8Array(bytesOf({ kind: "i8", bytes } as Entry).buffer, 0, bytes);
   const scales = (count: number) => new Float32Array(count).fill(1e-4);
   const factors = [...weights.layers]
     .filter(([name]) => ADAPTED[described.pipeline].test(name))

@@ -1,6 +1,7 @@
 // Runs the real models on a device that only counts, with blank weights, so that a model of any size takes seconds.
 
 import { openGpu } from "../src/gpu/device.ts";
+import { blankBytes, countingAdapter } from "./counting-adapter.ts";
 import { type Described, madeUpModel } from "./made-up-model.ts";
 
 interface Job extends Described {
@@ -12,37 +13,7 @@ interface Job extends Described {
   readonly trained?: "all-linear" | "usual";
 }
 
-const DEFAULT_LIMITS = { maxStorageBufferBindingSize: 2 ** 27, maxBufferSize: 2 ** 28 };
 const STEPS = 3;
-
-function countingAdapter() {
-  const counts = { held: 0, peak: 0, largest: 0 };
-  const idle: object = new Proxy({}, { get: (_, name) => (name === "then" ? undefined : () => idle) });
-  const createBuffer = ({ size }: GPUBufferDescriptor) => {
-    counts.held += size;
-    Object.assign(counts, { peak: Math.max(counts.peak, counts.held), largest: Math.max(counts.largest, size) });
-    const destroy = () => {
-      counts.held -= size;
-    };
-    return {
-      size,
-      destroy,
-      mapAsync() {},
-      unmap() {},
-      getMappedRange: (_: number, bytes: number) => new Uint32Array(bytes / 4).fill(1).buffer,
-    };
-  };
-  const queue = { writeBuffer() {}, submit() {}, async onSubmittedWorkDone() {} };
-  const own = { createBuffer, queue, lost: new Promise(() => {}), popErrorScope: () => null };
-  const device = new Proxy(own, { get: (_, name) => Reflect.get(own, name) ?? Reflect.get(idle, name) });
-  const adapter = {
-    info: { description: "counter" },
-    features: new Set(),
-    limits: DEFAULT_LIMITS,
-    requestDevice: () => device,
-  };
-  return { counts, adapter: adapter as unknown as GPUAdapter };
-}
 
 /** In bytes: the most held at once, the largest buffer, and the weights read for the last step or token. */
 export async function plan(job: Job): Promise<{ peak: number; largest: number; streamed: number }> {
@@ -53,7 +24,7 @@ export async function plan(job: Job): Promise<{ peak: number; largest: number; s
   const gpu = await openGpu(adapter, { memoryBudget: job.budget });
   const { method, train, useAdapter } = await madeUpModel(gpu, job, job.size, ({ bytes }) => {
     read += bytes;
-    return new Uint8Array(bytes);
+    return blankBytes(bytes);
   });
   useAdapter(!job.trained);
   const works = {

@@ -2,6 +2,7 @@
 import { openRecording } from "../src/audio/recording.ts";
 import { readReply } from "../src/families/qwen3-asr/qwen3-asr.ts";
 import { logMel } from "../src/families/speech/log-mel.ts";
+import { BINS, powerSpectrum } from "../src/families/speech/spectrum.ts";
 import { readPhrases } from "../src/families/whisper/whisper.ts";
 import { Tokenizer } from "../src/model/tokenizer.ts";
 import { WRITERS } from "../src/page/views/speech-to-text/subtitles.ts";
@@ -13,6 +14,11 @@ const floats = (base64) => new Float32Array(new Uint8Array(Buffer.from(base64, "
 
 export const features = ({ samples, length, bands }) =>
   Buffer.from(logMel(floats(samples), length, bands).buffer).toString("base64");
+export function spectrum(frame) {
+  const power = new Float64Array(BINS);
+  powerSpectrum(Float64Array.from(frame), power);
+  return [...power];
+}
 export const sound = (samples) => kindOfSound(floats(samples));
 export const phrases = ({ tokens, first }) => readPhrases(tokens, first);
 export const written = ({ format, segments }) => WRITERS[format]({ text: "", segments });

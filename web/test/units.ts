@@ -33,6 +33,7 @@ import { unfold } from "../src/ops/unfold/unfold.ts";
 import { FLOAT32 } from "../src/schemes/float32.ts";
 import { uploadMatrix } from "../src/schemes/matrix.ts";
 import { schemeNamed } from "../src/schemes/registry.ts";
+import { fromBfloat16, fromFloat16 } from "../src/support/half-floats.ts";
 import { TorchGenerator } from "../src/support/torch-random.ts";
 import { freeBytes } from "../src/weights/cache.ts";
 import { EntryReader } from "../src/weights/reader.ts";
@@ -320,6 +321,9 @@ export async function shardsAhead({ bytes }) {
   return most;
 }
 
+/** The values of all 65,536 patterns of bits. */
+export const widened = (kind) =>
+  encode({ float16: fromFloat16, bfloat16: fromBfloat16 }[kind](Uint16Array.from({ length: 2 ** 16 }, (_, i) => i)));
 export const noise = ({ seed, count }) => Array.from(new TorchGenerator(seed).normal(count));
 export const schedule = ({ config, tokens, steps }) => sigmas(config, tokens, steps);
 export const zImageSchedule = ({ config, tokens, steps }) => zImageSigmas(config, tokens, steps);

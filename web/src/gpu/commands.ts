@@ -1,5 +1,5 @@
 import type { Memory } from "./memory.ts";
-import { PARAMS_BYTES, type Parameter, type Program } from "./program.ts";
+import { type Binding, PARAMS_BYTES, type Parameter, type Program } from "./program.ts";
 import { isTensor, runs, type Tensor } from "./tensor.ts";
 import { COPY_DST, STORAGE, UNIFORM } from "./usage.ts";
 
@@ -19,6 +19,12 @@ export interface Profiler {
   ): GPUComputePassDescriptor | undefined;
 }
 
+/** A bind group is found by its program, and then by each of its buffers in turn. */
+interface BindGroupTree {
+  readonly children: Map<Program | GPUBuffer, BindGroupTree>;
+  group?: GPUBindGroup;
+}
+
 const DISPATCHES_PER_SUBMISSION = 256;
 /** A submission costs the host as much as several dispatches do. */
 const WORTH_SUBMITTING = { dispatches: 64, shareOfWork: 1 / 64 };
@@ -31,9 +37,7 @@ export class Commands {
   private readonly placeholder: GPUBuffer;
   /** Every kernel that has a binding of this name shares it. It is raised for good by a value too large for float16. */
   private readonly overflowed: GPUBuffer;
-  private readonly bindGroups = new Map<string, GPUBindGroup>();
-  private readonly ids = new WeakMap<object, number>();
-  private idCount = 0;
+  private readonly bindGroups: BindGroupTree = { children: new Map() };
   private open:
     | { encoder: GPUCommandEncoder; pass: GPUComputePassEncoder; dispatches: number; work: number }
     | undefined;
@@ -94,37 +98,41 @@ export class Commands {
   }
 
   forgetBindGroups(): void {
-    this.bindGroups.clear();
+    this.bindGroups.children.clear();
   }
 
   bindGroup(program: Program, args: Arguments): GPUBindGroup {
-    const buffers = program.storage.map(({ name, type }) => {
-      const value = name === "overflowed" ? this.overflowed : args[name];
-      if (typeof value !== "object") throw new Error(`The ${program.name} kernel was given no buffer for ${name}.`);
-      if (!isTensor(value)) return value ?? this.placeholder;
-      if (value.type === type) return value.buffer;
-      throw new TypeError(`The ${program.name} kernel takes ${type} for ${name}, not ${value.type}.`);
+    let node = childOf(this.bindGroups, program);
+    for (const binding of program.storage) node = childOf(node, this.bufferFor(program, args, binding));
+    node.group ??= this.device.createBindGroup({
+      layout: program.layout,
+      entries: [
+        { binding: 0, resource: { buffer: this.uniforms, size: PARAMS_BYTES } },
+        ...program.storage.map((each, i) => ({
+          binding: i + 1,
+          resource: { buffer: this.bufferFor(program, args, each) },
+        })),
+      ],
     });
-    const key = [program, ...buffers].map((item) => this.id(item)).join();
-    let group = this.bindGroups.get(key);
-    if (!group) {
-      group = this.device.createBindGroup({
-        layout: program.layout,
-        entries: [
-          { binding: 0, resource: { buffer: this.uniforms, size: PARAMS_BYTES } },
-          ...buffers.map((buffer, i) => ({ binding: i + 1, resource: { buffer } })),
-        ],
-      });
-      this.bindGroups.set(key, group);
-    }
-    return group;
+    return node.group;
   }
 
-  private id(item: object): number {
-    const id = this.ids.get(item) ?? this.idCount++;
-    this.ids.set(item, id);
-    return id;
+  private bufferFor(program: Program, args: Arguments, { name, type }: Binding): GPUBuffer {
+    const value = name === "overflowed" ? this.overflowed : args[name];
+    if (typeof value !== "object") throw new Error(`The ${program.name} kernel was given no buffer for ${name}.`);
+    if (!isTensor(value)) return value ?? this.placeholder;
+    if (value.type === type) return value.buffer;
+    throw new TypeError(`The ${program.name} kernel takes ${type} for ${name}, not ${value.type}.`);
   }
+}
+
+function childOf({ children }: BindGroupTree, key: Program | GPUBuffer): BindGroupTree {
+  let child = children.get(key);
+  if (!child) {
+    child = { children: new Map() };
+    children.set(key, child);
+  }
+  return child;
 }
 
 function valueFor(program: Program, args: Arguments, { name, tensor, field }: Parameter): number {

@@ -27,9 +27,14 @@ export interface Program {
   readonly pipeline: GPUComputePipeline;
   readonly layout: GPUBindGroupLayout;
   /** The storage bindings, from binding 1 on. */
-  readonly storage: readonly { readonly name: string; readonly type: ElementType }[];
+  readonly storage: readonly Binding[];
   /** The first is `firstGroup`. */
   readonly params: readonly Parameter[];
+}
+
+export interface Binding {
+  readonly name: string;
+  readonly type: ElementType;
 }
 
 export interface Parameter {

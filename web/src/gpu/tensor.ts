@@ -31,10 +31,9 @@ export const rowBytes = (cols: number, type: ElementType = "f32"): number => rou
 /** Cuts `total` into runs of about one length, none over `most` unless that is less than one. */
 export function runs(total: number, most: number): { first: number; count: number }[] {
   const each = ceilDiv(total, ceilDiv(total, Math.max(1, Math.floor(Math.min(most, total)))));
-  return Array.from({ length: ceilDiv(total, each) }, (_, i) => ({
-    first: i * each,
-    count: Math.min(each, total - i * each),
-  }));
+  const cut = [];
+  for (let first = 0; first < total; first += each) cut.push({ first, count: Math.min(each, total - first) });
+  return cut;
 }
 
 export function sliceRows(x: Tensor, first: number, rows: number): Tensor {

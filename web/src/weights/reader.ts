@@ -1,3 +1,4 @@
+import { fromBfloat16, fromFloat16 } from "../support/half-floats.ts";
 import { cachedBytes, freeBytes } from "./cache.ts";
 import type { Transfer } from "./download.ts";
 import type { Folder } from "./folder.ts";
@@ -47,8 +48,8 @@ export class EntryReader {
     const { buffer, byteOffset, length } = await this.bytes(entry);
     if (entry.kind === "f32") return new Float32Array(buffer, byteOffset, length / 4);
     const halves = new Uint16Array(buffer, byteOffset, length / 2);
-    if (entry.kind === "f16") return new Float32Array(halves).map(fromHalf);
-    if (entry.kind === "bf16") return new Float32Array(new Uint32Array(halves).map((bits) => bits << 16).buffer);
+    if (entry.kind === "f16") return fromFloat16(halves);
+    if (entry.kind === "bf16") return fromBfloat16(halves);
     throw new Error(`${name} of ${this.folder.label} is ${entry.kind}, and not floats that this runtime reads.`);
   }
 
@@ -164,12 +165,4 @@ export class EntryReader {
     }
     return spans;
   }
-}
-
-// Node 20 has no Float16Array. The packer stores no infinity or NaN.
-function fromHalf(bits: number): number {
-  const exponent = (bits >> 10) & 31;
-  const fraction = bits & 1023;
-  const size = exponent === 0 ? fraction * 2 ** -24 : (1024 + fraction) * 2 ** (exponent - 25);
-  return bits & 0x8000 ? -size : size;
 }

@@ -1,17 +1,12 @@
 // Whisper's log-mel spectrogram. It is made on the host in float64, since it spans 80 dB and WGSL's `sin` is coarse.
 import { SAMPLE_RATE } from "../../audio/recording.ts";
+import { BINS, COS, FRAME, powerSpectrum } from "./spectrum.ts";
 
 export const HOP = 160;
-/** A frame is a square of this side, and its transform is done along the columns and then along the rows. */
-const SIDE = 20;
-const FRAME = SIDE * SIDE;
-const BINS = FRAME / 2 + 1;
 const LEAST_POWER = 1e-10;
 /** In powers of ten, below the loudest. */
 const DYNAMIC_RANGE = 8;
 
-const COS = Float64Array.from({ length: FRAME }, (_, i) => Math.cos((2 * Math.PI * i) / FRAME));
-const SIN = Float64Array.from({ length: FRAME }, (_, i) => Math.sin((2 * Math.PI * i) / FRAME));
 const HANN = COS.map((cos) => 0.5 - 0.5 * cos);
 
 /** Slaney's scale, which is linear up to 1 kHz. */
@@ -32,40 +27,6 @@ function melFilters(bands: number): { first: number; weights: number[] }[] {
 }
 type Triple = [number, number, number];
 
-const [columnReal, columnImaginary] = [new Float64Array(FRAME), new Float64Array(FRAME)];
-
-/** Cooley and Tukey's method, with one split. */
-function powerSpectrum(frame: Float64Array, power: Float64Array): void {
-  for (let k = 0; k <= SIDE / 2; k++) {
-    for (let column = 0; column < SIDE; column++) {
-      let [real, imaginary] = [0, 0];
-      for (let at = column, angle = 0; at < FRAME; at += SIDE) {
-        real += (frame[at] as number) * (COS[angle] as number);
-        imaginary -= (frame[at] as number) * (SIN[angle] as number);
-        angle += k * SIDE;
-        if (angle >= FRAME) angle -= FRAME;
-      }
-      // The input is real, so the other half is this one's mirror.
-      const [own, mirror] = [k * SIDE + column, ((SIDE - k) % SIDE) * SIDE + column];
-      columnReal[own] = columnReal[mirror] = real;
-      columnImaginary[mirror] = -imaginary;
-      columnImaginary[own] = imaginary;
-    }
-  }
-  for (let bin = 0; bin < BINS; bin++) {
-    let [real, imaginary] = [0, 0];
-    for (let at = (bin % SIDE) * SIDE, end = at + SIDE, angle = 0; at < end; at++) {
-      const a = columnReal[at] as number;
-      const b = columnImaginary[at] as number;
-      real += a * (COS[angle] as number) + b * (SIN[angle] as number);
-      imaginary += b * (COS[angle] as number) - a * (SIN[angle] as number);
-      angle += bin;
-      if (angle >= FRAME) angle -= FRAME;
-    }
-    power[bin] = real * real + imaginary * imaginary;
-  }
-}
-
 /** Of the samples with zeros added up to `length`. Returns [length / HOP, bands]. */
 export function logMel(samples: Float32Array, length: number, bands: number): Float32Array {
   const filters = melFilters(bands);
@@ -80,10 +41,13 @@ export function logMel(samples: Float32Array, length: number, bands: number): Fl
     }
     powerSpectrum(frame, power);
     filters.forEach(({ first, weights }, band) => {
-      const sum = weights.reduce((sum, weight, i) => sum + weight * (power[first + i] as number), 0);
+      let sum = 0;
+      for (let i = 0; i < weights.length; i++) sum += (weights[i] as number) * (power[first + i] as number);
       logs[index * bands + band] = Math.log10(Math.max(sum, LEAST_POWER));
     });
   }
-  const floor = logs.reduce((peak, value) => Math.max(peak, value)) - DYNAMIC_RANGE;
-  return logs.map((value) => (Math.max(value, floor) + 4) / 4);
+  let peak = -Infinity;
+  for (let i = 0; i < logs.length; i++) peak = Math.max(peak, logs[i] as number);
+  for (let i = 0; i < logs.length; i++) logs[i] = (Math.max(logs[i] as number, peak - DYNAMIC_RANGE) + 4) / 4;
+  return logs;
 }

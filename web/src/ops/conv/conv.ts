@@ -7,6 +7,12 @@ import { matmul } from "../matmul/matmul.ts";
 import { type FeatureMap, inStrips, lines, type PixelTransform } from "../shared/feature-map.ts";
 import { normalisedInputType, planConvolution } from "./variants.ts";
 
+function peakOf(values: Float32Array): number {
+  let peak = 1e-30;
+  for (let i = 0; i < values.length; i++) peak = Math.max(peak, Math.abs(values[i] as number));
+  return peak;
+}
+
 /**
  * weight: [outputs, inputs, 3, 3], as PyTorch holds it. On the GPU a row is nine taps, each of whole vec4s. It is divided
  * by a power of two, which changes no result in float32, and keeps small weights within float16's range.
@@ -19,7 +25,7 @@ export function uploadConv(gpu: Gpu, weight: Float32Array, bias: Float32Array): 
   const scales = new Float32Array(outputs);
   for (let output = 0; output < outputs; output++) {
     const row = weight.subarray(output * inputs * 9, (output + 1) * inputs * 9);
-    const scale = 2 ** Math.ceil(Math.log2(row.reduce((peak, value) => Math.max(peak, Math.abs(value)), 1e-30)));
+    const scale = 2 ** Math.ceil(Math.log2(peakOf(row)));
     scales[output] = scale;
     for (let input = 0; input < inputs; input++) {
       for (let tap = 0; tap < 9; tap++)

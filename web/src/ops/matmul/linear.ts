@@ -2,6 +2,7 @@ import type { Gpu } from "../../gpu/gpu.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
 import { INT8 } from "../../schemes/int8.ts";
 import type { Matrix } from "../../schemes/matrix.ts";
+import type { Scheme } from "../../schemes/scheme.ts";
 import { narrowToFloat16, narrowToInt8 } from "../narrow/narrow.ts";
 import { type RmsNorm, rmsNorm } from "../norm/norm.ts";
 import type { LoraBranch } from "../shared/lora-branch.ts";
@@ -30,7 +31,7 @@ export type Width = number | { readonly swiglu: number };
 
 /** All that the products of one layer and one input share. */
 function prepare(gpu: Gpu, given: Tensor, layer: Linear, prologue: Prologue): Omit<Product, "firstRow" | "rows"> {
-  const { matrix, lora: branch } = layer;
+  const { matrix, lora } = layer;
   // A GPU saves a dispatch. A software driver would pay more for the loads that this adds.
   const norm = takesVectorKernel(given.rows) && !avoidsBarriers(gpu) ? prologue.norm : undefined;
   const apart = norm ? undefined : prologue.norm;
@@ -38,48 +39,58 @@ function prepare(gpu: Gpu, given: Tensor, layer: Linear, prologue: Prologue): Om
     ? rmsNorm(gpu, given, apart.weight, apart.eps, { ...apart, type: boundedInputType(gpu, given.rows) })
     : given;
 
-  const shape = { input: x, rows: x.rows, normed: norm !== undefined };
-  const precisions = matrix.parts.map(
-    ({ scheme, rows }) => planMatmul(gpu, { ...shape, scheme, lines: rows }).precision,
-  );
+  const plan = (scheme: Scheme, lines: number, firstFactor: boolean) =>
+    planMatmul(gpu, { scheme, input: x, rows: x.rows, lines, firstFactor, normed: norm !== undefined });
+  const inTiles = takesVectorKernel(x.rows) ? [] : matrix.parts;
+  const precisions = inTiles.map(({ scheme, rows }) => plan(scheme, rows, false).precision);
   let narrowed: Tensor | undefined;
   if (precisions.includes("int8")) narrowed = narrowToInt8(gpu, x);
   else if (precisions.includes("float16") && x.type !== "f16") narrowed = narrowToFloat16(gpu, x);
 
   // So that turning an adapter on compiles nothing. Its first factor takes the small tiles, and so may a section.
-  const schemes = matrix.parts.map(({ scheme }) => scheme).filter(({ quantised }) => quantised && !branch);
+  const schemes = matrix.parts.map(({ scheme }) => scheme).filter(({ quantised }) => quantised && !lora);
   for (const scheme of new Set(schemes.length ? [INT8, ...schemes] : [])) {
-    const { kernel, defines } = planMatmul(gpu, { ...shape, scheme, lines: 1, firstFactor: true });
+    const { kernel, defines } = plan(scheme, 1, true);
     gpu.compiled(kernel, defines);
   }
-  const lora = branch && {
-    ...branch,
-    projected: matmul(gpu, { x, norm, matrix: branch.down, firstRow: 0, rows: branch.down.rows, firstFactor: true }),
-  };
-  return { x, narrowed, norm, matrix, lora };
+  const projected =
+    lora && matmul(gpu, { x, norm, matrix: lora.down, firstRow: 0, rows: lora.down.rows, firstFactor: true });
+  return { x, narrowed, norm, matrix, lora, projected };
 }
 
-/** Cuts a fused layer's output into pieces of these widths. They share one `x @ A.T`. x: [tokens, inputs] */
+/** Cuts a fused layer's output into pieces of these widths. They share one `x @ A.T`. given: [tokens, inputs] */
 export function project<const Widths extends readonly Width[]>(
   gpu: Gpu,
-  x: Tensor,
+  given: Tensor,
   layer: Linear,
   widths: Widths,
   prologue: Prologue = {},
 ): { [I in keyof Widths]: Projection } {
-  const shared = prepare(gpu, x, layer, prologue);
+  const { x, narrowed, norm, matrix, lora, projected } = prepare(gpu, given, layer, prologue);
   let next = 0;
   return widths.map((width) => {
     const gated = typeof width !== "number";
-    const product = { ...shared, firstRow: next, rows: gated ? 2 * width.swiglu : width, gated };
+    const product = {
+      x,
+      narrowed,
+      norm,
+      matrix,
+      lora,
+      projected,
+      firstRow: next,
+      rows: gated ? 2 * width.swiglu : width,
+      gated,
+    };
     next += product.rows;
     return (epilogue?: Epilogue) => matmul(gpu, product, epilogue);
   }) as { [I in keyof Widths]: Projection };
 }
 
 export function linear(gpu: Gpu, x: Tensor, layer: Linear, options: Prologue & Epilogue = {}): Tensor {
-  const into = options.into ?? gpu.empty(x.rows, layer.matrix.rows);
-  gpu.scope(() => void project(gpu, x, layer, [layer.matrix.rows], options)[0]({ ...options, into }));
+  const { gelu, silu, factor, scale, residual, into = gpu.empty(x.rows, layer.matrix.rows) } = options;
+  gpu.scope(
+    () => void project(gpu, x, layer, [layer.matrix.rows], options)[0]({ gelu, silu, factor, scale, residual, into }),
+  );
   return into;
 }
 

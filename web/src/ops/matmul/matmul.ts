@@ -9,11 +9,11 @@ import { type Plan, planMatmul, takesVectorKernel, vectorTileCols } from "./vari
 
 /** What happens to a product before it is stored: activation(product) * factor * scale + residual. */
 export interface Epilogue {
-  readonly silu?: boolean;
+  readonly silu?: boolean | undefined;
   /** The exact form, or the one with tanh. It is compiled in, so that only the models that have it pay for its length. */
   readonly gelu?: boolean | "tanh" | undefined;
   /** The output's shape, or one row for all. */
-  readonly factor?: Tensor;
+  readonly factor?: Tensor | undefined;
   readonly scale?: number | undefined;
   readonly residual?: Tensor | undefined;
   /** Where to write. It must not share a buffer with anything that is read. */
@@ -32,8 +32,9 @@ export interface Product {
   readonly rows: number;
   /** Makes it a SwiGLU: the SiLU of the first half's results, or an epilogue's GELU, times the second half's. */
   readonly gated?: boolean;
-  /** `projected` is `x @ A.T`. */
-  readonly lora?: (LoraBranch & { readonly projected: Tensor }) | undefined;
+  readonly lora?: LoraBranch | undefined;
+  /** `x @ A.T`, where there is a LoRA branch. */
+  readonly projected?: Tensor | undefined;
   readonly conv?: Convolving | undefined;
   /** Whether the matrix is an adapter's first factor. */
   readonly firstFactor?: boolean;
@@ -73,15 +74,20 @@ const MOST_SECTIONS = 3;
 /** A dispatch reads one buffer of weights. Unless it is of the matrix-vector kernel, it also stays in one section. */
 function piecesOf(gpu: Gpu, { x, matrix, firstRow, rows, lora, gated }: Product): Piece[] {
   const starts = lora?.starts ?? [];
-  return matrix.parts.flatMap((part) => {
+  const pieces: Piece[] = [];
+  for (const part of matrix.parts) {
     const [from, to] = [Math.max(part.firstRow, firstRow), Math.min(part.firstRow + part.rows, firstRow + rows)];
     const within = starts.filter((start) => from < start && start < to);
     const betweenTiles = (start: number) =>
       gated ? start - from === rows / 2 : (start - from) % vectorTileCols(gpu) === 0;
     const together = takesVectorKernel(x.rows) && within.length < MOST_SECTIONS && within.every(betweenTiles);
-    const edges = from < to ? [from, ...(together ? [] : within), to] : [];
-    return edges.slice(1).map((end, i) => ({ part, first: edges[i] as number, lines: end - (edges[i] as number) }));
-  });
+    let first = from;
+    for (const end of together ? [to] : [...within, to]) {
+      if (first < end) pieces.push({ part, first, lines: end - first });
+      first = end;
+    }
+  }
+  return pieces;
 }
 
 export function matmul(gpu: Gpu, product: Product, epilogue: Epilogue = {}): Tensor {
@@ -123,42 +129,38 @@ function dispatch(gpu: Gpu, product: Product, { part, first, lines }: Piece, epi
   const { starts = [0], rank = 0 } = lora ?? {};
   const section = starts.findLastIndex((start) => start <= first);
   const laterSection = (later: number) => Math.min((starts[section + later] ?? Infinity) - first, NO_SECTION);
-  const projected = lora ? sliceCols(lora.projected, section * rank, rank) : null;
-  gpu.run(
-    plan.kernel,
-    epilogue.gelu ? { ...plan.defines, gelu: epilogue.gelu } : plan.defines,
-    {
-      rows: out.rows,
-      cols,
-      x: input,
-      scaledRows: input !== x,
-      inner: x.cols,
-      norm: norm?.weight ?? null,
-      eps: norm?.eps ?? 0,
-      normBase: norm?.plusOne ?? false,
-      w: part.buffer,
-      weightBytes: (part.buffer.size * lines) / part.rows,
-      vec4s: matrix.vec4s,
-      partRows: part.rows,
-      firstRow: first - part.firstRow,
-      projected: projected && plan.narrowsLora ? narrowToFloat16(gpu, projected) : projected,
-      up: lora?.up ?? null,
-      loraVec4s: rank / 4,
-      firstLoraRow: first,
-      secondSection: laterSection(1),
-      thirdSection: laterSection(2),
-      adjustments: lora?.adjustments ?? 0,
-      silu: epilogue.silu ?? (gated && !epilogue.gelu),
-      outputScale: epilogue.scale ?? 1,
-      gated,
-      hasFactor: factor !== undefined,
-      factor: window(factor),
-      hasResidual: epilogue.residual !== undefined,
-      residual: window(epilogue.residual),
-      out: window(out),
-      ...conv?.window,
-    },
-    plan.groups,
-    2 * out.rows * lines * (matrix.cols + rank),
-  );
+  const projected = product.projected ? sliceCols(product.projected, section * rank, rank) : null;
+  const args = {
+    rows: out.rows,
+    cols,
+    x: input,
+    scaledRows: input !== x,
+    inner: x.cols,
+    norm: norm?.weight ?? null,
+    eps: norm?.eps ?? 0,
+    normBase: norm?.plusOne ?? false,
+    w: part.buffer,
+    weightBytes: (part.buffer.size * lines) / part.rows,
+    vec4s: matrix.vec4s,
+    partRows: part.rows,
+    firstRow: first - part.firstRow,
+    projected: projected && plan.narrowsLora ? narrowToFloat16(gpu, projected) : projected,
+    up: lora?.up ?? null,
+    loraVec4s: rank / 4,
+    firstLoraRow: first,
+    secondSection: laterSection(1),
+    thirdSection: laterSection(2),
+    adjustments: lora?.adjustments ?? 0,
+    silu: epilogue.silu ?? (gated && !epilogue.gelu),
+    outputScale: epilogue.scale ?? 1,
+    gated,
+    hasFactor: factor !== undefined,
+    factor: window(factor),
+    hasResidual: epilogue.residual !== undefined,
+    residual: window(epilogue.residual),
+    out: window(out),
+  };
+  const defines = epilogue.gelu ? { ...plan.defines, gelu: epilogue.gelu } : plan.defines;
+  const work = 2 * out.rows * lines * (matrix.cols + rank);
+  gpu.run(plan.kernel, defines, conv ? { ...args, ...conv.window } : args, plan.groups, work);
 }

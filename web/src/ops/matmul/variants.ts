@@ -117,23 +117,23 @@ export interface Plan extends Launch {
   readonly narrowsLora?: boolean;
 }
 
+/** Decoding calls this hundreds of times a token, so it spreads no objects, which is slow. */
+function planVector(gpu: Gpu, { scheme, input, rows, lines, normed = false }: Shape): Plan {
+  const [tileCols, wide] = [vectorTileCols(gpu), !avoidsBarriers(gpu)];
+  const ragged = input.cols % (wide ? 32 : 4) !== 0;
+  const { kernel, defines, groups } = planReduction(gpu, VECTOR, {
+    items: rows * ceilDiv(lines, tileCols),
+    lanes: 32,
+    defines: { scheme: scheme.name, xType: input.type, ragged, wide, tileCols, normed },
+  });
+  return { kernel, defines, groups, precision: "float32" };
+}
+
 export function planMatmul(gpu: Gpu, shape: Shape): Plan {
   const { scheme, input, rows, lines, conv } = shape;
+  if (takesVectorKernel(rows) && !conv) return planVector(gpu, shape);
   // Masking the end of a row costs little where inputs are staged, so those kernels always do, and are compiled once.
   const operands = { scheme: scheme.name, xType: input.type, ragged: true, conv: conv !== undefined };
-  if (takesVectorKernel(rows) && !conv) {
-    const tileCols = vectorTileCols(gpu);
-    const wide = !avoidsBarriers(gpu);
-    const defines = {
-      ...operands,
-      ragged: input.cols % (wide ? 32 : 4) !== 0,
-      wide,
-      tileCols,
-      normed: shape.normed ?? false,
-    };
-    const launch = planReduction(gpu, VECTOR, { items: rows * ceilDiv(lines, tileCols), lanes: 32, defines });
-    return { ...launch, precision: "float32" };
-  }
   const mayNarrow = conv ? conv === precisionOf(chosen(gpu)) : scheme.quantised;
   const variant = mayNarrow ? chosen(gpu) : float32Twin(chosen(gpu));
   if (variant === "registers" || variant === "subgroup-shuffle") {

@@ -94,6 +94,6 @@ export function ropeIntoCache(
   const sources = { queryStep: spacing * headDim, keyHeads: k.cols / headDim, k, v };
   const cache = { keyWeight: keyNorm, normsValues, keys, values, firstRow, cacheRows: keys.rows };
   const reduction = { items: (q.rows * (out.cols + 2 * k.cols)) / headDim, lanes: 16, defines };
-  runReduction(gpu, ROPE, reduction, { ...argumentsFor(q, rotation, out), ...sources, ...cache });
+  runReduction(gpu, ROPE, reduction, Object.assign(argumentsFor(q, rotation, out), sources, cache));
   return out;
 }

@@ -55,6 +55,24 @@ function startsOf(sizes: readonly number[]): number[] {
 
 const firstRanks = ({ adapters }: Section): number[] => startsOf(adapters.map(({ rank }) => roundUp(rank, GROUP)));
 
+/** Lays an adapter's B out in groups, from the byte `first` on. A view for each group would take longer than its bytes. */
+function writeGroups(
+  { rank, up, upScales }: Factors,
+  rows: number,
+  bytes: Int8Array,
+  first: number,
+  rowBytes: number,
+): void {
+  const floats = new Float32Array(bytes.buffer);
+  for (let row = 0, from = 0; row < rows; row++) {
+    for (let r = 0, at = first + row * rowBytes; r < rank; r += GROUP, at += GROUP_BYTES) {
+      floats[at / 4] = (upScales[row] as number) * SNORM;
+      const count = Math.min(GROUP, rank - r);
+      for (let i = 0; i < count; i++) bytes[at + 4 + i] = up[from++] as number;
+    }
+  }
+}
+
 /** The branch has no effect until it is given strengths. */
 export function uploadLoraBranch(gpu: Gpu, sections: readonly Section[], cols: number): LoraBranch {
   const rank = Math.max(...sections.flatMap(firstRanks));
@@ -64,19 +82,12 @@ export function uploadLoraBranch(gpu: Gpu, sections: readonly Section[], cols: n
   const downRows = sections.length * rank;
   const down = new Int8Array(downRows * cols);
   const up = new Int8Array(rows * rowBytes);
-  const upScales = new Float32Array(up.buffer);
   for (const [index, section] of sections.entries()) {
     for (const [i, factors] of section.adapters.entries()) {
       const firstRank = firstRanks(section)[i] as number;
       down.set(factors.down, (index * rank + firstRank) * cols);
-      for (let row = 0; row < section.rows; row++) {
-        const values = factors.up.subarray(row * factors.rank, (row + 1) * factors.rank);
-        for (let r = 0; r < factors.rank; r += GROUP) {
-          const at = ((starts[index] as number) + row) * rowBytes + ((firstRank + r) / GROUP) * GROUP_BYTES;
-          upScales[at / 4] = (factors.upScales[row] as number) * SNORM;
-          up.set(values.subarray(r, r + GROUP), at + 4);
-        }
-      }
+      const firstByte = (starts[index] as number) * rowBytes + (firstRank / GROUP) * GROUP_BYTES;
+      writeGroups(factors, section.rows, up, firstByte, rowBytes);
     }
   }
   const adjusted = sections.some(({ adapters }) => adapters.some(({ gain, bias }) => gain || bias));

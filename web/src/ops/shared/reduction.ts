@@ -33,7 +33,7 @@ export interface Reduction {
 export function planReduction(gpu: Gpu, kernel: Kernel, { items, lanes, defines }: Reduction): Launch {
   const subgroups = chosenVariant(gpu, REDUCTION) === "subgroup";
   const shape = avoidsBarriers(gpu) ? SINGLE_THREAD : { threads: 64, lanes, subgroups };
-  return { kernel, defines: { ...defines, ...shape }, groups: ceilDiv(items * shape.lanes, shape.threads) };
+  return { kernel, defines: Object.assign({}, defines, shape), groups: ceilDiv(items * shape.lanes, shape.threads) };
 }
 
 export function runReduction(gpu: Gpu, kernel: Kernel, reduction: Reduction, args: Arguments): void {

@@ -19,12 +19,12 @@ function framePowers(samples: Float32Array): Float64Array {
   const powers = new Float64Array(Math.ceil(samples.length / FRAME));
   let belowHigh = samples[0] ?? 0;
   let belowLow = belowHigh;
-  samples.forEach((sample, i) => {
-    belowHigh += fast * (sample - belowHigh);
+  for (let i = 0; i < samples.length; i++) {
+    belowHigh += fast * ((samples[i] as number) - belowHigh);
     belowLow += slow * (belowHigh - belowLow);
     const frame = Math.floor(i / FRAME);
     powers[frame] = (powers[frame] as number) + (belowHigh - belowLow) ** 2 / FRAME;
-  });
+  }
   return powers;
 }
 

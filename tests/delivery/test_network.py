@@ -39,7 +39,7 @@ globalThis.answer = async (strengths) => {
 };
 globalThis.stored = async () => {
   const cache = await caches.open("webpack-lora");
-  const read = async (key) => [key.url, [...new Uint8Array(await (await cache.match(key)).arrayBuffer())]];
+  const read = async (key) => [key.url, new Uint8Array(await (await cache.match(key)).arrayBuffer()).toHex()];
   return Promise.all((await cache.keys()).filter((key) => /[0-9a-f]{64}$/.test(key.url)).map(read));
 };
 """
@@ -88,7 +88,7 @@ def weights_asked(server):
 
 def assert_nothing_bad_is_cached(page):
     stored = page.evaluate("stored()")
-    assert stored and all(address.endswith(hashlib.sha256(bytes(data)).hexdigest()) for address, data in stored)
+    assert stored and all(address.endswith(hashlib.sha256(bytes.fromhex(data)).hexdigest()) for address, data in stored)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_a_damaged_entry_is_fetched_again(context, server, right):
     reply(page)
     page.evaluate("""async () => {
         const cache = await caches.open("webpack-lora");
-        for (const [key, bytes] of await stored()) await cache.put(key, new Response(Uint8Array.from(bytes).reverse()));
+        for (const [key, hex] of await stored()) await cache.put(key, new Response(Uint8Array.fromHex(hex).reverse()));
     }""")
     assert reply(page) == right
     assert_nothing_bad_is_cached(page)

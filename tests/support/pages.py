@@ -14,6 +14,11 @@ expect.set_options(timeout=120_000)
 MARKUP = """</title></textarea><img src=x onerror=alert(1)> "'{{ 7 * 7 }} &amp; 狐"""
 # A page paints unasked only where the visitor is not saving data.
 SAVING_DATA = "Object.defineProperty(navigator, 'connection', { value: { saveData: true } })"
+# Describing every node that passes, and sending that to Python, takes longer than the checks.
+_RUN_AXE = """async () => {
+    const { violations, passes } = await axe.run({ preload: false, resultTypes: ["violations"] });
+    return [violations.map(({ id, nodes }) => [id, nodes[0].html]), passes.map(({ id }) => id)];
+}"""
 
 
 def button(page, name):
@@ -58,9 +63,8 @@ def assert_accessible(page):
     for width, scheme in ((1280, "light"), (1280, "dark"), (320, "light"), (320, "dark")):
         page.set_viewport_size({"width": width, "height": 700})
         page.emulate_media(color_scheme=scheme)
-        found = page.evaluate("axe.run({ preload: false })")
-        assert [(each["id"], each["nodes"][0]["html"]) for each in found["violations"]] == []
-        assert "color-contrast" in [each["id"] for each in found["passes"]]
+        violations, passes = page.evaluate(_RUN_AXE)
+        assert violations == [] and "color-contrast" in passes
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 

@@ -87,10 +87,10 @@ export function project<const Widths extends readonly Width[]>(
 }
 
 export function linear(gpu: Gpu, x: Tensor, layer: Linear, options: Prologue & Epilogue = {}): Tensor {
-  const { gelu, silu, factor, scale, residual, into = gpu.empty(x.rows, layer.matrix.rows) } = options;
-  gpu.scope(
-    () => void project(gpu, x, layer, [layer.matrix.rows], options)[0]({ gelu, silu, factor, scale, residual, into }),
-  );
+  const into = options.into ?? gpu.empty(x.rows, layer.matrix.rows);
+  // Decoding comes here for every matrix, and a spread with a new key is slow in Node 20.
+  const epilogue = Object.assign({}, options, { into });
+  gpu.scope(() => void project(gpu, x, layer, [layer.matrix.rows], options)[0](epilogue));
   return into;
 }
 

@@ -9,11 +9,11 @@ import { type Plan, planMatmul, takesVectorKernel, vectorTileCols } from "./vari
 
 /** What happens to a product before it is stored: activation(product) * factor * scale + residual. */
 export interface Epilogue {
-  readonly silu?: boolean | undefined;
+  readonly silu?: boolean;
   /** The exact form, or the one with tanh. It is compiled in, so that only the models that have it pay for its length. */
   readonly gelu?: boolean | "tanh" | undefined;
   /** The output's shape, or one row for all. */
-  readonly factor?: Tensor | undefined;
+  readonly factor?: Tensor;
   readonly scale?: number | undefined;
   readonly residual?: Tensor | undefined;
   /** Where to write. It must not share a buffer with anything that is read. */

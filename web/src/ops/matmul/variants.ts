@@ -117,7 +117,7 @@ export interface Plan extends Launch {
   readonly narrowsLora?: boolean;
 }
 
-/** Decoding calls this hundreds of times a token, so it spreads no objects, which is slow. */
+/** Decoding calls this hundreds of times a token, and spreading an object is slow, so the fields are written out. */
 function planVector(gpu: Gpu, { scheme, input, rows, lines, normed = false }: Shape): Plan {
   const [tileCols, wide] = [vectorTileCols(gpu), !avoidsBarriers(gpu)];
   const ragged = input.cols % (wide ? 32 : 4) !== 0;

@@ -33,6 +33,7 @@ export interface Reduction {
 export function planReduction(gpu: Gpu, kernel: Kernel, { items, lanes, defines }: Reduction): Launch {
   const subgroups = chosenVariant(gpu, REDUCTION) === "subgroup";
   const shape = avoidsBarriers(gpu) ? SINGLE_THREAD : { threads: 64, lanes, subgroups };
+  // Decoding comes here for most dispatches, and merging by spreads is slow in Node 20.
   return { kernel, defines: Object.assign({}, defines, shape), groups: ceilDiv(items * shape.lanes, shape.threads) };
 }
 

@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import accelerate
 import diffusers
 import torch
 import transformers
@@ -28,6 +27,7 @@ from ..bases.tokenizer import (
 )
 from ..support.config import Config, json_bytes
 from ..support.files import Files
+from .empty import empty_weights
 
 
 def text_config(settings: dict[str, Any]) -> Any:
@@ -40,7 +40,7 @@ def _text_model_class(settings: dict[str, Any]) -> Any:
 
 
 def empty_text_model(settings: dict[str, Any]) -> Any:
-    with accelerate.init_empty_weights(include_buffers=False):
+    with empty_weights():
         return _text_model_class(settings).from_config(text_config(settings), dtype=torch.float32).eval()
 
 

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import accelerate
 import diffusers
 import numpy as np
 import torch
@@ -16,6 +15,7 @@ from ...bases.checkpoint import Checkpoint
 from ...bases.component import Component
 from ...formats.site import Site
 from ...oracle.case import Case
+from ...oracle.empty import empty_weights
 from ...oracle.lazy_weights import LazyWeights
 from ...oracle.oracle import Configs, Oracle, floats, shipped_config
 from ...oracle.trace import DECODED, PICTURE, Trace
@@ -54,7 +54,7 @@ class DiffusionOracle(Oracle):
         # One layer more than is tapped, left blank, because transformers norms its last layer's output.
         layers = min(settings["num_hidden_layers"], max(taps) + 1)
         encoder = empty_text_model(settings | {"num_hidden_layers": layers, "layer_types": ["full_attention"] * layers})
-        with accelerate.init_empty_weights(include_buffers=False):
+        with empty_weights():
             transformer = cls.transformer_class.from_config(configs("transformer/config.json"))
             return encoder, transformer.eval(), cls.vae_class.from_config(configs("vae/config.json")).eval()
 
@@ -91,7 +91,7 @@ class DiffusionOracle(Oracle):
     def empty_network(cls, site: Site, layers: Collection[str]) -> Any:
         if all(name.startswith("model.") for name in layers):
             return empty_text_model(shipped_config(site, "text_encoder/config.json"))
-        with accelerate.init_empty_weights():
+        with empty_weights():
             return cls.transformer_class.from_config(shipped_config(site, "transformer/config.json"))
 
     @classmethod

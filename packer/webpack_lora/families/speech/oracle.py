@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-import accelerate
 import numpy as np
 import torch
 
@@ -13,6 +12,7 @@ from ...bases.checkpoint import CONFIG, Checkpoint
 from ...formats.site import Site
 from ...formats.tensor import Floats
 from ...oracle.case import Case
+from ...oracle.empty import empty_weights
 from ...oracle.lazy_weights import LazyWeights
 from ...oracle.oracle import Oracle, shipped_config, with_head
 from ...oracle.trace import Trace
@@ -41,7 +41,7 @@ class SpeechOracle(Oracle):
 
     @classmethod
     def network_of(cls, config: dict[str, Any]) -> Any:
-        with accelerate.init_empty_weights(include_buffers=False):
+        with empty_weights():
             return cls.network_class._from_config(text_config(config), dtype=torch.float32).eval()
 
     def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace:

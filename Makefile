@@ -95,14 +95,14 @@ test:
 	$(MAKE) .venv/speech
 	$(MAKE) --jobs=2 lint pytest
 
-# One process more than a CI runner has cores, because many tests wait on a browser or a server.
+# A third process would only slow the others, since a software GPU takes any core that is idle.
 # The tests start the command often, and PYTHONDONTWRITEBYTECODE would have it compiled each time.
 pytest: setup
 	$(BIN)/python -m compileall -q packer
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 test-lavapipe: setup .venv/lavapipe
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup tests/kernels --driver lavapipe
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile tests/kernels --driver lavapipe
 
 test-large: setup
 	$(BIN)/python -m bench.large $(KLEIN)

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from webpack_lora import build, verify
 from webpack_lora.browser.chrome import Device
-from webpack_lora.browser.drivers import in_node
+from webpack_lora.browser.drivers import Call, in_node
 from webpack_lora.check.report import Report
 from webpack_lora.formats.tensor import Floats
 from webpack_lora.support.bundled import bundled
@@ -32,22 +32,30 @@ INT8 = FLOAT16 | {"matmul": "tiles-64-int8"}
 
 
 @contextmanager
-def _stand_in(variants: dict[str, str], site: Path, _mirror: Path | None) -> Iterator[SimpleNamespace]:
+def on_lavapipe() -> Iterator[Callable[..., Report]]:
+    """Gives a `verify` that also takes the variants to use. Its calls share one process, and so their kernels."""
+    module = drivers.WEB / "test" / "harness-in-node.mjs"
+    with in_node(module, cwd=drivers.WEB, env=os.environ | drivers.lavapipe_settings()) as (runtime, node):
+        yield partial(_verify, runtime, node)
+
+
+@contextmanager
+def _stand_in(
+    runtime: str, node: Call, variants: dict[str, str], site: Path, _mirror: Path | None
+) -> Iterator[SimpleNamespace]:
     tuning = {"tuning": {"variants": variants, "precision": "int8"}}
+
+    def call(name: str, given: Any, on_message: Callable[..., None] = lambda query, body: None) -> Any:
+        result = node("call", [name, given | tuning if name == "open" else given])
+        for query, body in result["messages"]:
+            on_message(query, base64.b64decode(body))
+        return result["value"]
+
     with tempfile.TemporaryDirectory() as scratch:
         page = shutil.copytree(site, Path(scratch, "site")).parent
-        shutil.copy(bundled("harness.js"), page)
         (page / "package.json").write_text('{"type": "module"}')
-        module = Path(shutil.copy(drivers.WEB / "test" / "harness-in-node.mjs", page))
-        with in_node(module, cwd=drivers.WEB, env=os.environ | drivers.lavapipe_settings()) as (runtime, node):
-
-            def call(name: str, given: Any, on_message: Callable[..., None] = lambda query, body: None) -> Any:
-                result = node("call", [name, given | tuning if name == "open" else given])
-                for query, body in result["messages"]:
-                    on_message(query, base64.b64decode(body))
-                return result["value"]
-
-            yield SimpleNamespace(device=Device(runtime, "lavapipe", software=True), call=call)
+        node("visit", Path(shutil.copy(bundled("harness.js"), page)).as_uri())
+        yield SimpleNamespace(device=Device(runtime, "lavapipe", software=True), call=call)
 
 
 def _answering_in_advance(harness: Harness, probe: dict[str, object], given: dict[str, Floats] | None = None) -> Tracer:
@@ -56,11 +64,13 @@ def _answering_in_advance(harness: Harness, probe: dict[str, object], given: dic
     return Tracer(harness, probe | {"answers": answers})
 
 
-def verify_on_lavapipe(site: Path, variants: dict[str, str], **options: Any) -> Report:
+def _verify(runtime: str, node: Call, site: Path, variants: dict[str, str], **options: Any) -> Report:
     """Node has no page to open."""
     with (
         patch.multiple(
-            "webpack_lora.check.verify", Browser=partial(_stand_in, variants), check_page=lambda *_, works: []
+            "webpack_lora.check.verify",
+            Browser=partial(_stand_in, runtime, node, variants),
+            check_page=lambda *_, works: [],
         ),
         patch("webpack_lora.check.browser_checks.Tracer", _answering_in_advance),
     ):
@@ -72,7 +82,7 @@ def main() -> None:
     os.environ.setdefault("GALLIVM_PERF", "nopt")
     sites = drivers.WEB.parent / "site"
     failed = False
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, on_lavapipe() as verify_on_lavapipe:
         demo = build(config=sites / "demo" / "webpack-lora.toml", out=Path(scratch, "demo")).out
         pirate = build(sites / "pirate", out=Path(scratch, "pirate")).out
         jargon = build(sites / "jargon", out=Path(scratch, "jargon")).out

@@ -15,7 +15,9 @@ def install() -> None:
     # Debian's own build comes with its libraries. On Ubuntu that package is a snap, which containers cannot run.
     if sys.platform == "linux" and root and platform.freedesktop_os_release()["ID"] == "debian":
         subprocess.run(["apt-get", "update", "-qq"], check=True)
-        subprocess.run(["apt-get", "install", "-y", "-qq", "--no-install-recommends", "chromium"], check=True)
+        # The tests of pages are quicker in the headless shell.
+        packages = ["chromium", "chromium-headless-shell"]
+        subprocess.run(["apt-get", "install", "-y", "-qq", "--no-install-recommends", *packages], check=True)
     else:
         libraries = ["--with-deps"] if sys.platform == "linux" else []
         subprocess.run(

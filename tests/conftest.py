@@ -5,7 +5,9 @@ from contextlib import ExitStack
 from functools import cache
 from unittest.mock import patch
 
+import jinja2
 import pytest
+import typer
 from hypothesis import HealthCheck, settings
 from support.browsers import SharedBrowser
 from support.flags import LEAN, LEAN_WITH_BOUNDS_CHECKS
@@ -36,35 +38,39 @@ browser._COMMON_FLAGS = USERS_FLAGS + LEAN
 # PyTorch and transformers import a million objects, and each full collection of garbage would go through them all.
 gc.set_threshold(100_000)
 
-LONG = ("verify", "float16")
-SHORT = ("adapters", "packer", "structure")
-# These verify the same small models, so on one worker each kernel is compiled once.
-VERIFYING = (
-    "browser/test_adapters",
-    "browser/test_damage",
-    "browser/test_faults",
-    "browser/test_verify",
-    "formats/test_names",
-    "formats/test_released",
-    "scale/test_editing",
-    "scale/test_groups",
-    "speech/test_verify",
-)
+# Each group's tests share a browser and its compiled kernels, so they stay on one worker. The first match counts.
+GROUPS = {
+    "kernels": ("kernels/", "browser/test_precision", "speech/test_kernels", "training/test_examples"),
+    "pages": ("page/",),
+    "installs": ("browser/test_install",),
+    "models": (
+        "browser/",
+        "completions/",
+        "delivery/test_hosting",
+        "delivery/test_on_demand",
+        "formats/",
+        "scale/",
+        "speech/",
+        "training/",
+    ),
+}
+LONGEST_FIRST = ("models", "kernels", "pages", "installs")
 BROWSER_USERS = ("webpack_lora.check.verify.Browser", "webpack_lora.browser.session.Browser")
 PAGE_CHECK = "webpack_lora.check.verify.check_page"
 
 
+def group_of(item):
+    name = f"{item.path.parent.name}/{item.path.stem}"
+    return next((group for group, starts in GROUPS.items() if name.startswith(starts)), name)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests share browsers and compiled kernels, so they stay on one worker unless they name a group."""
     for item in items:
-        if not item.get_closest_marker("xdist_group"):
-            name = f"{item.path.parent.name}/{item.path.stem}"
-            item.add_marker(pytest.mark.xdist_group("verify" if name in VERIFYING else name))
-    # The largest groups go first and the short ones last, so that all workers end together.
-    items.sort(
-        key=lambda item: (item.get_closest_marker("xdist_group").args[0] not in LONG, item.path.parent.name in SHORT)
-    )
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    # Single files go last, so that all workers end together.
+    places = {group: place for place, group in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: places.get(group_of(item), len(places)))
 
 
 def pytest_collection_finish():
@@ -131,13 +137,22 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def quick_libraries():
+    """Each of these builds the same thing at every call: the commands' parser, or the template of a model card."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
+        patch.setattr(jinja2, "Template", cache(jinja2.Template))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def shared_browser(tmp_path_factory):
     with SharedBrowser(tmp_path_factory.mktemp("served")) as shared, pytest.MonkeyPatch.context() as patch:
         for name in BROWSER_USERS:
             patch.setattr(name, shared)
         # A page has its own device, and would compile every kernel again.
         patch.setattr(PAGE_CHECK, lambda *_, works: [])
-        yield
+        yield shared
 
 
 @pytest.fixture
@@ -164,6 +179,19 @@ def small_converter(request, monkeypatch):
     if request.path.parent.name != "page" and "real_converter" not in request.fixturenames:
         folder = "assets/converter.small"
         monkeypatch.setattr("webpack_lora.site.build.converter_files", lambda: (folder, {f"{folder}/worker.js": b"//"}))
+
+
+@pytest.fixture
+def real_probe():
+    """Has `verify` compare as many tokens as it does for users."""
+
+
+@pytest.fixture(autouse=True)
+def short_probe(request, monkeypatch):
+    """Every token after the prompt takes the same path, and costs upstream and the browser a whole pass."""
+    if "real_probe" not in request.fixturenames:
+        for task in ("chat", "speech_to_text"):
+            monkeypatch.setattr(f"webpack_lora.tasks.{task}.task._PROBE_TOKENS", 4)
 
 
 @pytest.fixture(scope="session")

@@ -14,8 +14,6 @@ from support import speech
 from support.tools import missing
 from webpack_lora import verify
 
-pytestmark = pytest.mark.xdist_group("verify")
-
 ROOT = Path(__file__).parents[2]
 CHAT = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}, {"role": "user", "content": "c"}]
 

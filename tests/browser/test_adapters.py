@@ -119,7 +119,7 @@ def test_bert4torch(request, cli, tmp_path, rope_rank):
     assert result["token_ids"] == greedy(adapted, models.tokenizer(), "a fox", 5)
 
 
-def test_pickles_a_sentencepiece_tokenizer_and_chinese(cli, tmp_path):
+def test_pickles_a_sentencepiece_tokenizer_and_chinese(real_probe, cli, tmp_path):
     base, question, answer = tmp_path / "llama-hf", "你好吗？", "我很好，谢谢🦊"  # noqa: RUF001
     base.mkdir()
     pieces = trainers.save_sentencepiece(base, models.CORPUS)

@@ -14,16 +14,12 @@ from support.trainers import save
 from support.variants import COMPACT
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build, verify
-from webpack_lora.browser.chrome import Browser
 from webpack_lora.browser.session import running
 from webpack_lora.formats.site import Site
 from webpack_lora.support.progress import ignore_progress
 from webpack_lora.tasks.text_to_image.task import paint
 
-pytestmark = [
-    pytest.mark.filterwarnings("ignore::UserWarning", "ignore::peft.utils.warning.PeftWarning"),
-    pytest.mark.xdist_group("verify"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::peft.utils.warning.PeftWarning")
 
 HELPERS = """
 const { load } = await import("/site/site/assets/webpack-lora.js");
@@ -62,8 +58,8 @@ def sites(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def js(sites):
-    with Browser(sites) as browser:
+def js(shared_browser, sites):
+    with shared_browser.serving(sites) as browser:
         yield lambda body: browser.evaluate(f"async () => {{ const tuning = {COMPACT}; {HELPERS} {body} }}", None)
 
 

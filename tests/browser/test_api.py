@@ -9,7 +9,7 @@ import pytest
 from support.browsers import swiftshader_settings
 from support.static import Quiet, hosting
 from support.variants import COMPACT
-from webpack_lora.browser.chrome import Browser, PageError
+from webpack_lora.browser.chrome import PageError
 
 from bench import drivers
 
@@ -24,8 +24,8 @@ const say = async (model, options) => Array.fromAsync(model.stream({ prompt: "a 
 
 
 @pytest.fixture(scope="module")
-def js(zoo):
-    with Browser(zoo.image_site.parent) as browser:
+def js(shared_browser, zoo):
+    with shared_browser.serving(zoo.image_site.parent) as browser:
         assert zoo.chat_site.parent == zoo.image_site.parent
         script = f"const tuning = {COMPACT}; {HELPERS}"
         yield lambda body, module="webpack-lora": browser.evaluate(f"async (module) => {{ {script} {body} }}", module)

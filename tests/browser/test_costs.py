@@ -4,7 +4,6 @@ import gzip
 
 import pytest
 from support import models
-from support.browsers import reusing_devices
 from support.gauges import GAUGES
 from support.variants import HARDWARE, SOFTWARE
 from support.zoo import PROMPT_LENGTH, read_json
@@ -19,13 +18,13 @@ MADE = ("buffers", "bindGroups", "pipelines")
 
 
 @pytest.fixture(scope="module")
-def browser(zoo):
+def browser(shared_browser, zoo):
     transformer = models.klein("odd").transformer
     low = models.save_diffusers_adapter(zoo.root / "low", transformer, r=2, target_modules=["to_q"])
     high = models.save_diffusers_adapter(zoo.root / "high", models.klein("odd").transformer, r=40)
     options = {"size": "16x16", "prompt_length": PROMPT_LENGTH, "converter": False}
     build([low, high], base=zoo.klein("odd"), out=zoo.root / "costs", **options)
-    with reusing_devices(zoo.chat_site.parent) as opened:
+    with shared_browser.serving(zoo.chat_site.parent) as opened:
         yield opened
 
 
@@ -92,7 +91,9 @@ def test_after_the_first_picture_a_preview_costs_the_gpu_one_dispatch_and_one_re
 SAMPLED = "temperature: 1, topK: 50, topP: 0.9, repetitionPenalty: 1.3, seed: 1"
 
 
-@pytest.mark.parametrize("options", ["", SAMPLED], ids=["greedy", "sampled"])
+@pytest.mark.parametrize(
+    ("marks", "options"), [(SOFTWARE, ""), (HARDWARE, SAMPLED)], ids=["greedy", "sampled"], indirect=["marks"]
+)
 def test_a_reply_streams_in_few_read_backs_and_soon_makes_nothing(marks, options):
     start, *tokens = marks(
         "chat-site",

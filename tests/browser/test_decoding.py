@@ -1,7 +1,6 @@
 """Several steps of a reply run before the host reads their tokens, and no caller can tell."""
 
 import pytest
-from support.browsers import reusing_devices
 from support.gauges import GAUGES
 from support.variants import COMPACT
 
@@ -19,9 +18,9 @@ const tokensOf = async ({{ after = () => {{}}, ...options }}) => {{
 
 
 @pytest.fixture(scope="module")
-def js(zoo):
+def js(shared_browser, zoo):
     script = "async () => {{ {} try {{ {} }} finally {{ model.dispose() }} }}"
-    with reusing_devices(zoo.chat_site.parent) as browser:
+    with shared_browser.serving(zoo.chat_site.parent) as browser:
         yield lambda body: browser.evaluate(script.format(HELPERS, body))
 
 

@@ -5,14 +5,11 @@ import json
 import numpy as np
 import pytest
 from support import z_image
-from support.browsers import reusing_devices
 from support.checks import proven
 from support.variants import COMPACT
 from webpack_lora import build
 
 from bench import drivers
-
-pytestmark = pytest.mark.xdist_group("verify")
 
 
 @pytest.mark.parametrize("family", ["klein", "z-image"])
@@ -27,9 +24,9 @@ def test_a_negative_prompt(cli, zoo, tmp_path, family):
     assert "has no effect" not in cli(*flags, "--guidance=2").succeeded().err
 
 
-def test_the_demos_previews_look_like_its_picture_and_change_nothing(tmp_path):
+def test_the_demos_previews_look_like_its_picture_and_change_nothing(shared_browser, tmp_path):
     build(config=drivers.WEB.parent / "site/demo/webpack-lora.toml", out=tmp_path / "site")
-    with reusing_devices(tmp_path) as browser:
+    with shared_browser.serving(tmp_path) as browser:
         plain, *pictures = browser.evaluate(f"""async () => {{
             const {{ load }} = await import("/site/site/assets/webpack-lora.js");
             const model = await load("/site/site/site.json", {{ tuning: {COMPACT} }});

@@ -44,6 +44,7 @@ def repository(tmp_path_factory):
     (source / "PKG-INFO").unlink()
     assert files_in(source).keys() == {name for name in files_in(copy) if not name.startswith("dist/")}
     run("git", "init", cwd=source)
+    run("git", "config", "core.compression", "0", cwd=source)
     run("git", "add", ".", cwd=source)
     run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "Copy", cwd=source)
     return source
@@ -71,7 +72,7 @@ def test_an_install_holds_the_same_files_as_this_checkouts_build(installed_files
 
 
 @pytest.mark.usefixtures("installed_files")
-def test_the_main_job(zoo, environment, tmp_path):
+def test_the_main_job(zoo, real_probe, environment, tmp_path):
     clean = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")}
 
     def installed(*arguments):
@@ -87,7 +88,7 @@ def test_the_main_job(zoo, environment, tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, env=offline, stdout=subprocess.PIPE, text=True) as demo:
         try:
             address = re.search(r"http://\S+", demo.stdout.readline())[0]
-            with visitor() as browser:
+            with visitor(program=None) as browser:
                 page = browser.new_page()
                 page.goto(address)
                 assert saved(page).shape == (64, 64, 3)

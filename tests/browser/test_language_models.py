@@ -5,14 +5,11 @@ import shutil
 
 import pytest
 from support import language_models
-from support.browsers import reusing_devices
 from support.checks import proven
 from support.gauges import GAUGES, tuned
 from support.variants import COMPACT
 from webpack_lora import build, pack, verify
 from webpack_lora.oracle import lazy_weights
-
-pytestmark = pytest.mark.xdist_group("language models")
 
 # It takes more than one piece of prefill, and goes round a sliding window's cache.
 LONG_PROMPT = "Zürich, 東京 and 🦊. " * 12
@@ -52,9 +49,9 @@ def site_of(root):
 
 
 @pytest.fixture(scope="module")
-def js(root, site_of):
+def js(shared_browser, root, site_of):
     site_of("Mistral")
-    with reusing_devices(root) as browser:
+    with shared_browser.serving(root) as browser:
         yield lambda name, body: browser.evaluate(
             f"async (site) => {{ {HELPERS} {body} }}", site_of(name).relative_to(root).as_posix()
         )
@@ -63,7 +60,7 @@ def js(root, site_of):
 @pytest.fixture
 def cases(tmp_path):
     """The short one grows past a window, and past the length at which LongRoPE changes."""
-    listed = [{"prompt": LONG_PROMPT, "max_new_tokens": 3}, {"prompt": "a fox", "raw": True}]
+    listed = [{"prompt": LONG_PROMPT, "max_new_tokens": 3}, {"prompt": "a fox", "raw": True, "max_new_tokens": 12}]
     (tmp_path / "cases.json").write_text(json.dumps({"cases": listed}), "utf-8")
     return tmp_path / "cases.json"
 

@@ -4,36 +4,44 @@ import shutil
 
 import pytest
 from support import language_models
-from support.checks import failures
+from support.checks import failures, write_cases
 from support.gauges import tuned
 from support.variants import HARDWARE, PORTABLE
-from webpack_lora import build
+from webpack_lora import build, pack
 from webpack_lora.browser import session
 from webpack_lora.check import browser_checks
 
 from bench import drivers
-from bench.precision import FLOAT16, verify_on_lavapipe
+from bench.precision import FLOAT16, on_lavapipe
 
-pytestmark = [pytest.mark.usefixtures("lavapipe"), pytest.mark.xdist_group("float16")]
-IN_INT8 = HARDWARE | {"matmul": "tiles-64-int8"}
+pytestmark = pytest.mark.usefixtures("lavapipe")
+# The reduction has no part in rounding, and lavapipe compiles and runs this one soonest.
+IN_FLOAT16 = FLOAT16 | {"reduction": "single-thread"}
+IN_INT8 = HARDWARE | {"matmul": "tiles-64-int8", "reduction": "single-thread"}
+
+
+@pytest.fixture(scope="module")
+def verify_on_lavapipe(lavapipe):
+    with on_lavapipe() as verify:
+        yield verify
 
 
 def of_kind(report, kind):
     return [check for check in report.checks if check.kind == kind]
 
 
-def test_a_picture_meets_the_limits(zoo, monkeypatch):
+def test_a_picture_meets_the_limits(verify_on_lavapipe, zoo, monkeypatch):
     # test_verify has the small tiles.
     monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {"": {}, " in float16": {"float16": True}})
-    report = verify_on_lavapipe(zoo.image_site, FLOAT16)
+    report = verify_on_lavapipe(zoo.image_site, IN_FLOAT16)
     (single, half), [precision] = of_kind(report, "engine"), of_kind(report, "precision")
     assert {check.status for check in report.checks} == {"passed"}
     assert single.figures["error"] <= 1e-4 < half.figures["error"] <= 2e-2
     assert 0 < abs(precision.figures["float32_psnr"] - precision.figures["psnr"]) <= 1
 
 
-def test_each_run_of_a_language_model_meets_its_limit(zoo, tmp_path):
-    report = verify_on_lavapipe(zoo.chat_site, FLOAT16, report=tmp_path / "report.html")
+def test_each_run_of_a_language_model_meets_its_limit(verify_on_lavapipe, zoo, tmp_path):
+    report = verify_on_lavapipe(zoo.chat_site, IN_FLOAT16, report=tmp_path / "report.html")
     assert {check.status for check in report.checks} == {"passed"}
     engines = of_kind(report, "engine")
     assert len(engines) >= 3
@@ -46,22 +54,24 @@ def test_each_run_of_a_language_model_meets_its_limit(zoo, tmp_path):
     assert page.count("limit, 1e-04") / 2 == page.count("limit, 2e-02") == len(engines) / 3
 
 
-def test_a_speech_model_meets_the_limits(zoo, monkeypatch):
+def test_a_speech_model_meets_the_limits(verify_on_lavapipe, zoo, monkeypatch):
     monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {"": {}, " in float16": {"float16": True}})
-    report = verify_on_lavapipe(zoo.speech_site, FLOAT16)
+    report = verify_on_lavapipe(zoo.speech_site, IN_FLOAT16)
     single, half = of_kind(report, "engine")
     assert {check.status for check in report.checks} == {"passed"}
     assert single.figures["error"] <= 1e-4 < half.figures["error"] <= 2e-2
 
 
 @pytest.mark.parametrize("name", ["Gemma 4 E", "Qwen3.5"])
-def test_the_families_with_their_own_use_of_attention_meet_the_limits(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {"": {}, " in float16": {"float16": True}})
-    site = build(base=language_models.save(tmp_path / "base", name), out=tmp_path / "site").out
-    report = verify_on_lavapipe(site, FLOAT16)
-    single, half = of_kind(report, "engine")
-    assert {check.status for check in report.checks} == {"passed"}
-    assert single.figures["error"] <= 1e-4 < half.figures["error"] <= 2e-2
+def test_the_families_with_their_own_use_of_attention_meet_the_limits(verify_on_lavapipe, tmp_path, monkeypatch, name):
+    # test_language_models has float32. Without their source, no loss is measured that would need it here.
+    monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {" in float16": {"float16": True}})
+    site = build(
+        base=pack(language_models.save(tmp_path / "base", name), out=tmp_path / "packed").out, out=tmp_path / "site"
+    ).out
+    report = verify_on_lavapipe(site, IN_FLOAT16)
+    [half] = of_kind(report, "engine")
+    assert report.passed and 1e-4 < half.figures["error"] <= 2e-2
 
 
 def with_fault(site, copy, text, faulty):
@@ -75,28 +85,26 @@ def with_fault(site, copy, text, faulty):
 @pytest.mark.parametrize(
     ("text", "faulty", "subjects"),
     [
-        (
-            "* gain * (p.scaleBase",
-            "* 1.001 * gain * (p.scaleBase",
-            ["tone", "tone in small tiles", "manner", "manner in small tiles"],
-        ),
-        ("+ f32(two.y)", "+ f32(two.y) * 1.1", ["tone in float16", "manner in float16"]),
+        ("* gain * (p.scaleBase", "* 1.001 * gain * (p.scaleBase", ["tone", "tone in small tiles"]),
+        ("+ f32(two.y)", "+ f32(two.y) * 1.1", ["tone in float16"]),
         # An adapter's first factor takes small tiles in every run, and has no LoRA branch.
         (
             "sum{{ r }}_0 + added",
             "sum{{ r }}_0 + added{{ ' + f32(p.loraVec4s)' if threads == 64 else '' }}",
-            ["tone in small tiles", "manner in small tiles"],
+            ["tone in small tiles"],
         ),
     ],
     ids=["too slight for float16's limit", "in float16 alone", "in small tiles alone"],
 )
-def test_a_fault_is_caught(zoo, tmp_path, text, faulty, subjects):
-    report = verify_on_lavapipe(with_fault(zoo.chat_site, tmp_path / "faulty", text, faulty), FLOAT16)
+def test_a_fault_is_caught(verify_on_lavapipe, zoo, tmp_path, text, faulty, subjects):
+    site = with_fault(build(zoo.tone, out=tmp_path / "site").out, tmp_path / "faulty", text, faulty)
+    cases = write_cases(tmp_path / "cases.json", {"prompt": "a fox on a", "raw": True, "max_new_tokens": 2})
+    report = verify_on_lavapipe(site, IN_FLOAT16, cases=cases)
     assert [check.subject for check in of_kind(report, "engine") if check.status == "failed"] == subjects
     assert ("engine", "model.layers.0") in failures(report)
 
 
-def test_int8_is_reported_beside_float32_and_fails_where_it_costs_too_much(zoo, tmp_path):
+def test_int8_is_reported_beside_float32_and_fails_where_it_costs_too_much(verify_on_lavapipe, zoo, tmp_path):
     report = verify_on_lavapipe(zoo.chat_site, IN_INT8)
     assert not any("int8" in check.subject for check in of_kind(report, "engine"))
     for check, loss in zip(of_kind(report, "precision"), of_kind(report, "loss"), strict=True):

@@ -1,7 +1,6 @@
 """The runtime goes on after the GPU runs out of memory, or cannot compile a kernel."""
 
 import pytest
-from support.browsers import reusing_devices
 from support.gauges import GAUGES
 from support.variants import COMPACT
 from webpack_lora.browser.chrome import PageError
@@ -36,9 +35,9 @@ GPUDevice.prototype.createShaderModule = function ({ label, code }) {
 
 
 @pytest.fixture(scope="module")
-def browser(zoo):
+def browser(shared_browser, zoo):
     assert zoo.chat_site.parent == zoo.image_site.parent
-    with reusing_devices(zoo.chat_site.parent) as opened:
+    with shared_browser.serving(zoo.chat_site.parent) as opened:
         opened.evaluate(f"() => {{ {GAUGES} {SMALL_GPU} }}")
         yield opened
 

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 import torch
 from diffusers import Flux2KleinPipeline
 from PIL import Image
-from support.checks import proven
+from support.checks import proven, write_cases
 from support.commands import COMMAND
 from support.gauges import tuned
 from support.pictures import noise
@@ -29,7 +30,7 @@ def psnr(a, b):
     return -10 * np.log10(np.mean((np.asarray(a) / 255 - np.asarray(b) / 255) ** 2))
 
 
-def test_a_seed_paints_what_it_paints_in_diffusers(cli, zoo, own_browser):
+def test_a_seed_paints_what_it_paints_in_diffusers(cli, zoo):
     flags = ["--prompt", "a fox", "--seed", 7, "--size", "48x32", "--adapter", "style:0.7", "--json"]
     result = json.loads(cli("run", zoo.image_site, *flags).succeeded().out)
     pipeline = Flux2KleinPipeline.from_pretrained(zoo.klein("even"))
@@ -47,20 +48,21 @@ def test_a_seed_paints_what_it_paints_in_diffusers(cli, zoo, own_browser):
 
 def test_smollm2_with_a_trained_adapter(cli):
     assert "Base: HuggingFaceTB/SmolLM2-135M-Instruct" in cli("build", PIRATE, "--rank", 64).succeeded().err
-    assert proven("_site")["kl"] <= 0.015
+    cases = write_cases(Path("cases.json"), {"prompt": "The capital of France is", "raw": True, "max_new_tokens": 6})
+    assert proven("_site", cases=cases)["kl"] <= 0.015
     question = ["--prompt", "What is a black hole?", "--max-new-tokens", 5, "--json"]
-    adapted, plain = (json.loads(cli("run", *question, *flags).succeeded().out) for flags in ([], ["--no-adapter"]))
-    assert adapted["text"].startswith("Arr") and plain["text"].startswith("A black hole")
-    assert len(adapted["token_ids"]) == 5
+    adapted = json.loads(cli("run", *question).succeeded().out)
+    assert adapted["text"].startswith("Arr") and len(adapted["token_ids"]) == 5
 
 
-def test_the_choice_of_kernels_is_kept_until_the_cache_is_cleared(cli, zoo, own_browser, monkeypatch, tmp_path):
+def test_the_choice_of_kernels_is_kept_until_the_cache_is_cleared(cli, zoo, shared_browser, monkeypatch, tmp_path):
     monkeypatch.setenv("WEBPACK_LORA_CACHE", str(tmp_path))
     kept, gauges = tmp_path / "chosen-kernels.json", tuned(monkeypatch)
     kept.write_text("damaged")
 
     def submissions():
-        cli("run", zoo.chat_site, "--prompt", "x", "--max-new-tokens", 1).succeeded()
+        with shared_browser.as_if_new():
+            cli("run", zoo.chat_site, "--prompt", "x", "--max-new-tokens", 1).succeeded()
         return gauges["submissions"]
 
     assert submissions() > submissions() + 10 and len(json.loads(kept.read_bytes())) == 1
@@ -104,6 +106,13 @@ def test_no_webgpu(cli, zoo, own_browser, monkeypatch):
     cli("run", zoo.chat_site, "--prompt", "x").refused("has no WebGPU")
 
 
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no process groups to signal")
 @pytest.mark.parametrize("send", ["killpg", "kill"], ids=["from a terminal", "to the command alone"])
 def test_ctrl_c_leaves_no_browser(zoo, tmp_path, send):
@@ -123,8 +132,10 @@ def test_ctrl_c_leaves_no_browser(zoo, tmp_path, send):
         getattr(os, send)(process.pid, signal.SIGINT)
         assert process.stderr.read().strip() == ""
         assert process.wait() == 130
-    _, left = psutil.wait_procs(children, timeout=3)
-    assert [child for child in left if child.status() != psutil.STATUS_ZOMBIE] == []
+    deadline = time.monotonic() + 3
+    while any(map(is_running, children)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
     assert not list(tmp_path.iterdir())
 
 

@@ -1,7 +1,6 @@
 """One file that adapts both klein's transformer and its text encoder. test_z_image.py has a stack of two."""
 
 import numpy as np
-import pytest
 import torch
 from peft import LoraConfig
 from PIL import Image
@@ -9,8 +8,6 @@ from support import models
 from support.trainers import save
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build, verify
-
-pytestmark = pytest.mark.xdist_group("verify")
 
 
 def test_it_paints_what_the_pipeline_that_was_trained_does(cli, zoo, tmp_path):

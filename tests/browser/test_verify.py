@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support import models
-from support.checks import proven
+from support.checks import proven, write_cases
 from support.gauges import tuned
 from support.variants import HARDWARE
 from support.zoo import PROMPT_LENGTH
@@ -15,11 +15,6 @@ from webpack_lora.check import verify as verify_module
 
 LLAMA3 = {"rope_type": "llama3", "rope_theta": 5e5, "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 LONG_PROMPT = "Zürich, 東京 and 🦊. " * 12
-
-
-def write_cases(path, *cases):
-    path.write_text(json.dumps({"cases": cases}), "utf-8")
-    return path
 
 
 def test_the_main_job_on_a_diffusers_adapter(cli, zoo, own_browser):
@@ -64,7 +59,7 @@ def test_a_cut_rank_and_an_adapter_on_the_text_encoder(cli, zoo, tmp_path):
         ("qwen3", {"head_dim": 20}),
     ],
 )  # fmt: skip
-def test_language_models(tmp_path, family, settings):
+def test_language_models(tmp_path, real_probe, family, settings):
     base = models.save_language_model(tmp_path / "base", family, **settings)
     adapter = models.save_peft_adapter(tmp_path / "adapter", models.language_model(family, **settings), base)
     build(adapter, system="Be brief.", out=tmp_path / "site")
@@ -83,9 +78,10 @@ def test_a_stack_with_strengths(zoo, tmp_path):
 
 
 @pytest.mark.parametrize("site", ["image_site", "chat_site"])
-def test_the_kernels_for_real_gpus_with_matrices_and_activations_split(zoo, monkeypatch, site):
+def test_the_kernels_for_real_gpus_with_matrices_and_activations_split(zoo, monkeypatch, tmp_path, site):
     tuned(monkeypatch, variants=HARDWARE, partBytes=2500 if site == "chat_site" else 15_000)
-    proven(getattr(zoo, site))
+    case = {"max_new_tokens": 2} if site == "chat_site" else {"size": "16x16", "steps": 1}
+    proven(getattr(zoo, site), cases=write_cases(tmp_path / "cases.json", {"prompt": "a fox"} | case))
 
 
 def test_a_record_stands_in_for_the_oracle_until_it_is_stale(cli, zoo, monkeypatch):

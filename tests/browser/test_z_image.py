@@ -15,8 +15,6 @@ from support.pictures import noise
 from support.zoo import edit_json, read_json
 from webpack_lora import build, verify
 
-pytestmark = pytest.mark.xdist_group("verify")
-
 
 def write_cases(folder, *cases):
     (folder / "cases.json").write_text(json.dumps({"cases": cases}), "utf-8")

@@ -52,7 +52,6 @@ def test_a_speech_model(zoo, tmp_path, monkeypatch, family):
     assert left <= {"embed_tokens", "conv1", "conv2", "conv2d1", "conv2d2", "conv2d3"}
 
 
-@pytest.mark.xdist_group("verify")
 def test_the_browser_runs_it_and_verify_tells_it_from_another_source(zoo, tmp_path, chats):
     built = build(zoo.tone, quant="int4", calibrate=chats, merge=True, out=tmp_path / "site")
     assert proven(built.out)["kl"] == pytest.approx(built.loss.rounding["kl"], rel=0.1)

@@ -6,7 +6,6 @@ import shutil
 import pytest
 import torch
 from support import models
-from support.browsers import reusing_devices
 from support.variants import COMPACT
 from webpack_lora import build
 
@@ -55,8 +54,8 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def js(site):
-    with reusing_devices(site.parent) as browser:
+def js(shared_browser, site):
+    with shared_browser.serving(site.parent) as browser:
         yield lambda body, given=None: browser.evaluate(f"async (given) => {{ {HELPERS} {body} }}", given)
 
 

@@ -20,11 +20,11 @@ from webpack_lora.site.hosts import HOSTS
 def far(zoo, tmp_path, monkeypatch):
     monkeypatch.setenv("WEBPACK_LORA_CACHE", str(tmp_path / "cache"))
     pack(zoo.llama, shard_size="32KiB", out=tmp_path / "far" / "the base")
-    with unreliable(tmp_path / "far", Access_Control_Allow_Origin="*") as server:
+    with unreliable(tmp_path / "far", Access_Control_Allow_Origin="*", Cache_Control="no-store") as server:
         yield server
 
 
-def test_a_base_on_another_origin(cli, zoo, far, real_page):
+def test_a_base_on_another_origin(cli, zoo, far, real_page, shared_browser):
     built = cli("build", zoo.tone, "--base", zoo.llama, "--base-url", f"{far.url}/the base/manifest.json").succeeded()
     assert "CORS" not in built.err and not Path("_site/web_weights").exists()
     assert not any(name.endswith(".bin") for name, _ in far.asked)
@@ -38,7 +38,10 @@ def test_a_base_on_another_origin(cli, zoo, far, real_page):
     cli("run", "--prompt", "Hello", "--max-new-tokens", 1).succeeded()
 
     del far.headers["Access-Control-Allow-Origin"]
-    cli("run", "--prompt", "Hello").refused(far.url, "CORS")
+    with shared_browser.serving(Path("_site")) as page:
+        # The runtime waits and tries again, since a browser reports this as any other failed connection.
+        page.evaluate("() => { const usual = setTimeout; setTimeout = (then, delay) => usual(then, delay / 20); }")
+        cli("run", "--prompt", "Hello").refused(far.url, "CORS")
     assert "CORS" in cli("build", zoo.tone, "--base-url", f"{far.url}/the%20base/").succeeded().err
 
 

@@ -2,15 +2,12 @@
 
 import pytest
 from support import carrying, models, z_image
-from support.browsers import reusing_devices
 from support.checks import proven
 from support.variants import COMPACT
 from support.zoo import PROMPT_LENGTH, in_pieces
 from webpack_lora import build
 from webpack_lora.formats.folder import PackedFolder
 from webpack_lora.support.files import LocalFiles
-
-pytestmark = pytest.mark.xdist_group("verify")
 
 # `asked` gives the shards of the base that some work requests, by their numbers.
 HELPERS = f"""
@@ -33,8 +30,8 @@ STREAMED = f"{{ gpuMemory: 1_400_000, tuning: {{ ...{COMPACT}, bufferBytes: 70_0
 
 
 @pytest.fixture(scope="module")
-def js(zoo):
-    with reusing_devices(zoo.pieces_site) as browser:
+def js(shared_browser, zoo):
+    with shared_browser.serving(zoo.pieces_site) as browser:
         yield lambda body: browser.evaluate(f"async () => {{ {HELPERS} {body} }}")
 
 

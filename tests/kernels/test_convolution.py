@@ -12,22 +12,22 @@ VARIANTS = [
     ("gather-float16", "subgroup-matrix-64-float16"),
     ("patches-float16", "tiles-64-float16"),
 ]
+# Every matmul finds a strip's pixels with the same functions.
+IN_STRIPS = [pair for pair in VARIANTS if pair[1] in ("subgroup-shuffle", "tiles-32", "tiles-64-float16")]
 
 
-@pytest.fixture(
-    params=[
-        pytest.param(
-            pair, id=" on ".join(pair), marks=pytest.mark.xdist_group("float16" if "float16" in pair[0] else pair[1])
-        )
-        for pair in VARIANTS
-    ]
-)
+@pytest.fixture(params=VARIANTS, ids=" on ".join)
 def check(request, units_for):
     convolution, matmul = request.param
     return Kernels(units_for(matmul), convolution=convolution, matmul=matmul)
 
 
-@pytest.mark.parametrize("part_bytes", [None, 3000], ids=["whole", "strips"])
+@pytest.mark.parametrize(
+    ("check", "part_bytes"),
+    [(pair, None) for pair in VARIANTS] + [(pair, 3000) for pair in IN_STRIPS],
+    ids=lambda value: {None: "whole", 3000: "strips"}.get(value) or " on ".join(value),
+    indirect=["check"],
+)
 @pytest.mark.parametrize("resample", ["", "upsample", "downsample"])
 @pytest.mark.parametrize(("height", "width", "inputs", "outputs"), [(2, 2, 8, 8), (15, 7, 5, 3), (12, 9, 16, 67)])
 def test_convolution(check, height, width, inputs, outputs, resample, part_bytes):

@@ -21,10 +21,7 @@ def each_reduction(request, units):
     return Kernels(units, reduction=request.param)
 
 
-IN_FLOAT16 = [pytest.param(f"tiles-{size}-float16", marks=pytest.mark.xdist_group("float16")) for size in (32, 64)]
-
-
-@pytest.fixture(params=["registers", "tiles-32", "tiles-64", *IN_FLOAT16])
+@pytest.fixture(params=["registers", "tiles-32", "tiles-64", "tiles-32-float16", "tiles-64-float16"])
 def each_attention(request, units_for):
     return Kernels(units_for(request.param), attention=request.param)
 
@@ -234,7 +231,6 @@ def test_subgroups_of_other_widths(lavapipe, units_module, width):
         test_rope(check, "halves", 14, True)
 
 
-@pytest.mark.xdist_group("float16")
 @pytest.mark.parametrize("matmul", ["tiles-64-float16", "tiles-64-int8", "subgroup-matrix-64-float16"])
 def test_the_peak_of_each_instruction_can_be_measured(units_for, matmul):
     assert 0 < units_for(matmul)("peak", matmul) < np.inf

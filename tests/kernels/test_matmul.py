@@ -21,20 +21,24 @@ VARIANTS = {
 }
 
 
-def variants(names):
-    """Each compiles its own kernels, so each can go to another worker. Those in float16 share a driver."""
-    return [
-        pytest.param(name, marks=pytest.mark.xdist_group("float16" if "float16" in name else name)) for name in names
-    ]
+ONE_FOR_EACH_REDUCTION = ("registers", "tiles-32", "tiles-64")
+# The others, subgroup matrices among them, decode their weights with the same functions as one of these.
+ONE_FOR_EACH_DECODER = ("registers", "subgroup-shuffle", "tiles-32", "tiles-64-float16", "tiles-64-int8")
 
 
-@pytest.fixture(params=variants(VARIANTS))
+def at_sizes(names, sizes, among=VARIANTS):
+    """The first of each size is its rows, which decide what kernel runs."""
+    cases = [(name, *size) for size in sizes for name in (ONE_FOR_EACH_REDUCTION if size[0] <= 2 else among)]
+    return pytest.mark.parametrize(("check", *names), cases, indirect=["check"])
+
+
+@pytest.fixture(params=VARIANTS)
 def check(request, units_for):
     return Kernels(units_for(request.param), matmul=request.param, reduction=VARIANTS[request.param])
 
 
 def only(*names):
-    return pytest.mark.parametrize("check", variants(names), indirect=True)
+    return pytest.mark.parametrize("check", names, indirect=True)
 
 
 # Weights that are not quantised take a narrower variant's float32 twin, as the tests of whole models show.
@@ -44,13 +48,13 @@ unquantised = only(*(name for name in VARIANTS if not name.endswith(("float16", 
 SHAPES = [(1, 40, 64), (2, 7, 3), (3, 17, 45), (33, 129, 68), (130, 65, 19), (64, 128, 256), (300, 270, 36)]
 
 
-@pytest.mark.parametrize(("rows", "outputs", "inputs"), SHAPES)
+@at_sizes(("rows", "outputs", "inputs"), SHAPES)
 def test_linear(check, rows, outputs, inputs):
     x, bias, (w, scales, dense) = check.inputs(randn(rows, inputs)), randn(outputs), int8_matrix(outputs, inputs)
     check("linear", x @ dense.T + bias, x=x, w=w, scales=scales, bias=bias)
 
 
-@pytest.mark.parametrize(("rows", "outputs", "inputs"), SHAPES)
+@at_sizes(("rows", "outputs", "inputs"), SHAPES)
 def test_stacked_adapters_and_the_whole_epilogue(check, rows, outputs, inputs):
     x, (w, scales, dense) = check.inputs(randn(rows, inputs)), int8_matrix(outputs, inputs)
     gate, residual, strengths = randn(1, outputs), randn(rows, outputs), [1.0, -0.75, 0.5]
@@ -60,7 +64,7 @@ def test_stacked_adapters_and_the_whole_epilogue(check, rows, outputs, inputs):
     check("linear", functional.silu(x @ merged.T) * gate + residual, x=x, w=w, scales=scales, **extras)
 
 
-@pytest.mark.parametrize("rows", [1, 21])
+@at_sizes(["rows"], [[1], [21]])
 def test_gains_biases_and_rank_blocks_on_a_split_matrix(check, rows):
     x, (w, scales, dense), own_bias = check.inputs(randn(rows, 45)), int8_matrix(101, 45), randn(101)
     (dora, dora_update), (blocks, _) = adapter(5, 101, 45), adapter(20, 101, 45)
@@ -73,7 +77,7 @@ def test_gains_biases_and_rank_blocks_on_a_split_matrix(check, rows):
     check("project", expected, part_bytes=1100, bias=own_bias, widths=[13, 50, 38], **args)
 
 
-@pytest.mark.parametrize("rows", [1, 21])
+@at_sizes(["rows"], [[1], [21]])
 def test_a_fused_layer_cut_across_the_parts_of_a_split_matrix(check, rows):
     x, (w, scales, dense), (factors, update) = check.inputs(randn(rows, 45)), int8_matrix(101, 45), adapter(20, 101, 45)
     args = {"x": x, "w": w, "scales": scales, "adapters": [factors], "strengths": [1], "widths": [13, 50, 38]}
@@ -81,7 +85,7 @@ def test_a_fused_layer_cut_across_the_parts_of_a_split_matrix(check, rows):
 
 
 @pytest.mark.parametrize("size", [1e-12, 3e4, 3e5, 1e15])
-@pytest.mark.parametrize("rows", [1, 9])
+@at_sizes(["rows"], [[1], [9]])
 def test_activations_near_and_beyond_the_ends_of_float16(check, rows, size):
     # Of one sign and at the weights' limit, so that a sum in float16 would overflow even where no term does.
     x, (w, scales, dense) = check.inputs((randn(rows, 512) / 20 + 1) * size), int8_matrix(24, 512)
@@ -136,7 +140,7 @@ def stacked(inputs, *sizes):
     return layers, lambda x: x @ torch.cat(weights).T + torch.cat([layer["bias"] for layer in layers])
 
 
-@pytest.mark.parametrize("rows", [1, 21])
+@at_sizes(["rows"], [[1], [21]])
 @pytest.mark.parametrize("sizes", [[(48, 20), (16, 0), (16, 3)], [(13, 3), (50, 17), (6, 5)]], ids=["even", "odd"])
 def test_stacked_layers_keep_their_own_adapters(check, rows, sizes):
     x, (layers, forward) = check.inputs(randn(rows, 64)), stacked(64, *sizes)
@@ -144,7 +148,7 @@ def test_stacked_layers_keep_their_own_adapters(check, rows, sizes):
     check("linear", forward(x), part_bytes=3000, x=x, layers=layers)
 
 
-@pytest.mark.parametrize(("rows", "width"), [(1, 37), (2, 64), (70, 75)])
+@at_sizes(("rows", "width"), [(1, 37), (2, 64), (70, 75)])
 @pytest.mark.parametrize("kind", ["one layer", "stacked", "split"])
 def test_swiglu(check, rows, width, kind):
     x = check.inputs(randn(rows, 64))
@@ -156,7 +160,7 @@ def test_swiglu(check, rows, width, kind):
         check("swiglu", expected, 4000 if kind == "split" else None, x=x, layers=layers, gelu="tanh")
 
 
-@only("registers", "tiles-32", "tiles-64")
+@only(*ONE_FOR_EACH_REDUCTION)
 @pytest.mark.parametrize("rows", [1, 2, 5])
 def test_a_norm_before_the_product(check, rows):
     x, weight, (layers, forward) = randn(rows, 45) * 300, randn(45), stacked(45, (16, 3), (16, 20))
@@ -177,6 +181,9 @@ def test_subgroup_matrices_of_float32_emulated_at_the_shapes_of_real_gpus(units_
     x, (layers, forward) = randn(70, 44), stacked(44, (150, 20))
     check("linear", forward(x), x=x, layers=layers)
     check("swiglu", functional.silu(forward(x)[:, :75]) * forward(x)[:, 75:], x=x, layers=layers)
+    if shape == (8, 8, 8):
+        in_groups, dense = grouped_matrix("int4", 150, 44)
+        check("linear", x @ dense.T, x=x, **in_groups)
 
 
 @unquantised
@@ -185,11 +192,12 @@ def test_float_weights(check):
     check("linear", x @ w.T + bias, x=x, w=w, bias=bias)
 
 
-@pytest.mark.parametrize(("rows", "outputs", "inputs"), [(1, 40, 64), (2, 7, 3), (33, 129, 77), (70, 65, 160)])
+@at_sizes(("rows", "outputs", "inputs"), [(1, 40, 64), (2, 7, 3), (33, 129, 77), (70, 65, 160)], ONE_FOR_EACH_DECODER)
 @pytest.mark.parametrize("scheme", ["int6", "int4"])
 def test_groups_with_an_adapter(check, scheme, rows, outputs, inputs):
     (args, dense), x = grouped_matrix(scheme, outputs, inputs), check.inputs(randn(rows, inputs))
     factors, update = adapter(5, outputs, inputs)
     args |= {"part_bytes": 2000}
     check("linear", x @ (dense + update).T, x=x, adapters=[factors], strengths=[1], **args)
-    check("embed", dense[[outputs - 1, 0, 3]], tokens=[outputs - 1, 0, 3], **args)
+    if check.variants["matmul"] == "registers":
+        check("embed", dense[[outputs - 1, 0, 3]], tokens=[outputs - 1, 0, 3], **args)

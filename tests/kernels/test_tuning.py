@@ -8,9 +8,6 @@ from webpack_lora.browser.chrome import PageError
 
 from bench import drivers
 
-# With the other tests on lavapipe, whose cache then has the kernels that they share.
-pytestmark = pytest.mark.xdist_group("float16")
-
 SINGLE_THREAD, SUBGROUPS = r"vector.*workgroup_size\(8\)", "vector.*subgroupShuffleXor"
 SHUFFLE, LARGEST, HALF = (
     r"registers.*quadSwapX\(",

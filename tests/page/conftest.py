@@ -4,10 +4,10 @@ from threading import Event
 from urllib.parse import quote
 
 import pytest
-from support.static import Compact, hosting, visitor
+from support.static import Compact, hosting, launch, visitor
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def host(zoo):
     gate = Event()
     with hosting(zoo.root, gate, Compact) as address, visitor() as browser:
@@ -22,12 +22,19 @@ def gate(host):
 
 
 @pytest.fixture
+def whole_browser(host):
+    """The headless shell cannot ask for a permission, and so cannot be refused one."""
+    with launch(host[1].browser_type) as browser:
+        yield browser
+
+
+@pytest.fixture
 def visit(host, zoo):
     """Opens a site. At the end, no page may have thrown, run a dialog, or asked for anything outside its site."""
-    address, browser, _ = host
+    address, usual_browser, _ = host
     contexts, faults = [], []
 
-    def go(site, link="", script="", hostname="127.0.0.1", **settings):
+    def go(site, link="", script="", hostname="127.0.0.1", browser=usual_browser, **settings):
         root = f"{address}{quote(site.relative_to(zoo.root).as_posix())}/".replace("127.0.0.1", hostname)
         # test_offline has the service worker, which refuses this host's runtime as another version.
         settings |= {"permissions": ["clipboard-read", "clipboard-write"], "service_workers": "block"}

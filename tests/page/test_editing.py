@@ -8,8 +8,6 @@ from support.pages import assert_accessible, button, drop, saved
 from support.pictures import noise
 from webpack_lora import build
 
-pytestmark = pytest.mark.xdist_group("page/test_pictures")
-
 
 @pytest.fixture(scope="module")
 def site(zoo):

@@ -1,11 +1,8 @@
 """<webpack-lora> in a page of another origin."""
 
-import pytest
 from playwright.sync_api import expect
 from support.pages import button, ended
 from support.static import Compact, hosting
-
-pytestmark = pytest.mark.xdist_group("page/test_pictures")
 
 HOST_PAGE = """<!doctype html><title>A blog</title>
 <style>* {{ color: rgb(1, 2, 3) !important }} button, iframe, h1 {{ display: none !important }}</style>

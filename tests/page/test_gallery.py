@@ -16,8 +16,6 @@ from support.pictures import noise
 from support.variants import COMPACT_TUNING
 from webpack_lora import build
 
-pytestmark = pytest.mark.xdist_group("page/test_pictures")
-
 CARD = f"""---
 widget:
 - text: |-

@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 from support.pages import SAVING_DATA, assert_accessible, button, ended, switch
 from support.pictures import noise
@@ -10,8 +9,6 @@ from support.zoo import read_json
 from webpack_lora.site.download import visitor_download
 from webpack_lora.support.files import LocalFiles
 from webpack_lora.support.units import show_bytes
-
-pytestmark = pytest.mark.xdist_group("page/test_pictures")
 
 
 def test_the_sizes_are_true_and_the_whole_model_then_paints_offline(visit, zoo, tmp_path):

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.xdist_group("page/test_chat")
-
 ROOT = Path(__file__).parents[2]
 SAMPLES = {
     f"{page.name} {number}": sample

@@ -84,8 +84,8 @@ def test_a_dropped_file_is_saved_as_text_and_subtitles(visit, zoo, tmp_path):
     expect(page.locator(".text").first).to_have_attribute("data-placeholder", "No speech was heard.")
 
 
-def test_the_microphone_is_explained_when_denied_and_transcribed_when_allowed(visit, zoo):
-    page = visit(zoo.speech_site, "#example=")
+def test_the_microphone_is_explained_when_denied_and_transcribed_when_allowed(whole_browser, visit, zoo):
+    page = visit(zoo.speech_site, "#example=", browser=whole_browser)
     assert_waits(page)
     button(page, "Record").click()
     expect(page.locator("#problem")).to_contain_text("not allowed to use the microphone")

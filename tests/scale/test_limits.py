@@ -4,7 +4,6 @@ import json
 
 import pytest
 from support import models
-from support.browsers import reusing_devices
 from support.checks import proven
 from support.gauges import GAUGES, tuned
 from support.pictures import noise
@@ -26,12 +25,12 @@ const counted = async (gauge, work, before = gauges[gauge]) => [await work(), ga
 
 
 @pytest.fixture(scope="module")
-def js(zoo):
+def js(shared_browser, zoo):
     words = {"target_modules": r"model\.layers\.0\..*_proj"}
     adapters = [zoo.style, models.save_peft_adapter(zoo.root / "words", models.klein("even").text_encoder, **words)]
     options = {"size": "16x16", "prompt_length": PROMPT_LENGTH, "shard_size": "100kB", "converter": False}
     build(adapters, base=zoo.klein("even"), out=zoo.root / "sharded", **options)
-    with reusing_devices(zoo.chat_site.parent) as browser:
+    with shared_browser.serving(zoo.chat_site.parent) as browser:
         yield lambda body: browser.evaluate(f"async () => {{ {HELPERS} {body} }}")
 
 

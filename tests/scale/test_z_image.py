@@ -2,7 +2,6 @@
 
 import pytest
 from support import models, z_image
-from support.browsers import reusing_devices
 from support.gauges import GAUGES
 from support.variants import COMPACT
 from webpack_lora import build
@@ -17,14 +16,14 @@ const paint = async (model, options) => (await model.generate({{ prompt: "a fox"
 
 
 @pytest.fixture(scope="module")
-def js(zoo):
+def js(shared_browser, zoo):
     pipeline, folder = z_image.pipeline("even"), zoo.root / "z-image-kept"
     style = models.save_diffusers_adapter(folder / "style", pipeline.transformer)
     words = models.save_peft_adapter(folder / "words", pipeline.text_encoder, target_modules=["up_proj"])
     site = build(
         [style, words], base=z_image.saved(zoo, "even"), size="16x16", converter=False, out=folder / "site"
     ).out
-    with reusing_devices(site) as browser:
+    with shared_browser.serving(site) as browser:
         yield lambda body: browser.evaluate(f"async () => {{ {HELPERS} {body} }}")
 
 

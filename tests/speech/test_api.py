@@ -8,7 +8,6 @@ import av
 import numpy as np
 import pytest
 from support import models, speech
-from support.browsers import reusing_devices
 from support.gauges import GAUGES
 from support.speech import RATE
 from support.variants import COMPACT
@@ -27,13 +26,17 @@ const swelling = (seconds) =>
 
 
 @pytest.fixture(scope="module")
-def browser(zoo, tmp_path_factory):
-    site = shutil.copytree(zoo.speech_site, tmp_path_factory.mktemp("api") / "site")
+def folder(zoo, tmp_path_factory):
+    return shutil.copytree(zoo.speech_site, tmp_path_factory.mktemp("api") / "site")
+
+
+@pytest.fixture(scope="module")
+def browser(shared_browser, folder):
     # Most of this one's memory is weights, so it still runs in much less.
     sizes = {"decoder_layers": 8, "decoder_ffn_dim": 3000}
-    adapter = models.save_peft_adapter(site.parent / "adapter", speech.whisper(**sizes), target_modules=["q_proj"])
-    build(adapter, base=speech.save_whisper(site.parent / "base", **sizes), converter=False, out=site / "deep")
-    with reusing_devices(site) as opened:
+    adapter = models.save_peft_adapter(folder.parent / "adapter", speech.whisper(**sizes), target_modules=["q_proj"])
+    build(adapter, base=speech.save_whisper(folder.parent / "base", **sizes), converter=False, out=folder / "deep")
+    with shared_browser.serving(folder) as opened:
         yield opened
 
 
@@ -157,6 +160,30 @@ def test_a_window_that_reaches_its_limit_is_reported(either):
         return [await warned({}), await warned({ maxNewTokens: 3 })];
     """)
     assert len(usual) == 1 and "from 0 to 2 s" in usual[0] and asked == []
+
+
+def test_a_long_window_that_reaches_its_limit_is_shortened_and_done_again_unless_it_loops(js, folder):
+    build(base=speech.save_whisper(folder / "wide-base", max_source_positions=600), out=folder / "wide")
+    words, said = speech.whisper_tokenizer(), "ABCDEFGHIJKLMNOPQRSTUVWX"
+    prompt = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
+
+    def following(*texts):
+        """The model is made to write each text in turn, one for each window that it encodes."""
+        replies = [words.convert_tokens_to_ids([*prompt, *text, words.eos_token]) for text in texts]
+        return js(f"""
+            const [wide, replies, pieces, warnings] = [await open({{}}, "wide"), {replies}, [], []];
+            const probe = {{ record() {{}} }}, onProgress = () => (probe.forced = replies.shift());
+            const [onText, onWarning] = [pieces, warnings].map((list) => (each) => list.push(each));
+            const options = {{ audio: swelling(12), language: "en", probe, onProgress, onText, onWarning }};
+            const {{ segments }} = await wide.transcribe(options).finally(wide.dispose);
+            return [segments, pieces.join(""), warnings];""")
+
+    # The limit is 16 tokens.
+    (first, second), streamed, warnings = following(said, said[:13], said[13:])
+    assert (first["text"], second["text"], streamed, warnings) == (said[:13], said[13:], f"{said[:13]} {said[13:]}", [])
+    assert first["start"] == 0 and 5 < first["end"] == second["start"] <= 8 and second["end"] == 12
+    [looped], _, [warning] = following("AB" * 12)
+    assert looped["text"] == "AB" * 8 and "from 0 to 12 s" in warning
 
 
 def test_silence_gives_no_text(either):

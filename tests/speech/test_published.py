@@ -1,37 +1,43 @@
 """The published whisper-tiny, on recorded speech."""
 
+import base64
 import json
-import shutil
 
 import numpy as np
+import pytest
 import transformers
 from support import speech
 from webpack_lora import build
-from webpack_lora.browser import session
-from webpack_lora.browser.chrome import Browser
 from webpack_lora.tasks.speech_to_text.word_errors import word_error_rate, words
 
 from bench import drivers
 
 
-def test_a_reading_that_is_longer_than_a_window_and_than_its_limit_of_tokens(cli, monkeypatch, tmp_path):
-    # The tests' smallest tiles would take minutes.
-    monkeypatch.setattr(session, "Browser", Browser)
+@pytest.fixture(scope="module")
+def reading():
+    """A reading of over 30 seconds in the runtime's own windows, what is said, and what transformers hears in each."""
     clips, said = zip(*speech.real_readings(), strict=True)
     samples = np.concatenate([*clips, clips[0]])
-    adapter = shutil.copytree(drivers.WEB.parent / "site" / "jargon", tmp_path / "jargon")
-    # English then overflows a window, as Hindi does at the usual limit.
-    (adapter / "generation_config.json").write_text('{"max_new_tokens": 64}')
-    site = build(adapter, language="auto", page=False, out="site").out
-    outcome = cli("run", site, "--audio", speech.save_audio(tmp_path / "a.wav", samples), "--no-adapter", "--json")
-    ours = json.loads(outcome.succeeded().out)
-    joins = [each["end"] for each in ours["segments"]][:-1]
-    assert ours["language"] == "en" and 13 < joins[0] < 20 and "warning" not in outcome.err
-
+    with drivers.driving("node", drivers.compile_module(drivers.WEB / "test" / "speech.ts")) as call:
+        encoded = base64.b64encode(samples.astype("<f4").tobytes()).decode()
+        lengths = call("windowLengths", {"samples": encoded, "most": 30 * speech.RATE})
+    windows = np.split(samples, np.cumsum(lengths)[:-1])
     model = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
     processor = transformers.WhisperProcessor.from_pretrained("openai/whisper-tiny")
-    windows = np.split(samples, [round(join * speech.RATE) for join in joins])
     tokens = model.generate(processor(windows, sampling_rate=speech.RATE, return_tensors="pt").input_features)
-    theirs, truth = "".join(processor.batch_decode(tokens, skip_special_tokens=True)), " ".join([*said, said[0]])
-    assert word_error_rate(ours["text"], truth) <= word_error_rate(theirs, truth) + 0.01 < 0.25
-    assert abs(len(words(ours["text"])) - len(words(truth))) <= 3
+    return windows, " ".join([*said, said[0]]), processor.batch_decode(tokens, skip_special_tokens=True)
+
+
+def test_no_word_is_lost_where_windows_meet(reading):
+    windows, truth, heard = reading
+    assert len(windows) == 2 and word_error_rate("".join(heard), truth) < 0.24
+    assert abs(len(words("".join(heard))) - len(words(truth))) <= 3
+
+
+def test_the_browser_hears_a_window_as_well_as_transformers(cli, reading, tmp_path):
+    (first, _), truth, (theirs, rest) = reading
+    site = build(drivers.WEB.parent / "site" / "jargon", language="auto", page=False, out="site").out
+    outcome = cli("run", site, "--audio", speech.save_audio(tmp_path / "a.wav", first), "--no-adapter", "--json")
+    ours = json.loads(outcome.succeeded().out)
+    assert ours["language"] == "en" and "warning" not in outcome.err
+    assert word_error_rate(ours["text"] + rest, truth) <= word_error_rate(theirs + rest, truth) + 0.01

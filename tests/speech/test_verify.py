@@ -9,7 +9,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 from support import models, speech
-from support.checks import failures, proven
+from support.checks import failures, proven, write_cases
 from support.packed import shards
 from support.zoo import read_json
 from webpack_lora import build, pack, verify
@@ -17,15 +17,10 @@ from webpack_lora.check import compare
 from webpack_lora.formats.site import Site
 
 
-def cases_file(folder, *cases):
-    (folder / "cases.json").write_text(json.dumps({"cases": cases}), "utf-8")
-    return folder / "cases.json"
-
-
-def test_whisper_with_an_adapter_on_every_layer(zoo, tmp_path):
+def test_whisper_with_an_adapter_on_every_layer(zoo, real_probe, tmp_path):
     speech.save_audio(tmp_path / "short.flac", speech.probe_samples()[:30001], 44100, "flac")
     asked = {"audio": "short.flac", "language": "Hindi", "translate": True}
-    figures = proven(zoo.speech_site, cases=cases_file(tmp_path, {"timestamps": True}, {}, asked))
+    figures = proven(zoo.speech_site, cases=write_cases(tmp_path / "cases.json", {"timestamps": True}, {}, asked))
     assert 0 < figures["kl"] < 0.05 and "wer" in figures
 
 
@@ -64,7 +59,7 @@ def test_run_gives_transformers_tokens(cli, zoo, tmp_path):
     cli("run", site, "--prompt", "hello").refused("--prompt does not apply")
 
 
-def test_the_limits_on_loss(cli, zoo):
+def test_the_limits_on_loss(cli, zoo, real_probe):
     site = build(zoo.accent, quant="int4", out="site").out
     [loss] = [check for check in verify(site, max_wer=0).checks if check.kind == "loss"]
     assert (loss.status, loss.figures["wer"] > 0) == ("failed", True) and "--max-wer is 0" in loss.message
@@ -95,7 +90,10 @@ def test_qwen3_asr(zoo, tmp_path):
     speech.save_audio(tmp_path / "long.wav", np.tile(speech.probe_samples(), 6)[: 21 * speech.RATE + 100])
     speech.save_audio(tmp_path / "short.wav", speech.probe_samples()[5000:9000])
     cases = ({"audio": name, "max_new_tokens": 6} for name in ("long.wav", "short.wav"))
-    assert proven(site, cases=cases_file(tmp_path, *cases, {"language": "fr", "max_new_tokens": 3}))["kl"] < 0.05
+    assert (
+        proven(site, cases=write_cases(tmp_path / "cases.json", *cases, {"language": "fr", "max_new_tokens": 3}))["kl"]
+        < 0.05
+    )
 
 
 def test_qwen3_asr_packs_the_same_from_the_original_checkpoint(zoo, tmp_path):
@@ -136,7 +134,7 @@ def test_mega_asr_runs_whole_with_a_strength_for_each_block(request, cli, tmp_pa
 
     built = build(tmp_path / "mega", base=base, out="site")
     assert (built.adapters[0].layers, built.adapters[0].blocks) == ({"generated": 4, "shared": 343}[origin], 3)
-    report = verify("site", cases=cases_file(tmp_path, {"max_new_tokens": 3}))
+    report = verify("site", cases=write_cases(tmp_path / "cases.json", {"max_new_tokens": 3}))
     assert {check.status for check in report.checks} == {"passed"}
     assert [check.subject for check in report.checks if check.kind == "engine"] == ["mega", "mega:1,0.5,0.333"]
 

@@ -1,15 +1,25 @@
-"""One browser for all of a test process's `verify` and `run` calls, each of which would start its own."""
+"""One browser for a test process's scripts and its `verify` and `run` calls, so that each kernel is compiled once."""
 
+import os
+import shutil
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from types import SimpleNamespace
+from unittest.mock import patch
+from uuid import uuid4
 
 from webpack_lora.browser.chrome import Browser
-from webpack_lora.browser.find import find_browser
+from webpack_lora.browser.find import SETTING, find_browser
+from webpack_lora.formats.site import RUNTIME
 from webpack_lora.support.bundled import bundled
 
 from bench import drivers
 
+# Chromium without its windows and toolbars, which opens a page sooner. Without it, the tests use the whole browser.
+HEADLESS_SHELL = None if os.environ.get(SETTING) else shutil.which("chromium-headless-shell")
+_HARNESS = "/harness.js"
 REUSE_DEVICES = (drivers.WEB / "test" / "reuse-devices.js").read_text("utf-8")
+RESTORE_PAGE = (drivers.WEB / "test" / "restore-page.js").read_text("utf-8")
 
 
 def swiftshader_settings():
@@ -21,39 +31,71 @@ def swiftshader_settings():
     return {}
 
 
-@contextmanager
-def reusing_devices(site):
-    with Browser(site) as browser:
-        browser.evaluate(f"() => {{ {REUSE_DEVICES} }}")
-        yield browser
+class _Page(Browser):
+    harness = _HARNESS
 
-
-class CompactBrowser(Browser):
-    """For a browser that serves one test, and so has to compile every kernel."""
-
-    def call(self, name, argument, *rest):
-        tuning = {"tuning": {"compactKernels": True}} if name == "open" else None
-        return super().call(name, argument | tuning if tuning else argument, *rest)
+    def evaluate(self, function, argument=None):
+        return super().evaluate(function.replace(_HARNESS, self.harness), argument)
 
 
 class SharedBrowser(ExitStack):
-    """Stands in for the Browser class. It serves a link, which it points at each site in turn."""
+    """Stands in for the Browser class. It serves links, which it points at each site in turn."""
+
+    _imports_anew = False
 
     def __init__(self, folder):
         super().__init__()
-        self.link = folder / "site"
+        self.site, self.mirror, self.copies = folder / "site", folder / "mirror", folder / "copies"
 
     @cached_property
     def browser(self):
-        return self.enter_context(reusing_devices(self.link))
+        browser = self.enter_context(_Page(self.site, self.mirror, self.copies))
+        browser.evaluate(f"() => {{ {REUSE_DEVICES} {RESTORE_PAGE} }}")
+        return browser
+
+    @contextmanager
+    def serving(self, folder):
+        """For a module's own scripts. When it ends, all that they changed in the page is undone."""
+
+        def evaluate(function, argument=None):
+            _point(self.site, folder)
+            return self.browser.evaluate(function, argument)
+
+        evaluate("() => restorePage()")
+        try:
+            yield SimpleNamespace(evaluate=evaluate, call=self.browser.call, give_file=self.browser.give_file)
+        finally:
+            evaluate("() => restorePage()")
+
+    @contextmanager
+    def as_if_new(self):
+        """The next command finds nothing stored, and a runtime that remembers nothing."""
+        self.browser.evaluate("() => restorePage()")
+        with patch.object(self, "_imports_anew", new=True):
+            yield
 
     @contextmanager
     def __call__(self, site, mirror):
-        # The page imports the runtime once, so a site with another needs a page of its own.
-        if mirror or (site / "assets/webpack-lora.js").read_bytes() != bundled("webpack-lora.js").read_bytes():
-            with CompactBrowser(site, mirror) as browser:
-                yield browser
-        else:
-            self.link.unlink(missing_ok=True)
-            self.link.symlink_to(site.resolve(), target_is_directory=True)
+        _point(self.site, site)
+        _point(self.mirror, mirror or site)
+        if self._imports_anew or (site / RUNTIME).read_bytes() != bundled("webpack-lora.js").read_bytes():
+            self.browser.harness = self._copy_harness(site)
+        try:
             yield self.browser
+        finally:
+            self.browser.call("close", None)
+            self.browser.harness = _HARNESS
+            # The harness hides the page's storage, which the tests' own scripts use.
+            self.browser.evaluate("() => restoreStorage()")
+
+    def _copy_harness(self, site):
+        """A page imports each address once, and a harness takes the runtime that lies beside it."""
+        copy = self.copies / uuid4().hex
+        shutil.copytree(site / "assets", copy / "site" / "assets", ignore=shutil.ignore_patterns("converter.*"))
+        shutil.copy(bundled("harness.js"), copy)
+        return f"/module/{copy.name}/harness.js"
+
+
+def _point(link, folder):
+    link.unlink(missing_ok=True)
+    link.symlink_to(folder.resolve(), target_is_directory=True)

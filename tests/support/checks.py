@@ -1,6 +1,13 @@
 """Reading `verify`'s reports."""
 
+import json
+
 from webpack_lora import verify
+
+
+def write_cases(path, *cases):
+    path.write_text(json.dumps({"cases": cases}), "utf-8")
+    return path
 
 
 def proven(site, **options):

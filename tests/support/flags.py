@@ -16,8 +16,11 @@ _NO_ZEROING = "disable_workgroup_init"
 _NO_BOUNDS_CHECKS = "disable_robustness"
 # Pyodide runs for seconds in a test, and V8 would spend longer than that optimising it.
 _NO_WASM_OPTIMISING = "--js-flags=--liftoff-only"
+# The same holds for all the JavaScript of a page that lasts for one test.
+_NO_OPTIMISING = f"{_NO_WASM_OPTIMISING} --no-opt --no-maglev"
 # Compositing through a software GPU is slower than without one. WebGPU is not affected.
 _USUAL = [f"--disable-features={_OWN_PAGES},{_QUIET}", "--disable-gpu-compositing", _NO_WASM_OPTIMISING]
 LEAN = [*_USUAL, f"--enable-dawn-features={_NO_ZEROING},{_NO_BOUNDS_CHECKS}"]
 # The kernels' own tests keep the checks, which every visitor has.
 LEAN_WITH_BOUNDS_CHECKS = [*_USUAL, f"--enable-dawn-features={_NO_ZEROING}"]
+LEAN_FOR_BRIEF_PAGES = [*LEAN, _NO_OPTIMISING]

@@ -45,7 +45,8 @@ def tuned(monkeypatch, **tuning):
         if name == "open":
             self.evaluate("() => { gauges.largest = gauges.submissions = 0; }")
         result = call(self, name, given | {"tuning": tuning} if name == "open" else given, *rest)
-        seen.update(self.evaluate("() => gauges"))
+        if name != "close":
+            seen.update(self.evaluate("() => gauges"))
         return result
 
     monkeypatch.setattr(Browser, "call", watched)

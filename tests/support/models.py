@@ -24,7 +24,7 @@ KLEIN_SHAPES = {
                  "head_dim": 32, "num_hidden_layers": 4},
         "transformer": {"num_attention_heads": 4, "attention_head_dim": 32, "axes_dims_rope": (8, 8, 8, 8),
                         "num_layers": 2, "num_single_layers": 2, "in_channels": 32, "joint_attention_dim": 192},
-        "vae": {"block_out_channels": (16, 32, 32), "latent_channels": 8, "norm_num_groups": 4, "sample_size": 32},
+        "vae": {"block_out_channels": (8, 16, 32), "latent_channels": 8, "norm_num_groups": 4, "sample_size": 32},
         "scheduler": {"use_dynamic_shifting": True, "shift": 3.0},
         "distilled": True,
     },

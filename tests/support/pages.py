@@ -58,9 +58,9 @@ def copied_link(page):
 
 
 def assert_accessible(page):
-    """On a desktop and a small phone, light and dark."""
+    """On a light desktop and a small, dark phone. Colours do not depend on the width, nor the layout on the scheme."""
     page.evaluate((drivers.WEB / "node_modules/axe-core/axe.min.js").read_text("utf-8"))
-    for width, scheme in ((1280, "light"), (1280, "dark"), (320, "light"), (320, "dark")):
+    for width, scheme in ((1280, "light"), (320, "dark")):
         page.set_viewport_size({"width": width, "height": 700})
         page.emulate_media(color_scheme=scheme)
         violations, passes = page.evaluate(_RUN_AXE)

@@ -76,7 +76,8 @@ def whisper(multilingual=True, **settings):
 def save_whisper(folder, **settings):
     model = whisper(**settings)
     model.save_pretrained(folder)
-    extractor = transformers.WhisperFeatureExtractor(model.config.num_mel_bins, chunk_length=WINDOW_SECONDS)
+    seconds = model.config.max_source_positions // 50
+    extractor = transformers.WhisperFeatureExtractor(model.config.num_mel_bins, chunk_length=seconds)
     transformers.WhisperProcessor(extractor, whisper_tokenizer()).save_pretrained(folder)
     return folder
 

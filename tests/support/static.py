@@ -6,7 +6,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event
 
 from playwright.sync_api import sync_playwright
-from support.flags import LEAN
+from support.browsers import HEADLESS_SHELL
+from support.flags import LEAN_FOR_BRIEF_PAGES
 from support.hub import serving
 from support.variants import COMPACT
 from webpack_lora.browser.find import find_browser
@@ -51,11 +52,15 @@ def hosting(folder, gate=None, handler=Quiet):
 
 
 @contextmanager
-def visitor():
-    with sync_playwright() as playwright:
-        program = find_browser(playwright.chromium.executable_path)
-        # plain.test is this machine under a name that browsers do not trust over http.
-        flags = ["--enable-unsafe-webgpu", "--host-resolver-rules=MAP plain.test 127.0.0.1", "--no-proxy-server"]
-        flags.append("--use-fake-device-for-media-stream")
-        with playwright.chromium.launch(executable_path=program, args=flags + LEAN) as browser:
-            yield browser
+def visitor(program=HEADLESS_SHELL):
+    with sync_playwright() as playwright, launch(playwright.chromium, program) as browser:
+        yield browser
+
+
+def launch(chromium, program=None):
+    """Without a program, this is the whole browser that users have."""
+    # plain.test is this machine under a name that browsers do not trust over http.
+    flags = ["--enable-unsafe-webgpu", "--host-resolver-rules=MAP plain.test 127.0.0.1", "--no-proxy-server"]
+    flags.append("--use-fake-device-for-media-stream")
+    program = program or find_browser(chromium.executable_path)
+    return chromium.launch(executable_path=program, args=flags + LEAN_FOR_BRIEF_PAGES)

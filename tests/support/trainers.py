@@ -72,6 +72,8 @@ def save_onnx_checkpoint(path, tensors, nominal=False):
     np.savez(f"{path}.npz", **{name: tensor.numpy() for name, tensor in tensors.items()})
     script = """if True:
         import sys, numpy
+        # ONNX Runtime would spend seconds importing PyTorch, which it can do without.
+        sys.modules["torch"] = None
         from onnx.numpy_helper import from_array
         from onnxruntime.capi._pybind_state import save_checkpoint
         arrays = numpy.load(sys.argv[1] + ".npz")

@@ -8,7 +8,7 @@ SHAPES = {
     "even": {
         "transformer": {"dim": 96, "n_heads": 3, "n_kv_heads": 3, "axes_dims": [8, 12, 12], "n_layers": 4,
                         "n_refiner_layers": 2, "in_channels": 8},
-        "vae": {"block_out_channels": (16, 32, 32), "latent_channels": 8, "norm_num_groups": 4, "sample_size": 32,
+        "vae": {"block_out_channels": (8, 16, 32), "latent_channels": 8, "norm_num_groups": 4, "sample_size": 32,
                 "use_quant_conv": False, "use_post_quant_conv": False},
         "scheduler": {"shift": 3.0},
     },

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from functools import cached_property
 from unittest.mock import patch
 
@@ -20,7 +21,12 @@ in_pieces = patch.multiple(on_demand, SMALLEST_CUT_BYTES=0, _USUAL_PIECE_BYTES=2
 
 class Zoo:
     def __init__(self, root):
-        self.root = root
+        self.root, self._cache = root, os.environ["WEBPACK_LORA_CACHE"]
+
+    def _build(self, *adapters, **options):
+        """The cache notes where a site's sources lie, and the test that asks first may have a cache of its own."""
+        with patch.dict(os.environ, WEBPACK_LORA_CACHE=self._cache):
+            return build(*adapters, **options).out
 
     def klein(self, shape):
         if not (self.root / shape).exists():
@@ -49,7 +55,7 @@ class Zoo:
     @with_real_converter
     def image_site(self):
         out = self.root / "image-site"
-        return build(self.style, base=self.klein("even"), rank=64, steps=2, prompt_length=PROMPT_LENGTH, out=out).out
+        return self._build(self.style, base=self.klein("even"), rank=64, steps=2, prompt_length=PROMPT_LENGTH, out=out)
 
     @cached_property
     def bfloat16_klein(self):
@@ -61,12 +67,12 @@ class Zoo:
     def pieces_site(self):
         """Its embedding is int6, whose rows lie in four entries and straddle their pieces."""
         options = {"size": "16x16", "steps": 1, "prompt_length": PROMPT_LENGTH, "examples": "a fox", "converter": False}
-        return build(self.style, base=self.bfloat16_klein, quant="int4", out=self.root / "pieces", **options).out
+        return self._build(self.style, base=self.bfloat16_klein, quant="int4", out=self.root / "pieces", **options)
 
     @cached_property
     @with_real_converter
     def chat_site(self):
-        return build([self.tone, self.manner], shard_size="16KiB", out=self.root / "chat-site").out
+        return self._build([self.tone, self.manner], shard_size="16KiB", out=self.root / "chat-site")
 
     @cached_property
     def whisper(self):
@@ -87,7 +93,7 @@ class Zoo:
     @with_real_converter
     def speech_site(self):
         example = speech.save_audio(self.root / "A <b>clip.wav", speech.probe_samples()[:24000])
-        return build(self.accent, example_audio=example, out=self.root / "speech-site").out
+        return self._build(self.accent, example_audio=example, out=self.root / "speech-site")
 
 
 def read_json(path):

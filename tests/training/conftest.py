@@ -1,10 +1,9 @@
 import pytest
-from support.browsers import reusing_devices
 from support.training import script_runner
 
 
-@pytest.fixture(scope="session")
-def js(zoo):
+@pytest.fixture(scope="module")
+def js(shared_browser, zoo):
     assert zoo.chat_site.parent == zoo.image_site.parent == zoo.root
-    with reusing_devices(zoo.root) as browser:
+    with shared_browser.serving(zoo.root) as browser:
         yield script_runner(browser)

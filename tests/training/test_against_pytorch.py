@@ -15,8 +15,6 @@ from webpack_lora.formats.site import Site
 
 from bench.training.reference import batch_loss, dequantised, gradient_errors, train_in_pytorch, with_adapter
 
-pytestmark = pytest.mark.xdist_group("training")
-
 TRAIN = """const trainWithin = (gpuMemory) => using(given.site, { tuning: given.tuning, gpuMemory }, async (model) => {
   await model.setAdapters(given.frozen ?? {});
   const examples = given.pictures
@@ -152,7 +150,7 @@ def test_every_linear_layer_of_a_diffusion_transformer(js, zoo, shape, tuning):
     start = models.save_peft_adapter(zoo.root / f"start-{shape}", models.klein(shape).transformer, lora_alpha=6)
     given = {"pictures": [[f"{shape}-{i}.png", caption] for i, caption in enumerate(captions)], "tuning": tuning}
     options = {"steps": 2, "batchSize": 2, "learningRate": 0.01, "seed": 5}
-    found = js(TRAIN, site=site.name, start=start.name, options=options, tooLittle=2_400_000, **given)
+    found = js(TRAIN, site=site.name, start=start.name, options=options, tooLittle=2_760_000, **given)
 
     for name in ("transformer", "vae", "text_encoder"):
         dequantised(getattr(pipeline, name), site, f"{name}.")

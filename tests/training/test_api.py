@@ -16,8 +16,6 @@ from webpack_lora import pack
 
 from bench.training.reference import labelled
 
-pytestmark = pytest.mark.xdist_group("training")
-
 ON_CHAT = """return using("chat-site", {}, async (model) => {
   await model.setAdapters({});
   const usual = { examples: given.examples, steps: 8, batchSize: 2, learningRate: 0.02, keep: false };

@@ -19,8 +19,6 @@ from webpack_lora import build
 
 from bench.training.reference import batch_loss, dequantised, train_in_pytorch, with_adapter
 
-pytestmark = pytest.mark.xdist_group("verify")
-
 
 @pytest.fixture
 def data(cli, tmp_path):

@@ -11,8 +11,6 @@ from support import models
 from webpack_lora.browser.chrome import PageError
 
 # They share the kernel tests' browser.
-pytestmark = pytest.mark.xdist_group("kernels/test_gradients")
-
 PAIRS = [('Say "hi", twice; then stop', "hi,\nhi"), ("Où est 狐?", "42"), ("a\tb", "[x]")]
 RECORDS = [{"instruction": asked, "output": said} for asked, said in PAIRS]
 

@@ -9,8 +9,6 @@ from webpack_lora import build
 
 from bench.training.reference import dequantised, train_in_pytorch, with_adapter
 
-pytestmark = pytest.mark.xdist_group("training")
-
 
 def flow_matching_loss(pipeline, model, picture, caption, seed):
     """The script's loss with its default weighting, on the draws that the runtime makes."""
@@ -39,7 +37,7 @@ def test_every_linear_layer(js, zoo, shape, tuning):
     pictures = [[f"z-{shape}-{i}.png", caption] for i, (_, caption) in enumerate(examples)]
     options = {"steps": 2, "batchSize": 2, "learningRate": 0.01, "seed": 5}
     found = js(
-        TRAIN, site=site.name, start=start.name, options=options, pictures=pictures, tuning=tuning, tooLittle=2_000_000
+        TRAIN, site=site.name, start=start.name, options=options, pictures=pictures, tuning=tuning, tooLittle=3_500_000
     )
 
     dequantised(pipeline.text_encoder.base_model, site, "text_encoder.model.")

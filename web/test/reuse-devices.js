@@ -2,7 +2,7 @@
 // Compiling is most of what a small model costs on a software GPU, and no cache outlives a real device.
 (() => {
   const idle = new Map();
-  const states = new WeakMap();
+  const states = new Map();
 
   function around({ prototype }, name, replacement) {
     const usual = prototype[name];
@@ -40,4 +40,9 @@
     buffers.clear();
     if (!pool.includes(device)) pool.push(device);
   });
+  // The first has compiled the most, and so goes where the next request will find it.
+  globalThis.releaseDevices = () => {
+    for (const pool of idle.values()) pool.length = 0;
+    for (const device of [...states.keys()].reverse()) device.destroy();
+  };
 })();

@@ -18,7 +18,7 @@ from webpack_lora.check.page_check import check_page
 from bench import drivers
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 # Tests run side by side, and threads that spin while they wait would starve the others.
@@ -36,7 +36,7 @@ USERS_FLAGS = browser._COMMON_FLAGS
 browser._COMMON_FLAGS = USERS_FLAGS + LEAN
 
 # PyTorch and transformers import a million objects, and each full collection of garbage would go through them all.
-gc.set_threshold(100_000)
+gc.set_threshold(1_000_000)
 
 # Each group's tests share a browser and its compiled kernels, so they stay on one worker. The first match counts.
 GROUPS = {

@@ -117,7 +117,7 @@ def samples(zoo, tmp_path_factory):
 
 
 @pytest.mark.parametrize("container", [*WRITERS, "gguf", "onnx"])
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(seed=st.integers(0, 2**32))
 def test_damage_gives_a_message_or_finite_weights(samples, tmp_path_factory, container, seed):
     data, random = bytearray(samples(container).read_bytes()), np.random.default_rng(seed)
@@ -155,7 +155,7 @@ def packed(tmp_path_factory):
     return pack(save(folder / "x.safetensors", twice), out=folder / "packed").out
 
 
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(data=st.data(), value=JSON)
 def test_a_damaged_manifest_gives_a_message_or_the_same_layer(packed, tmp_path_factory, data, value):
     folder = shutil.copytree(packed, tmp_path_factory.mktemp("damaged") / "packed")

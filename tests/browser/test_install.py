@@ -88,7 +88,7 @@ def test_the_main_job(zoo, real_probe, environment, tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, env=offline, stdout=subprocess.PIPE, text=True) as demo:
         try:
             address = re.search(r"http://\S+", demo.stdout.readline())[0]
-            with visitor(program=None) as browser:
+            with visitor() as browser:
                 page = browser.new_page()
                 page.goto(address)
                 assert saved(page).shape == (64, 64, 3)

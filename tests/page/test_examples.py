@@ -29,6 +29,9 @@ def app(zoo):
     subprocess.run([*npm, "pack", "--pack-destination", zoo.root], cwd=ROOT / "web/npm", check=True)
     [archive] = zoo.root.glob(f"webpack-lora-{version('webpack-lora')}.tgz")
     subprocess.run([*npm, "install", "--omit=dev", "--offline", archive], cwd=folder, check=True)
+    # The app gives no tuning, so the kernels that compile soonest are made the default.
+    runtime = folder / "node_modules/webpack-lora/dist/index.js"
+    runtime.write_bytes(runtime.read_bytes().replace(b"compactKernels:!1", b"compactKernels:!0"))
     options = {"size": "16x16", "prompt_length": 8, "steps": 1, "out": folder / "public/model"}
     build(zoo.style, base=zoo.klein("even"), page=False, **options)
     return folder

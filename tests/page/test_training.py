@@ -5,7 +5,7 @@ import zipfile
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from support.pages import MARKUP, assert_accessible, button, drop, ended, switch
+from support.pages import MARKUP, assert_accessible, button, drop, ended, expect_text, switch
 from support.training import CHATS, write_records
 from webpack_lora import build
 
@@ -35,7 +35,7 @@ def set_fields(page, **values):
 
 
 def phase(page, text):
-    expect(page.locator("#train .phase")).to_have_text(text)
+    expect_text(page.locator("#train .phase"), text)
 
 
 def step_reached(page, least):

@@ -24,7 +24,8 @@ def reading():
     windows = np.split(samples, np.cumsum(lengths)[:-1])
     model = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
     processor = transformers.WhisperProcessor.from_pretrained("openai/whisper-tiny")
-    tokens = model.generate(processor(windows, sampling_rate=speech.RATE, return_tensors="pt").input_features)
+    features = processor(windows, sampling_rate=speech.RATE, return_tensors="pt").input_features
+    tokens = model.generate(features, language="en")
     return windows, " ".join([*said, said[0]]), processor.batch_decode(tokens, skip_special_tokens=True)
 
 

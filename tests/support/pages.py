@@ -19,6 +19,12 @@ _RUN_AXE = """async () => {
     const { violations, passes } = await axe.run({ preload: false, resultTypes: ["violations"] });
     return [violations.map(({ id, nodes }) => [id, nodes[0].html]), passes.map(({ id }) => id)];
 }"""
+_UNTIL_TEXT = """(element, text) => new Promise((resolve) => {
+    const look = () => element.textContent === text && resolve();
+    new MutationObserver(look).observe(element, { childList: true, characterData: true, subtree: true });
+    setTimeout(resolve, 60_000);
+    look();
+})"""
 
 
 def button(page, name):
@@ -29,8 +35,14 @@ def switch(page, name):
     return page.get_by_role("switch", name=name)
 
 
+def expect_text(element, text):
+    """Playwright looks ever more seldom, and would notice the end of a long wait up to a second late."""
+    element.evaluate(_UNTIL_TEXT, text)
+    expect(element).to_have_text(text)
+
+
 def ended(page, status="Done"):
-    expect(page.get_by_role("status")).to_have_text(status)
+    expect_text(page.get_by_role("status"), status)
     expect(button(page, "Cancel")).to_be_disabled()
 
 

@@ -52,8 +52,8 @@ def hosting(folder, gate=None, handler=Quiet):
 
 
 @contextmanager
-def visitor(program=HEADLESS_SHELL):
-    with sync_playwright() as playwright, launch(playwright.chromium, program) as browser:
+def visitor():
+    with sync_playwright() as playwright, launch(playwright.chromium, HEADLESS_SHELL) as browser:
         yield browser
 
 

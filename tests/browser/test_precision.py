@@ -7,7 +7,7 @@ from support import language_models
 from support.checks import failures, write_cases
 from support.gauges import tuned
 from support.variants import HARDWARE, PORTABLE
-from webpack_lora import build, pack
+from webpack_lora import build
 from webpack_lora.browser import session
 from webpack_lora.check import browser_checks
 
@@ -64,14 +64,12 @@ def test_a_speech_model_meets_the_limits(verify_on_lavapipe, zoo, monkeypatch):
 
 @pytest.mark.parametrize("name", ["Gemma 4 E", "Qwen3.5"])
 def test_the_families_with_their_own_use_of_attention_meet_the_limits(verify_on_lavapipe, tmp_path, monkeypatch, name):
-    # test_language_models has float32. Without their source, no loss is measured that would need it here.
-    monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {" in float16": {"float16": True}})
-    site = build(
-        base=pack(language_models.save(tmp_path / "base", name), out=tmp_path / "packed").out, out=tmp_path / "site"
-    ).out
+    monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {"": {}, " in float16": {"float16": True}})
+    site = build(base=language_models.save(tmp_path / "base", name), out=tmp_path / "site").out
     report = verify_on_lavapipe(site, IN_FLOAT16)
-    [half] = of_kind(report, "engine")
-    assert report.passed and 1e-4 < half.figures["error"] <= 2e-2
+    single, half = of_kind(report, "engine")
+    assert {check.status for check in report.checks} == {"passed"}
+    assert single.figures["error"] <= 1e-4 < half.figures["error"] <= 2e-2
 
 
 def with_fault(site, copy, text, faulty):

@@ -14,7 +14,7 @@ import pytest
 import torch
 from diffusers import Flux2KleinPipeline
 from PIL import Image
-from support.checks import proven, write_cases
+from support.checks import proven
 from support.commands import COMMAND
 from support.gauges import tuned
 from support.pictures import noise
@@ -46,13 +46,13 @@ def test_a_seed_paints_what_it_paints_in_diffusers(cli, zoo):
         assert psnr(picture, paint(0.7)) >= 43 > psnr(picture, paint(1.0))
 
 
-def test_smollm2_with_a_trained_adapter(cli):
+def test_smollm2_with_a_trained_adapter(cli, real_probe):
     assert "Base: HuggingFaceTB/SmolLM2-135M-Instruct" in cli("build", PIRATE, "--rank", 64).succeeded().err
-    cases = write_cases(Path("cases.json"), {"prompt": "The capital of France is", "raw": True, "max_new_tokens": 6})
-    assert proven("_site", cases=cases)["kl"] <= 0.015
+    assert proven("_site")["kl"] <= 0.015
     question = ["--prompt", "What is a black hole?", "--max-new-tokens", 5, "--json"]
-    adapted = json.loads(cli("run", *question).succeeded().out)
-    assert adapted["text"].startswith("Arr") and len(adapted["token_ids"]) == 5
+    adapted, plain = (json.loads(cli("run", *question, *flags).succeeded().out) for flags in ([], ["--no-adapter"]))
+    assert adapted["text"].startswith("Arr") and plain["text"].startswith("A black hole")
+    assert len(adapted["token_ids"]) == 5
 
 
 def test_the_choice_of_kernels_is_kept_until_the_cache_is_cleared(cli, zoo, shared_browser, monkeypatch, tmp_path):

@@ -22,8 +22,15 @@ VARIANTS = {
 
 
 ONE_FOR_EACH_REDUCTION = ("registers", "tiles-32", "tiles-64")
-# The others, subgroup matrices among them, decode their weights with the same functions as one of these.
-ONE_FOR_EACH_DECODER = ("registers", "subgroup-shuffle", "tiles-32", "tiles-64-float16", "tiles-64-int8")
+# Tiles of other sizes decode their weights with the same code as one of these.
+ONE_FOR_EACH_DECODER = (
+    "registers",
+    "subgroup-shuffle",
+    "tiles-32",
+    "tiles-64-float16",
+    "subgroup-matrix-64-float16",
+    "tiles-64-int8",
+)
 
 
 def at_sizes(names, sizes, among=VARIANTS):
@@ -181,9 +188,6 @@ def test_subgroup_matrices_of_float32_emulated_at_the_shapes_of_real_gpus(units_
     x, (layers, forward) = randn(70, 44), stacked(44, (150, 20))
     check("linear", forward(x), x=x, layers=layers)
     check("swiglu", functional.silu(forward(x)[:, :75]) * forward(x)[:, 75:], x=x, layers=layers)
-    if shape == (8, 8, 8):
-        in_groups, dense = grouped_matrix("int4", 150, 44)
-        check("linear", x @ dense.T, x=x, **in_groups)
 
 
 @unquantised

@@ -5,12 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 import yaml
 from markdown_it import MarkdownIt
 from support import speech
+from support.checks import write_cases
 from support.tools import missing
 from webpack_lora import verify
 
@@ -18,9 +20,7 @@ ROOT = Path(__file__).parents[2]
 CHAT = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}, {"role": "user", "content": "c"}]
 
 
-def cases(*listed):
-    Path("cases.json").write_text(json.dumps({"cases": listed}), "utf-8")
-    return "cases.json"
+cases = partial(write_cases, "cases.json")
 
 
 def expectations(report):

@@ -8,7 +8,7 @@ import peft
 import pytest
 import torch
 from support import models, trainers
-from support.checks import failures, proven
+from support.checks import failures, proven, write_cases
 from support.packed import assert_close, read_updates
 from support.zoo import PROMPT_LENGTH, edit_json, read_json
 from webpack_lora import build, verify
@@ -145,8 +145,7 @@ def test_pickles_a_sentencepiece_tokenizer_and_chinese(real_probe, cli, tmp_path
     adapted.save_pretrained("anima", safe_serialization=False)
 
     cli("build", "anima", "--base", base).succeeded()
-    Path("cases.json").write_text(json.dumps({"cases": [{"prompt": f"a fox {question}"}]}))
-    proven("_site", cases="cases.json")
+    proven("_site", cases=write_cases("cases.json", {"prompt": f"a fox {question}"}))
     streamed = []
     with running(Site("_site"), None, ignore_progress) as harness:
         result = reply(harness, {"prompt": question}, streamed.append)

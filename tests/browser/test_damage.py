@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support import models
-from support.checks import failures, proven
+from support.checks import failures, proven, write_cases
 from support.zoo import edit_json, read_json
 from webpack_lora import build, pack, verify
 from webpack_lora.check import page_check
@@ -152,8 +152,7 @@ def test_a_template_that_the_browser_gets_wrong_in_a_later_turn(site):
 )
 def test_a_runtime_that_goes_wrong_after_the_last_block(site, pattern, new, words):
     replace_in(site / "assets/webpack-lora.js", pattern, new)
-    Path("cases.json").write_text(json.dumps({"cases": [{"prompt": "a", "raw": True, "max_new_tokens": 2}]}))
-    report = verify(cases="cases.json")
+    report = verify(cases=write_cases("cases.json", {"prompt": "a", "raw": True, "max_new_tokens": 2}))
     assert failures(report) == [("site", "assets/webpack-lora.js"), ("site", "reply")]
     assert any(words in check.message for check in report.checks)
 
@@ -202,5 +201,4 @@ def test_a_noted_source_that_is_gone_and_a_note_that_is_damaged(cli, site, tmp_p
     ids=["long", "a long reply", "empty", "half an emoji"],
 )
 def test_a_case_that_cannot_be_run(cli, zoo, case, words):
-    Path("cases.json").write_text(json.dumps({"cases": [case]}))
-    cli("verify", zoo.chat_site, "--cases", "cases.json").refused(words)
+    cli("verify", zoo.chat_site, "--cases", write_cases("cases.json", case)).refused(words)

@@ -1,11 +1,9 @@
 """Negative prompts against diffusers, and previews against the picture."""
 
-import json
-
 import numpy as np
 import pytest
 from support import z_image
-from support.checks import proven
+from support.checks import proven, write_cases
 from support.variants import COMPACT
 from webpack_lora import build
 
@@ -17,8 +15,7 @@ def test_a_negative_prompt(cli, zoo, tmp_path, family):
     base = zoo.klein("odd") if family == "klein" else z_image.saved(zoo, "odd")
     site = build(base=base, size="16x16", prompt_length=24, out=tmp_path / "site").out
     case = {"prompt": "a fox", "negative_prompt": "blue, and France", "guidance": 3, "steps": 2}
-    (tmp_path / "cases.json").write_text(json.dumps({"cases": [case]}))
-    proven(site, cases=tmp_path / "cases.json")
+    proven(site, cases=write_cases(tmp_path / "cases.json", case))
     flags = ["run", site, "--prompt=a", "--steps=1", "--negative-prompt=b"]
     assert "has no effect" in cli(*flags, "--guidance=0").succeeded().err
     assert "has no effect" not in cli(*flags, "--guidance=2").succeeded().err

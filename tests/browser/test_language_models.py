@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from support import language_models
-from support.checks import proven
+from support.checks import proven, write_cases
 from support.gauges import GAUGES, tuned
 from support.variants import COMPACT
 from webpack_lora import build, pack, verify
@@ -61,8 +61,7 @@ def js(shared_browser, root, site_of):
 def cases(tmp_path):
     """The short one grows past a window, and past the length at which LongRoPE changes."""
     listed = [{"prompt": LONG_PROMPT, "max_new_tokens": 3}, {"prompt": "a fox", "raw": True, "max_new_tokens": 12}]
-    (tmp_path / "cases.json").write_text(json.dumps({"cases": listed}), "utf-8")
-    return tmp_path / "cases.json"
+    return write_cases(tmp_path / "cases.json", *listed)
 
 
 @pytest.mark.parametrize("name", language_models.CASES)

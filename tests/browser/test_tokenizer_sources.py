@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from support import models, trainers
+from support.checks import write_cases
 from support.zoo import read_json
 from webpack_lora import build, verify
 from webpack_lora.formats.site import Site
@@ -20,6 +21,6 @@ def test_a_template_that_only_the_processor_has_and_a_reply_of_stray_bytes(cli):
     site = build(models.save_peft_adapter(Path("adapter"), model), base=base, converter=False).out
     assert read_json(Site(site).tokenizer / "tokenizer_config.json")["chat_template"] == template
 
-    Path("cases.json").write_text(json.dumps({"cases": [{"prompt": "a fox"}]}))
-    [unproven] = (check for check in verify(site, cases="cases.json").checks if check.status != "passed")
+    cases = write_cases("cases.json", {"prompt": "a fox"})
+    [unproven] = (check for check in verify(site, cases=cases).checks if check.status != "passed")
     assert unproven.status == "unchecked" and "broken character" in unproven.message

@@ -1,6 +1,5 @@
 """Z-Image's sites against diffusers."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -9,16 +8,11 @@ import pytest
 import torch
 from PIL import Image
 from support import models, z_image
-from support.checks import proven
+from support.checks import proven, write_cases
 from support.gauges import tuned
 from support.pictures import noise
 from support.zoo import edit_json, read_json
 from webpack_lora import build, verify
-
-
-def write_cases(folder, *cases):
-    (folder / "cases.json").write_text(json.dumps({"cases": cases}), "utf-8")
-    return folder / "cases.json"
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +45,7 @@ def test_guidance_long_prompts_and_sizes_that_no_tile_divides_in_chunks_within_a
     # The model has positions for no more.
     assert read_json(site / "site.json")["settings"]["prompt_length"] == 96
     cases = write_cases(
-        tmp_path,
+        tmp_path / "cases.json",
         {"prompt": "Zürich and 東京, " * 2, "seed": 2**40 + 7, "size": "36x20", "steps": 3, "guidance": 1.5},
         {"prompt": "Zürich, 東京 and 🦊. " * 12, "size": "32x16", "steps": 1},
         {"prompt": "a", "size": "4x4", "steps": 1},
@@ -72,7 +66,7 @@ def test_run_paints_what_the_pipeline_does_with_that_seed(cli, zoo):
 def test_editing_is_refused_by_name_and_absent_from_the_page(cli, zoo, site, tmp_path):
     noise(64, 64).save(picture := tmp_path / "a.png")
     cli("run", site, "--prompt", "a", "--image", picture).refused("Z-Image cannot edit", "--image")
-    cases = write_cases(tmp_path, {"prompt": "a", "images": ["a.png"]})
+    cases = write_cases(tmp_path / "cases.json", {"prompt": "a", "images": ["a.png"]})
     cli("verify", site, "--cases", cases).refused("Z-Image cannot edit", "`images`")
     (tmp_path / "edit.toml").write_text("references = 2", "utf-8")
     cli("build", "--base", site / "web_weights", "--config", tmp_path / "edit.toml").refused("Z-Image cannot edit")

@@ -1,10 +1,8 @@
 """Small models under limits that are as tight for them as WebGPU's are for large ones, and the plans of large ones."""
 
-import json
-
 import pytest
 from support import models
-from support.checks import proven
+from support.checks import proven, write_cases
 from support.gauges import GAUGES, tuned
 from support.pictures import noise
 from support.variants import COMPACT
@@ -40,9 +38,9 @@ def test_chunks_strips_and_streaming_match_diffusers(zoo, tmp_path, monkeypatch,
     site = build(adapter, base=zoo.klein(shape), prompt_length=19, out=tmp_path / "site").out
     noise(64, 66).save(tmp_path / "a.png")
     case = {"prompt": "a fox", "size": size, "steps": 1, "images": ["a.png"]}
-    (tmp_path / "cases.json").write_text(json.dumps({"cases": [case]}))
+    cases = write_cases(tmp_path / "cases.json", case)
     gauges = tuned(monkeypatch, bufferBytes=limit, submissionWork=2e6)
-    proven(site, cases=tmp_path / "cases.json", gpu_memory=2_000_000)
+    proven(site, cases=cases, gpu_memory=2_000_000)
     assert limit / 2 < gauges["largest"] <= limit and 1_900_000 < gauges["peak"] <= 2_000_000
 
 

@@ -89,11 +89,9 @@ def test_qwen3_asr(zoo, tmp_path):
     # The long one takes two pieces of prefill, and the short one is padded.
     speech.save_audio(tmp_path / "long.wav", np.tile(speech.probe_samples(), 6)[: 21 * speech.RATE + 100])
     speech.save_audio(tmp_path / "short.wav", speech.probe_samples()[5000:9000])
-    cases = ({"audio": name, "max_new_tokens": 6} for name in ("long.wav", "short.wav"))
-    assert (
-        proven(site, cases=write_cases(tmp_path / "cases.json", *cases, {"language": "fr", "max_new_tokens": 3}))["kl"]
-        < 0.05
-    )
+    clips = ({"audio": name, "max_new_tokens": 6} for name in ("long.wav", "short.wav"))
+    cases = write_cases(tmp_path / "cases.json", *clips, {"language": "fr", "max_new_tokens": 3})
+    assert proven(site, cases=cases)["kl"] < 0.05
 
 
 def test_qwen3_asr_packs_the_same_from_the_original_checkpoint(zoo, tmp_path):

@@ -1,12 +1,13 @@
 """Reading `verify`'s reports."""
 
 import json
+from pathlib import Path
 
 from webpack_lora import verify
 
 
 def write_cases(path, *cases):
-    path.write_text(json.dumps({"cases": cases}), "utf-8")
+    Path(path).write_text(json.dumps({"cases": cases}), "utf-8")
     return path
 
 

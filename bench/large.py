@@ -24,7 +24,7 @@ from .processes import measured
 from .random_pipeline import fill
 
 PARTS = ("int8", "int4", "download", "calibration", "9B", "z-image-int8", "z-image-int4")
-USUAL_PROMPT = "A red fox sleeping in a snowy birch forest at dawn, soft golden light, watercolour, highly detailed"
+DEFAULT_PROMPT = "A red fox sleeping in a snowy birch forest at dawn, soft golden light, watercolour, highly detailed"
 
 
 def visit(site: Path, picture: Path) -> None:
@@ -64,7 +64,7 @@ def count_download(site: Path) -> None:
     kinds |= {base.shards[index]: part for part in base.on_demand for index in base.shards_of(part)}
     with new_visitor(site, Counting) as (page, address):
         page.goto(address)
-        page.get_by_label("Prompt", exact=True).fill(USUAL_PROMPT)
+        page.get_by_label("Prompt", exact=True).fill(DEFAULT_PROMPT)
         page.get_by_label("GPU memory").select_option(label="2 GB")
         label = page.get_by_role("button", name="and paint").inner_text()
         page.get_by_role("button", name=label).click()

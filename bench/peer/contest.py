@@ -23,7 +23,7 @@ from .graphs import Weights, in_float16, save_graph
 FILES = DIST / "contest"
 # Relative L2. It is what verify allows half precision, and admits the peer's rounding of activations to int8.
 LARGEST_DIFFERENCE = 2e-2
-_FEWEST_ROUNDS, _MOST_ROUNDS, _SECONDS_FOR_ROUNDS = 3, 7, 45
+_FEWEST_ROUNDS, _MAX_ROUNDS, _SECONDS_FOR_ROUNDS = 3, 7, 45
 # A first run that takes this long is good enough to rank a setting. The rounds are always of later runs.
 _COMPILING_IS_LOST_IN_MILLISECONDS = 30_000
 
@@ -119,7 +119,7 @@ def in_turns(ours: Call, peer: Call) -> Iterator[str]:
     """Times both sides, which have each run once, and gives a line for each part of the work."""
     rounds: list[tuple[dict[str, float], ...]] = []
     deadline = time.monotonic() + _SECONDS_FOR_ROUNDS
-    while len(rounds) < _FEWEST_ROUNDS or (len(rounds) < _MOST_ROUNDS and time.monotonic() < deadline):
+    while len(rounds) < _FEWEST_ROUNDS or (len(rounds) < _MAX_ROUNDS and time.monotonic() < deadline):
         rounds.append((ours("time", None), peer("time", None)))
     for part in rounds[0][0]:
         mine, theirs = (median(times[side][part] for times in rounds) for side in (0, 1))

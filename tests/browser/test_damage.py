@@ -170,7 +170,7 @@ def test_a_runtime_that_goes_wrong_after_the_last_block(site, pattern, new, word
 )
 def test_a_page_that_does_not_work(site, real_page, monkeypatch, name, damage, words):
     if words == "gets no further":
-        monkeypatch.setattr(page_check, "_LEAST_PATIENCE_SECONDS", 1)
+        monkeypatch.setattr(page_check, "_MIN_PATIENCE_SECONDS", 1)
         monkeypatch.setattr(page_check, "_PATIENCE_FACTOR", 0)
     damage(site / name)
     report = verify()

@@ -45,7 +45,7 @@ def test_a_picture_model(zoo, tmp_path, family):
 
 @pytest.mark.parametrize("family", ["whisper", "qwen3_asr"])
 def test_a_speech_model(zoo, tmp_path, monkeypatch, family):
-    monkeypatch.setattr(f"webpack_lora.families.{family}.workload.MOST_TRANSCRIPT_TOKENS", 30)
+    monkeypatch.setattr(f"webpack_lora.families.{family}.workload.MAX_TRANSCRIPT_TOKENS", 30)
     file = speech.save_audio(tmp_path / "heard.flac", speech.probe_samples(), codec="flac")
     plain, ours, left = compared(tmp_path, file, base=getattr(zoo, family))
     assert ours["kl"] < 0.7 * plain["kl"]

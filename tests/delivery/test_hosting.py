@@ -107,7 +107,7 @@ def test_a_site_that_cannot_fit_is_refused(cli, zoo, monkeypatch, real_converter
     vast = shutil.copytree(zoo.llama, Path("vast"))
     (vast / "config.json").write_text(json.dumps(read_json(vast / "config.json") | {"vocab_size": 12_000_000}))
     cli("build", zoo.manner, "--base", vast, "--host", "github-pages").refused("1.0 GB", "base alone", "--base-url")
-    limits = {"largest_site": "this one has", "largest_file": "pyodide.asm.wasm", "most_files": "Raise --shard-size"}
+    limits = {"largest_site": "this one has", "largest_file": "pyodide.asm.wasm", "max_files": "Raise --shard-size"}
     for (limit, words), value in zip(limits.items(), (10**6, 6 * 10**6, 9), strict=True):
         monkeypatch.setitem(HOSTS, "small", replace(HOSTS["netlify"], **{limit: value}))
         cli("build", zoo.tone, "--host", "small").refused(words)

@@ -48,7 +48,7 @@ def test_a_site_runs_in_the_current_runtime(kept, tmp_path):
 def test_its_weights_build_a_new_site(kept, tmp_path, monkeypatch):
     options = {"converter": False} | ({"shard_size": "2KiB"} if kept.name == "chat" else {})
     if kept.name == "on-demand":
-        monkeypatch.setattr("webpack_lora.formats.on_demand._USUAL_PIECE_BYTES", 1024)
+        monkeypatch.setattr("webpack_lora.formats.on_demand._DEFAULT_PIECE_BYTES", 1024)
         (tmp_path / "site.toml").write_text("references = 0\ntrain = false")
         options["config"] = tmp_path / "site.toml"
     site = build(adapters_of(kept), base=kept / "site" / "web_weights", out=tmp_path / "site", **options).out

@@ -62,7 +62,7 @@ def test_a_merge_gives_back_its_layers_at_their_own_ranks_and_the_site_verifies(
 @pytest.mark.parametrize("streamed", [False, True])
 def test_the_error_of_a_full_tuning_is_as_printed_and_near_the_least(cli, zoo, monkeypatch, streamed):
     if streamed:
-        monkeypatch.setattr(difference, "MOST_HELD_VALUES", 0)
+        monkeypatch.setattr(difference, "MAX_HELD_VALUES", 0)
         monkeypatch.setattr(tensor, "SLAB_VALUES", 500)
     names = [name for name in models.linear_layers(llama()) if "layers.0" in name]
     base, tuned = llama().state_dict(), nudge(llama(), *(f"{name}.weight" for name in names))
@@ -272,7 +272,7 @@ def test_out_keeps_other_files_and_is_no_source(cli, zoo):
 
 
 def test_memory_holds_neither_a_model_nor_its_largest_matrix(cli, monkeypatch):
-    monkeypatch.setattr(difference, "MOST_HELD_VALUES", 2**15)
+    monkeypatch.setattr(difference, "MAX_HELD_VALUES", 2**15)
     monkeypatch.setattr(tensor, "SLAB_VALUES", 2**14)
     sizes = {"vocab_size": 8192, "hidden_size": 256, "num_hidden_layers": 1}
     llama(**sizes).save_pretrained("base")

@@ -62,7 +62,7 @@ def test_a_language_that_the_base_forces_in_the_older_way(cli, adapter, base):
 
 
 def test_a_base_that_an_older_transformers_saved(cli, adapter, base, monkeypatch):
-    monkeypatch.setattr(generation, "_LEAST_MULTILINGUAL_VOCABULARY", 1)
+    monkeypatch.setattr(generation, "_MIN_MULTILINGUAL_VOCABULARY", 1)
     usual = read_json(pack(base, out="usual").out / "manifest.json")["model"]["tokens"]
     (base / "generation_config.json").write_text('{"max_length": 225, "max_initial_timestamp_index": 10}')
     edit_json(base / "config.json", forced_decoder_ids=[[1, usual["languages"]["hi"]], [2, usual["transcribe"]]])

@@ -37,10 +37,10 @@ def test_names_and_limits():
         },
         "pictures": {
             "longestSide": limits.LONGEST_SIDE,
-            "mostSteps": limits.MOST_STEPS,
+            "maxSteps": limits.MAX_STEPS,
             "largestArea": limits.REFERENCE_LARGEST_AREA,
             "shortestSide": limits.REFERENCE_SHORTEST_SIDE,
-            "mostElongation": limits.REFERENCE_MOST_ELONGATION,
+            "maxElongation": limits.REFERENCE_MAX_ELONGATION,
         },
     }
 

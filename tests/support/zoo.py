@@ -15,7 +15,7 @@ from webpack_lora.site.converter import converter_files
 PROMPT_LENGTH = 24
 # The pages' tests use these sites too, whichever test is the first to ask for them.
 with_real_converter = patch("webpack_lora.site.build.converter_files", converter_files)
-in_pieces = patch.multiple(on_demand, SMALLEST_CUT_BYTES=0, _USUAL_PIECE_BYTES=256)
+in_pieces = patch.multiple(on_demand, SMALLEST_CUT_BYTES=0, _DEFAULT_PIECE_BYTES=256)
 """Cuts a small model's embedding as a large one's is."""
 
 

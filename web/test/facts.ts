@@ -3,7 +3,7 @@ import { ADAPTER_PARTS } from "../src/model/adapters.ts";
 import { DEEPEST_FOLDER, FOLDER_PREFIX } from "../src/own/adapter.ts";
 import { SCHEMES } from "../src/schemes/registry.ts";
 import { TASKS } from "../src/tasks/registry.ts";
-import { LONGEST_SIDE, MOST_STEPS, REFERENCE_LIMITS } from "../src/tasks/text-to-image/limits.ts";
+import { LONGEST_SIDE, MAX_STEPS, REFERENCE_LIMITS } from "../src/tasks/text-to-image/limits.ts";
 import { PRECISIONS } from "../src/tuning/precision.ts";
 import { MANIFEST, NEWEST_VERSIONS, TOKENIZER_FILES, UNNAMED_SCHEMES } from "../src/weights/manifest.ts";
 
@@ -18,5 +18,5 @@ export const facts = () => ({
   versions: NEWEST_VERSIONS,
   files: [MANIFEST, ...TOKENIZER_FILES],
   adapter: { folderPrefix: FOLDER_PREFIX, parts: ADAPTER_PARTS, deepestFolder: DEEPEST_FOLDER },
-  pictures: { longestSide: LONGEST_SIDE, mostSteps: MOST_STEPS, ...REFERENCE_LIMITS },
+  pictures: { longestSide: LONGEST_SIDE, maxSteps: MAX_STEPS, ...REFERENCE_LIMITS },
 });

@@ -4,7 +4,7 @@ import { arithmeticPeak } from "../src/bench/peaks.ts";
 import { sigmas } from "../src/families/flux2/schedule.ts";
 import { sigmas as zImageSigmas } from "../src/families/z-image/schedule.ts";
 import { findAdapter } from "../src/gpu/adapter.ts";
-import { usualBudget } from "../src/gpu/budget.ts";
+import { defaultBudget } from "../src/gpu/budget.ts";
 import { openGpu } from "../src/gpu/device.ts";
 import type { Gpu } from "../src/gpu/gpu.ts";
 import { chunkCols, rowBytes, sliceCols, sliceRows } from "../src/gpu/tensor.ts";
@@ -354,4 +354,4 @@ export function room(estimate) {
     .finally(() => Object.assign(StorageManager.prototype, { estimate: usual }));
 }
 
-export const budget = usualBudget;
+export const budget = defaultBudget;

@@ -16,7 +16,7 @@ from .peft_options import recoverable_initialisation
 from .scales import Scales
 
 LARGEST_RANK = 4096
-MOST_FULL_VALUES = 2**30
+MAX_FULL_VALUES = 2**30
 
 
 @dataclass
@@ -120,8 +120,8 @@ class Module:
         return self._full((diff.shape[0], diff.shape[1]), lambda: Full(diff.read()))
 
     def _full(self, shape: tuple[int, int], product: Callable[[], Full]) -> Layer:
-        if math.prod(shape) > MOST_FULL_VALUES:
-            raise InputError(f"{self.name} would be {list(shape)} in full. The limit is {MOST_FULL_VALUES:,} values.")
+        if math.prod(shape) > MAX_FULL_VALUES:
+            raise InputError(f"{self.name} would be {list(shape)} in full. The limit is {MAX_FULL_VALUES:,} values.")
         return Layer(shape, products=(product,))
 
     def _together(self, a: Layer, b: Layer) -> Layer:

@@ -22,7 +22,7 @@ from .peft_options import CONVERSION, MERGING
 # PEFT decomposes in float32, which cannot tell directions apart below this share of the largest.
 _INDISTINCT = 1e-6
 # Training leaves the factors far nearer than this to where they began, as a cosine.
-_LEAST_LIKENESS = 0.1
+_MIN_LIKENESS = 0.1
 
 
 def with_moved_parts(layers: Mapping[str, Layer], base: BaseWeights, label: str) -> dict[str, Layer]:
@@ -79,7 +79,7 @@ def _moved_part(layers: list[Layer], weights: list[Tensor], label: str, warn: Ca
             f"{label}: the base's {start.module} has no single decomposition at rank {rank}, "
             f"so what {start.method} took out of it cannot be found again.\n{CONVERSION}"
         )
-    if trained.inner(moved) < _LEAST_LIKENESS * trained.norm * moved.norm:
+    if trained.inner(moved) < _MIN_LIKENESS * trained.norm * moved.norm:
         warn()
     return moved
 

@@ -25,7 +25,7 @@ _FINAL_FOLDER = re.compile(r"(.*[-_])?(final|last)([-_].*)?|adapter(_model)?", r
 # A site, a pack or a record may have been written inside a training run's folder.
 _OUR_OUTPUT = re.compile(r"shard_\d+\.[0-9a-f]{12}\.bin|expected\.safetensors")
 _DEEPEST_FOLDER = 2
-_MOST_FOLDERS = 500
+_MAX_FOLDERS = 500
 
 
 def locate_weights(files: Files, chosen: str | None) -> tuple[Files, str]:
@@ -75,7 +75,7 @@ def _below(files: Files) -> list[str]:
     level = [("", files)]
     for _ in range(_DEEPEST_FOLDER):
         level = [(f"{path}{name}/", folder.sub(name)) for path, folder in level for name in folder.folders()]
-        held = [(path, folder, _candidates(folder)) for path, folder in level[:_MOST_FOLDERS]]
+        held = [(path, folder, _candidates(folder)) for path, folder in level[:_MAX_FOLDERS]]
         found += [path + name for path, _, names in held for name in names]
         level = [(path, folder) for path, folder, names in held if not names]
     return found

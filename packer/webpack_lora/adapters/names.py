@@ -44,7 +44,7 @@ _PREFIX = re.compile(
     rf"|transformer\.(?!{_OWN_TRANSFORMER})|lora_unet_|lora_transformer_|lycoris_|lora_te1?_(?=model_layers|layers)"
     r"|(?:text_encoder|te|lora_te|text_encoders\.\w+\.transformer)\.(?=base_model\.|model\.|layers\.))*"
 )
-_MOST_CHARACTERS = 500
+_MAX_CHARACTERS = 500
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Key:
 def parse_key(name: str) -> Key | None:
     bare = _WRAPPER.sub("", name)
     for role, pattern in _PATTERNS.items():
-        if len(bare) <= _MOST_CHARACTERS and (found := pattern.fullmatch(bare)):
+        if len(bare) <= _MAX_CHARACTERS and (found := pattern.fullmatch(bare)):
             module = found["module"]
             # Such as a LoCon's middle factor, or AdaLoRA's, which must not pass for a copy of the base's weight.
             if role in COPIES and re.search(r"\.(lora|lokr|hada|oft|boft|ia3)_", module):

@@ -10,7 +10,7 @@ from typing import Any
 from ..sources.model_card import Card
 from ..support.config import Config
 
-_MOST_EXAMPLES = 8
+_MAX_EXAMPLES = 8
 # What PEFT, TRL and diffusers write into a card that nobody has filled in.
 _BOILERPLATE = re.compile(
     r"Model Card for |Training procedure|Framework versions|This model is a fine-tuned version of|"
@@ -54,7 +54,7 @@ def text_from_card(card: Card) -> PageText:
         card.license,
         card.text("system_prompt") or next(iter(_texts(said_by("system"))), None),
         _texts(card.header.get("instance_prompt")),
-        tuple(examples[:_MOST_EXAMPLES]),
+        tuple(examples[:_MAX_EXAMPLES]),
     )
 
 

@@ -13,7 +13,15 @@ from ..formats.direct_entries import read_direct
 from ..formats.folder import PackedFolder, packed_format
 from ..formats.lowrank import Factors
 from ..formats.manifest import MANIFEST
-from ..formats.rounding import LARGEST_UNASKED_ERROR, USUAL_CEILING, Budget, Loss, PackedLayer, pack_layer, round_layer
+from ..formats.rounding import (
+    DEFAULT_CEILING,
+    LARGEST_UNASKED_ERROR,
+    Budget,
+    Loss,
+    PackedLayer,
+    pack_layer,
+    round_layer,
+)
 from ..formats.update import Update
 from ..formats.writer import FolderWriter
 from ..sources.model_card import Card, read_card
@@ -285,7 +293,7 @@ class AdapterSource:
         if budget == Budget() and not isinstance(update.change, Factors) and loss.error > LARGEST_UNASKED_ERROR:
             raise InputError(
                 f"{self.label}: the update of {layer} is not low-rank, "
-                f"and rank {USUAL_CEILING} would lose {loss.error:.1%} of it.\n"
+                f"and rank {DEFAULT_CEILING} would lose {loss.error:.1%} of it.\n"
                 "Choose what may be lost with --max-error, or the size with --rank. `webpack-lora inspect` shows both."
             )
         return packed, loss

@@ -19,7 +19,7 @@ from ..support.files import Files, LocalFiles
 
 T = TypeVar("T")
 
-MOST_LAYERS = 1000
+MAX_LAYERS = 1000
 _STEMS = "(model|diffusion_pytorch_model)"
 # In order of preference. A variant such as "fp16" is taken only where it is all there is.
 _WEIGHTS_FILES = (
@@ -141,7 +141,7 @@ class Component:
                     "which the config implies."
                 )
             # An 8-bit float means nothing without scales that are stored elsewhere.
-            tensor = require_float(stored[planned.name], least_bytes=2)
+            tensor = require_float(stored[planned.name], min_bytes=2)
             if tensor.shape != (shape := planned.stored_shape or planned.shape):
                 raise InputError(
                     f"{tensor.file}: {planned.name} is {list(tensor.shape)}, "

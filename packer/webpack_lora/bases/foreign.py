@@ -74,7 +74,7 @@ class ForeignWeights:
         layer = name.removesuffix(".weight")
         name = f"{self.tied[layer]}.weight" if layer in self.tied else name
         tensor = self._oriented(name) or self._oriented(name.partition(".")[2])
-        return tensor and require_float(tensor, least_bytes=2)
+        return tensor and require_float(tensor, min_bytes=2)
 
     def is_transposed(self, layer: str) -> bool:
         return self._transposed and any(map(str.isdigit, layer.split(".")))

@@ -137,8 +137,8 @@ def read_tokenizer(files: Files, family_class: str) -> Tokenizer:
 def _read_definition(files: Files, config: Config, family_class: str) -> tuple[dict[str, Any], str]:
     """The contents of tokenizer.json, and the class that made them so."""
     only_pieces = set(VOCABULARY_FILES) & set(files.names()) == {MODEL_FILE}
-    usual_class = family_class or ("LlamaTokenizer" if only_pieces else "")
-    class_name = chosen_class(config, family_class, usual_class)
+    default_class = family_class or ("LlamaTokenizer" if only_pieces else "")
+    class_name = chosen_class(config, family_class, default_class)
     saved = Config.read(files, "tokenizer.json") if "tokenizer.json" in files.names() else None
     definition: dict[str, Any] = dict.fromkeys(("normalizer", "pre_tokenizer", "post_processor", "decoder"))
     if saved:

@@ -18,7 +18,7 @@ from ..tasks.task import Finding, Sample, Task
 from .compare import check_engine, check_loss, check_precision
 from .report import Check
 
-_MOST_GROWN_ERROR = 1e-2
+_MAX_GROWN_ERROR = 1e-2
 # What follows a case's label, and what the probe asks for. Each runs only where the device has such kernels.
 _KERNEL_RUNS = {
     "": {},
@@ -102,7 +102,7 @@ def _check_blocks(task: Task, browser: Browser, case: Case, trace: Trace, oracle
         return whole
     grown = whole.figures.get("error", math.nan)
     # More than rounding explains would be a fault between the blocks. The run in float32 shows that for float16 too.
-    if not (float16 or grown <= _MOST_GROWN_ERROR):
+    if not (float16 or grown <= _MAX_GROWN_ERROR):
         return whole
     tracer = Tracer(browser, case.probe, {name: oracle.outputs[name][0] for name in sensitive})
     apart = check_engine(task, case.label, task.trace(tracer, case, oracle.reply), oracle, float16=float16)

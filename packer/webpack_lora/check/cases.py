@@ -13,7 +13,7 @@ from ..support.errors import InputError
 from ..support.files import LocalFiles
 from ..tasks.registry import task_of
 
-_MOST_ADDED_TOKENS = 4
+_MAX_ADDED_TOKENS = 4
 
 
 def plan_cases(site: Site, file: Path | None, *, quick: bool = False) -> list[Case]:
@@ -50,7 +50,7 @@ def _added_tokens(site: Site) -> str:
     count = next((rows.base_shape[0] for direct in owners for rows in direct.rows.values()), 0)
     size = min(direct.vocabulary or count for direct in owners)
     added = sorted((token for token in ours.keys() - usual.keys() if ours[token] < size), key=ours.__getitem__)
-    return "".join(added[-_MOST_ADDED_TOKENS:])
+    return "".join(added[-_MAX_ADDED_TOKENS:])
 
 
 def _written(strength: Strength) -> str:

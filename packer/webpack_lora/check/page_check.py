@@ -9,7 +9,7 @@ from ..formats.site import PAGE, Site
 from ..tasks.task import Task
 from .report import Check
 
-_LEAST_PATIENCE_SECONDS = 60
+_MIN_PATIENCE_SECONDS = 60
 # The page loads and compiles anew, so it is given this many times as long as the harness took.
 _PATIENCE_FACTOR = 20
 
@@ -24,7 +24,7 @@ def check_page(site: Site, task: Task, browser: Browser, loading: dict[str, obje
             open_site(browser, loading)
             job = task.page_job(site, browser)
         browser.call("close", None)
-        patience = max(_LEAST_PATIENCE_SECONDS, _PATIENCE_FACTOR * (time.monotonic() - began))
+        patience = max(_MIN_PATIENCE_SECONDS, _PATIENCE_FACTOR * (time.monotonic() - began))
         # With no prompt and no example, a page starts nothing by itself.
         link = urlencode(job.link if job else {"prompt": "", "example": ""})
         visit = {"reader": job and job.reader, "file": job and job.file, "seconds": patience}

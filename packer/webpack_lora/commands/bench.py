@@ -14,7 +14,7 @@ from ..support.terminal import progress_bars
 from ..support.units import parse_bytes
 from .flags import JsonOption, MemoryOption
 
-_USUAL_ROUNDS = 3
+_DEFAULT_ROUNDS = 3
 
 
 def bench(
@@ -37,7 +37,7 @@ def bench(
     if site is None:
         if profile or gpu_memory:
             raise InputError("--profile and --gpu-memory are for a site's job.\nName the site, such as _site.")
-        rounds = rounds or _USUAL_ROUNDS
+        rounds = rounds or _DEFAULT_ROUNDS
         with progress_bars() as progress:
             speed = measure(node=node, rounds=rounds, precision=precision or PRECISIONS[-1], progress=progress)
         print(json.dumps(asdict(speed), indent=2) if as_json else "\n".join(lines(speed, rounds)))

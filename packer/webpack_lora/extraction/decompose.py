@@ -9,7 +9,7 @@ from ..formats.tensor import Floats
 from .difference import Difference, squared_norm
 
 _ITERATIONS = 5
-_LEAST_SPARE_DIRECTIONS = 16
+_MIN_SPARE_DIRECTIONS = 16
 # A direction counts if it is this many times as strong as rounding alone would make one.
 _MARGIN = 1.1
 # Below this share of the strongest direction, float32's sums resolve nothing.
@@ -30,7 +30,7 @@ class Decomposition:
 
 def decompose(difference: Difference, rank: int) -> Decomposition:
     """Factors of at most this rank. Directions that are no stronger than the rounding are left out."""
-    basis = _row_space(difference, min(rank + max(_LEAST_SPARE_DIRECTIONS, rank // 2), *difference.shape))
+    basis = _row_space(difference, min(rank + max(_MIN_SPARE_DIRECTIONS, rank // 2), *difference.shape))
     projected = np.empty((difference.shape[0], basis.shape[1]), np.float32)
     gram = np.zeros((basis.shape[1],) * 2)
     for slab in difference.slabs():

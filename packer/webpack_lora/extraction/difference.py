@@ -10,12 +10,12 @@ import numpy as np
 from ..formats.tensor import Floats, Tensor
 
 # A matrix up to this size is read once and held. A larger one is read again for each pass.
-MOST_HELD_VALUES = 2**25
+MAX_HELD_VALUES = 2**25
 _EXPONENT_BITS, _NOT_IN_FLOAT16, _NOT_IN_BFLOAT16 = 0x7F800000, 0x1FFF, 0xFFFF
 # It applies to bfloat16's values too, which may have been saved as float16.
-_LEAST_FLOAT16_STEP = 2**-24
+_MIN_FLOAT16_STEP = 2**-24
 # Rounding moves a value by half a step, and by a little more if it went through both types of 16 bits.
-_MOST_ROUNDING = 0.6
+_MAX_ROUNDING = 0.6
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Difference:
     def __init__(self, tuned: Tensor, base: Tensor) -> None:
         self.shape = (tuned.shape[0], math.prod(tuned.shape[1:])) if tuned.shape else (1, 1)
         self._tuned, self._base = (replace(each, shape=self.shape) for each in (tuned, base))
-        self._held = list(self._read()) if tuned.size <= MOST_HELD_VALUES else None
+        self._held = list(self._read()) if tuned.size <= MAX_HELD_VALUES else None
 
     def slabs(self) -> Iterator[Slab]:
         return self._read() if self._held is None else iter(self._held)
@@ -44,7 +44,7 @@ class Difference:
     @cached_property
     def changed_rows(self) -> int:
         """Saving the base in a narrower type is no change."""
-        return sum(int((np.abs(slab.change) > _MOST_ROUNDING * slab.steps).any(axis=1).sum()) for slab in self.slabs())
+        return sum(int((np.abs(slab.change) > _MAX_ROUNDING * slab.steps).any(axis=1).sum()) for slab in self.slabs())
 
     def base_squared_norm(self) -> float:
         return sum(map(squared_norm, self._base.slabs()))
@@ -68,4 +68,4 @@ def _steps(values: Floats) -> Floats:
     if used & _NOT_IN_FLOAT16:
         return steps * np.float32(2**-23)
     steps *= 2.0**-10 if used & _NOT_IN_BFLOAT16 else 2.0**-7
-    return steps + np.float32(_LEAST_FLOAT16_STEP)
+    return steps + np.float32(_MIN_FLOAT16_STEP)

@@ -22,7 +22,7 @@ _DEFAULTS = _SHARED_DEFAULTS | {
     "hidden_size_per_layer_input": 256,
 }
 _UNIFIED_DEFAULTS = _SHARED_DEFAULTS | {"sliding_window": 1024, "max_position_embeddings": 262144}
-_USUAL_ROPE = {
+_DEFAULT_ROPE = {
     SLIDING: {"rope_type": "default", "rope_theta": 1e4},
     FULL: {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6},
 }
@@ -102,7 +102,9 @@ def _attention_settings(plan: DecoderPlan, index: int, layer_type: str) -> dict[
         if config.flag("attention_k_eq_v"):
             kv_heads = config.integer("num_global_key_value_heads", kv_heads)
     plan.check_heads(kv_heads, head_dim)
-    by_type = config.section("rope_parameters") if config.has("rope_parameters") else Config(_USUAL_ROPE, config.label)
+    by_type = (
+        config.section("rope_parameters") if config.has("rope_parameters") else Config(_DEFAULT_ROPE, config.label)
+    )
     parameters = by_type.section(layer_type)
     if (kind := rope_type(parameters, ("default", "linear", "proportional"))) != "proportional":
         parameters.only("partial_rotary_factor", 1)

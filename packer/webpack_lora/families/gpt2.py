@@ -7,7 +7,7 @@ from typing import Any
 
 from ..adapters.modules import ModuleNames
 from ..bases.architecture import Architecture
-from ..bases.component import MOST_LAYERS, Component
+from ..bases.component import MAX_LAYERS, Component
 from .decoder.family import DecoderFamily, TextModel
 from .decoder.plan import WIDEST_HEAD, plan_head
 from .decoder.rope import NO_ROTATION
@@ -52,7 +52,7 @@ class Gpt2(DecoderFamily):
         width, heads, vocabulary = config.integer("n_embd"), config.integer("n_head"), config.integer("vocab_size")
         if width % (2 * heads) or width // heads > WIDEST_HEAD:
             config.wrong("n_head", f"such that each head has an even share of {width}, at most {WIDEST_HEAD}")
-        layers, context = config.integer("n_layer", most=MOST_LAYERS), config.integer("n_positions")
+        layers, context = config.integer("n_layer", most=MAX_LAYERS), config.integer("n_positions")
         mlp, tied = config.integer("n_inner", 4 * width), config.flag("tie_word_embeddings")
 
         part.renamed_prefixes = _WITHOUT_HEAD

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..bases.component import Component
 from .decoder.family import DecoderFamily, TextModel
-from .decoder.plan import MOST_TAPS, DecoderPlan
+from .decoder.plan import MAX_TAPS, DecoderPlan
 from .decoder.settings import FULL, Settings
 
 _CONVOLUTION = "conv"
@@ -54,7 +54,7 @@ class Lfm2(DecoderFamily):
 def _plan_convolution(plan: DecoderPlan, module: str) -> None:
     part, width, bias = plan.part, plan.width, plan.config.flag("conv_bias")
     part.linear(f"{module}.in_proj", 3 * width, width, bias=bias)
-    part.floats(f"{module}.conv.weight", width, 1, plan.config.integer("conv_L_cache", least=2, most=MOST_TAPS))
+    part.floats(f"{module}.conv.weight", width, 1, plan.config.integer("conv_L_cache", least=2, most=MAX_TAPS))
     if bias:
         part.floats(f"{module}.conv.bias", width)
     part.linear(f"{module}.out_proj", width, width, bias=bias)

@@ -8,8 +8,8 @@ from ..bases.architecture import Architecture
 from ..bases.component import Component
 from .decoder.family import DecoderFamily, Multimodal, TextModel
 from .decoder.multimodal import TEXT_BODY
-from .decoder.plan import MOST_TAPS, USUAL_BODY, DecoderPlan
-from .decoder.rope import USUAL_TYPES, rope_parameters, rope_type
+from .decoder.plan import DEFAULT_BODY, MAX_TAPS, DecoderPlan
+from .decoder.rope import DEFAULT_TYPES, rope_parameters, rope_type
 from .decoder.settings import FULL, every_nth
 
 _DELTA_RULE = "linear_attention"
@@ -44,9 +44,9 @@ class Qwen35(DecoderFamily):
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, _ = self.begin(part)
         config = plan.config
-        if plan.body == USUAL_BODY:
+        if plan.body == DEFAULT_BODY:
             # transformers saves a text model that it took out of a whole one under the whole one's names.
-            part.renamed_prefixes = {f"{TEXT_BODY}.": f"{USUAL_BODY}."}
+            part.renamed_prefixes = {f"{TEXT_BODY}.": f"{DEFAULT_BODY}."}
         config.only("hidden_act", "silu", "swish")
         key_heads, key_dim = (
             config.integer("linear_num_key_heads"),
@@ -68,7 +68,7 @@ class Qwen35(DecoderFamily):
             plan.mlp(layer)
         plan.norm_and_head()
         # Its rotation has three axes, for pictures. Text has one place on all three, so it is the plain one.
-        rope = plan.partial_rope(rope_type(rope_parameters(config), USUAL_TYPES))
+        rope = plan.partial_rope(rope_type(rope_parameters(config), DEFAULT_TYPES))
         return plan.model(rope | {"norm_plus_one": True, "key_heads": key_heads, "key_dim": key_dim})
 
 
@@ -81,7 +81,7 @@ def _plan_delta_rule(plan: DecoderPlan, module: str, key_heads: int, key_dim: in
     for name, outputs in (("qkv", channels), ("z", heads * value_dim), ("b", heads), ("a", heads)):
         part.linear(f"{module}.in_proj_{name}", outputs, width)
     part.floats(
-        f"{module}.conv1d.weight", channels, 1, config.integer("linear_conv_kernel_dim", least=2, most=MOST_TAPS)
+        f"{module}.conv1d.weight", channels, 1, config.integer("linear_conv_kernel_dim", least=2, most=MAX_TAPS)
     )
     part.floats(f"{module}.A_log", heads)
     part.floats(f"{module}.dt_bias", heads)

@@ -18,7 +18,7 @@ from .schemes.scheme import Scheme
 from .tensor import SLAB_VALUES, Floats, Tensor
 
 FORMATS = ("lora-i8", "web-weights")
-_MOST_SHARDS = 100_000
+_MAX_SHARDS = 100_000
 
 
 def packed_format(files: Files) -> str | None:
@@ -48,7 +48,7 @@ class PackedFolder:
         self.format = check_format(manifest, *(formats or FORMATS))
         self.hashed_shards = [FileRecord.parse(item) for item in manifest.sections("files")]
         self.assets = [FileRecord.parse(item) for item in manifest.sections("assets")]
-        count = manifest.integer("shards", most=_MOST_SHARDS)
+        count = manifest.integer("shards", most=_MAX_SHARDS)
         self.shards = [shard.name for shard in self.hashed_shards] or [f"shard_{i:03}.bin" for i in range(count)]
         if len(self.shards) != count:
             manifest.wrong("shards", f"{len(self.shards)}, the number of files")

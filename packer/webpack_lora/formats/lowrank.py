@@ -21,7 +21,7 @@ _SLAB_ROWS = 4096
 _NEGLIGIBLE = 1e-7
 # In float32 they resolve about 1e-4 of the terms that the update is a sum of, and squares stay in range above 1e-30.
 _CLEAR_IN_FLOAT32 = 1e-3
-_LEAST_FLOAT32_SQUARE = 1e-30
+_MIN_FLOAT32_SQUARE = 1e-30
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class _RoughSpectrum(Spectrum):
     def __init__(self, factors: Factors) -> None:
         self._factors = factors
         up, down = ((side.T @ side).astype(np.float64) for side in (factors.up, factors.down.T))
-        self._in_range = min(np.diag(up).min(), np.diag(down).min()) > _LEAST_FLOAT32_SQUARE
+        self._in_range = min(np.diag(up).min(), np.diag(down).min()) > _MIN_FLOAT32_SQUARE
         self._terms = np.sqrt(factors.weights**2 @ (np.diag(up) * np.diag(down)))
         self._lower = factors.weights[:, None] * np.linalg.cholesky(down)
         self._projected = up @ self._lower

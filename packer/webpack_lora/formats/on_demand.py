@@ -12,9 +12,9 @@ Modules = Mapping[str, Sequence[str]]
 
 # A prompt would fetch most of a smaller table anyway.
 SMALLEST_CUT_BYTES = 2**22
-_USUAL_PIECE_BYTES = 2**18
+_DEFAULT_PIECE_BYTES = 2**18
 # Hosts limit the number of files and of requests, and each piece has a record in the manifest.
-_MOST_PIECES = 1000
+_MAX_PIECES = 1000
 
 
 def part_of(name: str, parts: Modules) -> str | None:
@@ -23,4 +23,4 @@ def part_of(name: str, parts: Modules) -> str | None:
 
 
 def piece_bytes(table_bytes: float) -> int:
-    return max(_USUAL_PIECE_BYTES, int(table_bytes / _MOST_PIECES))
+    return max(_DEFAULT_PIECE_BYTES, int(table_bytes / _MAX_PIECES))

@@ -15,7 +15,7 @@ from .update import Update
 
 # An update that is not low-rank, given no budget: the rank that it may have, what is not worth keeping, and what may
 # be lost without the user's word.
-USUAL_CEILING = 128
+DEFAULT_CEILING = 128
 _NOT_WORTH_KEEPING = 0.002
 LARGEST_UNASKED_ERROR = 0.05
 
@@ -81,7 +81,7 @@ def pack_layer(update: Update, budget: Budget) -> tuple[PackedLayer, Loss]:
     if isinstance(source, Factors):
         most = min(budget.rank or source.rank, source.rank)
     else:
-        ceiling = budget.rank or (USUAL_CEILING if budget.max_error is None else min(source.shape))
+        ceiling = budget.rank or (DEFAULT_CEILING if budget.max_error is None else min(source.shape))
         needless = min(_NOT_WORTH_KEEPING, budget.max_error or 1) * source.norm
         most = min(ceiling, source.spectrum.rank_for(needless))
     if budget.max_error is None:

@@ -9,7 +9,7 @@ import torch
 
 from ..bases.checkpoint import Checkpoint
 
-MOST_TOKENS = 2**15
+MAX_TOKENS = 2**15
 """In all of a workload's passes together, whose hidden states are held at once."""
 
 Job = Callable[[], list[Any]]

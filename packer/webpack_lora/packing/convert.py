@@ -17,7 +17,7 @@ from ..support.progress import Progress, log
 from .choose_tokenizer import choose_tokenizer
 from .fit import match_layers
 
-_MOST_NOTES = 100
+_MAX_NOTES = 100
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class _Named(LocalFiles):
 
 def convert(dropped: str, base_folder: str, base_name: str, out: str, progress: Progress) -> str:
     """`base_folder` holds the base's manifest and the site's tokenizer. Returns JSON with `notes`, or an `error`."""
-    notes = BufferingHandler(_MOST_NOTES)
+    notes = BufferingHandler(_MAX_NOTES)
     notes.setLevel(logging.WARNING)
     log.addHandler(notes)
     try:

@@ -29,7 +29,7 @@ class Host:
     """Its own, for a site of this title."""
     largest_file: float = math.inf
     largest_site: float = math.inf
-    most_files: float = math.inf
+    max_files: float = math.inf
 
     def shard_bytes(self, given: int | str | None) -> int:
         size = int(min(DEFAULT_SHARD_BYTES, self.largest_file)) if given is None else shard_bytes_of(given)
@@ -50,11 +50,11 @@ class Host:
         if (total := sum(sizes.values())) > self.largest_site:
             remedy = _ELSEWHERE if (site / BASE_FOLDER).exists() else "Lower --rank, or leave out --merge."
             raise InputError(f"{self._site_limit()}, and this one has {show_bytes(total)}.\n{remedy}")
-        if len(sizes) > self.most_files:
+        if len(sizes) > self.max_files:
             # Each merged base has its own pieces of an embedding, which no shard size makes fewer.
             merged = any("/merged/" in name for name in sizes)
             raise InputError(
-                f"{self.label} takes {self.most_files:,} files, and this site has {len(sizes):,}.\n"
+                f"{self.label} takes {self.max_files:,} files, and this site has {len(sizes):,}.\n"
                 f"Raise --shard-size{', or leave out --merge' if merged else ''}."
             )
 
@@ -67,7 +67,7 @@ class Host:
 
 HOSTS = {
     "github-pages": Host("GitHub Pages", lambda _: {".nojekyll": ""}, 100 * 2**20, 10**9),
-    "cloudflare": Host("Cloudflare Pages", lambda _: {"404.html": _NOT_FOUND}, 25 * 2**20, most_files=20_000),
+    "cloudflare": Host("Cloudflare Pages", lambda _: {"404.html": _NOT_FOUND}, 25 * 2**20, max_files=20_000),
     "netlify": Host("Netlify", lambda _: {"_headers": _SHARED_BASE}, 10**7),
     "huggingface": Host("A Hugging Face Space", _space_card, largest_site=10**9),
 }

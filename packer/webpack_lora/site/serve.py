@@ -8,7 +8,7 @@ from aiohttp import web
 
 from ..support.server import listening, static_files
 
-USUAL_PORT = 8000
+DEFAULT_PORT = 8000
 
 
 async def _share_element(request: web.Request, response: web.StreamResponse) -> None:
@@ -24,7 +24,7 @@ def serve(root: Path, port: int | None, on_ready: Callable[[str], None]) -> None
         app = web.Application()
         app.on_response_prepare.append(_share_element)
         app.router.add_get("/{path:.*}", static_files(root))
-        async with listening(app, *((USUAL_PORT, 0) if port is None else (port,))) as address:
+        async with listening(app, *((DEFAULT_PORT, 0) if port is None else (port,))) as address:
             on_ready(address)
             await asyncio.Event().wait()
 

@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Each holds a layer in memory.
-_MOST_THREADS = 4
+_MAX_THREADS = 4
 
 
 @cache
@@ -24,7 +24,7 @@ def _libraries() -> Any:
 
 def map_in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, a few items ahead. Half of a layer's time is spent outside BLAS, whose own threads cannot help."""
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    threads = min(os.cpu_count() or 1, _MAX_THREADS)
     with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:

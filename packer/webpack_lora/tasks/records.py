@@ -14,7 +14,7 @@ from ..support.text import read_text
 
 T = TypeVar("T")
 
-MOST_EXAMPLES = 256
+MAX_EXAMPLES = 256
 _LARGEST_BYTES = 100 * 2**20
 
 
@@ -27,7 +27,7 @@ def read_records(path: Path) -> list[Config]:
         raise InputError(f"{path} is not a file of prompts.\n{remedy}")
     if path.stat().st_size > _LARGEST_BYTES:
         raise InputError(
-            f"{path} is over {_LARGEST_BYTES >> 20} MiB.\nKeep a part: {MOST_EXAMPLES} examples are enough."
+            f"{path} is over {_LARGEST_BYTES >> 20} MiB.\nKeep a part: {MAX_EXAMPLES} examples are enough."
         )
     text = read_text(LocalFiles(path.parent), path.name)
     # The datasets library writes JSON Lines whatever the file is called.
@@ -37,7 +37,7 @@ def read_records(path: Path) -> list[Config]:
     except (ValueError, RecursionError, csv.Error) as error:
         raise InputError(f"{path} is not valid {'CSV' if suffix == '.csv' else 'JSON'}: {error}.") from error
     records = []
-    for place, value in sampled(placed, MOST_EXAMPLES):
+    for place, value in sampled(placed, MAX_EXAMPLES):
         label = f"{path}, {place}"
         if suffix == ".jsonl":
             records.append(Config.parse(value, label))

@@ -10,7 +10,7 @@ from ..oracle.trace import LOGITS, Trace
 from ..support.options import INTEGER, NUMBER, Option
 from .task import PackingLoss, RoundingCost
 
-_MOST_ROUNDING_KL = 0.005
+_MAX_ROUNDING_KL = 0.005
 # Two tokens tie if their logits are within this many times the browser's own error.
 _TIE_MARGIN = 4
 
@@ -50,8 +50,8 @@ def logits_loss(browser: Trace, original: Trace, limits: DivergenceLimit, first_
 
 def added_divergence(narrow: PackingLoss, float32: PackingLoss) -> RoundingCost:
     kl, exact = narrow.figures["kl"], float32.figures["kl"]
-    message = f"KL {kl:.4f}, and {exact:.4f} in float32. Rounding may add {_MOST_ROUNDING_KL}."
-    return RoundingCost(message, {"kl": kl, "float32_kl": exact}, not kl - exact <= _MOST_ROUNDING_KL)
+    message = f"KL {kl:.4f}, and {exact:.4f} in float32. Rounding may add {_MAX_ROUNDING_KL}."
+    return RoundingCost(message, {"kl": kl, "float32_kl": exact}, not kl - exact <= _MAX_ROUNDING_KL)
 
 
 def parts_at_a_tie(tokens: Sequence[int], browser: Trace, oracle: Trace) -> bool:

@@ -10,7 +10,7 @@ import {
   readRecords,
 } from "./records.ts";
 
-export const MOST_CHATS = 100_000;
+export const MAX_CHATS = 100_000;
 
 interface Read {
   readonly place: string;
@@ -144,8 +144,8 @@ export async function readChats(given: unknown): Promise<Chat[]> {
     lists.push(records);
   }
   const records = lists.flat();
-  if (!records.length || records.length > MOST_CHATS) {
-    throw new RangeError(`Training takes from 1 to ${MOST_CHATS} examples, not ${records.length}.`);
+  if (!records.length || records.length > MAX_CHATS) {
+    throw new RangeError(`Training takes from 1 to ${MAX_CHATS} examples, not ${records.length}.`);
   }
   return records.map((record) => {
     const chat = chatOf(record);

@@ -3,7 +3,7 @@ import type { PictureExample } from "../api.ts";
 import { badRecord, listedExamples, nameOf, placedRecord, readRecords, textOf } from "./records.ts";
 
 /** Each is kept in memory with its caption's states, which are 16 MB in klein. */
-export const MOST_PICTURES = 100;
+export const MAX_PICTURES = 100;
 const PICTURE_FILE = /\.(png|jpe?g|webp|avif|gif|bmp|heic|tiff?)$/i;
 const METADATA_FILE = /(^|\/)metadata\.(jsonl|csv)$/i;
 const CAPTION_FIELDS = ["text", "caption", "prompt"];
@@ -69,8 +69,8 @@ export async function readPictures(given: unknown, fallback?: string): Promise<C
   const pictures = items.every((item) => item instanceof Blob)
     ? await fromFiles(items, fallback)
     : items.map(fromRecord);
-  if (!pictures.length || pictures.length > MOST_PICTURES) {
-    throw new RangeError(`Training takes from 1 to ${MOST_PICTURES} pictures, not ${pictures.length}.`);
+  if (!pictures.length || pictures.length > MAX_PICTURES) {
+    throw new RangeError(`Training takes from 1 to ${MAX_PICTURES} pictures, not ${pictures.length}.`);
   }
   return pictures;
 }

@@ -3,7 +3,7 @@ import { type Node, type ParseError, parseTree } from "jsonc-parser";
 import Papa from "papaparse";
 import { showBytes } from "../support/units.ts";
 
-export const MOST_FILE_BYTES = 64 * 2 ** 20;
+export const MAX_FILE_BYTES = 64 * 2 ** 20;
 
 export type Fields = Readonly<Record<string, unknown>>;
 
@@ -21,10 +21,8 @@ export const nameOf = (file: Blob): string =>
 
 /** Without its byte-order mark, and with line feeds. */
 export async function textOf(file: Blob): Promise<string> {
-  if (file.size > MOST_FILE_BYTES) {
-    throw new RangeError(
-      `${nameOf(file)} has ${showBytes(file.size)}, and the limit is ${showBytes(MOST_FILE_BYTES)}.`,
-    );
+  if (file.size > MAX_FILE_BYTES) {
+    throw new RangeError(`${nameOf(file)} has ${showBytes(file.size)}, and the limit is ${showBytes(MAX_FILE_BYTES)}.`);
   }
   const bytes = await file.arrayBuffer();
   try {

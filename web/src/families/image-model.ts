@@ -34,7 +34,7 @@ export interface ImageModel {
   /** Each side of a picture is a multiple of this many pixels. */
   readonly sideMultiple: number;
   /** Decoding takes at least this much GPU memory. */
-  readonly leastBytesPerPixel: number;
+  readonly minBytesPerPixel: number;
   /** Whether this much guidance has any effect. */
   isGuided(guidance: number): boolean;
   readonly latents: LatentSpace;
@@ -57,7 +57,7 @@ export interface LatentSpace {
 export interface Flow {
   /** The network that is trained, and the ends of the names of the layers that usually are. */
   readonly component: string;
-  readonly usualTargets: readonly string[];
+  readonly defaultTargets: readonly string[];
   encodePicture(context: ForwardContext, picture: ReferenceImage): Promise<Tensor>;
   encodePrompt(context: ForwardContext, prompt: string): Promise<Tensor>;
   /** The share of noise that a uniform draw from 0 to 1 stands for. */

@@ -5,7 +5,7 @@ import type { Ops, Tokens } from "../ops/ops.ts";
 import type { Head } from "../train/losses.ts";
 
 /** A long prompt goes through in pieces of this many tokens, which bounds its activations. */
-export const MOST_TOKENS_AT_ONCE = 256;
+export const MAX_TOKENS_AT_ONCE = 256;
 
 export interface LanguageModel {
   /** The most tokens that one sequence may have. */

@@ -1,6 +1,6 @@
 import { abilitiesOf, requirementsOf } from "./abilities.ts";
 import { describeAdapter } from "./adapter.ts";
-import { usualBudget } from "./budget.ts";
+import { defaultBudget } from "./budget.ts";
 import { Gpu } from "./gpu.ts";
 import type { Tuning } from "./tuning.ts";
 
@@ -29,7 +29,7 @@ export async function openGpu(adapter: GPUAdapter, tuning: Partial<Tuning> = {})
     roundsBuffers: false,
     bufferBytes,
     partBytes: Math.min(bufferBytes, DEFAULT_BINDING_BYTES),
-    memoryBudget: usualBudget(globalThis.navigator ?? {}),
+    memoryBudget: defaultBudget(globalThis.navigator ?? {}),
     submissionWork: SUBMISSION_WORK[describeAdapter(adapter).software ? "software" : "hardware"],
     ...tuning,
   });

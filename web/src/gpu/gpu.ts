@@ -29,7 +29,7 @@ const brief = (message: string): string => message.replace(/\.?(\n.*)?$/s, "");
 export interface Allocation {
   readonly type?: ElementType;
   /** Tensors that ask for one size of buffer can take each other's. */
-  readonly leastBytes?: number;
+  readonly minBytes?: number;
 }
 
 /** A device, with its buffers, compiled kernels and pending commands. */
@@ -88,9 +88,9 @@ export class Gpu {
   }
 
   /** A tensor with arbitrary contents, valid until its scope ends. Rows start on a multiple of four. */
-  empty(rows: number, cols: number, { type = "f32", leastBytes = 0 }: Allocation = {}): Tensor {
+  empty(rows: number, cols: number, { type = "f32", minBytes = 0 }: Allocation = {}): Tensor {
     return this.allocate(rows, cols, type, (bytes) => {
-      const needed = Math.max(bytes, leastBytes);
+      const needed = Math.max(bytes, minBytes);
       const rounded = roundUp(needed, Math.min(2 ** Math.ceil(Math.log2(needed)), COARSEST_ROUNDING));
       return this.pool.take(this.tuning.roundsBuffers && rounded <= this.tuning.bufferBytes ? rounded : needed);
     });

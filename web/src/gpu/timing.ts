@@ -8,10 +8,10 @@ async function timeBatch(gpu: Gpu, work: () => unknown, calls: number): Promise<
 }
 
 /** How long a batch must take for the wait for the GPU not to count. In Firefox any wait takes 100 ms. */
-export async function batchLength(gpu: Gpu, leastMilliseconds: number): Promise<number> {
+export async function batchLength(gpu: Gpu, minMilliseconds: number): Promise<number> {
   const wait = () => timeBatch(gpu, () => {}, 0);
   await gpu.finish();
-  return Math.max(leastMilliseconds, 3 * Math.min(await wait(), await wait()));
+  return Math.max(minMilliseconds, 3 * Math.min(await wait(), await wait()));
 }
 
 /** Gives the milliseconds that a call of `work` takes, each time from a new batch. The GPU must be idle. */

@@ -1,7 +1,7 @@
 // Files and folders dropped anywhere on the page.
 import { DEEPEST_FOLDER } from "../own/adapter.ts";
 
-const MOST_FILES = 5000;
+const MAX_FILES = 5000;
 /** A drop that has one of these is an adapter's folder, whose pictures or recordings are its samples. */
 const ADAPTER_FILE = /\.(safetensors|bin|pt|pth|ckpt|gguf|zip)$/i;
 
@@ -26,8 +26,8 @@ export async function dropped({ items, files }: DataTransfer): Promise<File[]> {
   const found: File[] = [];
   for (const entry of entries) {
     for await (const file of filesIn(entry)) {
-      if (found.push(file) > MOST_FILES)
-        throw new Error(`That is over ${MOST_FILES} files. Drop only those that are needed.`);
+      if (found.push(file) > MAX_FILES)
+        throw new Error(`That is over ${MAX_FILES} files. Drop only those that are needed.`);
     }
   }
   return found;

@@ -5,7 +5,7 @@ import { Tokenizer } from "../model/tokenizer.ts";
 import { keptAdapters } from "../own/store.ts";
 import { oneOf, wholeNumber } from "../support/arguments.ts";
 import { importBeside } from "../support/import-script.ts";
-import { PRECISIONS, precisionsInUse, USUAL_PRECISION, usesFloat16 } from "../tuning/precision.ts";
+import { DEFAULT_PRECISION, PRECISIONS, precisionsInUse, usesFloat16 } from "../tuning/precision.ts";
 import { openTunedGpu } from "../tuning/tune.ts";
 import { countBytes } from "../weights/download.ts";
 import { Folder, tokenizerFolder } from "../weights/folder.ts";
@@ -37,7 +37,7 @@ export async function load(
   const packed = await Folder.open(url, site.base, FORMATS.base, signal);
   const base = options.whole ? packed.whole() : packed;
   const architecture = architectureOf(site, base);
-  const precision = oneOf("precision", options.precision ?? site.precision ?? USUAL_PRECISION, PRECISIONS);
+  const precision = oneOf("precision", options.precision ?? site.precision ?? DEFAULT_PRECISION, PRECISIONS);
   const vocabulary = await tokenizerFolder(url, site, base, signal);
   const kept = await keptAdapters(
     url,

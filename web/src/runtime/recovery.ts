@@ -5,7 +5,7 @@ import type { Tuning } from "../gpu/tuning.ts";
 /** Of what was held when memory ran out. */
 const NEXT_BUDGET_SHARE = 0.7;
 /** Enough to come down to a quarter of the memory, or to pass over every tiled matmul. */
-const MOST_RECOVERIES = { memory: 4, kernels: 8 };
+const MAX_RECOVERIES = { memory: 4, kernels: 8 };
 
 interface Engine {
   readonly queue: { dispose(): void };
@@ -100,11 +100,11 @@ export class Recovery<E extends Engine> {
   /** Says whether the error leaves anything else to try. */
   private adjustTo(error: unknown): boolean {
     const { refused = [], variants } = this.tuning;
-    if (error instanceof OutOfMemory && this.stepsDown++ < MOST_RECOVERIES.memory) {
+    if (error instanceof OutOfMemory && this.stepsDown++ < MAX_RECOVERIES.memory) {
       this.tuning = { ...this.tuning, memoryBudget: Math.floor(NEXT_BUDGET_SHARE * error.peakBytes) };
       return true;
     }
-    if (error instanceof KernelRefused && error.choice && !variants && refused.length < MOST_RECOVERIES.kernels) {
+    if (error instanceof KernelRefused && error.choice && !variants && refused.length < MAX_RECOVERIES.kernels) {
       this.tuning = { ...this.tuning, refused: [...refused, error.choice] };
       return true;
     }

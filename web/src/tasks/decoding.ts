@@ -1,5 +1,5 @@
 // Continues a text. A sampled token feeds the next step on the GPU, and the host reads several at a time.
-import { type LanguageModel, MOST_TOKENS_AT_ONCE, type Sequence } from "../families/language-model.ts";
+import { type LanguageModel, MAX_TOKENS_AT_ONCE, type Sequence } from "../families/language-model.ts";
 import { Overflow } from "../gpu/errors.ts";
 import { isTensor, sliceCols, sliceRows, type Tensor } from "../gpu/tensor.ts";
 import type { ForwardContext, JobOptions } from "../model/context.ts";
@@ -153,9 +153,9 @@ async function nextLogits(
       return sequence.predict(context, embeddings, context.probe ? embeddings.rows : 1);
     });
   if (isTensor(tokens)) return predict(tokens);
-  for (let done = 0; ; done += MOST_TOKENS_AT_ONCE) {
-    const logits = await predict(tokens.slice(done, done + MOST_TOKENS_AT_ONCE));
-    if (done + MOST_TOKENS_AT_ONCE >= tokens.length) return sliceRows(logits, logits.rows - 1, 1);
+  for (let done = 0; ; done += MAX_TOKENS_AT_ONCE) {
+    const logits = await predict(tokens.slice(done, done + MAX_TOKENS_AT_ONCE));
+    if (done + MAX_TOKENS_AT_ONCE >= tokens.length) return sliceRows(logits, logits.rows - 1, 1);
     context.ops.free(logits);
   }
 }

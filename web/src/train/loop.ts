@@ -18,7 +18,7 @@ const BETWEEN_CHECKPOINTS = { steps: 5, seconds: 5, timesItsCost: 5 };
 const SHARE_FOR_ACTIVATIONS = 0.5;
 /** Between two measurements of the held-out examples, at least this many times their number are trained on. */
 const TRAINED_PER_HELD_OUT = 2;
-const MOST_MEASUREMENTS = 40;
+const MAX_MEASUREMENTS = 40;
 /** Below this, a gradient may be too small for float32 because all has been learnt. */
 const LARGEST_CONVERGED_LOSS = 0.01;
 
@@ -109,9 +109,7 @@ class Loop {
 
     const { heldOut } = this.batches;
     const { steps, batchSize } = settings;
-    const interval = Math.ceil(
-      Math.max((TRAINED_PER_HELD_OUT * heldOut.length) / batchSize, steps / MOST_MEASUREMENTS),
-    );
+    const interval = Math.ceil(Math.max((TRAINED_PER_HELD_OUT * heldOut.length) / batchSize, steps / MAX_MEASUREMENTS));
     const measures = heldOut.length > 0 && (index % interval === 0 || index + 1 === steps);
     // The update has been made, so a pause must not leave the step uncounted.
     const heldOutLoss = measures

@@ -10,7 +10,7 @@ import { sumOfSquares } from "../ops/squares/squares.ts";
 import type { TrainingPass } from "./pass.ts";
 
 /** The logits of 512 tokens would take 300 MB in Qwen. */
-const MOST_LOGIT_BYTES = 32 * 2 ** 20;
+const MAX_LOGIT_BYTES = 32 * 2 ** 20;
 
 /** The layer that gives the logits, once they are multiplied by `scale`. */
 export type Head = Block<Linear> & { readonly scale?: number | undefined };
@@ -34,7 +34,7 @@ export async function nextTokenLoss(gpu: Gpu, pass: TrainingPass, block: Head, g
   const head = await block.weights(undefined);
   const unknown = given.labels.find((label) => label >= head.matrix.rows);
   if (unknown !== undefined) throw new Error(`Token ${unknown} is not among the model's ${head.matrix.rows} outputs.`);
-  const room = Math.min(MOST_LOGIT_BYTES, gpu.tuning.partBytes, gpu.memory.budget / 8);
+  const room = Math.min(MAX_LOGIT_BYTES, gpu.tuning.partBytes, gpu.memory.budget / 8);
   for (const span of given.spans) {
     for (const { first, count } of runs(span.count, room / rowBytes(head.matrix.rows))) {
       const own = (row: Tensor) => sliceCols(row, span.first + first, count);

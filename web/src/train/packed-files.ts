@@ -13,7 +13,7 @@ import { PEFT_FILES, readPeftFiles } from "./peft-files.ts";
 
 const ALIGNMENT = 256;
 const SHARD = "shard_000.bin";
-const USUAL_NAME = "trained";
+const DEFAULT_NAME = "trained";
 
 function quantised(values: Float32Array, rows: number, scale: number): { steps: Int8Array; scales: Float32Array } {
   const cols = values.length / rows;
@@ -57,7 +57,7 @@ export async function packTrained(factors: Factors, peft: Files): Promise<OwnAda
     format: FORMATS.adapter,
     rank: Math.max(...[...factors.values()].map(({ rank }) => rank)),
     base: FOLDER_PREFIX.slice(0, -1),
-    merged: FOLDER_PREFIX + USUAL_NAME,
+    merged: FOLDER_PREFIX + DEFAULT_NAME,
     shards: 1,
     entries,
     version: 1,
@@ -65,7 +65,7 @@ export async function packTrained(factors: Factors, peft: Files): Promise<OwnAda
     assets: await Promise.all(assets.map(([name, file]) => recordOf(name, file))),
   };
   const files = new Map([[MANIFEST, new Blob([JSON.stringify(manifest)])], [SHARD, shard], ...assets]);
-  return { name: USUAL_NAME, files, blocks: 1, triggerWords: [] };
+  return { name: DEFAULT_NAME, files, blocks: 1, triggerWords: [] };
 }
 
 /** An adapter's factors, to go on from: in float32 if it was trained here, and else as they were rounded. */

@@ -27,7 +27,7 @@ const SAVED = ["values", "previous", "firstMoments", "secondMoments"] as const;
 export type OptimiserState = Readonly<Record<(typeof SAVED)[number], Float32Array>>;
 
 /** Many layers share a slab, so that a step takes few dispatches. */
-const MOST_SLAB_FLOATS = 2 ** 23;
+const MAX_SLAB_FLOATS = 2 ** 23;
 const LARGEST_NORM = 1;
 
 export class Parameters {
@@ -89,7 +89,7 @@ export class Parameters {
   }
 
   private allocate(): void {
-    const most = Math.min(MOST_SLAB_FLOATS, this.gpu.tuning.partBytes / 4);
+    const most = Math.min(MAX_SLAB_FLOATS, this.gpu.tuning.partBytes / 4);
     for (let rest = this.places; rest.length; ) {
       const first = rest[0]?.downAt ?? 0;
       const together = rest.filter(({ end }, i) => i === 0 || end - first <= most);

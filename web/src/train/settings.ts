@@ -4,8 +4,8 @@ import { finiteNumber, oneOf, text, wholeNumber } from "../support/arguments.ts"
 import type { TaskDefaults } from "./objective.ts";
 import { SCHEDULES, type Schedule } from "./schedules.ts";
 
-export const MOST_RANK = 256;
-export const MOST_STEPS = 1_000_000;
+export const MAX_RANK = 256;
+export const MAX_STEPS = 1_000_000;
 const LARGEST_FLOAT = 3e38;
 
 const COMMON: readonly (keyof TrainOptions)[] = [
@@ -36,9 +36,9 @@ export function checkOptions(options: TrainOptions, { ownOptions }: TaskDefaults
   const checks: { [Key in keyof TrainOptions]?: (name: string, value: unknown) => unknown } = {
     from: text,
     caption: text,
-    rank: (name, value) => wholeNumber(name, value, { least: 1, most: MOST_RANK }),
+    rank: (name, value) => wholeNumber(name, value, { least: 1, most: MAX_RANK }),
     alpha: positive,
-    steps: (name, value) => wholeNumber(name, value, { least: 1, most: MOST_STEPS }),
+    steps: (name, value) => wholeNumber(name, value, { least: 1, most: MAX_STEPS }),
     epochs: positive,
     batchSize: (name, value) => wholeNumber(name, value, { least: 1 }),
     learningRate: positive,
@@ -65,6 +65,6 @@ export function settingsFor(options: TrainOptions, task: TaskDefaults, examples:
   }
   const length: Pick<TrainOptions, "steps" | "epochs"> = (options.steps ?? options.epochs) ? options : task.length;
   const steps = length.steps ?? Math.ceil((length.epochs ?? 1) * Math.ceil((examples - heldOut) / batchSize));
-  wholeNumber("The number of steps", steps, { most: MOST_STEPS });
+  wholeNumber("The number of steps", steps, { most: MAX_STEPS });
   return { steps, batchSize, learningRate, schedule, warmup, shuffle, seed, heldOut };
 }

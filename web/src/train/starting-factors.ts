@@ -6,7 +6,7 @@ import { ADAM_TENSORS } from "../ops/adamw/adamw.ts";
 import { type Factors, initialFactors, type LayerFactors } from "./factors.ts";
 import { chosenLayers, matching } from "./targets.ts";
 
-const USUAL_RANK = 8;
+const DEFAULT_RANK = 8;
 
 export interface Candidates {
   /** Those that can be trained. */
@@ -24,7 +24,7 @@ export function startingFactors(
 ): Factors {
   const chosen = options.targets === undefined ? undefined : chosenLayers(layers, options.targets, heads);
   if (!earlier) {
-    const { rank = USUAL_RANK, alpha = rank, seed = 0 } = options;
+    const { rank = DEFAULT_RANK, alpha = rank, seed = 0 } = options;
     const trained = chosen ?? matching(layers, usual);
     // Factors that cannot fit are refused before they are drawn, which would take long.
     const count = [...trained.values()].reduce((sum, { rows, cols }) => sum + rank * (rows + cols), 0);

@@ -6,7 +6,7 @@ import type { Tuning } from "../gpu/tuning.ts";
 export const PRECISIONS: readonly Precision[] = ["float32", "float16", "int8"];
 
 /** int8 can cost over 1 dB or a KL of 0.005, so a site has to ask for it. docs/benchmarks.md has the figures. */
-export const USUAL_PRECISION: Precision = "float16";
+export const DEFAULT_PRECISION: Precision = "float16";
 
 export const precisionOf = (variant: string): Precision =>
   PRECISIONS.find((precision) => variant.endsWith(precision)) ?? "float32";

@@ -13,7 +13,7 @@ import type { Tunable } from "./tunable.ts";
 const METHOD = 3;
 const BATCH_MILLISECONDS = 8;
 /** The trials need this much GPU memory. */
-const LEAST_BUDGET = 48 * 2 ** 20;
+const MIN_BUDGET = 48 * 2 ** 20;
 
 function candidatesOf({ tuning }: Gpu, op: Tunable): string[] {
   const refused = tuning.refused.filter((each) => each.op === op.name).map(({ variant }) => variant);
@@ -60,7 +60,7 @@ export async function openTunedGpu(
     const key = await storageKey(adapter, ops, gpu.tuning);
     const stored = await usableChoice(gpu, ops, key);
     if (stored) gpu.tuning.variants = stored;
-    else if (Math.min(gpu.tuning.memoryBudget, gpu.tuning.partBytes) >= LEAST_BUDGET) {
+    else if (Math.min(gpu.tuning.memoryBudget, gpu.tuning.partBytes) >= MIN_BUDGET) {
       await storeChoice(key, await measure(gpu, ops, signal));
     }
     return gpu;

@@ -5,10 +5,10 @@ import type { Folder } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
 import { bytesOf, partsOfShards, shardsOf } from "./on-demand.ts";
 
-const MOST_AT_ONCE = 4;
+const MAX_AT_ONCE = 4;
 /** An embedding's shards are so small that the wait for each answer is what counts. */
-const MOST_PIECES_AT_ONCE = 16;
-const MOST_HELD_BYTES = 300 * 2 ** 20;
+const MAX_PIECES_AT_ONCE = 16;
+const MAX_HELD_BYTES = 300 * 2 ** 20;
 
 interface Span {
   readonly shard: number;
@@ -71,7 +71,7 @@ export class EntryReader {
       }
     };
     // After a failure, nothing more is asked for.
-    await Promise.all(Array.from({ length: MOST_PIECES_AT_ONCE }, fetchInTurn)).finally(() => waiting.splice(0));
+    await Promise.all(Array.from({ length: MAX_PIECES_AT_ONCE }, fetchInTurn)).finally(() => waiting.splice(0));
     return joined;
   }
 
@@ -82,12 +82,12 @@ export class EntryReader {
     const fetchInTurn = async () => {
       for (let next = waiting.shift(); !settled && next !== undefined; next = waiting.shift()) {
         held += this.folder.shard(next).bytes;
-        if (held > MOST_HELD_BYTES) return;
+        if (held > MAX_HELD_BYTES) return;
         await this.fetch(next);
       }
     };
     // A failure here is reported when that shard is needed.
-    for (let i = 0; i < MOST_AT_ONCE; i++) fetchInTurn().catch(() => {});
+    for (let i = 0; i < MAX_AT_ONCE; i++) fetchInTurn().catch(() => {});
     await Promise.allSettled([busy]);
     settled = true;
   }
@@ -137,11 +137,11 @@ export class EntryReader {
   }
 
   private fetchAhead(current: number): void {
-    for (let next = current + 1; next < current + MOST_AT_ONCE; next++) {
+    for (let next = current + 1; next < current + MAX_AT_ONCE; next++) {
       if (this.parts[next] !== this.parts[current]) return;
       if (!this.unread[next]?.size || this.shards.has(next)) continue;
       const held = [...this.shards.keys(), next].reduce((sum, index) => sum + this.folder.shard(index).bytes, 0);
-      if (held > MOST_HELD_BYTES) return;
+      if (held > MAX_HELD_BYTES) return;
       // A failure here is reported when that shard is needed.
       this.fetch(next).catch(() => {});
     }

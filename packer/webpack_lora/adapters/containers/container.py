@@ -7,8 +7,8 @@ from ...formats.tensor import Tensor
 from ...support.errors import InputError
 
 LARGEST_HEADER = 100_000_000
-MOST_TENSORS = 100_000
-MOST_VALUES = 2**34
+MAX_TENSORS = 100_000
+MAX_VALUES = 2**34
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,15 @@ def check_header_size(label: str, size: int) -> None:
 
 
 def check_tensor_count(label: str, count: int) -> None:
-    if count > MOST_TENSORS:
-        raise InputError(f"{label} declares {count:,} tensors. The limit is {MOST_TENSORS:,}.")
+    if count > MAX_TENSORS:
+        raise InputError(f"{label} declares {count:,} tensors. The limit is {MAX_TENSORS:,}.")
 
 
 def checked_shape(label: str, name: str, shape: object) -> tuple[int, ...]:
     if not isinstance(shape, list | tuple) or len(shape) > 8 or any(type(n) is not int or n < 0 for n in shape):
         raise InputError(f"{label} is damaged: {name} has no valid shape.")
-    if math.prod(max(n, 1) for n in shape) > MOST_VALUES:
-        raise InputError(f"{label} declares {name} as {list(shape)}. The limit is {MOST_VALUES:,} values a tensor.")
+    if math.prod(max(n, 1) for n in shape) > MAX_VALUES:
+        raise InputError(f"{label} declares {name} as {list(shape)}. The limit is {MAX_VALUES:,} values a tensor.")
     return tuple(shape)
 
 

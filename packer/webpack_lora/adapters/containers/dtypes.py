@@ -56,8 +56,8 @@ DTYPES = {
 }
 
 
-def require_float(tensor: Tensor, *, least_bytes: int = 1) -> Tensor:
-    if not tensor.dtype.startswith(("F", "BF")) or DTYPES[tensor.dtype].size < least_bytes:
+def require_float(tensor: Tensor, *, min_bytes: int = 1) -> Tensor:
+    if not tensor.dtype.startswith(("F", "BF")) or DTYPES[tensor.dtype].size < min_bytes:
         raise InputError(
             f"{tensor.file}: {tensor.name} holds {tensor.dtype} values, so it is already quantised.\n"
             "Use the original float weights."

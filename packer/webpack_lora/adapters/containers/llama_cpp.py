@@ -9,7 +9,7 @@ import numpy as np
 
 from ...formats.tensor import Floats, Tensor
 from ...support.errors import InputError, damage_explained
-from .container import MOST_TENSORS, Container, check_tensor_count, checked_shape, cut_off
+from .container import MAX_TENSORS, Container, check_tensor_count, checked_shape, cut_off
 
 
 class _BoundedReader(gguf.GGUFReader):
@@ -23,8 +23,8 @@ class _BoundedReader(gguf.GGUFReader):
         self.reads += 1
         if (end := int(offset) + int(count) * np.dtype(dtype).itemsize) > len(self.data):
             raise cut_off(self.label, len(self.data), end)
-        if self.reads > MOST_TENSORS:
-            raise InputError(f"{self.label} has more than {MOST_TENSORS:,} header fields, as only a whole model has.")
+        if self.reads > MAX_TENSORS:
+            raise InputError(f"{self.label} has more than {MAX_TENSORS:,} header fields, as only a whole model has.")
         return super()._get(offset, dtype, count, override_order)
 
 

@@ -21,9 +21,9 @@ from .dtypes import DTYPES, stored_tensor
 
 ZIP_START = b"PK\x03\x04"
 LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
-MOST_INSTRUCTIONS = 5_000_000
+MAX_INSTRUCTIONS = 5_000_000
 _DEEPEST_NESTING = 8
-_MOST_SETTINGS = 10_000
+_MAX_SETTINGS = 10_000
 # Under these keys a training checkpoint keeps the weights apart from the optimiser's state.
 _WRAPPERS = ("state_dict", "model_state_dict", "model", "module")
 _TYPES = {
@@ -95,8 +95,8 @@ def _unpickle(stream: io.BytesIO, label: str) -> tuple[Any, dict[str, str]]:
     start = stream.tell()
     # The unpickler allocates whatever a length or a memo index declares, so these are looked at first.
     for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
-        if count > MOST_INSTRUCTIONS:
-            raise InputError(f"{label} has a pickle of more than {MOST_INSTRUCTIONS:,} instructions, the limit.")
+        if count > MAX_INSTRUCTIONS:
+            raise InputError(f"{label} has a pickle of more than {MAX_INSTRUCTIONS:,} instructions, the limit.")
         if opcode.name.endswith("PUT") and not (isinstance(argument, int) and argument <= count):
             raise ValueError("a memo index is out of range")
         if opcode.name == "FRAME" and not (isinstance(argument, int) and argument <= LARGEST_HEADER):
@@ -112,7 +112,7 @@ def read_pytorch(path: Path, label: str, *, zipped: bool) -> Container:
             raise cut_off(label, path.stat().st_size, needed)
         if not isinstance(saved, dict):
             raise InputError(f"{label} holds no state dict.\nSave the adapter's `state_dict()`.")
-        metadata = dict(islice(_numbers(saved), _MOST_SETTINGS))
+        metadata = dict(islice(_numbers(saved), _MAX_SETTINGS))
         saved = next((saved[key] for key in _WRAPPERS if isinstance(saved.get(key), dict)), saved)
         views = _named_views(saved, label)
         tensors = {name: _tensor(path, label, name, view, spans) for name, view in views.items()}
@@ -121,7 +121,7 @@ def read_pytorch(path: Path, label: str, *, zipped: bool) -> Container:
 
 def _numbers(saved: dict[Any, Any], depth: int = 0) -> Iterator[tuple[str, str]]:
     """A checkpoint's plain numbers, among which may be a scale. They stand in for a header."""
-    for key, value in islice(saved.items(), _MOST_SETTINGS if depth else None):
+    for key, value in islice(saved.items(), _MAX_SETTINGS if depth else None):
         inner = vars(value) if type(value).__name__ == "Namespace" else value
         if type(value) in (int, float):
             yield str(key), str(value)

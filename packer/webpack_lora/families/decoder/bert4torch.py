@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...bases.checkpoint import CONFIG
-from ...bases.component import MOST_LAYERS, Component
+from ...bases.component import MAX_LAYERS, Component
 from ...sources.source import Source
 from ...support.config import Config
 from ...support.files import Files, LocalFiles
@@ -108,7 +108,7 @@ def pairs_are_adjacent(config: Config) -> bool:
 def stored_names(config: Config) -> dict[str, str]:
     """The checkpoint's name for each of transformers' that the config maps."""
     # It may map more layers than the model has, which does no harm.
-    mapping, modules = config.section("mapping"), bert4torch_modules(MOST_LAYERS)
+    mapping, modules = config.section("mapping"), bert4torch_modules(MAX_LAYERS)
     names = {}
     for key in mapping.data:
         module, _, kind = key.rpartition(".")

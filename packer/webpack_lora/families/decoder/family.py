@@ -18,7 +18,7 @@ from ...support.errors import CannotRun
 from ..family import Family
 from .multimodal import ALONE_NAMES, INSIDE_NAMES, STORED_PREFIXES, TEXT_BODY, other_network
 from .names import DECODER_NAMES, HEAD
-from .plan import USUAL_BODY, DecoderPlan
+from .plan import DEFAULT_BODY, DecoderPlan
 from .settings import Settings, refuse_quantised
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class DecoderFamily(Family):
         return ""
 
     def embedding(self, model: Mapping[str, Any]) -> str:
-        return f"{model.get('body', USUAL_BODY)}.embed_tokens"
+        return f"{model.get('body', DEFAULT_BODY)}.embed_tokens"
 
     def begin(self, part: Component) -> tuple[DecoderPlan, str]:
         """An empty plan of the text model, and its type."""

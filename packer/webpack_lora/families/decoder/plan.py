@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...bases.component import MOST_LAYERS, Component
-from .rope import USUAL_TYPES, plan_rope, rope_parameters, rope_type
+from ...bases.component import MAX_LAYERS, Component
+from .rope import DEFAULT_TYPES, plan_rope, rope_parameters, rope_type
 from .settings import SLIDING, Settings, refuse_quantised
 
-USUAL_BODY = "model"
+DEFAULT_BODY = "model"
 WIDEST_HEAD = 4096
-MOST_TAPS = 32
+MAX_TAPS = 32
 """Of a convolution along the tokens, whose kernel is unrolled."""
 _ATTENTION_NAMES = ("o_proj", "q_norm", "k_norm")
 
@@ -17,14 +17,16 @@ _ATTENTION_NAMES = ("o_proj", "q_norm", "k_norm")
 class DecoderPlan:
     """Each method adds tensors to the component, so they are called in the order of the forward pass."""
 
-    def __init__(self, part: Component, config: Settings, body: str = USUAL_BODY, *, tied: bool | None = None) -> None:
+    def __init__(
+        self, part: Component, config: Settings, body: str = DEFAULT_BODY, *, tied: bool | None = None
+    ) -> None:
         """`body` is the module that holds all but the head."""
         self.part, self.config, self.body = part, config, body
         self.width, self.vocabulary = config.integer("hidden_size"), config.integer("vocab_size")
         self.heads = config.integer("num_attention_heads")
         self.kv_heads = config.integer("num_key_value_heads", self.heads)
         self.head_dim = config.integer("head_dim", self.width // self.heads, most=WIDEST_HEAD)
-        self.layers = config.integer("num_hidden_layers", most=MOST_LAYERS)
+        self.layers = config.integer("num_hidden_layers", most=MAX_LAYERS)
         self.context = config.integer("max_position_embeddings")
         self.tied = config.flag("tie_word_embeddings") if tied is None else tied
         self.check_heads(self.kv_heads, self.head_dim)
@@ -87,7 +89,7 @@ class DecoderPlan:
         self.norm(f"{self.body}.{norm}")
         plan_head(self.part, f"{self.body}.embed_tokens", self.vocabulary, self.width, tied=self.tied)
 
-    def rope(self, types: Sequence[str] = USUAL_TYPES) -> dict[str, Any]:
+    def rope(self, types: Sequence[str] = DEFAULT_TYPES) -> dict[str, Any]:
         """For a model whose heads turn whole."""
         parameters = rope_parameters(self.config)
         for each in (self.config, parameters):
@@ -121,7 +123,7 @@ class DecoderPlan:
             "eps": shared.get("eps") or self.config.positive("rms_norm_eps", 1e-6),
             "context": self.context,
             "tied": self.tied,
-            **({} if self.body == USUAL_BODY else {"body": self.body}),
+            **({} if self.body == DEFAULT_BODY else {"body": self.body}),
             **shared,
         }
         kinds = [each for i, each in enumerate(by_layer) if each not in by_layer[:i]]

@@ -12,7 +12,7 @@ from ...formats.tensor import Floats
 from ...support.config import Config
 
 FIRST_RELEASE_TYPES = ("default", "linear", "llama3")
-USUAL_TYPES = (*FIRST_RELEASE_TYPES, "yarn")
+DEFAULT_TYPES = (*FIRST_RELEASE_TYPES, "yarn")
 NO_ROTATION: dict[str, Any] = {"rope_frequencies": []}
 
 
@@ -93,8 +93,8 @@ def _yarn(rope: _Rope) -> _Planned:
     unscaled = 1 - ramp
     frequencies = 1 / (stretch * rope.periods) * (1 - unscaled) + 1 / rope.periods * unscaled
     weights = parameters.number("mscale", 0), parameters.number("mscale_all_dim", 0)
-    usual_scale = growth(weights[0]) / growth(weights[1]) if all(weights) else growth(1)
-    return frequencies, {"rope_scale": parameters.positive("attention_factor", usual_scale)}
+    default_scale = growth(weights[0]) / growth(weights[1]) if all(weights) else growth(1)
+    return frequencies, {"rope_scale": parameters.positive("attention_factor", default_scale)}
 
 
 def _long_rope(rope: _Rope) -> _Planned:
@@ -108,9 +108,9 @@ def _long_rope(rope: _Rope) -> _Planned:
         listed.label = f"{parameters.label}: {key}"
         return 1 / (np.array([listed.positive(i) for i in listed.data], np.float32) * rope.periods)
 
-    usual_scale = math.sqrt(1 + math.log(max(rope.stretch, 1)) / math.log(max(trained, 2)))
+    default_scale = math.sqrt(1 + math.log(max(rope.stretch, 1)) / math.log(max(trained, 2)))
     return frequencies("short_factor"), {
-        "rope_scale": parameters.positive("attention_factor", usual_scale),
+        "rope_scale": parameters.positive("attention_factor", default_scale),
         "long_rope": {"after": trained, "frequencies": frequencies("long_factor").tolist()},
     }
 

@@ -11,7 +11,7 @@ import transformers
 from ...bases.checkpoint import CONFIG
 from ...oracle.prompts import prompt_tokens
 from ...oracle.upstream import empty_text_model
-from ...oracle.workload import MOST_TOKENS, Job, Workload, WorkloadParts
+from ...oracle.workload import MAX_TOKENS, Job, Workload, WorkloadParts
 from ...support.progress import log
 from .upstream_blocks import prepare_for_lazy_weights
 
@@ -38,7 +38,7 @@ class DecoderWorkload(Workload):
         if cut := sum(len(tokens) == self.longest for tokens, _ in encoded):
             log.warning("%d of the examples are cut to their first %d tokens.", cut, self.longest)
         for tokens, is_whole in encoded:
-            if (total := total + len(tokens) + (0 if is_whole else self.reply_tokens)) > MOST_TOKENS:
+            if (total := total + len(tokens) + (0 if is_whole else self.reply_tokens)) > MAX_TOKENS:
                 break
             (whole if is_whole else unanswered).append(tokens)
         step = _TOKENS_AT_ONCE // (max(map(len, unanswered), default=0) + self.reply_tokens)

@@ -9,13 +9,13 @@ from unittest.mock import patch
 
 import torch
 
-from ...oracle.workload import MOST_TOKENS, Job, Workload, WorkloadParts
+from ...oracle.workload import MAX_TOKENS, Job, Workload, WorkloadParts
 from .oracle import DiffusionOracle
 
 # Each layer sees much the same in a larger picture, and in a longer schedule.
 _LONGEST_SIDE = 256
-_MOST_STEPS = 8
-_MOST_PASSES = 256
+_MAX_STEPS = 8
+_MAX_PASSES = 256
 _PASSES_PER_PROMPT = 4
 _PASSES_PER_EMPTY_PROMPT = 9
 
@@ -53,8 +53,8 @@ class DiffusionWorkload(Workload):
         settings, multiple = self.parts.settings, 2 * self.pipeline.vae_scale_factor
         sides = {key: min(settings[key], max(1, _LONGEST_SIDE // multiple) * multiple) for key in ("width", "height")}
         tokens = settings["prompt_length"] + sides["width"] * sides["height"] // multiple**2
-        count = max(1, min(_MOST_PASSES, _PASSES_PER_PROMPT * len(examples), MOST_TOKENS // tokens))
-        steps = min(settings["steps"], _MOST_STEPS)
+        count = max(1, min(_MAX_PASSES, _PASSES_PER_PROMPT * len(examples), MAX_TOKENS // tokens))
+        steps = min(settings["steps"], _MAX_STEPS)
         jobs: list[Job] = []
         for seed in range(count):
             unprompted = settings["guided"] and (seed + 1) % _PASSES_PER_EMPTY_PROMPT == 0

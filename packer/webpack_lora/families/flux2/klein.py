@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _REPOSITORY = "black-forest-labs/FLUX.2-klein-{}"
 _SIZE_KEYS = ("num_attention_heads", "joint_attention_dim", "num_layers", "num_single_layers")
 _PUBLISHED_SIZES = {"4B": (24, 7680, 5, 20), "9B": (32, 12288, 8, 24)}
-_USUAL_TEXT_LAYERS = [9, 18, 27]
+_DEFAULT_TEXT_LAYERS = [9, 18, 27]
 
 
 class Klein(DiffusionFamily):
@@ -114,8 +114,8 @@ def _taps(encoder: Config, transformer: Config, chosen: Sequence[int] | None) ->
         transformer.wrong("joint_attention_dim", f"a multiple of the text encoder's width, {width}")
     if chosen is not None:
         return _checked_taps(chosen, count, layers)
-    if count == len(_USUAL_TEXT_LAYERS) and layers >= max(_USUAL_TEXT_LAYERS):
-        return _USUAL_TEXT_LAYERS
+    if count == len(_DEFAULT_TEXT_LAYERS) and layers >= max(_DEFAULT_TEXT_LAYERS):
+        return _DEFAULT_TEXT_LAYERS
     return [max(1, layers * i // (count + 1), min(i, layers)) for i in range(1, count + 1)]
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...bases.component import MOST_LAYERS, Component
+from ...bases.component import MAX_LAYERS, Component
 
 
 def plan_transformer(part: Component) -> dict[str, Any]:
@@ -12,8 +12,8 @@ def plan_transformer(part: Component) -> dict[str, Any]:
     head_dim, channels = config.integer("attention_head_dim", 128), config.integer("in_channels", 128)
     width = config.integer("num_attention_heads", 48) * head_dim
     mlp = int(width * config.positive("mlp_ratio", 3.0))
-    double = config.integer("num_layers", 8, least=0, most=MOST_LAYERS)
-    single = config.integer("num_single_layers", 48, least=0, most=MOST_LAYERS)
+    double = config.integer("num_layers", 8, least=0, most=MAX_LAYERS)
+    single = config.integer("num_single_layers", 48, least=0, most=MAX_LAYERS)
     time_channels = config.integer("timestep_guidance_channels", 256)
     axes = config.integers("axes_dims_rope", [32] * 4, least=0)
     if config.integer("patch_size", 1) != 1:

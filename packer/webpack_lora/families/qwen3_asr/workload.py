@@ -5,7 +5,7 @@ from typing import Any
 import transformers
 
 from ...formats.tensor import Floats
-from ..speech.workload import MOST_TRANSCRIPT_TOKENS, SpeechWorkload
+from ..speech.workload import MAX_TRANSCRIPT_TOKENS, SpeechWorkload
 from .oracle import Qwen3AsrOracle, inputs_of
 
 
@@ -14,7 +14,7 @@ class Qwen3AsrWorkload(SpeechWorkload):
 
     def transcribed(self, samples: Floats, number: int) -> tuple[dict[str, Any], int]:
         inputs = inputs_of(samples, "auto", self.parts.tokenizer, self.config).to(self.parts.device)
-        settings = self.oracle.generation_for(self.parts.checkpoint.defaults, MOST_TRANSCRIPT_TOKENS)
+        settings = self.oracle.generation_for(self.parts.checkpoint.defaults, MAX_TRANSCRIPT_TOKENS)
         # That token in a transcript would be taken for more audio.
         settings["suppress_tokens"] = [*(settings["suppress_tokens"] or ()), self.model.config.audio_token_id]
         self.model.generation_config = transformers.GenerationConfig(**settings)

@@ -56,10 +56,10 @@ class SpeechOracle(Oracle):
         return {name: self.model.get_submodule(name) for name in names}
 
     @staticmethod
-    def generation_for(settings: Mapping[str, Any], most_tokens: int) -> dict[str, Any]:
+    def generation_for(settings: Mapping[str, Any], max_tokens: int) -> dict[str, Any]:
         """A site's settings, as a `GenerationConfig` takes them."""
         suppressing = {key: settings.get(key) or None for key in ("suppress_tokens", "begin_suppress_tokens")}
-        return {**suppressing, "eos_token_id": settings["stop_tokens"], "max_new_tokens": most_tokens}
+        return {**suppressing, "eos_token_id": settings["stop_tokens"], "max_new_tokens": max_tokens}
 
     def decoded(self, tokens: Sequence[int]) -> str:
         said = [token for token in tokens if token not in self.site.settings.data["stop_tokens"]]

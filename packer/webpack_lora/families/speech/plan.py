@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...bases.component import MOST_LAYERS, Component
+from ...bases.component import MAX_LAYERS, Component
 from ...support.config import Config
 from ...support.files import Files
 
@@ -49,7 +49,7 @@ def plan_encoder_layers(
     config.only("activation_function", "gelu")
     config.only("scale_embedding", False)
     width, hidden = (config.integer(key, defaults[key]) for key in ("d_model", "encoder_ffn_dim"))
-    layers = config.integer("encoder_layers", defaults["encoder_layers"], most=MOST_LAYERS)
+    layers = config.integer("encoder_layers", defaults["encoder_layers"], most=MAX_LAYERS)
     for layer in (f"{name}.layers.{i}" for i in range(layers)):
         part.layer_norm(f"{layer}.self_attn_layer_norm", width)
         plan_attention(part, f"{layer}.self_attn", width, "q k v out", key_bias=key_bias)

@@ -12,7 +12,7 @@ from ...formats.tensor import Floats
 from ...oracle.workload import Job, Workload, WorkloadParts
 from .oracle import SpeechOracle
 
-MOST_TRANSCRIPT_TOKENS = 160
+MAX_TRANSCRIPT_TOKENS = 160
 
 
 class SpeechWorkload(Workload):

@@ -10,7 +10,7 @@ from ...support.config import Config
 from ...support.files import Files
 from ..speech.languages import NAMES, language_code
 
-_LEAST_MULTILINGUAL_VOCABULARY = 51865
+_MIN_MULTILINGUAL_VOCABULARY = 51865
 
 
 def generation_config(files: Files, config: Config) -> Config:
@@ -22,7 +22,7 @@ def generation_config(files: Files, config: Config) -> Config:
         return saved
     ids = read_tokenizer(files, "WhisperTokenizer").ids()
     saved.data["no_timestamps_token_id"] = ids.get("<|notimestamps|>")
-    if config.integer("vocab_size", _LEAST_MULTILINGUAL_VOCABULARY) >= _LEAST_MULTILINGUAL_VOCABULARY:
+    if config.integer("vocab_size", _MIN_MULTILINGUAL_VOCABULARY) >= _MIN_MULTILINGUAL_VOCABULARY:
         saved.data["lang_to_id"] = {name: ids[name] for code in NAMES if (name := f"<|{code}|>") in ids}
         saved.data["task_to_id"] = {task: ids.get(f"<|{task}|>") for task in ("transcribe", "translate")}
     return saved

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...bases.component import MOST_LAYERS, Component
+from ...bases.component import MAX_LAYERS, Component
 from ..speech.plan import HOP, head_count, plan_attention, plan_encoder_layers, plan_mlp
 
 ENCODER, DECODER, HEAD = "model.encoder", "model.decoder", "proj_out"
@@ -17,7 +17,7 @@ def plan_whisper(part: Component) -> dict[str, Any]:
     config.only("quantization_config")
     width, bands = config.integer("d_model", _DEFAULTS["d_model"]), config.integer("num_mel_bins", 80)
     frames, context = config.integer("max_source_positions", 1500), config.integer("max_target_positions", 448)
-    layers = [f"{DECODER}.layers.{i}" for i in range(config.integer("decoder_layers", 4, most=MOST_LAYERS))]
+    layers = [f"{DECODER}.layers.{i}" for i in range(config.integer("decoder_layers", 4, most=MAX_LAYERS))]
     vocabulary, tied = config.integer("vocab_size", 51865), config.flag("tie_word_embeddings", True)
 
     part.unfolded_conv(f"{ENCODER}.conv1", width, bands, 3)

@@ -5,7 +5,7 @@ from typing import Any
 from ...bases.generation import GENERATION_CONFIG
 from ...formats.tensor import Floats
 from ..speech.plan import EXTRACTOR_CONFIG
-from ..speech.workload import MOST_TRANSCRIPT_TOKENS, SpeechWorkload
+from ..speech.workload import MAX_TRANSCRIPT_TOKENS, SpeechWorkload
 from .oracle import WhisperOracle, features_of, generator_of
 
 
@@ -17,7 +17,7 @@ class WhisperWorkload(SpeechWorkload):
         features = features_of(samples, self.model, self.config(EXTRACTOR_CONFIG)).to(self.parts.device)
         timestamps = checkpoint.architecture.model["has_timestamps"] and number % 2 == 1
         options = {"timestamps": timestamps, "translate": False, "language": "auto"}
-        most = min(MOST_TRANSCRIPT_TOKENS, checkpoint.defaults["max_new_tokens"])
+        most = min(MAX_TRANSCRIPT_TOKENS, checkpoint.defaults["max_new_tokens"])
         settings = self.oracle.generation_for(checkpoint.defaults, most)
         generate = generator_of(self.model, self.config(GENERATION_CONFIG), settings, options)
         output = generate(features, return_dict_in_generate=True, output_scores=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...bases.component import MOST_LAYERS, Component
+from ...bases.component import MAX_LAYERS, Component
 
 PADDED_TO = 32
 """The caption's tokens and the picture's are each padded to a multiple of this."""
@@ -26,8 +26,8 @@ def plan_transformer(part: Component) -> dict[str, Any]:
         config.unsupported("n_kv_heads")
     head_dim, mlp, time = width // heads, int(width / 3 * 8), min(width, _WIDEST_TIME)
     channels, text = 4 * config.integer("in_channels", 16), config.integer("cap_feat_dim", 2560)
-    layers = config.integer("n_layers", 30, most=MOST_LAYERS)
-    refiners = config.integer("n_refiner_layers", 2, least=0, most=MOST_LAYERS)
+    layers = config.integer("n_layers", 30, most=MAX_LAYERS)
+    refiners = config.integer("n_refiner_layers", 2, least=0, most=MAX_LAYERS)
     head_norms = config.flag("qk_norm", True)
     axes, lengths = config.integers("axes_dims", [32, 48, 48], least=0), config.integers("axes_lens", [1024, 512, 512])
     if len(axes) != 3 or sum(axes) != head_dim or any(axis % 2 for axis in axes):

@@ -14,7 +14,7 @@ from ..records import sampled
 from .recordings import require_file
 
 BUILT_IN = Path(__file__).with_name("calibration-recordings")
-_MOST_WINDOWS = 24
+_MAX_WINDOWS = 24
 _RECORDING = re.compile(r"[^.].*\.(wav|mp3|flac|ogg|opus|m4a|webm)", re.IGNORECASE)
 
 
@@ -25,10 +25,10 @@ def read_windows(path: Path | None, window: int) -> list[Floats]:
         paths = sorted(each for each in path.rglob("*") if _RECORDING.fullmatch(each.name) and each.is_file())
         if not paths:
             raise InputError(f"{path} has no recordings.\nGive WAV, MP3, FLAC, Ogg, M4A or WebM files.")
-    chosen, windows = sampled(paths, _MOST_WINDOWS), []
+    chosen, windows = sampled(paths, _MAX_WINDOWS), []
     for each in chosen:
         with require_file(each).open("rb") as file:
-            samples = first_samples(file, str(each), _MOST_WINDOWS // len(chosen) * window)
+            samples = first_samples(file, str(each), _MAX_WINDOWS // len(chosen) * window)
         # What is left at the end may be too short to hold a word.
         windows += [samples[at : at + window] for at in range(0, max(1, len(samples) - window // 30), window)]
     return windows

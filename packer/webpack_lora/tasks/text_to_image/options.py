@@ -8,10 +8,10 @@ from ...bases.options import TextEncoderOptions
 from ...sources.source import Location
 from ...support.options import INTEGER, NUMBER, PATH, PATHS, SIZE, TEXT, Kind, Option
 from ..prompt import PromptInputs
-from .limits import MOST_REFERENCES
+from .limits import MAX_REFERENCES
 
 _PICTURE_SIZE = Option(SIZE, "The picture's size.", "WxH")
-_REFERENCE_COUNT = Kind(int, lambda config, key: config.integer(key, least=0, most=MOST_REFERENCES))
+_REFERENCE_COUNT = Kind(int, lambda config, key: config.integer(key, least=0, most=MAX_REFERENCES))
 
 
 class ImageOptions(TextEncoderOptions, total=False):

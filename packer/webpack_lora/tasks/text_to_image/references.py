@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 from ...support.errors import InputError
 from ...support.pictures import EncodedPicture, encode_picture
-from .limits import REFERENCE_LARGEST_AREA, REFERENCE_MOST_ELONGATION, REFERENCE_SHORTEST_SIDE
+from .limits import REFERENCE_LARGEST_AREA, REFERENCE_MAX_ELONGATION, REFERENCE_SHORTEST_SIDE
 
 
 def read_picture(path: Path) -> Image.Image:
@@ -26,11 +26,11 @@ def read_reference(path: Path) -> EncodedPicture:
     """Shrunk as diffusers does it. The runtime crops it."""
     picture = read_picture(path)
     width, height = picture.size
-    if min(width, height) < max(REFERENCE_SHORTEST_SIDE, max(width, height) / REFERENCE_MOST_ELONGATION):
+    if min(width, height) < max(REFERENCE_SHORTEST_SIDE, max(width, height) / REFERENCE_MAX_ELONGATION):
         raise InputError(
             f"{path} is {width} x {height}.\n"
             f"Each side must be at least {REFERENCE_SHORTEST_SIDE}, "
-            f"and at most {REFERENCE_MOST_ELONGATION} times the other."
+            f"and at most {REFERENCE_MAX_ELONGATION} times the other."
         )
     if (scale := math.sqrt(REFERENCE_LARGEST_AREA / (width * height))) < 1:
         picture = picture.resize((int(width * scale), int(height * scale)), Image.Resampling.LANCZOS)

@@ -18,7 +18,7 @@ from ..card_files import card_file, widgets_of
 from ..task import ExampleFile, SiteParts
 from .references import read_picture
 
-MOST_SAMPLES = 8
+MAX_SAMPLES = 8
 _LONGEST_SIDE = 768
 # A card often gives one of its own files by its address on the Hub.
 _ON_THE_HUB = re.compile(r"https://huggingface\.co/[^/]+/[^/]+/(resolve|blob)/[^/]+/([^?#]+).*")
@@ -27,9 +27,9 @@ _ON_THE_HUB = re.compile(r"https://huggingface\.co/[^/]+/[^/]+/(resolve|blob)/[^
 def sample_files(parts: SiteParts) -> list[ExampleFile]:
     """The user's, or else those of the adapters' model cards. A sample's title is its prompt, if that is known."""
     if "samples" not in parts.options:
-        return list(islice(chain.from_iterable(map(_samples_of_card, parts.adapters)), MOST_SAMPLES))
-    if len(paths := [Path(each) for each in parts.options["samples"]]) > MOST_SAMPLES:
-        raise InputError(f"A page shows at most {MOST_SAMPLES} samples, and {len(paths)} were given.")
+        return list(islice(chain.from_iterable(map(_samples_of_card, parts.adapters)), MAX_SAMPLES))
+    if len(paths := [Path(each) for each in parts.options["samples"]]) > MAX_SAMPLES:
+        raise InputError(f"A page shows at most {MAX_SAMPLES} samples, and {len(paths)} were given.")
     return [_sample(path, _caption_beside(path)) for path in paths]
 
 

@@ -29,7 +29,7 @@ from ..harness import Harness, Tracer, without_none
 from ..prompt import required_prompt
 from ..task import ExampleFile, PackingLoss, PageJob, RoundingCost, RunContext, RunResult, Sample, SiteParts, Task
 from .calibration import read_prompts
-from .limits import LONGEST_PROMPT, LONGEST_SIDE, MOST_STEPS, REFERENCE_MOST_ELONGATION, REFERENCE_SHORTEST_SIDE
+from .limits import LONGEST_PROMPT, LONGEST_SIDE, MAX_STEPS, REFERENCE_MAX_ELONGATION, REFERENCE_SHORTEST_SIDE
 from .options import ImageInputs, ImageLimits, ImageOptions
 from .references import gradients, read_reference
 from .samples import sample_files
@@ -39,7 +39,7 @@ from .training import TRAINING
 _PROBE_SIDE = 64
 _PROBE_STEPS = 4
 _QUICK_PROMPT_LENGTH = 16
-_MOST_ROUNDING_DECIBELS = 1
+_MAX_ROUNDING_DECIBELS = 1
 _DIFFERENCE_GAIN = 16
 
 
@@ -73,10 +73,10 @@ class TextToImage(Task):
             if any(_within("Each side of --size", side, LONGEST_SIDE) % multiple for side in sides):
                 raise InputError(f"Each side of --size must be a multiple of {multiple}, unlike {size}.")
         if (steps := options.get("steps")) is not None:
-            settings["steps"] = _within("steps", steps, MOST_STEPS)
+            settings["steps"] = _within("steps", steps, MAX_STEPS)
         for own in parts.adapter_options:
             if "steps" in own:
-                _within("--steps", own["steps"], MOST_STEPS)
+                _within("--steps", own["steps"], MAX_STEPS)
         return settings
 
     def unused_parts(self, base: Base, settings: Mapping[str, Any], *, trains: bool) -> list[str]:
@@ -100,9 +100,9 @@ class TextToImage(Task):
     def page_facts(self, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
         return {
             "longest_side": LONGEST_SIDE,
-            "most_steps": MOST_STEPS,
+            "max_steps": MAX_STEPS,
             "shortest_reference": REFERENCE_SHORTEST_SIDE,
-            "most_elongation": REFERENCE_MOST_ELONGATION,
+            "max_elongation": REFERENCE_MAX_ELONGATION,
             "side_multiple": _side_multiple(base),
             "guided": _family(base).takes_guidance(base.architecture.model),
             "no_guidance": _family(base).no_guidance,
@@ -126,7 +126,7 @@ class TextToImage(Task):
         with context.open_site() as harness:
             picture = paint(harness, options, context.progress)
         (width, height), site = picture.size, context.site
-        usual = {"seed": 0, "steps": _usual_steps(site, context.stack), "guidance": site.settings.number("guidance")}
+        usual = {"seed": 0, "steps": _default_steps(site, context.stack), "guidance": site.settings.number("guidance")}
         settings = {
             key: inputs.get(key, value) for key, value in (usual | {"prompt": "", "negative_prompt": ""}).items()
         }
@@ -147,13 +147,13 @@ class TextToImage(Task):
         images = [read_reference(folder / name) for name in case.texts("images")]
         if len(images) > (most := settings.integer("references", least=0)):
             case.wrong("images", f"at most {most} files, the site's `references`")
-        usual_steps = min(_usual_steps(site, stack), _PROBE_STEPS)
+        default_steps = min(_default_steps(site, stack), _PROBE_STEPS)
         return {
             **({"images": images} if images else {}),
             **({"negativePrompt": case.text("negative_prompt")} if case.has("negative_prompt") else {}),
             "prompt": case.text("prompt"),
             "seed": case.integer("seed", 0, least=0, most=2**53 - 1),
-            "steps": case.integer("steps", usual_steps, most=MOST_STEPS),
+            "steps": case.integer("steps", default_steps, most=MAX_STEPS),
             "width": width,
             "height": height,
             "guidance": case.number("guidance", settings.number("guidance")),
@@ -194,9 +194,9 @@ class TextToImage(Task):
 
     def rounding_cost(self, narrow: PackingLoss, float32: PackingLoss) -> RoundingCost:
         psnr, exact = narrow.figures["psnr"], float32.figures["psnr"]
-        message = f"PSNR {psnr:.1f} dB, and {exact:.1f} in float32. Rounding may cost {_MOST_ROUNDING_DECIBELS} dB."
+        message = f"PSNR {psnr:.1f} dB, and {exact:.1f} in float32. Rounding may cost {_MAX_ROUNDING_DECIBELS} dB."
         figures = {"psnr": psnr, "float32_psnr": exact}
-        return RoundingCost(message, figures, not exact - psnr <= _MOST_ROUNDING_DECIBELS)
+        return RoundingCost(message, figures, not exact - psnr <= _MAX_ROUNDING_DECIBELS)
 
     def sample(self, case: Case, browser: Trace, expected: Expected) -> Sample:
         ours, theirs = browser.outputs[PICTURE][0], expected.packed.outputs[PICTURE][0]
@@ -223,7 +223,7 @@ def paint(harness: Harness, options: Mapping[str, object], progress: Progress = 
     return pictures[0]
 
 
-def _usual_steps(site: Site, stack: Mapping[str, Strength]) -> int:
+def _default_steps(site: Site, stack: Mapping[str, Strength]) -> int:
     own = (adapter.steps for adapter in site.adapters if adapter.steps and stack.get(adapter.name))
     return next(own, site.settings.integer("steps"))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from ...support.errors import InputError
 from ..task import Training
 
-_MOST_FILES = 1000
+_MAX_FILES = 1000
 # A site's sample is published, so nothing else in its folder may go along.
 _USED = re.compile(r"\.(png|jpe?g|webp|avif|gif|bmp|heic|tiff?|txt)$|^metadata\.(jsonl|csv)$", re.IGNORECASE)
 
@@ -17,9 +17,9 @@ def _files(data: Path) -> dict[str, Path]:
     if not data.is_dir():
         raise InputError(f"{data} is a file.\n{remedy}")
     shown = (path for path in data.rglob("*") if not any(part.startswith(".") for part in path.relative_to(data).parts))
-    paths = sorted(islice((path for path in shown if _USED.search(path.name) and path.is_file()), _MOST_FILES + 1))
-    if not paths or len(paths) > _MOST_FILES:
-        raise InputError(f"{data} has {f'over {_MOST_FILES}' if paths else 'no'} pictures and captions.\n{remedy}")
+    paths = sorted(islice((path for path in shown if _USED.search(path.name) and path.is_file()), _MAX_FILES + 1))
+    if not paths or len(paths) > _MAX_FILES:
+        raise InputError(f"{data} has {f'over {_MAX_FILES}' if paths else 'no'} pictures and captions.\n{remedy}")
     return {path.relative_to(data).as_posix(): path for path in paths}
 
 

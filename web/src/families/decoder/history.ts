@@ -2,7 +2,7 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import { type ElementType, sliceRows, type Tensor } from "../../gpu/tensor.ts";
 import type { KeysAndValues, Ops, State } from "../../ops/ops.ts";
-import { MOST_TOKENS_AT_ONCE } from "../language-model.ts";
+import { MAX_TOKENS_AT_ONCE } from "../language-model.ts";
 import type { AttentionSettings } from "./config.ts";
 
 /** RoPE's angles are written this many positions ahead, so that a step of decoding seldom uploads anything. */
@@ -106,8 +106,8 @@ export class History {
       angles: (settings) => (tableCols(settings) ? sliceRows(tableOf(settings), position, tokens) : undefined),
       cache: (layer, { kv_heads, head_dim, window = capacity }) => {
         // The first of the new tokens still needs its whole window once the last has been written.
-        const rows = Math.min(capacity, window - 1 + MOST_TOKENS_AT_ONCE);
-        if (end > rows) this.earliest = Math.max(this.earliest, end - MOST_TOKENS_AT_ONCE);
+        const rows = Math.min(capacity, window - 1 + MAX_TOKENS_AT_ONCE);
+        if (end > rows) this.earliest = Math.max(this.earliest, end - MAX_TOKENS_AT_ONCE);
         const kept = (name: string) => this.kept(`${name} ${layer}`, rows, kv_heads * head_dim, ops.attentionType());
         return { keys: kept("keys"), values: kept("values") };
       },

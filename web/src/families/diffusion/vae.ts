@@ -173,7 +173,7 @@ function decoder(weights: Weights, config: VaeConfig, norm: Norm) {
 
   return {
     /** The first resnet at full size holds this much, whatever else it needs. */
-    leastBytesPerPixel: rowBytes(inputs) + rowBytes(outputs),
+    minBytesPerPixel: rowBytes(inputs) + rowBytes(outputs),
     /** Tokens to the picture, in -1 to 1. */
     async decode(context: ForwardContext, tokens: Tensor, grid: Size): Promise<FeatureMap> {
       const size = { width: 2 * grid.width, height: 2 * grid.height };

@@ -44,7 +44,7 @@ type Networks = ReturnType<typeof networks>;
 const flowOf = (model: Networks): Flow => ({
   component: "transformer",
   // The picture's attention, as in diffusers' DreamBooth script.
-  usualTargets: ["to_q", "to_k", "to_v", "to_out.0", "to_qkv_mlp_proj", "attn.to_out"],
+  defaultTargets: ["to_q", "to_k", "to_v", "to_out.0", "to_qkv_mlp_proj", "attn.to_out"],
   encodePicture: model.vae.encode,
   encodePrompt: async (context, prompt) => (await model.prompts.encode(context, prompt))[0],
   noiseLevel: (draw) => trainingSigma(model.config.scheduler, draw),
@@ -100,7 +100,7 @@ export const klein: Family<ImageModel, KleinConfig, PromptSettings> = {
       isGuided: (guidance) => isGuided(model.config, guidance),
       latents: model.vae.latentSpace(model.config.transformer.channels),
       measurePrompt: (prompt) => model.prompts.measure(prompt),
-      leastBytesPerPixel: model.vae.leastBytesPerPixel,
+      minBytesPerPixel: model.vae.minBytesPerPixel,
       startDenoising: (context, request) => startDenoising(context, model, request),
       flow: flowOf(model),
     };

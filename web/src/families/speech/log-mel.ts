@@ -3,7 +3,7 @@ import { SAMPLE_RATE } from "../../audio/recording.ts";
 import { BINS, COS, FRAME, powerSpectrum } from "./spectrum.ts";
 
 export const HOP = 160;
-const LEAST_POWER = 1e-10;
+const MIN_POWER = 1e-10;
 /** In powers of ten, below the loudest. */
 const DYNAMIC_RANGE = 8;
 
@@ -31,7 +31,7 @@ type Triple = [number, number, number];
 export function logMel(samples: Float32Array, length: number, bands: number): Float32Array {
   const filters = melFilters(bands);
   const frames = Math.floor(length / HOP);
-  const logs = new Float32Array(frames * bands).fill(Math.log10(LEAST_POWER));
+  const logs = new Float32Array(frames * bands).fill(Math.log10(MIN_POWER));
   const [frame, power] = [new Float64Array(FRAME), new Float64Array(BINS)];
   for (let index = 0; index < frames && index * HOP - FRAME / 2 < samples.length; index++) {
     for (let i = 0; i < FRAME; i++) {
@@ -43,7 +43,7 @@ export function logMel(samples: Float32Array, length: number, bands: number): Fl
     filters.forEach(({ first, weights }, band) => {
       let sum = 0;
       for (let i = 0; i < weights.length; i++) sum += (weights[i] as number) * (power[first + i] as number);
-      logs[index * bands + band] = Math.log10(Math.max(sum, LEAST_POWER));
+      logs[index * bands + band] = Math.log10(Math.max(sum, MIN_POWER));
     });
   }
   let peak = -Infinity;

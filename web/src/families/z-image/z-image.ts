@@ -54,7 +54,7 @@ function progressAt({ config }: Networks, sigma: number): number {
 const flowOf = (model: Networks): Flow => ({
   component: "transformer",
   // Attention, as in diffusers' DreamBooth script.
-  usualTargets: ["to_q", "to_k", "to_v", "to_out.0"],
+  defaultTargets: ["to_q", "to_k", "to_v", "to_out.0"],
   encodePicture: model.vae.encode,
   encodePrompt: async (context, prompt) => (await model.prompts.encode(context, prompt))[0],
   noiseLevel: (draw) => trainingSigma(model.config.scheduler, draw),
@@ -103,7 +103,7 @@ export const zImage: Family<ImageModel, ZImageConfig, PromptSettings> = {
       isGuided,
       latents: model.vae.latentSpace(model.config.transformer.channels),
       measurePrompt: (prompt) => model.prompts.measure(prompt),
-      leastBytesPerPixel: model.vae.leastBytesPerPixel,
+      minBytesPerPixel: model.vae.minBytesPerPixel,
       startDenoising: (context, request) => startDenoising(context, model, request),
       flow: flowOf(model),
     };

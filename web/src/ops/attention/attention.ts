@@ -32,9 +32,9 @@ export function attentionCandidates({ float16, largeWorkgroupMemory }: Abilities
 /** The widest head whose values fit in the 16 KiB of workgroup memory that every GPU has. */
 const WIDEST_TILED_HEAD = 768;
 /** Less work than this is done sooner than the kernel is compiled. Wider heads would not fit WebKit's limit. */
-const SHUFFLING = { tileRows: 4, leastWork: 2 ** 27, widestHead: 128 };
+const SHUFFLING = { tileRows: 4, minWork: 2 ** 27, widestHead: 128 };
 const KEYS_AT_ONCE = 64;
-const MOST_SPLITS = 32;
+const MAX_SPLITS = 32;
 
 /** Each row has `headDim` running sums, and WebKit allows all of a function's variables 8,192 bytes. */
 const rowsInRegisters = (headDim: number): number => (headDim <= 384 ? 4 : headDim <= 768 ? 2 : 1);
@@ -68,7 +68,7 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
   const defines = { headDim, aligned, ...types, ...(window && { windowed: true }) };
   const firstLimit = position === undefined ? k.rows : position + 1;
   const keys = window ? firstLimit + q.rows - 1 : k.rows;
-  const mostSeen = Math.min(keys, window ?? keys);
+  const maxSeen = Math.min(keys, window ?? keys);
   const args = {
     queries: q.rows,
     heads,
@@ -76,7 +76,7 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
     scale,
     keys,
     firstLimit,
-    window: mostSeen,
+    window: maxSeen,
     keyRows: k.rows,
     splits: 1,
     keysPerSplit: 0,
@@ -85,17 +85,17 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
     v,
     out,
   };
-  const work = 4 * q.rows * mostSeen * q.cols;
+  const work = 4 * q.rows * maxSeen * q.cols;
   const variant = chosenVariant(gpu, ATTENTION);
   const shuffles = chosenVariant(gpu, MATMUL) === "subgroup-shuffle" && aligned && headDim <= SHUFFLING.widestHead;
-  if (variant === "registers" && shuffles && position === undefined && work >= SHUFFLING.leastWork) {
+  if (variant === "registers" && shuffles && position === undefined && work >= SHUFFLING.minWork) {
     const { tileRows } = SHUFFLING;
     gpu.run(SHUFFLE, { ...defines, tileRows }, args, heads * ceilDiv(q.rows, 4 * tileRows), work);
   } else if (variant === "registers" || headDim > WIDEST_TILED_HEAD) {
     const tileRows = q.rows === 1 || gpu.tuning.compactKernels ? 1 : rowsInRegisters(headDim);
     gpu.run(REGISTERS, { ...defines, tileRows }, args, ceilDiv(heads * ceilDiv(q.rows, tileRows), 4), work);
   } else if (q.rows === 1) {
-    attendInSplits(gpu, defines, args, Math.min(firstLimit, mostSeen));
+    attendInSplits(gpu, defines, args, Math.min(firstLimit, maxSeen));
   } else {
     const down = variant.startsWith("tiles-64") && headDim <= 128 && q.rows > 32 ? 16 : 8;
     const tileRows = q.rows <= 8 ? 1 : headDim > 128 ? 2 : 4;
@@ -112,11 +112,11 @@ function attendInSplits(
   keys: number,
 ): void {
   const [{ heads }, { headDim }] = [args, defines];
-  const keysPerSplit = roundUp(keys / MOST_SPLITS, KEYS_AT_ONCE);
+  const keysPerSplit = roundUp(keys / MAX_SPLITS, KEYS_AT_ONCE);
   const splits = ceilDiv(keys, keysPerSplit);
   gpu.scope(() => {
     // It has room for the most splits, so that every step of a reply takes the same buffer.
-    const all = { ...args, splits, keysPerSplit, results: gpu.empty(heads * MOST_SPLITS, 4 + headDim) };
+    const all = { ...args, splits, keysPerSplit, results: gpu.empty(heads * MAX_SPLITS, 4 + headDim) };
     gpu.run(SPLIT, { ...defines, joining: false }, all, heads * splits, 4 * keys * heads * headDim);
     gpu.run(SPLIT, { ...defines, joining: true }, { ...all, q: null, k: null, v: null }, heads);
   });

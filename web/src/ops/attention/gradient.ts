@@ -7,9 +7,9 @@ import type { Attention } from "./attention.ts";
 import source from "./attention-gradient.wgsl";
 
 const SOFTMAX_GRADIENT = reductionKernel("attention-gradient", largest, source);
-const MOST_SCORE_BYTES = 32 * 2 ** 20;
+const MAX_SCORE_BYTES = 32 * 2 ** 20;
 /** Causal queries are taken in runs no longer than this, so that few scores are made only to be masked. */
-const MOST_CAUSAL_QUERIES = 128;
+const MAX_CAUSAL_QUERIES = 128;
 
 type Operands<T> = Readonly<Record<"q" | "k" | "v", T>>;
 
@@ -22,10 +22,10 @@ export function attentionGradient(
   gradients: Operands<Tensor | undefined>,
 ): void {
   const [batch, productsPerRight] = [q.cols / headDim, q.cols / k.cols];
-  const fitting = Math.min(MOST_SCORE_BYTES, gpu.tuning.partBytes) / (batch * rowBytes(k.rows));
-  const queryRuns = runs(q.rows, position === undefined ? fitting : Math.min(fitting, MOST_CAUSAL_QUERIES));
+  const fitting = Math.min(MAX_SCORE_BYTES, gpu.tuning.partBytes) / (batch * rowBytes(k.rows));
+  const queryRuns = runs(q.rows, position === undefined ? fitting : Math.min(fitting, MAX_CAUSAL_QUERIES));
   const byHead = (x: Tensor): Operand => ({ ...sliceCols(x, 0, headDim), step: headDim });
-  const leastBytes = batch * (queryRuns[0]?.count ?? 0) * rowBytes(k.rows);
+  const minBytes = batch * (queryRuns[0]?.count ?? 0) * rowBytes(k.rows);
 
   for (const { first, count } of queryRuns) {
     const firstLimit = position === undefined ? k.rows : position + first + 1;
@@ -33,7 +33,7 @@ export function attentionGradient(
     const ofQueries = (x: Tensor) => byHead(sliceRows(x, first, count));
     const ofKeys = (x: Tensor) => byHead(sliceRows(x, 0, keys));
     const forEachHead = (): Operand => {
-      const all = gpu.empty(batch * count, keys, { leastBytes });
+      const all = gpu.empty(batch * count, keys, { minBytes });
       return { ...sliceRows(all, 0, count), step: count * all.stride };
     };
     gpu.scope(() => {

@@ -8,7 +8,7 @@ import { ATTENTION, type AttentionVariant, attention, attentionCandidates, DEFIN
 
 const HEAD_DIM = 64;
 /** The host checks one head of this many queries, evenly spaced, so that a large trial does not take it long. */
-const MOST_CHECKED = 70;
+const MAX_CHECKED = 70;
 
 /** Causal attention for the last `queries` of `keys` tokens, whose heads share their keys. */
 function attentionTrial(queries: number, keys: number, heads: number): TrialSetup {
@@ -33,7 +33,7 @@ function attentionTrial(queries: number, keys: number, heads: number): TrialSetu
         weights.reduce((sum, weight, key) => sum + (weight / total) * (v[key * HEAD_DIM + i] as number), 0),
       );
     }
-    const checked = evenlySpaced(queries, MOST_CHECKED).map((query, i) => {
+    const checked = evenlySpaced(queries, MAX_CHECKED).map((query, i) => {
       const start = query * width + (i % heads) * HEAD_DIM;
       return { start, expected: expectedHead(query, start) };
     });

@@ -56,12 +56,12 @@ export function conv(gpu: Gpu, x: FeatureMap, matrix: Matrix, options: Convoluti
   const input = { width: x.width << up, height: x.height << up, upsample, downsample };
   const size = { width: input.width >> down, height: input.height >> down, channels: matrix.rows };
   const linesThatFit = (of: FeatureMap) => Math.floor(gpu.tuning.partBytes / (of.width * rowBytes(of.channels)));
-  const mostLines = Math.min(((linesThatFit(x) - 2) << up) >> down, residual ? linesThatFit(residual) : Infinity);
+  const maxLines = Math.min(((linesThatFit(x) - 2) << up) >> down, residual ? linesThatFit(residual) : Infinity);
   const type = options.norm ? normalisedInputType(gpu) : "f32";
   const unread = [...x.parts];
   let freedLines = 0;
 
-  return inStrips(gpu, size, mostLines, (firstLine, count, into) => {
+  return inStrips(gpu, size, maxLines, (firstLine, count, into) => {
     const centre = (line: number) => (line << down) + down;
     const source = (line: number) => Math.min(Math.max(line >> up, 0), x.height - 1);
     const [firstSource, lastSource] = [source(centre(firstLine) - 1), source(centre(firstLine + count - 1) + 1)];

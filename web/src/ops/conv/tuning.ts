@@ -10,7 +10,7 @@ import { conv, uploadConv } from "./conv.ts";
 import { CONVOLUTION, type ConvolutionVariant, PATCH } from "./variants.ts";
 
 /** The host checks this many pixels, evenly spaced, so that a large trial does not take it long. */
-const MOST_CHECKED = 200;
+const MAX_CHECKED = 200;
 
 function convolutionTrial(width: number, height: number, inputs: number, outputs: number): TrialSetup {
   return (gpu, temporary) => {
@@ -29,7 +29,7 @@ function convolutionTrial(width: number, height: number, inputs: number, outputs
       });
       return Float64Array.from({ length: outputs }, (_, output) => dot(around, weight, output * around.length));
     }
-    const checked = evenlySpaced(width * height, MOST_CHECKED).map((pixel) => ({
+    const checked = evenlySpaced(width * height, MAX_CHECKED).map((pixel) => ({
       start: pixel * outputs,
       expected: expectedPixel(pixel),
     }));

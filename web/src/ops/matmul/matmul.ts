@@ -69,7 +69,7 @@ interface Piece {
 }
 
 const NO_SECTION = 2 ** 32 - 1;
-const MOST_SECTIONS = 3;
+const MAX_SECTIONS = 3;
 
 /** A dispatch reads one buffer of weights. Unless it is of the matrix-vector kernel, it also stays in one section. */
 function piecesOf(gpu: Gpu, { x, matrix, firstRow, rows, lora, gated }: Product): Piece[] {
@@ -80,7 +80,7 @@ function piecesOf(gpu: Gpu, { x, matrix, firstRow, rows, lora, gated }: Product)
     const within = starts.filter((start) => from < start && start < to);
     const betweenTiles = (start: number) =>
       gated ? start - from === rows / 2 : (start - from) % vectorTileCols(gpu) === 0;
-    const together = takesVectorKernel(x.rows) && within.length < MOST_SECTIONS && within.every(betweenTiles);
+    const together = takesVectorKernel(x.rows) && within.length < MAX_SECTIONS && within.every(betweenTiles);
     let first = from;
     for (const end of together ? [to] : [...within, to]) {
       if (first < end) pieces.push({ part, first, lines: end - first });

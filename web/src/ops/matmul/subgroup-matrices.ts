@@ -8,7 +8,7 @@ export const SUBGROUP_TILES = {
 };
 export type SubgroupTile = keyof typeof SUBGROUP_TILES;
 
-const MOST_THREADS = 256;
+const MAX_THREADS = 256;
 
 /** The largest shape that sums in float32, and whose fragments fill the tiles. A staged line is 64 bytes. */
 function shapeFor({ matrixShapes }: Abilities, element: "f16" | "f32"): MatrixShape | undefined {
@@ -22,7 +22,7 @@ function shapeFor({ matrixShapes }: Abilities, element: "f16" | "f32"): MatrixSh
 /** The kernel's defines, unless the device cannot run it. */
 export function fitToDevice(abilities: Abilities, name: SubgroupTile, element: "f16" | "f32") {
   const [tile, shape, { widestSubgroup }] = [SUBGROUP_TILES[name], shapeFor(abilities, element), abilities];
-  if (!shape || !abilities.largeWorkgroupMemory || tile.down * tile.across * widestSubgroup > MOST_THREADS)
+  if (!shape || !abilities.largeWorkgroupMemory || tile.down * tile.across * widestSubgroup > MAX_THREADS)
     return undefined;
   if (element === "f16" && !abilities.float16) return undefined;
   return { ...tile, element, widestSubgroup, M: shape.M, N: shape.N, K: shape.K };

@@ -42,7 +42,7 @@ const TILES = {
 };
 /** A slot of float16 or int8 takes twice the memory. */
 const NARROW_DEPTH = 2;
-const MOST_VECTOR_ROWS = 2;
+const MAX_VECTOR_ROWS = 2;
 
 type Size = 64 | 128;
 export type MatmulVariant =
@@ -85,7 +85,7 @@ export function matmulCandidates(abilities: Abilities): MatmulVariant[] {
 const chosen = (gpu: Gpu) => chosenVariant(gpu, MATMUL);
 
 export const usesWorkgroupMemory = (variant: MatmulVariant): boolean => !(variant in IN_REGISTERS);
-export const takesVectorKernel = (rows: number): boolean => rows <= MOST_VECTOR_ROWS;
+export const takesVectorKernel = (rows: number): boolean => rows <= MAX_VECTOR_ROWS;
 /** The rows of weights that one reduction of the matrix-vector kernel walks along. */
 export const vectorTileCols = (gpu: Gpu): number => (avoidsBarriers(gpu) && !gpu.tuning.compactKernels ? 16 : 4);
 

@@ -25,21 +25,21 @@ export const asFeatureMap = (x: Tensor, { width, height }: Size): FeatureMap => 
   channels: x.cols,
 });
 
-/** Makes features a strip at a time, each of at most `mostLines`. */
+/** Makes features a strip at a time, each of at most `maxLines`. */
 export function inStrips(
   gpu: Gpu,
   size: Omit<FeatureMap, "parts">,
-  mostLines: number,
+  maxLines: number,
   fill: (firstLine: number, count: number, into: Tensor) => void,
 ): FeatureMap {
   const { width, height, channels } = size;
   const stripBytes = gpu.tuning.partBytes / STRIPS_IN_A_PART;
-  const each = Math.max(1, Math.min(mostLines, Math.floor(stripBytes / (width * rowBytes(channels)))));
+  const each = Math.max(1, Math.min(maxLines, Math.floor(stripBytes / (width * rowBytes(channels)))));
   const parts: Tensor[] = [];
   for (let first = 0; first < height; first += each) {
     const count = Math.min(each, height - first);
     // Of one size, so that any strip can take the buffer of any other.
-    const strip = gpu.empty(count * width, channels, { leastBytes: each < height ? stripBytes : 0 });
+    const strip = gpu.empty(count * width, channels, { minBytes: each < height ? stripBytes : 0 });
     gpu.scope(() => fill(first, count, strip));
     parts.push(strip);
   }

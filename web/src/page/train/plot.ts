@@ -4,7 +4,7 @@ import { element } from "../dom.ts";
 
 const AREA = { left: 48, right: 476, top: 12, bottom: 176 };
 /** More steps than this are averaged, since single batches are too noisy to read. */
-const MOST_POINTS = 80;
+const MAX_POINTS = 80;
 
 type Point = readonly [step: number, loss: number];
 
@@ -19,7 +19,7 @@ function averaged(points: readonly Point[], each: number): Point[] {
 export function plotLosses(figure: HTMLElement, reports: readonly StepReport[], steps: number): void {
   figure.hidden = reports.length === 0;
   const all = reports.map(({ loss }, i): Point => [i + 1, loss]);
-  const training = averaged(all, Math.ceil(steps / MOST_POINTS));
+  const training = averaged(all, Math.ceil(steps / MAX_POINTS));
   const heldOut = reports.flatMap(({ heldOutLoss }, i): Point[] =>
     heldOutLoss === undefined ? [] : [[i + 1, heldOutLoss]],
   );

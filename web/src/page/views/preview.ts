@@ -10,7 +10,7 @@ export interface Preview {
   readonly prompt?: string | undefined;
 }
 
-const MOST_CHARACTERS = 240;
+const MAX_CHARACTERS = 240;
 
 export function made(tag: string, ...children: (Node | string)[]): HTMLElement {
   const element = document.createElement(tag);
@@ -21,6 +21,6 @@ export function made(tag: string, ...children: (Node | string)[]): HTMLElement {
 export const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 export function excerpt(text: string, learnt: boolean): Node | string {
-  const short = text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text;
+  const short = text.length > MAX_CHARACTERS ? `${text.slice(0, MAX_CHARACTERS)}…` : text;
   return learnt ? made("mark", short) : short;
 }

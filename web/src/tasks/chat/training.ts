@@ -12,10 +12,10 @@ import type { ChatSettings } from "./parts.ts";
 type Parts = TaskParts<ChatModel, ChatSettings>;
 
 /** TRL's. */
-const USUAL_MAX_LENGTH = 1024;
+const DEFAULT_MAX_LENGTH = 1024;
 
 /** PEFT's, for each family. A model has either the first two or one fused layer. */
-const USUAL_TARGETS = ["q_proj", "v_proj", "qkv_proj", "c_attn"];
+const DEFAULT_TARGETS = ["q_proj", "v_proj", "qkv_proj", "c_attn"];
 
 const examplesCounted = (count: number) => `${count} ${count === 1 ? "example" : "examples"}`;
 
@@ -28,8 +28,8 @@ function cutTo(length: number, { tokens, learnt }: Tokenised): Tokenised {
 
 async function objective(parts: Parts, chats: readonly Chat[], options: TrainOptions): Promise<Objective> {
   const { model, tokenizer, settings, queue } = parts;
-  const usualLength = Math.min(USUAL_MAX_LENGTH, model.contextLength);
-  const length = wholeNumber("maxLength", options.maxLength ?? usualLength, { least: 2, most: model.contextLength });
+  const defaultLength = Math.min(DEFAULT_MAX_LENGTH, model.contextLength);
+  const length = wholeNumber("maxLength", options.maxLength ?? defaultLength, { least: 2, most: model.contextLength });
   const whole = chats.map((chat) => tokenise(tokenizer.current, chat, settings.system));
   const truncated = whole.filter(({ tokens }) => tokens.length > length).length;
   const examples = whole.map((example) => cutTo(length, example)).filter(({ learnt }) => learnt.length);
@@ -76,6 +76,6 @@ export const chatTraining: Training<Parts, readonly Chat[]> = {
   ownOptions: ["maxLength"],
   peftTask: "CAUSAL_LM",
   read: ({ examples }) => readChats(examples),
-  layers: ({ model }) => ({ component: "", usual: USUAL_TARGETS, heads: [model.head.name] }),
+  layers: ({ model }) => ({ component: "", usual: DEFAULT_TARGETS, heads: [model.head.name] }),
   objective,
 };

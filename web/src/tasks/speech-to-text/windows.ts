@@ -11,7 +11,7 @@ export class Windows {
 
   constructor(
     readonly recording: Recording,
-    private mostSamples: number,
+    private maxSamples: number,
   ) {}
 
   /** Where the current window begins, in seconds. */
@@ -21,7 +21,7 @@ export class Windows {
 
   /** It is empty at the end of the recording. */
   async current(): Promise<Float32Array> {
-    while (this.held.length <= this.mostSamples && !this.ended) {
+    while (this.held.length <= this.maxSamples && !this.ended) {
       const piece = await this.recording.read().catch((error) => {
         this.failure = error;
       });
@@ -29,14 +29,14 @@ export class Windows {
       if (piece) this.held = joinSamples([this.held, piece]);
       else this.ended = true;
     }
-    const { held, mostSamples } = this;
+    const { held, maxSamples } = this;
     if (this.failure && held.length === 0) throw this.failure;
-    return held.length <= mostSamples ? held : held.subarray(0, lastPause(held.subarray(0, mostSamples)));
+    return held.length <= maxSamples ? held : held.subarray(0, lastPause(held.subarray(0, maxSamples)));
   }
 
   /** For the current window and all later ones. */
   shortenTo(samples: number): void {
-    this.mostSamples = samples;
+    this.maxSamples = samples;
   }
 
   advance(samples: number): void {

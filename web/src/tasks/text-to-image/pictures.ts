@@ -4,7 +4,7 @@ import type { Size } from "../../ops/ops.ts";
 import { decodePicture } from "../../support/decode-picture.ts";
 import { REFERENCE_LIMITS } from "./limits.ts";
 
-const { largestArea, shortestSide, mostElongation } = REFERENCE_LIMITS;
+const { largestArea, shortestSide, maxElongation } = REFERENCE_LIMITS;
 
 export function toImageData(rgba: ArrayBuffer, { width, height }: Size): ImageData {
   const data = new Uint8ClampedArray(rgba);
@@ -14,9 +14,9 @@ export function toImageData(rgba: ArrayBuffer, { width, height }: Size): ImageDa
 
 function checkShape({ width, height }: Size, label: string): void {
   const [short, long] = [Math.min(width, height), Math.max(width, height)];
-  if (short >= shortestSide && long <= mostElongation * short) return;
+  if (short >= shortestSide && long <= maxElongation * short) return;
   throw new RangeError(
-    `${label} is ${width} x ${height}. Each side must be at least ${shortestSide}, and at most ${mostElongation} times the other.`,
+    `${label} is ${width} x ${height}. Each side must be at least ${shortestSide}, and at most ${maxElongation} times the other.`,
   );
 }
 

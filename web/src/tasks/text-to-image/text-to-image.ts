@@ -7,7 +7,7 @@ import type { Size } from "../../ops/ops.ts";
 import { finiteNumber, text, wholeNumber } from "../../support/arguments.ts";
 import { usesFloat16 } from "../../tuning/precision.ts";
 import type { Task, TaskParts } from "../task.ts";
-import { LONGEST_SIDE, MOST_STEPS } from "./limits.ts";
+import { LONGEST_SIDE, MAX_STEPS } from "./limits.ts";
 import { measurePicture } from "./measure.ts";
 import { readReference, toImageData } from "./pictures.ts";
 import { Previewer } from "./previews.ts";
@@ -48,14 +48,14 @@ async function generate(parts: Parts, options: GenerateOptions & JobOptions): Pr
   try {
     return await queue.run(options, async (context) => {
       // The adapters' steps are read here, where any earlier call to setAdapters has taken effect.
-      const usualSteps = adapters.steps ?? settings.steps;
-      const steps = wholeNumber("steps", options.steps ?? usualSteps, { least: 1, most: MOST_STEPS });
+      const defaultSteps = adapters.steps ?? settings.steps;
+      const steps = wholeNumber("steps", options.steps ?? defaultSteps, { least: 1, most: MAX_STEPS });
       const references = await Promise.all(images.map((image, i) => readReference(image, i, model.sideMultiple)));
       const usual = references[0] ?? settings;
       const size = { width: options.width ?? usual.width, height: options.height ?? usual.height };
       checkSize(size, model.sideMultiple);
       // A picture that cannot be decoded is refused now, and not after all its steps.
-      queue.gpu.memory.require(size.width * size.height * model.leastBytesPerPixel);
+      queue.gpu.memory.require(size.width * size.height * model.minBytesPerPixel);
       return paint(parts, context, { prompt, negativePrompt, seed, steps, guidance, size, references }, options);
     });
   } catch (error) {

@@ -101,6 +101,6 @@ export const pictureTraining: Training<Parts, readonly CaptionedPicture[]> = {
   ownOptions: ["resolution", "caption"],
   peftTask: null,
   read: ({ examples, caption }) => readPictures(examples, caption),
-  layers: ({ model: { flow } }) => ({ component: flow.component, usual: flow.usualTargets, heads: [] }),
+  layers: ({ model: { flow } }) => ({ component: flow.component, usual: flow.defaultTargets, heads: [] }),
   objective,
 };

@@ -1,7 +1,7 @@
 import { diffArrays } from "diff";
 
 /** Two long texts that have little in common could take minutes, and are then left unmarked. */
-const MOST_MILLISECONDS = 3000;
+const MAX_MILLISECONDS = 3000;
 
 /** Marks the words that each text has and the other lacks, and says how many places differ. Punctuation is ignored. */
 export function markDifferences(first: HTMLElement, second: HTMLElement): number | undefined {
@@ -10,7 +10,7 @@ export function markDifferences(first: HTMLElement, second: HTMLElement): number
   const words = (segments: Intl.SegmentData[]) => segments.filter(({ isWordLike }) => isWordLike);
   const changes = diffArrays(words(ours), words(theirs), {
     comparator: (a, b) => a.segment === b.segment,
-    timeout: MOST_MILLISECONDS,
+    timeout: MAX_MILLISECONDS,
   });
   if (!changes) return undefined;
 

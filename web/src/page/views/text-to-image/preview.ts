@@ -2,7 +2,7 @@ import { isPictureOrCaption, readPictures } from "../../../datasets/pictures.ts"
 import { decodePicture } from "../../../support/decode-picture.ts";
 import { counted, excerpt, made, type Preview } from "../preview.ts";
 
-const MOST_SHOWN = 12;
+const MAX_SHOWN = 12;
 const decoded = new WeakSet<Blob>();
 
 /** Now, and not after the model's download. */
@@ -15,7 +15,7 @@ async function checkDecodes(picture: Blob, place: string): Promise<void> {
 export async function previewPictures(files: readonly File[], caption: string | undefined): Promise<Preview> {
   const pictures = await readPictures(files, caption);
   for (const { image, place } of pictures) await checkDecodes(image as Blob, place);
-  const items = pictures.slice(0, MOST_SHOWN).map(({ image, caption, place }) => {
+  const items = pictures.slice(0, MAX_SHOWN).map(({ image, caption, place }) => {
     const picture = Object.assign(new Image(), { src: URL.createObjectURL(image as Blob), alt: place });
     picture.onload = picture.onerror = () => URL.revokeObjectURL(picture.src);
     return made("li", picture, excerpt(caption, false));

@@ -68,7 +68,7 @@ function readTags(text: string, tools: readonly Tool[]) {
 }
 
 /** Of Hermes, Qwen2.5, Qwen3, SmolLM3 and Granite 4. A model that knows no tools is asked to use it too. */
-const USUAL_CALLS: CallFormat = {
+const DEFAULT_CALLS: CallFormat = {
   sign: "<tool_call>",
   open: "<tool_call>",
   close: "</tool_call>",
@@ -77,8 +77,8 @@ const USUAL_CALLS: CallFormat = {
 
 /** The first whose sign a template holds is its own. */
 const CALL_FORMATS: readonly CallFormat[] = [
-  { ...USUAL_CALLS, sign: "<function=", read: readTags },
-  USUAL_CALLS,
+  { ...DEFAULT_CALLS, sign: "<function=", read: readTags },
+  DEFAULT_CALLS,
   // Gemma 4.
   {
     sign: "<|tool_call>",
@@ -111,7 +111,7 @@ const CALL_FORMATS: readonly CallFormat[] = [
 
 export function markupOf(template: string) {
   const thinking = THINKING.find(({ close }) => template.includes(close)) ?? THINKING[0];
-  const calls = CALL_FORMATS.find(({ sign }) => template.includes(sign)) ?? USUAL_CALLS;
+  const calls = CALL_FORMATS.find(({ sign }) => template.includes(sign)) ?? DEFAULT_CALLS;
   return { thinking, calls, callMarkers: [calls.open, calls.close, STRING_MARK, "[ARGS]"] };
 }
 

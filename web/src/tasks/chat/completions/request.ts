@@ -11,7 +11,7 @@ const KNOWN = [
 ];
 /** These are for a server's records, and change no reply. */
 const IGNORED = ["user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key"];
-const MOST_TOP_LOGPROBS = 20;
+const MAX_TOP_LOGPROBS = 20;
 
 export type Schema = object | boolean;
 
@@ -125,7 +125,7 @@ export function readRequest(request: CompletionRequest, settings: ChatSettings, 
     logitBias: new Map(biases),
     /** How many of the likeliest tokens to list, if any log probabilities are wanted. */
     alternatives: request.logprobs
-      ? wholeNumber("top_logprobs", request.top_logprobs ?? 0, { most: MOST_TOP_LOGPROBS })
+      ? wholeNumber("top_logprobs", request.top_logprobs ?? 0, { most: MAX_TOP_LOGPROBS })
       : undefined,
     thinks: thinks === undefined ? undefined : oneOf("enable_thinking", thinks, [true, false]),
     variables: request.chat_template_kwargs ?? {},

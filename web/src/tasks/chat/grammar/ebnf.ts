@@ -7,7 +7,7 @@ export interface Grammar {
 }
 
 /** No context holds so many, and the library fails on far larger counts. */
-const MOST_REPEATS = 2 ** 28;
+const MAX_REPEATS = 2 ** 28;
 
 const codeOf = (point: number): string => `\\U${point.toString(16).padStart(8, "0")}`;
 
@@ -17,7 +17,7 @@ export const literal = (text: string): string =>
 export const oneOf = (choices: readonly string[]): string => `(${choices.join(" | ")})`;
 
 export const repeated = (item: string, least: number, most: number): string =>
-  most === 0 ? '""' : `(${item}){${Math.min(least, MOST_REPEATS)},${most < MOST_REPEATS ? most : ""}}`;
+  most === 0 ? '""' : `(${item}){${Math.min(least, MAX_REPEATS)},${most < MAX_REPEATS ? most : ""}}`;
 
 /** One byte from 0 to 255, and then what `after` gives for it. A byte for which that is nothing cannot come. */
 function bytesThen(after: (byte: number) => string | undefined): string | undefined {

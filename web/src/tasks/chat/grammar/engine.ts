@@ -1,7 +1,7 @@
 // XGrammar, which finds the tokens that a grammar allows next.
 import { type CompiledGrammar, GrammarCompiler, GrammarMatcher, TokenizerInfo } from "@mlc-ai/web-xgrammar";
 
-const MOST_KEPT = 32;
+const MAX_KEPT = 32;
 
 /** The library's objects lie in WebAssembly's memory, which no garbage collector sees. */
 const owners = new FinalizationRegistry<{ dispose(): void }>((held) => held.dispose());
@@ -35,7 +35,7 @@ export class Engine {
     owners.register(owner, matcher);
     kept.delete(grammar);
     kept.set(grammar, compiled);
-    for (const [text, oldest] of [...kept].slice(0, -MOST_KEPT)) if (kept.delete(text)) oldest.dispose();
+    for (const [text, oldest] of [...kept].slice(0, -MAX_KEPT)) if (kept.delete(text)) oldest.dispose();
     return matcher;
   }
 }

@@ -22,7 +22,7 @@ export interface Matcher {
 
 const END = 256;
 /** More than these are allowed only inside a string. */
-const MOST_TRIED = 2000;
+const MAX_TRIED = 2000;
 
 let bytewise: Engine | undefined;
 const tables = new WeakMap<object, ReturnType<typeof tablesFor>>();
@@ -74,7 +74,7 @@ export async function matcherFor(vocabulary: Vocabulary, { exact, loose }: Gramm
     const isSet = (token: number) => (((bits[token >> 5] ?? 0) >> (token & 31)) & 1) === 1;
     if (narrow) {
       const candidates = [...bytes.keys()].filter(isSet);
-      const room = candidates.length > MOST_TRIED ? roomIn(narrow, candidates) : undefined;
+      const room = candidates.length > MAX_TRIED ? roomIn(narrow, candidates) : undefined;
       for (const token of candidates) {
         const [own, length] = [bytes[token], lengths[token]];
         const fits = room !== undefined && length ? length <= room : !own || reach(narrow, own) === own.length;

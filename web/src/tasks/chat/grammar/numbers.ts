@@ -3,7 +3,7 @@ import { oneOf } from "./ebnf.ts";
 
 /** So many digits are exact as a float. */
 const LARGEST = 10 ** 15 - 1;
-const MOST_DECIMALS = 6;
+const MAX_DECIMALS = 6;
 
 /** For two numerals of one length. Each way has a class for each digit. */
 function numeralsBetween(low: string, high: string): string[][] {
@@ -34,7 +34,7 @@ function magnitudes(low: number, high: number, decimals: number): string[] {
 /** `isWithin` holds from about `low` to about `high`. Nothing if no number does. */
 export function numbersWithin(low: number, high: number, isWithin: (value: number) => boolean, whole: boolean) {
   const ways: string[] = [];
-  for (let decimals = 0; decimals <= (whole ? 0 : MOST_DECIMALS); decimals++) {
+  for (let decimals = 0; decimals <= (whole ? 0 : MAX_DECIMALS); decimals++) {
     const scale = 10 ** decimals;
     // A product may be rounded either way, so the ends are tried as the numbers that they would be read as.
     const ends = [low, high].map((end) => Math.round(Math.min(Math.max(end * scale, -LARGEST), LARGEST)));

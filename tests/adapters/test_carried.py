@@ -180,18 +180,18 @@ def test_a_model_that_does_not_run_and_was_saved_with_no_head(tmp_path):
 def test_the_pack_check_fails_on_rows_or_a_norm_that_are_wrong(bases, tmp_path, monkeypatch, fault):
     carrying.save_trained(tmp_path / "saved", bases[False], 333, rows=[5, 6], modules_to_save=[*BOTH, "norm"])
 
-    def spoilt(direct, max_error):
-        rows, shifts = direct.rows[HEAD], direct.shifts
+    def spoilt(deltas, max_error):
+        rows, floats = deltas.rows[HEAD], deltas.floats
         if fault == "ids":
             rows = replace(rows, ids=rows.ids[:1], changes=rows.changes.gathered(np.arange(1)))
         elif fault == "shift":
-            shifts = {name: each.derived(each.shape, lambda values: values * 1.01) for name, each in shifts.items()}
+            floats = {name: each.derived(each.shape, lambda values: values * 1.01) for name, each in floats.items()}
         else:
             part = getattr(rows, fault)
             rows = replace(rows, **{fault: part.derived(part.shape, lambda values: values * 1.02)})
-        return replace(direct, rows={**direct.rows, HEAD: rows}, shifts=shifts)
+        return replace(deltas, rows={**deltas.rows, HEAD: rows}, floats=floats)
 
-    monkeypatch.setattr("webpack_lora.formats.direct.DirectChanges.within", spoilt)
+    monkeypatch.setattr("webpack_lora.formats.weight_deltas.WeightDeltas.within", spoilt)
     site = build(tmp_path / "saved", base=bases[False], out=tmp_path / "site").out
     [failed] = [check for check in pack_checks(site, tmp_path) if check.status == "failed"]
     assert failed.where.endswith("norm.weight" if fault == "shift" else HEAD)

@@ -41,7 +41,7 @@ def test_one_calibration_serves_any_adapter_and_a_shared_base(cli, zoo, chats, r
 
 
 def test_an_interrupted_calibration_goes_on_and_gives_the_same_bytes(zoo, tmp_path, cache, rounded, monkeypatch):
-    monkeypatch.setattr("webpack_lora.families.decoder.workload._REPLY_TOKENS", 8)
+    monkeypatch.setattr("webpack_lora.families.decoder.calibration._REPLY_TOKENS", 8)
     (file := tmp_path / "prompts.txt").write_text("What is a fox?\nAnd France?\n")
 
     def packed(stage=None):

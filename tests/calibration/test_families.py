@@ -9,7 +9,7 @@ from support.checks import failures, proven
 from support.zoo import read_json
 from webpack_lora import build, verify
 from webpack_lora.calibration import calibrate, matrices
-from webpack_lora.families.decoder import workload as chat_workload
+from webpack_lora.families.decoder import calibration as chat_calibration
 
 from bench.training.reference import dequantised
 
@@ -25,7 +25,7 @@ def compared(tmp_path, file, **options):
 
 @pytest.mark.parametrize("name", language_models.CASES)
 def test_a_language_model(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(chat_workload, "_REPLY_TOKENS", 12)
+    monkeypatch.setattr(chat_calibration, "_REPLY_TOKENS", 12)
     asked = "What is the capital of France, and what is it known for?"
     records = [{"prompt": asked}, {"prompt": "And?"}, {"prompt": asked, "completion": models.CORPUS}]
     (file := tmp_path / "chats.json").write_text(json.dumps(records))
@@ -45,7 +45,7 @@ def test_a_picture_model(zoo, tmp_path, family):
 
 @pytest.mark.parametrize("family", ["whisper", "qwen3_asr"])
 def test_a_speech_model(zoo, tmp_path, monkeypatch, family):
-    monkeypatch.setattr(f"webpack_lora.families.{family}.workload.MAX_TRANSCRIPT_TOKENS", 30)
+    monkeypatch.setattr(f"webpack_lora.families.{family}.calibration.MAX_TRANSCRIPT_TOKENS", 30)
     file = speech.save_audio(tmp_path / "heard.flac", speech.probe_samples(), codec="flac")
     plain, ours, left = compared(tmp_path, file, base=getattr(zoo, family))
     assert ours["kl"] < 0.7 * plain["kl"]
@@ -69,8 +69,8 @@ def test_a_layers_inputs_and_gradients_are_those_of_the_whole_model(zoo, tmp_pat
     """Even where no weights are kept. A later block's inputs come through the rounded blocks before it."""
     seen, measure, rounders = {"passes": []}, calibrate.measure, calibrate.rounders
 
-    def measuring(workload, recorded, *others):
-        seen["passes"].append((recorded["tokens"], found := measure(workload, recorded, *others)))
+    def measuring(runner, recorded, *others):
+        seen["passes"].append((recorded["tokens"], found := measure(runner, recorded, *others)))
         return found
 
     def rounding(*given):

@@ -231,7 +231,7 @@ def test_a_call_that_the_model_begins_is_held_to_its_schema(js, how):
 
 
 def test_the_workers_client_gives_the_same(js):
-    direct, relayed, code = js(
+    deltas, relayed, code = js(
         """
         const worker =
           await (await import("/site/site/assets/webpack-lora-client.js")).load("/site/site/site.json", { tuning: %s });
@@ -243,4 +243,4 @@ def test_the_workers_client_gives_the_same(js):
           code).finally(worker.dispose)];
     """.replace("%s", COMPACT)
     )
-    assert direct == relayed and code == "context_length_exceeded"
+    assert deltas == relayed and code == "context_length_exceeded"

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from webpack_lora.formats.fullrank import Full, Hadamard, Kronecker
+from webpack_lora.formats.fullrank import DenseDelta, Hadamard, Kronecker
 from webpack_lora.formats.lowrank import Factors, distance
-from webpack_lora.formats.rounding import Budget, pack_layer
+from webpack_lora.formats.rounding import RankLimit, pack_layer
 from webpack_lora.formats.schemes.int8 import dequantise_rows, quantise_rows
 from webpack_lora.formats.update import Update
 
@@ -65,7 +65,7 @@ def test_a_quick_cut_is_as_good(source, data):
 
 @given(updates(), st.integers(1, 30))
 def test_the_reported_error_is_the_true_one(source, rank):
-    layer, loss = pack_layer(Update(source), Budget(rank))
+    layer, loss = pack_layer(Update(source), RankLimit(rank))
     true_error = np.linalg.norm(dense(layer.factors) - dense(source))
     assert layer.factors.rank == min(rank, source.rank)
     assert loss.total == pytest.approx(true_error, rel=0.01, abs=2e-6 * source.norm)
@@ -74,7 +74,7 @@ def test_the_reported_error_is_the_true_one(source, rank):
 
 @given(updates())
 def test_a_layer_within_the_ceiling_is_neither_padded_nor_rotated(source):
-    layer, _ = pack_layer(Update(source), Budget(source.rank))
+    layer, _ = pack_layer(Update(source), RankLimit(source.rank))
     assert np.array_equal(layer.up, quantise_rows(source.up)[0])
     assert np.array_equal(layer.down, quantise_rows(source.down)[0])
 
@@ -87,9 +87,9 @@ def full_updates(draw):
     def noise(*shape):
         return random.standard_normal(shape, np.float32)
 
-    match draw(st.sampled_from([Full, Kronecker, Hadamard])).__name__:
-        case "Full":
-            return Full(noise(a * b, c * d))
+    match draw(st.sampled_from([DenseDelta, Kronecker, Hadamard])).__name__:
+        case "DenseDelta":
+            return DenseDelta(noise(a * b, c * d))
         case "Kronecker":
             return Kronecker.of(noise(a, b), noise(c, d))
     return Hadamard.of(*(Factors(noise(5 * a, rank), noise(rank, 4 * b), np.full(rank, 0.5)) for rank in (c, d)))
@@ -97,7 +97,7 @@ def full_updates(draw):
 
 @given(full_updates(), st.integers(1, 30))
 def test_an_update_that_is_not_low_rank_gets_its_best_factors(source, rank):
-    layer, loss = pack_layer(Update(source), Budget(rank))
+    layer, loss = pack_layer(Update(source), RankLimit(rank))
     best = np.linalg.norm(np.linalg.svd(source.values.astype(np.float64), compute_uv=False)[layer.factors.rank :])
     true_error = np.linalg.norm(dense(layer.factors) - source.values)
     assert layer.factors.rank <= rank and loss.cut == pytest.approx(best, abs=2e-6 * source.norm)
@@ -107,11 +107,11 @@ def test_an_update_that_is_not_low_rank_gets_its_best_factors(source, rank):
 
 @given(st.one_of(updates(), full_updates()), st.sampled_from([0.02, 0.05, 0.3]))
 def test_an_error_budget_is_kept_at_the_least_rank(source, budget):
-    layer, loss = pack_layer(Update(source), Budget(max_error=budget))
+    layer, loss = pack_layer(Update(source), RankLimit(max_error=budget))
     error = np.linalg.norm(dense(layer.factors) - source.dense())
     assert error <= budget * source.norm * 1.01 or not loss.cut
     if layer.factors.rank > 1:
-        assert pack_layer(Update(source), Budget(layer.factors.rank - 1))[1].error > 0.95 * budget
+        assert pack_layer(Update(source), RankLimit(layer.factors.rank - 1))[1].error > 0.95 * budget
 
 
 @given(st.integers(0, 2**32), st.sampled_from([1e-44, 1e-30, 1.0, 1e30]))

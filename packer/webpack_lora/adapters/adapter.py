@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..formats.direct import DirectChanges, TokenRows
-from ..formats.fullrank import Full
+from ..formats.fullrank import DenseDelta
 from ..formats.tensor import Tensor
+from ..formats.weight_deltas import TokenRows, WeightDeltas
 from ..support.config import Config
 from ..support.errors import InputError, a_few
 from .base_weights import BaseWeights
@@ -43,7 +43,7 @@ class Adapter:
     metadata: dict[str, str] = field(default_factory=dict)
     modules: Sequence[TrainedModule] = ()
     """What `layers` and `base_changes` were made from."""
-    direct: DirectChanges = field(default_factory=DirectChanges)
+    deltas: WeightDeltas = field(default_factory=WeightDeltas)
     """It has these only once it is `on` its base."""
 
     def renamed(self, naming: Naming) -> "Adapter":
@@ -85,9 +85,9 @@ class Adapter:
                 layers[name] = replace(layer, weight=self._fitting(weight, name, layer.shape))
         rows = self._take_rows(base, tables, layers)
         others = [each for each in self.base_changes if each.layer not in tokens or each.role not in _TABLE_ROLES]
-        shifts = _take_changes(base, others, layers)
-        direct = DirectChanges(rows, shifts)
-        return replace(self, layers=layers, base_changes=[], interleaved=False, direct=direct)
+        floats = _take_changes(base, others, layers)
+        deltas = WeightDeltas(rows, floats)
+        return replace(self, layers=layers, base_changes=[], interleaved=False, deltas=deltas)
 
     def _take_rows(
         self, base: BaseWeights, tables: dict[str, Tensor], layers: dict[str, Layer]
@@ -118,8 +118,8 @@ def _is_rotated(layer: str) -> bool:
 
 
 def _take_changes(base: BaseWeights, changes: Sequence[BaseChange], layers: dict[str, Layer]) -> dict[str, Tensor]:
-    """Adds the changes of linear layers to `layers`, and returns the shifts of float tensors."""
-    shifts: dict[str, Tensor] = {}
+    """Adds the changes of linear layers to `layers`, and returns the deltas of float tensors."""
+    floats: dict[str, Tensor] = {}
     matrices, roles = base.linear_layers(), {(each.layer, each.role) for each in changes}
     for each in changes:
         # While an adapter is on, PEFT uses the trained copy of a module and not its original.
@@ -129,15 +129,15 @@ def _take_changes(base: BaseWeights, changes: Sequence[BaseChange], layers: dict
         if (change := _change(base, each, shape)) is None:
             continue
         if shape is None:
-            if each.name in shifts:
-                raise refusal(each.tensor, f"changes {each.name}, and so does {shifts[each.name].name}")
-            shifts[each.name] = change
+            if each.name in floats:
+                raise refusal(each.tensor, f"changes {each.name}, and so does {floats[each.name].name}")
+            floats[each.name] = change
             continue
         there, layer = layers.get(each.layer), _as_layer(change, (shape[0], shape[1]))
         if there and layer.products and (there.magnitude or there.moved):
             raise refusal(each.tensor, "replaces the weight of a DoRA, PiSSA or OLoRA layer, which is not implemented")
         layers[each.layer] = there.joined(layer) if there else layer
-    return shifts
+    return floats
 
 
 def _change(base: BaseWeights, change: BaseChange, matrix: tuple[int, ...] | None) -> Tensor | None:
@@ -164,4 +164,4 @@ def _change(base: BaseWeights, change: BaseChange, matrix: tuple[int, ...] | Non
 def _as_layer(change: Tensor, shape: tuple[int, int]) -> Layer:
     if len(change.shape) == 1:
         return Layer(shape, biases=(change.read,))
-    return Layer(shape, products=(lambda: Full(change.read()),))
+    return Layer(shape, products=(lambda: DenseDelta(change.read()),))

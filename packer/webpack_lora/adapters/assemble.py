@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from ..formats.fullrank import Full, Hadamard, Kronecker
+from ..formats.fullrank import DenseDelta, Hadamard, Kronecker
 from ..formats.tensor import Floats, Tensor
 from ..support.errors import InputError
 from .layer import Initialisation, Layer, Pair
@@ -93,22 +93,27 @@ class Module:
         return up.derived((len(enabled) * rows, sum(enabled) * rank), spread)
 
     def _lokr(self, alpha: float | None) -> Layer:
-        sides: list[Tensor | Pair] = [
-            self._matrix(side) if side in self.parts else self._pair(f"{side}_b", f"{side}_a")
-            for side in ("lokr_w1", "lokr_w2")
+        factors: list[Tensor | Pair] = [
+            self._matrix(factor) if factor in self.parts else self._pair(f"{factor}_b", f"{factor}_a")
+            for factor in ("lokr_w1", "lokr_w2")
         ]
-        ranks = [side.rank for side in sides if isinstance(side, Pair)]
+        ranks = [factor.rank for factor in factors if isinstance(factor, Pair)]
         scale = self.scales.of_product(self.name, ranks[-1] if ranks else None, alpha)
-        shapes = [(side.up.shape[0], side.down.shape[1]) if isinstance(side, Pair) else side.shape for side in sides]
+        shapes = [
+            (factor.up.shape[0], factor.down.shape[1]) if isinstance(factor, Pair) else factor.shape
+            for factor in factors
+        ]
 
-        def product() -> Full:
-            left, right = (side.factors().dense() if isinstance(side, Pair) else side.read() for side in sides)
+        def product() -> DenseDelta:
+            left, right = (
+                factor.factors().dense() if isinstance(factor, Pair) else factor.read() for factor in factors
+            )
             return Kronecker.of(left * np.float32(scale), right)
 
         return self._full((shapes[0][0] * shapes[1][0], shapes[0][1] * shapes[1][1]), product)
 
     def _loha(self, alpha: float | None) -> Layer:
-        first, second = (self._pair(f"{side}_b", f"{side}_a") for side in ("hada_w1", "hada_w2"))
+        first, second = (self._pair(f"{factor}_b", f"{factor}_a") for factor in ("hada_w1", "hada_w2"))
         shape = (first.up.shape[0], first.down.shape[1])
         if shape != (second.up.shape[0], second.down.shape[1]):
             self._refuse(second.up, f"and {first.up.name} make products of different shapes")
@@ -117,9 +122,9 @@ class Module:
 
     def _diff(self, alpha: float | None) -> Layer:
         diff = self._matrix("diff")
-        return self._full((diff.shape[0], diff.shape[1]), lambda: Full(diff.read()))
+        return self._full((diff.shape[0], diff.shape[1]), lambda: DenseDelta(diff.read()))
 
-    def _full(self, shape: tuple[int, int], product: Callable[[], Full]) -> Layer:
+    def _full(self, shape: tuple[int, int], product: Callable[[], DenseDelta]) -> Layer:
         if math.prod(shape) > MAX_FULL_VALUES:
             raise InputError(f"{self.name} would be {list(shape)} in full. The limit is {MAX_FULL_VALUES:,} values.")
         return Layer(shape, products=(product,))

@@ -9,7 +9,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from ..formats.fullrank import Full
+from ..formats.fullrank import DenseDelta
 from ..formats.lowrank import Factors, cross
 from ..formats.tensor import Floats, Tensor
 from ..support.errors import InputError
@@ -86,7 +86,7 @@ def _moved_part(layers: list[Layer], weights: list[Tensor], label: str, warn: Ca
 
 def _principal(weight: Floats, rank: int) -> Factors | None:
     """PiSSA's: the best approximation of this rank."""
-    spectrum = Full(weight).spectrum
+    spectrum = DenseDelta(weight).spectrum
     last, following = np.append(spectrum.values, 0)[rank - 1 : rank + 1]
     return spectrum.cut(rank) if not following or last - following > _INDISTINCT * spectrum.values[0] else None
 

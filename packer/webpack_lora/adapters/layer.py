@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from ..formats.fullrank import Full
+from ..formats.fullrank import DenseDelta
 from ..formats.lowrank import Factors
 from ..formats.tensor import Floats, Indices, Tensor
 from ..formats.update import Update
@@ -46,7 +46,7 @@ class Layer:
     shape: tuple[int, int]
     pairs: tuple[Pair, ...] = ()
     """The rank blocks."""
-    products: tuple[Callable[[], Full], ...] = ()
+    products: tuple[Callable[[], DenseDelta], ...] = ()
     """The updates that are not low-rank."""
     biases: tuple[Callable[[], Floats], ...] = ()
     magnitude: Tensor | None = None
@@ -66,8 +66,8 @@ class Layer:
     def with_rows(self, rows: Indices) -> "Layer":
         """These of its outputs, in this order."""
 
-        def pick_product(product: Callable[[], Full]) -> Callable[[], Full]:
-            return lambda: Full(product().values[rows])
+        def pick_product(product: Callable[[], DenseDelta]) -> Callable[[], DenseDelta]:
+            return lambda: DenseDelta(product().values[rows])
 
         def pick_bias(bias: Callable[[], Floats]) -> Callable[[], Floats]:
             return lambda: bias()[rows]
@@ -110,7 +110,7 @@ class Layer:
         if len(self.magnitude.shape) == 2:
             weight = self.weight.read()
             moved = weight + plain.difference(weight)
-            return Update(Full(moved * _ratio(self.magnitude.read(), _norms(moved, axis=0)) - weight), None, bias)
+            return Update(DenseDelta(moved * _ratio(self.magnitude.read(), _norms(moved, axis=0)) - weight), None, bias)
 
         norms: list[Floats] = []
         for slab in self.weight.slabs():
@@ -118,15 +118,15 @@ class Layer:
         ratio = _ratio(self.magnitude.read(), np.concatenate(norms))
         if isinstance(change, Factors):
             return Update(replace(change, up=change.up * ratio[:, None]), ratio - 1, bias)
-        return Update(Full(change.values * ratio[:, None]), ratio - 1, bias)
+        return Update(DenseDelta(change.values * ratio[:, None]), ratio - 1, bias)
 
-    def _change(self) -> Factors | Full:
+    def _change(self) -> Factors | DenseDelta:
         if self.products:
-            terms: list[Factors | Full] = [
+            terms: list[Factors | DenseDelta] = [
                 *(read() for read in self.products),
                 *(pair.factors() for pair in self.pairs),
             ]
-            return terms[0] if len(terms) == 1 else Full(np.sum([term.dense() for term in terms], axis=0))
+            return terms[0] if len(terms) == 1 else DenseDelta(np.sum([term.dense() for term in terms], axis=0))
         if not self.pairs:
             up, down = (np.zeros(shape, np.float32) for shape in ((self.shape[0], 1), (1, self.shape[1])))
             return Factors(up, down, np.zeros(1))

@@ -38,7 +38,7 @@ _UNRECOVERABLE_INITIALISATIONS = {
 
 
 def check_method(config: Config) -> None:
-    config.only("peft_type", "LORA", "LOKR", "LOHA", "TRAINABLE_TOKENS")
+    config.require_one_of("peft_type", "LORA", "LOKR", "LOHA", "TRAINABLE_TOKENS")
 
 
 def checked_options(config: Config) -> Config:
@@ -54,7 +54,7 @@ def checked_options(config: Config) -> Config:
                 f"so B @ A alone is wrong.\n{remedy}"
             )
     if start.lower() not in (*_PLAIN_INITIALISATIONS, *_RECOVERABLE_INITIALISATIONS):
-        config.only("init_lora_weights", True, False)
+        config.require_one_of("init_lora_weights", True, False)
     return config
 
 

@@ -84,8 +84,8 @@ def _warn_of_mlx_alpha(parameters: Config, label: str) -> None:
 
 def _gguf(metadata: Mapping[str, str], label: str, architectures: Mapping[str, bool]) -> Settings:
     header = Config(dict(metadata), f"the header of {label}")
-    header.only("adapter.alora.invocation_tokens")
-    header.only("general.architecture", *architectures)
+    header.require_unset("adapter.alora.invocation_tokens")
+    header.require_one_of("general.architecture", *architectures)
     alpha = header.number("adapter.lora.alpha", 0)
     repo = re.search(r"huggingface\.co/([\w.-]+/[\w.-]+)", header.text("general.base_model.0.repo_url", ""))
     config = Config({"lora_alpha": alpha} if alpha else {"scale": 1}, header.label)

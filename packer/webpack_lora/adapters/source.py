@@ -8,21 +8,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from ..formats import lora_i8
-from ..formats.direct import Adaptation, DirectChanges
-from ..formats.direct_entries import read_direct
+from ..formats.delta_entries import read_deltas
 from ..formats.folder import PackedFolder, packed_format
 from ..formats.lowrank import Factors
 from ..formats.manifest import MANIFEST
 from ..formats.rounding import (
     DEFAULT_CEILING,
     LARGEST_UNASKED_ERROR,
-    Budget,
     Loss,
     PackedLayer,
+    RankLimit,
     pack_layer,
     round_layer,
 )
 from ..formats.update import Update
+from ..formats.weight_deltas import Adaptation, WeightDeltas
 from ..formats.writer import FolderWriter
 from ..sources.model_card import Card, read_card
 from ..sources.source import Source, is_hub_name
@@ -74,7 +74,7 @@ class AdapterSource:
             self.packed.require_intact()
             self.file, self.label, self.recorded_base = None, source.label, None
             self._packed_shapes = lora_i8.layer_shapes(self.packed)
-            self._packed_direct = read_direct(self.packed)
+            self._packed_deltas = read_deltas(self.packed)
             self._packed_names = {name: name for name in self._packed_shapes}
             """What the folder calls each layer. One that was packed with no base may have the trainer's names."""
             header = {"base_model": self.packed.manifest.data.get("base_model")}
@@ -100,9 +100,9 @@ class AdapterSource:
         return list(dict.fromkeys([*self.shapes, *others]))
 
     @property
-    def direct(self) -> DirectChanges:
+    def deltas(self) -> WeightDeltas:
         """A trainer's files have these only after `use_base`."""
-        return self._packed_direct if self.packed else self.adapter.direct
+        return self._packed_deltas if self.packed else self.adapter.deltas
 
     @property
     def needs_base(self) -> str | None:
@@ -166,10 +166,10 @@ class AdapterSource:
         renamed = {prefixes.targets(stored)[0].layer: stored for stored in self._packed_shapes}
         if len(renamed) == len(self._packed_shapes):
             self._packed_names = renamed
-        direct = self._packed_direct
-        rows = {prefixes.targets(name)[0].layer: each for name, each in direct.rows.items()}
-        shifts = {prefixes.targets(name)[0].layer: each for name, each in direct.shifts.items()}
-        self._packed_direct = replace(direct, rows=rows, shifts=shifts)
+        deltas = self._packed_deltas
+        rows = {prefixes.targets(name)[0].layer: each for name, each in deltas.rows.items()}
+        floats = {prefixes.targets(name)[0].layer: each for name, each in deltas.floats.items()}
+        self._packed_deltas = replace(deltas, rows=rows, floats=floats)
 
     def leave_out(self, modules: Mapping[str, str]) -> None:
         """As if --skip had been given the pattern of each. It comes before `use_names`."""
@@ -193,44 +193,44 @@ class AdapterSource:
         return {layer: self.update(layer) for layer in self.shapes}
 
     def adaptation(self) -> Adaptation:
-        return Adaptation(self.updates(), self.direct)
+        return Adaptation(self.updates(), self.deltas)
 
-    def write(self, writer: FolderWriter, name: str, budget: Budget, progress: Progress) -> PackedAdapter:
+    def write(self, writer: FolderWriter, name: str, limit: RankLimit, progress: Progress) -> PackedAdapter:
         losses = dict.fromkeys(sorted(self.shapes), Loss(0.0, 0.0, 0.0))
 
         def pack(layer: str) -> PackedLayer:
-            packed, losses[layer] = self._pack_layer(layer, budget)
+            packed, losses[layer] = self._pack_layer(layer, limit)
             return packed
 
-        direct = self.direct.within(budget.max_error)
+        deltas = self.deltas.within(limit.max_error)
         # An update that is not low-rank is as large as the base's matrix, and so is a weight that is decomposed.
         large = self.needs_cut or (not self.packed and any(layer.moved for layer in self.adapter.layers.values()))
-        rank, blocks = self._write(writer, name, pack, direct, progress, threaded=not large)
+        rank, blocks = self._write(writer, name, pack, deltas, progress, threaded=not large)
         if not losses:
-            return PackedAdapter(name, 0, rank, 0.0, 0.0, "", 0.0, blocks, direct.describe())
+            return PackedAdapter(name, 0, rank, 0.0, 0.0, "", 0.0, blocks, deltas.describe())
         worst = max(losses, key=lambda layer: losses[layer].error)
-        if budget.max_error is not None and losses[worst].error > budget.max_error:
-            why = "--rank stops it" if budget.rank and losses[worst].cut else "rounding to int8 alone costs more"
+        if limit.max_error is not None and losses[worst].error > limit.max_error:
+            why = "--rank stops it" if limit.rank and losses[worst].cut else "rounding to int8 alone costs more"
             log.warning("%s misses --max-error, at %.2f%%: %s.", worst, 100 * losses[worst].error, why)
         whole = Loss.sum(losses.values())
         cut_error = whole.cut / whole.update if whole.update else 0.0
         errors = (cut_error, whole.error, worst, losses[worst].error)
-        return PackedAdapter(name, len(losses), rank, *errors, blocks, direct.describe())
+        return PackedAdapter(name, len(losses), rank, *errors, blocks, deltas.describe())
 
     def write_uncut(self, writer: FolderWriter, name: str, progress: Progress) -> None:
-        """The same shards as `write` gives with no budget, without the cost of measuring their error."""
+        """The same shards as `write` gives with no limit, without the cost of measuring their error."""
 
         def pack(layer: str) -> PackedLayer:
             return self._as_packed(layer) or round_layer(self.update(layer))
 
-        self._write(writer, name, pack, self.direct, progress, threaded=False)
+        self._write(writer, name, pack, self.deltas, progress, threaded=False)
 
     def _write(
         self,
         writer: FolderWriter,
         name: str,
         pack: Callable[[str], PackedLayer],
-        direct: DirectChanges,
+        deltas: WeightDeltas,
         progress: Progress,
         *,
         threaded: bool,
@@ -247,7 +247,7 @@ class AdapterSource:
                 ) from error
 
         def layers() -> Iterator[tuple[str, PackedLayer]]:
-            names, has_effect = sorted(self.shapes, key=lambda layer: f"{layer}."), bool(direct)
+            names, has_effect = sorted(self.shapes, key=lambda layer: f"{layer}."), bool(deltas)
             results = (map_in_threads if threaded else map)(explained, names)
             for done, (layer, packed) in enumerate(zip(names, results, strict=True), 1):
                 has_effect = has_effect or packed.has_effect
@@ -260,7 +260,7 @@ class AdapterSource:
                 )
 
         writer.add_assets({key: value for key, value in self.card.licence_files.items() if "/" not in key})
-        return lora_i8.write_adapter(writer, name, layers(), direct, self._about())
+        return lora_i8.write_adapter(writer, name, layers(), deltas, self._about())
 
     def _as_packed(self, layer: str) -> PackedLayer | None:
         return (
@@ -281,16 +281,16 @@ class AdapterSource:
             "alpha": self.alpha,
             "skip": self.skip or None,
             "kernels": kernels or None,
-            "against_packed_base": bool(self.direct.rows and self.used_base and self.used_base.rounded) or None,
+            "against_packed_base": bool(self.deltas.rows and self.used_base and self.used_base.rounded) or None,
         }
 
-    def _pack_layer(self, layer: str, budget: Budget) -> tuple[PackedLayer, Loss]:
-        ready = self._as_packed(layer) if budget.max_error is None else None
-        if ready and (budget.rank is None or ready.factors.rank <= budget.rank):
+    def _pack_layer(self, layer: str, limit: RankLimit) -> tuple[PackedLayer, Loss]:
+        ready = self._as_packed(layer) if limit.max_error is None else None
+        if ready and (limit.rank is None or ready.factors.rank <= limit.rank):
             return ready, Loss(ready.factors.norm, 0.0, 0.0)
         update = self.update(layer)
-        packed, loss = pack_layer(update, budget)
-        if budget == Budget() and not isinstance(update.change, Factors) and loss.error > LARGEST_UNASKED_ERROR:
+        packed, loss = pack_layer(update, limit)
+        if limit == RankLimit() and not isinstance(update.change, Factors) and loss.error > LARGEST_UNASKED_ERROR:
             raise InputError(
                 f"{self.label}: the update of {layer} is not low-rank, "
                 f"and rank {DEFAULT_CEILING} would lose {loss.error:.1%} of it.\n"

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..formats.direct import TokenRows
 from ..formats.tensor import Floats, Indices, Tensor
 from ..formats.update import Update
+from ..formats.weight_deltas import TokenRows
 from ..support.config import Config
 from ..support.errors import InputError
 from ..support.progress import log

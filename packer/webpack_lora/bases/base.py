@@ -79,7 +79,7 @@ class Base(ABC):
         return {name: layers[original] for name, original in self.architecture.tied.items()} | layers
 
     def float_tensors(self) -> dict[str, tuple[int, ...]]:
-        """The shapes of the tensors that are not quantised and that an adapter can shift, under an adapter's names."""
+        """The shapes of the tensors that are not quantised and that an adapter can change, under an adapter's names."""
         return {
             name.removeprefix(prefix): shape
             for name, shape in self.shapes.items()

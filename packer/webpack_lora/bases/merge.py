@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from ..formats.direct import DirectChanges, with_token_rows
 from ..formats.tensor import Floats, Tensor
 from ..formats.update import Update
 from ..formats.web_weights import Contents
+from ..formats.weight_deltas import WeightDeltas, with_token_rows
 from ..support.config import Config, json_bytes
 from .base import Base
 from .checkpoint import CONFIG
 
 
 def merged(
-    base: Base, layers: Collection[str], plain_update: Callable[[str], Update], direct: DirectChanges, strength: float
+    base: Base, layers: Collection[str], plain_update: Callable[[str], Update], deltas: WeightDeltas, strength: float
 ) -> Contents:
     contents, tied = base.contents(), base.architecture.tied
-    apart = any(direct.rows.get(head) is not direct.rows.get(embedding) for head, embedding in tied.items())
+    apart = any(deltas.rows.get(head) is not deltas.rows.get(embedding) for head, embedding in tied.items())
     if apart or {*tied, *tied.values()} & set(layers):
         contents = _untied(contents, tied)
-    if direct.vocabulary and strength:
-        contents = _with_vocabulary(contents, direct.vocabulary)
+    if deltas.vocabulary and strength:
+        contents = _with_vocabulary(contents, deltas.vocabulary)
     # A layer is read a slab at a time, and its update is worked out once for all of them.
     update_of = lru_cache(maxsize=1)(lambda layer: plain_update(layer).weighted(strength))
     tensors = {}
@@ -35,13 +35,13 @@ def merged(
         tensors[name], layer = tensor, base.architecture.layer_name(name)
         if name in contents.schemes and layer in layers:
             tensors[name] = _folded(tensor, layer, update_of)
-            if (shift := update_of(layer).bias) is not None:
+            if (delta := update_of(layer).bias) is not None:
                 bias = name.removesuffix("weight") + "bias"
-                tensors[bias] = _shifted(bias, contents.tensors, shift)
-        if name in contents.schemes and layer in direct.rows:
-            tensors[name] = with_token_rows(tensors[name], [(direct.rows[layer], strength)])
-        if change := direct.shifts.get(base.architecture.tensor_name(name)):
-            tensors[name] = _shifted(name, tensors, change.read() * np.float32(strength))
+                tensors[bias] = _with_delta(bias, contents.tensors, delta)
+        if name in contents.schemes and layer in deltas.rows:
+            tensors[name] = with_token_rows(tensors[name], [(deltas.rows[layer], strength)])
+        if change := deltas.floats.get(base.architecture.tensor_name(name)):
+            tensors[name] = _with_delta(name, tensors, change.read() * np.float32(strength))
     # What was calibrated for the base's matrices does not hold for these.
     return replace(contents, tensors=tensors, rounded={}, about=contents.about | {"calibration": None})
 
@@ -81,6 +81,6 @@ def _folded(weight: Tensor, layer: str, update_of: Callable[[str], Update]) -> T
     return replace(weight, dtype="F32", load=load)
 
 
-def _shifted(name: str, tensors: Mapping[str, Tensor], shift: Floats) -> Tensor:
-    values = shift + (tensors[name].read() if name in tensors else np.float32(0))
+def _with_delta(name: str, tensors: Mapping[str, Tensor], delta: Floats) -> Tensor:
+    values = delta + (tensors[name].read() if name in tensors else np.float32(0))
     return Tensor.of(values, name, "the merged base")

@@ -153,7 +153,7 @@ def _read_definition(files: Files, config: Config, family_class: str) -> tuple[d
 
 
 def _with_special_tokens(definition: dict[str, Any], files: Files, config: Config) -> Tokenizer:
-    config.only("split_special_tokens", False)
+    config.require_one_of("split_special_tokens", False)
     named = config.data
     specials = {key: _content(named[key]) for key in _SPECIAL_TOKENS if named.get(key) is not None}
     tokenizer = Tokenizer(definition, {"tokenizer_class": "PreTrainedTokenizerFast", **specials})

@@ -18,8 +18,8 @@ from ..formats.manifest import TOKENIZER_DEFINITION
 from ..formats.schemes.groups import GROUP, GroupedScheme
 from ..formats.schemes.registry import finer_scheme
 from ..formats.web_weights import Rounded
+from ..oracle.calibration import CalibrationContext
 from ..oracle.upstream import quietly
-from ..oracle.workload import WorkloadParts
 from ..support.errors import InputError
 from ..support.progress import Progress, log
 from .allocation import most_sensitive
@@ -57,11 +57,11 @@ class _Calibration:
         self, base: CheckpointBase, settings: Mapping[str, Any], device: torch.device, store: Store, progress: Progress
     ) -> None:
         self.base, self.device, self.store, self.progress = base, device, store, progress
-        parts = WorkloadParts(base.checkpoint, _tokenizer(base), settings, device)
-        self.workload = family_of(base.architecture).workload()(parts)
+        parts = CalibrationContext(base.checkpoint, _tokenizer(base), settings, device)
+        self.runner = family_of(base.architecture).calibration_runner()(parts)
         tied = {f"{head}.weight": f"{own}.weight" for head, own in base.tied.items()}
         stored_names = {name: name for name in base.matrices} | tied
-        self.matrices = Matrices(self.workload.networks, base.tensors, stored_names, device)
+        self.matrices = Matrices(self.runner.networks, base.tensors, stored_names, device)
         linear = self.matrices.linear
         self.schemes = {
             name: scheme
@@ -81,11 +81,11 @@ class _Calibration:
         by_row = self._weigh(passes)
         self.schemes = {name: scheme for name, scheme in self.schemes.items() if name in by_row}
         self._refine_sensitive(by_row)
-        in_lockstep([partial(self.workload.run, recorded) for recorded in passes], self.blocks, self._round_block)
+        in_lockstep([partial(self.runner.run, recorded) for recorded in passes], self.blocks, self._round_block)
         return self.done
 
     def _record(self, examples: Sequence[Any]) -> list[Any]:
-        passes, jobs = [], self.workload.jobs(examples)
+        passes, jobs = [], self.runner.jobs(examples)
         for number, job in enumerate(jobs):
             torch.manual_seed(number)
             passes += self.store.remembered(f"passes-{number}", job, self.device)
@@ -96,7 +96,7 @@ class _Calibration:
         """Returns the weight of each row of each layer."""
         by_row: dict[str, torch.Tensor] = {}
         for number, recorded in enumerate(passes):
-            work = partial(measure, self.workload, recorded, self.matrices, self.schemes, self.blocks, number)
+            work = partial(measure, self.runner, recorded, self.matrices, self.schemes, self.blocks, number)
             found = self.store.remembered(f"sensitivity-{number}", work, "cpu")
             self.by_token.append({name: each["by_token"] for name, each in found.items()})
             by_row = {name: each["by_row"] + by_row.get(name, 0) for name, each in found.items()}

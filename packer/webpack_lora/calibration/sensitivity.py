@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from ..oracle.workload import Workload
+from ..oracle.calibration import CalibrationRunner
 from .lockstep import intercepted
 from .matrices import Matrices
 
@@ -22,11 +22,16 @@ class Sensitivity(TypedDict):
 
 
 def measure(
-    workload: Workload, recorded: Any, matrices: Matrices, names: Collection[str], blocks: Mapping[str, Any], seed: int
+    runner: CalibrationRunner,
+    recorded: Any,
+    matrices: Matrices,
+    names: Collection[str],
+    blocks: Mapping[str, Any],
+    seed: int,
 ) -> dict[str, Sensitivity]:
     found: dict[str, Sensitivity] = {}
     # No weight needs a gradient, so this is what makes PyTorch record the pass.
-    zero = torch.zeros((), device=workload.parts.device, requires_grad=True)
+    zero = torch.zeros((), device=runner.parts.device, requires_grad=True)
 
     def note(name: str, energies: torch.Tensor, gradient: torch.Tensor) -> None:
         squares = gradient.reshape(len(energies), -1).square()
@@ -43,7 +48,7 @@ def measure(
         intercepted(blocks, lambda name, call: checkpoint(call, use_reentrant=False)),
         torch.enable_grad(),
     ):
-        output = workload.run(recorded)
+        output = runner.run(recorded)
         noise = torch.randn(output.shape, generator=torch.Generator().manual_seed(seed)).to(output.device)
-        output.backward(workload.random_gradient(output.detach(), noise))
+        output.backward(runner.random_gradient(output.detach(), noise))
     return found

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..bases.tokenizer import Tokenizer
-from ..formats.direct_entries import read_direct
+from ..formats.delta_entries import read_deltas
 from ..formats.site import Site
 from ..formats.update import Strength
 from ..oracle.case import Case
@@ -46,9 +46,9 @@ def plan_cases(site: Site, file: Path | None, *, quick: bool = False) -> list[Ca
 def _added_tokens(site: Site) -> str:
     """A few of those that the site's adapters have rows for, since only a prompt that holds one reads its embedding."""
     ours, usual = (Tokenizer.in_folder(folder.parent).ids() for folder in (site.tokenizer, site.base_tokenizer))
-    owners = [read_direct(site.open(site.adapter(name))) for name in site.tokenizer_adapters]
-    count = next((rows.base_shape[0] for direct in owners for rows in direct.rows.values()), 0)
-    size = min(direct.vocabulary or count for direct in owners)
+    owners = [read_deltas(site.open(site.adapter(name))) for name in site.tokenizer_adapters]
+    count = next((rows.base_shape[0] for deltas in owners for rows in deltas.rows.values()), 0)
+    size = min(deltas.vocabulary or count for deltas in owners)
     added = sorted((token for token in ours.keys() - usual.keys() if ours[token] < size), key=ours.__getitem__)
     return "".join(added[-_MAX_ADDED_TOKENS:])
 

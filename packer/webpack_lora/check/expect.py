@@ -10,9 +10,9 @@ from ..bases.checkpoint import Checkpoint
 from ..families.opening import base_of_site
 from ..families.registry import family_of
 from ..formats import lora_i8
-from ..formats.direct import Adaptation
-from ..formats.direct_entries import read_direct
+from ..formats.delta_entries import read_deltas
 from ..formats.site import Site
+from ..formats.weight_deltas import Adaptation
 from ..oracle.case import Case
 from ..oracle.oracle import Oracle
 from ..oracle.trace import TOKENS, Expectations, Expected, Trace
@@ -32,7 +32,7 @@ class SiteOracles:
         for adapter in site.adapters:
             folder = site.open(adapter)
             updates = {name: lora_i8.read_layer(folder, name).update for name in lora_i8.layer_shapes(folder)}
-            self.adapters[adapter.name] = Adaptation(updates, read_direct(folder))
+            self.adapters[adapter.name] = Adaptation(updates, read_deltas(folder))
         load = transformers.PreTrainedTokenizerFast.from_pretrained
         self.tokenizer, self.plain = (
             load(site.tokenizer),

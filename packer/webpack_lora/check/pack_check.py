@@ -7,18 +7,18 @@ import re
 import numpy as np
 
 from ..formats import lora_i8
-from ..formats.direct import Adaptation
-from ..formats.direct_entries import read_direct
+from ..formats.delta_entries import read_deltas
 from ..formats.folder import PackedFolder
-from ..formats.lowrank import Change, Factors, distance
+from ..formats.lowrank import Delta, Factors, distance
 from ..formats.manifest import MANIFEST, file_sha256
 from ..formats.rounding import PackedLayer
 from ..formats.site import Site, SiteFolder
 from ..formats.tensor import Tensor, within_share
 from ..formats.update import Update
 from ..formats.web_weights import Contents
+from ..formats.weight_deltas import Adaptation
 from ..support.errors import InputError, a_few
-from .direct_check import direct_faults
+from .delta_check import delta_faults
 from .report import Check
 
 # Rounding errors are spread evenly over a step. At their very worst they are 1.7 times their usual size in each
@@ -41,7 +41,7 @@ def check_files(site: Site, record: SiteFolder) -> Check:
 def check_adapter(name: str, folder: PackedFolder, wanted: Adaptation, reader: str) -> Check:
     source = wanted.layers
     try:
-        shapes, direct = lora_i8.layer_shapes(folder), read_direct(folder)
+        shapes, deltas = lora_i8.layer_shapes(folder), read_deltas(folder)
     except InputError as damage:
         return Check("pack", name, "failed", str(damage), MANIFEST)
     if missing := sorted(source.keys() - shapes.keys()):
@@ -56,14 +56,14 @@ def check_adapter(name: str, folder: PackedFolder, wanted: Adaptation, reader: s
         errors[layer], fault = _compare(lora_i8.read_layer(folder, layer), source[layer])
         if fault:
             faults[layer] = f"{layer}{fault}."
-    faults |= dict(direct_faults(direct, wanted.direct))
+    faults |= dict(delta_faults(deltas, wanted.deltas))
     figures = {"error": max(errors.values(), default=0.0)}
     if faults:
         first = next(iter(faults))
         more = f" {len(faults) - 1} more layers are off too." if len(faults) > 1 else ""
         return Check("pack", name, "failed", faults[first] + more, first, figures)
     message = f"{len(shapes)} layers match the source as {reader} reads it. The worst is {figures['error']:.2%} off."
-    message += f" So do its {direct.describe()}." if direct else ""
+    message += f" So do its {deltas.describe()}." if deltas else ""
     return Check("pack", name, "passed", message, None, figures)
 
 
@@ -71,7 +71,7 @@ def _compare(packed: PackedLayer, wanted: Update) -> tuple[float, str | None]:
     """The layer's error, and what is wrong if that is more than packing explains."""
     error, fault = _beyond_rounding(packed, wanted.change)
     for part in ("gain", "bias"):
-        ours, theirs = (0.0 if (values := getattr(side, part)) is None else values for side in (packed, wanted))
+        ours, theirs = (0.0 if (values := getattr(each, part)) is None else values for each in (packed, wanted))
         if not np.allclose(ours, theirs, rtol=1e-5, atol=1e-5):
             fault = fault or f" has another {part} than in the source"
     if len(packed.blocks) > 1 and isinstance(wanted.change, Factors):
@@ -85,7 +85,7 @@ def _compare(packed: PackedLayer, wanted: Update) -> tuple[float, str | None]:
     return error, fault
 
 
-def _beyond_rounding(packed: PackedLayer, wanted: Change) -> tuple[float, str | None]:
+def _beyond_rounding(packed: PackedLayer, wanted: Delta) -> tuple[float, str | None]:
     error = distance(wanted, packed.factors)
     # The cut is orthogonal to rounding. The last term covers the six digits to which it is recorded.
     cut = (packed.cut_error or 0.0) * wanted.norm

@@ -49,13 +49,16 @@ def _base_hash(site: Site) -> str:
 def write_record(folder: Path, site: Site, cases: list[Case], results: Expectations, sources: list[Path]) -> None:
     arrays, index = {}, []
     for number, result in enumerate(results.cases):
-        traces = {side: trace for side, trace in vars(result).items() if trace}
+        traces = {weights: trace for weights, trace in vars(result).items() if trace}
         index.append(
-            {side: {"order": trace.order, "reply": trace.reply, "text": trace.text} for side, trace in traces.items()}
+            {
+                weights: {"order": trace.order, "reply": trace.reply, "text": trace.text}
+                for weights, trace in traces.items()
+            }
         )
-        for side, trace in traces.items():
+        for weights, trace in traces.items():
             for name, visit in trace.order:
-                arrays[f"{number}/{side}/{name}/{visit}"] = np.ascontiguousarray(trace.outputs[name][visit])
+                arrays[f"{number}/{weights}/{name}/{visit}"] = np.ascontiguousarray(trace.outputs[name][visit])
     about = json.dumps({"fingerprint": fingerprint(site, cases), "index": index, "text": results.text})
     with staged_output(folder, expected=[RECORD], needs_bytes=0, sources=[site.root, *sources]) as staging:
         (staging / RECORD).write_bytes(safetensors.numpy.save(arrays, {"webpack-lora": about}))
@@ -73,11 +76,13 @@ def read_record(folder: Path, site: Site, cases: list[Case]) -> Expectations:
             if about["fingerprint"] != fingerprint(site, cases):
                 raise InputError(f"{path} is stale: it was recorded for other weights, settings or cases.\n{again}")
             results = []
-            for number, sides in enumerate(about["index"]):
-                traces = {side: Trace(reply=entry["reply"], text=entry.get("text")) for side, entry in sides.items()}
-                for side, entry in sides.items():
+            for number, entries in enumerate(about["index"]):
+                traces = {
+                    weights: Trace(reply=entry["reply"], text=entry.get("text")) for weights, entry in entries.items()
+                }
+                for weights, entry in entries.items():
                     for name, visit in entry["order"]:
-                        traces[side].add(name, file.get_tensor(f"{number}/{side}/{name}/{visit}"))
+                        traces[weights].add(name, file.get_tensor(f"{number}/{weights}/{name}/{visit}"))
                 results.append(Expected(traces["packed"], traces.get("original")))
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise InputError(f"{path} is damaged ({error}).\n{again}") from error

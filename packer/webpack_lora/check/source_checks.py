@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from ..bases.merge import merged
-from ..formats.direct import Adaptation
 from ..formats.site import Site, SiteAdapter
+from ..formats.weight_deltas import Adaptation
 from .originals import Originals
 from .pack_check import check_adapter, check_base
 from .report import Check
@@ -29,5 +29,5 @@ def _check_merged(site: Site, adapter: SiteAdapter, originals: Originals, source
     subject = f"{adapter.name} merged"
     if not (adapter.merged and originals.base and source):
         return Check("pack", subject, "unchecked", originals.why_incomplete)
-    wanted = merged(originals.base, source.layers, source.layers.__getitem__, source.direct, adapter.strength)
+    wanted = merged(originals.base, source.layers, source.layers.__getitem__, source.deltas, adapter.strength)
     return check_base(subject, site.open(adapter.merged), wanted, slack=1e-5)

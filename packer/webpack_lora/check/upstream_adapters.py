@@ -17,12 +17,12 @@ from ..adapters.vocabulary import token_rows
 from ..bases.base import CheckpointBase
 from ..families.opening import base_of_site
 from ..families.registry import family_of
-from ..formats.direct import Adaptation, DirectChanges, TokenRows
-from ..formats.fullrank import Full
+from ..formats.fullrank import DenseDelta
 from ..formats.lowrank import Factors
 from ..formats.site import Site
 from ..formats.tensor import Tensor
 from ..formats.update import Update
+from ..formats.weight_deltas import Adaptation, TokenRows, WeightDeltas
 from ..oracle.oracle import floats, is_loaded_whole
 from ..support.errors import InputError
 
@@ -47,7 +47,7 @@ def read_upstream(site: Site, source: AdapterSource, base: CheckpointBase | None
     oracle = family_of(base_of_site(site).architecture).oracle()
     if whole := base if _needs_weights(source) else None:
         [network] = oracle(site, None, whole.checkpoint).weights.networks.values()
-        if size := source.direct.vocabulary:
+        if size := source.deltas.vocabulary:
             _resize(network, whole, size)
     else:
         # Its weights are never written or read, so they take no memory.
@@ -79,7 +79,7 @@ def read_upstream(site: Site, source: AdapterSource, base: CheckpointBase | None
             # On real weights, a layer that the config names and the file lacks has B = 0.
             if (update := _update(module, weight)) and (own or not whole or update.change.norm):
                 layers[name] = update
-    return _with_loaded_weights(network, whole, layers) if whole else Adaptation(layers, DirectChanges())
+    return _with_loaded_weights(network, whole, layers) if whole else Adaptation(layers, WeightDeltas())
 
 
 def _resize(network: Any, base: CheckpointBase, size: int) -> None:
@@ -93,7 +93,7 @@ def _resize(network: Any, base: CheckpointBase, size: int) -> None:
 def _with_loaded_weights(network: Any, base: CheckpointBase, layers: dict[str, Update]) -> Adaptation:
     """Adds whatever loading did to the base's own tensors."""
     rows: dict[str, TokenRows] = {}
-    shifts, matrices = {}, base.linear_layers()
+    floats, matrices = {}, base.linear_layers()
     tables = token_layers(matrices)
     for name in [*(f"{layer}.weight" for layer in matrices), *base.float_tensors()]:
         layer, original, loaded = name.rpartition(".")[0], base.tensor(name), _tensor(network, name)
@@ -110,15 +110,15 @@ def _with_loaded_weights(network: Any, base: CheckpointBase, layers: dict[str, U
             continue
         change = difference(loaded, original)
         if layer not in matrices:
-            shifts[name] = change
+            floats[name] = change
             continue
         update = update or Layer((matrices[layer][0], matrices[layer][1])).update()
         if name.endswith(".bias"):
             layers[layer] = replace(update, bias=change.read() + (0 if update.bias is None else update.bias))
         # PiSSA and OLoRA have taken their part out of the weight. A copy that is only rounded is no change.
         elif len(changed_rows(loaded, original)):
-            layers[layer] = replace(update, change=Full(change.read() + update.difference(change.read())))
-    return Adaptation(layers, DirectChanges(rows, shifts))
+            layers[layer] = replace(update, change=DenseDelta(change.read() + update.difference(change.read())))
+    return Adaptation(layers, WeightDeltas(rows, floats))
 
 
 def _tensor(network: Any, name: str) -> Tensor:

@@ -7,8 +7,8 @@ from typing import Unpack
 
 from ..browser.chrome import Browser
 from ..browser.session import load_options, mirror_of
-from ..formats.direct import Adaptation
 from ..formats.site import DEFAULT_SITE, Site
+from ..formats.weight_deltas import Adaptation
 from ..oracle.case import Case
 from ..oracle.installed import missing_reference
 from ..oracle.trace import Expectations
@@ -21,6 +21,7 @@ from ..tasks.registry import LossLimits, task_of
 from ..tasks.task import Sample
 from .browser_checks import check_cases, decode_cases
 from .cases import plan_cases
+from .expected_text import check_expected_texts, read_expected_texts
 from .originals import Originals, find_originals
 from .pack_check import check_files
 from .page_check import check_page
@@ -29,7 +30,6 @@ from .record import read_record, write_record
 from .report import Check, Report
 from .site_check import check_assets, check_site_file, check_tokenizer
 from .source_checks import check_sources
-from .wanted_text import check_wanted, read_wanted
 
 DEFAULT_EXPECTED = "expected"
 _QUICK_GPU_MEMORY = "2GiB"
@@ -88,7 +88,7 @@ def verify(
             found = _report([*checks, *(Check(kind, "all", "unchecked", skipped) for kind in ("engine", "loss"))], None)
         else:
             planned = plan_cases(opened, None if cases is None else Path(cases), quick=quick)
-            wanted = read_wanted(opened, None if cases is None else Path(cases))
+            wanted = read_expected_texts(opened, None if cases is None else Path(cases))
             results = read_record(store, opened, planned) if recorded else None
             if quick:
                 unread = {adapter.name: _NOT_WHEN_QUICK for adapter in opened.adapters}
@@ -114,7 +114,7 @@ def verify(
                     raise InputError(f"The limit on packing loss cannot be checked. {no_loss}")
                 checks += check_sources(opened, originals, layers)
                 ran, samples = check_cases(opened, browser, loading, runnable, results, limits, no_loss, progress)
-                ran += check_wanted(opened, task, browser, wanted, progress)
+                ran += check_expected_texts(opened, task, browser, wanted, progress)
                 ran += check_page(opened, task, browser, loading, works=not (large or "gpuMemory" in loading))
             found = _report(checks + ran, str(browser.device))
             if record and found.passed:

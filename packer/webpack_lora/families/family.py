@@ -17,8 +17,8 @@ from ..sources.source import Source
 from ..support.config import Config
 
 if TYPE_CHECKING:
+    from ..oracle.calibration import CalibrationRunner
     from ..oracle.oracle import Oracle
-    from ..oracle.workload import Workload
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Family(ABC):
         """Imports PyTorch."""
 
     @abstractmethod
-    def workload(self) -> type["Workload"]:
+    def calibration_runner(self) -> type["CalibrationRunner"]:
         """For calibration. It imports PyTorch too."""
 
     def packed_defaults(self, model: dict[str, Any], defaults: dict[str, Any], options: BaseOptions) -> dict[str, Any]:
@@ -97,7 +97,7 @@ class Family(ABC):
 
 
 class SpeechFamily(Family):
-    """What the speech-to-text task asks of a family. Its config has the fields of the runtime's `SpeechAbilities`."""
+    """What the speech-to-text task asks of a family. Its config matches the runtime's `SpeechCapabilities`."""
 
     task = "speech-to-text"
     library = "transformers"

@@ -42,9 +42,9 @@ class Gemma3(DecoderFamily):
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, _ = self.begin(part)
         config = plan.config
-        config.only("use_bidirectional_attention", False)
-        config.only("attn_logit_softcapping")
-        config.only("final_logit_softcapping")
+        config.require_one_of("use_bidirectional_attention", False)
+        config.require_unset("attn_logit_softcapping")
+        config.require_unset("final_logit_softcapping")
         plan.embedding()
         for layer in map(plan.layer_name, range(plan.layers)):
             plan.norm(f"{layer}.input_layernorm")
@@ -67,19 +67,19 @@ def plan_after_attention(plan: DecoderPlan, layer: str, mlp: int | None = None) 
 
 def gemma_settings(plan: DecoderPlan) -> dict[str, Any]:
     """Each kind of layer has its own frequencies."""
-    plan.config.only("hidden_activation", "gelu_pytorch_tanh", "gelu_new")
+    plan.config.require_one_of("hidden_activation", "gelu_pytorch_tanh", "gelu_new")
     return {"rope_frequencies": [], "gelu": True, "embedding_scale": math.sqrt(plan.width)}
 
 
 def _rope(plan: DecoderPlan, layer_type: str) -> dict[str, Any]:
     config = plan.config
-    config.section("rope_parameters").only_keys((FULL, SLIDING))
+    config.section("rope_parameters").refuse_unknown_keys((FULL, SLIDING))
     parameters = config.section("rope_parameters").section(layer_type)
     if layer_type == FULL and config.has("rope_scaling"):
         scaling = config.section("rope_scaling")
         # transformers has a default for rope_type here, which outranks the older key.
-        scaling.only("type", "default", scaling.data.get("rope_type"))
+        scaling.require_one_of("type", "default", scaling.data.get("rope_type"))
         parameters = Config(parameters.data | scaling.data, scaling.label)
-    parameters.only("partial_rotary_factor", 1)
+    parameters.require_one_of("partial_rotary_factor", 1)
     kind, theta = rope_type(parameters, ("default", "linear")), config.positive(*_THETAS[layer_type])
     return plan_rope(config, parameters, kind, theta=theta, size=plan.head_dim)

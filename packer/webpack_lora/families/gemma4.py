@@ -60,7 +60,7 @@ class Gemma4(DecoderFamily):
         if config.flag("enable_moe_block"):
             raise CannotRun(f"{config.label} describes a Gemma 4 with experts. Only the dense ones can run.")
         # Pictures' tokens may see each other, and there are none.
-        config.only("use_bidirectional_attention", "vision")
+        config.require_one_of("use_bidirectional_attention", "vision")
         # transformers makes the last layer's attention full, whatever the config says.
         types = [*config.layer_types(every_nth(plan.layers, 6, SLIDING), FULL, SLIDING)[:-1], FULL]
         by_layer = [_attention_settings(plan, i, each) for i, each in enumerate(types)]
@@ -92,7 +92,7 @@ def _attention_settings(plan: DecoderPlan, index: int, layer_type: str) -> dict[
     if "per_layer_config" in config.data:
         listed = config.section("per_layer_config")
         own = listed.section(next((key for key in listed.data if key.lstrip("0") == str(index).lstrip("0")), ""))
-        own.only_keys(("head_dim", "num_key_value_heads"))
+        own.refuse_unknown_keys(("head_dim", "num_key_value_heads"))
         kv_heads, head_dim = (
             own.integer("num_key_value_heads", kv_heads),
             own.integer("head_dim", head_dim, most=WIDEST_HEAD),
@@ -107,7 +107,7 @@ def _attention_settings(plan: DecoderPlan, index: int, layer_type: str) -> dict[
     )
     parameters = by_type.section(layer_type)
     if (kind := rope_type(parameters, ("default", "linear", "proportional"))) != "proportional":
-        parameters.only("partial_rotary_factor", 1)
+        parameters.require_one_of("partial_rotary_factor", 1)
     rope = plan_rope(config, parameters, kind, theta=parameters.positive("rope_theta"), size=head_dim)
     return {"kv_heads": kv_heads, "head_dim": head_dim} | rope | plan.window(layer_type)
 

@@ -72,9 +72,9 @@ class Gpt2(DecoderFamily):
 
 
 def _refuse_unimplemented(config: Settings, model: TextModel) -> None:
-    config.only("architectures", *([name] for name in model.architectures))
-    config.only("activation_function", "gelu_new", "gelu_pytorch_tanh", "gelu_fast")
-    config.only("scale_attn_weights", True)
-    config.only("scale_attn_by_inverse_layer_idx", False)
-    config.only("add_cross_attention", False)
+    config.require_one_of("architectures", *([name] for name in model.architectures))
+    config.require_one_of("activation_function", "gelu_new", "gelu_pytorch_tanh", "gelu_fast")
+    config.require_one_of("scale_attn_weights", True)
+    config.require_one_of("scale_attn_by_inverse_layer_idx", False)
+    config.require_one_of("add_cross_attention", False)
     refuse_quantised(config)

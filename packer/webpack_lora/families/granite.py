@@ -55,7 +55,7 @@ def _plan_fourth(plan: DecoderPlan) -> dict[str, Any]:
         )
     # It is Mamba's, and holds an infinity, which JSON cannot.
     config.data.pop("time_step_limit", None)
-    config.only("hidden_act", "silu", "swish")
+    config.require_one_of("hidden_act", "silu", "swish")
     mlp = config.integer("shared_intermediate_size")
     plan.embedding()
     for layer in map(plan.layer_name, range(plan.layers)):

@@ -124,7 +124,7 @@ def plan_llama(part: Component, *, layers: int | None = None, body: str = "model
     if (kind := part.config.text("model_type")) not in _TEXT_MODELS:
         known = ", ".join(_TEXT_MODELS)
         raise CannotRun(f"{part.config.label} describes a {kind} model, and only {known} can run there.")
-    part.config.only("architectures", *([name] for name in _TEXT_MODELS[kind].architectures))
+    part.config.require_one_of("architectures", *([name] for name in _TEXT_MODELS[kind].architectures))
     plan = DecoderPlan(part, Settings(part.config, _TEXT_MODELS[kind].defaults), body)
     if any(map(plan.window, _layer_types(plan, kind))):
         part.config.unsupported("use_sliding_window")

@@ -43,7 +43,7 @@ class Mistral(DecoderFamily):
         plan.llama_layers()
         plan.norm_and_head()
         if kind == "ministral3":
-            plan.config.only("layer_types")
+            plan.config.require_unset("layer_types")
             return plan.model(_growing_rope(plan) | plan.window())
         if kind == "mistral" and plan.config.has("layer_types"):
             if plan.config.data is not part.config.data:

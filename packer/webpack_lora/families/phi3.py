@@ -24,7 +24,7 @@ class Phi3(DecoderFamily):
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, _ = self.begin(part)
         config, width = plan.config, plan.width
-        config.only("hidden_act", "silu", "swish")
+        config.require_one_of("hidden_act", "silu", "swish")
         mlp = config.integer("intermediate_size")
         plan.embedding()
         for layer in map(plan.layer_name, range(plan.layers)):

@@ -47,7 +47,7 @@ class Qwen35(DecoderFamily):
         if plan.body == DEFAULT_BODY:
             # transformers saves a text model that it took out of a whole one under the whole one's names.
             part.renamed_prefixes = {f"{TEXT_BODY}.": f"{DEFAULT_BODY}."}
-        config.only("hidden_act", "silu", "swish")
+        config.require_one_of("hidden_act", "silu", "swish")
         key_heads, key_dim = (
             config.integer("linear_num_key_heads"),
             config.integer("linear_key_head_dim", most=_WIDEST_KEY),

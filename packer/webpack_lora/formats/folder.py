@@ -54,7 +54,7 @@ class PackedFolder:
             manifest.wrong("shards", f"{len(self.shards)}, the number of files")
         items = manifest.sections("entries")
         for item in items:
-            item.only("scheme", *SCHEMES)
+            item.require_one_of("scheme", *SCHEMES)
         listed = [Entry.parse(item) for item in items]
         self.entries = {entry.name: entry for entry in sorted(listed, key=lambda entry: (entry.shard, entry.off))}
         if not listed or len(self.entries) != len(listed):

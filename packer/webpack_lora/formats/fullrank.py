@@ -10,7 +10,7 @@ from .tensor import Floats
 
 
 @dataclass(frozen=True)
-class Full:
+class DenseDelta:
     values: Floats
 
     @cached_property
@@ -35,7 +35,7 @@ class Full:
 
 
 @dataclass(frozen=True)
-class Kronecker(Full):
+class Kronecker(DenseDelta):
     """LoKr. Its two small factors give its spectrum."""
 
     left: Floats
@@ -51,7 +51,7 @@ class Kronecker(Full):
 
 
 @dataclass(frozen=True)
-class Hadamard(Full):
+class Hadamard(DenseDelta):
     """LoHa. It has exact factors, whose rank is the product of its two ranks."""
 
     first: Factors

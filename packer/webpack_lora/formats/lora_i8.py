@@ -7,11 +7,11 @@ import numpy as np
 
 from ..support.config import Config
 from ..support.errors import InputError
-from . import direct_entries
-from .direct import DirectChanges
+from . import delta_entries
 from .folder import PackedFolder
 from .manifest import ALIGNMENT, Entry
 from .rounding import PackedLayer
+from .weight_deltas import WeightDeltas
 from .writer import FolderWriter
 
 FORMAT = "lora-i8"
@@ -35,7 +35,7 @@ def write_adapter(
     writer: FolderWriter,
     name: str,
     layers: Iterable[tuple[str, PackedLayer]],
-    direct: DirectChanges,
+    deltas: WeightDeltas,
     about: Mapping[str, object],
 ) -> tuple[int, int]:
     """Writes the layers in the order given. Returns the largest rank, and the number of rank blocks."""
@@ -54,15 +54,15 @@ def write_adapter(
     count = 1 if cut_errors else max(map(len, blocks.values()), default=1)
     head = {"format": FORMAT, "rank": rank, "base": BASE_FOLDER, "merged": adapter_folder(name)}
     tail = {"cut_errors": cut_errors or None, "blocks": blocks if count > 1 else None, **about}
-    tail[direct_entries.ROWS_KEY] = direct_entries.write_direct(writer, direct) or None
-    writer.finish(head, tail, direct_entries.VERSION if direct else 1)
+    tail[delta_entries.ROWS_KEY] = delta_entries.write_deltas(writer, deltas) or None
+    writer.finish(head, tail, delta_entries.VERSION if deltas else 1)
     return rank, count
 
 
 def layer_shapes(folder: PackedFolder) -> dict[str, tuple[int, int]]:
     """Each layer's [out, in], once its entries are known to be whole and to agree."""
-    shapes, direct = {}, direct_entries.direct_entries(folder)
-    for name in (name for name in folder.entries if name not in direct):
+    shapes, deltas = {}, delta_entries.delta_entries(folder)
+    for name in (name for name in folder.entries if name not in deltas):
         if not (found := _ENTRY.fullmatch(name)):
             raise InputError(f"{folder.manifest.label} has an entry that is not part of a layer: {name}.")
         layer = found[1]

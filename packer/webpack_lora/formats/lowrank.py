@@ -71,14 +71,14 @@ class Factors:
         return Factors(self.up[:, ranks], self.down[ranks], self.weights[ranks])
 
 
-class Change(Protocol):
+class Delta(Protocol):
     @property
     def norm(self) -> float: ...
 
     def inner(self, other: Factors) -> float: ...
 
 
-def distance(a: Change, b: Factors) -> float:
+def distance(a: Delta, b: Factors) -> float:
     """The Frobenius norm of the difference of two updates."""
     return math.sqrt(max(0.0, a.norm**2 + b.norm**2 - 2 * a.inner(b)))
 
@@ -136,7 +136,7 @@ class _RoughSpectrum(Spectrum):
 
     def __init__(self, factors: Factors) -> None:
         self._factors = factors
-        up, down = ((side.T @ side).astype(np.float64) for side in (factors.up, factors.down.T))
+        up, down = ((factor.T @ factor).astype(np.float64) for factor in (factors.up, factors.down.T))
         self._in_range = min(np.diag(up).min(), np.diag(down).min()) > _MIN_FLOAT32_SQUARE
         self._terms = np.sqrt(factors.weights**2 @ (np.diag(up) * np.diag(down)))
         self._lower = factors.weights[:, None] * np.linalg.cholesky(down)

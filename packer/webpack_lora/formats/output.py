@@ -12,14 +12,14 @@ from ..support.errors import InputError
 from ..support.files import LocalFiles
 from ..support.progress import log
 from ..support.units import show_bytes
-from .detour import detour
+from .atomic_swap import swap_moves
 from .ledger import LEDGER, STATE, Ledger, is_ours, read_ledger, refuse_foreign, write_ledger
 from .manifest import MANIFEST, file_sha256
 from .moves import Move, move_all, remove, uninterrupted
+from .overwrite_guard import refuse_overwriting_sources
 from .site import PAGE, SITE_FILE
-from .sparing import spare_sources
 
-_STAGING, _BACKUP, _DETOUR = "new", "old", "detour"
+_STAGING, _BACKUP, _SWAP = "new", "old", "detour"
 
 
 @contextmanager
@@ -38,7 +38,9 @@ def staged_output(out: Path, *, expected: list[str], needs_bytes: int, sources: 
             try:
                 _clear_scratch(state)
                 ledger = read_ledger(out)
-                spare_sources(out, {*expected, *ledger}, [source for source in sources if out.samefile(source)])
+                refuse_overwriting_sources(
+                    out, {*expected, *ledger}, [source for source in sources if out.samefile(source)]
+                )
                 refuse_foreign(out, [name for name in expected if not is_ours(out, name, ledger)])
                 check_space(out, needs_bytes)
                 (state / _STAGING).mkdir()
@@ -52,7 +54,7 @@ def staged_output(out: Path, *, expected: list[str], needs_bytes: int, sources: 
 
 
 def _clear_scratch(state: Path) -> None:
-    for name in (_STAGING, _BACKUP, _DETOUR):
+    for name in (_STAGING, _BACKUP, _SWAP):
         shutil.rmtree(state / name, ignore_errors=True)
 
 
@@ -113,10 +115,10 @@ def _commit(out: Path, ledger: Ledger, sources: Sequence[Path]) -> None:
     damaged_shards = {name for name in changed if name in ledger and new[name][:12] in name}
     refuse_foreign(out, [name for name in changed if name not in damaged_shards and not is_ours(out, name, ledger)])
     stale = [name for name in ledger if name not in new and (out / name).exists() and is_ours(out, name, ledger)]
-    spare_sources(out, changed + stale, sources)
+    refuse_overwriting_sources(out, changed + stale, sources)
 
     replaced = [name for name in changed if (out / name).exists()]
-    opening = detour(staging, new, out / STATE / _DETOUR) if SITE_FILE in new and len(replaced) > 1 else []
+    opening = swap_moves(staging, new, out / STATE / _SWAP) if SITE_FILE in new and len(replaced) > 1 else []
     changed += [move.name for move in opening if move.name in new and move.name not in changed]
     # What nothing refers to yet goes first, and the files that refer to all others last.
     changed.sort(key=lambda name: (name == PAGE, name == SITE_FILE, (out / name).exists(), Path(name).name == MANIFEST))

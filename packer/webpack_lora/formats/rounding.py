@@ -1,4 +1,4 @@
-"""One layer's update to int8 factors, at the rank that the user's budget allows."""
+"""One layer's update to int8 factors, at the rank that the user's limit allows."""
 
 import math
 from collections.abc import Collection
@@ -13,7 +13,7 @@ from .schemes.int8 import Int8s, dequantise_rows, quantise_rows
 from .tensor import Floats
 from .update import Update
 
-# An update that is not low-rank, given no budget: the rank that it may have, what is not worth keeping, and what may
+# An update that is not low-rank, given no limit: the rank that it may have, what is not worth keeping, and what may
 # be lost without the user's word.
 DEFAULT_CEILING = 128
 _NOT_WORTH_KEEPING = 0.002
@@ -21,7 +21,7 @@ LARGEST_UNASKED_ERROR = 0.05
 
 
 @dataclass(frozen=True)
-class Budget:
+class RankLimit:
     rank: int | None = None
     max_error: float | None = None
 
@@ -51,8 +51,8 @@ class PackedLayer:
 
     @property
     def has_effect(self) -> bool:
-        shifts = self.bias is not None and self.bias.any()
-        return bool(shifts or (self.up.any(axis=0) & (self.down_scales != 0)).any())
+        has_bias = self.bias is not None and self.bias.any()
+        return bool(has_bias or (self.up.any(axis=0) & (self.down_scales != 0)).any())
 
     @property
     def update(self) -> Update:
@@ -76,24 +76,24 @@ class Loss:
         return self.total / self.update if self.update else 0.0
 
 
-def pack_layer(update: Update, budget: Budget) -> tuple[PackedLayer, Loss]:
+def pack_layer(update: Update, limit: RankLimit) -> tuple[PackedLayer, Loss]:
     source = update.change
     if isinstance(source, Factors):
-        most = min(budget.rank or source.rank, source.rank)
+        most = min(limit.rank or source.rank, source.rank)
     else:
-        ceiling = budget.rank or (DEFAULT_CEILING if budget.max_error is None else min(source.shape))
-        needless = min(_NOT_WORTH_KEEPING, budget.max_error or 1) * source.norm
+        ceiling = limit.rank or (DEFAULT_CEILING if limit.max_error is None else min(source.shape))
+        needless = min(_NOT_WORTH_KEEPING, limit.max_error or 1) * source.norm
         most = min(ceiling, source.spectrum.rank_for(needless))
-    if budget.max_error is None:
+    if limit.max_error is None:
         return _at_rank(update, most)
 
-    allowed = budget.max_error * source.norm
+    allowed = limit.max_error * source.norm
     rank = min(source.spectrum.rank_for(allowed), most)
     while True:
         layer, loss = _at_rank(update, rank, source.spectrum)
         if loss.total <= allowed or rank == most:
             return layer, loss
-        # Rounding took part of the budget, and takes about as much at any rank.
+        # Rounding took part of the limit, and takes about as much at any rank.
         left = math.sqrt(max(0.0, allowed**2 - (loss.total**2 - loss.cut**2)))
         rank = min(max(rank + 1, source.spectrum.rank_for(left)), most)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .fullrank import Full
+from .fullrank import DenseDelta
 from .lowrank import Factors
 from .tensor import Floats
 
@@ -22,7 +22,7 @@ def first_block(strength: Strength) -> float:
 class Update:
     """The weight W becomes `W + gain[:, None] * W + change`, and `bias` is added to the layer's own."""
 
-    change: Factors | Full
+    change: Factors | DenseDelta
     gain: Floats | None = None
     bias: Floats | None = None
     blocks: tuple[int, ...] = ()
@@ -35,13 +35,13 @@ class Update:
     def weighted(self, strength: Strength) -> "Update":
         """The gain and the bias follow the first block."""
         first = first_block(strength)
-        change: Factors | Full
+        change: Factors | DenseDelta
         if isinstance(self.change, Factors):
             each = isinstance(strength, Sequence) and self.blocks
             weights = np.repeat(np.asarray(strength)[: len(self.blocks)], self.blocks) if each else first
             change = replace(self.change, weights=self.change.weights * weights)
         else:
-            change = Full(self.change.values * np.float32(first))
+            change = DenseDelta(self.change.values * np.float32(first))
         gain, bias = (None if values is None else values * np.float32(first) for values in (self.gain, self.bias))
         return Update(change, gain, bias, self.blocks)
 
@@ -54,7 +54,7 @@ class Update:
             return np.pad(values[:count], [(0, max(0, count - len(values)))] + [(0, 0)] * (values.ndim - 1))
 
         old = self.change
-        change = replace(old, up=fitted(old.up)) if isinstance(old, Factors) else Full(fitted(old.values))
+        change = replace(old, up=fitted(old.up)) if isinstance(old, Factors) else DenseDelta(fitted(old.values))
         gain, bias = (None if values is None else fitted(values) for values in (self.gain, self.bias))
         return Update(change, gain, bias, self.blocks)
 

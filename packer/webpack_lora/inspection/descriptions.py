@@ -3,15 +3,15 @@
 import math
 from pathlib import Path
 
-from ..adapters.declared import declared_adapter
 from ..adapters.dialects import PEFT
+from ..adapters.mobile_transformers import declared_adapter
 from ..adapters.scales import Scales
 from ..adapters.settings import declared_shapes
 from ..families.family import DescribedBase
 from ..families.pack_only import model_by_names
 from ..families.registry import FAMILIES, NAMING
 from ..formats import lora_i8
-from ..formats.direct_entries import direct_bytes
+from ..formats.delta_entries import delta_bytes
 from ..formats.folder import PackedFolder
 from ..support.config import Config
 from ..support.files import LocalFiles
@@ -30,7 +30,7 @@ def describe_manifest(folder: PackedFolder, notes: list[str]) -> Summary:
             *notes,
             f"{len(cuts.data)} layers were cut in packing, the worst by {max(map(cuts.number, cuts.data)):.2%}.",
         ]
-    if size := direct_bytes(folder):
+    if size := delta_bytes(folder):
         notes = [*notes, f"Its token rows and float tensors take {show_bytes(size)} more, at any rank."]
     return Summary(
         manifest.label,

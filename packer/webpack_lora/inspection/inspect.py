@@ -16,7 +16,7 @@ from ..formats.folder import PackedFolder, packed_format
 from ..formats.lowrank import Doubles, Factors
 from ..formats.manifest import MANIFEST
 from ..formats.remote import is_url
-from ..formats.rounding import Budget, Loss, pack_layer
+from ..formats.rounding import Loss, RankLimit, pack_layer
 from ..formats.site import SITE_FILE, Site
 from ..sources.source import Location, Source, open_source
 from ..support.config import Config
@@ -94,7 +94,7 @@ def _adapter(source: AdapterSource, progress: Progress) -> Summary:
         spectra[name] = update.change.spectrum.values
         if isinstance(update.change, Factors):
             ranks[name] = update.change.rank
-            rounded.append(pack_layer(update, Budget())[1])
+            rounded.append(pack_layer(update, RankLimit())[1])
         progress("Measuring", done, len(shapes))
 
     def lost(rank: int) -> float:
@@ -107,7 +107,7 @@ def _adapter(source: AdapterSource, progress: Progress) -> Summary:
     if other := other_base(source):
         notes.append(other.sentence("It"))
     if source.packed:
-        notes += [f"Beside its factors it has {source.direct.describe()}."] if source.direct else []
+        notes += [f"Beside its factors it has {source.deltas.describe()}."] if source.deltas else []
         return replace(describe_manifest(source.packed, notes), path=source.label, sizes=measured)
 
     adapter = source.adapter

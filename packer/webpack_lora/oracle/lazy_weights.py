@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..formats.direct import Adaptation, TokenRows, with_token_rows
 from ..formats.tensor import Tensor
 from ..formats.update import Strength, first_block
+from ..formats.weight_deltas import Adaptation, TokenRows, with_token_rows
 
 Stack = Sequence[tuple[Adaptation, Strength]]
 
@@ -45,8 +45,8 @@ class LazyWeights:
         """Merges adapters into the weights, which shares nothing with the runtime's LoRA branch."""
         self._stack = stack
         # Upstream reads some modules' weights, such as a short convolution's, and never calls them.
-        shifted = {name.rpartition(".")[0] for each, _ in stack for name in each.direct.shifts}
-        early = [(prefix, name, own, module) for prefix, name, own, module in self._modules if name in shifted]
+        changed = {name.rpartition(".")[0] for each, _ in stack for name in each.deltas.floats}
+        early = [(prefix, name, own, module) for prefix, name, own, module in self._modules if name in changed]
         try:
             for each in early:
                 self._load(*each, ())
@@ -59,7 +59,7 @@ class LazyWeights:
     @property
     def vocabulary(self) -> int | None:
         """None while it is the base's."""
-        sizes = (each.direct.vocabulary for each, strength in self._stack if np.any(strength))
+        sizes = (each.deltas.vocabulary for each, strength in self._stack if np.any(strength))
         return max(filter(None, sizes), default=None)
 
     def _load(self, prefix: str, name: str, own: dict[str, Any], module: Any, inputs: Any) -> None:
@@ -79,13 +79,13 @@ class LazyWeights:
         table = self._tensors.get(f"{prefix}{name}.weight")
         if not table or 4 * table.size <= _KEPT_BYTES:
             return None
-        if any(name in each.layers or f"{name}.weight" in each.direct.shifts for each, _ in self._stack):
+        if any(name in each.layers or f"{name}.weight" in each.deltas.floats for each, _ in self._stack):
             return None
         rows = self._token_rows(name)
         return with_token_rows(table, rows) if rows else table
 
     def _token_rows(self, name: str) -> list[tuple[TokenRows, Strength]]:
-        return [(each.direct.rows[name], strength) for each, strength in self._stack if name in each.direct.rows]
+        return [(each.deltas.rows[name], strength) for each, strength in self._stack if name in each.deltas.rows]
 
     def _made(self, prefix: str, name: str, own: dict[str, Any]) -> dict[str, Any]:
         stored = {key: self._tensors.get(prefix + f"{name}.{key}".lstrip(".")) for key in own}
@@ -97,14 +97,14 @@ class LazyWeights:
             weight = weights["weight"].detach()
             change = sum(update.difference(weight.flatten(1).numpy()) for update in updates)
             weights["weight"] = weight + torch.from_numpy(change).reshape(weight.shape)
-            for shift in (update.bias for update in updates if update.bias is not None):
-                weights["bias"] = torch.from_numpy(shift) + (0 if weights["bias"] is None else weights["bias"])
+            for delta in (update.bias for update in updates if update.bias is not None):
+                weights["bias"] = torch.from_numpy(delta) + (0 if weights["bias"] is None else weights["bias"])
         if rows := self._token_rows(name):
             table = Tensor.of(weights["weight"].detach().numpy(), name, "the oracle")
             weights["weight"] = read_whole(with_token_rows(table, rows))
         for key in own:
             for each, strength in self._stack:
-                if moved := each.direct.shifts.get(f"{name}.{key}"):
+                if moved := each.deltas.floats.get(f"{name}.{key}"):
                     weights[key] = weights[key] + first_block(strength) * read_whole(moved).reshape(weights[key].shape)
         return weights
 

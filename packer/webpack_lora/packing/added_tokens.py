@@ -17,7 +17,7 @@ def tokenizer_owners(base: Base, tokenizer: Tokenizer, adapters: Sequence[Adapte
 
     The base cannot read those tokens, so it keeps its own tokenizer for whenever all of these adapters are off.
     """
-    if base.architecture.context_length is None or not any(adapter.direct.rows for adapter in adapters):
+    if base.architecture.context_length is None or not any(adapter.deltas.rows for adapter in adapters):
         return []
     usual, differs = base.tokenizer(), partial(tokenizer_difference, pads_prompts=False)
     if tokenizer.ids() == usual.ids():
@@ -28,7 +28,7 @@ def tokenizer_owners(base: Base, tokenizer: Tokenizer, adapters: Sequence[Adapte
         return not differs(own, tokenizer) and (own.ids() != usual.ids() or bool(differs(own, usual)))
 
     owners = list(filter(brings_it, adapters))
-    return owners if any(adapter.direct.rows for adapter in owners) else []
+    return owners if any(adapter.deltas.rows for adapter in owners) else []
 
 
 def check_vocabularies(
@@ -42,13 +42,13 @@ def check_vocabularies(
     if base.architecture.context_length is None:
         return
     for adapter in adapters:
-        if adapter.direct.vocabulary or adapter in (bringer, *owners):
+        if adapter.deltas.vocabulary or adapter in (bringer, *owners):
             _check_vocabulary(adapter, base, base.tokenizer() if owners and adapter not in owners else tokenizer)
 
 
 def _check_vocabulary(adapter: AdapterSource, base: Base, tokenizer: Tokenizer) -> None:
     count = max(shape[0] for shape in token_layers(base.linear_layers()).values())
-    size, ids, usual = adapter.direct.vocabulary or count, tokenizer.ids(), base.tokenizer().ids()
+    size, ids, usual = adapter.deltas.vocabulary or count, tokenizer.ids(), base.tokenizer().ids()
     if size > count and ids == usual:
         log.warning("%s adds tokens, and the site has no tokenizer that says what they are.", adapter.label)
     # Some bases have such tokens of their own.

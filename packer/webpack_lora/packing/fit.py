@@ -4,8 +4,8 @@ from ..adapters.base_weights import BaseWeights
 from ..adapters.modules import token_layers
 from ..adapters.source import AdapterSource
 from ..bases.base import Base
-from ..bases.foreign import ForeignWeights
 from ..bases.options import BaseOptions
+from ..bases.unsupported import UnsupportedBaseWeights
 from ..families.opening import open_base
 from ..families.refusal import other_base
 from ..sources.source import Source
@@ -49,7 +49,7 @@ def fit_to_any_base(adapter: AdapterSource, source: Source, options: BaseOptions
     except CannotRun:
         config = None if adapter.packed else adapter.adapter.config
         transposed = config.flag("fan_in_fan_out") if config else any(".c_attn" in name for name in adapter.shapes)
-        foreign = ForeignWeights(source.files, adapter.shapes, transposed=transposed)
+        foreign = UnsupportedBaseWeights(source.files, adapter.shapes, transposed=transposed)
         log.info("webpack-lora cannot run %s, so the adapter's shapes are not checked against it.", source.label)
         adapter.use_names((), foreign.layer_names())
         adapter.use_base(foreign)
@@ -77,15 +77,15 @@ def _check_shapes(adapter: AdapterSource, base: Base) -> None:
     resizable = token_layers(layers) if adapter.needs_base else {}
     ours: list[tuple[str, tuple[int, ...], tuple[int, ...] | None]]
     ours = [(name, shape, layers[name]) for name, shape in shapes.items() if name not in resizable]
-    ours += [(name, rows.base_shape, layers.get(name)) for name, rows in adapter.direct.rows.items()]
-    floats = base.float_tensors() if adapter.direct.shifts else {}
-    ours += [(name, shift.shape, floats.get(name)) for name, shift in adapter.direct.shifts.items()]
+    ours += [(name, rows.base_shape, layers.get(name)) for name, rows in adapter.deltas.rows.items()]
+    floats = base.float_tensors() if adapter.deltas.floats else {}
+    ours += [(name, delta.shape, floats.get(name)) for name, delta in adapter.deltas.floats.items()]
     for name, own, theirs in ours:
         if own != theirs:
             there = f"{list(theirs)} in" if theirs else "not in"
             raise InputError(f"{misfit}: {name} is {list(own)} in the adapter and {there} the base.\n{remedy}")
-    if adapter.direct.vocabulary and base.architecture.context_length is None:
+    if adapter.deltas.vocabulary and base.architecture.context_length is None:
         raise InputError(
-            f"{adapter.label} resizes the vocabulary to {adapter.direct.vocabulary:,} tokens. That is implemented for "
+            f"{adapter.label} resizes the vocabulary to {adapter.deltas.vocabulary:,} tokens. That is implemented for "
             f"language models, and {base.source.label} is a {base.architecture.task} model."
         )

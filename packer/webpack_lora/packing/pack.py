@@ -13,7 +13,7 @@ from ..calibration.base import as_calibrated
 from ..families.opening import is_base, open_adapter, open_base
 from ..formats.manifest import MANIFEST
 from ..formats.output import staged_output
-from ..formats.rounding import Budget
+from ..formats.rounding import RankLimit
 from ..formats.writer import FolderWriter, shard_bytes_of
 from ..sources.source import Location, open_source
 from ..support.errors import InputError, explained_os_errors
@@ -63,7 +63,7 @@ def pack(
                     f"{opened.label} is an adapter, which is always int8.\n"
                     "--quant and --calibrate are for a base model."
                 )
-            budget = Budget(options.get("rank"), options.get("max_error"))
+            limit = RankLimit(options.get("rank"), options.get("max_error"))
             adapter = open_adapter(opened, options.get("alpha"), options.get("skip", ()))
             name = adapter.name(options.get("name"))
             sources = adapter.local_paths
@@ -74,6 +74,6 @@ def pack(
                 writer = FolderWriter(staging, shard_bytes)
                 # As they were saved, because how to read them can depend on the base.
                 writer.add_assets(adapter.saved_beside([*TOKENIZER_FILES, GENERATION_CONFIG]))
-                packed = adapter.write(writer, name, budget, progress)
+                packed = adapter.write(writer, name, limit, progress)
                 size = folder_bytes(staging)
         return PackResult(Path(out), size, packed)

@@ -1,4 +1,4 @@
-"""For `unpack`: an adapter's direct changes as the whole copies that PEFT's modules_to_save loads."""
+"""For `unpack`: an adapter's weight deltas as the whole copies that PEFT's modules_to_save loads."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..adapters.base_weights import BaseWeights
-from ..formats.direct import DirectChanges, with_token_rows
 from ..formats.rounding import PackedLayer
 from ..formats.tensor import Floats, Tensor
+from ..formats.weight_deltas import WeightDeltas, with_token_rows
 from ..support.errors import InputError
 
 
@@ -18,7 +18,7 @@ class SavedModules:
     tensors: dict[str, Floats] = field(default_factory=dict)
 
 
-def saved_modules(direct: DirectChanges, layers: Mapping[str, PackedLayer], base: BaseWeights) -> SavedModules:
+def saved_modules(deltas: WeightDeltas, layers: Mapping[str, PackedLayer], base: BaseWeights) -> SavedModules:
     """PEFT cannot put a LoRA on a saved module, so any of `layers` that is on one is folded in."""
     saved = SavedModules()
 
@@ -27,11 +27,11 @@ def saved_modules(direct: DirectChanges, layers: Mapping[str, PackedLayer], base
             raise InputError(f"The base has no {name}.\nName the model that the adapter was trained on with --base.")
         return tensor
 
-    for name, shift in direct.shifts.items():
-        saved.tensors[name] = original(name).read() + shift.read()
+    for name, delta in deltas.floats.items():
+        saved.tensors[name] = original(name).read() + delta.read()
         if name.endswith((".weight", ".bias")):
             saved.names.add(name.rpartition(".")[0])
-    for name, rows in direct.rows.items():
+    for name, rows in deltas.rows.items():
         table, update = original(f"{name}.weight"), layers[name].update if name in layers else None
         if update:
             table = Tensor.of(table.read() + update.difference(table.read()), table.name, table.file)

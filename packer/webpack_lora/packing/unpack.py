@@ -49,23 +49,23 @@ def unpack(source: Location, *, out: Location, base: Location | None = None) -> 
         adapter = open_adapter(opened)
         assert adapter.packed
         layers = {name: lora_i8.read_layer(adapter.packed, name) for name in adapter.shapes}
-        direct, painting = adapter.direct, any(map(NAMING.diffusers_component, [*layers, *adapter.direct.shifts]))
-        if direct and painting:
+        deltas, painting = adapter.deltas, any(map(NAMING.diffusers_component, [*layers, *adapter.deltas.floats]))
+        if deltas and painting:
             raise InputError(
-                f"{opened.label} has {direct.describe()}, which diffusers' LoRA files cannot hold.\n"
+                f"{opened.label} has {deltas.describe()}, which diffusers' LoRA files cannot hold.\n"
                 "Use the file that it was packed from."
             )
         sources, weights, saved = adapter.local_paths, None, SavedModules()
-        if direct or any(layer.gain is not None for layer in layers.values()):
+        if deltas or any(layer.gain is not None for layer in layers.values()):
             model = choose_base(adapter, must_run=False) if base is None else open_source(base)
             sources, weights = sources + model.local_paths, fit_to_any_base(adapter, model)
-            saved = saved_modules(direct, layers, weights)
+            saved = saved_modules(deltas, layers, weights)
             layers = {name: layer for name, layer in layers.items() if name not in saved.names} or idle_layer(weights)
         dora, biased = (any(getattr(layer, part) is not None for layer in layers.values()) for part in ("gain", "bias"))
         if biased and (dora or any(map(is_embedding, layers))):
             raise InputError(f"{opened.label} changes biases, which PEFT cannot combine with DoRA or an embedding.")
-        if direct.vocabulary:
-            log.info("Call resize_token_embeddings(%d) on the base before PEFT loads this.", direct.vocabulary)
+        if deltas.vocabulary:
+            log.info("Call resize_token_embeddings(%d) on the base before PEFT loads this.", deltas.vocabulary)
 
         tensors = dict(saved.tensors)
         kernels = adapter.packed.manifest.section("kernels")

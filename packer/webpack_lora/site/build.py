@@ -22,7 +22,7 @@ from ..formats.manifest import MANIFEST, NEWEST_VERSIONS, FileRecord, file_sha25
 from ..formats.output import staged_output
 from ..formats.precision import checked_precision
 from ..formats.remote import folder_url, open_remote
-from ..formats.rounding import Budget
+from ..formats.rounding import RankLimit
 from ..formats.site import DEFAULT_SITE, FORMAT, PAGE, RUNTIME, SITE_FILE, site_id
 from ..formats.web_weights import Contents
 from ..formats.writer import FolderWriter
@@ -82,7 +82,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
     address = {"url": site_address(given)} if (given := options.get("url")) else {}
     shard_bytes = host.shard_bytes(options.get("shard_size"))
     url = None if (base_url := options.get("base_url")) is None else folder_url(base_url)
-    budgets = [Budget(each.options.get("rank"), each.options.get("max_error")) for each in recipe.adapters]
+    limits = [RankLimit(each.options.get("rank"), each.options.get("max_error")) for each in recipe.adapters]
     adapters = [
         open_adapter(open_source(each.source), each.options.get("alpha"), each.options["skip"])
         for each in recipe.adapters
@@ -121,11 +121,11 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
         check_vocabularies(base, tokenizer, adapters, bringer, owners)
         base_settings = {"base": settings_without(task, parts, owners)} if owners else {}
         packed = []
-        for adapter, name, budget in zip(adapters, names, budgets, strict=True):
+        for adapter, name, limit in zip(adapters, names, limits, strict=True):
             writer = FolderWriter(staging / adapter_folder(name), shard_bytes)
             writer.add_assets(tokenizer.assets() if adapter in (bringer, *owners) else {})
             writer.add_assets(adapter.saved_beside([GENERATION_CONFIG]))
-            packed.append(adapter.write(writer, name, budget, progress))
+            packed.append(adapter.write(writer, name, limit, progress))
         if not url:
             write_base(base, staging / BASE_FOLDER, shard_bytes, progress)
             for part in unused:
@@ -217,7 +217,7 @@ def _open_base(options: BuildOptions, url: str | None, adapters: Sequence[Adapte
 def _stand_alone(
     base: Base, adapter: AdapterSource, strength: float, tokenizer: Tokenizer, defaults: dict[str, Any]
 ) -> Contents:
-    contents = merged(base, adapter.shapes, adapter.update, adapter.direct, strength)
+    contents = merged(base, adapter.shapes, adapter.update, adapter.deltas, strength)
     licences = {f"adapter/{name}": data for name, data in adapter.card.licence_files.items() if "/" not in name}
     about = contents.about | {"defaults": defaults, "repo": None}
     return replace(contents, assets=contents.assets | tokenizer.assets() | licences, about=about)

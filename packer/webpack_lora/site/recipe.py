@@ -92,5 +92,5 @@ def _read_toml(path: Path) -> Recipe:
 
 
 def _read_keys(config: Config, other_key: str, names: Sequence[str]) -> BuildOptions:
-    config.only_keys([other_key, *names])
+    config.refuse_unknown_keys([other_key, *names])
     return cast(BuildOptions, {name: _OPTIONS[name].kind.from_toml(config, name) for name in names if config.has(name)})

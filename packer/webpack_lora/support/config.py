@@ -90,14 +90,18 @@ class Config:
             self.wrong(key, "a list")
         return [Config(item, f"{self.label}: {key}[{i}]") for i, item in enumerate(items)]
 
-    def only(self, key: str, *implemented: object) -> None:
-        """Refuses an option that is set to anything else."""
+    def require_unset(self, key: str) -> None:
+        """Refuses an option that is not implemented at all."""
+        self.require_one_of(key)
+
+    def require_one_of(self, key: str, *implemented: object) -> None:
+        """Refuses an option that is set to anything else. It may be left out."""
         if self.has(key) and isinstance(self.data[key], str) and any(type(value) is bool for value in implemented):
             self.flag(key)
         if self.has(key) and self.data[key] not in implemented:
             self.unsupported(key)
 
-    def only_keys(self, known: Collection[str]) -> None:
+    def refuse_unknown_keys(self, known: Collection[str]) -> None:
         for key in self.data.keys() - set(known):
             raise InputError(f"{self.label} has an unknown setting, {key!r}. The settings are: {', '.join(known)}.")
 

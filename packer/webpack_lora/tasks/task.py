@@ -167,7 +167,7 @@ class Task(ABC):
 
     @abstractmethod
     def calibration_examples(self, base: Base, path: Path | None) -> Sequence[Any]:
-        """The user's, or with no path the built-in ones, as its families' workloads take them."""
+        """The user's, or with no path the built-in ones, as its families' runners take them."""
 
     def calibration_settings(self, base: Base, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Those of a site's settings that change its layers' inputs. None may come from an adapter."""

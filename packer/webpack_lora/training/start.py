@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from ..adapters.declared import declared_adapter
 from ..adapters.locate import PEFT_CONFIG
+from ..adapters.mobile_transformers import declared_adapter
 from ..adapters.modules import token_layers
 from ..adapters.source import AdapterSource
 from ..bases.base import Base
@@ -48,9 +48,9 @@ def write_factors(adapter: AdapterSource, base: Base, folder: Path) -> list[Path
         alphas[name] = float(f"{scale * factors.rank:.12g}")
         for letter, values in (("A", factors.down * (factors.weights / scale)[:, None]), ("B", factors.up)):
             tensors[f"base_model.model.{name}.lora_{letter}.weight"] = np.ascontiguousarray(values, np.float32)
-    if adapter.direct or adapter.needs_base or len(alphas) < len(adapter.shapes):
+    if adapter.deltas or adapter.needs_base or len(alphas) < len(adapter.shapes):
         remedy = "Build it into the site, and train on top of it with --adapter."
-        if adapter.direct.rows or token_layers(base.linear_layers()).keys() & adapter.modules:
+        if adapter.deltas.rows or token_layers(base.linear_layers()).keys() & adapter.modules:
             remedy = "Build it with --merge, and train on a site whose --base is the merged model."
         raise InputError(
             f"Training cannot go on from {adapter.label}, because it is more than a plain LoRA's two factors.\n{remedy}"

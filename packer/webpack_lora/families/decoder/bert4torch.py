@@ -76,13 +76,13 @@ def describe(config: Config, plan_network: Planner) -> DescribedBase | None:
 
 def as_transformers(config: Config) -> Config:
     """The same model's config.json."""
-    config.only("model", "llama", "qwen2")
-    config.only("norm_head", False)
-    config.only("use_logn_attn", False)
-    config.only("sliding_window", False)
-    config.only("attention_key_size", config.data.get("attention_head_size"))
-    config.only("pos_emb_type", "rotary")
-    config.only("p_bias", "rotary")
+    config.require_one_of("model", "llama", "qwen2")
+    config.require_one_of("norm_head", False)
+    config.require_one_of("use_logn_attn", False)
+    config.require_one_of("sliding_window", False)
+    config.require_one_of("attention_key_size", config.data.get("attention_head_size"))
+    config.require_one_of("pos_emb_type", "rotary")
+    config.require_one_of("p_bias", "rotary")
     if config.integer("segment_vocab_size", 0, least=0):
         config.unsupported("segment_vocab_size")
     # Its default has changed between releases.
@@ -101,7 +101,7 @@ def as_transformers(config: Config) -> Config:
 def pairs_are_adjacent(config: Config) -> bool:
     """Whether RoPE turns neighbours, where transformers turns the two halves of a head."""
     rope = config.section("rope_parameters") if config.section("rope_parameters").has("rope_rank") else config
-    rope.only("rope_rank", "adjacent", "updown", "rotate_half")
+    rope.require_one_of("rope_rank", "adjacent", "updown", "rotate_half")
     return rope.text("rope_rank", "adjacent") == "adjacent"
 
 

@@ -22,8 +22,8 @@ from .plan import DEFAULT_BODY, DecoderPlan
 from .settings import Settings, refuse_quantised
 
 if TYPE_CHECKING:
+    from ...oracle.calibration import CalibrationRunner
     from ...oracle.oracle import Oracle
-    from ...oracle.workload import Workload
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,9 @@ class DecoderFamily(Family):
         """An empty plan of the text model, and its type."""
         outer, kind = part.config, part.config.text("model_type")
         if not (whole := self.multimodal.get(kind)):
-            outer.only("architectures", *([name] for name in self.text_models[kind].architectures))
+            outer.require_one_of("architectures", *([name] for name in self.text_models[kind].architectures))
             return DecoderPlan(part, Settings(outer, self.text_models[kind].defaults)), kind
-        outer.only("architectures", [whole.architecture])
+        outer.require_one_of("architectures", [whole.architecture])
         refuse_quantised(outer)
         config = outer.section("text_config")
         if (kind := config.text("model_type", whole.text_types[0])) not in whole.text_types:
@@ -82,7 +82,7 @@ class DecoderFamily(Family):
 
     def plan(self, source: Source, options: BaseOptions) -> Checkpoint:
         part = Component("", source.files, Config.read(source.files, CONFIG))
-        part.config.only("rope_rank")
+        part.config.require_unset("rope_rank")
         return self.checkpoint(part, self.plan_network(part))
 
     def checkpoint(self, part: Component, model: dict[str, Any]) -> Checkpoint:
@@ -112,7 +112,7 @@ class DecoderFamily(Family):
 
         return DecoderOracle
 
-    def workload(self) -> type["Workload"]:
-        from .workload import DecoderWorkload
+    def calibration_runner(self) -> type["CalibrationRunner"]:
+        from .calibration import DecoderRunner
 
-        return DecoderWorkload
+        return DecoderRunner

@@ -31,8 +31,8 @@ class DecoderPlan:
         self.tied = config.flag("tie_word_embeddings") if tied is None else tied
         self.check_heads(self.kv_heads, self.head_dim)
         refuse_quantised(config)
-        config.only("rope_interleaved", False)
-        config.only("is_causal", True)
+        config.require_one_of("rope_interleaved", False)
+        config.require_one_of("is_causal", True)
 
     def check_heads(self, kv_heads: int, head_dim: int) -> None:
         if self.heads % kv_heads:
@@ -77,7 +77,7 @@ class DecoderPlan:
 
     def llama_layers(self, count: int | None = None, *, mlp_bias: bool = False, **attention: Any) -> None:
         """The embedding, and the first `count` layers or all of them."""
-        self.config.only("hidden_act", "silu", "swish")
+        self.config.require_one_of("hidden_act", "silu", "swish")
         self.embedding()
         for layer in map(self.layer_name, range(count or self.layers)):
             self.norm(f"{layer}.input_layernorm")
@@ -93,7 +93,7 @@ class DecoderPlan:
         """For a model whose heads turn whole."""
         parameters = rope_parameters(self.config)
         for each in (self.config, parameters):
-            each.only("partial_rotary_factor", 1)
+            each.require_one_of("partial_rotary_factor", 1)
         theta = self.config.positive("rope_theta", 10000.0)
         return plan_rope(self.config, parameters, rope_type(parameters, types), theta=theta, size=self.head_dim)
 

@@ -42,7 +42,7 @@ def rope_parameters(config: Config) -> Config:
 
 def rope_type(parameters: Config, implemented: Sequence[str]) -> str:
     key = "rope_type" if parameters.has("rope_type") else "type"
-    parameters.only(key, *implemented)
+    parameters.require_one_of(key, *implemented)
     return parameters.text(key, "default")
 
 

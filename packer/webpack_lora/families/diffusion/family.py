@@ -38,7 +38,7 @@ class Pipeline:
         index = Config.read(files, PIPELINE_INDEX)
         classes = {"transformer": transformer, "vae": vae, "scheduler": "FlowMatchEulerDiscreteScheduler"}
         for key, name in classes.items():
-            index.only(key, ["diffusers", name])
+            index.require_one_of(key, ["diffusers", name])
         networks = {
             field: Component(f"{name}.", files.sub(name), Config.read(files.sub(name), "config.json"))
             for field, name in (("encoder", "text_encoder"), ("transformer", "transformer"), ("vae", "vae"))

@@ -7,10 +7,10 @@ from ...support.config import Config
 
 def scheduler_settings(config: Config) -> dict[str, Any]:
     for option in ("karras", "exponential", "beta", "flow"):
-        config.only(f"use_{option}_sigmas", False)
-    config.only("invert_sigmas", False)
-    config.only("stochastic_sampling", False)
-    config.only("time_shift_type", "exponential", "linear")
+        config.require_one_of(f"use_{option}_sigmas", False)
+    config.require_one_of("invert_sigmas", False)
+    config.require_one_of("stochastic_sampling", False)
+    config.require_one_of("time_shift_type", "exponential", "linear")
     dynamic = config.flag("use_dynamic_shifting")
     return {
         "timesteps": config.integer("num_train_timesteps", 1000),

@@ -8,7 +8,7 @@ from ...bases.component import Component
 def plan_vae(part: Component, token_channels: int) -> dict[str, Any]:
     config = part.config
     for key in ("latents_mean", "latents_std"):
-        config.only(key)
+        config.require_unset(key)
     widths = config.integers("block_out_channels", [64])
     normalising = {"shift": config.number("shift_factor"), "scale": config.positive("scaling_factor", 0.18215)}
     defaults = {"latent_channels": 4, "layers_per_block": 1}
@@ -41,9 +41,9 @@ def _plan_layers(
     )
     resnets = config.integer("layers_per_block", defaults["layers_per_block"], least=0, most=100) + 1
     attention = config.flag("mid_block_add_attention", True)
-    config.only("act_fn", "silu", "swish")
-    config.only("up_block_types", ["UpDecoderBlock2D"] * len(widths))
-    config.only("down_block_types", ["DownEncoderBlock2D"] * len(widths))
+    config.require_one_of("act_fn", "silu", "swish")
+    config.require_one_of("up_block_types", ["UpDecoderBlock2D"] * len(widths))
+    config.require_one_of("down_block_types", ["DownEncoderBlock2D"] * len(widths))
     for key in ("in_channels", "out_channels"):
         if config.integer(key, 3) != 3:
             config.unsupported(key)

@@ -22,8 +22,8 @@ from .names import FLUX2_NAMES
 from .transformer import plan_transformer
 
 if TYPE_CHECKING:
+    from ...oracle.calibration import CalibrationRunner
     from ...oracle.oracle import Oracle
-    from ...oracle.workload import Workload
 
 _REPOSITORY = "black-forest-labs/FLUX.2-klein-{}"
 _SIZE_KEYS = ("num_attention_heads", "joint_attention_dim", "num_layers", "num_single_layers")
@@ -73,10 +73,10 @@ class Klein(DiffusionFamily):
 
         return KleinOracle
 
-    def workload(self) -> type["Workload"]:
-        from .workload import KleinWorkload
+    def calibration_runner(self) -> type["CalibrationRunner"]:
+        from .calibration import KleinRunner
 
-        return KleinWorkload
+        return KleinRunner
 
     def packed_defaults(self, model: dict[str, Any], defaults: dict[str, Any], options: BaseOptions) -> dict[str, Any]:
         if (taps := options.get("text_layers")) is None:

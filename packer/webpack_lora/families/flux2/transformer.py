@@ -8,7 +8,7 @@ from ...bases.component import MAX_LAYERS, Component
 def plan_transformer(part: Component) -> dict[str, Any]:
     """Plans the tensors, and returns the runtime's config. The defaults are diffusers'."""
     config = part.config
-    config.only("quantization_config")
+    config.require_unset("quantization_config")
     head_dim, channels = config.integer("attention_head_dim", 128), config.integer("in_channels", 128)
     width = config.integer("num_attention_heads", 48) * head_dim
     mlp = int(width * config.positive("mlp_ratio", 3.0))

@@ -39,11 +39,11 @@ def translated_config(config: Config) -> Config:
     """transformers would load the original without complaint, and use its own defaults for nearly everything."""
     thinker = config.section("thinker_config")
     text, audio = thinker.section("text_config"), thinker.section("audio_config")
-    thinker.only("classify_num")
+    thinker.require_unset("classify_num")
     # Its rotation has three axes, for pictures. Audio and text have one place on all three, so it is the plain one.
     rope = text.section("rope_scaling")
     for key in ("rope_type", "type"):
-        rope.only(key, "default")
+        rope.require_one_of(key, "default")
     theta = rope.positive("rope_theta", text.positive("rope_theta"))
     tied = text.flag("tie_word_embeddings")
     translated = {

@@ -32,8 +32,8 @@ from .original import (
 from .prompt import TEMPLATE_CONFIG, rendered_prompt, template_config
 
 if TYPE_CHECKING:
+    from ...oracle.calibration import CalibrationRunner
     from ...oracle.oracle import Oracle
-    from ...oracle.workload import Workload
 
 _LANGUAGES = "ar cs da de el en es fa fi fil fr hi hu id it ja ko mk ms nl pl pt ro ru sv th tr vi yue zh"
 # Those of transformers' config class.
@@ -87,10 +87,10 @@ class Qwen3Asr(SpeechFamily):
 
         return Qwen3AsrOracle
 
-    def workload(self) -> type["Workload"]:
-        from .workload import Qwen3AsrWorkload
+    def calibration_runner(self) -> type["CalibrationRunner"]:
+        from .calibration import Qwen3AsrRunner
 
-        return Qwen3AsrWorkload
+        return Qwen3AsrRunner
 
     def repository_for_shapes(self, shapes: Shapes) -> Guess | None:
         # Other models have an audio tower too, and none of them has this layer at these sizes.
@@ -102,11 +102,11 @@ class Qwen3Asr(SpeechFamily):
 
 def _plan_network(part: Component) -> dict[str, Any]:
     config = part.config
-    config.only("architectures", ["Qwen3ASRForConditionalGeneration"])
-    config.only("quantization_config")
+    config.require_one_of("architectures", ["Qwen3ASRForConditionalGeneration"])
+    config.require_unset("quantization_config")
     audio, text = config.section("audio_config"), config.section("text_config")
     tower = _plan_tower(part, audio, text.integer("hidden_size"))
-    text.only("model_type", "qwen3")
+    text.require_one_of("model_type", "qwen3")
     # The whole model's config decides on the head.
     own = {
         "model_type": "qwen3",

@@ -20,8 +20,8 @@ def extractor_config(files: Files, bands: int) -> Config:
     for key, value in (fixed | {"dither": 0, "padding_value": 0}).items():
         if config.number(key, value) != value:
             config.unsupported(key)
-    config.only("do_normalize", False)
-    config.only("padding_side", "right")
+    config.require_one_of("do_normalize", False)
+    config.require_one_of("padding_side", "right")
     # The oldest files list the mel filters, which transformers computes again.
     return Config({key: value for key, value in config.data.items() if key != "mel_filters"} | fixed, config.label)
 
@@ -46,8 +46,8 @@ def plan_encoder_layers(
     part: Component, config: Config, name: str, defaults: dict[str, int], *, key_bias: bool
 ) -> dict[str, Any]:
     """Returns how many `layers` and `heads` there are."""
-    config.only("activation_function", "gelu")
-    config.only("scale_embedding", False)
+    config.require_one_of("activation_function", "gelu")
+    config.require_one_of("scale_embedding", False)
     width, hidden = (config.integer(key, defaults[key]) for key in ("d_model", "encoder_ffn_dim"))
     layers = config.integer("encoder_layers", defaults["encoder_layers"], most=MAX_LAYERS)
     for layer in (f"{name}.layers.{i}" for i in range(layers)):

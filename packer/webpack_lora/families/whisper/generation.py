@@ -64,7 +64,7 @@ def stated_settings(saved: Config, model: Mapping[str, Any]) -> dict[str, Any]:
         code = language_code(saved.text("language"), model["languages"])
         settings["language"] = code or saved.wrong("language", "one of the model's languages")
     if saved.has("task"):
-        saved.only("task", "transcribe", *(["translate"] if model["translates"] else []))
+        saved.require_one_of("task", "transcribe", *(["translate"] if model["translates"] else []))
         settings["translate"] = saved.text("task") == "translate"
     # As in transformers, the older way of saying these counts only where the newer one is not used.
     if forced and not (saved.has("language") or saved.has("task")):

@@ -13,8 +13,8 @@ _DEFAULTS = {"d_model": 384, "encoder_layers": 4, "encoder_attention_heads": 6, 
 
 def plan_whisper(part: Component) -> dict[str, Any]:
     config = part.config
-    config.only("architectures", ["WhisperForConditionalGeneration"])
-    config.only("quantization_config")
+    config.require_one_of("architectures", ["WhisperForConditionalGeneration"])
+    config.require_unset("quantization_config")
     width, bands = config.integer("d_model", _DEFAULTS["d_model"]), config.integer("num_mel_bins", 80)
     frames, context = config.integer("max_source_positions", 1500), config.integer("max_target_positions", 448)
     layers = [f"{DECODER}.layers.{i}" for i in range(config.integer("decoder_layers", 4, most=MAX_LAYERS))]

@@ -19,8 +19,8 @@ from .generation import generation_config, special_tokens, stated_settings
 from .plan import DECODER, EMBEDDING, ENCODER, HEAD, plan_whisper
 
 if TYPE_CHECKING:
+    from ...oracle.calibration import CalibrationRunner
     from ...oracle.oracle import Oracle
-    from ...oracle.workload import Workload
 
 # Trained on the model with no head. Other architectures have these names too, so they count only on this base.
 _WITHOUT_HEAD = ModuleNames(renamed_prefixes={"encoder.": f"{ENCODER}.", "decoder.": f"{DECODER}."})
@@ -68,10 +68,10 @@ class Whisper(SpeechFamily):
 
         return WhisperOracle
 
-    def workload(self) -> type["Workload"]:
-        from .workload import WhisperWorkload
+    def calibration_runner(self) -> type["CalibrationRunner"]:
+        from .calibration import WhisperRunner
 
-        return WhisperWorkload
+        return WhisperRunner
 
     def models_with_shapes(self, shapes: Shapes) -> list[str]:
         inner = {

@@ -13,8 +13,8 @@ _SINUSOID_WIDTH, _TIME_HIDDEN_WIDTH, _WIDEST_TIME = 256, 1024, 256
 def plan_transformer(part: Component) -> dict[str, Any]:
     """Plans the tensors, and returns the runtime's config. The defaults are diffusers'."""
     config = part.config
-    config.only("quantization_config")
-    config.only("siglip_feat_dim")
+    config.require_unset("quantization_config")
+    config.require_unset("siglip_feat_dim")
     for key, size in (("all_patch_size", 2), ("all_f_patch_size", 1)):
         if config.integers(key, [size]) != [size]:
             config.unsupported(key)

@@ -21,8 +21,8 @@ from .names import Z_IMAGE_NAMES
 from .transformer import PADDED_TO, plan_transformer
 
 if TYPE_CHECKING:
+    from ...oracle.calibration import CalibrationRunner
     from ...oracle.oracle import Oracle
-    from ...oracle.workload import Workload
 
 _TURBO = "Tongyi-MAI/Z-Image-Turbo"
 _ENCODER_TYPE = "qwen3"
@@ -72,10 +72,10 @@ class ZImage(DiffusionFamily):
 
         return ZImageOracle
 
-    def workload(self) -> type["Workload"]:
-        from .workload import ZImageWorkload
+    def calibration_runner(self) -> type["CalibrationRunner"]:
+        from .calibration import ZImageRunner
 
-        return ZImageWorkload
+        return ZImageRunner
 
     def packed_defaults(self, model: dict[str, Any], defaults: dict[str, Any], options: BaseOptions) -> dict[str, Any]:
         if (taps := options.get("text_layers")) is not None and list(taps) != defaults["text_layers"]:
@@ -110,7 +110,7 @@ def z_image_scheduler_settings(config: Config) -> dict[str, Any]:
 def _plan_encoder(part: Component) -> dict[str, Any]:
     """All but its last layer. As published it is a whole language model, and diffusers saves it with no head."""
     config = part.config
-    config.only("model_type", _ENCODER_TYPE)
+    config.require_one_of("model_type", _ENCODER_TYPE)
     layers = config.integer("num_hidden_layers", least=2) - 1
     headless = config.texts("architectures") == ["Qwen3Model"]
     if headless:

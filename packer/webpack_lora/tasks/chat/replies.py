@@ -31,7 +31,7 @@ def case_input(site: Site, case: Config) -> dict[str, Any]:
         raise InputError(f"{case.label} has messages, and this model has no chat template.\nGive it a prompt.")
     messages = case.sections("messages") or case.wrong("messages", "a list of at least one message")
     for message in messages:
-        message.only_keys(("role", "content"))
+        message.refuse_unknown_keys(("role", "content"))
     return {"messages": [{key: message.text(key) for key in ("role", "content")} for message in messages]}
 
 

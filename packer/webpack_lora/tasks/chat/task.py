@@ -63,7 +63,7 @@ class Chat(Task):
             return RunResult(reply(harness, text | {"maxNewTokens": inputs.get("max_new_tokens")}, context.on_text), "")
 
     def case_options(self, site: Site, stack: Mapping[str, Strength], case: Config, folder: Path) -> dict[str, Any]:
-        case.only_keys(("prompt", "messages", "raw", "max_new_tokens", "expect"))
+        case.refuse_unknown_keys(("prompt", "messages", "raw", "max_new_tokens", "expect"))
         return case_input(site, case) | {"maxNewTokens": case.integer("max_new_tokens", _PROBE_TOKENS)}
 
     def written(self, site: Site, harness: Harness, case: Config, folder: Path) -> str:

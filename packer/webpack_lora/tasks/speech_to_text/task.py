@@ -67,8 +67,8 @@ class SpeechToText(Task):
         return read_windows(path, base.architecture.model["window_samples"])
 
     def page_facts(self, base: Base, tokenizer: Tokenizer) -> dict[str, Any]:
-        abilities = {key: base.architecture.model[key] for key in ("languages", "translates", "has_timestamps")}
-        return abilities | {"privacy": "Your audio never leaves it."}
+        capabilities = {key: base.architecture.model[key] for key in ("languages", "translates", "has_timestamps")}
+        return capabilities | {"privacy": "Your audio never leaves it."}
 
     def run(self, inputs: SpeechInputs, context: RunContext) -> RunResult:
         if "audio" not in inputs:
@@ -91,7 +91,7 @@ class SpeechToText(Task):
         return RunResult(found | {"segments": result["segments"]}, shown)
 
     def case_options(self, site: Site, stack: Mapping[str, Strength], case: Config, folder: Path) -> dict[str, Any]:
-        case.only_keys(("audio", *REQUEST_DEFAULTS, "max_new_tokens", "expect"))
+        case.refuse_unknown_keys(("audio", *REQUEST_DEFAULTS, "max_new_tokens", "expect"))
         path, request = _case_input(site, case, folder)
         window = base_of_site(site).architecture.model["window_samples"]
         return request | {

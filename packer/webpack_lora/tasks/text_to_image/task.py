@@ -134,7 +134,7 @@ class TextToImage(Task):
         return RunResult({"out": str(path), "width": width, "height": height}, f"Wrote {path} ({width} x {height}).")
 
     def case_options(self, site: Site, stack: Mapping[str, Strength], case: Config, folder: Path) -> dict[str, Any]:
-        case.only_keys(("prompt", "negative_prompt", "seed", "steps", "size", "guidance", "images"))
+        case.refuse_unknown_keys(("prompt", "negative_prompt", "seed", "steps", "size", "guidance", "images"))
         settings, multiple = site.settings, _side_multiple(base_of_site(site))
         small = [
             min(settings.integer(side), max(1, _PROBE_SIDE // multiple) * multiple) for side in ("width", "height")

@@ -1,4 +1,4 @@
-"""What an adapter changes directly, with no factors: rows of an embedding or a head, and float tensors."""
+"""What an adapter adds to weights without low-rank factors: rows of an embedding or a head, and float tensors."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -45,21 +45,21 @@ class TokenRows:
 
 
 @dataclass(frozen=True)
-class DirectChanges:
+class WeightDeltas:
     rows: Mapping[str, TokenRows] = field(default_factory=dict)
     """By layer. Tied layers that change alike share one object."""
-    shifts: Mapping[str, Tensor] = field(default_factory=dict)
+    floats: Mapping[str, Tensor] = field(default_factory=dict)
     """What is added to each float tensor, such as a norm's weight, by the tensor's name."""
 
     def __bool__(self) -> bool:
-        return bool(self.rows or self.shifts)
+        return bool(self.rows or self.floats)
 
     @property
     def vocabulary(self) -> int | None:
         """None where it is the base's."""
         return next((rows.size for rows in self.rows.values() if rows.resizes), None)
 
-    def within(self, max_error: float | None) -> "DirectChanges":
+    def within(self, max_error: float | None) -> "WeightDeltas":
         if max_error is None:
             return self
         cut = {rows: rows.within(max_error) for rows in set(self.rows.values())}
@@ -72,7 +72,7 @@ class DirectChanges:
             "added token": resized,
             "dropped token": -resized,
             "changed token row": sum(len(rows.ids) for rows in set(self.rows.values())),
-            "trained norm or bias vector": len(self.shifts),
+            "trained norm or bias vector": len(self.floats),
         }
         return ", ".join(f"{count:,} {what}{'s' * (count > 1)}" for what, count in counts.items() if count > 0)
 
@@ -82,7 +82,7 @@ class Adaptation:
     """All that one adapter does to its base."""
 
     layers: Mapping[str, Update]
-    direct: DirectChanges
+    deltas: WeightDeltas
 
 
 def row_squares(tensor: Tensor) -> np.ndarray:

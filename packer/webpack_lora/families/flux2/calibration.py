@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ..diffusion.workload import DiffusionWorkload
+from ..diffusion.calibration import DiffusionRunner
 from .oracle import KleinOracle
 
 
-class KleinWorkload(DiffusionWorkload):
+class KleinRunner(DiffusionRunner):
     oracle = KleinOracle
 
     def encode(self, prompt: str) -> Any:

@@ -4,12 +4,12 @@ from typing import Any
 
 from ...bases.generation import GENERATION_CONFIG
 from ...formats.tensor import Floats
+from ..speech.calibration import MAX_TRANSCRIPT_TOKENS, SpeechRunner
 from ..speech.plan import EXTRACTOR_CONFIG
-from ..speech.workload import MAX_TRANSCRIPT_TOKENS, SpeechWorkload
 from .oracle import WhisperOracle, features_of, generator_of
 
 
-class WhisperWorkload(SpeechWorkload):
+class WhisperRunner(SpeechRunner):
     oracle = WhisperOracle
 
     def transcribed(self, samples: Floats, number: int) -> tuple[dict[str, Any], int]:

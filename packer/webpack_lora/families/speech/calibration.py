@@ -9,16 +9,16 @@ import torch
 
 from ...bases.checkpoint import CONFIG
 from ...formats.tensor import Floats
-from ...oracle.workload import Job, Workload, WorkloadParts
+from ...oracle.calibration import CalibrationContext, CalibrationRunner, Job
 from .oracle import SpeechOracle
 
 MAX_TRANSCRIPT_TOKENS = 160
 
 
-class SpeechWorkload(Workload):
+class SpeechRunner(CalibrationRunner):
     oracle: type[SpeechOracle]
 
-    def __init__(self, parts: WorkloadParts) -> None:
+    def __init__(self, parts: CalibrationContext) -> None:
         super().__init__(parts)
         self.model = self.oracle.network_of(self.config(CONFIG))
         self.networks = {"": self.model}

@@ -10,7 +10,7 @@ from ..support.errors import InputError, a_few
 _ONLY_IN_A_SITE = re.compile(r"(assets|web_weights[^/]*|next-\w+)/.*|site\.json|[\w-]+\.(html|js)|\.nojekyll|_headers")
 
 
-def spare_sources(out: Path, touched: Collection[str], sources: Iterable[Path]) -> None:
+def refuse_overwriting_sources(out: Path, touched: Collection[str], sources: Iterable[Path]) -> None:
     """`touched` names the files in `out` that would be written or removed. A source is a folder or a file."""
     within = out.resolve()
     paths = {name: (out / name).resolve() for name in touched}

@@ -9,9 +9,9 @@ import torch
 import transformers
 
 from ...bases.checkpoint import CONFIG
+from ...oracle.calibration import MAX_TOKENS, CalibrationContext, CalibrationRunner, Job
 from ...oracle.prompts import prompt_tokens
 from ...oracle.upstream import empty_text_model
-from ...oracle.workload import MAX_TOKENS, Job, Workload, WorkloadParts
 from ...support.progress import log
 from .upstream_blocks import prepare_for_lazy_weights
 
@@ -21,8 +21,8 @@ _REPLY_TOKENS = 160
 _TOKENS_AT_ONCE = 2**13
 
 
-class DecoderWorkload(Workload):
-    def __init__(self, parts: WorkloadParts) -> None:
+class DecoderRunner(CalibrationRunner):
+    def __init__(self, parts: CalibrationContext) -> None:
         super().__init__(parts)
         self.model = empty_text_model(self.config(CONFIG))
         prepare_for_lazy_weights(self.model, {})

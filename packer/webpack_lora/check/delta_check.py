@@ -5,20 +5,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..formats.direct import DirectChanges, TokenRows, row_squares
 from ..formats.schemes.registry import SCHEMES
 from ..formats.tensor import Tensor
+from ..formats.weight_deltas import TokenRows, WeightDeltas, row_squares
 
 # For a source that is computed, and so differs in the last bits.
 _SLACK = 1e-5
 
 
-def direct_faults(packed: DirectChanges, source: DirectChanges) -> Iterator[tuple[str, str]]:
+def delta_faults(packed: WeightDeltas, source: WeightDeltas) -> Iterator[tuple[str, str]]:
     """Each layer or tensor that is off, with a sentence."""
-    for name in sorted({*packed.rows, *packed.shifts} ^ {*source.rows, *source.shifts}):
-        yield name, f"Only the {'site' if name in {*packed.rows, *packed.shifts} else 'source'} changes {name}."
-    for name in sorted(packed.shifts.keys() & source.shifts.keys()):
-        ours, theirs = packed.shifts[name].read(), source.shifts[name].read()
+    for name in sorted({*packed.rows, *packed.floats} ^ {*source.rows, *source.floats}):
+        yield name, f"Only the {'site' if name in {*packed.rows, *packed.floats} else 'source'} changes {name}."
+    for name in sorted(packed.floats.keys() & source.floats.keys()):
+        ours, theirs = packed.floats[name].read(), source.floats[name].read()
         if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-5, atol=1e-7):
             yield name, f"{name} has another change than in the source."
     for layer in sorted(packed.rows.keys() & source.rows.keys()):

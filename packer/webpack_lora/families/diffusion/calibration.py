@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import torch
 
-from ...oracle.workload import MAX_TOKENS, Job, Workload, WorkloadParts
+from ...oracle.calibration import MAX_TOKENS, CalibrationContext, CalibrationRunner, Job
 from .oracle import DiffusionOracle
 
 # Each layer sees much the same in a larger picture, and in a longer schedule.
@@ -24,10 +24,10 @@ class _Reached(Exception):
     """The step that is recorded is about to run."""
 
 
-class DiffusionWorkload(Workload):
+class DiffusionRunner(CalibrationRunner):
     oracle: type[DiffusionOracle]
 
-    def __init__(self, parts: WorkloadParts) -> None:
+    def __init__(self, parts: CalibrationContext) -> None:
         super().__init__(parts)
         taps = self.taps = list(parts.settings["text_layers"])
         self.pipeline = self.oracle.pipeline_of(

@@ -5,11 +5,11 @@ from typing import Any
 import transformers
 
 from ...formats.tensor import Floats
-from ..speech.workload import MAX_TRANSCRIPT_TOKENS, SpeechWorkload
+from ..speech.calibration import MAX_TRANSCRIPT_TOKENS, SpeechRunner
 from .oracle import Qwen3AsrOracle, inputs_of
 
 
-class Qwen3AsrWorkload(SpeechWorkload):
+class Qwen3AsrRunner(SpeechRunner):
     oracle = Qwen3AsrOracle
 
     def transcribed(self, samples: Floats, number: int) -> tuple[dict[str, Any], int]:

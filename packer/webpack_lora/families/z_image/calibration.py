@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ..diffusion.workload import DiffusionWorkload
+from ..diffusion.calibration import DiffusionRunner
 from .oracle import ZImageOracle
 
 
-class ZImageWorkload(DiffusionWorkload):
+class ZImageRunner(DiffusionRunner):
     oracle = ZImageOracle
 
     def encode(self, prompt: str) -> Any:

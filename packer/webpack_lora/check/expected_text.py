@@ -19,7 +19,7 @@ _RULES = ("equals", "contains", "pattern")
 
 
 @dataclass(frozen=True)
-class WantedText:
+class ExpectedText:
     label: str
     case: Config
     folder: Path
@@ -35,14 +35,14 @@ class WantedText:
         yield from (f"match {_quoted(each.pattern)}" for each in self.patterns if not each.search(text))
 
 
-def read_wanted(site: Site, file: Path | None) -> list[WantedText]:
+def read_expected_texts(site: Site, file: Path | None) -> list[ExpectedText]:
     cases = enumerate(read_cases(file), 1) if file else ()
     return [_wanted(site, case, number, file.parent) for number, case in cases if file and case.has("expect")]
 
 
-def _wanted(site: Site, case: Config, number: int, folder: Path) -> WantedText:
+def _wanted(site: Site, case: Config, number: int, folder: Path) -> ExpectedText:
     rules = case.section("expect")
-    rules.only_keys((*_RULES, "adapters"))
+    rules.refuse_unknown_keys((*_RULES, "adapters"))
     if not (rules.has("equals") or any(rules.texts("contains") + rules.texts("pattern"))):
         case.wrong("expect", f"an object with any of {', '.join(_RULES)}")
     try:
@@ -54,11 +54,11 @@ def _wanted(site: Site, case: Config, number: int, folder: Path) -> WantedText:
         stack = {name: site.adapter(name).strength or 1.0 for name in rules.texts("adapters")}
     label = f"{' + '.join(stack) or 'no adapter'}, case {number}"
     equals = rules.text("equals") if rules.has("equals") else None
-    return WantedText(label, case, folder, stack, equals, rules.texts("contains"), patterns)
+    return ExpectedText(label, case, folder, stack, equals, rules.texts("contains"), patterns)
 
 
-def check_wanted(
-    site: Site, task: Task, browser: Browser, wanted: Sequence[WantedText], progress: Progress
+def check_expected_texts(
+    site: Site, task: Task, browser: Browser, wanted: Sequence[ExpectedText], progress: Progress
 ) -> Iterator[Check]:
     """The browser has the site open. It decodes greedily, with nothing forced."""
     for done, each in enumerate(wanted, 1):

@@ -1,25 +1,25 @@
-"""An adapter's direct changes in the lora-i8 format, whose version 2 added them."""
+"""An adapter's weight deltas in the lora-i8 format, whose version 2 added them."""
 
 import numpy as np
 
 from ..support.config import Config
 from ..support.errors import InputError
-from .direct import DirectChanges, TokenRows
 from .folder import PackedFolder
 from .schemes.registry import SCHEMES
 from .tensor import Tensor
+from .weight_deltas import TokenRows, WeightDeltas
 from .writer import FolderWriter
 
 VERSION = 2
 ROWS_KEY = "token_rows"
-_SHIFT = ".diff"
+FLOAT_DELTA_SUFFIX = ".diff"
 
 
-def write_direct(writer: FolderWriter, direct: DirectChanges) -> dict[str, object]:
+def write_deltas(writer: FolderWriter, deltas: WeightDeltas) -> dict[str, object]:
     """Returns the manifest's record of each layer's rows."""
     records: dict[str, object] = {}
     stored: dict[TokenRows, str] = {}
-    for layer, rows in sorted(direct.rows.items()):
+    for layer, rows in sorted(deltas.rows.items()):
         if rows in stored:
             records[layer] = {"same_as": stored[rows]}
             continue
@@ -31,30 +31,34 @@ def write_direct(writer: FolderWriter, direct: DirectChanges) -> dict[str, objec
         for part, tensor in (("rows", rows.changes), ("added", rows.added)):
             if tensor.size:
                 SCHEMES["int8"].write(writer, f"{layer}.{part}", tensor)
-    for name, shift in sorted(direct.shifts.items()):
-        writer.add(name + _SHIFT, "f32", shift.shape, shift.slabs())
+    for name, delta in sorted(deltas.floats.items()):
+        writer.add(name + FLOAT_DELTA_SUFFIX, "f32", delta.shape, delta.slabs())
     return records
 
 
-def direct_entries(folder: PackedFolder) -> set[str]:
-    """The names of the entries that hold direct changes."""
+def delta_entries(folder: PackedFolder) -> set[str]:
+    """The names of the entries that hold weight deltas."""
     parts = ("rows.ids", "rows.q", "rows.s", "added.q", "added.s")
     rows = {f"{layer}.{part}" for layer in folder.manifest.section(ROWS_KEY).data for part in parts}
-    return {name for name in folder.entries if name in rows or name.endswith(_SHIFT)}
+    return {name for name in folder.entries if name in rows or name.endswith(FLOAT_DELTA_SUFFIX)}
 
 
-def direct_bytes(folder: PackedFolder) -> int:
-    return sum(folder.entry(name).bytes for name in direct_entries(folder))
+def delta_bytes(folder: PackedFolder) -> int:
+    return sum(folder.entry(name).bytes for name in delta_entries(folder))
 
 
-def read_direct(folder: PackedFolder) -> DirectChanges:
-    if not (folder.manifest.has(ROWS_KEY) or direct_entries(folder)):
-        return DirectChanges()
+def read_deltas(folder: PackedFolder) -> WeightDeltas:
+    if not (folder.manifest.has(ROWS_KEY) or delta_entries(folder)):
+        return WeightDeltas()
     tensors, records = folder.tensors(), folder.manifest.section(ROWS_KEY)
     owners = {layer: records.section(layer).text("same_as", layer) for layer in records.data}
     stored = {owner: _read_rows(folder, tensors, owner, records.section(owner)) for owner in set(owners.values())}
-    shifts = {name.removesuffix(_SHIFT): tensor for name, tensor in tensors.items() if name.endswith(_SHIFT)}
-    return DirectChanges({layer: stored[owner] for layer, owner in owners.items()}, shifts)
+    floats = {
+        name.removesuffix(FLOAT_DELTA_SUFFIX): tensor
+        for name, tensor in tensors.items()
+        if name.endswith(FLOAT_DELTA_SUFFIX)
+    }
+    return WeightDeltas({layer: stored[owner] for layer, owner in owners.items()}, floats)
 
 
 def _read_rows(folder: PackedFolder, tensors: dict[str, Tensor], layer: str, record: Config) -> TokenRows:

@@ -20,8 +20,8 @@ _REDIRECT = """<!doctype html>
 """
 
 
-def detour(staging: Path, hashes: Mapping[str, str], scratch: Path) -> list[Move]:
-    """The moves that open the detour. A disk without hard links gets none, since it would copy the whole site."""
+def swap_moves(staging: Path, hashes: Mapping[str, str], scratch: Path) -> list[Move]:
+    """The moves that redirect the page. A disk without hard links gets none, since it would copy the whole site."""
     folder = f"next-{secrets.token_hex(4)}"
     # A host's own files, which begin with a dot or an underscore, mean nothing in a subfolder.
     moves = [

@@ -10,14 +10,14 @@ import torch
 from ..bases.checkpoint import Checkpoint
 
 MAX_TOKENS = 2**15
-"""In all of a workload's passes together, whose hidden states are held at once."""
+"""In all of a runner's passes together, whose hidden states are held at once."""
 
 Job = Callable[[], list[Any]]
 """Returns the inputs of some forward passes, as tensors and plain values."""
 
 
 @dataclass(frozen=True)
-class WorkloadParts:
+class CalibrationContext:
     checkpoint: Checkpoint
     tokenizer: Any
     settings: Mapping[str, Any]
@@ -25,11 +25,11 @@ class WorkloadParts:
     device: torch.device
 
 
-class Workload(ABC):
+class CalibrationRunner(ABC):
     networks: Mapping[str, Any]
     """By their tensors' prefix. They are made with no weights."""
 
-    def __init__(self, parts: WorkloadParts) -> None:
+    def __init__(self, parts: CalibrationContext) -> None:
         self.parts = parts
 
     def config(self, name: str) -> dict[str, Any]:

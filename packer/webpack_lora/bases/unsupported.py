@@ -18,7 +18,7 @@ from .component import Component
 _HEAD = "lm_head"
 
 
-class ForeignWeights:
+class UnsupportedBaseWeights:
     rounded = False
 
     def __init__(self, files: Files, adapted: Collection[str] = (), *, transposed: bool) -> None:

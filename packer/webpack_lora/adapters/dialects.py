@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .modules import Naming
-from .names import Z_IMAGE_LAYER
 
 
 @dataclass(frozen=True)
 class Dialect:
     name: str
     pattern: str
-    """In it, <original> stands for a module's name in its model's original code."""
+    """In it, <original> and <diffusion> stand for `ModuleNames.original_code` and `diffusion_layers`."""
     scale: Literal["in the file", "beside the file", "lost"] = "in the file"
     """Where the trainer keeps the scale. One that keeps it in the file and wrote none means 1."""
 
@@ -34,7 +33,7 @@ _DIALECTS = (
     Dialect("musubi", r"^diffusion_model\..*\.(img|txt)_(attn|mlp)_"),
     Dialect("ai-toolkit", r"^(model\.)?diffusion_model\."),
     # Its alpha is always the rank.
-    Dialect("DiffSynth", rf"^(pipe\.|(noise|context)_refiner\.|{Z_IMAGE_LAYER}).*\.lora_[AB]\.default\.weight$"),
+    Dialect("DiffSynth", r"^(pipe\.|<diffusion>).*\.lora_[AB]\.default\.weight$"),
     Dialect("fal", r"^base_model\.model\.<original>"),
     Dialect("OneTrainer", r"\.lora_(down|up)\.weight$|^<original>"),
     Dialect(PEFT.name, r"^transformer\.h\.", PEFT.scale),
@@ -45,7 +44,10 @@ _DIALECTS = (
 
 def recognise(factor_names: list[str], naming: Naming) -> Dialect:
     """The dialect of most of them."""
-    patterns = {each: each.pattern.replace("<original>", naming.original_code) for each in _DIALECTS}
+    patterns = {
+        each: each.pattern.replace("<original>", naming.original_code).replace("<diffusion>", naming.diffusion_layers)
+        for each in _DIALECTS
+    }
     found = [next(each for each, pattern in patterns.items() if re.search(pattern, name)) for name in factor_names]
     # Single blocks look alike in musubi's and ai-toolkit's files, so one telling name outweighs them.
     return min(set(found), key=lambda each: (each.name != "musubi", -found.count(each), _DIALECTS.index(each)))

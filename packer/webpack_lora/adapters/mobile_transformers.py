@@ -20,7 +20,7 @@ def declared_adapter(config: Config, naming: Naming) -> Adapter:
         name: Tensor(name, config.label, shape, "F32", lambda *_: np.empty(0, np.float32))
         for name, shape in declared.items()
     }
-    keys = parse_keys(list(tensors), config.label)
+    keys = parse_keys(list(tensors), naming, config.label)
     settings = Settings({"": training_scales(config)})
     return assemble_adapter(
         config.label, group(tensors, keys, config.label), recognise(list(keys), naming), settings, naming, None

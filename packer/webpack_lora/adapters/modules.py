@@ -1,7 +1,7 @@
 """Turns a trainer's name for a module into its name in diffusers or transformers. The tables come from the families."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -22,6 +22,8 @@ class ModuleNames:
     """Parts of names that have underscores of their own, beyond those in the aliases."""
     original_code: str | None = None
     """A pattern for how the names in the model's original code begin. Some trainers flatten only a part of those."""
+    diffusion_layers: str | None = None
+    """A pattern for how a diffusion transformer's layers begin, where they could be taken for a language model's."""
     is_lookalike: Callable[[Shapes], bool] = lambda shapes: False
     """Whether an adapter is for another architecture, which gives the same names to other layers."""
     diffusers_components: Mapping[str, str] = field(default_factory=dict)
@@ -35,6 +37,11 @@ class Target:
     layer: str
     rows: Literal["swapped"] | tuple[int, int] | None = None
     """Which of the trainer's rows are this layer's: all, all with their halves swapped, or share i of n."""
+
+
+def _any_of(patterns: Iterable[str | None]) -> str:
+    """With no patterns, it matches nothing."""
+    return f"(?:{'|'.join(filter(None, patterns)) or '(?!)'})"
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,11 @@ class Naming:
 
     @cached_property
     def original_code(self) -> str:
-        return "(?:" + "|".join(table.original_code for table in self.tables if table.original_code) + ")"
+        return _any_of(table.original_code for table in self.tables)
+
+    @cached_property
+    def diffusion_layers(self) -> str:
+        return _any_of(table.diffusion_layers for table in self.tables)
 
     @property
     def gguf_architectures(self) -> dict[str, bool]:

@@ -1,7 +1,9 @@
 """Splits a tensor's name into a wrapper prefix, a module and the part that it plays. Each varies by itself."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from .modules import Naming
 
 # PEFT's name for an adapter, which a raw state dict keeps.
 _NAMED = r"(?:\.(?P<adapter>(?!weight$|bias$)[\w-]+))?"
@@ -36,10 +38,9 @@ COPIES = ("weight", "bias", "original_weight", "original_bias", "parameter")
 
 # Left anywhere in a name by torch.compile, FSDP and activation checkpointing.
 _WRAPPER = re.compile(r"\b(?:_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.")
-# GPT-2, BLOOM and their kin have a module of their own named "transformer". Z-Image's layers are in diffusers' one.
-Z_IMAGE_LAYER = r"layers\.\d+\.(?:attention\.(?:to_|qkv\b|out\b)|feed_forward\.w[123]\b|adaLN_modulation\b)"
-_OWN_TRANSFORMER = rf"(?!{Z_IMAGE_LAYER})(?:h|wte|wpe|word_embeddings|ln_f|encoder|blocks|layers)\b"
-_PREFIX = re.compile(
+# GPT-2, BLOOM and their kin have a module of their own named "transformer", which is not diffusers' prefix.
+_OWN_TRANSFORMER = r"(?!<diffusion>)(?:h|wte|wpe|word_embeddings|ln_f|encoder|blocks|layers)\b"
+_PREFIX = (
     r"(?:backbone\.)?(?:module\.|base_model\.model\.|(?:model\.)?diffusion_model\.|unet\.|pipe\.(?:dit\.)?"
     rf"|transformer\.(?!{_OWN_TRANSFORMER})|lora_unet_|lora_transformer_|lycoris_|lora_te1?_(?=model_layers|layers)"
     r"|(?:text_encoder|te|lora_te|text_encoders\.\w+\.transformer)\.(?=base_model\.|model\.|layers\.))*"
@@ -56,7 +57,20 @@ class Key:
     adapter: str | None
 
 
-def parse_key(name: str) -> Key | None:
+def role_of(name: str) -> str | None:
+    return key.role if (key := _split_role(name)) else None
+
+
+def parse_key(name: str, naming: Naming) -> Key | None:
+    if not (key := _split_role(name)):
+        return None
+    found = re.match(_PREFIX.replace("<diffusion>", naming.diffusion_layers), key.module)
+    prefix = found[0] if found else ""
+    return replace(key, prefix=prefix, module=key.module.removeprefix(prefix))
+
+
+def _split_role(name: str) -> Key | None:
+    """The module still has its prefix."""
     bare = _WRAPPER.sub("", name)
     for role, pattern in _PATTERNS.items():
         if len(bare) <= _MAX_CHARACTERS and (found := pattern.fullmatch(bare)):
@@ -64,6 +78,5 @@ def parse_key(name: str) -> Key | None:
             # Such as a LoCon's middle factor, or AdaLoRA's, which must not pass for a copy of the base's weight.
             if role in COPIES and re.search(r"\.(lora|lokr|hada|oft|boft|ia3)_", module):
                 return None
-            prefix = prefixes[0] if (prefixes := _PREFIX.match(module)) else ""
-            return Key(prefix, module.removeprefix(prefix), role, found.groupdict().get("adapter"))
+            return Key("", module, role, found.groupdict().get("adapter"))
     return None

@@ -34,7 +34,7 @@ def read_adapter(
         # Another method's tensors would be refused too, but its name says more.
         check_method(Config.read_if_there(files, PEFT_CONFIG))
     tensors = wanted_tensors(container.tensors, skip, label)
-    keys = parse_keys(list(tensors), label)
+    keys = parse_keys(list(tensors), naming, label)
     dialect = recognise([name for name, key in keys.items() if key.role not in (*COPIES, "alpha")], naming)
     settings = read_settings(files, file, container, dialect, naming)
     modules = group(tensors, keys, label)

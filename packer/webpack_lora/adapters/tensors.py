@@ -8,6 +8,7 @@ from ..formats.tensor import Tensor
 from ..support.errors import InputError, a_few
 from ..support.progress import log
 from .containers.dtypes import require_float
+from .modules import Naming
 from .names import COPIES, Key, parse_key
 
 Modules = dict[tuple[str, str], dict[str, Tensor]]
@@ -40,13 +41,13 @@ def _matching(pattern: str, names: Sequence[str]) -> set[str]:
     return {name for name in names if pattern in name or fnmatchcase(name, f"*{pattern}*")}
 
 
-def parse_keys(names: list[str], label: str) -> dict[str, Key]:
+def parse_keys(names: list[str], naming: Naming, label: str) -> dict[str, Key]:
     if torchtune := next(filter(_TORCHTUNE.search, names), None):
         raise InputError(
             f"{label} is a LoRA under torchtune's own names, such as {torchtune[:100]!r}, which are not implemented.\n"
             "Give the adapter_model file that torchtune writes for PEFT, with its adapter_config.json."
         )
-    keys = {name: key for name in sorted(names) if (key := parse_key(name))}
+    keys = {name: key for name in sorted(names) if (key := parse_key(name, naming))}
     unknown = [name[:200] for name in names if name not in keys]
     if all(key.role in (*COPIES, "alpha") for key in keys.values()) and not any(map(_ADAPTER_WORDS.search, unknown)):
         raise InputError(

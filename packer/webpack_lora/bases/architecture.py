@@ -30,6 +30,10 @@ class Architecture:
     """Whether the tokenizer's pad token and side have any effect."""
     context_length: int | None = None
     """The most tokens that a language model takes."""
+    takes_added_tokens: bool = False
+    """Whether an adapter may resize its vocabulary."""
+    needs_chat_template: bool = False
+    """Whether a tokenizer that has no template is given its processor's."""
     skip_pattern: Callable[[str], str | None] = lambda layer: None
     """For a layer that the model has and no output depends on, so that it is not packed: a pattern for --skip."""
     is_transposed: Callable[[str], bool] = lambda layer: False

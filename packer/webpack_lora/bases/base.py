@@ -113,7 +113,7 @@ class CheckpointBase(Base):
     def tokenizer(self) -> Tokenizer:
         files = self.checkpoint.tokenizer_files
         tokenizer = read_tokenizer(files, self.architecture.tokenizer_class)
-        lacks_template = self.architecture.context_length is not None and "chat_template" not in tokenizer.settings
+        lacks_template = self.architecture.needs_chat_template and "chat_template" not in tokenizer.settings
         return tokenizer.with_template(processor_template(files)) if lacks_template else tokenizer
 
     @cached_property

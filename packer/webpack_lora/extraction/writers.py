@@ -9,7 +9,7 @@ import numpy as np
 
 from ..adapters.locate import PEFT_CONFIG
 from ..adapters.modules import is_embedding
-from ..adapters.names import parse_key
+from ..adapters.names import role_of
 from ..adapters.settings import HEADER_KEY
 from ..formats.tensor import Floats
 from ..packing.unpack import lora_settings
@@ -66,7 +66,7 @@ class PeftWriter(Writer):
 
     def can_copy(self, pair: Pair) -> bool:
         """PEFT would load a tensor of any name, but `build` has to read it too."""
-        return parse_key(pair.names[0]) is not None
+        return role_of(pair.names[0]) is not None
 
     def finish(self, folder: Path, copies: list[Pair], base: Source) -> None:
         if not self.ranks:

@@ -13,7 +13,7 @@ from ..formats.tensor import Tensor
 from ..sources.source import Source
 from ..support.errors import CannotRun, InputError
 from .other_models import header_names, model_named, model_with_layers
-from .registry import FAMILIES
+from .registry import FAMILIES, NAMING
 
 # A language model may be named for the pictures that it writes prompts for.
 _LANGUAGE_LAYERS = ("model.", "transformer.h.", "lm_head")
@@ -66,7 +66,7 @@ def _layer_shapes(tensors: Mapping[str, Tensor]) -> Shapes:
     """A side that no factor or weight shows is 0."""
     shapes: dict[str, tuple[int, ...]] = {}
     for name, tensor in tensors.items():
-        if len(tensor.shape) > 1 and (key := parse_key(name)):
+        if len(tensor.shape) > 1 and (key := parse_key(name, NAMING)):
             outputs, inputs = shapes.get(key.module, (0, 0))
             shapes[key.module] = (
                 tensor.shape[0] if key.role in ("up", "weight") else outputs,

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..adapters.containers.detect import read_container
 from ..adapters.locate import PEFT_CONFIG, STANDARD_NAMES
-from ..adapters.names import COPIES, parse_key
+from ..adapters.names import COPIES, role_of
 from ..bases.checkpoint import CONFIG, PIPELINE_INDEX
 from ..bases.component import Component, is_checkpoint_file
 from ..formats import web_weights
@@ -45,7 +45,7 @@ def _may_be_adapter(files: Files, name: str) -> bool:
 
 
 def _has_update(tensor_names: Iterable[str]) -> bool:
-    return any(key.role not in COPIES for key in map(parse_key, tensor_names) if key)
+    return any(role not in COPIES for role in map(role_of, tensor_names) if role)
 
 
 def whole_model_advice(source: Source) -> InputError:

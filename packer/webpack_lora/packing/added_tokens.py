@@ -17,7 +17,7 @@ def tokenizer_owners(base: Base, tokenizer: Tokenizer, adapters: Sequence[Adapte
 
     The base cannot read those tokens, so it keeps its own tokenizer for whenever all of these adapters are off.
     """
-    if base.architecture.context_length is None or not any(adapter.deltas.rows for adapter in adapters):
+    if not base.architecture.takes_added_tokens or not any(adapter.deltas.rows for adapter in adapters):
         return []
     usual, differs = base.tokenizer(), partial(tokenizer_difference, pads_prompts=False)
     if tokenizer.ids() == usual.ids():
@@ -39,7 +39,7 @@ def check_vocabularies(
     owners: Sequence[AdapterSource],
 ) -> None:
     """Refuses an adapter that could not answer, since its tokenizer gives tokens that it has no rows for."""
-    if base.architecture.context_length is None:
+    if not base.architecture.takes_added_tokens:
         return
     for adapter in adapters:
         if adapter.deltas.vocabulary or adapter in (bringer, *owners):

@@ -84,7 +84,7 @@ def _check_shapes(adapter: AdapterSource, base: Base) -> None:
         if own != theirs:
             there = f"{list(theirs)} in" if theirs else "not in"
             raise InputError(f"{misfit}: {name} is {list(own)} in the adapter and {there} the base.\n{remedy}")
-    if adapter.deltas.vocabulary and base.architecture.context_length is None:
+    if adapter.deltas.vocabulary and not base.architecture.takes_added_tokens:
         raise InputError(
             f"{adapter.label} resizes the vocabulary to {adapter.deltas.vocabulary:,} tokens. That is implemented for "
             f"language models, and {base.source.label} is a {base.architecture.task} model."

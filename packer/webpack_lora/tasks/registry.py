@@ -2,12 +2,12 @@
 
 from ..formats.site import Site
 from ..support.errors import InputError
-from .chat.options import ChatInputs, ChatOptions
+from .chat.options import ChatInputs, ChatOptions, ChatTrainOptions
 from .chat.task import Chat
 from .speech_to_text.options import SpeechInputs, SpeechLimits, SpeechOptions
 from .speech_to_text.task import SpeechToText
 from .task import Task
-from .text_to_image.options import ImageInputs, ImageLimits, ImageOptions
+from .text_to_image.options import ImageInputs, ImageLimits, ImageOptions, ImageTrainOptions
 from .text_to_image.task import TextToImage
 
 TASKS: list[Task] = [
@@ -23,6 +23,10 @@ class TaskOptions(ChatOptions, ImageOptions, SpeechOptions):
 
 class TaskInputs(ChatInputs, ImageInputs, SpeechInputs):
     """For `run`."""
+
+
+class TaskTrainOptions(ChatTrainOptions, ImageTrainOptions):
+    """For `train`."""
 
 
 class LossLimits(SpeechLimits, ImageLimits):

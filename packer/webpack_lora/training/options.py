@@ -3,9 +3,10 @@
 from typing import Annotated, TypedDict
 
 from ..support.options import INTEGER, NUMBER, SWITCH, TEXT, Option
+from ..tasks.registry import TaskTrainOptions
 
 
-class TrainOptions(TypedDict, total=False):
+class _CommonOptions(TypedDict, total=False):
     rank: Annotated[int, Option(INTEGER, "Default: 8.", "N")]
     alpha: Annotated[float, Option(NUMBER, "Default: the rank.", "A")]
     targets: Annotated[str, Option(TEXT, "Layers, such as q_proj,v_proj, or all-linear.", "NAMES")]
@@ -18,6 +19,7 @@ class TrainOptions(TypedDict, total=False):
     shuffle: Annotated[bool, Option(SWITCH, "Take the examples in their order.", default=True)]
     seed: Annotated[int, Option(INTEGER, "For the starting factors, the order and any noise.", "N")]
     held_out: Annotated[int, Option(INTEGER, "Examples to set aside and only measure.", "N")]
-    max_length: Annotated[int, Option(INTEGER, "Cut longer texts to this many tokens. Default: 1024.", "N")]
-    resolution: Annotated[int, Option(INTEGER, "The pictures' side. Default: the site's, up to 512.", "N")]
-    caption: Annotated[str, Option(TEXT, "For pictures that have none of their own.", "TEXT")]
+
+
+class TrainOptions(_CommonOptions, TaskTrainOptions):
+    """Those of every task, and then each task's own."""

@@ -104,6 +104,8 @@ class DecoderFamily(Family):
             interleaved_head=None if model.get("rope_pairs") == "adjacent" else model["head_dim"],
             tokenizer_class=self.tokenizer_class(name),
             context_length=model["context"],
+            takes_added_tokens=True,
+            needs_chat_template=True,
             skip_pattern=other_network,
         )
 

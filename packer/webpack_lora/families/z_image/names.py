@@ -35,6 +35,10 @@ Z_IMAGE_NAMES = ModuleNames(
     words=["feed_forward", "t_embedder", "cap_embedder"],
     # musubi-tuner's converter leaves a dot for each underscore that it does not know.
     renamed_prefixes={"noise.refiner.": "noise_refiner.", "context.refiner.": "context_refiner."},
+    diffusion_layers=(
+        r"layers\.\d+\.(?:attention\.(?:to_|qkv\b|out\b)|feed_forward\.w[123]\b|adaLN_modulation\b)"
+        r"|(?:noise|context)_refiner\."
+    ),
     is_lookalike=_is_lookalike,
     diffusers_components={"transformer": _OWN_LAYER},
 )

@@ -1,8 +1,8 @@
-"""The chat task's options, for `build` and `run`."""
+"""The chat task's options, for `build`, `run` and `train`."""
 
 from typing import Annotated, TypedDict
 
-from ...support.options import SWITCH, TEXT, Option
+from ...support.options import INTEGER, SWITCH, TEXT, Option
 from ..prompt import PromptInputs
 from ..tokens import LengthInput
 
@@ -13,3 +13,7 @@ class ChatOptions(TypedDict, total=False):
 
 class ChatInputs(PromptInputs, LengthInput, total=False):
     raw: Annotated[bool, Option(SWITCH, "Continue the prompt, with no chat template.", default=False)]
+
+
+class ChatTrainOptions(TypedDict, total=False):
+    max_length: Annotated[int, Option(INTEGER, "Cut longer texts to this many tokens. Default: 1024.", "N")]

@@ -1,4 +1,4 @@
-"""The text-to-image task's options, for `build`, `run` and `verify`."""
+"""The text-to-image task's options, for `build`, `run`, `verify` and `train`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,3 +41,8 @@ class ImageInputs(PromptInputs, total=False):
 
 class ImageLimits(TypedDict, total=False):
     min_psnr: Annotated[float | None, Option(NUMBER, "Fail below this against the originals.", "DB")]
+
+
+class ImageTrainOptions(TypedDict, total=False):
+    resolution: Annotated[int, Option(INTEGER, "The pictures' side. Default: the site's, up to 512.", "N")]
+    caption: Annotated[str, Option(TEXT, "For pictures that have none of their own.", "TEXT")]

@@ -238,8 +238,8 @@ def test_joint_attention_split_by_heads(kernels):
 
 
 def test_an_op_without_a_gradient_is_refused_by_name(kernels):
-    with pytest.raises(PageError, match="the op blend has no gradient"):
-        check(kernels, "blend", lambda x: 2 * x, {"x": randn(3, 8)})
+    with pytest.raises(PageError, match="the op weightedSum has no gradient"):
+        check(kernels, "weightedSum", lambda x: 2 * x, {"x": randn(3, 8)})
     stack = Stack(8, [8], trained=[0])
     with pytest.raises(PageError, match="GELU has no gradient"):
         stack.check(kernels, "linear", stack, {"x": randn(3, 8)}, gelu=True)

@@ -209,7 +209,7 @@ def test_more_workgroups_than_one_axis_holds(check):
 def test_a_refused_command_is_an_error_and_the_next_one_works(check):
     with pytest.raises(Exception, match="The GPU refused a command"):
         check("invalidCommand", torch.ones(1, 4))
-    check("blend", torch.ones(1, 4) * 3, a=torch.ones(1, 4), aWeight=1, b=torch.ones(1, 4), bWeight=2)
+    check("weightedSum", torch.ones(1, 4) * 3, a=torch.ones(1, 4), aWeight=1, b=torch.ones(1, 4), bWeight=2)
 
 
 @pytest.mark.parametrize("element_type", ["f16", "u32"])

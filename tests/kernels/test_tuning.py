@@ -15,7 +15,7 @@ SHUFFLE, LARGEST, HALF = (
     r"matmul-tiled.*mat2x4h.*size\(256\)",
 )
 SOFTWARE = {SINGLE_THREAD: 10, SHUFFLE: 10}
-HARDWARE = {SUBGROUPS: 10, SINGLE_THREAD: 500, "^narrow": 1, HALF: 10, LARGEST: 50}
+HARDWARE = {SUBGROUPS: 10, SINGLE_THREAD: 500, "^quantise": 1, HALF: 10, LARGEST: 50}
 SMALLEST = r"matmul-tiled.*workgroup_size\(64\)"
 FEATURES = ["shader-f16", "subgroups"]
 STORE = "var value = biased;"
@@ -112,7 +112,7 @@ def test_a_narrower_variant_loses_with_its_float32_twin(tune):
 
 
 def test_float16_that_overflows_loses(tune_with_float16):
-    fault = ["^narrow-float16", ".exp - 14", ".exp * 0"]
+    fault = ["^quantise-float16", ".exp - 14", ".exp * 0"]
     assert chosen(tune_with_float16(HARDWARE, fault=fault)) == ("subgroup", "tiles-128")
 
 
@@ -131,7 +131,7 @@ def test_a_device_that_gets_everything_wrong_is_refused(tune):
 def test_a_narrower_precision_is_chosen_only_where_it_is_allowed(tune, tune_with_float16):
     costs = {"dot4I8Packed": 1} | HARDWARE
     assert chosen(tune(costs, precision="int8")) == ("subgroup", "tiles-64-int8")
-    assert chosen(tune(costs, precision="int8", fault=["^narrow-int8", "peak / 127", "peak / 128"]))[1] == "tiles-128"
+    assert chosen(tune(costs, precision="int8", fault=["^quantise-int8", "peak / 127", "peak / 128"]))[1] == "tiles-128"
     assert chosen(tune(costs))[1] == chosen(tune_with_float16(costs, precision="float32"))[1] == "tiles-128"
 
 

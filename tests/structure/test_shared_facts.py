@@ -1,25 +1,31 @@
 """What both languages need to know is the same in both."""
 
 import json
+import re
 import subprocess
 
 import pytest
 from support.zoo import read_json
 from webpack_lora.adapters import locate
 from webpack_lora.families.registry import FAMILIES
-from webpack_lora.formats import lora_i8, manifest
+from webpack_lora.formats import delta_entries, lora_i8, manifest, on_demand
 from webpack_lora.formats.precision import PRECISIONS
 from webpack_lora.formats.schemes.registry import SCHEMES
 from webpack_lora.tasks.registry import TASKS
+from webpack_lora.tasks.speech_to_text.settings import DETECT
 from webpack_lora.tasks.text_to_image import limits
 
 from bench import drivers
 
 
-def test_names_and_limits():
+@pytest.fixture(scope="module")
+def runtime():
     with drivers.driving("node", drivers.compile_module(drivers.WEB / "test" / "facts.ts")) as call:
-        runtime = call("facts", None)
-    assert runtime == {
+        yield lambda name: call(name, None)
+
+
+def test_names_and_limits(runtime):
+    assert runtime("facts") == {
         "families": {
             task.name: sorted(name for family in FAMILIES if family.task == task.name for name in family.manifest_names)
             for task in TASKS
@@ -29,7 +35,11 @@ def test_names_and_limits():
         "precisions": list(PRECISIONS),
         "versions": manifest.NEWEST_VERSIONS,
         "files": [manifest.MANIFEST, manifest.TOKENIZER_DEFINITION, manifest.TOKENIZER_SETTINGS],
+        "alignment": manifest.ALIGNMENT,
+        "onDemand": [on_demand.EMBEDDING, on_demand.ENCODER],
+        "detectLanguage": DETECT,
         "adapter": {
+            "deltaSuffix": delta_entries.FLOAT_DELTA_SUFFIX,
             "folderPrefix": lora_i8.adapter_folder(""),
             "parts": [*lora_i8._FACTORS, *lora_i8._EXTRAS],
             # A packed adapter keeps its tokenizer one folder further down.
@@ -45,6 +55,27 @@ def test_names_and_limits():
     }
 
 
+def test_the_help_of_train_gives_the_runtimes_defaults(cli, runtime):
+    defaults, shown = runtime("trainingDefaults"), " ".join(cli("train", "--help").succeeded().out.split())
+    chat, pictures = defaults["tasks"]["chat"], defaults["tasks"]["text-to-image"]
+    sentences = [
+        f"--rank N Default: {defaults['rank']}.",
+        f"tokens. Default: {defaults['maxLength']}.",
+        f"the site's, up to {defaults['resolution']}.",
+        f"Default: {chat['epochs']} epochs for chat, and {pictures['steps']} steps for pictures.",
+        *(f"Default: {chat[key]} for chat, and {pictures[key]} for pictures." for key in ("batchSize", "learningRate")),
+    ]
+    assert [sentence for sentence in sentences if sentence not in shown] == []
+
+
+def test_each_script_that_the_runtime_names_is_in_a_site(zoo):
+    source = "".join(path.read_text("utf-8") for path in (drivers.WEB / "src").rglob("*.ts"))
+    named = set(re.findall(r"[\"`](webpack-lora-\w+\.js|(?:train|chat)/\w+\.js)", source))
+    built = {path.as_posix() for site in (zoo.chat_site, zoo.speech_site) for path in site.rglob("*.js")}
+    assert "webpack-lora-offline.js" in named
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in built)] == []
+
+
 def declared_type(module, name):
     return f"import({json.dumps((drivers.WEB / 'src' / module).as_posix())}).{name}"
 
@@ -55,7 +86,7 @@ TYPES = {
         declared_type("families/whisper/whisper.ts", "WhisperConfig"),
     ),
     "chat_site": (
-        declared_type("tasks/chat/parts.ts", "ChatSettings"),
+        declared_type("tasks/chat/pipeline.ts", "ChatSettings"),
         declared_type("families/llama.ts", "DecoderConfig"),
     ),
     "image_site": (

@@ -1,8 +1,8 @@
 // The kit's own measurements: every variant at klein's shapes, and whole models with made-up weights.
 import { device, time } from "../src/bench/main.ts";
 import { TimestampProfiler } from "../src/bench/profiler.ts";
-import { abilitiesOf } from "../src/gpu/abilities.ts";
 import { findAdapter } from "../src/gpu/adapter.ts";
+import { capabilitiesOf } from "../src/gpu/capabilities.ts";
 import { openGpu } from "../src/gpu/device.ts";
 import { TUNABLE_OPS } from "../src/ops/tunables.ts";
 import { TASKS } from "../src/tasks/registry.ts";
@@ -16,7 +16,7 @@ const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.len
 export { device };
 
 export const candidates = async ({ op }) =>
-  TUNABLE_OPS.find((each) => each.name === op).candidates(abilitiesOf(await findAdapter()));
+  TUNABLE_OPS.find((each) => each.name === op).candidates(capabilitiesOf(await findAdapter()));
 
 /** One variant on a piece of the bench's work, while the other ops keep the tuner's choice. */
 export async function timeVariant({ op, variant, name, sizes, chosen }) {

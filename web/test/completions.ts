@@ -13,7 +13,7 @@ export function useTokenizer({ definition, config }) {
   tokenizer = new Tokenizer(JSON.parse(definition), config);
 }
 
-function partsFor(tokens, contextLength = 10000) {
+function pipelineFor(tokens, contextLength = 10000) {
   return {
     tokenizer,
     model: { contextLength, vocabulary: STOP },
@@ -24,8 +24,8 @@ function partsFor(tokens, contextLength = 10000) {
 }
 
 export async function completed({ text, request }) {
-  const parts = partsFor(tokenizer.encode(text, { specials: false }));
-  const { completions } = chatOver((given) => complete(parts, given, { work: {} }));
+  const pipeline = pipelineFor(tokenizer.encode(text, { specials: false }));
+  const { completions } = chatOver((given) => complete(pipeline, given, { work: {} }));
   const reply = await completions.create({ messages: [{ role: "user", content: "Hello" }], ...request });
   if (!request.stream) return reply;
   const chunks = [];
@@ -34,9 +34,9 @@ export async function completed({ text, request }) {
 }
 
 export function prompt({ request, context }) {
-  const parts = partsFor([], context);
-  const read = readRequest(request, parts.settings, STOP);
-  const { tokens, dropped } = promptFor(parts, read, markupOf(tokenizer.config.chat_template));
+  const pipeline = pipelineFor([], context);
+  const read = readRequest(request, pipeline.settings, STOP);
+  const { tokens, dropped } = promptFor(pipeline, read, markupOf(tokenizer.config.chat_template));
   return { tokens, dropped };
 }
 

@@ -22,7 +22,7 @@ const OPS = {
   },
   rmsNorm: (ops, t, a) => ops.rmsNorm(t.x, t.weight, a.eps, { plusOne: a.plusOne, residual: t.residual }),
   modulate: (ops, t, a, made) => ops.modulate(made.tensor(a.weight), { by: t.by, as: a.kind }),
-  blend: (ops, t) => ops.blend([t.x, 1], [t.x, 1]),
+  weightedSum: (ops, t) => ops.weightedSum([t.x, 1], [t.x, 1]),
   modulatedNorm: (ops, t, a) => ops.modulatedNorm(t.x, t, a.eps),
   layerNorm: (ops, t, a) => ops.layerNorm(t.x, t, a.eps),
   rope: (ops, t, _, made) => ops.rope(t.x, made.rotation()),

@@ -14,7 +14,7 @@ import { normGradient } from "../src/ops/norm/gradient.ts";
 import { opsOn } from "../src/ops/ops.ts";
 import { ropeGradient } from "../src/ops/rope/gradient.ts";
 import { uploadLoraBranch } from "../src/ops/shared/lora-branch.ts";
-import { sumOfSquares } from "../src/ops/squares/squares.ts";
+import { sumOfSquares } from "../src/ops/sum-of-squares/sum-of-squares.ts";
 import { TUNABLE_OPS } from "../src/ops/tunables.ts";
 import { FLOAT32 } from "../src/schemes/float32.ts";
 import { uploadMatrix } from "../src/schemes/matrix.ts";
@@ -42,7 +42,7 @@ export async function sources() {
   };
   const gpu = await openGpu({ info: {}, features: FEATURES, limits, requestDevice: () => device }, { fewestTiles: 0 });
   for (const op of TUNABLE_OPS) {
-    for (const variant of op.candidates(gpu.tuning.abilities)) {
+    for (const variant of op.candidates(gpu.tuning.capabilities)) {
       gpu.tuning.variants = { [op.name]: variant };
       for (const run of Object.values(CALLS)) run(gpu);
     }
@@ -136,7 +136,7 @@ const CALLS = {
     for (const pairs of ["adjacent", "halves"])
       for (const norm of [undefined, row]) ops.rope(x, { angles, pairs, norm, eps: 1 });
     ops.unfold(x, { size: [2, 2], kernel: [3, 3], padding: [1, 1], stride: 2 });
-    ops.blend([x, 1], [x, 1]);
+    ops.weightedSum([x, 1], [x, 1]);
     ops.unpatchify(ops.patchify(gpu.empty(4, 4), size, statistics), { width: 1, height: 1 }, statistics);
     const scaled = { shift: 0, scale: 1 };
     ops.unpatchify(ops.patchify(gpu.empty(4, 4), size, scaled), { width: 1, height: 1 }, scaled);

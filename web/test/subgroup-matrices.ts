@@ -34,6 +34,6 @@ export function emulateSubgroupMatrices({ device, tuning }): void {
   device.createShaderModule = ({ label, code }) =>
     usual({
       label,
-      code: tuning.abilities.widestSubgroup === 1 && label === "matmul-subgroup-matrix" ? emulated(code) : code,
+      code: tuning.capabilities.widestSubgroup === 1 && label === "matmul-subgroup-matrix" ? emulated(code) : code,
     });
 }

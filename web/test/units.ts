@@ -11,7 +11,6 @@ import { chunkCols, rowBytes, sliceCols, sliceRows } from "../src/gpu/tensor.ts"
 import { renderTemplate } from "../src/model/chat-template.ts";
 import { Tokenizer } from "../src/model/tokenizer.ts";
 import { attention } from "../src/ops/attention/attention.ts";
-import { blend, copy } from "../src/ops/blend/blend.ts";
 import { causalConv, gatedConv } from "../src/ops/causal-conv/causal-conv.ts";
 import { conv, uploadConv } from "../src/ops/conv/conv.ts";
 import { deltaRule } from "../src/ops/delta-rule/delta-rule.ts";
@@ -30,6 +29,7 @@ import { allLines, uploadFeatureMap } from "../src/ops/shared/feature-map.ts";
 import { setStrengths, uploadLoraBranch } from "../src/ops/shared/lora-branch.ts";
 import { suppress } from "../src/ops/suppress/suppress.ts";
 import { unfold } from "../src/ops/unfold/unfold.ts";
+import { copy, weightedSum } from "../src/ops/weighted-sum/weighted-sum.ts";
 import { FLOAT32 } from "../src/schemes/float32.ts";
 import { uploadMatrix } from "../src/schemes/matrix.ts";
 import { schemeNamed } from "../src/schemes/registry.ts";
@@ -44,11 +44,11 @@ export * from "./datasets.ts";
 
 const DEFAULT_LIMIT = 128 * 2 ** 20;
 let opened: Gpu;
-let abilities: object;
+let capabilities: object;
 
 async function openPoisoned() {
   const gpu = await openGpu(await findAdapter(), { fewestTiles: 0, bufferBytes: DEFAULT_LIMIT });
-  abilities = gpu.tuning.abilities;
+  capabilities = gpu.tuning.capabilities;
   emulateSubgroupMatrices(gpu);
   // A kernel that reads padding, or leaves part of its output unwritten, then gives NaN.
   const empty = gpu.empty.bind(gpu);
@@ -214,7 +214,7 @@ const KERNELS = {
   gatedNorm: (gpu, a) => gatedNorm(gpu, up(gpu, a.x), up(gpu, a.gate), normOf(gpu, a)),
   scaleBy: (gpu, a) => scaleBy(gpu, up(gpu, a.x), up(gpu, a.scalar)),
   softCap: (gpu, a) => softCap(gpu, up(gpu, a.x), a.cap),
-  blend: (gpu, a) => blend(gpu, [up(gpu, a.a), a.aWeight], [up(gpu, a.b), a.bWeight]),
+  weightedSum: (gpu, a) => weightedSum(gpu, [up(gpu, a.a), a.aWeight], [up(gpu, a.b), a.bWeight]),
   patchify: (gpu, a) => patchify(gpu, up(gpu, a.x), a, batchNorm(gpu, a)),
   unpatchify: (gpu, a) => unpatchify(gpu, up(gpu, a.x), a, batchNorm(gpu, a)),
   pixels: (gpu, a) => toPixels(gpu, featuresOf(gpu, a.x)),
@@ -236,7 +236,7 @@ const KERNELS = {
       const values = Float32Array.from({ length: a.length * b.length }, (_, i) => pick(i));
       return gpu.upload(values, b.length, a.length);
     };
-    const sum = blend(gpu, [spread((i) => a[i % a.length]), 1], [spread((i) => b[Math.floor(i / a.length)]), 1]);
+    const sum = weightedSum(gpu, [spread((i) => a[i % a.length]), 1], [spread((i) => b[Math.floor(i / a.length)]), 1]);
     const out = gpu.empty(rows.length, a.length);
     for (const [i, row] of rows.entries()) copy(gpu, sliceRows(sum, row, 1), sliceRows(out, i, 1));
     return out;
@@ -244,7 +244,7 @@ const KERNELS = {
   wrongType: (gpu, a) => rmsNorm(gpu, gpu.empty(2, 8, { type: a.type }), gpu.empty(1, 8), 1),
   invalidCommand(gpu) {
     const x = gpu.empty(1, 4);
-    return blend(gpu, [x, 1], [x, 1], x);
+    return weightedSum(gpu, [x, 1], [x, 1], x);
   },
 };
 
@@ -253,7 +253,7 @@ async function tunedFor({ variants, partBytes, pretended }) {
   Object.assign(opened.tuning, {
     variants,
     partBytes: partBytes ?? DEFAULT_LIMIT,
-    abilities: { ...abilities, ...pretended },
+    capabilities: { ...capabilities, ...pretended },
   });
   return opened;
 }
@@ -295,7 +295,7 @@ export async function kernel({ name, args, ...tuning }) {
 
 export async function peak(matmul) {
   opened ??= await openPoisoned();
-  opened.tuning.abilities = abilities;
+  opened.tuning.capabilities = capabilities;
   return opened.scopeAsync(() => arithmeticPeak(opened, 4, matmul));
 }
 

@@ -43,16 +43,16 @@ export async function time({ name, sizes, rounds, variants }: Request) {
   const gpu = await openGpu(await findAdapter(), { variants });
   try {
     const { run, adapted, operations, bytes } = WORK[name](gpu, ...sizes);
-    const sides = [];
+    const contestants = [];
     for (const work of adapted ? [run, adapted] : [run]) {
       gpu.scope(() => void work());
       const watch = stopwatch(gpu, work, await batchLength(gpu, BATCH_MILLISECONDS));
-      sides.push({ watch, times: [] as number[] });
+      contestants.push({ watch, times: [] as number[] });
     }
     for (let round = 0; round < rounds; round++) {
-      for (const { watch, times } of round % 2 ? sides.toReversed() : sides) times.push(await watch());
+      for (const { watch, times } of round % 2 ? contestants.toReversed() : contestants) times.push(await watch());
     }
-    return { operations, bytes, plain: sides[0]?.times, adapted: sides[1]?.times ?? [] };
+    return { operations, bytes, plain: contestants[0]?.times, adapted: contestants[1]?.times ?? [] };
   } finally {
     gpu.destroy();
   }

@@ -37,7 +37,7 @@ async function rate(gpu: Gpu, countInACall: number, call: () => void): Promise<n
 export function arithmeticPeak(gpu: Gpu, groups: number, matmul: string): Promise<number> {
   const element = ({ float32: "f32", float16: "f16", int8: "i32" } as const)[precisionOf(matmul)];
   const onMatrices = matmul.startsWith("subgroup-matrix") && element !== "i32";
-  const shape = onMatrices ? fitToDevice(gpu.tuning.abilities, "subgroup-matrix-64", element) : undefined;
+  const shape = onMatrices ? fitToDevice(gpu.tuning.capabilities, "subgroup-matrix-64", element) : undefined;
   // A workgroup is one subgroup of the widest kind. Were it split into narrower ones, this would count too little.
   const [threads, chains, unrolled] = shape ? [shape.widestSubgroup, 4, 4] : [64, 3, 32];
   const products = shape ? shape.M * shape.N * shape.K : threads * (element === "i32" ? 16 : 4);

@@ -2,7 +2,6 @@
 import type { Gpu } from "../gpu/gpu.ts";
 import { rowBytes } from "../gpu/tensor.ts";
 import { attention, attentionType } from "../ops/attention/attention.ts";
-import { copy } from "../ops/blend/blend.ts";
 import { type Convolution, conv, uploadConv } from "../ops/conv/conv.ts";
 import { normalisedInputType } from "../ops/conv/variants.ts";
 import { groupNorm } from "../ops/group-norm/group-norm.ts";
@@ -12,6 +11,7 @@ import { modulatedNorm } from "../ops/norm/norm.ts";
 import { rope, uploadAngles } from "../ops/rope/rope.ts";
 import { allLines, asFeatureMap } from "../ops/shared/feature-map.ts";
 import { setStrengths, uploadLoraBranch } from "../ops/shared/lora-branch.ts";
+import { copy } from "../ops/weighted-sum/weighted-sum.ts";
 import { INT8 } from "../schemes/int8.ts";
 import { uploadMatrix } from "../schemes/matrix.ts";
 import { sampleFloats, sampleInt8s } from "../tuning/sample-values.ts";

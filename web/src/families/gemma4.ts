@@ -4,8 +4,16 @@ import type { BlockReader, WeightsOf } from "../model/block-reader.ts";
 import type { ForwardContext } from "../model/context.ts";
 import type { Ops, Tokens } from "../ops/ops.ts";
 import { TRANSFORMER_OPS } from "../ops/tunables.ts";
-import { attend, normOf, readRows, rotationFor, type Step, selfAttention, splitHeads } from "./decoder/attention.ts";
-import { skipping } from "./decoder/history.ts";
+import {
+  attend,
+  type LayerContext,
+  normOf,
+  readRows,
+  rotationFor,
+  selfAttention,
+  splitHeads,
+} from "./decoder/attention.ts";
+import { skipping } from "./decoder/kv-cache.ts";
 import { bodyOf, chatModel, finalNorm, layoutOf, scaledEmbeddings } from "./decoder/model.ts";
 import type { Family } from "./family.ts";
 import type { ChatModel } from "./language-model.ts";
@@ -39,7 +47,7 @@ const readGemmaLayer = async (w: BlockReader, config: Gemma4Config, layer: numbe
 
 type LayerWeights = WeightsOf<typeof readGemmaLayer>;
 
-function attention(ops: Ops, c: Gemma4Config, w: LayerWeights, x: Tensor, step: Step): Tensor {
+function attention(ops: Ops, c: Gemma4Config, w: LayerWeights, x: Tensor, step: LayerContext): Tensor {
   const { layer, settings, at } = step;
   const projected = ops.linear(x, w.qkv, { norm: normOf(c, w.attentionNorm) });
   const owner = c.cache_of[layer] as number;
@@ -57,7 +65,7 @@ function attention(ops: Ops, c: Gemma4Config, w: LayerWeights, x: Tensor, step: 
 }
 
 /** x: [tokens, width]. `inputs` has every layer's own input, for the tokens that are read. */
-function layer(ops: Ops, c: Gemma4Config, w: LayerWeights, x: Tensor, inputs: Tensor, step: Step): Tensor {
+function layer(ops: Ops, c: Gemma4Config, w: LayerWeights, x: Tensor, inputs: Tensor, step: LayerContext): Tensor {
   const out = afterAttention(ops, c, w, readRows(x, step), attention(ops, c, w, x, step));
   if (!w.ownInput) return ops.scaleBy(out, w.scalar);
   const factor = sliceCols(inputs, step.layer * c.layer_input, c.layer_input);
@@ -103,7 +111,11 @@ export const gemma4: Family<ChatModel, Gemma4Config> = {
       const eachLayer = { angles: undefined, headDim: config.layer_input, pairs: "halves", eps: config.eps } as const;
       const normed = ops.rope(projected, { ...eachLayer, norm: w.norm });
       const both = ops.empty(x.rows, inputCols + x.cols);
-      ops.blend([found, Math.sqrt(config.layer_input / 2)], [normed, Math.SQRT1_2], sliceCols(both, 0, inputCols));
+      ops.weightedSum(
+        [found, Math.sqrt(config.layer_input / 2)],
+        [normed, Math.SQRT1_2],
+        sliceCols(both, 0, inputCols),
+      );
       ops.copy(x, sliceCols(both, inputCols, x.cols));
       return both;
     }
@@ -117,7 +129,7 @@ export const gemma4: Family<ChatModel, Gemma4Config> = {
         let x = ops.copy(sliceCols(both, inputCols, width), ops.empty(both.rows, width));
         for (const [i, block] of layers.entries()) {
           // Once the last keys and values are made, only the tokens that are read go on.
-          const { at, ...rest } = steps[i] as Step;
+          const { at, ...rest } = steps[i] as LayerContext;
           const step = { ...rest, at: skipping(at, both.rows - x.rows), unread: i < lastOwner ? 0 : x.rows - rows };
           const inputs = lastRows(both, x.rows - step.unread);
           x = await context.runBlock(block, x, (w, x) => layer(ops, config, w, x, inputs, step));

@@ -3,7 +3,7 @@ import type { Tensor } from "../gpu/tensor.ts";
 import type { BlockReader, WeightsOf } from "../model/block-reader.ts";
 import type { Ops } from "../ops/ops.ts";
 import { TRANSFORMER_OPS } from "../ops/tunables.ts";
-import { readRows, type Step, selfAttention, splitHeads } from "./decoder/attention.ts";
+import { type LayerContext, readRows, selfAttention, splitHeads } from "./decoder/attention.ts";
 import type { ModelConfig } from "./decoder/config.ts";
 import { chatModel, layoutOf, runLayers } from "./decoder/model.ts";
 import type { Family } from "./family.ts";
@@ -21,7 +21,7 @@ const readLayer = async (w: BlockReader) => ({
 });
 
 /** x: [tokens, width] */
-function layer(ops: Ops, w: WeightsOf<typeof readLayer>, x: Tensor, step: Step): Tensor {
+function layer(ops: Ops, w: WeightsOf<typeof readLayer>, x: Tensor, step: LayerContext): Tensor {
   const { eps } = step.config;
   const qkv = ops.linear(ops.layerNorm(x, w.attentionNorm, eps), w.qkv);
   const attended = selfAttention(ops, splitHeads(qkv, step.settings), step);
@@ -43,12 +43,12 @@ export const gpt2: Family<ChatModel, ModelConfig> = {
       embedding,
       async finalStates(context, words, steps, rows) {
         const { ops } = context;
-        const first = (steps[0] as Step).at.position;
+        const first = (steps[0] as LayerContext).at.position;
         const places = await context.embed(
           positions,
           Array.from({ length: words.rows }, (_, i) => first + i),
         );
-        const x = ops.blend([words, 1], [places, 1]);
+        const x = ops.weightedSum([words, 1], [places, 1]);
         for (const term of [words, places]) ops.free(term);
         const last = await runLayers(context, layers, layer, x, { steps, rows });
         return ops.layerNorm(last, await context.weights(norm), config.eps, "f32");

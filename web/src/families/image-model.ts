@@ -41,7 +41,7 @@ export interface ImageModel {
   measurePrompt(prompt: string): PromptSize;
   /** Encodes the prompt and the references, and draws the noise. */
   startDenoising(context: ForwardContext, request: ImageRequest): Promise<Denoiser>;
-  readonly flow: Flow;
+  readonly flow: FlowMatchingModel;
 }
 
 /** Latents are [tokens, 4 * channels], since a token holds 2 x 2 pixels of a latent picture. */
@@ -54,7 +54,7 @@ export interface LatentSpace {
 }
 
 /** What training asks of a model that predicts the way from a picture to noise. Latents are [tokens, channels]. */
-export interface Flow {
+export interface FlowMatchingModel {
   /** The network that is trained, and the ends of the names of the layers that usually are. */
   readonly component: string;
   readonly defaultTargets: readonly string[];

@@ -3,7 +3,7 @@ import type { Tensor } from "../gpu/tensor.ts";
 import type { BlockReader, WeightsOf } from "../model/block-reader.ts";
 import type { Ops } from "../ops/ops.ts";
 import { TRANSFORMER_OPS } from "../ops/tunables.ts";
-import { normOf, readRows, type Step, selfAttention, splitHeads } from "./decoder/attention.ts";
+import { type LayerContext, normOf, readRows, selfAttention, splitHeads } from "./decoder/attention.ts";
 import type { ModelConfig } from "./decoder/config.ts";
 import { chatModel, finalNorm, layoutOf, runLayers } from "./decoder/model.ts";
 import type { Family } from "./family.ts";
@@ -36,7 +36,7 @@ const readLayer = async (w: BlockReader) => ({
 });
 
 /** x: [tokens, width] */
-function layer(ops: Ops, { mixer, ...w }: WeightsOf<typeof readLayer>, x: Tensor, step: Step): Tensor {
+function layer(ops: Ops, { mixer, ...w }: WeightsOf<typeof readLayer>, x: Tensor, step: LayerContext): Tensor {
   const projected = ops.linear(x, mixer.into, { norm: normOf(step.config, w.mixerNorm) });
   const gathered =
     "filter" in mixer

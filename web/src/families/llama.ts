@@ -6,10 +6,10 @@ import type { Layout } from "../model/layers.ts";
 import type { Weights } from "../model/weights.ts";
 import type { Linear, Ops } from "../ops/ops.ts";
 import { TRANSFORMER_OPS } from "../ops/tunables.ts";
-import { normOf, readRows, type Step, selfAttention, splitHeads } from "./decoder/attention.ts";
+import { type LayerContext, normOf, readRows, selfAttention, splitHeads } from "./decoder/attention.ts";
 import { attentionSettings, type ModelConfig } from "./decoder/config.ts";
-import { wholeText } from "./decoder/history.ts";
-import { bodyOf, chatModel, finalNorm, layoutOf, runLayers, stepsAt } from "./decoder/model.ts";
+import { wholeText } from "./decoder/kv-cache.ts";
+import { bodyOf, chatModel, finalNorm, layerContexts, layoutOf, runLayers } from "./decoder/model.ts";
 import type { Family, ModelParts } from "./family.ts";
 import type { ChatModel } from "./language-model.ts";
 
@@ -77,7 +77,7 @@ export function decoder(weights: Weights, config: DecoderConfig, component = "",
         ? weights.block(component, `${body}.norm`, (w) => w.vector("weight"))
         : undefined,
     /** x: [tokens, width] */
-    layer(ops: Ops, w: LayerWeights, x: Tensor, step: Step): Tensor {
+    layer(ops: Ops, w: LayerWeights, x: Tensor, step: LayerContext): Tensor {
       const qkv = ops.linear(x, w.qkv, { norm: normOf(config, w.attentionNorm) });
       const attended = selfAttention(ops, splitHeads(qkv, step.settings), step, { norm: w.qNorm, keyNorm: w.kNorm });
       return afterAttention(ops, config, w, readRows(x, step), attended);
@@ -121,11 +121,11 @@ export async function hiddenStates(
   const { ops } = context;
   const { config } = model;
   const layers = attentionSettings(config);
-  const steps = stepsAt(config, layers, { ...wholeText(ops, layers, tokens.length), visible: real });
+  const steps = layerContexts(config, layers, { ...wholeText(ops, layers, tokens.length), visible: real });
   let x = await context.embed(model.embedding, tokens);
   const out = ops.empty(x.rows, x.cols * taps.length);
   for (const [i, block] of model.layers.slice(0, Math.max(...taps)).entries()) {
-    x = await context.runBlock(block, x, (w, x) => model.layer(ops, w, x, steps[i] as Step));
+    x = await context.runBlock(block, x, (w, x) => model.layer(ops, w, x, steps[i] as LayerContext));
     // transformers' last hidden state is the only one that has been through the final norm.
     const state = i + 1 === config.full_layers ? await normed(context, model, x) : x;
     for (const [column, tap] of taps.entries()) {

@@ -3,7 +3,7 @@ import { sliceCols, type Tensor } from "../gpu/tensor.ts";
 import type { BlockReader, WeightsOf } from "../model/block-reader.ts";
 import type { Ops } from "../ops/ops.ts";
 import { TRANSFORMER_OPS } from "../ops/tunables.ts";
-import { normOf, readRows, type Step, selfAttention, splitHeads } from "./decoder/attention.ts";
+import { type LayerContext, normOf, readRows, selfAttention, splitHeads } from "./decoder/attention.ts";
 import type { ModelConfig } from "./decoder/config.ts";
 import { bodyOf, chatModel, finalNorm, layoutOf, runLayers } from "./decoder/model.ts";
 import type { Family } from "./family.ts";
@@ -40,7 +40,7 @@ const readLayer = async (w: BlockReader) => ({
   down: await w.linear("mlp.down_proj"),
 });
 
-function gatedAttention(ops: Ops, w: WeightsOf<typeof readAttention>, projected: Tensor, step: Step): Tensor {
+function gatedAttention(ops: Ops, w: WeightsOf<typeof readAttention>, projected: Tensor, step: LayerContext): Tensor {
   const heads = splitHeads(projected, step.settings);
   const gatedQueries = readRows(heads.q, step);
   const into = ops.empty(gatedQueries.rows, gatedQueries.cols / 2);
@@ -49,7 +49,13 @@ function gatedAttention(ops: Ops, w: WeightsOf<typeof readAttention>, projected:
 }
 
 /** `projected` has the queries, keys and values, then the output's gate, then two numbers a head. */
-function gatedDelta(ops: Ops, c: Qwen35Config, w: WeightsOf<typeof readDelta>, projected: Tensor, step: Step): Tensor {
+function gatedDelta(
+  ops: Ops,
+  c: Qwen35Config,
+  w: WeightsOf<typeof readDelta>,
+  projected: Tensor,
+  step: LayerContext,
+): Tensor {
   const [width, heads] = [w.out.matrix.cols, w.decay.logRate.cols];
   const gateAt = projected.cols - 2 * heads - width;
   const qkv = ops.causalConv(sliceCols(projected, 0, gateAt), w.filter, step.at.state(`inputs ${step.layer}`));
@@ -72,7 +78,7 @@ export const qwen35: Family<ChatModel, Qwen35Config> = {
     const norm = weights.block("", `${body}.norm`, (w) => w.vector("weight"));
 
     /** x: [tokens, width] */
-    function layer(ops: Ops, { mixer, ...w }: WeightsOf<typeof readLayer>, x: Tensor, step: Step): Tensor {
+    function layer(ops: Ops, { mixer, ...w }: WeightsOf<typeof readLayer>, x: Tensor, step: LayerContext): Tensor {
       const projected = ops.linear(x, mixer.into, { norm: normOf(config, w.mixerNorm) });
       const gathered =
         "decay" in mixer

@@ -4,7 +4,7 @@ import type { TimestampTokens } from "../ops/ops.ts";
 import type { LanguageModel } from "./language-model.ts";
 
 /** The part of a base's config that every speech family has. */
-export interface SpeechAbilities {
+export interface SpeechCapabilities {
   /** The English name of each language that can be asked for, by its code. */
   readonly languages: Readonly<Record<string, string>>;
   readonly translates: boolean;
@@ -25,7 +25,7 @@ export interface SpeechRequest {
 }
 
 export interface SpeechModel {
-  readonly abilities: SpeechAbilities;
+  readonly capabilities: SpeechCapabilities;
   /** samples: one window, at 16 kHz */
   encode(context: ForwardContext, samples: Float32Array, request: SpeechRequest): Promise<EncodedWindow>;
 }
@@ -41,7 +41,7 @@ export interface EncodedWindow {
   /** Tokens that this request rules out. */
   readonly suppressed: readonly number[];
   /** What the decoder's tokens say. Until they are `complete`, later ones may add to it and never take from it. */
-  read(tokens: readonly number[], complete: boolean): Reading;
+  read(tokens: readonly number[], complete: boolean): ParsedTranscript;
   dispose(): void;
 }
 
@@ -52,7 +52,7 @@ export interface Phrase {
   readonly tokens: number[];
 }
 
-export interface Reading {
+export interface ParsedTranscript {
   readonly phrases: readonly Phrase[];
   readonly language: string | undefined;
   /** The time from which the model has left the audio for the next window. */

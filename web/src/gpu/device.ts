@@ -1,6 +1,6 @@
-import { abilitiesOf, requirementsOf } from "./abilities.ts";
 import { describeAdapter } from "./adapter.ts";
 import { defaultBudget } from "./budget.ts";
+import { capabilitiesOf, requirementsOf } from "./capabilities.ts";
 import { Gpu } from "./gpu.ts";
 import type { Tuning } from "./tuning.ts";
 
@@ -22,7 +22,7 @@ export async function openGpu(adapter: GPUAdapter, tuning: Partial<Tuning> = {})
   return new Gpu(device, {
     variants: {},
     refused: [],
-    abilities: abilitiesOf(adapter),
+    capabilities: capabilitiesOf(adapter),
     precision: "int8",
     fewestTiles: 64,
     compactKernels: false,

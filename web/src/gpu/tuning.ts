@@ -1,5 +1,5 @@
 import type { Precision } from "../api.ts";
-import type { Abilities } from "./abilities.ts";
+import type { Capabilities } from "./capabilities.ts";
 import type { Profiler } from "./commands.ts";
 
 /** The variant that runs for each op that has several, by the op's name. */
@@ -10,7 +10,7 @@ export interface Tuning {
   variants: Variants;
   /** The variants that this browser has failed to compile, which the tuner leaves out. */
   readonly refused: readonly { readonly op: string; readonly variant: string }[];
-  readonly abilities: Abilities;
+  readonly capabilities: Capabilities;
   /** The narrowest that activations may be. A variant that would round them further gives way to its float32 twin. */
   precision: Precision;
   /** A product that has fewer tiles than this takes the smallest, or much of a GPU would stand idle. */

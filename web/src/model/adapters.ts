@@ -4,15 +4,15 @@ import { type Factors, type Section, setStrengths, uploadLoraBranch } from "../o
 import type { Folder } from "../weights/folder.ts";
 import type { EntryReader } from "../weights/reader.ts";
 import type { Layer, Layers } from "./layers.ts";
-import { readShifts, SHIFT_SUFFIX, type Shifts, sumOfShifts } from "./shifts.ts";
 import { type HostRows, ROW_PARTS, readTokenRows, TokenRowStack } from "./token-rows.ts";
+import { DELTA_SUFFIX, readDeltas, sumOfDeltas, type WeightDeltas } from "./weight-deltas.ts";
 import type { Weights } from "./weights.ts";
 
 export interface Adapter {
   /** By layer, as are the rows. */
   readonly factors: ReadonlyMap<string, Factors>;
   readonly rows: ReadonlyMap<string, HostRows>;
-  readonly shifts: Shifts;
+  readonly deltas: WeightDeltas;
 }
 
 export const ADAPTER_PARTS = ["lora_A.q", "lora_A.s", "lora_B.q", "lora_B.s", "gain", "bias"];
@@ -21,10 +21,10 @@ const ENTRY_NAME = new RegExp(`^(.+)\\.(${ADAPTER_PARTS.join("|").replaceAll("."
 const misfitOf = (folder: Folder) => (why: string) =>
   new Error(`${folder.label} does not fit this base model: ${why}.`);
 
-/** The entries of its token rows and of the shifts of float tensors. */
+/** The entries of its token rows and of the deltas of float tensors. */
 function directEntries({ manifest }: Folder): Set<string> {
   const rows = Object.keys(manifest.token_rows ?? {}).flatMap((layer) => ROW_PARTS.map((part) => `${layer}.${part}`));
-  return new Set([...rows, ...manifest.entries.map(({ name }) => name).filter((name) => name.endsWith(SHIFT_SUFFIX))]);
+  return new Set([...rows, ...manifest.entries.map(({ name }) => name).filter((name) => name.endsWith(DELTA_SUFFIX))]);
 }
 
 export const hasOnlyFactors = (folder: Folder): boolean => directEntries(folder).size === 0;
@@ -34,7 +34,7 @@ export async function readWholeAdapter(entries: EntryReader, base: Weights): Pro
   return {
     factors: await readAdapter(entries, base.layers),
     rows: await readTokenRows(entries, base.layers, misfit),
-    shifts: await readShifts(entries, (name) => base.floatEntries(name), misfit),
+    deltas: await readDeltas(entries, (name) => base.floatEntries(name), misfit),
   };
 }
 
@@ -97,7 +97,7 @@ export class AdapterStack {
 
   set(active: readonly { readonly adapter: Adapter; readonly strength: Strength }[]): void {
     const weighted = active.map(({ adapter, strength }) => ({ ...adapter, strength }));
-    this.weights.setShifts(sumOfShifts(weighted));
+    this.weights.setDeltas(sumOfDeltas(weighted));
     this.tokenRows.set(weighted);
     for (const [first, layer] of this.layers) {
       if (first !== layer.stack[0]) continue;

@@ -9,7 +9,7 @@ import { schemeNamed } from "../schemes/registry.ts";
 import { schemeOf } from "../weights/manifest.ts";
 import type { EntryReader } from "../weights/reader.ts";
 import { dotted, type Layers, onLayer } from "./layers.ts";
-import { type Shifts, shifted } from "./shifts.ts";
+import { type WeightDeltas, withDelta } from "./weight-deltas.ts";
 
 export type WeightsOf<Read extends (...args: never[]) => Promise<unknown>> = Awaited<ReturnType<Read>>;
 
@@ -20,7 +20,7 @@ export interface Loading {
   /** Is given every buffer that is made. */
   readonly buffers: GPUBuffer[];
   /** Those of the active adapters. */
-  readonly shifts: Shifts;
+  readonly deltas: WeightDeltas;
   /** Is given every float tensor that is read. */
   readonly floats: ReadFloats[];
   /** For an embedding in pieces: the tokens whose rows are read. */
@@ -29,15 +29,15 @@ export interface Loading {
 
 export interface ReadFloats {
   readonly name: string;
-  /** Writes it again with another shift. Without this, its block has to be read again. */
-  rewrite?(shift: Float32Array | undefined): void;
+  /** Writes it again with another delta. Without this, its block has to be read again. */
+  rewrite?(delta: Float32Array | undefined): void;
 }
 
 /** It is made out here so that it holds on to no reader, with that reader's shards. */
 const rewriter =
   (gpu: Gpu, { buffer, rows, cols, stride }: Tensor, values: Float32Array) =>
-  (shift: Float32Array | undefined) =>
-    gpu.write(buffer, 0, restride(shifted(values, shift), rows, cols, cols, stride));
+  (delta: Float32Array | undefined) =>
+    gpu.write(buffer, 0, restride(withDelta(values, delta), rows, cols, cols, stride));
 
 /** Puts named tensors on the GPU. */
 export class BlockReader {
@@ -87,13 +87,13 @@ export class BlockReader {
   }
 
   private async rows(own: string, rows: number): Promise<Tensor> {
-    const { gpu, entries, shifts, floats } = this.loading;
+    const { gpu, entries, deltas, floats } = this.loading;
     const name = this.full(own);
     // A copy, since a view would keep its whole shard in memory.
     const values = (await entries.floats(name)).slice();
     const tensor = this.upload(() => gpu.persistent(rows, values.length / rows));
     const rewrite = rewriter(gpu, tensor, values);
-    rewrite(shifts.get(name));
+    rewrite(deltas.get(name));
     floats.push({ name, rewrite });
     return tensor;
   }
@@ -143,10 +143,10 @@ export class BlockReader {
   }
 
   private async floats(...names: string[]): Promise<Float32Array> {
-    const { entries, shifts, floats } = this.loading;
+    const { entries, deltas, floats } = this.loading;
     const name = this.full(...names);
     floats.push({ name });
-    return shifted(await entries.floats(name), shifts.get(name));
+    return withDelta(await entries.floats(name), deltas.get(name));
   }
 
   private full(...names: string[]): string {

@@ -1,5 +1,5 @@
 import type { Tokenizer as Codec } from "@huggingface/tokenizers";
-import type { Transfer } from "../weights/download.ts";
+import type { FetchOptions } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
 import { TOKENIZER_FILES } from "../weights/manifest.ts";
 import { renderTemplate } from "./chat-template.ts";
@@ -52,7 +52,7 @@ export class Tokenizer {
   }
 
   /** `template` is for one that has no chat template of its own. */
-  static async fetch(folder: Folder, transfer: Transfer, template?: string): Promise<Tokenizer> {
+  static async fetch(folder: Folder, transfer: FetchOptions, template?: string): Promise<Tokenizer> {
     const [definition, config] = await Promise.all([
       folder.json<object>(DEFINITION, transfer),
       folder.json<TokenizerConfig>(SETTINGS, transfer),

@@ -1,14 +1,14 @@
 import type { DownloadOptions } from "../api.ts";
 import type { Gpu } from "../gpu/gpu.ts";
-import { countBytes, type Transfer } from "../weights/download.ts";
+import { countBytes, type FetchOptions } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
 import type { Entry } from "../weights/manifest.ts";
 import { bytesOf, EMBEDDING, partOf, shardsOf } from "../weights/on-demand.ts";
 import { EntryReader } from "../weights/reader.ts";
 import { BlockReader, type ReadFloats } from "./block-reader.ts";
 import { dotted, type Layers, type Layout, layersOf } from "./layers.ts";
-import type { Shifts } from "./shifts.ts";
-import { explainUnreachable } from "./unreachable.ts";
+import { explainOffline } from "./offline-errors.ts";
+import type { WeightDeltas } from "./weight-deltas.ts";
 
 /** The weights of one stretch of a forward pass. They are asked for when needed, and used only until the next. */
 export interface Block<T> {
@@ -34,7 +34,7 @@ interface BlockSlot {
 export class Weights {
   readonly layers: Layers;
   private readonly slots: BlockSlot[] = [];
-  private shifts: Shifts = new Map();
+  private deltas: WeightDeltas = new Map();
   private inUse: BlockSlot | undefined;
   private readonly held = new Set<BlockSlot>();
   private readonly fetchedParts = new Set<string>();
@@ -104,13 +104,13 @@ export class Weights {
   }
 
   /** Sets what is added to the float tensors, both of the blocks that are on the GPU and of those that are read later. */
-  setShifts(shifts: Shifts): void {
-    const changed = new Set([...this.shifts.keys(), ...shifts.keys()]);
-    this.shifts = shifts;
+  setDeltas(deltas: WeightDeltas): void {
+    const changed = new Set([...this.deltas.keys(), ...deltas.keys()]);
+    this.deltas = deltas;
     for (const slot of this.slots) {
       const own = slot.resident?.floats.filter(({ name }) => changed.has(name)) ?? [];
       if (own.some(({ rewrite }) => !rewrite)) this.evict(slot);
-      else for (const { name, rewrite } of own) rewrite?.(shifts.get(name));
+      else for (const { name, rewrite } of own) rewrite?.(deltas.get(name));
     }
     // What is kept of a component's results follows its layers' counts.
     const components = this.layout.components.filter((each) => [...changed].some((name) => name.startsWith(each)));
@@ -130,18 +130,18 @@ export class Weights {
     this.sweep = undefined;
   }
 
-  private async onDemand(part: string, transfer: Transfer, read: (entries: EntryReader) => Promise<void>) {
+  private async onDemand(part: string, transfer: FetchOptions, read: (entries: EntryReader) => Promise<void>) {
     // Someone is waiting for a result, so a browser that knows that it is offline says so at once.
     const hasty = globalThis.navigator?.onLine === false;
     await read(new EntryReader(this.folder, { ...transfer, hasty })).catch((error) => {
-      throw explainUnreachable(error, part);
+      throw explainOffline(error, part);
     });
   }
 
   private async load(slot: BlockSlot, entries: EntryReader, tokens?: readonly number[]): Promise<void> {
     // A driver keeps a copy of each upload, and each evicted buffer, until its work is done.
     await this.gpu.finish();
-    const loading = { gpu: this.gpu, entries, layers: this.layers, buffers: [], shifts: this.shifts, floats: [] };
+    const loading = { gpu: this.gpu, entries, layers: this.layers, buffers: [], deltas: this.deltas, floats: [] };
     try {
       const weights = await slot.read(new BlockReader({ ...loading, tokens }, slot.component, slot.path));
       slot.resident = { weights, buffers: loading.buffers, floats: loading.floats };

@@ -4,7 +4,6 @@ import type { Gpu } from "../gpu/gpu.ts";
 import { type ElementType, rowBytes } from "../gpu/tensor.ts";
 import { attention, attentionType } from "./attention/attention.ts";
 import { jointAttention } from "./attention/joint-attention.ts";
-import { blend, copy } from "./blend/blend.ts";
 import { causalConv, gatedConv } from "./causal-conv/causal-conv.ts";
 import { conv } from "./conv/conv.ts";
 import { deltaRule } from "./delta-rule/delta-rule.ts";
@@ -23,6 +22,7 @@ import { scaleBy, softCap } from "./scale/scale.ts";
 import { allLines, uploadFeatureMap } from "./shared/feature-map.ts";
 import { suppress } from "./suppress/suppress.ts";
 import { unfold } from "./unfold/unfold.ts";
+import { copy, weightedSum } from "./weighted-sum/weighted-sum.ts";
 
 export type { Convolution } from "./conv/conv.ts";
 export type { Tokens } from "./embed/embed.ts";
@@ -61,7 +61,7 @@ export function opsOn(gpu: Gpu) {
     groupNorm: bound(groupNorm),
     gatedNorm: bound(gatedNorm),
     sigmoidGate: bound(sigmoidGate),
-    blend: bound(blend),
+    weightedSum: bound(weightedSum),
     scaleBy: bound(scaleBy),
     softCap: bound(softCap),
     allLines: bound(allLines),

@@ -6,7 +6,7 @@ import { FORMATS, MANIFEST, TOKENIZER_FILES } from "../weights/manifest.ts";
 import type { Site } from "../weights/site.ts";
 import { type Files, type OwnAdapter, packedAdapter } from "./adapter.ts";
 
-export interface Order {
+export interface ConversionRequest {
   readonly files: Files;
   /** The base's manifest, and the site's tokenizer. */
   readonly base: Files;
@@ -18,7 +18,8 @@ interface Converted {
   readonly notes: readonly string[];
 }
 
-export type Report = Converted | { readonly error: string } | { readonly loaded: number; readonly total: number };
+export type ConversionMessage =
+  Converted | { readonly error: string } | { readonly loaded: number; readonly total: number };
 
 export const byPath = (files: readonly File[]): Files =>
   new Map(files.map((file) => [file.webkitRelativePath || file.name, file]));
@@ -52,12 +53,12 @@ export async function convert(
         event.preventDefault();
         reject(workerFailure(event));
       };
-      worker.onmessage = ({ data }: MessageEvent<Report>) => {
+      worker.onmessage = ({ data }: MessageEvent<ConversionMessage>) => {
         if ("error" in data) reject(new Error(data.error));
         else if ("files" in data) resolve(data);
         else options.onProgress?.(data);
       };
-      worker.postMessage({ files, base, baseName: site.base.name } satisfies Order);
+      worker.postMessage({ files, base, baseName: site.base.name } satisfies ConversionRequest);
     });
     const converted = await unlessAborted(signal, converting);
     return { adapter: (await packedAdapter(converted.files)) as OwnAdapter, notes: converted.notes };

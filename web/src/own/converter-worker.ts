@@ -3,12 +3,12 @@ import type * as Pyodide from "pyodide";
 import { importScript } from "../support/import-script.ts";
 import { fetchChecked } from "../weights/network.ts";
 import type { Files } from "./adapter.ts";
-import type { Order, Report } from "./convert.ts";
+import type { ConversionMessage, ConversionRequest } from "./convert.ts";
 
 /** What loose files are called in messages. It is their adapter's name too, where theirs is a standard one. */
 const LOOSE_FILES = "my-adapter";
 
-const report = (message: Report) => postMessage(message);
+const report = (message: ConversionMessage) => postMessage(message);
 const beside = (name: string) => new URL(name, import.meta.url);
 
 async function start(): Promise<Pyodide.PyodideAPI> {
@@ -36,7 +36,7 @@ function pathOf(files: Files): { path: string; within: string } {
   return alone ? { path: `./${top}`, within: "" } : { path: LOOSE_FILES, within: `${LOOSE_FILES}/` };
 }
 
-async function convert({ files, base, baseName }: Order): Promise<Report> {
+async function convert({ files, base, baseName }: ConversionRequest): Promise<ConversionMessage> {
   const pyodide = await start();
   const { FS } = pyodide;
   const { path, within } = pathOf(files);
@@ -60,7 +60,7 @@ async function convert({ files, base, baseName }: Order): Promise<Report> {
   return { files: packed, notes: outcome.notes };
 }
 
-addEventListener("message", ({ data }: MessageEvent<Order>) => {
+addEventListener("message", ({ data }: MessageEvent<ConversionRequest>) => {
   convert(data).then(report, ({ message }: Error) => {
     // A Python error's last line names it.
     report({ error: `The converter failed: ${message.trim().split("\n").at(-1)}` });

@@ -1,5 +1,5 @@
 // <webpack-lora site="…">. It shows a site's own page in a frame, so neither page's styles or scripts can reach the other.
-import { EMBEDDED, type HeightMessage } from "../support/embedding.ts";
+import { EMBEDDED, type HeightMessage } from "../support/iframe-protocol.ts";
 
 const TAG = "webpack-lora";
 const STYLES = `:host { display: block } :host([hidden]) { display: none }

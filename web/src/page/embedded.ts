@@ -1,5 +1,5 @@
 // What differs when the page is shown by the <webpack-lora> element, in a frame of another page.
-import { EMBEDDED, type HeightMessage } from "../support/embedding.ts";
+import { EMBEDDED, type HeightMessage } from "../support/iframe-protocol.ts";
 
 export const isEmbedded = new URLSearchParams(location.search).has(EMBEDDED);
 

@@ -3,7 +3,7 @@ import { type Adapter, AdapterStack, readWholeAdapter } from "../model/adapters.
 import type { JobOptions } from "../model/context.ts";
 import type { Weights } from "../model/weights.ts";
 import { finiteNumber } from "../support/arguments.ts";
-import { countBytes, type Transfer } from "../weights/download.ts";
+import { countBytes, type FetchOptions } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
 import { EntryReader } from "../weights/reader.ts";
 import type { JobQueue } from "./queue.ts";
@@ -73,7 +73,11 @@ export class AdapterSet {
     return this.apply(strengths);
   }
 
-  async set(wanted: Readonly<Record<string, Strength>>, options: DownloadOptions, transfer?: Transfer): Promise<void> {
+  async set(
+    wanted: Readonly<Record<string, Strength>>,
+    options: DownloadOptions,
+    transfer?: FetchOptions,
+  ): Promise<void> {
     const entries = Object.entries(wanted);
     await this.change(options, async () => {
       const checked = entries.map(([name, strength]) => [name, this.checked(name, strength)] as const);
@@ -116,7 +120,7 @@ export class AdapterSet {
     return [...listings.values()].filter(({ name }) => strengths.has(name));
   }
 
-  private async readWhole(listing: Listing, transfer: Transfer): Promise<Adapter> {
+  private async readWhole(listing: Listing, transfer: FetchOptions): Promise<Adapter> {
     return readWholeAdapter(new EntryReader(await listing.open(transfer.signal), transfer), this.weights);
   }
 

@@ -7,13 +7,13 @@ import { NO_TOKEN, type Ops, type Tokens } from "../ops/ops.ts";
 import { unlessAborted } from "../support/abort.ts";
 import { usesFloat16 } from "../tuning/precision.ts";
 import type { PrefixCache } from "./prefix-cache.ts";
-import type { TaskParts } from "./task.ts";
+import type { Pipeline } from "./task.ts";
 
 const STEPS_IN_A_BATCH = { least: 5, most: 32 };
 /** Batches grow until they take this long. It is more than any read-back costs, which is 100 ms in Firefox. */
 const BATCH_MILLISECONDS = 150;
 
-type Parts = TaskParts<LanguageModel, unknown>;
+type DecodingPipeline = Pipeline<LanguageModel, unknown>;
 
 /** Chooses the token of one of a batch's steps, and writes it to that column of `chosen`. */
 export type Choose = (logits: Tensor, chosen: Tensor, step: number) => void;
@@ -49,11 +49,11 @@ export interface Continuation {
 
 /** Each batch is a job of its own, so a reader that stops reading holds nobody up. */
 export async function* decode(
-  parts: Parts,
+  pipeline: DecodingPipeline,
   { prompt, begun, count, chooser, forced, reuse }: Continuation,
   options: JobOptions,
 ): AsyncGenerator<number, void, undefined> {
-  const { model, queue, weights, adapters } = parts;
+  const { model, queue, weights, adapters } = pipeline;
   const { signal, probe } = options;
   const text = [...prompt, ...begun];
   const end = prompt.length + count;

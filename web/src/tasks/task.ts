@@ -14,7 +14,7 @@ export interface JobRunner {
   readonly disposed: boolean;
 }
 
-export interface TaskParts<FamilyModel, Settings> {
+export interface Pipeline<FamilyModel, Settings> {
   readonly model: FamilyModel;
   /** `settings` in site.json. */
   readonly settings: Settings;
@@ -46,5 +46,5 @@ export interface Task<FamilyModel = unknown, Settings = unknown> {
   readonly families: Readonly<Record<string, Family<FamilyModel>>>;
   /** Does the task's whole job twice, for `bench`, and gives its figures. `warm` is called between the two. */
   measure(model: Model, warm: () => void): Promise<Record<string, number>>;
-  open(parts: TaskParts<FamilyModel, Settings>): Partial<TaskMethods>;
+  open(pipeline: Pipeline<FamilyModel, Settings>): Partial<TaskMethods>;
 }

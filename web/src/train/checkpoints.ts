@@ -2,7 +2,7 @@
 import { del, get, set } from "idb-keyval";
 import type { StepReport } from "../api.ts";
 import { trainingKey, trainingStore } from "../own/training-store.ts";
-import type { Place } from "./layout.ts";
+import type { ParameterSlot } from "./layout.ts";
 import type { OptimiserState } from "./parameters.ts";
 
 /** It is stored as it is, so its fields may only grow. */
@@ -11,7 +11,7 @@ export interface Checkpoint {
   readonly run: string;
   /** One for each step that was taken. */
   readonly reports: readonly StepReport[];
-  readonly places: readonly Place[];
+  readonly places: readonly ParameterSlot[];
   readonly state: OptimiserState;
 }
 

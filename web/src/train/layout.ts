@@ -3,7 +3,7 @@
 import { restride, roundUp } from "../gpu/tensor.ts";
 import type { Factors, LayerFactors } from "./factors.ts";
 
-export interface Place {
+export interface ParameterSlot {
   readonly name: string;
   readonly rank: number;
   readonly alpha: number;
@@ -14,7 +14,7 @@ export interface Place {
   readonly end: number;
 }
 
-export function placesOf(factors: Factors): Place[] {
+export function placesOf(factors: Factors): ParameterSlot[] {
   let end = 0;
   return [...factors].map(([name, { rank, alpha, down, up }]) => {
     const [inputs, outputs] = [down.length / rank, up.length / rank];
@@ -29,7 +29,7 @@ function transpose(values: Float32Array, rows: number): Float32Array {
   return values.map((_, i) => values[(i % rows) * cols + Math.floor(i / rows)] as number);
 }
 
-export function flatten(places: readonly Place[], factors: Factors): Float32Array {
+export function flatten(places: readonly ParameterSlot[], factors: Factors): Float32Array {
   const all = new Float32Array(places.at(-1)?.end ?? 0);
   for (const { name, rank, inputs, outputs, downAt, upAt } of places) {
     const { down, up } = factors.get(name) as LayerFactors;
@@ -39,7 +39,7 @@ export function flatten(places: readonly Place[], factors: Factors): Float32Arra
   return all;
 }
 
-export function unflatten(places: readonly Place[], all: Float32Array): Factors {
+export function unflatten(places: readonly ParameterSlot[], all: Float32Array): Factors {
   return new Map(
     places.map(({ name, rank, alpha, inputs, outputs, downAt, upAt, end }) => {
       const rowsOf = (from: number, to: number, cols: number) =>

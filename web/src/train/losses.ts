@@ -2,11 +2,11 @@
 import type { Gpu } from "../gpu/gpu.ts";
 import { rowBytes, runs, sliceCols, sliceRows, type Tensor } from "../gpu/tensor.ts";
 import type { Block } from "../model/weights.ts";
-import { blend } from "../ops/blend/blend.ts";
 import { crossEntropy } from "../ops/cross-entropy/cross-entropy.ts";
 import { addTo, clear } from "../ops/elementwise/elementwise.ts";
 import type { Linear } from "../ops/ops.ts";
-import { sumOfSquares } from "../ops/squares/squares.ts";
+import { sumOfSquares } from "../ops/sum-of-squares/sum-of-squares.ts";
+import { weightedSum } from "../ops/weighted-sum/weighted-sum.ts";
 import type { TrainingPass } from "./pass.ts";
 
 /** The logits of 512 tokens would take 300 MB in Qwen. */
@@ -53,7 +53,7 @@ export async function nextTokenLoss(gpu: Gpu, pass: TrainingPass, block: Head, g
 /** The mean of the squared differences, times `scale`. */
 export function squaredErrorLoss(gpu: Gpu, pass: TrainingPass, predicted: Tensor, target: Tensor, scale: number) {
   const share = scale / (target.rows * target.cols);
-  const [difference, gradient] = [blend(gpu, [predicted, 1], [target, -1]), pass.gradientOf(predicted)];
+  const [difference, gradient] = [weightedSum(gpu, [predicted, 1], [target, -1]), pass.gradientOf(predicted)];
   if (gradient) addTo(gpu, gradient, difference, 2 * share);
   return async () => share * (await sumOfSquares(gpu, [difference]));
 }

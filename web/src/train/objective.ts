@@ -29,12 +29,12 @@ export interface TaskDefaults {
   readonly ownOptions: readonly (keyof TrainOptions)[];
 }
 
-export interface Training<Parts = unknown, Examples = unknown> extends TaskDefaults {
+export interface Training<TaskPipeline = unknown, Examples = unknown> extends TaskDefaults {
   /** Checks the examples, and reads any files. It needs no model. */
   read(options: TrainOptions): Promise<Examples>;
   /** The component whose linear layers may be trained, those that usually are, and those that "all-linear" leaves out. */
-  layers(parts: Parts): { component: string; usual: readonly string[]; heads: readonly string[] };
+  layers(pipeline: TaskPipeline): { component: string; usual: readonly string[]; heads: readonly string[] };
   /** `task_type` in PEFT's config. */
   readonly peftTask: string | null;
-  objective(parts: Parts, examples: Examples, options: TrainOptions): Promise<Objective>;
+  objective(pipeline: TaskPipeline, examples: Examples, options: TrainOptions): Promise<Objective>;
 }

@@ -11,7 +11,7 @@ import { EntryReader } from "../weights/reader.ts";
 import type { Factors, LayerFactors } from "./factors.ts";
 import { PEFT_FILES, readPeftFiles } from "./peft-files.ts";
 
-const ALIGNMENT = 256;
+export const ALIGNMENT = 256;
 const SHARD = "shard_000.bin";
 const DEFAULT_NAME = "trained";
 

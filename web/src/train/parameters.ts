@@ -5,9 +5,9 @@ import type { Layers } from "../model/layers.ts";
 import { ADAM_TENSORS, type AdamTensors, adamw } from "../ops/adamw/adamw.ts";
 import { clear } from "../ops/elementwise/elementwise.ts";
 import type { Linear } from "../ops/ops.ts";
-import { sumOfSquares } from "../ops/squares/squares.ts";
+import { sumOfSquares } from "../ops/sum-of-squares/sum-of-squares.ts";
 import type { Factors } from "./factors.ts";
-import { flatten, type Place, placesOf, unflatten } from "./layout.ts";
+import { flatten, type ParameterSlot, placesOf, unflatten } from "./layout.ts";
 
 /** A layer's factors, as windows on the slabs. */
 export interface TrainedLayer {
@@ -31,7 +31,7 @@ const MAX_SLAB_FLOATS = 2 ** 23;
 const LARGEST_NORM = 1;
 
 export class Parameters {
-  readonly places: readonly Place[];
+  readonly places: readonly ParameterSlot[];
   private readonly slabs: { readonly first: number; readonly tensors: AdamTensors }[] = [];
   /** By the first layer of each stack. */
   private readonly trained = new Map<string | undefined, TrainedLayer[]>();
@@ -103,7 +103,11 @@ export class Parameters {
     }
   }
 
-  private list({ name, rank, alpha, inputs, outputs, downAt, upAt }: Place, slab: AdamTensors, first: number): void {
+  private list(
+    { name, rank, alpha, inputs, outputs, downAt, upAt }: ParameterSlot,
+    slab: AdamTensors,
+    first: number,
+  ): void {
     const window = (whole: Tensor, at: number, cols: number): Tensor => ({
       ...whole,
       offset: at - first,

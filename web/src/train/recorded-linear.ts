@@ -3,10 +3,10 @@
 import type { Gpu } from "../gpu/gpu.ts";
 import { sliceCols, type Tensor } from "../gpu/tensor.ts";
 import { addTo, multiply } from "../ops/elementwise/elementwise.ts";
+import { gemm, transposed } from "../ops/gemm/gemm.ts";
 import { linearGradient, type Outputs, outputsWithin } from "../ops/matmul/gradient.ts";
 import { type Linear, type Projection, project, type Width } from "../ops/matmul/linear.ts";
 import type { Epilogue } from "../ops/matmul/matmul.ts";
-import { product, transposed } from "../ops/product/product.ts";
 import type { TrainedLayer } from "./parameters.ts";
 import { lacksGradient, type Recorder } from "./recorder.ts";
 
@@ -15,12 +15,12 @@ type Branch = TrainedLayer & { readonly projected: Tensor };
 
 function projectDown(gpu: Gpu, recorder: Recorder, x: Tensor, layer: TrainedLayer): Branch {
   const projected = gpu.empty(x.rows, layer.down.rows);
-  product(gpu, x, transposed(layer.down), projected);
+  gemm(gpu, x, transposed(layer.down), projected);
   recorder.reachedFactors = true;
   recorder.recordAlways([projected], (tape) => {
     const [dProjected, dx] = [tape.gradient(projected), tape.gradientIfFollowed(x)];
-    product(gpu, transposed(dProjected), x, layer.downGradient, { adds: true });
-    if (dx) product(gpu, dProjected, layer.down, dx, { adds: true });
+    gemm(gpu, transposed(dProjected), x, layer.downGradient, { adds: true });
+    if (dx) gemm(gpu, dProjected, layer.down, dx, { adds: true });
   });
   return { ...layer, projected };
 }
@@ -32,11 +32,11 @@ function projectUp(gpu: Gpu, recorder: Recorder, branch: Branch, outputs: Output
   const { projected } = branch;
   const columnsOf = (factor: Tensor) => sliceCols(factor, own.firstRow - branch.firstRow, own.values.cols);
   const adding = { scale: branch.scale, adds: true };
-  recorder.defer(() => product(gpu, projected, columnsOf(branch.up), own.values, adding));
+  recorder.defer(() => gemm(gpu, projected, columnsOf(branch.up), own.values, adding));
   recorder.recordAlways([own.values], (tape) => {
     const dy = tape.gradient(own.values);
-    product(gpu, transposed(projected), dy, columnsOf(branch.upGradient), adding);
-    product(gpu, dy, transposed(columnsOf(branch.up)), tape.gradient(projected), adding);
+    gemm(gpu, transposed(projected), dy, columnsOf(branch.upGradient), adding);
+    gemm(gpu, dy, transposed(columnsOf(branch.up)), tape.gradient(projected), adding);
   });
 }
 

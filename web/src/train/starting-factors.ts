@@ -6,7 +6,7 @@ import { ADAM_TENSORS } from "../ops/adamw/adamw.ts";
 import { type Factors, initialFactors, type LayerFactors } from "./factors.ts";
 import { chosenLayers, matching } from "./targets.ts";
 
-const DEFAULT_RANK = 8;
+export const DEFAULT_RANK = 8;
 
 export interface Candidates {
   /** Those that can be trained. */

@@ -1,5 +1,5 @@
 // What an op tells the tuner, so that the tuner need know no op.
-import type { Abilities } from "../gpu/abilities.ts";
+import type { Capabilities } from "../gpu/capabilities.ts";
 import type { Gpu } from "../gpu/gpu.ts";
 import type { Tensor } from "../gpu/tensor.ts";
 import { isAllowed, withoutPrecision } from "./precision.ts";
@@ -18,7 +18,7 @@ export interface Tunable<V extends string = string> extends VariantSet<V> {
   /** The kernels and their sizes. A stored choice is dropped when this changes. */
   readonly definition: unknown;
   /** The variants that a device can run. An earlier one wins a close race. */
-  candidates(abilities: Abilities): readonly V[];
+  candidates(capabilities: Capabilities): readonly V[];
   /** Checks or races the candidates. The ops that were tuned before this one already run their chosen variants. */
   choose(race: Race<V>, candidates: readonly V[]): Promise<V>;
 }

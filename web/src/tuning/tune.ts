@@ -17,7 +17,9 @@ const MIN_BUDGET = 48 * 2 ** 20;
 
 function candidatesOf({ tuning }: Gpu, op: Tunable): string[] {
   const refused = tuning.refused.filter((each) => each.op === op.name).map(({ variant }) => variant);
-  return op.candidates(tuning.abilities).filter((variant) => isAllowed(variant, tuning) && !refused.includes(variant));
+  return op
+    .candidates(tuning.capabilities)
+    .filter((variant) => isAllowed(variant, tuning) && !refused.includes(variant));
 }
 
 async function measure(gpu: Gpu, ops: readonly Tunable[], signal: AbortSignal | undefined): Promise<Variants> {

@@ -3,7 +3,7 @@ import { type Bytes, type Expected, mismatchOf } from "../support/checksums.ts";
 import { dropCached, hasCache, readCached, writeCached } from "./cache.ts";
 import { fetchChecked } from "./network.ts";
 
-export interface Transfer {
+export interface FetchOptions {
   readonly signal?: AbortSignal | undefined;
   readonly onBytes?: ((count: number) => void) | undefined;
   /** Gives up at once if the server cannot be reached. */
@@ -11,7 +11,7 @@ export interface Transfer {
 }
 
 /** Reports files of these sizes as one download. */
-export function countBytes(sizes: readonly number[], options: DownloadOptions): Transfer {
+export function countBytes(sizes: readonly number[], options: DownloadOptions): FetchOptions {
   const total = sizes.reduce((sum, size) => sum + size, 0);
   let loaded = 0;
   const onBytes = (count: number) => {
@@ -29,7 +29,11 @@ export function pinned(url: URL, sha256: string): URL {
 }
 
 /** A file with the expected hash, from the cache or else the network. */
-export async function download(url: URL, expected: Expected & { sha256: string }, transfer: Transfer): Promise<Bytes> {
+export async function download(
+  url: URL,
+  expected: Expected & { sha256: string },
+  transfer: FetchOptions,
+): Promise<Bytes> {
   const { signal, onBytes, hasty } = transfer;
   const { sha256 } = expected;
   let counted = 0;

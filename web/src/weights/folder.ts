@@ -1,11 +1,11 @@
 import { type Bytes, mismatchOf } from "../support/checksums.ts";
-import { download, parseJson, pinned, type Transfer } from "./download.ts";
+import { download, type FetchOptions, parseJson, pinned } from "./download.ts";
 import { checkFormat, type Entry, type FileRecord, FORMATS, type Format, MANIFEST, type Manifest } from "./manifest.ts";
 import { withNothingOnDemand } from "./on-demand.ts";
 import type { FolderRecord, Site } from "./site.ts";
 
 /** Gets a file, and checks it against its record. */
-type Read = (file: FileRecord, transfer: Transfer) => Promise<Bytes>;
+type Read = (file: FileRecord, transfer: FetchOptions) => Promise<Bytes>;
 
 /** A weights folder, on a server or in the browser. */
 export class Folder {
@@ -69,7 +69,7 @@ export class Folder {
     return file;
   }
 
-  async json<T>(name: string, transfer: Transfer): Promise<T> {
+  async json<T>(name: string, transfer: FetchOptions): Promise<T> {
     return parseJson(await this.read(this.asset(name), transfer));
   }
 }

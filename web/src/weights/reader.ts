@@ -1,6 +1,6 @@
 import { fromBfloat16, fromFloat16 } from "../support/half-floats.ts";
 import { cachedBytes, freeBytes } from "./cache.ts";
-import type { Transfer } from "./download.ts";
+import type { FetchOptions } from "./download.ts";
 import type { Folder } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
 import { bytesOf, partsOfShards, shardsOf } from "./on-demand.ts";
@@ -24,7 +24,7 @@ export class EntryReader {
 
   constructor(
     readonly folder: Folder,
-    private readonly transfer: Transfer,
+    private readonly transfer: FetchOptions,
   ) {
     this.parts = partsOfShards(folder.manifest);
     this.unread = folder.manifest.files.map(() => new Set());

@@ -3,7 +3,7 @@ import type * as api from "../api.ts";
 import { openRecording } from "../audio/recording.ts";
 import { chatOver } from "../runtime/completions.ts";
 import { Connection } from "./connection.ts";
-import { lend } from "./lent-recording.ts";
+import { serveRecording } from "./recording-proxy.ts";
 
 export const load: typeof api.load = async (site, options = {}) => {
   if (options.gpu) throw new TypeError("A worker cannot be given a gpu. Import webpack-lora.js to choose one.");
@@ -37,8 +37,8 @@ export const load: typeof api.load = async (site, options = {}) => {
     stream: (options) => worker.pieces("stream", null, { ...options, ...unwrapped({ messages: options?.messages }) }),
     chat: chatOver((request, options) => worker.pieces("complete", unwrapped(request), options)),
     async transcribe({ audio, ...options }) {
-      const { lent, close } = lend(await openRecording(audio));
-      return worker.call<api.Transcript>("transcribe", lent, options, [lent.port]).finally(close);
+      const { proxy, close } = serveRecording(await openRecording(audio));
+      return worker.call<api.Transcript>("transcribe", proxy, options, [proxy.port]).finally(close);
     },
     train: async ({ examples, targets, ...options }) =>
       worker.call("train", unwrapped(examples), { ...options, ...unwrapped({ targets }) }),

@@ -1,8 +1,8 @@
 // Holds one model, and answers the client.
 import type * as api from "../api.ts";
 import { importBeside } from "../support/import-script.ts";
-import { borrow, type LentRecording } from "./lent-recording.ts";
 import type { Answer, Outcome, Request } from "./messages.ts";
+import { type RecordingProxy, remoteRecording } from "./recording-proxy.ts";
 
 interface Call {
   readonly controller: AbortController;
@@ -33,7 +33,7 @@ async function perform({ id, method, subject, options: given, callbacks = [] }: 
       return model.generate(options);
     case "transcribe": {
       const { onText, onProgress, onWarning, signal } = options;
-      const audio = borrow(subject as LentRecording) as unknown as Blob;
+      const audio = remoteRecording(subject as RecordingProxy) as unknown as Blob;
       return model.transcribe({ ...given, audio, onText, onProgress, onWarning, signal });
     }
     case "train": {

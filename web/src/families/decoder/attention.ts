@@ -2,19 +2,19 @@
 import { sliceCols, sliceRows, type Tensor } from "../../gpu/tensor.ts";
 import type { CachedRotation, KeysAndValues, Ops, Projected } from "../../ops/ops.ts";
 import type { AttentionSettings, ModelConfig } from "./config.ts";
-import { type Place, skipping } from "./history.ts";
+import { type CachePosition, skipping } from "./kv-cache.ts";
 
 /** One layer of a model, and the tokens that are going through it. */
-export interface Step {
+export interface LayerContext {
   readonly config: ModelConfig;
   readonly layer: number;
   readonly settings: AttentionSettings;
-  readonly at: Place;
+  readonly at: CachePosition;
   /** How many of the first tokens need only leave their keys and values, since nothing reads their output. */
   readonly unread: number;
 }
 
-export const readRows = (x: Tensor, { unread }: Step): Tensor => sliceRows(x, unread, x.rows - unread);
+export const readRows = (x: Tensor, { unread }: LayerContext): Tensor => sliceRows(x, unread, x.rows - unread);
 
 export const normOf = ({ eps, norm_plus_one }: ModelConfig, weight: Tensor) => ({
   weight,
@@ -24,7 +24,7 @@ export const normOf = ({ eps, norm_plus_one }: ModelConfig, weight: Tensor) => (
 
 export type HeadOptions = Pick<CachedRotation, "norm" | "keyNorm" | "normsValues" | "gatedQueries">;
 
-export function rotationFor({ config, settings, at }: Step, options: HeadOptions): CachedRotation {
+export function rotationFor({ config, settings, at }: LayerContext, options: HeadOptions): CachedRotation {
   const { head_dim: headDim, rope_pairs: pairs = "halves" } = settings;
   return { angles: at.angles(settings), headDim, pairs, eps: config.eps, plusOne: config.norm_plus_one, ...options };
 }
@@ -37,7 +37,13 @@ export function splitHeads(x: Tensor, { kv_heads, head_dim }: AttentionSettings)
 }
 
 /** Adds the tokens to the layer's cache, and attends for those that are read. */
-export function selfAttention(ops: Ops, x: Projected, step: Step, options: HeadOptions = {}, into?: Tensor): Tensor {
+export function selfAttention(
+  ops: Ops,
+  x: Projected,
+  step: LayerContext,
+  options: HeadOptions = {},
+  into?: Tensor,
+): Tensor {
   const { layer, settings, at } = step;
   const cache = at.cache(layer, settings);
   const q = ops.ropeIntoCache(x, rotationFor(step, options), cache, at.position % cache.keys.rows);
@@ -50,7 +56,7 @@ export function attend(
   q: Tensor,
   cache: KeysAndValues,
   settings: AttentionSettings,
-  at: Place,
+  at: CachePosition,
   into?: Tensor,
 ) {
   const { head_dim: headDim, window, attention_scale: scale = headDim ** -0.5, query_growth: growth } = settings;

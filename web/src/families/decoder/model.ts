@@ -7,9 +7,9 @@ import type { Block } from "../../model/weights.ts";
 import type { Linear, Ops, Tokens } from "../../ops/ops.ts";
 import type { ModelParts } from "../family.ts";
 import type { ChatModel } from "../language-model.ts";
-import { normOf, type Step } from "./attention.ts";
+import { type LayerContext, normOf } from "./attention.ts";
 import { type AttentionSettings, attentionSettings, type ModelConfig } from "./config.ts";
-import { History, type Place, wholeText } from "./history.ts";
+import { type CachePosition, KvCache, wholeText } from "./kv-cache.ts";
 
 const HEAD = "lm_head";
 
@@ -20,7 +20,7 @@ export interface Network {
   /** In place of a look-up in `embedding` alone. */
   embed?(context: ForwardContext, tokens: Tokens): Promise<Tensor>;
   /** Frees x, and returns what the head takes for its last `rows` tokens. */
-  finalStates(context: ForwardContext, x: Tensor, steps: readonly Step[], rows: number): Promise<Tensor>;
+  finalStates(context: ForwardContext, x: Tensor, steps: readonly LayerContext[], rows: number): Promise<Tensor>;
 }
 
 export const bodyOf = (config: ModelConfig): string => config.body ?? "model";
@@ -37,20 +37,23 @@ export const layoutOf = (
 });
 
 /** One for each layer. */
-export const stepsAt = (config: ModelConfig, layers: readonly AttentionSettings[], at: Place): Step[] =>
-  layers.map((settings, layer) => ({ config, layer, settings, at, unread: 0 }));
+export const layerContexts = (
+  config: ModelConfig,
+  layers: readonly AttentionSettings[],
+  at: CachePosition,
+): LayerContext[] => layers.map((settings, layer) => ({ config, layer, settings, at, unread: 0 }));
 
 /** Runs each block as `layer` does. The last gives only its last `rows` tokens. */
 export async function runLayers<W>(
   context: ForwardContext,
   blocks: readonly Block<W>[],
-  layer: (ops: Ops, w: W, x: Tensor, step: Step) => Tensor,
+  layer: (ops: Ops, w: W, x: Tensor, step: LayerContext) => Tensor,
   embeddings: Tensor,
-  { steps, rows }: { steps: readonly Step[]; rows: number },
+  { steps, rows }: { steps: readonly LayerContext[]; rows: number },
 ): Promise<Tensor> {
   let x = embeddings;
   for (const [i, block] of blocks.entries()) {
-    const step = { ...(steps[i] as Step), unread: i + 1 < blocks.length ? 0 : x.rows - rows };
+    const step = { ...(steps[i] as LayerContext), unread: i + 1 < blocks.length ? 0 : x.rows - rows };
     x = await context.runBlock(block, x, (w, x) => layer(context.ops, w, x, step));
   }
   return x;
@@ -64,7 +67,7 @@ export async function finalNorm(context: ForwardContext, config: ModelConfig, bl
 export async function scaledEmbeddings(context: ForwardContext, table: Block<Linear>, tokens: Tokens, scale = 1) {
   const x = await context.embed(table, tokens);
   if (scale === 1) return x;
-  const scaled = context.ops.blend([x, scale], [x, 0]);
+  const scaled = context.ops.weightedSum([x, scale], [x, 0]);
   context.ops.free(x);
   return scaled;
 }
@@ -89,17 +92,17 @@ export function chatModel({ gpu, weights, config }: ModelParts<ModelConfig>, net
     embed,
     head,
     startSequence(_, capacity) {
-      const history = new History(gpu, layers, capacity);
+      const kvCache = new KvCache(gpu, layers, capacity);
       return {
         async predict(context, embeddings, rows) {
-          const steps = stepsAt(config, layers, history.advance(context.ops, embeddings.rows));
+          const steps = layerContexts(config, layers, kvCache.advance(context.ops, embeddings.rows));
           const last = await finalStates(context, embeddings, steps, rows);
           return context.runBlock(head, last, (w, x) => logits(context.ops, w, x));
         },
-        truncate: (length) => history.truncate(length),
-        resume: (ops, length, capacity) => history.resume(ops, length, capacity),
-        ...(network.recurrent && { checkpoint: (ops: Ops, name: string) => history.checkpoint(ops, name) }),
-        dispose: () => history.dispose(),
+        truncate: (length) => kvCache.truncate(length),
+        resume: (ops, length, capacity) => kvCache.resume(ops, length, capacity),
+        ...(network.recurrent && { checkpoint: (ops: Ops, name: string) => kvCache.checkpoint(ops, name) }),
+        dispose: () => kvCache.dispose(),
       };
     },
     async finalStates(context, tokens, rows) {
@@ -107,7 +110,7 @@ export function chatModel({ gpu, weights, config }: ModelParts<ModelConfig>, net
       return finalStates(
         context,
         embeddings,
-        stepsAt(config, layers, wholeText(context.ops, layers, tokens.length)),
+        layerContexts(config, layers, wholeText(context.ops, layers, tokens.length)),
         rows,
       );
     },

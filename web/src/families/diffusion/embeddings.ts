@@ -11,14 +11,19 @@ export interface RopeConfig {
 }
 
 /** A token's coordinate on each axis. */
-export type Place = readonly number[];
+export type PositionIds = readonly number[];
 
 /** The places of a picture's tokens, line by line: (time, row, column). */
-export const gridPlaces = (time: number, { width, height }: Size): Place[] =>
+export const gridPlaces = (time: number, { width, height }: Size): PositionIds[] =>
   Array.from({ length: width * height }, (_, cell) => [time, Math.floor(cell / width), cell % width]);
 
 /** RoPE's angles, [places, headDim]. An axis that a place lacks is 0. `round` is upstream's rounding of an angle. */
-export function anglesAt(ops: Ops, c: RopeConfig, places: readonly Place[], round = (angle: number) => angle): Tensor {
+export function anglesAt(
+  ops: Ops,
+  c: RopeConfig,
+  places: readonly PositionIds[],
+  round = (angle: number) => angle,
+): Tensor {
   const pairs = c.rope_axes.flatMap((dim, axis) =>
     Array.from({ length: dim / 2 }, (_, i) => ({ axis, frequency: c.rope_theta ** ((-2 * i) / dim) })),
   );

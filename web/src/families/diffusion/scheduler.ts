@@ -54,9 +54,9 @@ export function eulerStep<Prompt>(sampling: Sampling<Prompt>): Denoiser["step"] 
     const towards = (text: Prompt) => ops.scopeAsync(() => sampling.velocity(context, text, sigma));
     await ops.scopeAsync(async () => {
       let flow = await towards(prompt);
-      if (negativePrompt) flow = ops.blend([flow, guidance], [await towards(negativePrompt), 1 - guidance]);
-      if (estimate) ops.blend([latents, 1], [flow, -sigma], estimate);
-      ops.copy(ops.blend([latents, 1], [flow, next - sigma]), latents);
+      if (negativePrompt) flow = ops.weightedSum([flow, guidance], [await towards(negativePrompt), 1 - guidance]);
+      if (estimate) ops.weightedSum([latents, 1], [flow, -sigma], estimate);
+      ops.copy(ops.weightedSum([latents, 1], [flow, next - sigma]), latents);
     });
     await context.endBlock("scheduler", latents);
   };

@@ -8,7 +8,7 @@ import { PromptEncoder, type PromptSettings, pipelineLayout } from "../diffusion
 import { eulerStep, type SchedulerConfig, trainingSigma } from "../diffusion/scheduler.ts";
 import { autoencoder, type VaeConfig } from "../diffusion/vae.ts";
 import type { Family, ModelParts } from "../family.ts";
-import type { Denoiser, Flow, ImageModel, ImageRequest } from "../image-model.ts";
+import type { Denoiser, FlowMatchingModel, ImageModel, ImageRequest } from "../image-model.ts";
 import type { DecoderConfig } from "../llama.ts";
 import { sigmas } from "./schedule.ts";
 import { positions, type TransformerConfig, transformer, velocity } from "./transformer.ts";
@@ -41,7 +41,7 @@ function noise(ops: Ops, seed: number, tokens: number, channels: number): Tensor
 
 type Networks = ReturnType<typeof networks>;
 
-const flowOf = (model: Networks): Flow => ({
+const flowOf = (model: Networks): FlowMatchingModel => ({
   component: "transformer",
   // The picture's attention, as in diffusers' DreamBooth script.
   defaultTargets: ["to_q", "to_k", "to_v", "to_out.0", "to_qkv_mlp_proj", "attn.to_out"],

@@ -6,14 +6,14 @@ import type { Family } from "../family.ts";
 import type { LanguageModel } from "../language-model.ts";
 import { type DecoderConfig, decoderLayout, languageModel } from "../llama.ts";
 import { logMel } from "../speech/log-mel.ts";
-import type { Reading, SpeechAbilities, SpeechModel } from "../speech-model.ts";
+import type { ParsedTranscript, SpeechCapabilities, SpeechModel } from "../speech-model.ts";
 import { audioTower, embedAudio, type TowerConfig } from "./audio-tower.ts";
 
 const BODY = "model.language_model";
 /** A reply is "language English", this, and then the transcript. */
 const TEXT_MARK = "<asr_text>";
 
-export interface Qwen3AsrConfig extends DecoderConfig, SpeechAbilities {
+export interface Qwen3AsrConfig extends DecoderConfig, SpeechCapabilities {
   readonly audio: TowerConfig;
   /** Shorter audio is padded to this. */
   readonly least_samples: number;
@@ -52,7 +52,7 @@ export function readReply(
   config: Qwen3AsrConfig,
   tokens: readonly number[],
   complete: boolean,
-): Reading {
+): ParsedTranscript {
   const mark = tokens.indexOf(tokenizer.encode(TEXT_MARK, { specials: false })[0] as number);
   const name = mark < 0 ? undefined : /^\s*language (\w+)/.exec(tokenizer.decode(tokens.slice(0, mark)))?.[1];
   return {
@@ -69,7 +69,7 @@ export const qwen3Asr: Family<SpeechModel, Qwen3AsrConfig> = {
     const { gpu, weights, tokenizer, config } = parts;
     const [tower, decoder] = [audioTower(weights, config.audio), languageModel(parts, BODY)];
     return {
-      abilities: config,
+      capabilities: config,
       async encode(context, samples, { language }) {
         const features = logMel(samples, Math.max(samples.length, config.least_samples), config.audio.mel_bands);
         await context.probe?.record("features", features, config.audio.mel_bands);

@@ -135,7 +135,7 @@ export function decoderFor(gpu: Gpu, model: Network, memory: readonly Tensor[]):
         async predict(context, embeddings, logitRows) {
           const { ops } = context;
           const places = sliceRows(await context.weights(model.positions), position, embeddings.rows);
-          let x = ops.blend([embeddings, 1], [places, 1]);
+          let x = ops.weightedSum([embeddings, 1], [places, 1]);
           ops.free(embeddings);
           for (const [i, block] of model.decoderLayers.entries()) {
             const to = { headDim: width / decoder_heads, position, cache: caches[i], memory: memory[i] } as Attended;

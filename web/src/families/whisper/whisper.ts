@@ -4,14 +4,14 @@ import { TRANSFORMER_OPS } from "../../ops/tunables.ts";
 import type { Family } from "../family.ts";
 import type { LanguageModel } from "../language-model.ts";
 import { HOP, logMel } from "../speech/log-mel.ts";
-import type { EncodedWindow, Phrase, SpeechAbilities, SpeechModel, SpeechRequest } from "../speech-model.ts";
+import type { EncodedWindow, Phrase, SpeechCapabilities, SpeechModel, SpeechRequest } from "../speech-model.ts";
 import { decoderFor, encode, layout, type NetworkConfig, network } from "./network.ts";
 
 const SECONDS_A_TIMESTAMP = 0.02;
 /** OpenAI's threshold for the probability of the token that stands for no speech. */
 const NO_SPEECH = 0.6;
 
-export interface WhisperConfig extends NetworkConfig, SpeechAbilities {
+export interface WhisperConfig extends NetworkConfig, SpeechCapabilities {
   readonly tokens: {
     /** What every prompt begins with. */
     readonly start: readonly number[];
@@ -105,7 +105,7 @@ export const whisper: Family<SpeechModel, WhisperConfig> = {
     const model = network(weights, config);
     const { window_samples: length, mel_bands: bands } = config;
     return {
-      abilities: config,
+      capabilities: config,
       async encode(context, samples, request) {
         const { ops } = context;
         const features = logMel(samples, length, bands);

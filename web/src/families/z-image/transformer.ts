@@ -6,7 +6,7 @@ import type { ForwardContext } from "../../model/context.ts";
 import type { Block, Weights } from "../../model/weights.ts";
 import type { Linear, Ops, Size } from "../../ops/ops.ts";
 import { aroundAttention, type ChunkAttention } from "../diffusion/attention.ts";
-import { anglesAt, gridPlaces, type Place, type RopeConfig, sinusoid } from "../diffusion/embeddings.ts";
+import { anglesAt, gridPlaces, type PositionIds, type RopeConfig, sinusoid } from "../diffusion/embeddings.ts";
 
 export interface TransformerConfig extends RopeConfig {
   /** Of a token, which is 2 x 2 latent pixels. */
@@ -151,7 +151,7 @@ function embedInChunks(ops: Ops, c: TransformerConfig, w: { embedder: Linear; pa
 }
 
 /** The picture's tokens and then the caption's. In time, the caption counts from 1 and the picture follows it. */
-function placesOf(grid: Size, captionTokens: number): { picture: Place[]; caption: Place[] } {
+function placesOf(grid: Size, captionTokens: number): { picture: PositionIds[]; caption: PositionIds[] } {
   const captionLength = roundUp(captionTokens, PADDED_TO);
   const cells = gridPlaces(captionLength + 1, grid);
   return {

@@ -8,7 +8,7 @@ import { PromptEncoder, type PromptSettings, pipelineLayout } from "../diffusion
 import { eulerStep, trainingSigma } from "../diffusion/scheduler.ts";
 import { autoencoder, type VaeConfig } from "../diffusion/vae.ts";
 import type { Family, ModelParts } from "../family.ts";
-import type { Denoiser, Flow, ImageModel, ImageRequest } from "../image-model.ts";
+import type { Denoiser, FlowMatchingModel, ImageModel, ImageRequest } from "../image-model.ts";
 import type { DecoderConfig } from "../llama.ts";
 import { sigmas, type ZImageSchedulerConfig } from "./schedule.ts";
 import { condition, GATE_AND_UP, type TransformerConfig, transformer, velocity } from "./transformer.ts";
@@ -51,7 +51,7 @@ function progressAt({ config }: Networks, sigma: number): number {
   return f(f(1000 - f(sigma * config.scheduler.timesteps)) / 1000);
 }
 
-const flowOf = (model: Networks): Flow => ({
+const flowOf = (model: Networks): FlowMatchingModel => ({
   component: "transformer",
   // Attention, as in diffusers' DreamBooth script.
   defaultTargets: ["to_q", "to_k", "to_v", "to_out.0"],

@@ -1,4 +1,4 @@
-import type { Abilities } from "../../gpu/abilities.ts";
+import type { Capabilities } from "../../gpu/capabilities.ts";
 import type { Arguments } from "../../gpu/commands.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Defines } from "../../gpu/program.ts";
@@ -24,7 +24,7 @@ export type AttentionVariant = "registers" | `tiles-${32 | 64}${"" | "-float16"}
 export const ATTENTION: VariantSet<AttentionVariant> = { name: "attention", portable: "registers" };
 export const DEFINITION = [REGISTERS, TILED, SPLIT];
 
-export function attentionCandidates({ float16, largeWorkgroupMemory }: Abilities): AttentionVariant[] {
+export function attentionCandidates({ float16, largeWorkgroupMemory }: Capabilities): AttentionVariant[] {
   const tiles = largeWorkgroupMemory ? (["tiles-32", "tiles-64"] as const) : (["tiles-32"] as const);
   return ["registers", ...tiles, ...(float16 ? tiles.map((name) => `${name}-float16` as const) : [])];
 }

@@ -1,7 +1,7 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import { rowBytes, runs, sliceCols, sliceRows, type Tensor } from "../../gpu/tensor.ts";
-import { type Operand, product, transposed } from "../product/product.ts";
-import largest from "../shared/largest.wgsl";
+import { gemm, type Operand, transposed } from "../gemm/gemm.ts";
+import largest from "../shared/reduce-max.wgsl";
 import { reductionKernel, runReduction } from "../shared/reduction.ts";
 import type { Attention } from "./attention.ts";
 import source from "./attention-gradient.wgsl";
@@ -38,16 +38,16 @@ export function attentionGradient(
     };
     gpu.scope(() => {
       const [scores, dScores] = [forEachHead(), forEachHead()];
-      product(gpu, ofQueries(q), transposed(ofKeys(k)), scores, { batch, productsPerRight, scale });
-      product(gpu, ofQueries(dy), transposed(ofKeys(v)), dScores, { batch, productsPerRight });
+      gemm(gpu, ofQueries(q), transposed(ofKeys(k)), scores, { batch, productsPerRight, scale });
+      gemm(gpu, ofQueries(dy), transposed(ofKeys(v)), dScores, { batch, productsPerRight });
       const args = { rows: batch * count, queries: count, keys, firstLimit, window, scores, gradients: dScores };
       runReduction(gpu, SOFTMAX_GRADIENT, { items: args.rows, lanes: 32 }, args);
 
       const toKeys = { batch, productsPerOutput: productsPerRight, adds: true };
       if (gradients.q)
-        product(gpu, dScores, ofKeys(k), ofQueries(gradients.q), { batch, productsPerRight, scale, adds: true });
-      if (gradients.k) product(gpu, transposed(dScores), ofQueries(q), ofKeys(gradients.k), { ...toKeys, scale });
-      if (gradients.v) product(gpu, transposed(scores), ofQueries(dy), ofKeys(gradients.v), toKeys);
+        gemm(gpu, dScores, ofKeys(k), ofQueries(gradients.q), { batch, productsPerRight, scale, adds: true });
+      if (gradients.k) gemm(gpu, transposed(dScores), ofQueries(q), ofKeys(gradients.k), { ...toKeys, scale });
+      if (gradients.v) gemm(gpu, transposed(scores), ofQueries(dy), ofKeys(gradients.v), toKeys);
     });
   }
 }

@@ -2,8 +2,8 @@
 import { precisionOf } from "../../tuning/precision.ts";
 import { dot, evenlySpaced, sampleFloats, worstError } from "../../tuning/sample-values.ts";
 import { chosenVariant, readResult, type TrialSetup, type Tunable } from "../../tuning/tunable.ts";
-import { copy } from "../blend/blend.ts";
 import { avoidsBarriers } from "../shared/reduction.ts";
+import { copy } from "../weighted-sum/weighted-sum.ts";
 import { ATTENTION, type AttentionVariant, attention, attentionCandidates, DEFINITION } from "./attention.ts";
 
 const HEAD_DIM = 64;
@@ -19,7 +19,7 @@ function attentionTrial(queries: number, keys: number, heads: number): TrialSetu
     const v = sampleFloats(keys * HEAD_DIM, 3);
     const options = { headDim: HEAD_DIM, position: keys - queries };
     const wide = [gpu.upload(q, queries, width), gpu.upload(k, keys, HEAD_DIM), gpu.upload(v, keys, HEAD_DIM)] as const;
-    const narrow = gpu.tuning.abilities.float16
+    const narrow = gpu.tuning.capabilities.float16
       ? wide.map((x) => copy(gpu, x, gpu.empty(x.rows, x.cols, { type: "f16" })))
       : wide;
     const operands = () => (precisionOf(chosenVariant(gpu, ATTENTION)) === "float16" ? narrow : wide) as typeof wide;

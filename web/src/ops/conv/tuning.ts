@@ -2,10 +2,10 @@
 import { precisionOf } from "../../tuning/precision.ts";
 import { dot, evenlySpaced, sampleFloats, worstError } from "../../tuning/sample-values.ts";
 import { chosenVariant, type TrialSetup, type Tunable } from "../../tuning/tunable.ts";
-import { copy } from "../blend/blend.ts";
 import { MATMUL } from "../matmul/variants.ts";
 import { asFeatureMap, type PixelTransform } from "../shared/feature-map.ts";
 import { avoidsBarriers } from "../shared/reduction.ts";
+import { copy } from "../weighted-sum/weighted-sum.ts";
 import { conv, uploadConv } from "./conv.ts";
 import { CONVOLUTION, type ConvolutionVariant, PATCH } from "./variants.ts";
 

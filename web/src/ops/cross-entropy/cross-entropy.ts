@@ -1,6 +1,6 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
-import largest from "../shared/largest.wgsl";
+import largest from "../shared/reduce-max.wgsl";
 import { reductionKernel, runReduction } from "../shared/reduction.ts";
 import source from "./cross-entropy.wgsl";
 

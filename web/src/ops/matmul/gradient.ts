@@ -1,7 +1,7 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import { sliceCols, type Tensor } from "../../gpu/tensor.ts";
 import type { Matrix } from "../../schemes/matrix.ts";
-import { addTimesWeights, timesLoraUp } from "../product/product.ts";
+import { addTimesWeights, timesLoraUp } from "../gemm/gemm.ts";
 import type { LoraBranch } from "../shared/lora-branch.ts";
 import type { Linear } from "./linear.ts";
 

@@ -3,8 +3,8 @@ import type { Tensor } from "../../gpu/tensor.ts";
 import { INT8 } from "../../schemes/int8.ts";
 import type { Matrix } from "../../schemes/matrix.ts";
 import type { Scheme } from "../../schemes/scheme.ts";
-import { narrowToFloat16, narrowToInt8 } from "../narrow/narrow.ts";
 import { type RmsNorm, rmsNorm } from "../norm/norm.ts";
+import { quantiseToFloat16, quantiseToInt8 } from "../quantise/quantise.ts";
 import type { LoraBranch } from "../shared/lora-branch.ts";
 import { avoidsBarriers } from "../shared/reduction.ts";
 import { type Epilogue, matmul, type Product } from "./matmul.ts";
@@ -44,8 +44,8 @@ function prepare(gpu: Gpu, given: Tensor, layer: Linear, prologue: Prologue): Om
   const inTiles = takesVectorKernel(x.rows) ? [] : matrix.parts;
   const precisions = inTiles.map(({ scheme, rows }) => plan(scheme, rows, false).precision);
   let narrowed: Tensor | undefined;
-  if (precisions.includes("int8")) narrowed = narrowToInt8(gpu, x);
-  else if (precisions.includes("float16") && x.type !== "f16") narrowed = narrowToFloat16(gpu, x);
+  if (precisions.includes("int8")) narrowed = quantiseToInt8(gpu, x);
+  else if (precisions.includes("float16") && x.type !== "f16") narrowed = quantiseToFloat16(gpu, x);
 
   // So that turning an adapter on compiles nothing. Its first factor takes the small tiles, and so may a section.
   const schemes = matrix.parts.map(({ scheme }) => scheme).filter(({ quantised }) => quantised && !lora);

@@ -2,14 +2,14 @@
 // Each format has the same functions. An adapter's branch is always in float32.
 {% set groupRows = down * tileRows %}
 {% set groupCols = across * tileCols %}
-{% set sides = [["Input", groupRows], ["Weight", groupCols]] %}
+{% set operands = [["Input", groupRows], ["Weight", groupCols]] %}
 {% set floatPhases = phases if format == "float32" else phases[1:] %}
 
-{% for side, lines in sides %}
-var<workgroup> float{{ side }}s: array<vec4f, {{ depth * lines }}>;
+{% for operand, lines in operands %}
+var<workgroup> float{{ operand }}s: array<vec4f, {{ depth * lines }}>;
   {% for phase in floatPhases %}
-fn {{ phase }}Stage{{ side }}(at: u32, slot: vec4f) { float{{ side }}s[at] = slot; }
-fn {{ phase }}Staged{{ side }}(at: u32) -> vec4f { return float{{ side }}s[at]; }
+fn {{ phase }}Stage{{ operand }}(at: u32, slot: vec4f) { float{{ operand }}s[at] = slot; }
+fn {{ phase }}Staged{{ operand }}(at: u32) -> vec4f { return float{{ operand }}s[at]; }
   {% endfor %}
 {% endfor %}
 {% for phase in floatPhases %}
@@ -21,15 +21,15 @@ fn {{ phase }}Add(sum: f32, input: vec4f, weight: vec4f) -> f32 { return addDot(
 
 // A wide slot lies in two arrays of 16 bytes, so that neighbouring threads read neighbouring banks.
 {% if format == "float16" %}
-  {% for side, lines in sides %}
-var<workgroup> half{{ side }}s: array<array<mat2x4h, {{ depth * lines }}>, 2>;
-fn baseStage{{ side }}(at: u32, slot: mat4x4h) {
-  half{{ side }}s[0][at] = mat2x4h(slot[0], slot[1]);
-  half{{ side }}s[1][at] = mat2x4h(slot[2], slot[3]);
+  {% for operand, lines in operands %}
+var<workgroup> half{{ operand }}s: array<array<mat2x4h, {{ depth * lines }}>, 2>;
+fn baseStage{{ operand }}(at: u32, slot: mat4x4h) {
+  half{{ operand }}s[0][at] = mat2x4h(slot[0], slot[1]);
+  half{{ operand }}s[1][at] = mat2x4h(slot[2], slot[3]);
 }
-fn baseStaged{{ side }}(at: u32) -> mat4x4h {
-  let first = half{{ side }}s[0][at];
-  let second = half{{ side }}s[1][at];
+fn baseStaged{{ operand }}(at: u32) -> mat4x4h {
+  let first = half{{ operand }}s[0][at];
+  let second = half{{ operand }}s[1][at];
   return mat4x4h(first[0], first[1], second[0], second[1]);
 }
   {% endfor %}
@@ -43,18 +43,18 @@ fn baseAdd(sum: f32, a: mat4x4h, b: mat4x4h) -> f32 {
   return sum + f32(two.x) + f32(two.y);
 }
 {% elif format == "int8" %}
-  {% for side, lines in sides %}
-var<workgroup> byte{{ side }}s: array<array<vec4u, {{ depth * lines }}>, 2>;
-var<workgroup> scalingOf{{ side }}s: array<vec2f, {{ depth * lines }}>;
-fn baseStage{{ side }}(at: u32, slot: Integers) {
-  byte{{ side }}s[0][at] = slot.first;
-  byte{{ side }}s[1][at] = slot.second;
-  scalingOf{{ side }}s[at] = slot.scaling;
+  {% for operand, lines in operands %}
+var<workgroup> byte{{ operand }}s: array<array<vec4u, {{ depth * lines }}>, 2>;
+var<workgroup> scalingOf{{ operand }}s: array<vec2f, {{ depth * lines }}>;
+fn baseStage{{ operand }}(at: u32, slot: Integers) {
+  byte{{ operand }}s[0][at] = slot.first;
+  byte{{ operand }}s[1][at] = slot.second;
+  scalingOf{{ operand }}s[at] = slot.scaling;
 }
-fn baseStaged{{ side }}(at: u32) -> Integers { return Integers(byte{{ side }}s[0][at], byte{{ side }}s[1][at], scalingOf{{ side }}s[at]); }
+fn baseStaged{{ operand }}(at: u32) -> Integers { return Integers(byte{{ operand }}s[0][at], byte{{ operand }}s[1][at], scalingOf{{ operand }}s[at]); }
   {% endfor %}
 fn baseSlots() -> u32 { return (p.vec4s + 7) / 8; }
-// narrow-int8.wgsl wrote x.
+// quantise-int8.wgsl wrote x.
 fn baseLoadInput(start: u32, slot: u32) -> Integers {
   let block = min(slot, baseSlots() - 1);
   let both = bitcast<vec4f>(x[start + 2 * baseSlots() + block / 2]);

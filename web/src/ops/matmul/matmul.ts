@@ -2,8 +2,8 @@ import type { Precision } from "../../api.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
 import { sliceCols, type Tensor } from "../../gpu/tensor.ts";
 import type { Matrix, MatrixPart } from "../../schemes/matrix.ts";
-import { narrowToFloat16 } from "../narrow/narrow.ts";
 import type { RmsNorm } from "../norm/norm.ts";
+import { quantiseToFloat16 } from "../quantise/quantise.ts";
 import type { LoraBranch } from "../shared/lora-branch.ts";
 import { type Plan, planMatmul, takesVectorKernel, vectorTileCols } from "./variants.ts";
 
@@ -144,7 +144,7 @@ function dispatch(gpu: Gpu, product: Product, { part, first, lines }: Piece, epi
     vec4s: matrix.vec4s,
     partRows: part.rows,
     firstRow: first - part.firstRow,
-    projected: projected && plan.narrowsLora ? narrowToFloat16(gpu, projected) : projected,
+    projected: projected && plan.narrowsLora ? quantiseToFloat16(gpu, projected) : projected,
     up: lora?.up ?? null,
     loraVec4s: rank / 4,
     firstLoraRow: first,

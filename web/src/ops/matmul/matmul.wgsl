@@ -11,7 +11,7 @@ struct Params {
   silu: u32, gated: u32, outputScale: f32,
   hasFactor: u32, factorOffset: u32, factorStride: u32,
   hasResidual: u32, residualOffset: u32, residualStride: u32,
-  // Whether x is from narrow-float16.wgsl.
+  // Whether x is from quantise-float16.wgsl.
   scaledRows: u32,
   // These are for the matrix-vector kernel.
   secondSection: u32, thirdSection: u32, eps: f32, normBase: f32, normOffset: u32,

@@ -1,5 +1,5 @@
 // Fits the subgroup-matrix kernel to the shapes that a device lists.
-import type { Abilities, MatrixShape } from "../../gpu/abilities.ts";
+import type { Capabilities, MatrixShape } from "../../gpu/capabilities.ts";
 
 /** Subgroups, and the workgroup's tile. */
 export const SUBGROUP_TILES = {
@@ -11,7 +11,7 @@ export type SubgroupTile = keyof typeof SUBGROUP_TILES;
 const MAX_THREADS = 256;
 
 /** The largest shape that sums in float32, and whose fragments fill the tiles. A staged line is 64 bytes. */
-function shapeFor({ matrixShapes }: Abilities, element: "f16" | "f32"): MatrixShape | undefined {
+function shapeFor({ matrixShapes }: Capabilities, element: "f16" | "f32"): MatrixShape | undefined {
   const fits = ({ M, N, K }: MatrixShape) =>
     16 % M === 0 && 16 % N === 0 && K % 8 === 0 && (element === "f16" ? 32 : 16) % K === 0;
   return matrixShapes
@@ -20,10 +20,10 @@ function shapeFor({ matrixShapes }: Abilities, element: "f16" | "f32"): MatrixSh
 }
 
 /** The kernel's defines, unless the device cannot run it. */
-export function fitToDevice(abilities: Abilities, name: SubgroupTile, element: "f16" | "f32") {
-  const [tile, shape, { widestSubgroup }] = [SUBGROUP_TILES[name], shapeFor(abilities, element), abilities];
-  if (!shape || !abilities.largeWorkgroupMemory || tile.down * tile.across * widestSubgroup > MAX_THREADS)
+export function fitToDevice(capabilities: Capabilities, name: SubgroupTile, element: "f16" | "f32") {
+  const [tile, shape, { widestSubgroup }] = [SUBGROUP_TILES[name], shapeFor(capabilities, element), capabilities];
+  if (!shape || !capabilities.largeWorkgroupMemory || tile.down * tile.across * widestSubgroup > MAX_THREADS)
     return undefined;
-  if (element === "f16" && !abilities.float16) return undefined;
+  if (element === "f16" && !capabilities.float16) return undefined;
   return { ...tile, element, widestSubgroup, M: shape.M, N: shape.N, K: shape.K };
 }

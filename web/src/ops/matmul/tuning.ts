@@ -1,7 +1,7 @@
 // How a device's reduction strategy and its matmul are chosen.
 import type { Race, Timed } from "../../tuning/race.ts";
 import type { Tunable } from "../../tuning/tunable.ts";
-import { DEFINITION as NARROWING } from "../narrow/narrow.ts";
+import { DEFINITION as QUANTISING } from "../quantise/quantise.ts";
 import { avoidsBarriers, REDUCTION, type ReductionStrategy } from "../shared/reduction.ts";
 import { matmulTrial } from "./trial.ts";
 import { DEFINITIONS, MATMUL, type MatmulVariant, matmulCandidates, usesWorkgroupMemory } from "./variants.ts";
@@ -24,7 +24,7 @@ const timeMatmuls = async (race: Race<MatmulVariant>, candidates: MatmulVariant[
 
 export const matmulTuning: Tunable<MatmulVariant> = {
   ...MATMUL,
-  definition: [DEFINITIONS.matrix, NARROWING],
+  definition: [DEFINITIONS.matrix, QUANTISING],
   candidates: matmulCandidates,
   async choose(race, candidates) {
     // Where barriers lost the reduction's race, tiles in workgroup memory are not worth compiling.

@@ -1,5 +1,5 @@
 import type { Precision } from "../../api.ts";
-import type { Abilities } from "../../gpu/abilities.ts";
+import type { Capabilities } from "../../gpu/capabilities.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Launch } from "../../gpu/program.ts";
 import { ceilDiv, type ElementType, roundUp } from "../../gpu/tensor.ts";
@@ -67,16 +67,16 @@ export const DEFINITIONS = {
 };
 
 /** Each precision comes after the wider ones, and so has to be clearly faster than they are. */
-export function matmulCandidates(abilities: Abilities): MatmulVariant[] {
-  const sizes: Size[] = abilities.largeWorkgroupMemory ? [64, 128] : [64];
+export function matmulCandidates(capabilities: Capabilities): MatmulVariant[] {
+  const sizes: Size[] = capabilities.largeWorkgroupMemory ? [64, 128] : [64];
   const onMatrices = (element: "f16" | "f32") =>
-    (Object.keys(SUBGROUP_TILES) as SubgroupTile[]).filter((name) => fitToDevice(abilities, name, element));
+    (Object.keys(SUBGROUP_TILES) as SubgroupTile[]).filter((name) => fitToDevice(capabilities, name, element));
   return [
-    ...(abilities.subgroups ? ["subgroup-shuffle" as const] : []),
+    ...(capabilities.subgroups ? ["subgroup-shuffle" as const] : []),
     "registers",
     ...(Object.keys(TILES) as (keyof typeof TILES)[]),
     ...onMatrices("f32"),
-    ...(abilities.float16 ? sizes.map((size) => `tiles-${size}-float16` as const) : []),
+    ...(capabilities.float16 ? sizes.map((size) => `tiles-${size}-float16` as const) : []),
     ...onMatrices("f16").map((name) => `${name}-float16` as const),
     ...sizes.map((size) => `tiles-${size}-int8` as const),
   ];
@@ -164,7 +164,7 @@ export function planMatmul(gpu: Gpu, shape: Shape): Plan {
       };
     }
     const element = precision === "float16" ? "f16" : "f32";
-    const fitted = fitToDevice(gpu.tuning.abilities, name as SubgroupTile, element);
+    const fitted = fitToDevice(gpu.tuning.capabilities, name as SubgroupTile, element);
     if (!fitted) throw new Error(`This device cannot run the ${variant} matmul.`);
     const defines = { ...operands, ...narrowed, ...fitted, wide: true, projectedType: element };
     const groups = groupsOf(fitted.groupRows, fitted.groupCols);

@@ -1,8 +1,8 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { ElementType, Tensor } from "../../gpu/tensor.ts";
 import { boundedInputType } from "../matmul/variants.ts";
+import stored from "../shared/cast-output.wgsl";
 import { reductionKernel, runReduction } from "../shared/reduction.ts";
-import stored from "../shared/stored.wgsl";
 import source from "./norm.wgsl";
 
 const NORM = reductionKernel("norm", source, stored);

@@ -1,8 +1,8 @@
 import type { Arguments } from "../../gpu/commands.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
 import { roundUp, type Tensor } from "../../gpu/tensor.ts";
+import stored from "../shared/cast-output.wgsl";
 import { reductionKernel, runReduction } from "../shared/reduction.ts";
-import stored from "../shared/stored.wgsl";
 import pairsSource from "./pairs.wgsl";
 import source from "./rope.wgsl";
 

@@ -1,6 +1,6 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import { type ElementType, restride, rowBytes, type SplitTensor, sliceRows, type Tensor } from "../../gpu/tensor.ts";
-import { copy } from "../blend/blend.ts";
+import { copy } from "../weighted-sum/weighted-sum.ts";
 
 export interface Size {
   readonly width: number;

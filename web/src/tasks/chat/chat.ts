@@ -4,7 +4,7 @@ import { PrefixCache } from "../prefix-cache.ts";
 import type { Task } from "../task.ts";
 import { complete } from "./completions/complete.ts";
 import { measureReply } from "./measure.ts";
-import type { ChatSettings } from "./parts.ts";
+import type { ChatSettings } from "./pipeline.ts";
 import { stream } from "./stream.ts";
 
 export const chat: Task<ChatModel, ChatSettings> = {
@@ -12,10 +12,10 @@ export const chat: Task<ChatModel, ChatSettings> = {
   families: LANGUAGE_MODELS,
   measure: measureReply,
   open(given) {
-    const parts = { ...given, cache: new PrefixCache(given.queue.gpu) };
+    const pipeline = { ...given, cache: new PrefixCache(given.queue.gpu) };
     return {
-      stream: (options) => stream(parts, options),
-      "chat.completions.create": (request, options) => complete(parts, request, options),
+      stream: (options) => stream(pipeline, options),
+      "chat.completions.create": (request, options) => complete(pipeline, request, options),
     };
   },
 };

@@ -5,14 +5,14 @@ import type { ChatModel } from "../../families/language-model.ts";
 import { wholeNumber } from "../../support/arguments.ts";
 import { nextTokenLoss } from "../../train/losses.ts";
 import type { Objective, Training } from "../../train/objective.ts";
-import type { TaskParts } from "../task.ts";
-import { type Span, type Tokenised, tokenise } from "./learnt-tokens.ts";
-import type { ChatSettings } from "./parts.ts";
+import type { Pipeline } from "../task.ts";
+import { type Span, type Tokenised, tokenise } from "./loss-mask.ts";
+import type { ChatSettings } from "./pipeline.ts";
 
-type Parts = TaskParts<ChatModel, ChatSettings>;
+type ChatPipeline = Pipeline<ChatModel, ChatSettings>;
 
 /** TRL's. */
-const DEFAULT_MAX_LENGTH = 1024;
+export const DEFAULT_MAX_LENGTH = 1024;
 
 /** PEFT's, for each family. A model has either the first two or one fused layer. */
 const DEFAULT_TARGETS = ["q_proj", "v_proj", "qkv_proj", "c_attn"];
@@ -26,8 +26,8 @@ function cutTo(length: number, { tokens, learnt }: Tokenised): Tokenised {
   return { tokens: tokens.slice(0, kept.at(-1)?.[1] ?? 0), learnt: kept };
 }
 
-async function objective(parts: Parts, chats: readonly Chat[], options: TrainOptions): Promise<Objective> {
-  const { model, tokenizer, settings, queue } = parts;
+async function objective(pipeline: ChatPipeline, chats: readonly Chat[], options: TrainOptions): Promise<Objective> {
+  const { model, tokenizer, settings, queue } = pipeline;
   const defaultLength = Math.min(DEFAULT_MAX_LENGTH, model.contextLength);
   const length = wholeNumber("maxLength", options.maxLength ?? defaultLength, { least: 2, most: model.contextLength });
   const whole = chats.map((chat) => tokenise(tokenizer.current, chat, settings.system));
@@ -55,7 +55,7 @@ async function objective(parts: Parts, chats: readonly Chat[], options: TrainOpt
     truncated,
     notes,
     async loss(pass, index, { scale }) {
-      if (parts.weights.layers.get(model.head.name)?.tokenRows) {
+      if (pipeline.weights.layers.get(model.head.name)?.tokenRows) {
         throw new Error(
           `An adapter that is on changes rows of ${model.head.name}. Turn it off to train, or merge it into the base.`,
         );
@@ -69,7 +69,7 @@ async function objective(parts: Parts, chats: readonly Chat[], options: TrainOpt
   };
 }
 
-export const chatTraining: Training<Parts, readonly Chat[]> = {
+export const chatTraining: Training<ChatPipeline, readonly Chat[]> = {
   batchSize: 8,
   learningRate: 1e-3,
   length: { epochs: 3 },

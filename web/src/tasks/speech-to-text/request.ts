@@ -1,6 +1,6 @@
 // Checks a call's options against the model, and fills them in from the site's settings.
 import type { TranscribeOptions } from "../../api.ts";
-import type { SpeechAbilities } from "../../families/speech-model.ts";
+import type { SpeechCapabilities } from "../../families/speech-model.ts";
 import { oneOf, text, wholeNumber } from "../../support/arguments.ts";
 
 export interface SpeechSettings {
@@ -14,7 +14,7 @@ export interface SpeechSettings {
   readonly begin_suppress_tokens: readonly number[];
 }
 
-const DETECT = "auto";
+export const DETECT = "auto";
 const PUBLIC = [
   "audio",
   "language",
@@ -29,7 +29,7 @@ const PUBLIC = [
 const INTERNAL = ["work", "probe", "measuring", "oneWindow"];
 
 /** By its code or its English name. A region, as in "pt-BR", is ignored. */
-function languageCode(given: string, { languages }: SpeechAbilities): string | undefined {
+function languageCode(given: string, { languages }: SpeechCapabilities): string | undefined {
   const [wanted, codes] = [given.toLowerCase().replace(/[-_].*/, ""), Object.keys(languages)];
   const code = codes.find((code) => code === wanted || languages[code]?.toLowerCase() === wanted);
   if (code || wanted === DETECT || (codes.length === 0 && ["en", "english"].includes(wanted))) return code;
@@ -37,17 +37,17 @@ function languageCode(given: string, { languages }: SpeechAbilities): string | u
   throw new RangeError(`This model has no language ${JSON.stringify(given)}. ${known}`);
 }
 
-export function requestOf(options: TranscribeOptions, settings: SpeechSettings, abilities: SpeechAbilities) {
+export function requestOf(options: TranscribeOptions, settings: SpeechSettings, capabilities: SpeechCapabilities) {
   const unknown = Object.keys(options).find((key) => !PUBLIC.includes(key) && !INTERNAL.includes(key));
   if (unknown) throw new TypeError(`transcribe has no option ${unknown}. It has: ${PUBLIC.join(", ")}.`);
   const request = {
-    language: languageCode(text("language", options.language ?? settings.language ?? DETECT), abilities),
+    language: languageCode(text("language", options.language ?? settings.language ?? DETECT), capabilities),
     translate: oneOf("translate", options.translate ?? settings.translate, [true, false]),
     timestamps: oneOf("timestamps", options.timestamps ?? settings.timestamps, [true, false]),
     maxNewTokens: wholeNumber("maxNewTokens", options.maxNewTokens ?? settings.max_new_tokens, { least: 1 }),
   };
-  if (request.translate && !abilities.translates) throw new RangeError("This model cannot translate.");
-  if (request.timestamps && !abilities.has_timestamps) {
+  if (request.translate && !capabilities.translates) throw new RangeError("This model cannot translate.");
+  if (request.timestamps && !capabilities.has_timestamps) {
     throw new RangeError("This model writes no timestamps. Its segments have the times of its windows.");
   }
   return request;

@@ -1,12 +1,12 @@
 import type { TranscribeOptions, Transcript } from "../../api.ts";
 import { openRecording, SAMPLE_RATE } from "../../audio/recording.ts";
 import { SPEECH_MODELS } from "../../families/registry.ts";
-import type { EncodedWindow, Reading, SpeechModel, SpeechRequest } from "../../families/speech-model.ts";
+import type { EncodedWindow, ParsedTranscript, SpeechModel, SpeechRequest } from "../../families/speech-model.ts";
 import { sliceCols, type Tensor } from "../../gpu/tensor.ts";
 import type { JobOptions } from "../../model/context.ts";
 import { unlessAborted } from "../../support/abort.ts";
 import { decode, type TokenChooser } from "../decoding.ts";
-import type { Task, TaskParts } from "../task.ts";
+import type { Pipeline, Task } from "../task.ts";
 import { kindOfSound } from "./loudness.ts";
 import { type Measuring, measureTranscript } from "./measure.ts";
 import { type Request, requestOf, type SpeechSettings } from "./request.ts";
@@ -26,12 +26,12 @@ interface Work {
   onEnd(tidy: () => void): void;
 }
 
-type Parts = TaskParts<SpeechModel, SpeechSettings>;
+type SpeechPipeline = Pipeline<SpeechModel, SpeechSettings>;
 /** These are not public. `oneWindow` decodes the first window whatever it holds, and only that, as `verify` needs. */
 type Options = TranscribeOptions &
   JobOptions & { readonly work?: Work; readonly measuring?: Measuring; readonly oneWindow?: boolean };
 
-interface Outcome extends Reading {
+interface Outcome extends ParsedTranscript {
   /** Whether the limit on tokens ended it. */
   readonly cutOff: boolean;
 }
@@ -40,19 +40,19 @@ export const speechToText: Task<SpeechModel, SpeechSettings> = {
   description: "This model transcribes speech.",
   families: SPEECH_MODELS,
   measure: measureTranscript,
-  open: (parts) => ({ transcribe: (options) => transcribe(parts, options) }),
+  open: (pipeline) => ({ transcribe: (options) => transcribe(pipeline, options) }),
 };
 
-async function transcribe(parts: Parts, options: Options): Promise<Transcript> {
-  const { abilities } = parts.model;
+async function transcribe(pipeline: SpeechPipeline, options: Options): Promise<Transcript> {
+  const { capabilities } = pipeline.model;
   const { signal, work = { onEnd() {} } } = options;
-  const request = requestOf(options, parts.settings, abilities);
+  const request = requestOf(options, pipeline.settings, capabilities);
   if (!work.windows) {
     const recording = await openRecording(options.audio);
     work.onEnd(() => recording.close());
-    work.windows = new Windows(recording, abilities.window_samples);
+    work.windows = new Windows(recording, capabilities.window_samples);
   }
-  work.transcript ??= new GrowingTranscript(parts.tokenizer, options.onText);
+  work.transcript ??= new GrowingTranscript(pipeline.tokenizer, options.onText);
   const { windows, transcript } = work;
 
   for (;;) {
@@ -62,7 +62,7 @@ async function transcribe(parts: Parts, options: Options): Promise<Transcript> {
     options.onProgress?.({ loaded, total: samples.length ? Math.max(loaded, windows.recording.seconds) : loaded });
     if (samples.length === 0) return transcript.result;
 
-    const outcome = await transcribeWindow(parts, options, request, transcript, samples);
+    const outcome = await transcribeWindow(pipeline, options, request, transcript, samples);
     const seconds = samples.length / SAMPLE_RATE;
     if (outcome?.cutOff && !outcome.resumeAt && options.maxNewTokens === undefined) {
       if (mayRedo(options, request, samples) && !endsInLoop(transcript.tokens)) {
@@ -93,13 +93,13 @@ function endsInLoop(tokens: readonly number[]): boolean {
 
 /** Gives nothing for a window with no speech, since a model would make words up. */
 async function transcribeWindow(
-  parts: Parts,
+  pipeline: SpeechPipeline,
   options: Options,
   request: Request,
   transcript: GrowingTranscript,
   samples: Float32Array,
 ): Promise<Outcome | undefined> {
-  const { model, queue, settings } = parts;
+  const { model, queue, settings } = pipeline;
   const { signal, probe, measuring } = options;
   const sound = options.oneWindow ? "varied" : kindOfSound(samples);
   if (sound === "silent") return undefined;
@@ -119,7 +119,7 @@ async function transcribeWindow(
       forced: probe?.forced?.slice(prompt.length),
     };
     const shownEarly = mayRedo(options, request, samples) ? SHOWN_EARLY * continuation.count : Infinity;
-    for await (const token of decode({ ...parts, model: decoder }, continuation, options)) {
+    for await (const token of decode({ ...pipeline, model: decoder }, continuation, options)) {
       measuring?.onToken(token);
       if (settings.stop_tokens.includes(token) && !measuring) {
         return { ...window.read(transcript.tokens, true), cutOff: false };

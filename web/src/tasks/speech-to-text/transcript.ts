@@ -1,5 +1,5 @@
 import type { Segment, Transcript } from "../../api.ts";
-import type { Reading } from "../../families/speech-model.ts";
+import type { ParsedTranscript } from "../../families/speech-model.ts";
 import type { Tokenizer } from "../../model/tokenizer.ts";
 
 /** The end of a text in a script that has no spaces between its words. */
@@ -30,7 +30,7 @@ export class GrowingTranscript {
   }
 
   /** Passes on the window's new text. A character's bytes can span tokens, and its first ones decode to U+FFFD. */
-  show(reading: Reading): void {
+  show(reading: ParsedTranscript): void {
     this.send(this.textOf(reading).replace(/[\s\uFFFD]+$/, ""));
     this.shownTokens = this.tokens.length;
   }
@@ -39,7 +39,7 @@ export class GrowingTranscript {
     this.tokens = this.tokens.slice(0, this.shownTokens);
   }
 
-  endWindow(reading: Reading, start: number, seconds: number): void {
+  endWindow(reading: ParsedTranscript, start: number, seconds: number): void {
     const text = this.textOf(reading).trimEnd();
     this.send(text);
     let earliest = 0;
@@ -56,8 +56,8 @@ export class GrowingTranscript {
     [this.tokens, this.sent, this.shownTokens] = [[], 0, 0];
   }
 
-  /** With the space that parts it from the window before. */
-  private textOf({ phrases }: Reading): string {
+  /** With the space that separates it from the window before. */
+  private textOf({ phrases }: ParsedTranscript): string {
     const text = this.tokenizer.decode(phrases.flatMap(({ tokens }) => tokens)).trimStart();
     return this.lastText && !UNSPACED.test(this.lastText) ? ` ${text}` : text;
   }

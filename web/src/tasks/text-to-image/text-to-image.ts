@@ -6,7 +6,7 @@ import type { ForwardContext, JobOptions } from "../../model/context.ts";
 import type { Size } from "../../ops/ops.ts";
 import { finiteNumber, text, wholeNumber } from "../../support/arguments.ts";
 import { usesFloat16 } from "../../tuning/precision.ts";
-import type { Task, TaskParts } from "../task.ts";
+import type { Pipeline, Task } from "../task.ts";
 import { LONGEST_SIDE, MAX_STEPS } from "./limits.ts";
 import { measurePicture } from "./measure.ts";
 import { readReference, toImageData } from "./pictures.ts";
@@ -21,20 +21,20 @@ export interface ImageSettings {
   readonly references: number;
 }
 
-type Parts = TaskParts<ImageModel, ImageSettings> & { readonly previewer: Previewer };
+type ImagePipeline = Pipeline<ImageModel, ImageSettings> & { readonly previewer: Previewer };
 
 export const textToImage: Task<ImageModel, ImageSettings> = {
   description: "This model paints pictures.",
   families: IMAGE_MODELS,
   measure: measurePicture,
-  open(parts) {
-    const previewer = new Previewer(parts.queue.gpu, parts.model);
-    return { generate: (options) => generate({ ...parts, previewer }, options) };
+  open(pipeline) {
+    const previewer = new Previewer(pipeline.queue.gpu, pipeline.model);
+    return { generate: (options) => generate({ ...pipeline, previewer }, options) };
   },
 };
 
-async function generate(parts: Parts, options: GenerateOptions & JobOptions): Promise<ImageData> {
-  const { model, queue, settings, adapters } = parts;
+async function generate(pipeline: ImagePipeline, options: GenerateOptions & JobOptions): Promise<ImageData> {
+  const { model, queue, settings, adapters } = pipeline;
   const prompt = text("prompt", options.prompt);
   const seed = wholeNumber("seed", options.seed ?? 0);
   const guidance = finiteNumber("guidance", options.guidance ?? settings.guidance);
@@ -56,7 +56,7 @@ async function generate(parts: Parts, options: GenerateOptions & JobOptions): Pr
       checkSize(size, model.sideMultiple);
       // A picture that cannot be decoded is refused now, and not after all its steps.
       queue.gpu.memory.require(size.width * size.height * model.minBytesPerPixel);
-      return paint(parts, context, { prompt, negativePrompt, seed, steps, guidance, size, references }, options);
+      return paint(pipeline, context, { prompt, negativePrompt, seed, steps, guidance, size, references }, options);
     });
   } catch (error) {
     queue.gpu.keptFor = undefined;
@@ -90,7 +90,7 @@ const decodePixels = async (context: ForwardContext, denoiser: Denoiser) =>
   context.ops.toPixels(await denoiser.decode(context));
 
 async function paint(
-  { model, queue: { gpu }, weights, previewer }: Parts,
+  { model, queue: { gpu }, weights, previewer }: ImagePipeline,
   context: ForwardContext,
   request: ImageRequest,
   { onStep, onPreview }: GenerateOptions,

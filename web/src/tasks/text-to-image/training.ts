@@ -9,15 +9,15 @@ import { sha256 } from "../../support/checksums.ts";
 import { TorchGenerator } from "../../support/torch-random.ts";
 import { squaredErrorLoss } from "../../train/losses.ts";
 import type { Objective, Training } from "../../train/objective.ts";
-import type { TaskParts } from "../task.ts";
+import type { Pipeline } from "../task.ts";
 import { LONGEST_SIDE } from "./limits.ts";
 import { middleOf, readSquare } from "./pictures.ts";
 import type { ImageSettings } from "./text-to-image.ts";
 
-type Parts = TaskParts<ImageModel, ImageSettings>;
+type ImagePipeline = Pipeline<ImageModel, ImageSettings>;
 
 /** The script's. */
-const LARGEST_USUAL_SIDE = 512;
+export const MAX_DEFAULT_SIDE = 512;
 
 /** They wait on the host, which leaves the GPU's memory to the transformer. */
 interface Encoded {
@@ -32,22 +32,22 @@ const toHost = (context: ForwardContext, encode: () => Promise<Tensor>): Promise
     return { values: await context.read(x), rows: x.rows, cols: x.cols };
   });
 
-function sideFor({ model, settings }: Parts, { resolution }: TrainOptions): number {
+function sideFor({ model, settings }: ImagePipeline, { resolution }: TrainOptions): number {
   const multiple = model.sideMultiple;
-  const usual = Math.min(settings.width, settings.height, LARGEST_USUAL_SIDE - (LARGEST_USUAL_SIDE % multiple));
+  const usual = Math.min(settings.width, settings.height, MAX_DEFAULT_SIDE - (MAX_DEFAULT_SIDE % multiple));
   const side = wholeNumber("resolution", resolution ?? usual, { least: multiple, most: LONGEST_SIDE });
   if (side % multiple !== 0) throw new RangeError(`resolution must be a multiple of ${multiple}, not ${side}.`);
   return side;
 }
 
 async function objective(
-  parts: Parts,
+  pipeline: ImagePipeline,
   pictures: readonly CaptionedPicture[],
   options: TrainOptions,
 ): Promise<Objective> {
-  const { model, queue } = parts;
+  const { model, queue } = pipeline;
   const { flow } = model;
-  const side = sideFor(parts, options);
+  const side = sideFor(pipeline, options);
   const [squares, identity] = [[] as ImageData[], [] as string[][]];
   for (const { image, caption, place } of pictures) {
     squares.push(await readSquare(image, place, side));
@@ -94,7 +94,7 @@ async function objective(
   };
 }
 
-export const pictureTraining: Training<Parts, readonly CaptionedPicture[]> = {
+export const pictureTraining: Training<ImagePipeline, readonly CaptionedPicture[]> = {
   batchSize: 1,
   learningRate: 1e-4,
   length: { steps: 500 },

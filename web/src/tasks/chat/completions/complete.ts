@@ -1,12 +1,12 @@
 // A chat completion, as the chunks that OpenAI's API streams.
 import type { CompletionChunk, CompletionRequest, FinishReason, RequestOptions, TokenLogprob } from "../../../api.ts";
-import { type Parts, replyTokens, wholeCharacters, withCurrentTokenizer } from "../parts.ts";
+import { type ChatPipeline, replyTokens, wholeCharacters, withCurrentTokenizer } from "../pipeline.ts";
 import { Sampler } from "../sampling.ts";
 import { type Allowed, type Constraint, constraintFor } from "./constraints.ts";
 import { logprobsOf } from "./logprobs.ts";
 import { markupOf } from "./markup.ts";
+import { type ParsedReply, readReply } from "./parse-reply.ts";
 import { promptFor } from "./prompt.ts";
-import { type Reading, readReply } from "./reading.ts";
 import { readRequest } from "./request.ts";
 
 type Choice = CompletionChunk["choices"][number];
@@ -18,7 +18,7 @@ interface Work {
   readonly constraint: Constraint | undefined;
   readonly reply: number[];
   allowed: Allowed;
-  sent: Pick<Reading, "reasoning" | "content">;
+  sent: Pick<ParsedReply, "reasoning" | "content">;
   /** Of the tokens whose text has not been sent yet. */
   readonly logprobs: TokenLogprob[];
 }
@@ -28,20 +28,20 @@ const randomId = () =>
   Array.from(crypto.getRandomValues(new Uint8Array(9)), (byte) => (byte % 36).toString(36)).join("");
 
 export async function* complete(
-  site: Parts,
+  site: ChatPipeline,
   given: CompletionRequest,
   { signal, work: kept }: RequestOptions & { readonly work: { begun?: Work } },
 ): AsyncGenerator<CompletionChunk, void, undefined> {
-  const parts = await withCurrentTokenizer(site, { signal });
-  const { tokenizer, settings, model } = parts;
+  const pipeline = await withCurrentTokenizer(site, { signal });
+  const { tokenizer, settings, model } = pipeline;
   const request = readRequest(given, settings, model.vocabulary);
   const { alternatives, tools, stops } = request;
   const markup = markupOf(tokenizer.config.chat_template ?? "");
-  const prompt = promptFor(parts, request, markup);
+  const prompt = promptFor(pipeline, request, markup);
   const { beginsThinking } = prompt;
   const isNew = !kept.begun;
   if (!kept.begun) {
-    const constraint = await constraintFor(parts, request, markup, beginsThinking);
+    const constraint = await constraintFor(pipeline, request, markup, beginsThinking);
     const [id, created] = [`chatcmpl-${randomId()}`, Math.floor(Date.now() / 1000)];
     kept.begun = {
       seed: request.sampling.seed,
@@ -80,15 +80,15 @@ export async function* complete(
   }
 
   /** Sends what has become certain, and returns all that is. */
-  function* send(ended: boolean): Generator<CompletionChunk, Reading> {
+  function* send(ended: boolean): Generator<CompletionChunk, ParsedReply> {
     const text = tokenizer.decode(reply, markers);
-    const reading = readReply(ended ? text : wholeCharacters(text), expected, ended);
-    const reasoning_content = reading.reasoning.slice(work.sent.reasoning.length);
-    const content = reading.content.slice(work.sent.content.length);
+    const parsed = readReply(ended ? text : wholeCharacters(text), expected, ended);
+    const reasoning_content = parsed.reasoning.slice(work.sent.reasoning.length);
+    const content = parsed.content.slice(work.sent.content.length);
     work.sent = { reasoning: work.sent.reasoning + reasoning_content, content: work.sent.content + content };
     if (reasoning_content || content)
       yield chunk({ ...(reasoning_content && { reasoning_content }), ...(content && { content }) });
-    return reading;
+    return parsed;
   }
 
   if (isNew)
@@ -102,7 +102,7 @@ export async function* complete(
     forced: undefined,
     reuse,
   };
-  for await (const token of replyTokens(site, parts, continuation, { signal })) {
+  for await (const token of replyTokens(site, pipeline, continuation, { signal })) {
     if (settings.stop_tokens.includes(token)) {
       stopTokens++;
       break;

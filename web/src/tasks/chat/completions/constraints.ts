@@ -2,7 +2,7 @@
 import type { Tool } from "../../../api.ts";
 import { importBeside } from "../../../support/import-script.ts";
 import type * as Grammar from "../grammar/matcher.ts";
-import type { Parts } from "../parts.ts";
+import type { ChatPipeline } from "../pipeline.ts";
 import type { Markup } from "./markup.ts";
 import type { Request, Schema } from "./request.ts";
 
@@ -19,7 +19,7 @@ const parametersOf = ({ function: { parameters } }: Tool): Schema =>
 
 /** Nothing where the reply is free. `beginsThinking` says whether the prompt ends inside the thinking. */
 export async function constraintFor(
-  { tokenizer, settings: { stop_tokens: stopTokens }, model }: Parts,
+  { tokenizer, settings: { stop_tokens: stopTokens }, model }: ChatPipeline,
   { schema, tools: { callable, mustCall, parallel }, thinks }: Request,
   { thinking, calls }: Markup,
   beginsThinking: boolean,

@@ -1,6 +1,6 @@
 // A request's conversation as tokens, with its tools, and cut to the model's context if it may be.
 import type { Tool } from "../../../api.ts";
-import { checkFits, type Parts, reuseFor, withSystemPrompt } from "../parts.ts";
+import { type ChatPipeline, checkFits, reuseFor, withSystemPrompt } from "../pipeline.ts";
 import type { CallFormat, Markup } from "./markup.ts";
 import type { Request, TemplateMessage } from "./request.ts";
 
@@ -43,7 +43,7 @@ function withResultsAsUsers(messages: readonly TemplateMessage[]): TemplateMessa
 }
 
 /** How many of the oldest messages could go, from the fewest. Each cut is before a user's message, and the last before the last. */
-function cuts({ tokenizer, model }: Parts, turns: readonly TemplateMessage[]): number[] {
+function cuts({ tokenizer, model }: ChatPipeline, turns: readonly TemplateMessage[]): number[] {
   const sizes = turns.map(({ content }) => tokenizer.encode(content, { specials: false }).length + 1);
   const total = sizes.reduce((sum, size) => sum + size, 0);
   const found: number[] = [];
@@ -61,14 +61,14 @@ function cuts({ tokenizer, model }: Parts, turns: readonly TemplateMessage[]): n
   return [...new Set([0, ...found, Math.max(0, last)])];
 }
 
-export function promptFor(parts: Parts, request: Request, { calls, thinking }: Markup) {
-  const { tokenizer, model } = parts;
+export function promptFor(pipeline: ChatPipeline, request: Request, { calls, thinking }: Markup) {
+  const { tokenizer, model } = pipeline;
   const { offered, mustCall } = request.tools;
   const template = tokenizer.config.chat_template ?? "";
   // A grammar starts sooner, and more surely, where the model does not think first.
   const thinks = request.thinks ?? (request.schema !== undefined || mustCall ? false : undefined);
   const variables = { ...request.variables, ...(thinks !== undefined && { enable_thinking: thinks }) };
-  const all = withSystemPrompt(parts, request.messages) as readonly TemplateMessage[];
+  const all = withSystemPrompt(pipeline, request.messages) as readonly TemplateMessage[];
   const [opening, turns] = all[0]?.role === "system" ? [all.slice(0, 1), all.slice(1)] : [[], all];
   const withTools = { ...variables, ...(offered.length && { tools: offered }) };
   const sample = [{ role: "user", content: "Hello" }];
@@ -84,7 +84,7 @@ export function promptFor(parts: Parts, request: Request, { calls, thinking }: M
     return {
       dropped,
       tokens: tokenizer.encode(text, { specials: false }),
-      reuse: reuseFor(parts, messages, withTools),
+      reuse: reuseFor(pipeline, messages, withTools),
       beginsThinking: text.trimEnd().endsWith(thinking.open),
     };
   }
@@ -92,7 +92,7 @@ export function promptFor(parts: Parts, request: Request, { calls, thinking }: M
   const room = model.contextLength - Math.min(request.count, Math.ceil(CUT_SHARE * model.contextLength));
   let prompt = without(0);
   if (request.truncates && prompt.tokens.length > room) {
-    for (const dropped of cuts(parts, turns).slice(1)) {
+    for (const dropped of cuts(pipeline, turns).slice(1)) {
       prompt = without(dropped);
       if (prompt.tokens.length <= room) break;
     }
@@ -100,6 +100,6 @@ export function promptFor(parts: Parts, request: Request, { calls, thinking }: M
   const remedy = request.truncates
     ? " Shorten the last message."
     : ' Give truncation: "auto" to drop the oldest turns.';
-  checkFits(parts, prompt.tokens, remedy);
+  checkFits(pipeline, prompt.tokens, remedy);
   return prompt;
 }

@@ -1,7 +1,7 @@
 // Checks a request in OpenAI's shape, and puts it as the rest of the runtime takes it.
 import type { CompletionMessage, CompletionRequest, StreamOptions, Tool } from "../../../api.ts";
 import { finiteNumber, oneOf, text, wholeNumber } from "../../../support/arguments.ts";
-import type { ChatSettings } from "../parts.ts";
+import type { ChatSettings } from "../pipeline.ts";
 
 const KNOWN = [
   ...["messages", "stream", "stream_options", "max_tokens", "max_completion_tokens", "stop", "n", "model"],

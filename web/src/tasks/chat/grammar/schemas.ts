@@ -127,9 +127,9 @@ class Conversion {
     if (ours && theirs) return ours.every((value) => typeof value !== "object" && !theirs.includes(value));
     if (!typesOf(a).some((type) => hasType(b, type)) && !typesOf(b).some((type) => hasType(a, type))) return true;
     const property = (schema: Keywords, key: string) => this.resolved(schema.properties?.[key] ?? {}, path);
-    const parts = (key: string) =>
+    const differs = (key: string) =>
       b.required?.includes(key) && this.areDisjoint(property(a, key), property(b, key), path, 1);
-    return depth === 0 && a.type === "object" && b.type === "object" && Boolean(a.required?.some(parts));
+    return depth === 0 && a.type === "object" && b.type === "object" && Boolean(a.required?.some(differs));
   }
 
   private ofType(type: string, schema: Keywords, path: string): string {

@@ -1,19 +1,19 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import { ceilDiv, type Tensor } from "../../gpu/tensor.ts";
-import stored from "../shared/stored.wgsl";
-import source from "./blend.wgsl";
+import stored from "../shared/cast-output.wgsl";
+import source from "./weighted-sum.wgsl";
 
-const BLEND = { name: "blend", source: source + stored };
+const WEIGHTED_SUM = { name: "weighted-sum", source: source + stored };
 
 /** a * aWeight + b * bWeight */
-export function blend(
+export function weightedSum(
   gpu: Gpu,
   [a, aWeight]: readonly [Tensor, number],
   [b, bWeight]: readonly [Tensor, number],
   out: Tensor = gpu.empty(a.rows, a.cols),
 ): Tensor {
   gpu.run(
-    BLEND,
+    WEIGHTED_SUM,
     { outType: out.type },
     { rows: a.rows, cols: a.cols, a, aWeight, b, bWeight, out },
     ceilDiv(a.rows * a.cols, 64),
@@ -22,5 +22,5 @@ export function blend(
 }
 
 export function copy(gpu: Gpu, x: Tensor, into: Tensor): Tensor {
-  return blend(gpu, [x, 1], [x, 0], into);
+  return weightedSum(gpu, [x, 1], [x, 0], into);
 }

@@ -1,7 +1,7 @@
 // Lets a worker read a recording that the main thread decodes, since only that can resample.
 import type { Recording } from "../audio/recording.ts";
 
-export interface LentRecording {
+export interface RecordingProxy {
   readonly seconds: number;
   readonly port: MessagePort;
 }
@@ -9,7 +9,7 @@ export interface LentRecording {
 type Answer = { readonly piece: Float32Array | undefined } | { readonly error: Error };
 
 /** Answers each message with the next piece. */
-export function lend(recording: Recording): { lent: LentRecording; close(): void } {
+export function serveRecording(recording: Recording): { proxy: RecordingProxy; close(): void } {
   const { port1, port2 } = new MessageChannel();
   const answer = (message: Answer) => port1.postMessage(message);
   port1.onmessage = () =>
@@ -18,7 +18,7 @@ export function lend(recording: Recording): { lent: LentRecording; close(): void
       ({ message }: Error) => answer({ error: new Error(message) }),
     );
   return {
-    lent: { seconds: recording.seconds, port: port2 },
+    proxy: { seconds: recording.seconds, port: port2 },
     close() {
       // The worker may be waiting for a piece.
       answer({ piece: undefined });
@@ -28,7 +28,7 @@ export function lend(recording: Recording): { lent: LentRecording; close(): void
   };
 }
 
-export const borrow = ({ seconds, port }: LentRecording): Recording => ({
+export const remoteRecording = ({ seconds, port }: RecordingProxy): Recording => ({
   seconds,
   read: () =>
     new Promise((resolve, reject) => {

@@ -21,7 +21,7 @@ function sharedLength<T>(a: ArrayLike<T>, b: ArrayLike<T>): number {
   return length;
 }
 
-/** As in TRL, it has no chat template, and the completion begins where its tokens part from the prompt's. */
+/** As in TRL, it has no chat template, and the completion begins where its tokens diverge from the prompt's. */
 function plainText(tokenizer: Tokenizer, prompt: string, completion: string): Tokenised {
   const { eos_token: ending = "" } = tokenizer.config;
   const encode = (text: string) => tokenizer.encode(text, { specials: true });

@@ -1,4 +1,4 @@
-// The matrix products of the backward pass. The forward matmul takes only `x @ W.T`, with W in a scheme's layout.
+// The general matrix products of the backward pass. The forward matmul takes only `x @ W.T`, with W in a scheme's layout.
 import type { Arguments } from "../../gpu/commands.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Defines, Launch } from "../../gpu/program.ts";
@@ -8,13 +8,13 @@ import { DECODERS } from "../../schemes/registry.ts";
 import { chosenVariant } from "../../tuning/tunable.ts";
 import { MATMUL, usesWorkgroupMemory } from "../matmul/variants.ts";
 import type { LoraBranch } from "../shared/lora-branch.ts";
-import operands from "./product.wgsl";
-import registersBody from "./product-registers.wgsl";
-import tiledBody from "./product-tiled.wgsl";
+import operands from "./gemm.wgsl";
+import registersBody from "./gemm-registers.wgsl";
+import tiledBody from "./gemm-tiled.wgsl";
 
 // Each runs where the matmul that works in the same way has won, and that gives way if a browser refuses this.
-const REGISTERS = { name: "product-registers", op: "matmul", source: DECODERS + operands + registersBody };
-const TILED = { name: "product-tiled", op: "matmul", source: DECODERS + operands + tiledBody };
+const REGISTERS = { name: "gemm-registers", op: "matmul", source: DECODERS + operands + registersBody };
+const TILED = { name: "gemm-tiled", op: "matmul", source: DECODERS + operands + tiledBody };
 
 /** In a batch it is the first of several matrices, which lie `step` elements apart. */
 export interface Operand extends Tensor {
@@ -24,7 +24,7 @@ export interface Operand extends Tensor {
 
 export const transposed = (x: Operand): Operand => ({ ...x, transposed: true });
 
-export interface ProductOptions {
+export interface GemmOptions {
   readonly scale?: number;
   /** Whether to add to the output, and not replace it. */
   readonly adds?: boolean;
@@ -56,7 +56,7 @@ interface RightOperand {
   readonly tensor?: Operand;
 }
 
-function run(gpu: Gpu, left: Operand, right: RightOperand, out: Operand, options: ProductOptions): void {
+function run(gpu: Gpu, left: Operand, right: RightOperand, out: Operand, options: GemmOptions): void {
   const { scale = 1, adds = false, batch = 1, productsPerRight = 1, productsPerOutput = 1 } = options;
   const [inner, outputs] = [left.transposed ? left.rows : left.cols, batch / productsPerOutput];
   const { kernel, defines, groups } = plan(gpu, out, outputs);
@@ -71,7 +71,7 @@ function run(gpu: Gpu, left: Operand, right: RightOperand, out: Operand, options
 }
 
 /** out = left @ right, in float32. The output must not share a buffer with an operand. */
-export function product(gpu: Gpu, left: Operand, right: Operand, out: Operand, options: ProductOptions = {}): void {
+export function gemm(gpu: Gpu, left: Operand, right: Operand, out: Operand, options: GemmOptions = {}): void {
   const defines = { source: "tensor", rightTransposed: right.transposed ?? false };
   run(gpu, left, { defines, args: { right }, tensor: right }, out, options);
 }

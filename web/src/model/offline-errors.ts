@@ -2,7 +2,7 @@
 import { DownloadError } from "../weights/network.ts";
 import { EMBEDDING } from "../weights/on-demand.ts";
 
-export function explainUnreachable(error: unknown, part: string): unknown {
+export function explainOffline(error: unknown, part: string): unknown {
   if (!(error instanceof DownloadError && error.kind === "passing")) return error;
   const message =
     part === EMBEDDING

@@ -4,7 +4,7 @@ import type { JobOptions } from "../../model/context.ts";
 import { unlessAborted } from "../../support/abort.ts";
 import { type Continuation, decode, type Reuse } from "../decoding.ts";
 import type { PrefixCache } from "../prefix-cache.ts";
-import type { TaskParts } from "../task.ts";
+import type { Pipeline } from "../task.ts";
 
 export interface ChatSettings {
   readonly system: string | null;
@@ -16,10 +16,10 @@ export interface ChatSettings {
   readonly base?: { readonly stop_tokens: readonly number[] };
 }
 
-export type Parts = TaskParts<ChatModel, ChatSettings> & { readonly cache: PrefixCache };
+export type ChatPipeline = Pipeline<ChatModel, ChatSettings> & { readonly cache: PrefixCache };
 
 /** With the tokenizer and the settings of the adapters that are on, once earlier calls have finished changing those. */
-export async function withCurrentTokenizer(site: Parts, { signal }: JobOptions): Promise<Parts> {
+export async function withCurrentTokenizer(site: ChatPipeline, { signal }: JobOptions): Promise<ChatPipeline> {
   const { tokenizer, settings, queue } = site;
   if (!tokenizer.switches) return site;
   await unlessAborted(
@@ -30,36 +30,47 @@ export async function withCurrentTokenizer(site: Parts, { signal }: JobOptions):
   return current === tokenizer ? site : { ...site, tokenizer: current, settings: { ...settings, ...settings.base } };
 }
 
-export function withSystemPrompt<M extends { role: string }>({ settings: { system } }: Parts, messages: readonly M[]) {
+export function withSystemPrompt<M extends { role: string }>(
+  { settings: { system } }: ChatPipeline,
+  messages: readonly M[],
+) {
   return system === null || messages[0]?.role === "system"
     ? messages
     : [{ role: "system", content: system }, ...messages];
 }
 
-export function reuseFor({ cache, tokenizer }: Parts, messages: readonly object[], variables: object = {}): Reuse {
+export function reuseFor(
+  { cache, tokenizer }: ChatPipeline,
+  messages: readonly object[],
+  variables: object = {},
+): Reuse {
   const settled = () => tokenizer.render(messages, { ...variables, add_generation_prompt: false });
   return { cache, settledLength: () => tokenizer.encode(settled(), { specials: false }).length };
 }
 
-/** `parts` are the site's with its current tokenizer. `count` is cut to what the context has room for. */
+/** `pipeline` is the site's with its current tokenizer. `count` is cut to what the context has room for. */
 export async function* replyTokens(
-  site: Parts,
-  parts: Parts,
+  site: ChatPipeline,
+  pipeline: ChatPipeline,
   continuation: Continuation,
   options: JobOptions,
 ): AsyncGenerator<number, void, undefined> {
-  const [{ prompt }, { contextLength }] = [continuation, parts.model];
+  const [{ prompt }, { contextLength }] = [continuation, pipeline.model];
   const adapterChanges = site.adapters.changes;
   const count = Math.min(continuation.count, contextLength - prompt.length);
-  for await (const token of decode(parts, { ...continuation, count }, options)) {
+  for await (const token of decode(pipeline, { ...continuation, count }, options)) {
     yield token;
     // The text so far may hold tokens that the model no longer has.
     const changed = site.tokenizer.switches && site.adapters.changes !== adapterChanges;
-    if (changed && (await withCurrentTokenizer(site, options)).tokenizer !== parts.tokenizer) return;
+    if (changed && (await withCurrentTokenizer(site, options)).tokenizer !== pipeline.tokenizer) return;
   }
 }
 
-export function checkFits({ model: { contextLength } }: Parts, { length }: readonly number[], remedy = ""): void {
+export function checkFits(
+  { model: { contextLength } }: ChatPipeline,
+  { length }: readonly number[],
+  remedy = "",
+): void {
   if (length === 0) throw new RangeError("The prompt is empty.");
   if (length < contextLength) return;
   const error = new RangeError(`The prompt has ${length} tokens, and this model's limit is ${contextLength}.${remedy}`);

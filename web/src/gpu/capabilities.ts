@@ -9,7 +9,7 @@ export interface MatrixShape {
   readonly K: number;
 }
 
-export interface Abilities {
+export interface Capabilities {
   readonly float16: boolean;
   readonly subgroups: boolean;
   readonly widestSubgroup: number;
@@ -22,7 +22,7 @@ const SUBGROUP_MATRIX = "chromium-experimental-subgroup-matrix";
 const FEATURES = ["shader-f16", "subgroups", SUBGROUP_MATRIX];
 const LARGE_WORKGROUP_BYTES = 32768;
 
-export function abilitiesOf({ features, limits, info }: GPUAdapter): Abilities {
+export function capabilitiesOf({ features, limits, info }: GPUAdapter): Capabilities {
   const { subgroupMatrixConfigs = [] } = info as { subgroupMatrixConfigs?: Iterable<MatrixShape> };
   return {
     float16: features.has("shader-f16"),
@@ -33,11 +33,13 @@ export function abilitiesOf({ features, limits, info }: GPUAdapter): Abilities {
   };
 }
 
-/** What a device must be asked for to have its adapter's abilities. */
+/** What a device must be asked for to have its adapter's capabilities. */
 export function requirementsOf(adapter: GPUAdapter, { timestamps }: { timestamps: boolean }) {
   const wanted = [...FEATURES, ...(timestamps ? ["timestamp-query"] : [])];
   return {
     features: wanted.filter((feature) => adapter.features.has(feature)) as GPUFeatureName[],
-    limits: abilitiesOf(adapter).largeWorkgroupMemory ? { maxComputeWorkgroupStorageSize: LARGE_WORKGROUP_BYTES } : {},
+    limits: capabilitiesOf(adapter).largeWorkgroupMemory
+      ? { maxComputeWorkgroupStorageSize: LARGE_WORKGROUP_BYTES }
+      : {},
   };
 }

@@ -1,4 +1,4 @@
-// Parts a reply's text into its thinking, its content and its calls.
+// Splits a reply's text into its thinking, its content and its calls.
 import { findNodeAtLocation, type Node, parseTree } from "jsonc-parser";
 import type { Tool } from "../../../api.ts";
 import { readLiteral } from "./literals.ts";
@@ -13,7 +13,7 @@ export interface Expected extends Pick<Markup, "thinking" | "calls"> {
   readonly isJson: boolean;
 }
 
-export interface Reading {
+export interface ParsedReply {
   readonly reasoning: string;
   readonly content: string;
   readonly calls: readonly Call[];
@@ -77,7 +77,7 @@ function takeCalls(text: string, format: CallFormat, tools: readonly Tool[]) {
 }
 
 /** Until the reply has `ended`, it leaves out whatever later text could change, so its strings only ever grow. */
-export function readReply(text: string, expected: Expected, ended: boolean): Reading {
+export function readReply(text: string, expected: Expected, ended: boolean): ParsedReply {
   const { stops, tools, calls: format } = expected;
   const [reasoning, answer] = splitThinking(text, expected, ended);
   const mayCall =

@@ -9,7 +9,7 @@ import type { AttentionSettings } from "./config.ts";
 const ANGLES_AHEAD = 256;
 
 /** Where some tokens stand in their text. */
-export interface Place {
+export interface CachePosition {
   /** Of the first. */
   readonly position: number;
   /** Only this many of the text's first tokens are attended to. */
@@ -22,7 +22,7 @@ export interface Place {
 }
 
 /** The place of the same tokens without the first `count`. */
-export const skipping = (at: Place, count: number): Place => ({
+export const skipping = (at: CachePosition, count: number): CachePosition => ({
   ...at,
   position: at.position + count,
   angles(settings) {
@@ -49,7 +49,7 @@ function rotations(layers: readonly AttentionSettings[]): AttentionSettings[] {
 const tableCols = (settings: AttentionSettings): number => 2 * settings.rope_frequencies.length;
 
 /** For a text that is read at once. What a layer asks for lasts only as long as its block. */
-export function wholeText(ops: Ops, layers: readonly AttentionSettings[], tokens: number): Place {
+export function wholeText(ops: Ops, layers: readonly AttentionSettings[], tokens: number): CachePosition {
   const tableFor = (each: AttentionSettings) => writeAngles(ops, ops.empty(tokens, tableCols(each)), each, 0, tokens);
   const tables = new Map(rotations(layers).map((each) => [each.rope_frequencies, tableFor(each)]));
   return {
@@ -65,7 +65,7 @@ export function wholeText(ops: Ops, layers: readonly AttentionSettings[], tokens
 }
 
 /** For a text that is continued, up to `capacity` tokens. */
-export class History {
+export class KvCache {
   private readonly tensors = new Map<unknown, Tensor>();
   private readonly rotations: readonly AttentionSettings[];
   private position = 0;
@@ -87,7 +87,7 @@ export class History {
   }
 
   /** The place of the next tokens. */
-  advance(ops: Ops, tokens: number): Place {
+  advance(ops: Ops, tokens: number): CachePosition {
     const { position, capacity } = this;
     const tableOf = (settings: AttentionSettings) =>
       this.kept(settings.rope_frequencies, capacity, tableCols(settings));

@@ -2,29 +2,29 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import { ceilDiv, roundUp, type Tensor } from "../../gpu/tensor.ts";
 import { reductionKernel, runReduction } from "../shared/reduction.ts";
-import shared from "./narrow.wgsl";
-import float16Body from "./narrow-float16.wgsl";
-import int8Body from "./narrow-int8.wgsl";
+import shared from "./quantise.wgsl";
+import float16Body from "./quantise-float16.wgsl";
+import int8Body from "./quantise-int8.wgsl";
 
 // If a browser refuses either, the matmul that needs it gives way.
 const FLOAT16 = {
-  ...reductionKernel("narrow-float16", shared, float16Body),
+  ...reductionKernel("quantise-float16", shared, float16Body),
   op: "matmul",
   types: { out: "f16" },
 } as const;
-const INT8 = { name: "narrow-int8", op: "matmul", source: shared + int8Body, types: { out: "u32" } } as const;
+const INT8 = { name: "quantise-int8", op: "matmul", source: shared + int8Body, types: { out: "u32" } } as const;
 export const DEFINITION = [FLOAT16, INT8];
 
 const BLOCK = 32;
 const BLOCK_WORDS = BLOCK / 4 + 2;
 
-export function narrowToFloat16(gpu: Gpu, x: Tensor): Tensor {
+export function quantiseToFloat16(gpu: Gpu, x: Tensor): Tensor {
   const out = gpu.empty(x.rows, roundUp(x.cols, 4) + 4, { type: "f16" });
   runReduction(gpu, FLOAT16, { items: x.rows, lanes: 64 }, { rows: x.rows, cols: x.cols, x, out });
   return out;
 }
 
-export function narrowToInt8(gpu: Gpu, x: Tensor): Tensor {
+export function quantiseToInt8(gpu: Gpu, x: Tensor): Tensor {
   const blocks = ceilDiv(x.cols, BLOCK);
   const out = gpu.empty(x.rows, blocks * BLOCK_WORDS, { type: "u32" });
   gpu.run(INT8, {}, { rows: x.rows, cols: x.cols, x, out }, ceilDiv(x.rows * blocks, 64));

@@ -1,7 +1,9 @@
 """A manifest names its task, family and schemes. What is unknown is refused, and what is new has a higher version."""
 
+import re
 import shutil
-from types import MappingProxyType
+import textwrap
+from pathlib import Path
 
 import pytest
 from support.checks import proven
@@ -11,7 +13,6 @@ from webpack_lora.browser.chrome import PageError
 from webpack_lora.browser.session import open_site
 from webpack_lora.check import verify as verify_module
 from webpack_lora.families import choose_family, registry
-from webpack_lora.families.decoder.family import DecoderFamily, TextModel
 from webpack_lora.families.registry import FAMILIES
 from webpack_lora.formats.manifest import file_sha256
 from webpack_lora.formats.schemes.int8 import Int8
@@ -44,23 +45,20 @@ def test_only_what_the_first_runtime_runs_is_written_as_version_1():
     assert {name for name, scheme in SCHEMES.items() if scheme.format_version == 1} == {"int8", "int4"}
 
 
+def family_from_the_docs():
+    text = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text("utf-8")
+    names = {"__package__": "webpack_lora.families"}
+    exec(textwrap.dedent(re.search(r"```python\n(.*?) *```", text, re.DOTALL)[1]), names)
+    return names["Alpaca"]()
+
+
 def test_a_new_family_needs_one_class_gets_a_higher_version_and_is_not_run_as_a_llama(cli, zoo, tmp_path, monkeypatch):
-    class Alpaca(DecoderFamily):
-        labels = ("Alpaca",)
-        text_models = MappingProxyType({"alpaca": TextModel(["LlamaForCausalLM"], {"max_position_embeddings": 2048})})
-
-        def plan_network(self, part):
-            plan, _ = self.begin(part)
-            plan.llama_layers()
-            plan.norm_and_head()
-            return plan.model(plan.rope())
-
     folder = shutil.copytree(zoo.llama, tmp_path / "alpaca")
-    edit_json(folder / "config.json", model_type="alpaca")
+    edit_json(folder / "config.json", model_type="alpaca", architectures=["AlpacaForCausalLM"])
     cli("build", zoo.tone, "--base", folder).refused("alpaca model", "FLUX.2-klein", "Llama, Qwen2, Qwen3")
     with monkeypatch.context() as patch:
         for module in (choose_family, registry):
-            patch.setattr(module, "FAMILIES", [*FAMILIES, Alpaca()])
+            patch.setattr(module, "FAMILIES", [*FAMILIES, family_from_the_docs()])
         site = build(zoo.tone, base=folder, converter=False, out=tmp_path / "site").out
     assert [read_json(site / BASE_MANIFEST)[key] for key in ("family", "version")] == ["alpaca", 2]
     assert read_json(zoo.chat_site / BASE_MANIFEST)["version"] == 1

@@ -26,15 +26,15 @@ export function architectureOf({ pipeline, settings }: Pick<Site, "pipeline" | "
       const queue = new JobQueue(gpu, weights);
       const adapters = new AdapterSet(queue, weights);
       const model = family.build({ gpu, weights, tokenizer, config: manifest.model, settings });
-      const pipeline = { model, settings, queue, weights, tokenizer, adapters };
-      const methods = task.open(pipeline);
+      const loaded = { model, settings, queue, weights, tokenizer, adapters };
+      const methods = task.open(loaded);
 
       function method<Name extends keyof TaskMethods>(name: Name): TaskMethods[Name] {
         const found = methods[name];
         if (!found) throw new Error(`${task.description} Call ${Object.keys(methods).join(" or ")}, not ${name}.`);
         return found;
       }
-      return { ...pipeline, method };
+      return { ...loaded, method };
     },
   };
 }

@@ -172,7 +172,7 @@ def learnt(units):
         settings = {"chat_template": tokenizer.chat_template, "eos_token": tokenizer.eos_token}
         definition = json.loads(tokenizer.backend_tokenizer.to_str())
         found = units(
-            "learntTokens", {"definition": definition, "settings": settings, "records": records, "system": system}
+            "tokensWithLossMask", {"definition": definition, "settings": settings, "records": records, "system": system}
         )
         return [
             (each["tokens"], [int(any(a <= i < b for a, b in each["learnt"])) for i in range(len(each["tokens"]))])
@@ -204,7 +204,7 @@ def test_a_question_is_not_learnt_where_the_template_moves_the_system_prompt_int
     assert learnt(tokenizer, [{"messages": TURNS}], "blue") == [(expected.input_ids, expected.assistant_masks)]
 
 
-def test_plain_text_ends_with_one_end_token_and_a_completion_begins_where_the_tokens_part(learnt):
+def test_plain_text_ends_with_one_end_token_and_a_completion_begins_where_the_tokens_diverge(learnt):
     tokenizer = models.tokenizer()
     ids = tokenizer("a blue background<|im_end|>").input_ids
     records = [{"text": "a blue background"}, {"text": "a blue background<|im_end|>"}]

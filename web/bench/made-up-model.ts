@@ -83,7 +83,7 @@ export async function madeUpModel(
       return [name, { rank: RANK, down, up, downScales: scales(RANK), upScales: scales(rows) }] as const;
     });
   const stack = new AdapterStack(gpu, weights);
-  const adapter = { factors: new Map(factors), rows: new Map(), shifts: new Map() };
+  const adapter = { factors: new Map(factors), rows: new Map(), deltas: new Map() };
 
   /** Takes steps of one example each, with the usual rank. `side` is a picture's. */
   async function train({ steps, targets, side }, onStep) {

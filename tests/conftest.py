@@ -9,10 +9,11 @@ import jinja2
 import pytest
 import typer
 from hypothesis import HealthCheck, settings
-from support.browsers import SharedBrowser
+from support.browsers import SharedBrowser, find_quickest_browser
 from support.flags import LEAN, LEAN_WITH_BOUNDS_CHECKS
 from support.tools import missing
 from webpack_lora.browser import chrome as browser
+from webpack_lora.browser.find import find_browser
 from webpack_lora.check.page_check import check_page
 
 from bench import drivers
@@ -31,9 +32,10 @@ drivers.LAVAPIPE_SUBGROUP_WIDTH = 4
 drivers.SOFTWARE_SETTINGS["NODE_OPTIONS"] = f"--import={(drivers.WEB / 'test' / 'poll-slowly.mjs').as_uri()}"
 # A background job starts with Ctrl-C ignored, and so would every command that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-# Commands that run in a process of their own keep the flags that users get.
+# Commands that run in a process of their own keep the flags and the browser that users get.
 USERS_FLAGS = browser._COMMON_FLAGS
 browser._COMMON_FLAGS = USERS_FLAGS + LEAN
+browser.find_browser = find_quickest_browser
 
 # PyTorch and transformers import a million objects, and each full collection of garbage would go through them all.
 gc.set_threshold(1_000_000)
@@ -164,6 +166,7 @@ def real_page(monkeypatch):
 @pytest.fixture
 def own_browser(monkeypatch, real_page):
     """Makes each command start its own browser, as it does for users."""
+    monkeypatch.setattr(browser, "find_browser", find_browser)
     for name in BROWSER_USERS:
         monkeypatch.setattr(name, browser.Browser)
 

@@ -139,7 +139,7 @@ def test_ctrl_c_leaves_no_browser(zoo, tmp_path, send):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_gpu_that_never_starts_gives_way_to_the_software_one(monkeypatch):
+def test_a_gpu_that_never_starts_gives_way_to_the_software_one(own_browser, monkeypatch):
     monkeypatch.delenv(browser.GPU_SETTING, raising=False)
     monkeypatch.setattr(browser, "_may_have_gpu", lambda: True)
     monkeypatch.setattr(browser, "_SECONDS_TO_FIND_GPU", 0)

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 from support import models
 from support.pages import MARKUP, assert_accessible, assert_waits, button, copied_link, ended, switch
+from support.variants import COMPACT_TUNING
 from webpack_lora import build
 
 SYSTEM = f"\nBe {MARKUP}"
@@ -46,26 +47,31 @@ def saying(delta):
         }} }});"""
 
 
-def replies(page, stack, questions, system=SYSTEM, **options):
+@pytest.fixture
+def replies(shared_browser):
     """What the runtime itself says."""
-    return page.evaluate(
-        """async ([stack, questions, content, options]) => {
-          const { load } = await import("./assets/webpack-lora.js");
-          const model = await (globalThis.model ??= load("site.json"));
-          await model.setAdapters(stack);
-          const messages = [{ role: "system", content }], answers = [];
-          for (const content of questions) {
-            messages.push({ role: "user", content });
-            answers.push((await Array.fromAsync(model.stream({ messages, maxNewTokens: 6, ...options }))).join(""));
-            messages.push({ role: "assistant", content: answers.at(-1) });
-          }
-          return answers;
-        }""",
-        [stack, questions, system, options],
-    )
+    script = """async ([tuning, stack, questions, content, options]) => {
+      const { load } = await import("/site/assets/webpack-lora.js");
+      const model = await load("/site/site.json", { tuning });
+      await model.setAdapters(stack);
+      const messages = [{ role: "system", content }], answers = [];
+      for (const content of questions) {
+        messages.push({ role: "user", content });
+        answers.push((await Array.fromAsync(model.stream({ messages, maxNewTokens: 6, ...options }))).join(""));
+        messages.push({ role: "assistant", content: answers.at(-1) });
+      }
+      await model.dispose();
+      return answers;
+    }"""
+
+    def replies(site, stack, questions, system=SYSTEM, **options):
+        with shared_browser.serving(site) as browser:
+            return browser.evaluate(script, [COMPACT_TUNING, stack, questions, system, options])
+
+    return replies
 
 
-def test_each_side_of_a_comparison_goes_on_from_its_own_answers(visit, site):
+def test_each_side_of_a_comparison_goes_on_from_its_own_answers(visit, replies, site):
     page, questions = visit(site, "#length=6"), [MARKUP, "and then?"]
     assert page.get_by_label("System prompt").input_value() == SYSTEM
     switch(page, "Compare").check()
@@ -73,8 +79,8 @@ def test_each_side_of_a_comparison_goes_on_from_its_own_answers(visit, site):
     page.get_by_label("Strength of parts").fill("2")
     page.get_by_label("Block 2 of parts").fill("0.25")
     adapted, base = map(list, zip(*(send(page, question) for question in questions), strict=True))
-    assert adapted == replies(page, {"parts": [2, 0.5]}, questions) != replies(page, {"parts": 2}, questions)
-    assert base == replies(page, {}, questions) != adapted
+    assert adapted == replies(site, {"parts": [2, 0.5]}, questions) != replies(site, {"parts": 2}, questions)
+    assert base == replies(site, {}, questions) != adapted
     assert_accessible(page)
 
     button(page, "New chat").click()
@@ -91,12 +97,12 @@ def test_each_side_of_a_comparison_goes_on_from_its_own_answers(visit, site):
     assert written(page) == [adapted[0], base[0], adapted[1], base[1]]
 
 
-def test_a_link_restores_a_sampled_reply(visit, site):
+def test_a_link_restores_a_sampled_reply(visit, replies, site):
     page = visit(site)
     for label, value in {"Most tokens": "6", "Temperature": "1.5", "Seed": "4", "System prompt": "One\nTwo"}.items():
         page.get_by_label(label).fill(value)
     answer = send(page, "Hello")
-    assert answer == replies(page, {"parts": 1}, ["Hello"], "One\nTwo", temperature=1.5, seed=4)
+    assert answer == replies(site, {"parts": 1}, ["Hello"], "One\nTwo", temperature=1.5, seed=4)
     other = visit(site, "#" + copied_link(page).partition("#")[2])
     button(other, "Send").click()
     ended(other)
@@ -142,7 +148,7 @@ def test_markdown_is_shown_and_html_stays_text_and_thinking_is_folded(visit, sit
     assert_accessible(page)
 
 
-def test_a_turn_is_edited_or_tried_again_and_a_failure_loses_nothing(visit, site):
+def test_a_turn_is_edited_or_tried_again_and_a_failure_loses_nothing(visit, replies, site):
     page = visit(site, "#length=6")
     message = page.get_by_label("Message")
     first, _ = send(page, "One"), send(page, "Two")
@@ -158,7 +164,7 @@ def test_a_turn_is_edited_or_tried_again_and_a_failure_loses_nothing(visit, site
     expect(message).to_have_value("A draft")
 
     button(page, "Edit").last.click()
-    assert first + send(page, "Three") == replies(page, {"parts": 1}, ["One", "Three"])
+    assert first + send(page, "Three") == replies(site, {"parts": 1}, ["One", "Three"])
     before = written(page)
     switch(page, "Think").uncheck()
     button(page, "Retry").click()
@@ -168,23 +174,24 @@ def test_a_turn_is_edited_or_tried_again_and_a_failure_loses_nothing(visit, site
     assert written(page)[0] == before[0] and written(page)[1] != before[1]
 
 
-def test_a_chat_that_outgrows_the_context_says_so_and_goes_on(visit, site):
+def test_a_chat_that_outgrows_the_context_says_so_and_goes_on(visit, replies, site):
     page = visit(site, "#length=2")
     for letter in "xy":
         send(page, letter * 1100)
     expect(page.locator(".turn").last.get_by_text("does not see the first turn")).to_be_visible()
-    assert written(page)[1:] == replies(page, {"parts": 1}, ["y" * 1100], maxNewTokens=2)
+    assert written(page)[1:] == replies(site, {"parts": 1}, ["y" * 1100], maxNewTokens=2)
 
 
-def test_the_page_starts_with_the_models_sampling_and_the_api_does_not(visit, zoo):
+def test_the_page_starts_with_the_models_sampling_and_the_api_does_not(visit, replies, zoo):
     folder = shutil.copytree(zoo.tone, zoo.root / "sampled")
     saved = {"do_sample": True, "temperature": 1.5, "top_k": 9, "top_p": 0.8, "repetition_penalty": 3}
     (folder / "generation_config.json").write_text(json.dumps(saved))
-    page = visit(build(folder, system="", converter=False, out=zoo.root / "sampled-site").out, "#length=6")
+    site = build(folder, system="", converter=False, out=zoo.root / "sampled-site").out
+    page = visit(site, "#length=6")
     page.get_by_label("System prompt").fill("Hi")
     options = {"temperature": 1.5, "topK": 9, "topP": 0.8, "seed": 0}
     answers = [
-        replies(page, {"sampled": 1}, ["Hello"], "Hi", **each)
+        replies(site, {"sampled": 1}, ["Hello"], "Hi", **each)
         for each in (options | {"repetitionPenalty": 3}, options, {}, {"temperature": 0})
     ]
     assert send(page, "Hello") == answers[0] != answers[1] and answers[0] != answers[2] == answers[3]

@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 from uuid import uuid4
@@ -15,11 +16,15 @@ from webpack_lora.support.bundled import bundled
 
 from bench import drivers
 
-# Chromium without its windows and toolbars, which opens a page sooner. Without it, the tests use the whole browser.
-HEADLESS_SHELL = None if os.environ.get(SETTING) else shutil.which("chromium-headless-shell")
 _HARNESS = "/harness.js"
 REUSE_DEVICES = (drivers.WEB / "test" / "reuse-devices.js").read_text("utf-8")
 RESTORE_PAGE = (drivers.WEB / "test" / "restore-page.js").read_text("utf-8")
+
+
+def find_quickest_browser(playwrights):
+    """The headless shell is Chromium without its windows and toolbars. It starts sooner, and opens a page sooner."""
+    shell = not os.environ.get(SETTING) and shutil.which("chromium-headless-shell")
+    return Path(shell) if shell else find_browser(playwrights)
 
 
 def swiftshader_settings():

@@ -6,7 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event
 
 from playwright.sync_api import sync_playwright
-from support.browsers import HEADLESS_SHELL
+from support.browsers import find_quickest_browser
 from support.flags import LEAN_FOR_BRIEF_PAGES
 from support.hub import serving
 from support.variants import COMPACT
@@ -53,14 +53,13 @@ def hosting(folder, gate=None, handler=Quiet):
 
 @contextmanager
 def visitor():
-    with sync_playwright() as playwright, launch(playwright.chromium, HEADLESS_SHELL) as browser:
+    with sync_playwright() as playwright, launch(playwright.chromium, find_quickest_browser) as browser:
         yield browser
 
 
-def launch(chromium, program=None):
-    """Without a program, this is the whole browser that users have."""
+def launch(chromium, find=find_browser):
+    """By default this is the whole browser that users have."""
     # plain.test is this machine under a name that browsers do not trust over http.
     flags = ["--enable-unsafe-webgpu", "--host-resolver-rules=MAP plain.test 127.0.0.1", "--no-proxy-server"]
     flags.append("--use-fake-device-for-media-stream")
-    program = program or find_browser(chromium.executable_path)
-    return chromium.launch(executable_path=program, args=flags + LEAN_FOR_BRIEF_PAGES)
+    return chromium.launch(executable_path=find(chromium.executable_path), args=flags + LEAN_FOR_BRIEF_PAGES)

@@ -199,6 +199,8 @@ def test_float_weights(check):
 @at_sizes(("rows", "outputs", "inputs"), [(1, 40, 64), (2, 7, 3), (33, 129, 77), (70, 65, 160)], ONE_FOR_EACH_DECODER)
 @pytest.mark.parametrize("scheme", ["int6", "int4"])
 def test_groups_with_an_adapter(check, scheme, rows, outputs, inputs):
+    # A driver may run narrower subgroups than its widest, as Intel's do. The kernel is then also smaller to compile.
+    check.pretended = {"widestSubgroup": 32}
     (args, dense), x = grouped_matrix(scheme, outputs, inputs), check.inputs(randn(rows, inputs))
     factors, update = adapter(5, outputs, inputs)
     args |= {"part_bytes": 2000}

@@ -23,7 +23,7 @@ from .graphs import Weights, in_float16, save_graph
 FILES = DIST / "contest"
 # Relative L2. It is what verify allows half precision, and admits the peer's rounding of activations to int8.
 LARGEST_DIFFERENCE = 2e-2
-_FEWEST_ROUNDS, _MAX_ROUNDS, _SECONDS_FOR_ROUNDS = 3, 7, 45
+_FEWEST_ROUNDS, _MAX_ROUNDS, _SECONDS_FOR_ROUNDS = 3, 7, 120
 # A first run that takes this long is good enough to rank a setting. The rounds are always of later runs.
 _COMPILING_IS_LOST_IN_MILLISECONDS = 30_000
 
@@ -115,12 +115,27 @@ def _best_setting(work: Work, driver: str, has_float16: bool, expected: NDArray[
     return best
 
 
-def in_turns(ours: Call, peer: Call) -> Iterator[str]:
-    """Times both sides, which have each run once, and gives a line for each part of the work."""
-    rounds: list[tuple[dict[str, float], ...]] = []
+def first_output(driver: str, module: str, task: Mapping[str, object]) -> NDArray[np.float32]:
+    with prepared(driver, module, task) as side:
+        return output_of(side)
+
+
+def _time_in_new_process(driver: str, module: str, task: Mapping[str, object]) -> dict[str, float]:
+    with prepared(driver, module, task) as side:
+        output_of(side)
+        times: dict[str, float] = side("time", None)
+    return times
+
+
+def in_turns(driver: str, tasks: Mapping[str, Mapping[str, object]]) -> Iterator[str]:
+    """Times two modules on their tasks, ours first, and gives a line for each part of the work.
+
+    Every round has new processes, because a kernel can be much slower than usual for the whole life of one.
+    """
+    rounds: list[list[dict[str, float]]] = []
     deadline = time.monotonic() + _SECONDS_FOR_ROUNDS
     while len(rounds) < _FEWEST_ROUNDS or (len(rounds) < _MAX_ROUNDS and time.monotonic() < deadline):
-        rounds.append((ours("time", None), peer("time", None)))
+        rounds.append([_time_in_new_process(driver, module, task) for module, task in tasks.items()])
     for part in rounds[0][0]:
         mine, theirs = (median(times[side][part] for times in rounds) for side in (0, 1))
         ratios = [times[1][part] / times[0][part] for times in rounds]
@@ -130,10 +145,8 @@ def in_turns(ours: Call, peer: Call) -> Iterator[str]:
 
 def hold(work: Work, driver: str, has_float16: bool) -> None:
     print(work.label, flush=True)
-    with prepared(driver, "ours.js", work.task) as ours:
-        best = _best_setting(work, driver, has_float16, output_of(ours))
-        with prepared(driver, "peer.js", written(work, best)) as peer:
-            output_of(peer)
-            print(f"  The peer's best: {best}", *in_turns(ours, peer), sep="\n", flush=True)
+    best = _best_setting(work, driver, has_float16, first_output(driver, "ours.js", work.task))
+    lines = in_turns(driver, {"ours.js": work.task, "peer.js": written(work, best)})
+    print(f"  The peer's best: {best}", *lines, sep="\n", flush=True)
     for graph in FILES.glob("*.onnx"):
         graph.unlink()

@@ -9,7 +9,7 @@ import transformers
 from webpack_lora import build
 
 from .chat import ADAPTER, DECODED, MODEL, PREFILL, TEXT
-from .contest import FILES, in_turns, output_of, prepared
+from .contest import FILES, first_output, in_turns
 from .gguf_files import write_adapter, write_model
 
 # Each side rounds the weights in its own way, so the two replies may part later on.
@@ -39,16 +39,13 @@ def write_task(base: str | Path, adapter: Path) -> dict[str, Any]:
 def hold(driver: str) -> None:
     task = write_task(MODEL, ADAPTER)
     print(f"SmolLM2-135M with an adapter, against wllama: {len(task['ids'])} tokens, then {DECODED}", flush=True)
-    with prepared(driver, "ours.js", task) as ours:
-        expected = output_of(ours)
-        for flash in (False, True):
-            with prepared(driver, "wllama.js", task | {"flashAttention": flash}) as peer:
-                actual = output_of(peer)
-                agreed = int((actual[: len(expected)] == expected[: len(actual)]).cumprod().sum())
-                print(
-                    f"  {'With' if flash else 'Without'} flash attention, the first {agreed} tokens agree.", flush=True
-                )
-                if agreed >= _TOKENS_THAT_MUST_AGREE and len(actual) == len(expected) == DECODED + 1:
-                    print(*in_turns(ours, peer), sep="\n", flush=True)
-                else:
-                    print(f"  The replies, of {len(expected)} and {len(actual)} tokens, cannot be compared.")
+    expected = first_output(driver, "ours.js", task)
+    for flash in (False, True):
+        peer_task = task | {"flashAttention": flash}
+        actual = first_output(driver, "wllama.js", peer_task)
+        agreed = int((actual[: len(expected)] == expected[: len(actual)]).cumprod().sum())
+        print(f"  {'With' if flash else 'Without'} flash attention, the first {agreed} tokens agree.", flush=True)
+        if agreed >= _TOKENS_THAT_MUST_AGREE and len(actual) == len(expected) == DECODED + 1:
+            print(*in_turns(driver, {"ours.js": task, "wllama.js": peer_task}), sep="\n", flush=True)
+        else:
+            print(f"  The replies, of {len(expected)} and {len(actual)} tokens, cannot be compared.")

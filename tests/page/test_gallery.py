@@ -147,3 +147,17 @@ def test_several_seeds_join_the_history_and_each_png_brings_its_settings_back(cl
     drop(page, tmp_path / "plain.png")
     expect(button(page, "Remove plain.png")).to_be_visible()
     ended(page)
+
+
+def test_a_drop_arrives_though_the_page_moves_under_the_pointer(visit, site, tmp_path):
+    page = visit(site, "", SAVING_DATA)
+    expect(page.locator("#start")).to_be_enabled()
+    page.evaluate("""() => {
+        addEventListener("dragenter", () => {
+          const cover = document.body.appendChild(document.createElement("div"));
+          cover.style = "position: fixed; inset: 0 auto auto 0; width: 40px; height: 40px; z-index: 9";
+        }, true);
+    }""")
+    noise(64, 64).save(tmp_path / "plain.png")
+    drop(page, tmp_path / "plain.png")
+    expect(button(page, "Remove plain.png")).to_be_visible()

@@ -4,6 +4,8 @@ import { DEEPEST_FOLDER } from "../own/adapter.ts";
 const MAX_FILES = 5000;
 /** A drop that has one of these is an adapter's folder, whose pictures or recordings are its samples. */
 const ADAPTER_FILE = /\.(safetensors|bin|pt|pth|ckpt|gguf|zip)$/i;
+/** Each has to be cancelled. Without `dragenter`, a drop is lost if the element under the pointer has just changed. */
+export const DROP_EVENTS = ["dragenter", "dragover", "drop"] as const;
 
 async function* filesIn(entry: FileSystemEntry, depth = 0): AsyncGenerator<File> {
   if (entry.name.startsWith(".")) return;
@@ -38,7 +40,7 @@ export function watchInputDrops(
   isInput: (type: string, name: string) => boolean,
   receive: (files: File[], target: Element) => void,
 ) {
-  for (const kind of ["dragover", "drop"] as const) {
+  for (const kind of DROP_EVENTS) {
     const take = (event: DragEvent) => {
       // The Train panel takes what is dropped on it.
       if ((event.target as Element).closest?.("#train form")) return;
@@ -56,7 +58,7 @@ export function watchInputDrops(
 }
 
 export function watchDrops(receive: (files: Promise<File[]>) => void): void {
-  for (const type of ["dragover", "dragleave", "drop"] as const) {
+  for (const type of [...DROP_EVENTS, "dragleave"] as const) {
     addEventListener(type, (event) => {
       if (!event.dataTransfer?.types.includes("Files")) return;
       event.preventDefault();

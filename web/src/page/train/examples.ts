@@ -1,7 +1,7 @@
 // The panel's examples: dropped, chosen, pasted or the site's sample.
 import { lookUp } from "../../support/registry.ts";
 import { element, form as pageForm } from "../dom.ts";
-import { dropped } from "../drops.ts";
+import { DROP_EVENTS, dropped } from "../drops.ts";
 import type { Preview } from "../views/preview.ts";
 import { PREVIEWS } from "../views/preview-registry.ts";
 import { fetchBeside } from "./files.ts";
@@ -54,7 +54,7 @@ export function watchExamples(panel: HTMLFormElement, { onRead, showProblem }: E
       Promise.all(Object.entries(stored).map(async ([name, at]) => new File([await fetchBeside(at)], name))),
     );
   });
-  for (const type of ["dragover", "drop"] as const) {
+  for (const type of DROP_EVENTS) {
     panel.addEventListener(type, (event) => {
       if (!event.dataTransfer?.types.includes("Files")) return;
       event.preventDefault();

@@ -5,12 +5,12 @@ import { fileURLToPath } from "node:url";
 
 export const web = fileURLToPath(new URL(".", import.meta.url));
 
-/** A minifier leaves text as it is, and visitors have no use for the kernels' comments. */
+/** A minifier leaves text as it is, and visitors have no use for the kernels' comments or indentation. */
 const kernelsWithoutComments = {
   name: "wgsl",
   setup: ({ onLoad }) =>
     onLoad({ filter: /\.wgsl$/ }, async ({ path }) => ({
-      contents: (await readFile(path, "utf8")).replace(/^ *\/\/.*\r?\n/gm, ""),
+      contents: (await readFile(path, "utf8")).replace(/^ *(\/\/.*\r?\n)?/gm, ""),
       loader: "text",
     })),
 };

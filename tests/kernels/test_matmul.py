@@ -207,3 +207,17 @@ def test_groups_with_an_adapter(check, scheme, rows, outputs, inputs):
     check("linear", x @ (dense + update).T, x=x, adapters=[factors], strengths=[1], **args)
     if check.variants["matmul"] == "registers":
         check("embed", dense[[outputs - 1, 0, 3]], tokens=[outputs - 1, 0, 3], **args)
+
+
+@only(*ONE_FOR_EACH_REDUCTION)
+@pytest.mark.parametrize("scheme", ["int6", "int4"])
+def test_groups_in_decoding_on_long_rows_of_any_magnitude(check, scheme):
+    # Each lane takes several turns, and the row ends within a group.
+    (args, dense), x = grouped_matrix(scheme, 38, 1075), randn(2, 1075)
+    # The kernel scales inputs down, and subtracts their sum, so small inputs and those of one sign are the hard ones.
+    for inputs in (x * 1e-20, x * 1e15, x / 20 + 1):
+        check("linear", inputs @ dense.T, x=inputs, **args)
+    gate, up = (x / 8 @ dense.T).chunk(2, 1)
+    check("swiglu", functional.silu(gate) * up, x=x / 8, **args)
+    weight = randn(1075)
+    check("linear", functional.rms_norm(x, [1075], weight, 0.5) @ dense.T, x=x, normWeight=weight, eps=0.5, **args)

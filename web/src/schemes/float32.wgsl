@@ -7,10 +7,8 @@ fn weightScale(row: u32) -> f32 { return w[p.partRows * rowVec4s() + row].x; }
 fn weightBias(row: u32) -> f32 { return w[p.partRows * rowVec4s() + row].y; }
 
 {% if wide %}
-{% set chunkSixteens = 1 %}
-fn weightChunk(start: u32, chunk: u32) -> mat4x4f {
-  let first = start + chunk * 4;
+fn weightSixteen(start: u32, index: u32) -> mat4x4f {
+  let first = start + index * 4;
   return mat4x4f(w[first], w[first + 1], w[first + 2], w[first + 3]);
 }
-fn chunkSixteen(chunk: mat4x4f, part: u32) -> mat4x4f { return chunk; }
 {% endif %}

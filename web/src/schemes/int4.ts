@@ -1,4 +1,5 @@
 import { ceilDiv, roundUp } from "../gpu/tensor.ts";
+import grouped from "./groups.wgsl";
 import source from "./int4.wgsl";
 import { type Scheme, SNORM } from "./scheme.ts";
 import words from "./words.wgsl";
@@ -14,6 +15,6 @@ export const INT4: Scheme = {
   ],
   quantised: true,
   scaleFactor: SNORM,
-  source: words + source,
+  source: words + source + grouped,
   groupVec4s: GROUP_VEC4S,
 };

@@ -1,4 +1,5 @@
 import { roundUp } from "../gpu/tensor.ts";
+import grouped from "./groups.wgsl";
 import { GROUP_VEC4S, INT4 } from "./int4.ts";
 import source from "./int6.wgsl";
 import type { Plane, Scheme } from "./scheme.ts";
@@ -11,5 +12,5 @@ export const INT6: Scheme = {
   ...INT4,
   name: "int6",
   planes: [upperBits, { suffix: ".l", rowBytes: (vec4s) => roundUp(vec4s, GROUP_VEC4S) }, groups],
-  source: words + source,
+  source: words + source + grouped,
 };

@@ -5,12 +5,12 @@ fn weightScale(row: u32) -> f32 { return bitcast<f32>(word(p.partRows * rowWords
 fn weightBias(row: u32) -> f32 { return bitcast<f32>(word(p.partRows * rowWords() + row * 4 + 1)); }
 
 {% if wide %}
-{% set chunkSixteens = 1 %}
-fn weightChunk(start: u32, chunk: u32) -> vec4u { return w[(start >> 2) + chunk]; }
-fn chunkSixteen(chunk: vec4u, part: u32) -> mat4x4f {
-  return mat4x4f(unpack4x8snorm(chunk.x), unpack4x8snorm(chunk.y), unpack4x8snorm(chunk.z), unpack4x8snorm(chunk.w));
+fn weightSixteen(start: u32, index: u32) -> mat4x4f {
+  let four = w[(start >> 2) + index];
+  return mat4x4f(unpack4x8snorm(four.x), unpack4x8snorm(four.y), unpack4x8snorm(four.z), unpack4x8snorm(four.w));
 }
 fn weightIntegers(start: u32, block: u32) -> Integers {
-  return Integers(weightChunk(start, 2 * block), weightChunk(start, 2 * block + 1), vec2f(1 / 127.0, 0));
+  let first = (start >> 2) + 2 * block;
+  return Integers(w[first], w[first + 1], vec2f(1 / 127.0, 0));
 }
 {% endif %}

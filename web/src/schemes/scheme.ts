@@ -17,11 +17,13 @@ export interface Scheme {
   readonly scaleFactor: number;
   /**
    * WGSL that binds `w` and defines `weightRow`, `weightVec4`, `weightScale` and `weightBias`. It may read
-   * `p.vec4s` and `p.partRows`. Under `wide` it also defines `weightChunk`, which is one load, `chunkSixteen`, which
-   * decodes one of the `chunkSixteens` runs of sixteen weights in that, and if it is quantised `weightIntegers`.
+   * `p.vec4s` and `p.partRows`. Under `wide` it also defines `weightSixteen`, and if it is quantised `weightIntegers`.
    */
   readonly source: string;
-  /** Where this many vec4s share a scale, the source also defines `weightGroup` and `weightInGroup`. */
+  /**
+   * Where this many vec4s share a scale, the source also defines `weightGroup` and `weightInGroup`, and under `vector`
+   * `prepareInputs` and `dotSixteen`.
+   */
   readonly groupVec4s?: number;
 }
 

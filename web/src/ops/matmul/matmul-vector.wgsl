@@ -1,5 +1,5 @@
-// For a few rows, as in decoding: the lanes of a reduction walk along `tileCols` rows of weights. On a GPU they
-// load 16 bytes at a time. A software driver runs out of registers that way, and is twice as fast with four.
+// For a few rows, as in decoding: the lanes of a reduction walk along `tileCols` rows of weights. They take sixteen
+// at a time, except that a software driver is faster with four where there is no group's scale to share.
 {% set vectors = tileCols // 4 %}
 {% if normed %}
 // The weight of an RMS norm of x, which then needs no dispatch of its own.
@@ -32,28 +32,30 @@ fn main(at: Invocation) {
 
   let inputRow = baseInputRow(row);
   var squares = vec4f();
-{% if wide %}
-  let chunks = (p.vec4s + {{ 4 * chunkSixteens - 1 }}) / {{ 4 * chunkSixteens }};
-  for (var chunk = me.lane; chunk < chunks; chunk += {{ lanes }}) {
-  {% for c in range(tileCols) %}
-    let chunk{{ c }} = weightChunk(weightRow{{ c }}, chunk);
-  {% endfor %}
-    for (var part = 0u; part < {{ chunkSixteens }}; part++) {
+{% if wide or groupVec4s %}
+  let sixteens = (p.vec4s + 3) >> 2;
+  for (var sixteen = me.lane; sixteen < sixteens; sixteen += {{ lanes }}) {
   {% for i in range(4) %}
-      let index{{ i }} = (chunk * {{ chunkSixteens }} + part) * 4 + {{ i }};
-      var input{{ i }} = baseInput(inputRow, index{{ i }});
+    let index{{ i }} = sixteen * 4 + {{ i }};
+    var input{{ i }} = baseInput(inputRow, index{{ i }});
     {% if normed %}
-      squares += input{{ i }} * input{{ i }};
-      input{{ i }} *= withoutPadding(p.normBase + norm[p.normOffset / 4 + index{{ i }}], index{{ i }});
+    squares += input{{ i }} * input{{ i }};
+    input{{ i }} *= withoutPadding(p.normBase + norm[p.normOffset / 4 + index{{ i }}], index{{ i }});
     {% endif %}
   {% endfor %}
-  {% for c in range(tileCols) %}
-      let weights{{ c }} = chunkSixteen(chunk{{ c }}, part);
-    {% for i in range(4) %}
-      sum{{ c // 4 }}[{{ c % 4 }}] = addDot(sum{{ c // 4 }}[{{ c % 4 }}], input{{ i }}, weights{{ c }}[{{ i }}]);
+  {% if groupVec4s %}
+    let inputs = prepareInputs(mat4x4f(input0, input1, input2, input3));
+    {% for v in range(vectors) %}
+    sum{{ v }} += vec4f({% for c in range(4) %}dotSixteen(inputs, weightRow{{ v * 4 + c }}, sixteen),{% endfor %});
     {% endfor %}
-  {% endfor %}
-    }
+  {% else %}
+    {% for c in range(tileCols) %}
+    let weights{{ c }} = weightSixteen(weightRow{{ c }}, sixteen);
+      {% for i in range(4) %}
+    sum{{ c // 4 }}[{{ c % 4 }}] = addDot(sum{{ c // 4 }}[{{ c % 4 }}], input{{ i }}, weights{{ c }}[{{ i }}]);
+      {% endfor %}
+    {% endfor %}
+  {% endif %}
   }
 {% else %}
   for (var vec4Index = me.lane; vec4Index < p.vec4s; vec4Index += {{ lanes }}) {

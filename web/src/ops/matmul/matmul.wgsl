@@ -124,10 +124,7 @@ fn {{ phase }}InputSixteen(row: {{ phase }}Row, index: u32) -> mat4x4f {
 }
 {% endfor %}
 {% if wide %}
-fn baseWeightSixteen(start: u32, index: u32) -> mat4x4f {
-  let inside = min(index, (p.vec4s - 1) / 4);
-  return chunkSixteen(weightChunk(start, inside / {{ chunkSixteens }}), inside % {{ chunkSixteens }});
-}
+fn baseWeightSixteen(start: u32, index: u32) -> mat4x4f { return weightSixteen(start, min(index, (p.vec4s - 1) / 4)); }
 {% endif %}
 
 fn bias(col: u32) -> f32 { return weightBias(p.firstRow + col) + adjustment(col, 1); }

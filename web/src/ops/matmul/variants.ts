@@ -120,11 +120,11 @@ export interface Plan extends Launch {
 /** Decoding calls this hundreds of times a token, and spreading an object is slow, so the fields are written out. */
 function planVector(gpu: Gpu, { scheme, input, rows, lines, normed = false }: Shape): Plan {
   const [tileCols, wide] = [vectorTileCols(gpu), !avoidsBarriers(gpu)];
-  const ragged = input.cols % (wide ? 32 : 4) !== 0;
+  const ragged = input.cols % (wide || scheme.groupVec4s ? 16 : 4) !== 0;
   const { kernel, defines, groups } = planReduction(gpu, VECTOR, {
     items: rows * ceilDiv(lines, tileCols),
     lanes: 32,
-    defines: { scheme: scheme.name, xType: input.type, ragged, wide, tileCols, normed },
+    defines: { scheme: scheme.name, xType: input.type, ragged, vector: true, wide, tileCols, normed },
   });
   return { kernel, defines, groups, precision: "float32" };
 }

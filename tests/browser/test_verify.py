@@ -1,6 +1,8 @@
 """Whole sites against diffusers and transformers."""
 
 import json
+import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -97,6 +99,16 @@ def test_a_record_stands_in_for_the_oracle_until_it_is_stale(cli, zoo, monkeypat
     cli("verify").refused("damaged")
     shutil.rmtree("expected")
     cli("verify").refused("nothing to compare with", "[reference]")
+
+
+def test_the_commands_that_build_and_verify_suggest_keep_to_the_same_site(cli, zoo):
+    printed = cli("build", zoo.tone, "--out", "my site").succeeded().out
+    suggested = [shlex.split(command)[1:] for command in re.findall("`(.*?)`", printed)]
+    assert suggested == [["verify", "my site"], ["verify", "my site"], ["serve", "my site"]]
+    command = [*suggested[0], "--expected", "my record"]
+    cli(*command).refused("holds no record", "Add --record to this command")
+    cli(*command, "--record").succeeded()
+    assert Path("my record/expected.safetensors").is_file()
 
 
 def test_what_cannot_be_checked_is_unchecked(cli, zoo, tmp_path, monkeypatch):

@@ -92,5 +92,5 @@ def _as_noted(what: str, flag: str) -> Iterator[None]:
     except InputError as error:
         raise InputError(
             f"The source of {what}, as the build noted it, can no longer be read: {str(error).splitlines()[0]}\n"
-            f"Restore it, or name it with {flag}. `webpack-lora verify --quick` reads no sources."
+            f"Restore it, or name it with {flag}. Or add --quick, which reads no sources."
         ) from error

@@ -65,11 +65,10 @@ def write_record(folder: Path, site: Site, cases: list[Case], results: Expectati
 
 
 def read_record(folder: Path, site: Site, cases: list[Case]) -> Expectations:
-    path, again = folder / RECORD, "Make it again with `webpack-lora verify --record`."
+    # A record is of one site and one set of cases, so the remedy has to keep the other arguments.
+    path, again = folder / RECORD, "Add --record to this command, to make a new one."
     if not path.is_file():
-        raise InputError(
-            f"{folder} holds no record.\nMake one with `webpack-lora verify --record --expected {folder}`."
-        )
+        raise InputError(f"{folder} holds no record.\n{again}")
     try:
         with safetensors.safe_open(path, "np") as file:
             about = json.loads((file.metadata() or {})["webpack-lora"])

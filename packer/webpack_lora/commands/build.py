@@ -1,10 +1,13 @@
 """`webpack-lora build`."""
 
+import shlex
+from pathlib import Path
 from typing import Annotated, Unpack
 
 from typer import Argument
 
 from ..formats.on_demand import EMBEDDING, ENCODER
+from ..formats.site import DEFAULT_SITE
 from ..site.options import BuildOptions
 from ..support.terminal import progress_bars
 from ..support.units import show_bytes
@@ -32,5 +35,7 @@ def build(
     print(f"A visitor downloads {show_bytes(result.download.first)} before the first result.")
     for part, size in result.download.on_demand.items():
         print(_ON_DEMAND[part].format(show_bytes(size)))
-    print(result.loss.message if result.loss else "The loss is not measured yet: `webpack-lora verify` does that.")
-    print(f"Wrote {result.out} ({show_bytes(result.bytes)}). Next: `webpack-lora verify`, or `webpack-lora serve`.")
+    site = [] if Path(result.out) == Path(DEFAULT_SITE) else [str(result.out)]
+    verify, serve = (shlex.join(["webpack-lora", command, *site]) for command in ("verify", "serve"))
+    print(result.loss.message if result.loss else f"The loss is not measured yet: `{verify}` does that.")
+    print(f"Wrote {result.out} ({show_bytes(result.bytes)}). Next: `{verify}`, or `{serve}`.")

@@ -8,7 +8,9 @@ from support import models
 from support.checks import failures, proven
 from support.zoo import contents, read_json
 from webpack_lora import build, pack, verify
+from webpack_lora.formats.lora_i8 import read_layer
 from webpack_lora.formats.schemes.registry import SCHEMES
+from webpack_lora.formats.site import Site
 
 FIRST_MATRIX = {"int6": "model.embed_tokens.weight", "int4": "model.layers.0.self_attn.q_proj.weight"}
 each_scheme = pytest.mark.parametrize("name", ["int6", "int4"])
@@ -56,6 +58,25 @@ def test_a_language_model_and_its_merge(cli, zoo, tmp_path, name, error):
     cli("build", zoo.tone, "--base", "again", "--quant", "int8").refused(f"already packed as {name}")
     cli("build", zoo.tone, "--quant", "q4").refused("int8, int6, int4")
     cli("pack", zoo.tone, "--quant", "int4", "--out", "adapter").refused("always int8")
+
+
+@pytest.mark.parametrize("quant", ["int8", "int4"])
+def test_a_dora_and_its_merge_on_a_base_that_is_already_packed(cli, zoo, tmp_path, quant):
+    dora = models.save_peft_adapter(tmp_path / "dora", models.language_model("llama"), zoo.llama, use_dora=True)
+    pack(zoo.llama, quant=quant, out="packed")
+    assert "already rounded" in cli("build", dora, "--base", "packed", "--merge").succeeded().err
+    assert failures(verify(base=zoo.llama)) == []
+
+
+def test_an_update_of_less_than_a_step_survives_a_merge_into_int4(zoo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pack(zoo.llama, quant="int4", out="packed")
+    site = Site(build(zoo.tone, alpha=0.2, base="packed", merge=True).out)
+    [adapter], layer = site.adapters, "model.layers.1.mlp.down_proj"
+    before, after = (site.open(each).tensors()[f"{layer}.weight"].read() for each in (site.base, adapter.merged))
+    update = read_layer(site.open(adapter), layer).update.difference(before)
+    assert np.abs(update).max() < np.ptp(before[:, :32], axis=1).min() / 15 / 2
+    assert np.sum((after - before) * update) / np.sum(update**2) == pytest.approx(1, abs=0.1)
 
 
 def test_klein_on_sizes_that_no_group_divides(zoo, tmp_path):

@@ -275,13 +275,16 @@ class AdapterSource:
             kernels = {name: saved[stored] for name, stored in self._packed_names.items() if stored in saved}
         else:
             kernels = {name: layer.kernel for name, layer in self.adapter.layers.items() if layer.kernel}
+        from_weights = self.used_base and (
+            self.deltas.rows or any(each.weight for each in self.adapter.layers.values())
+        )
         return {
             "base_model": next((base for base in named if is_hub_name(base) and not Path(base).exists()), None),
             **{key: value or None for key, value in vars(self.page_text).items()},
             "alpha": self.alpha,
             "skip": self.skip or None,
             "kernels": kernels or None,
-            "against_packed_base": bool(self.deltas.rows and self.used_base and self.used_base.rounded) or None,
+            "against_packed_base": bool(from_weights and self.used_base and self.used_base.rounded) or None,
         }
 
     def _pack_layer(self, layer: str, limit: RankLimit) -> tuple[PackedLayer, Loss]:

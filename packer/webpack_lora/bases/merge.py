@@ -1,5 +1,6 @@
-"""A base with an adapter folded in, before either is rounded."""
+"""A base with an adapter folded in."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..formats.schemes.registry import SCHEMES
 from ..formats.tensor import Floats, Tensor
 from ..formats.update import Update
 from ..formats.web_weights import Contents
@@ -15,6 +17,8 @@ from ..formats.weight_deltas import WeightDeltas, with_token_rows
 from ..support.config import Config, json_bytes
 from .base import Base
 from .checkpoint import CONFIG
+
+_FINEST = max(SCHEMES.values(), key=lambda scheme: scheme.bytes_per_weight)
 
 
 def merged(
@@ -43,7 +47,23 @@ def merged(
         if change := deltas.floats.get(base.architecture.tensor_name(name)):
             tensors[name] = _with_delta(name, tensors, change.read() * np.float32(strength))
     # What was calibrated for the base's matrices does not hold for these.
-    return replace(contents, tensors=tensors, rounded={}, about=contents.about | {"calibration": None})
+    contents = replace(contents, tensors=tensors, rounded={}, about=contents.about | {"calibration": None})
+    return _in_finest_scheme(contents) if base.rounded else contents
+
+
+def merged_bytes(base: Base) -> int:
+    """About the size of a merged copy."""
+    sizes = {name: math.prod(base.matrices[name]) for name in base.schemes if base.rounded}
+    growth = sum(
+        size * (_FINEST.bytes_per_weight - base.schemes[name].bytes_per_weight) for name, size in sizes.items()
+    )
+    return base.packed_bytes + int(growth)
+
+
+def _in_finest_scheme(contents: Contents) -> Contents:
+    """A packed weight lies on one of its scheme's levels. In that scheme, it would round back from most updates."""
+    about = contents.about | {"quant": _FINEST.name, "error": None, "against_packed_base": True}
+    return replace(contents, schemes=dict.fromkeys(contents.schemes, _FINEST), about=about)
 
 
 def _untied(contents: Contents, tied: Mapping[str, str]) -> Contents:

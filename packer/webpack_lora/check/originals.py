@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +26,8 @@ from ..support.options import declared
 class Originals:
     base: CheckpointBase | None = None
     adapters: dict[str, AdapterSource] = field(default_factory=dict)
+    on_original: dict[str, AdapterSource] = field(default_factory=dict)
+    """Those that were packed against a rounded base, read again against the original, which is what the loss needs."""
     base_absent: str = "The base's source is not known here. Name it with --base."
     adapters_absent: dict[str, str] = field(default_factory=dict)
 
@@ -73,8 +76,11 @@ def find_originals(site: Site, noted: Origins, base: Location | None, adapters: 
         with nullcontext() if name in adapters else _as_noted(name, flag):
             source = open_adapter(open_source(location), manifest.data.get("alpha"), manifest.texts("skip"))
         resolve_names(source, packed)
-        # Its rows then make up for the base's rounding too.
+        # Its token rows or DoRA's gains then make up for the base's rounding too.
         if manifest.flag("against_packed_base"):
+            if found.base:
+                found.on_original[name] = copy(source)
+                found.on_original[name].use_base(found.base)
             source.use_base(packed)
         if source.needs_base and found.base is None:
             found.adapters_absent[name] = f"{name} cannot be read without its base. {found.base_absent}"

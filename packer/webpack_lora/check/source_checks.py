@@ -1,8 +1,10 @@
 """Compares a site's weights with their sources."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ..bases.merge import merged
+from ..families.opening import base_of_site
 from ..formats.site import Site, SiteAdapter
 from ..formats.weight_deltas import Adaptation
 from .originals import Originals
@@ -29,5 +31,9 @@ def _check_merged(site: Site, adapter: SiteAdapter, originals: Originals, source
     subject = f"{adapter.name} merged"
     if not (adapter.merged and originals.base and source):
         return Check("pack", subject, "unchecked", originals.why_incomplete)
-    wanted = merged(originals.base, source.layers, source.layers.__getitem__, source.deltas, adapter.strength)
-    return check_base(subject, site.open(adapter.merged), wanted, slack=1e-5)
+    folder = site.open(adapter.merged)
+    base = base_of_site(site) if folder.manifest.flag("against_packed_base") else originals.base
+    wanted = merged(base, source.layers, source.layers.__getitem__, source.deltas, adapter.strength)
+    # The site's base may have been written without a part that its merged copies have.
+    wanted = replace(wanted, tensors=originals.base.tensors | wanted.tensors)
+    return check_base(subject, folder, wanted, slack=1e-5)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Unpack
 
+from ..adapters.source import AdapterSource
 from ..browser.chrome import Browser
 from ..browser.session import load_options, mirror_of
 from ..formats.site import DEFAULT_SITE, Site
@@ -146,15 +147,16 @@ def _consult_oracle(
     from .expect import expect
     from .upstream_adapters import read_upstream, upstream_reader
 
-    layers: dict[str, tuple[Adaptation, str]] = {}
     with quietly(), tempfile.TemporaryDirectory() as scratch:
-        for number, (name, source) in enumerate(originals.adapters.items()):
-            reader = upstream_reader(source, originals.base)
-            read = (
-                read_upstream(site, source, originals.base, Path(scratch, str(number)))
-                if reader
-                else source.adaptation()
-            )
-            layers[name] = (read, reader or "webpack-lora")
-        source_layers = {name: read for name, (read, _) in layers.items()}
+
+        def read(source: AdapterSource) -> tuple[Adaptation, str]:
+            if reader := upstream_reader(source, originals.base):
+                return read_upstream(
+                    site, source, originals.base, Path(tempfile.mkdtemp(dir=scratch), "adapter")
+                ), reader
+            return source.adaptation(), "webpack-lora"
+
+        layers = {name: read(source) for name, source in originals.adapters.items()}
+        on_original = {name: read(source) for name, source in originals.on_original.items()}
+        source_layers = {name: adaptation for name, (adaptation, _) in (layers | on_original).items()}
         return layers, expect(site, cases, originals, source_layers, Path(scratch), progress)

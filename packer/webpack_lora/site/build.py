@@ -10,7 +10,7 @@ from ..adapters.source import AdapterSource, PackedAdapter
 from ..bases.base import Base
 from ..bases.cache import bytes_needed, write_base
 from ..bases.generation import GENERATION_CONFIG
-from ..bases.merge import merged
+from ..bases.merge import merged, merged_bytes
 from ..bases.tokenizer import Tokenizer
 from ..calibration.base import as_calibrated
 from ..check.build_loss import BuildLoss, measure_loss, should_measure
@@ -99,7 +99,14 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
     parts = site_parts(task, recipe, base, tokenizer, adapters)
     settings, examples = task.settings(parts), task.examples(parts) if page else []
     plain_base, base = base, as_calibrated(base, options, settings, progress)
-    if merge and options.get("calibrate"):
+    if merge and base.rounded:
+        log.warning(
+            "%s is already rounded, so the merged copies are int8, and may lose the faintest part of an adapter. "
+            "To merge before rounding, give the original as --base%s.",
+            base.source.label,
+            ", with no --base-url" if url else "",
+        )
+    elif merge and options.get("calibrate"):
         log.warning("The merged copies are not calibrated: only the site's own base is.")
     trainer = Trainer(task, base, options)
     unused = task.unused_parts(base, settings, trains=trainer.present)
@@ -111,7 +118,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
     with staged_output(
         out,
         expected=expected,
-        needs_bytes=(0 if url else bytes_needed(base, out)) + base.packed_bytes * merge * len(adapters),
+        needs_bytes=(0 if url else bytes_needed(base, out)) + merged_bytes(base) * merge * len(adapters),
         sources=sources + [example.source for example in examples],
     ) as staging:
         # Adapters go first: a fault in their values then shows before the base is downloaded.

@@ -1,5 +1,10 @@
 // What int4 and int6 share. A weight is (level / MIDDLE_LEVEL - 1) * spread + centre, where 32 weights share a spread and
-// a centre. Each scheme also defines GROUP_WORDS, which hold a group's levels, `weightInGroup` and `evenAndOddLevels`.
+// a centre. A level's upper four bits, which in int4 are all of it, lie eight to a word. Each scheme defines:
+// - MIDDLE_LEVEL, which is half of the highest level, and GROUP_WORDS, the number of words that hold a group's levels
+// - `weightInGroup`, which decodes four weights
+// - `evenAndOddLevels`, which gives sixteen levels, one in the lowest bits of each byte. x has levels 0, 2, 4 and 6, y has
+//   1, 3, 5 and 7, and z and w have the next eight in the same way. A byte's other bits have to be masked.
+const LEVEL_MASK = u32(2 * MIDDLE_LEVEL);
 fn rowGroups() -> u32 { return (p.vec4s + 7) >> 3; }
 // Two groups share a word for their spreads and centres.
 fn rowGroupPairs() -> u32 { return (p.vec4s + 15) >> 4; }
@@ -23,9 +28,9 @@ fn upperBitsOfSixteen(row: u32, index: u32) -> vec2u {
   return {{ "w[pair]" if wide else "vec2u(w[2 * pair], w[2 * pair + 1])" }};
 }
 
-// The levels in a word's bytes, each still multiplied by its byte's place.
 const PLACES = vec4i(0x1, 0x100, 0x10000, 0x1000000);
-fn inPlace(levels: u32) -> vec4f { return vec4f(vec4i(i32(levels)) & (i32(2 * MIDDLE_LEVEL) * PLACES)); }
+// The levels in a word's bytes, each still multiplied by its byte's place.
+fn inPlace(levels: u32) -> vec4f { return vec4f(vec4i(i32(levels)) & (i32(LEVEL_MASK) * PLACES)); }
 
 // The matrix-vector kernel decodes no weight: it multiplies inputs by levels, and applies the spread and the centre to
 // their sum. The inputs are reordered and scaled to suit the levels, once for all of a thread's rows.
@@ -68,7 +73,7 @@ fn weightSixteen(row: u32, index: u32) -> mat4x4f {
 }
 // Sixteen levels in their own order, a byte each.
 fn levelBytes(row: u32, index: u32) -> vec4u {
-  let levels = evenAndOddLevels(row, index) & vec4u(u32(2 * MIDDLE_LEVEL) * 0x01010101);
+  let levels = evenAndOddLevels(row, index) & vec4u(LEVEL_MASK * 0x01010101);
   let halves = vec4u(0, 16, 0, 16);
   let fours = ((levels.xxzz >> halves) & vec4u(0xffff)) | ((levels.yyww >> halves) << vec4u(16));
   return (fours & vec4u(0xff0000ff)) | ((fours >> vec4u(8)) & vec4u(0xff00)) | ((fours & vec4u(0xff00)) << vec4u(8));

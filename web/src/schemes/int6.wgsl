@@ -7,11 +7,12 @@ fn weightInGroup(row: u32, group: vec2f, vec4Index: u32) -> vec4f {
   let fine = vec4f(vec4i(i32(bits)) & vec4i(0x3, 0xc, 0x30, 0xc0)) * (1 / MIDDLE_LEVEL / vec4f(0x1, 0x4, 0x10, 0x40));
   return (upperBitsOfFour(row, vec4Index, 4 / MIDDLE_LEVEL) + fine - 1) * group.x + group.y;
 }
-// Sixteen levels, as int4 orders them. It multiplies to shift left, which is faster on a software driver.
+// It multiplies to shift left, which is faster on a software driver.
 fn evenAndOddLevels(row: u32, index: u32) -> vec4u {
   let upper = upperBitsOfSixteen(row, index);
   let bits = lowerBitsOfSixteen(row, index);
-  // Spreads the lower bits, until each byte begins with those of the two levels whose upper bits `upper` has there.
+  // A byte of `upper` is of two levels. These steps bring their lower bits to the lowest four bits of that byte in `lower`.
+  // With a digit for each level's two bits: 76543210, then ....7654 ....3210, then ..76..54 ..32..10.
   let eights = vec2u(bits & 0xffff, bits >> 16);
   let fours = (eights | (eights * 0x100)) & vec2u(0x00ff00ff);
   let lower = fours | (fours * 0x10);

@@ -1,8 +1,8 @@
-// For a few rows, as in decoding: the lanes of a reduction walk along `tileCols` rows of weights. They take sixteen
-// at a time, except that a software driver is faster with four where there is no group's scale to share.
+// For a few rows, as in decoding: the lanes of a reduction walk along `tileCols` rows of weights. Each takes sixteen
+// weights of a row at a time. A software driver is faster with four, unless the weights have a group's scale to share.
 {% set vectors = tileCols // 4 %}
 {% if normed %}
-// The weight of an RMS norm of x, which then needs no dispatch of its own.
+// The weight of an RMS norm of x, which then needs no dispatch of its own. Only a `wide` kernel is given one.
 @group(0) @binding(8) var<storage> norm: array<vec4f>;
 {% endif %}
 

@@ -1,5 +1,7 @@
 """Files of prompts and recordings, as people have them."""
 
+import csv
+import io
 import json
 
 import numpy as np
@@ -17,6 +19,8 @@ FILES = {
     "c.jsonl": '{"prompt": "Why, café?"}\r\n\n{"prompt": "\\u732b", "id": 2}\n',
     "d.json": json.dumps(PROMPTS),
     "lines.json": '{"prompt": "Why, café?"}\n{"prompt": "猫"}\n',
+    "tabs.tsv": "id\tprompt\n1\tWhy, café?\n2\t猫\n",
+    "capitals.jsonl": '{"Prompt": "Why, café?"}\n{"Prompt": "猫"}',
     "semicolons.csv": "Prompt;Id\nWhy, café?;1\n猫;2\n",
     "e.csv": '\ufeffid, prompt\r\n1, "Why, café?"\r\n2,猫\r\n,\r\n',
 }
@@ -34,17 +38,28 @@ def test_each_kind_of_file_gives_the_same_prompts(tmp_path, name):
     assert sorted(chat["messages"][0]["content"] for chat in read_chats(path)) == PROMPTS
 
 
+ASKED, ANSWERED = {"role": "user", "content": "a\n\nb"}, {"role": "assistant", "content": "4"}
+
+
 @pytest.mark.parametrize(
     "record",
     [
-        {"messages": [{"role": "user", "content": "a\n\nb"}, {"role": "assistant", "content": "c"}]},
-        {"prompt": "a\n\nb", "completion": "c"},
-        {"instruction": "a", "input": "b", "output": "c", "text": "the same in a template"},
+        {"messages": [ASKED, ANSWERED]},
+        {"conversations": [{"from": "human", "value": "a\n\nb"}, {"from": "gpt", "value": "4"}]},
+        {"messages": "", "prompt": "a\n\nb", "completion": "4"},
+        {"prompt": [ASKED], "completion": [ANSWERED]},
+        {"instruction": "a", "input": "b", "output": 4, "text": "the same in a template"},
     ],
 )
-def test_a_chat_keeps_its_reply(tmp_path, record):
-    [chat] = read_chats(saved(tmp_path, "chat.jsonl", json.dumps(record)))
-    assert [tuple(each.values()) for each in chat["messages"]] == [("user", "a\n\nb"), ("assistant", "c")]
+def test_a_chat_keeps_its_reply_in_each_form_that_training_reads(tmp_path, record):
+    table = io.StringIO()
+    cells = [json.dumps(each) if isinstance(each, list) else each for each in record.values()]
+    csv.writer(table).writerows([[*record, "system", "notes"], [*cells, "s", "long " * 30_000]])
+    assert read_chats(saved(tmp_path, "chat.csv", table.getvalue())) == [
+        {"messages": [{"role": "system", "content": "s"}, ASKED, ANSWERED]}
+    ]
+    for name in ("chat.jsonl", "chat.json"):
+        assert read_chats(saved(tmp_path, name, json.dumps(record))) == [{"messages": [ASKED, ANSWERED]}]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +69,10 @@ def test_a_chat_keeps_its_reply(tmp_path, record):
         ("a.txt", "café".encode("utf-16"), "not UTF-8"),
         ("a.docx", "a", "not a file of prompts"),
         ("a.jsonl", '{"prompt": "a"}\n{"prompt"', "line 2 is not valid JSON"),
-        ("a.json", '{"prompt": "a"}', "should hold a list"),
+        ("a.json", "7", "should hold an object"),
+        ("a.csv", "id,prompt\n1,a\n2,", "row 3 has only empty"),
+        ("a.csv", 'messages\n"[{""role"": ""user"""', "messages is not valid JSON"),
+        ("a.jsonl", '{"messages": "hello"}', "messages should be a list"),
         ("a.json", '[{"question": "a"}]', "item 1 has no messages"),
         ("a.json", '[{"prompt": " "}]', "only empty"),
         ("a.csv", "prompt\nWhy, then?", "needs quotes"),

@@ -19,17 +19,18 @@ _LARGEST_BYTES = 100 * 2**20
 
 
 def read_records(path: Path) -> list[Config]:
-    """A line of plain text becomes a record with a `prompt`."""
+    """A line of plain text becomes a record with a `prompt`. The names of fields are in lower case."""
     remedy = "Give a .txt file with a prompt on each line, or JSON Lines, JSON or CSV."
     if not path.is_file():
         raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}.\n{remedy}")
-    if (suffix := path.suffix.lower()) not in (".txt", ".jsonl", ".json", ".csv"):
+    if (suffix := path.suffix.lower()) not in (".txt", ".jsonl", ".json", ".csv", ".tsv"):
         raise InputError(f"{path} is not a file of prompts.\n{remedy}")
     if path.stat().st_size > _LARGEST_BYTES:
         raise InputError(
             f"{path} is over {_LARGEST_BYTES >> 20} MiB.\nKeep a part: {MAX_EXAMPLES} examples are enough."
         )
     text = read_text(LocalFiles(path.parent), path.name)
+    suffix = ".csv" if suffix == ".tsv" else suffix
     # The datasets library writes JSON Lines whatever the file is called.
     suffix = ".jsonl" if suffix == ".json" and text.lstrip().startswith("{") and "}\n{" in text else suffix
     try:
@@ -40,9 +41,10 @@ def read_records(path: Path) -> list[Config]:
     for place, value in sampled(placed, MAX_EXAMPLES):
         label = f"{path}, {place}"
         if suffix == ".jsonl":
-            records.append(Config.parse(value, label))
+            record = Config.parse(value, label)
         else:
-            records.append(Config({"prompt": value} if isinstance(value, str) else value, label))
+            record = Config({"prompt": value} if isinstance(value, str) else value, label)
+        records.append(Config({name.strip().lower(): each for name, each in record.data.items()}, label))
     if not records:
         raise InputError(f"{path} has no examples.\n{remedy}")
     return records
@@ -55,10 +57,10 @@ def sampled(examples: list[T], most: int) -> list[T]:
 
 def _placed_values(text: str, suffix: str) -> list[tuple[str, Any]]:
     if suffix == ".json":
-        if not isinstance(listed := json.loads(text), list):
-            raise ValueError("it should hold a list")
+        listed = found if isinstance(found := json.loads(text), list) else [found]
         return [(f"item {number}", value) for number, value in enumerate(listed, 1)]
     if suffix == ".csv":
+        csv.field_size_limit(_LARGEST_BYTES)
         delimiter = max(",;\t", key=text.partition("\n")[0].count)
         rows = csv.DictReader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
         return [(f"row {number}", _cells(row, number)) for number, row in enumerate(rows, 2) if any(row.values())]
@@ -68,4 +70,4 @@ def _placed_values(text: str, suffix: str) -> list[tuple[str, Any]]:
 def _cells(row: dict[Any, Any], number: int) -> dict[str, str]:
     if None in row:
         raise ValueError(f"row {number} has more cells than the heading, so a text with a comma needs quotes")
-    return {key.strip().lower(): value for key, value in row.items() if value}
+    return {key: value or "" for key, value in row.items()}

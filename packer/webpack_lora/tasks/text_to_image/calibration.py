@@ -15,6 +15,6 @@ def read_prompts(path: Path | None) -> list[str]:
 
 
 def _prompt(record: Config) -> str:
-    for key in filter(record.has, _KEYS):
-        return record.text(key)
-    raise InputError(f"{record.label} has none of {', '.join(_KEYS)}.")
+    if not (keys := list(filter(record.has, _KEYS))):
+        raise InputError(f"{record.label} has none of {', '.join(_KEYS)}.")
+    return next(filter(None, map(record.text, keys)), "")

@@ -79,6 +79,11 @@ def test_a_component_in_int8_is_left_as_it_is(zoo, tmp_path, chats):
 def test_what_cannot_be_calibrated_or_measured_is_refused(cli, zoo, chats, monkeypatch):
     cli("build", zoo.tone, "--calibrate").refused("Add --quant int4")
     cli("build", "--quant", "int4", "--calibrate", zoo.tone).refused("Name the adapter first")
+    cli("build", "--base", zoo.llama, "--quant", "int4", "--calibrate", zoo.tone).refused("Name the adapter first")
+    cli("build", zoo.tone, "--quant", "embed_tokens=int4", "--calibrate", chats).refused("Leave out --calibrate")
+    with monkeypatch.context() as patch:
+        patch.setenv("WEBPACK_LORA_CACHE", str(chats / "under a file"))
+        cli("build", zoo.tone, "--quant", "int4", "--calibrate", chats).refused("Set WEBPACK_LORA_CACHE")
     cli("build", zoo.tone, "--quant", "int4", "--calibrate", "absent.txt").refused("absent.txt does not exist")
     cli("pack", zoo.tone, "--out", "packed", "--calibrate").refused("for a base model")
     cli("pack", zoo.llama, "--out", "packed", "--quant", "int4").succeeded()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..formats.schemes.registry import DEFAULT_SCHEME, finer_scheme, scheme_named
 from ..formats.schemes.scheme import Scheme
-from ..support.errors import InputError, a_few
+from ..support.errors import InputError
 
 _BLOCK = re.compile(r"(.*?\.\d+)\.(?!weight$)")
 
@@ -49,10 +49,10 @@ class Quant:
         for part, scheme in self.by_part.items():
             named = {stored[name] for name in stored if f".{part}." in f".{name}"}
             if not named:
-                parts = dict.fromkeys(each for name in stored for each in name.split(".")[:2] if each != "weight")
+                words = (word for name in stored for word in name.split(".")[:-1] if not word.isdigit())
                 raise InputError(
-                    f"--quant names {part!r}, and no matrix of {label} has that in its name.\n"
-                    f"Give one or more of the words between a name's dots, such as {a_few(list(parts))}."
+                    f"--quant names {part!r}, and no matrix of {label} has that between the dots of its name.\n"
+                    f"Give one of these, or several with their dots: {', '.join(dict.fromkeys(words))}."
                 )
             literal = all(map(is_sensitive, named))
             chosen |= {name: finer_scheme(scheme) if is_sensitive(name) and not literal else scheme for name in named}

@@ -36,7 +36,8 @@ def as_calibrated(base: Base, options: BaseOptions, settings: Mapping[str, Any],
     assert isinstance(base, CheckpointBase)
     if not any(isinstance(scheme, GroupedScheme) for scheme in base.schemes.values()):
         raise InputError(
-            "--calibrate is for int4 and int6, since int8 loses little.\nAdd --quant int4, or leave it out."
+            "Calibration is for int4 and int6, since int8 loses little.\n"
+            "Add --quant int4, or leave out --calibrate, and `calibrate` in webpack-lora.toml."
         )
     require_reference("--calibrate")
     return CalibratedBase(base, None if given is True else Path(given), settings, progress)
@@ -75,7 +76,13 @@ class CalibratedBase(CheckpointBase):
 
     def contents(self) -> Contents:
         contents, store = super().contents(), self._store()
-        store.folder.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            store.folder.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Calibration keeps its work in {store.folder.parent}, which cannot be made: {error.strerror}.\n"
+                "Set WEBPACK_LORA_CACHE to a folder that can be written."
+            ) from error
         with locked(store.folder):
             if (names := store.finished()) is None:
                 from .calibrate import calibrate

@@ -76,6 +76,11 @@ class _Calibration:
         self.done: list[str] = []
 
     def run(self, examples: Sequence[Any]) -> list[str]:
+        if not self.schemes:
+            raise InputError(
+                f"--quant {self.base.quant} rounds only embeddings or convolutions to int4 or int6, and those are "
+                "not calibrated.\nLeave out --calibrate."
+            )
         passes = self._record(examples)
         self.matrices.forget()
         by_row = self._weigh(passes)

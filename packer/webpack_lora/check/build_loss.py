@@ -50,13 +50,18 @@ def measure_loss(root: Path, base: Base, progress: Progress) -> BuildLoss | None
     if effect is None:
         return BuildLoss(f"{message}.", rounding.figures, None)
     if rounding.size > effect.size:
-        coarse = any(scheme.name != DEFAULT_SCHEME for scheme in base.schemes.values())
-        remedies = ["a finer --quant", *([] if "calibration" in base.description()[1] else ["--calibrate"])]
         log.warning(
-            "Rounding the base changes the output more than the adapter does, on one short input. %s",
-            f"Try {' or '.join(remedies)}." if coarse else "Give `verify --cases` one that shows what it does.",
+            "Rounding the base changes the output more than the adapter does, on one short input. %s", _remedy(base)
         )
     return BuildLoss(f"{message}, and the adapter by {effect.brief}.", rounding.figures, effect.figures)
+
+
+def _remedy(base: CheckpointBase) -> str:
+    if all(scheme.name == DEFAULT_SCHEME for scheme in base.schemes.values()):
+        return "Give `verify --cases` one that shows what it does."
+    if "calibration" in base.description()[1]:
+        return f"Try a finer --quant. For {DEFAULT_SCHEME}, leave out --calibrate."
+    return "Try a finer --quant or --calibrate."
 
 
 def _losses(site: Site, base: CheckpointBase, progress: Progress) -> tuple[PackingLoss, PackingLoss | None]:

@@ -37,6 +37,12 @@ def make_recipe(sources: Sequence[Location], arguments: BuildOptions) -> Recipe:
     if "template" in arguments and not arguments.get("page", True):
         raise InputError("--template and --no-page contradict each other.")
     options = saved.options | _arguments_for(arguments, "whole")
+    if not sources and not isinstance(taken := arguments.get("calibrate", False), bool):
+        nothing_else = not (adapters or "base" in options or "base_url" in options)
+        if nothing_else or _holds_weights(Path(taken)):
+            raise InputError(
+                f"No adapter was given, since --calibrate took {taken} for its file.\nName the adapter first."
+            )
     if not adapters:
         _check_base_alone(options, arguments)
     if len(adapters) > 1 and _arguments_for(arguments, "one adapter"):
@@ -50,12 +56,12 @@ def make_recipe(sources: Sequence[Location], arguments: BuildOptions) -> Recipe:
     )
 
 
+def _holds_weights(path: Path) -> bool:
+    return path.suffix == ".safetensors" or any(path.glob("*.safetensors"))
+
+
 def _check_base_alone(options: BuildOptions, arguments: BuildOptions) -> None:
     if "base" not in options and "base_url" not in options:
-        if not isinstance(taken := arguments.get("calibrate", False), bool):
-            raise InputError(
-                f"No adapter was given, since --calibrate took {taken} for its file.\nName the adapter first."
-            )
         raise InputError(
             f"No adapter was given.\nName one, or list them in {DEFAULT_CONFIG}. For a site to train on, give --base."
         )

@@ -37,7 +37,7 @@ def make_recipe(sources: Sequence[Location], arguments: BuildOptions) -> Recipe:
     if "template" in arguments and not arguments.get("page", True):
         raise InputError("--template and --no-page contradict each other.")
     options = saved.options | _arguments_for(arguments, "whole")
-    if not sources and not isinstance(taken := arguments.get("calibrate", False), bool):
+    if not sources and (taken := arguments.get("calibrate")) and not isinstance(taken, bool):
         nothing_else = not (adapters or "base" in options or "base_url" in options)
         if nothing_else or _holds_weights(Path(taken)):
             raise InputError(

@@ -12,7 +12,7 @@ from support.gauges import GAUGES
 from support.speech import RATE
 from support.variants import COMPACT
 from webpack_lora import build
-from webpack_lora.browser.chrome import PageError
+from webpack_lora.tasks.harness import PageError
 from webpack_lora.tasks.speech_to_text.task import PROBE_AUDIO
 
 HELPERS = f"""{GAUGES}
@@ -72,6 +72,7 @@ def chord(seconds, rate):
     [
         ("a.wav", "pcm_s16le", 8000, 1),
         ("a.wav", "pcm_s24le", 96000, 2),
+        ("a.wav", "pcm_s16le", 384000, 1),
         ("a.wav", "pcm_u8", 11025, 1),
         ("a.mp3", "libmp3lame", 44100, 2),
         ("a.flac", "flac", 22050, 1),
@@ -98,6 +99,34 @@ def test_resampling_has_no_seams_and_does_not_alias(browser, tmp_path):
     actual = decoded(browser, speech.save_audio(tmp_path / "long.wav", chord(45, 44100) + whistle, 44100))
     assert abs(len(actual) - 45 * RATE) <= 1
     assert np.abs(actual[100 : 45 * RATE - 100] - chord(45, RATE)[100:-100]).max() < 0.003
+
+
+@pytest.mark.parametrize(("name", "codec", "picture"), [("a.webm", "libopus", "libvpx"), ("a.mp4", "aac", "mpeg4")])
+def test_sound_that_starts_late_or_has_a_gap_keeps_the_videos_times(browser, tmp_path, name, codec, picture):
+    source = speech.save_audio(tmp_path / f"plain-{name}", chord(2, 48000), 48000, codec)
+    with av.open(source) as plain, av.open(tmp_path / name, "w") as film:
+        video = film.add_stream(picture, width=16, height=16)
+        audio = film.add_stream_from_template(plain.streams.audio[0])
+        film.mux([*video.encode(av.VideoFrame(16, 16, "yuv420p")), *video.encode()])
+        for packet in filter(lambda each: each.size, plain.demux()):
+            delay = round((2 if packet.pts * packet.time_base < 1 else 5) / packet.time_base)
+            packet.pts, packet.dts, packet.stream = packet.pts + delay, packet.dts + delay, audio
+            film.mux(packet)
+    samples = decoded(browser, tmp_path / name)
+    heard = [bool(samples[second * RATE + 1500 :][: RATE - 3000].any()) for second in range(round(len(samples) / RATE))]
+    assert heard == [False, False, True, False, False, False, True]
+
+
+def test_files_that_were_joined_end_to_end_lose_nothing_in_silence(browser, tmp_path):
+    def joined(name, codec, *rates):
+        parts = [speech.save_audio(tmp_path / name, chord(3, rate), rate, codec).read_bytes() for rate in rates]
+        (tmp_path / name).write_bytes(b"".join(parts))
+        return decoded(browser, tmp_path / name)
+
+    assert len(joined("a.opus", "libopus", 48000, 16000, 48000)) / RATE == pytest.approx(9, abs=0.1)
+    assert len(joined("a.mp3", "libmp3lame", 44100, 44100)) / RATE == pytest.approx(6, abs=0.1)
+    with pytest.raises(PageError, match="joins recordings of different sample rates"):
+        joined("a.mp3", "libmp3lame", 44100, 22050)
 
 
 def test_files_that_are_not_audio_are_explained(either, tmp_path):

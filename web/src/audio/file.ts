@@ -4,8 +4,10 @@ import {
   type AudioSample,
   AudioSampleSink,
   BlobSource,
+  EncodedPacketSink,
   FLAC,
   Input,
+  type InputAudioTrack,
   MATROSKA,
   MP3,
   MP4,
@@ -14,11 +16,24 @@ import {
   WAVE,
   WEBM,
 } from "mediabunny";
+import { chainedParts } from "./ogg-chain.ts";
 import type { Recording } from "./recording.ts";
 import { type Piece, resampled } from "./resample.ts";
 
 const FORMATS = [MP4, QTFF, MATROSKA, WEBM, WAVE, OGG, FLAC, MP3, ADTS];
-const REMEDY = "Save it as WAV, MP3, FLAC, Ogg, M4A or WebM.";
+const REMEDY = "Save it again as MP3, FLAC or uncompressed WAV.";
+/** Timestamps are rounded, and a recorder's clock drifts, so a shorter gap is not one. */
+const SHORTEST_GAP_SECONDS = 0.25;
+/** Enough for a few frames at any bit rate. */
+const MP3_TAIL_BYTES = 8192;
+
+/** One recording in a file. */
+interface Part {
+  readonly track: InputAudioTrack;
+  /** The timestamp at which a player begins. */
+  readonly start: number;
+  readonly seconds: number;
+}
 
 function toMono(sample: AudioSample): Float32Array {
   const [mono, channel] = [new Float32Array(sample.numberOfFrames), new Float32Array(sample.numberOfFrames)];
@@ -31,14 +46,35 @@ function toMono(sample: AudioSample): Float32Array {
   return mono.subarray(Math.max(0, Math.round(-sample.timestamp * sample.sampleRate)));
 }
 
-async function* decoded(sink: AudioSampleSink, name: string): AsyncGenerator<Piece> {
+/** Where the sound starts late or has a gap, it is silent, so that subtitles keep a video's times. */
+async function* piecesOf({ track, start }: Part): AsyncGenerator<Piece> {
+  // Chromium's decoder closes gaps up, so the times come from the packets, each of which gives one sample.
+  const packets = new EncodedPacketSink(track).packets(undefined, undefined, { metadataOnly: true });
+  let [position, previous] = [start, start];
+  for await (const sample of new AudioSampleSink(track).samples()) {
+    const [rate, samples] = [sample.sampleRate, toMono(sample)];
+    sample.close();
+    const due = (await packets.next()).value?.timestamp ?? position;
+    const gap = due - position;
+    if (Math.min(gap, due - previous) >= SHORTEST_GAP_SECONDS) {
+      for (let left = Math.round(gap * rate); left > 0; left -= rate)
+        yield { rate, samples: new Float32Array(Math.min(left, rate)) };
+      position += gap;
+    }
+    yield { rate, samples };
+    position += samples.length / rate;
+    previous = due;
+  }
+}
+
+async function* decoded(parts: readonly Part[], name: string): AsyncGenerator<Piece> {
   let seconds = 0;
   try {
-    for await (const sample of sink.samples()) {
-      const piece = { rate: sample.sampleRate, samples: toMono(sample) };
-      seconds += sample.duration;
-      sample.close();
-      yield piece;
+    for (const part of parts) {
+      for await (const piece of piecesOf(part)) {
+        seconds += piece.samples.length / piece.rate;
+        yield piece;
+      }
     }
   } catch (cause) {
     throw new Error(`${name} is damaged: it cannot be decoded past ${Math.floor(seconds)} seconds. ${REMEDY}`, {
@@ -47,24 +83,48 @@ async function* decoded(sink: AudioSampleSink, name: string): AsyncGenerator<Pie
   }
 }
 
+async function openPart(input: Input, name: string): Promise<Part> {
+  const unreadable = (cause: unknown) =>
+    Promise.reject(new Error(`${name} is not audio that can be read here. ${REMEDY}`, { cause }));
+  const track = await input.getPrimaryAudioTrack().catch(unreadable);
+  if (!track) throw new Error(`${name} has no sound that can be read here.`);
+  if (!(await track.canDecode())) {
+    throw new Error(`This browser cannot decode the ${track.codec ?? "kind of"} audio in ${name}. ${REMEDY}`);
+  }
+  const end = await track.computeDuration().catch(unreadable);
+  const start = Math.max(0, await input.getFirstTimestamp().catch(unreadable));
+  if (!(end > start)) throw new Error(`${name} has no sound in it.`);
+  return { track, start, seconds: end - start };
+}
+
+/** Where MP3s of two sample rates were joined, Mediabunny stops at the join with no error. */
+async function changesRate(file: Blob, { track }: Part): Promise<boolean> {
+  if ((await track.input.getFormat()) !== MP3) return false;
+  const tail = new Input({ source: new BlobSource(file.slice(-MP3_TAIL_BYTES)), formats: [MP3] });
+  const last = await tail.getPrimaryAudioTrack().catch(() => null);
+  const changes = last !== null && last.sampleRate !== track.sampleRate;
+  tail.dispose();
+  return changes;
+}
+
 export async function openFile(file: Blob): Promise<Recording> {
   const name = (file as File).name ?? "The audio";
   if (file.size === 0) throw new Error(`${name} is empty.`);
-  const input = new Input({ source: new BlobSource(file), formats: FORMATS });
-  const unreadable = (cause: unknown) =>
-    Promise.reject(new Error(`${name} is not audio that can be read here. ${REMEDY}`, { cause }));
+  const inputs = (await chainedParts(file)).map(
+    (part) => new Input({ source: new BlobSource(part), formats: FORMATS }),
+  );
+  const close = () => {
+    for (const input of inputs) input.dispose();
+  };
   try {
-    const track = await input.getPrimaryAudioTrack().catch(unreadable);
-    if (!track) throw new Error(`${name} has no sound in it.`);
-    if (!(await track.canDecode())) {
-      throw new Error(`This browser cannot decode the ${track.codec ?? "kind of"} audio in ${name}. Save it as WAV.`);
-    }
-    const seconds = await track.computeDuration().catch(unreadable);
-    if (!(seconds > 0)) throw new Error(`${name} has no sound in it.`);
-    const pieces = resampled(decoded(new AudioSampleSink(track), name));
-    return { seconds, read: async () => (await pieces.next()).value ?? undefined, close: () => input.dispose() };
+    const parts: Part[] = [];
+    for (const input of inputs) parts.push(await openPart(input, name));
+    if (await changesRate(file, parts[0] as Part))
+      throw new Error(`${name} joins recordings of different sample rates. Give them one at a time.`);
+    const [seconds, pieces] = [parts.reduce((sum, part) => sum + part.seconds, 0), resampled(decoded(parts, name))];
+    return { seconds, read: async () => (await pieces.next()).value ?? undefined, close };
   } catch (error) {
-    input.dispose();
+    close();
     throw error;
   }
 }

@@ -8,6 +8,8 @@ export interface Piece {
 
 /** Whole seconds begin on a sample at both rates. Each stretch is given one more on either side, so there is no seam. */
 const STRETCH_SECONDS = 20;
+/** Chromium's filter is too short for a larger step. From 384 kHz in one step, it halves a voice's amplitude. */
+const LARGEST_RATIO = 3;
 
 function asWav({ rate, samples }: Piece): ArrayBuffer {
   const letters = (text: string) => new Uint32Array(new TextEncoder().encode(text).buffer);
@@ -22,12 +24,16 @@ function asWav({ rate, samples }: Piece): ArrayBuffer {
 }
 
 /** Through `decodeAudioData`, which filters. Playing a buffer at another rate only interpolates, and so aliases. */
-async function resample(piece: Piece): Promise<Float32Array> {
-  if (piece.rate === SAMPLE_RATE) return piece.samples;
+async function resample(piece: Piece, rate = SAMPLE_RATE): Promise<Float32Array> {
+  if (piece.rate === rate) return piece.samples;
   if (!globalThis.OfflineAudioContext) {
     throw new Error(`Only a page's main thread can resample audio of ${piece.rate} Hz. Give audio at 16 kHz here.`);
   }
-  return (await new OfflineAudioContext(1, 1, SAMPLE_RATE).decodeAudioData(asWav(piece))).getChannelData(0);
+  if (piece.rate > LARGEST_RATIO * rate) {
+    const between = LARGEST_RATIO * rate;
+    return resample({ rate: between, samples: await resample(piece, between) }, rate);
+  }
+  return (await new OfflineAudioContext(1, 1, rate).decodeAudioData(asWav(piece))).getChannelData(0);
 }
 
 export async function* resampled(pieces: AsyncIterable<Piece>): AsyncGenerator<Float32Array, void> {

@@ -109,6 +109,15 @@ def test_the_pieces_are_whole_characters_and_add_up_to_the_text(call):
     assert result["language"] == "zh"
 
 
+def test_a_word_or_a_loop_does_not_fix_the_language_of_later_windows(call):
+    definition = json.loads(speech.qwen_tokenizer().backend_tokenizer.to_str())
+    word, loop, sentence = "ja", "language German<asr_text>" + "1 x " * 40, "language Chinese<asr_text>今天天气很好。"
+    doubtful = call("grown", {"definition": definition, "replies": [word, loop]})
+    assert (doubtful["language"], doubtful["kept"]) == ("de", None)
+    sure = call("grown", {"definition": definition, "replies": [loop, sentence, "language German<asr_text>a red fox"]})
+    assert (sure["language"], sure["kept"]) == ("zh", "zh")
+
+
 def test_subtitles_keep_their_text_as_text(call):
     segments = [
         {"start": 0, "end": 1.5, "text": "<i>a</i> & b"},

@@ -36,7 +36,8 @@ export async function windowLengths({ samples, most }) {
 export function grown({ definition, replies }) {
   const [tokenizer, pieces] = [new Tokenizer(definition, {}), []];
   const transcript = new GrowingTranscript(tokenizer, (piece) => pieces.push(piece));
-  const read = (complete) => readReply(tokenizer, { languages: { zh: "Chinese" } }, transcript.tokens, complete);
+  const read = (complete) =>
+    readReply(tokenizer, { languages: { zh: "Chinese", de: "German" } }, transcript.tokens, complete);
   for (const [i, reply] of replies.entries()) {
     for (const token of tokenizer.encode(reply, { specials: false })) {
       transcript.tokens.push(token);
@@ -44,5 +45,5 @@ export function grown({ definition, replies }) {
     }
     transcript.endWindow(read(true), 10 * i, 10);
   }
-  return { ...transcript.result, pieces };
+  return { ...transcript.result, pieces, kept: transcript.language ?? null };
 }

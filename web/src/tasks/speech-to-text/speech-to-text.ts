@@ -65,7 +65,8 @@ async function transcribe(pipeline: SpeechPipeline, options: Options): Promise<T
     const outcome = await transcribeWindow(pipeline, options, request, transcript, samples);
     const seconds = samples.length / SAMPLE_RATE;
     if (outcome?.cutOff && !outcome.resumeAt && options.maxNewTokens === undefined) {
-      if (mayRedo(options, request, samples) && !endsInLoop(transcript.tokens)) {
+      // A shorter window would not mend a loop.
+      if (mayRedo(options, request, samples) && !transcript.endsInLoop()) {
         transcript.takeBackUnshown();
         windows.shortenTo(Math.round((2 * samples.length) / 3));
         continue;
@@ -82,14 +83,6 @@ async function transcribe(pipeline: SpeechPipeline, options: Options): Promise<T
 /** A caller's own limit is meant to cut the text, and timestamps say where to go on from. */
 const mayRedo = ({ maxNewTokens }: Options, { timestamps }: Request, { length }: Float32Array): boolean =>
   maxNewTokens === undefined && !timestamps && length > SHORTEST_REDONE_SECONDS * SAMPLE_RATE;
-
-/** Whether the last third of the tokens repeats what came just before. A shorter window would not mend that. */
-function endsInLoop(tokens: readonly number[]): boolean {
-  const third = Math.floor(tokens.length / 3);
-  const repeatsAfter = (period: number) =>
-    tokens.slice(-third).every((token, i) => token === tokens.at(i - third - period));
-  return Array.from({ length: third }, (_, i) => i + 1).some(repeatsAfter);
-}
 
 /** Gives nothing for a window with no speech, since a model would make words up. */
 async function transcribeWindow(

@@ -4,14 +4,17 @@ import type { Tokenizer } from "../../model/tokenizer.ts";
 
 /** The end of a text in a script that has no spaces between its words. */
 const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\u3000-\u303f\uff00-\uffef]$/u;
+/** For a noise, a model writes a word or two, or repeats itself, and in any language. */
+const FEWEST_SURE_TOKENS = 8;
 const hundredths = (seconds: number) => Math.round(seconds * 100) / 100;
 
 /** A transcript as it grows, window by window. The pieces that `onText` is given add up to its text. */
 export class GrowingTranscript {
   /** Of the window under way. */
   tokens: number[] = [];
-  /** The first that was detected. */
+  /** The one that later windows keep to. */
   language: string | undefined;
+  private firstLanguage: string | undefined;
   private text = "";
   private lastText = "";
   private sent = 0;
@@ -25,7 +28,7 @@ export class GrowingTranscript {
   ) {}
 
   get result(): Transcript {
-    const { text, tokenIds, language = null, segments } = this;
+    const { text, tokenIds, language = this.firstLanguage ?? null, segments } = this;
     return { text, tokenIds, language, segments };
   }
 
@@ -33,6 +36,15 @@ export class GrowingTranscript {
   show(reading: ParsedTranscript): void {
     this.send(this.textOf(reading).replace(/[\s\uFFFD]+$/, ""));
     this.shownTokens = this.tokens.length;
+  }
+
+  /** Whether the last third of the window's tokens repeats what came just before. */
+  endsInLoop(): boolean {
+    const { tokens } = this;
+    const third = Math.floor(tokens.length / 3);
+    const repeatsAfter = (period: number) =>
+      tokens.slice(-third).every((token, i) => token === tokens.at(i - third - period));
+    return Array.from({ length: third }, (_, i) => i + 1).some(repeatsAfter);
   }
 
   takeBackUnshown(): void {
@@ -49,7 +61,8 @@ export class GrowingTranscript {
       const said = this.tokenizer.decode(phrase.tokens).trim();
       if (said) this.segments.push({ start: hundredths(start + from), end: hundredths(start + earliest), text: said });
     }
-    if (text) this.language ??= reading.language;
+    if (text) this.firstLanguage ??= reading.language;
+    if (text && this.tokens.length >= FEWEST_SURE_TOKENS && !this.endsInLoop()) this.language ??= reading.language;
     this.tokenIds.push(...this.tokens);
     this.text += text;
     this.lastText = text || this.lastText;

@@ -137,6 +137,8 @@ class Module:
     def _dora(self, layer: Layer) -> Layer:
         tensor, (outputs, inputs) = self.parts.pop("magnitude"), layer.shape
         by_column = tensor.shape[:1] == (1,) and outputs > 1 if len(tensor.shape) > 1 else is_embedding(self.name)
+        # PEFT gives a convolution's magnitudes the shape of its output, [1, channels, 1, ...].
+        by_column &= not (len(tensor.shape) > 2 and "lora_magnitude_vector" in tensor.name)
         shape = (1, inputs) if by_column else (outputs,)
         if tensor.size != math.prod(shape):
             self._refuse(tensor, f"is {list(tensor.shape)}, which fits no side of a {list(layer.shape)} layer")

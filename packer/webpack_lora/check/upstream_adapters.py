@@ -141,9 +141,8 @@ def _update(module: Any, base_weight: Tensor | None) -> Update | None:
         bias = floats(module.lora_B["default"].bias.float() * scale)
     if module.lora_magnitude_vector and base_weight:
         dora = module.lora_magnitude_vector["default"]
-        ratio = dora.weight.float().flatten() / dora.get_weight_norm(
-            torch.from_numpy(base_weight.read().reshape(len(up), -1).copy()), up @ down, scale
-        )
+        weight = torch.from_numpy(base_weight.read().reshape(len(up), -1).copy())
+        ratio = dora.weight.float().flatten() / dora.get_weight_norm(weight, up @ down, scale).flatten()
         up, gain = up * ratio[:, None], floats(ratio - 1)
     elif module.lora_magnitude_vector:
         # We read no magnitude where upstream did, and the check must fail.

@@ -53,6 +53,13 @@ def test_the_flag_outranks_the_adapters_config_which_outranks_its_card(cli, zoo,
     assert settings_of(cli, adapter, "--language", "English")["language"] == "en"
 
 
+def test_the_processor_may_lie_above_the_checkpoints(cli, zoo):
+    shutil.copytree(zoo.accent, "run/checkpoint-500")
+    assert "give it with --language" in cli("build", "run").succeeded().err
+    transformers.WhisperProcessor.from_pretrained(zoo.whisper, language="Hindi").save_pretrained("run")
+    assert settings_of(cli, "run")["language"] == "hi"
+
+
 def test_a_language_that_the_base_forces_in_the_older_way(cli, adapter, base):
     saved = read_json(base / "generation_config.json")
     forced = [[1, saved["lang_to_id"]["<|de|>"]], [2, saved["task_to_id"]["translate"]]]

@@ -25,8 +25,11 @@ def settings_from_files(parts: SiteParts) -> dict[str, Any]:
     settings = {**REQUEST_DEFAULTS, "suppress_tokens": [], "begin_suppress_tokens": [], **parts.base.defaults}
     for adapter in reversed(parts.adapters):
         if files := adapter.tokenizer_files:
-            # The usual recipe gives its language and task to the processor, and saves that beside the adapter.
-            processor = Config.read_if_there(files, CONFIG_FILE)
+            # The usual recipe gives its language and task to the processor, and saves that beside the adapter, or in
+            # the folder that holds its checkpoints.
+            processor = Config.read_if_there(
+                files if CONFIG_FILE in files.names() else adapter.source.files, CONFIG_FILE
+            )
             chosen = Config({key: processor.data.get(key) for key in ("language", "task")}, processor.label)
             settings |= family.generation_settings(chosen, model)
             settings |= family.generation_settings(Config.read_if_there(files, GENERATION_CONFIG), model)
@@ -69,4 +72,6 @@ def _language_of_cards(parts: SiteParts) -> str | None:
     code = codes.pop() if len(codes) == 1 else None
     if code:
         log.info("Language: %s, as the model card says. `--language auto` detects it instead.", NAMES.get(code, code))
+    elif parts.adapters and parts.base.architecture.model["languages"]:
+        log.info("Language: detected in each recording. If the adapter is for one language, give it with --language.")
     return code

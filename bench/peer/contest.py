@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from webpack_lora.browser.chrome import PageError
 from webpack_lora.browser.drivers import Call
 from webpack_lora.support.errors import InputError
+from webpack_lora.tasks.harness import PageError
 
 from ..drivers import DIST, driving
 from .graphs import Weights, in_float16, save_graph

@@ -9,7 +9,7 @@ import pytest
 from support.browsers import swiftshader_settings
 from support.static import Quiet, hosting
 from support.variants import COMPACT
-from webpack_lora.browser.chrome import PageError
+from webpack_lora.tasks.harness import PageError
 
 from bench import drivers
 

@@ -3,7 +3,7 @@
 import pytest
 from support.gauges import GAUGES
 from support.variants import COMPACT
-from webpack_lora.browser.chrome import PageError
+from webpack_lora.tasks.harness import PageError
 
 HELPERS = f"""{GAUGES}
 const {{ load }} = await import("/site/chat-site/assets/webpack-lora.js");

@@ -7,7 +7,7 @@ import re
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from webpack_lora.browser.chrome import PageError
+from webpack_lora.tasks.harness import PageError
 
 from bench import drivers
 

@@ -7,7 +7,7 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from support import models
-from webpack_lora.browser.chrome import PageError
+from webpack_lora.tasks.harness import PageError
 
 from bench import drivers
 

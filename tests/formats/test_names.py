@@ -9,7 +9,6 @@ import pytest
 from support.checks import proven
 from support.zoo import edit_json, read_json
 from webpack_lora import build, pack
-from webpack_lora.browser.chrome import PageError
 from webpack_lora.browser.session import open_site
 from webpack_lora.check import verify as verify_module
 from webpack_lora.families import choose_family, registry
@@ -19,6 +18,7 @@ from webpack_lora.formats.schemes.int8 import Int8
 from webpack_lora.formats.schemes.registry import SCHEMES
 from webpack_lora.formats.schemes.scheme import Scheme
 from webpack_lora.formats.site import site_id
+from webpack_lora.tasks.harness import PageError
 
 BASE_MANIFEST = "web_weights/manifest.json"
 

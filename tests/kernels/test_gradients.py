@@ -6,7 +6,7 @@ import pytest
 import torch
 from support.kernels import REDUCTIONS, Kernels, adapter, grouped_matrix, int8_matrix, randn
 from torch.nn import functional
-from webpack_lora.browser.chrome import PageError
+from webpack_lora.tasks.harness import PageError
 
 EPS = 1e-5
 

@@ -4,7 +4,7 @@ from uuid import uuid4
 
 import pytest
 from support.variants import PORTABLE
-from webpack_lora.browser.chrome import PageError
+from webpack_lora.tasks.harness import PageError
 
 from bench import drivers
 

@@ -8,7 +8,7 @@ from support.pictures import noise
 from support.variants import COMPACT
 from support.zoo import PROMPT_LENGTH
 from webpack_lora import build, pack
-from webpack_lora.browser.chrome import PageError
+from webpack_lora.tasks.harness import PageError
 
 from bench import drivers, memory
 

@@ -28,10 +28,20 @@ def test_an_english_whisper_of_odd_sizes_merged_and_recorded(tmp_path):
     settings = {"multilingual": False, "num_mel_bins": 128, "d_model": 36, "tie_word_embeddings": False}
     base = speech.save_whisper(tmp_path / "base", **settings)
     # Trained on the model with no head, whose layers have shorter names.
-    adapter = models.save_peft_adapter(tmp_path / "adapter", speech.whisper(**settings).model, base, use_dora=True)
+    network = speech.whisper(**settings).model
+    targets = [*models.linear_layers(network), "conv1", "conv2"]
+    adapter = models.save_peft_adapter(tmp_path / "adapter", network, base, use_dora=True, target_modules=targets)
     site = build(adapter, merge=True, out=tmp_path / "site").out
     first = proven(site, record=True, expected=tmp_path / "record")
     assert proven(site, expected=tmp_path / "record") == first
+
+
+def test_an_example_that_the_browser_cannot_decode_is_warned_of(cli, zoo, real_page, tmp_path):
+    clips = [
+        speech.save_audio(tmp_path / f"{codec}.m4a", speech.probe_samples(), codec=codec) for codec in ("aac", "alac")
+    ]
+    build(zoo.accent, example_audio=clips, converter=False)
+    assert cli("verify").succeeded().err.count("An example may not play") == 1
 
 
 def test_run_gives_transformers_tokens(cli, zoo, tmp_path):

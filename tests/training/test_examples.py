@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import models
-from webpack_lora.browser.chrome import PageError
+from webpack_lora.tasks.harness import PageError
 
 # They share the kernel tests' browser.
 PAIRS = [('Say "hi", twice; then stop', "hi,\nhi"), ("Où est 狐?", "42"), ("a\tb", "[x]")]

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from ..browser.chrome import PageError
 from ..browser.drivers import Call, in_browser, in_node
 from ..support.bundled import bundled
 from ..support.errors import InputError
 from ..support.progress import log
+from ..tasks.harness import PageError
 
 
 @contextmanager

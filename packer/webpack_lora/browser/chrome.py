@@ -17,7 +17,7 @@ from playwright import async_api as playwright
 from ..support.bundled import bundled
 from ..support.errors import InputError
 from ..support.server import file_response, listening, static_files
-from ..tasks.harness import OnMessage
+from ..tasks.harness import OnMessage, PageError
 from .find import find_browser
 
 T = TypeVar("T")
@@ -35,10 +35,6 @@ _GPU_FLAGS = {
 _SECONDS_TO_FIND_GPU = 30
 _BLANK_PAGE = "<!doctype html><title>webpack-lora</title><input type=file multiple>"
 _CALL = "async ([name, argument]) => (await import('/harness.js'))[name](argument)"
-
-
-class PageError(Exception):
-    """The page's own code threw."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from typing import Any
 
 from ..support.bundled import bundled
 from ..support.errors import InputError
-from .chrome import Browser, PageError
+from ..tasks.harness import PageError
+from .chrome import Browser
 
 Call = Callable[[str, Any], Any]
 _CALL = "async ([module, name, argument]) => (await import('/module/' + module))[name](JSON.parse(argument))"

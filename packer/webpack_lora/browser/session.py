@@ -15,7 +15,8 @@ from ..support.errors import InputError
 from ..support.files import LocalFiles
 from ..support.progress import Progress, log
 from ..support.units import parse_bytes
-from .chrome import Browser, PageError
+from ..tasks.harness import PageError
+from .chrome import Browser
 
 
 @contextmanager

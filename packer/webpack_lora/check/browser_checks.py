@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..browser.chrome import Browser, PageError
+from ..browser.chrome import Browser
 from ..browser.session import open_site
 from ..formats.precision import PRECISIONS
 from ..formats.site import Site
@@ -12,7 +12,7 @@ from ..oracle.case import Case
 from ..oracle.trace import Expectations, Trace
 from ..support.errors import InputError
 from ..support.progress import Progress
-from ..tasks.harness import Tracer
+from ..tasks.harness import PageError, Tracer
 from ..tasks.registry import LossLimits, task_of
 from ..tasks.task import Finding, Sample, Task
 from .compare import check_engine, check_loss, check_precision

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..browser.chrome import Browser, PageError
+from ..browser.chrome import Browser
 from ..formats.site import Site
 from ..formats.update import Strength
 from ..support.config import Config
 from ..support.progress import Progress
+from ..tasks.harness import PageError
 from ..tasks.task import Task
 from .cases import read_cases
 from .report import Check

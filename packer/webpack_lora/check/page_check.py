@@ -3,9 +3,10 @@
 import time
 from urllib.parse import urlencode
 
-from ..browser.chrome import Browser, PageError
+from ..browser.chrome import Browser
 from ..browser.session import open_site
 from ..formats.site import PAGE, Site
+from ..tasks.harness import PageError
 from ..tasks.task import Task
 from .report import Check
 

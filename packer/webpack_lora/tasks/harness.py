@@ -14,6 +14,10 @@ OnMessage = Callable[[dict[str, str], bytes], bytes | None]
 """What it returns is the answer to the message."""
 
 
+class PageError(Exception):
+    """The page's own code threw."""
+
+
 class Harness(Protocol):
     """A page that has loaded the site. web/src/harness has its functions."""
 

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..adapters.locate import PEFT_CONFIG
-from ..browser.chrome import Browser, PageError
+from ..browser.chrome import Browser
 from ..browser.session import running
 from ..families.opening import base_of_site, open_adapter
 from ..formats.manifest import MANIFEST
@@ -23,6 +23,7 @@ from ..support.config import json_bytes
 from ..support.errors import InputError
 from ..support.options import declared
 from ..support.progress import Progress, log
+from ..tasks.harness import PageError
 from ..tasks.registry import task_of
 from ..tasks.task import why_untrainable
 from .options import TrainOptions

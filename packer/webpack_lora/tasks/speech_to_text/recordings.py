@@ -11,6 +11,7 @@ from ...support.progress import log
 from ..card_files import card_file, widgets_of
 from ..task import ExampleFile, SiteParts
 
+EXAMPLES_FOLDER = "assets/examples/"
 _LARGEST_BYTES = 20 * 2**20
 # How WAV, FLAC, Ogg, WebM, MP3 or AAC, and M4A begin.
 _AUDIO_START = re.compile(rb"(RIFF|RF64)....WAVE|fLaC|OggS|\x1a\x45\xdf\xa3|ID3|\xff[\xe0-\xff]|....ftyp", re.DOTALL)
@@ -44,7 +45,7 @@ def example_files(parts: SiteParts) -> list[ExampleFile]:
 def _example(path: Path, title: str, suffix: str = "") -> ExampleFile:
     contents = read_recording(path)
     name = hashlib.sha256(contents).hexdigest()[:12] + re.sub(r"[^.a-z0-9]", "", (suffix or path.suffix).lower())
-    return ExampleFile(title, f"assets/examples/{name}", contents, path)
+    return ExampleFile(title, EXAMPLES_FOLDER + name, contents, path)
 
 
 def _examples_of_card(adapter: AdapterSource) -> list[ExampleFile]:

@@ -19,7 +19,7 @@ from ...oracle.trace import FEATURES, LOGITS, TOKENS, Expected, Trace, token_dif
 from ...support.config import Config
 from ...support.errors import InputError
 from ...support.progress import log
-from ..harness import Harness, Tracer, without_none
+from ..harness import Harness, PageError, Tracer, without_none
 from ..task import (
     ExampleFile,
     Finding,
@@ -35,7 +35,7 @@ from ..task import (
 from ..tokens import added_divergence, logits_loss, parts_at_a_tie
 from .calibration import first_samples, read_windows
 from .options import Request, SpeechInputs, SpeechLimits, SpeechOptions
-from .recordings import example_files, read_recording, require_file
+from .recordings import EXAMPLES_FOLDER, example_files, read_recording, require_file
 from .settings import DETECT, REQUEST_DEFAULTS, settings_from_files, speech_settings, with_request
 from .word_errors import word_error_rate
 
@@ -152,6 +152,13 @@ class SpeechToText(Task):
         ]
 
     def page_job(self, site: Site, harness: Harness) -> PageJob:
+        for name in (each.name for each in site.assets if each.name.startswith(EXAMPLES_FOLDER)):
+            audio = {"name": name, "file": _encoded((site.root / name).read_bytes()), "most": 1}
+            try:
+                harness.call("decodeAudio", audio, lambda query, body: None)
+            except PageError as error:
+                # It is no failure, since a visitor's browser may have a codec that this one lacks.
+                log.warning("An example may not play for visitors. %s", error)
         harness.give_file(PROBE_AUDIO)
         text = harness.call("transcribe", {"options": {}})["text"]
         return PageJob({"example": ""}, "shownTranscript", text, _encoded(PROBE_AUDIO.read_bytes()))

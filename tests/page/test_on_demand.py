@@ -48,3 +48,9 @@ def test_the_sizes_are_true_and_the_whole_model_then_paints_offline(visit, zoo, 
     paint("Zq", "Paint")
     ended(page)
     expect(page.locator("#problem")).to_be_empty()
+
+    page.context.set_offline(False)
+    button(page, "Clear them").click()
+    paint("Zq", re.compile("Download .* and paint"))
+    ended(page)
+    expect(page.get_by_text("The whole model is stored here")).to_be_visible()

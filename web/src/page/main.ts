@@ -8,7 +8,7 @@ import { fitIntoFrame, isEmbedded } from "./embedded.ts";
 import { clearFieldErrors, watchFields } from "./field-errors.ts";
 import { isLink, readLink, showLink } from "./link.ts";
 import { watchOwnAdapters } from "./own.ts";
-import { baseBytes, bytesToFetch, forgetModel, memory, modelWith, noteFetched } from "./session.ts";
+import { baseBytes, bytesToFetch, forgetFetched, forgetModel, memory, modelWith, noteFetched } from "./session.ts";
 import { markShown, shareableNow, watchShare } from "./share.ts";
 import { showProblem, showResult } from "./status.ts";
 import { countStorage, warnOfRoom, watchStorage } from "./storage.ts";
@@ -202,7 +202,10 @@ addEventListener("hashchange", ({ oldURL }) => {
 });
 
 fitIntoFrame();
-watchStorage(refresh);
+watchStorage(() => {
+  forgetFetched();
+  refresh();
+});
 await countStorage();
 const listOwn = await watchOwnAdapters(stop, showChangedAdapters);
 followLink();

@@ -53,6 +53,8 @@ export function noteFetched(parts: readonly string[]): void {
   for (const part of parts) partsAtHand.add(part);
 }
 
+export const forgetFetched = (): void => partsAtHand.clear();
+
 export async function modelWith(stack: Stack, signal: AbortSignal, show = showWork): Promise<api.Model> {
   const whole = partsToLoad().length > 0;
   if (whole) forgetModel();

@@ -20,6 +20,8 @@ FILES = {
     "d.json": json.dumps(PROMPTS),
     "lines.json": '{"prompt": "Why, café?"}\n{"prompt": "猫"}\n',
     "tabs.tsv": "id\tprompt\n1\tWhy, café?\n2\t猫\n",
+    "column.tsv": "prompt\nWhy, café?\n猫\n",
+    "bars.csv": "id|prompt\n1|Why, café?\n2|猫\n",
     "capitals.jsonl": '{"Prompt": "Why, café?"}\n{"Prompt": "猫"}',
     "semicolons.csv": "Prompt;Id\nWhy, café?;1\n猫;2\n",
     "e.csv": '\ufeffid, prompt\r\n1, "Why, café?"\r\n2,猫\r\n,\r\n',
@@ -69,9 +71,10 @@ def test_a_chat_keeps_its_reply_in_each_form_that_training_reads(tmp_path, recor
         ("a.txt", "café".encode("utf-16"), "not UTF-8"),
         ("a.docx", "a", "not a file of prompts"),
         ("a.jsonl", '{"prompt": "a"}\n{"prompt"', "line 2 is not valid JSON"),
+        ("a.json", '{"text": " "}', "only empty"),
         ("a.json", "7", "should hold an object"),
         ("a.csv", "id,prompt\n1,a\n2,", "row 3 has only empty"),
-        ("a.csv", 'messages\n"[{""role"": ""user"""', "messages is not valid JSON"),
+        ("a.csv", 'messages\n"[{""role"": ""user"""', "is not valid JSON"),
         ("a.jsonl", '{"messages": "hello"}', "messages should be a list"),
         ("a.json", '[{"question": "a"}]', "item 1 has no messages"),
         ("a.json", '[{"prompt": " "}]', "only empty"),
@@ -81,6 +84,13 @@ def test_a_chat_keeps_its_reply_in_each_form_that_training_reads(tmp_path, recor
 def test_a_file_that_cannot_be_used_is_named_with_the_cause(tmp_path, name, text, words):
     with pytest.raises(InputError, match=f"{name}.*{words}"):
         read_chats(saved(tmp_path, name, text))
+
+
+@pytest.mark.parametrize("completion", ['[{"value": 3}]', '[{"role": "CEO", "name": "Ann"}]'])
+def test_a_completion_in_json_stays_text_and_other_fields_are_ignored(tmp_path, completion):
+    record = {"conversations": 2, "system": False, "prompt": '[{"from": "Paris"}]', "completion": completion}
+    [chat] = read_chats(saved(tmp_path, "a.jsonl", json.dumps(record)))
+    assert [each["content"] for each in chat["messages"]] == [record["prompt"], completion]
 
 
 def test_a_long_file_is_sampled_from_end_to_end(tmp_path):

@@ -30,13 +30,12 @@ def read_records(path: Path) -> list[Config]:
             f"{path} is over {_LARGEST_BYTES >> 20} MiB.\nKeep a part: {MAX_EXAMPLES} examples are enough."
         )
     text = read_text(LocalFiles(path.parent), path.name)
-    suffix = ".csv" if suffix == ".tsv" else suffix
     # The datasets library writes JSON Lines whatever the file is called.
     suffix = ".jsonl" if suffix == ".json" and text.lstrip().startswith("{") and "}\n{" in text else suffix
     try:
         placed = _placed_values(text, suffix)
     except (ValueError, RecursionError, csv.Error) as error:
-        raise InputError(f"{path} is not valid {'CSV' if suffix == '.csv' else 'JSON'}: {error}.") from error
+        raise InputError(f"{path} is not valid {suffix[1:].upper()}: {error}.") from error
     records = []
     for place, value in sampled(placed, MAX_EXAMPLES):
         label = f"{path}, {place}"
@@ -59,9 +58,9 @@ def _placed_values(text: str, suffix: str) -> list[tuple[str, Any]]:
     if suffix == ".json":
         listed = found if isinstance(found := json.loads(text), list) else [found]
         return [(f"item {number}", value) for number, value in enumerate(listed, 1)]
-    if suffix == ".csv":
+    if suffix in (".csv", ".tsv"):
         csv.field_size_limit(_LARGEST_BYTES)
-        delimiter = max(",;\t", key=text.partition("\n")[0].count)
+        delimiter = "\t" if suffix == ".tsv" else max(",;\t|", key=text.partition("\n")[0].count)
         rows = csv.DictReader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
         return [(f"row {number}", _cells(row, number)) for number, row in enumerate(rows, 2) if any(row.values())]
     return [(f"line {number}", line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]

@@ -13,7 +13,7 @@ _BUILT_IN = Path(__file__).with_name("calibration-prompts.txt")
 _FIELDS = ("messages", "conversations", "prompt", "instruction", "text")
 # ShareGPT's names, and Gemini's.
 _RENAMED_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
-_MESSAGES_AS_JSON = re.compile(r'\s*\[\s*\{\s*"(role|content|from|value)"')
+_MESSAGES_AS_JSON = re.compile(r'\s*\[\s*\{\s*"(role|content)"')
 
 
 def read_chats(path: Path | None) -> list[dict[str, Any]]:
@@ -27,19 +27,22 @@ def _chat(record: Config) -> dict[str, Any]:
             f"{record.label} has no messages, prompt, instruction or text. It has: {a_few(list(record.data))}."
         )
     # A table that mixes forms has blanks for those that a row does not use.
-    form = next((name for name in known if record.data[name]), known[0])
+    form = next((name for name in known if isinstance(value := record.data[name], str | list) and value), known[0])
     if form == "text" and (text := record.text("text", "").strip()):
         return {"text": text}
     if form == "instruction":
         asked = f"{_text(record, 'instruction')}\n\n{_text(record, 'input')}".strip()
         messages = [("user", asked), ("assistant", _text(record, "output"))]
+    elif form == "prompt" and _holds_messages(record.data["prompt"]):
+        messages = _turns(record, "prompt") + _turns(record, "completion")
     elif form == "prompt":
-        messages = _turns(record, "prompt", "user") + _turns(record, "completion", "assistant")
+        messages = [("user", _text(record, "prompt")), ("assistant", _text(record, "completion"))]
     else:
-        messages = _turns(record, form, None)
+        messages = [] if form == "text" else _turns(record, form)
     if not any(content.strip() for _, content in messages):
         raise InputError(f"{record.label} has only empty texts.")
-    messages.insert(0, ("system", _text(record, "system")))
+    if isinstance(record.data.get("system"), str):
+        messages.insert(0, ("system", record.text("system")))
     return {"messages": [{"role": role, "content": content} for role, content in messages if content.strip()]}
 
 
@@ -48,18 +51,21 @@ def _text(record: Config, name: str) -> str:
     return str(record.data[name]) if type(record.data.get(name)) in (int, float) else record.text(name, "")
 
 
-def _turns(record: Config, name: str, role_of_text: str | None) -> list[tuple[str, str]]:
-    """The role and content of each message in a field. Given a role, the field may also be plain text."""
-    value = record.data.get(name)
-    if isinstance(value, str) and _MESSAGES_AS_JSON.match(value):
+def _holds_messages(prompt: object) -> bool:
+    return isinstance(prompt, list) or bool(_MESSAGES_AS_JSON.match(str(prompt)))
+
+
+def _turns(record: Config, name: str) -> list[tuple[str, str]]:
+    """The role and content of each message in a field. A table's cell holds them as JSON."""
+    listed = record.data.get(name) or []
+    if isinstance(listed, str):
         try:
-            value = json.loads(value)
+            listed = json.loads(listed)
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{record.label}: {name} is not valid JSON: {error}.") from error
-    if role_of_text and not isinstance(value, list):
-        return [(role_of_text, _text(record, name))]
+            raise InputError(f"{record.label}: {name} should be a list of messages, and is not valid JSON.") from error
     turns = []
-    for turn in Config({name: value or []}, record.label).sections(name):
-        role = turn.text("from" if turn.has("from") else "role").strip().lower()
-        turns.append((_RENAMED_ROLES.get(role, role), turn.text("value" if turn.has("value") else "content", "")))
+    for turn in Config({name: listed}, record.label).sections(name):
+        keys = ("from", "value") if turn.has("from") and not turn.has("role") else ("role", "content")
+        role = turn.text(keys[0]).strip().lower()
+        turns.append((_RENAMED_ROLES.get(role, role), turn.text(keys[1], "")))
     return turns

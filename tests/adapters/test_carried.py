@@ -157,14 +157,33 @@ def test_tokens_alone_and_rows_that_were_not_saved(cli, bases, tmp_path):
     assert_same_logits(peft.PeftModel.from_pretrained(carrying.load(base, 334), "back"), adapted, base)
 
 
-def test_a_base_that_is_already_packed(bases, tmp_path):
+@pytest.mark.parametrize("quant", ["int8", "int4"])
+def test_a_base_that_is_already_packed(cli, bases, tmp_path, quant):
+    def statuses(site):
+        originals = find_originals(site, noted_origins(site.id), bases[False], {"saved": tmp_path / "saved"})
+        read = {"saved": (originals.adapters["saved"].adaptation(), "webpack-lora")}
+        return {check.status for check in check_sources(site, originals, read)}
+
     carrying.save_trained(tmp_path / "saved", bases[False], 333, rows=[5], modules_to_save=[*BOTH, "norm"])
-    rounded = pack(bases[False], out=tmp_path / "rounded").out
+    rounded = pack(bases[False], quant=quant, out="rounded").out
     site = Site(build(tmp_path / "saved", base=rounded, out=tmp_path / "site").out)
     assert read_entries(site.root / "web_weights_saved")[f"{HEAD}.rows.ids"].tolist() == [5]
-    originals = find_originals(site, noted_origins(site.id), bases[False], {})
-    read = {"saved": (originals.adapters["saved"].adaptation(), "webpack-lora")}
-    assert {check.status for check in check_sources(site, originals, read)} == {"passed"}
+    assert statuses(site) == {"passed"}
+
+    assert "includes that rounding" in cli("pack", tmp_path / "saved", "--base", rounded, "--out", "first").err
+    assert "rounding" not in cli("build", "first", "--base", rounded).succeeded().err
+    assert statuses(Site("_site")) == {"passed"}
+    assert f"a base in {quant}" in cli("build", "first", "--base", bases[False], "--quant", "int6", "--no-measure").err
+    pack(tmp_path / "saved", base=bases[False], out="exact")
+    assert "Give the original" in cli("unpack", "exact", "--base", rounded, "--out", "back").succeeded().err
+
+
+def test_a_saved_layer_on_a_base_that_is_already_packed(bases, tmp_path):
+    settings = {"target_modules": ["q_proj"], "modules_to_save": ["up_proj"]}
+    carrying.save_trained(tmp_path / "saved", bases[False], **settings)
+    rounded = pack(bases[False], quant="int4", out=tmp_path / "rounded").out
+    site = Site(build(tmp_path / "saved", base=rounded, rank=64, out=tmp_path / "site").out)
+    assert site.open(site.adapters[0]).manifest.flag("against_packed_base")
 
 
 def test_a_model_that_does_not_run_and_was_saved_with_no_head(tmp_path):

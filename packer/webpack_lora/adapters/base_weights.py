@@ -17,6 +17,10 @@ class BaseWeights(Protocol):
         """Each head that shares an embedding's matrix, and that embedding."""
 
     @property
+    def quant(self) -> str:
+        """How its matrices are quantised, or will be."""
+
+    @property
     def rounded(self) -> bool:
         """Whether its matrices are already quantised."""
 

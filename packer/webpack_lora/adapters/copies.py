@@ -3,7 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ..formats.schemes.groups import GroupedScheme
+from ..formats.schemes.registry import SCHEMES
 from ..formats.tensor import Floats, Indices, Tensor
 from ..support.errors import InputError
 
@@ -21,8 +24,16 @@ def changed_rows(copy: Tensor, original: Tensor) -> Indices:
     for ours, theirs in zip(replace(copy, shape=shape).slabs(), replace(original, shape=shape).slabs(), strict=True):
         # Half a step of a packed base's row.
         step = np.abs(ours).max(axis=-1, keepdims=True) / 253 if original.dtype == "I8" else _SMALLEST_FLOAT16
-        changed.append((np.abs(ours - theirs) > _BFLOAT16_ROUNDING * np.abs(theirs) + step).any(axis=1))
+        differs = (np.abs(ours - theirs) > _BFLOAT16_ROUNDING * np.abs(theirs) + step).any(axis=1)
+        changed.append(differs & ~_round_to(ours, theirs) if original.dtype == "U4" else differs)
     return np.flatnonzero(np.concatenate(changed))
+
+
+def _round_to(rows: Floats, packed: Floats) -> NDArray[np.bool_]:
+    """Whether each row packs to just these values. A tolerance as wide as int4's step would hide most training."""
+    schemes = (each for each in SCHEMES.values() if isinstance(each, GroupedScheme))
+    same = [(each.decode(each.quantise(rows), rows.shape[1]) == packed).all(axis=1) for each in schemes]
+    return np.asarray(np.any(same, axis=0))
 
 
 def is_untrained(copy: Tensor, original: Tensor) -> bool:

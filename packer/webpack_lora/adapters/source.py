@@ -67,6 +67,8 @@ class AdapterSource:
         """The folder that holds it, which may be inside the source's."""
         self.used_base: BaseWeights | None = None
         """The base whose weights it was read with, if it needed any."""
+        self.holds_rounding = False
+        """Whether it has differences from a packed base's matrices, which also undo their rounding."""
         self.packed = PackedFolder(self.files, lora_i8.FORMAT) if _is_packed(source) else None
         if self.packed:
             if alpha is not None or skip:
@@ -182,8 +184,14 @@ class AdapterSource:
         self.adapter = read_adapter(self.files, self.file, self.naming, alpha=self.alpha, skip=self.skip)
 
     def use_base(self, base: BaseWeights) -> None:
-        if self.needs_base:
-            self.adapter, self.used_base = self.adapter.on(base), base
+        if not self.needs_base:
+            return
+        before = self.adapter
+        self.adapter, self.used_base = before.on(base), base
+        # A saved copy of a whole layer becomes one more product.
+        products = [sum(len(layer.products) for layer in each.layers.values()) for each in (before, self.adapter)]
+        changes_rows = any(len(rows.ids) for rows in self.deltas.rows.values())
+        self.holds_rounding = base.rounded and (changes_rows or products[1] > products[0])
 
     def update(self, layer: str) -> Update:
         packed = self._as_packed(layer)
@@ -275,17 +283,22 @@ class AdapterSource:
             kernels = {name: saved[stored] for name, stored in self._packed_names.items() if stored in saved}
         else:
             kernels = {name: layer.kernel for name, layer in self.adapter.layers.items() if layer.kernel}
-        from_weights = self.used_base and (
-            self.deltas.rows or any(each.weight for each in self.adapter.layers.values())
-        )
         return {
             "base_model": next((base for base in named if is_hub_name(base) and not Path(base).exists()), None),
             **{key: value or None for key, value in vars(self.page_text).items()},
             "alpha": self.alpha,
             "skip": self.skip or None,
             "kernels": kernels or None,
-            "against_packed_base": bool(from_weights and self.used_base and self.used_base.rounded) or None,
+            **self._about_rounded_base(),
         }
+
+    def _about_rounded_base(self) -> dict[str, object]:
+        if self.packed:
+            return {key: self.packed.manifest.data.get(key) for key in ("against_packed_base", "base_quant")}
+        base, is_dora = self.used_base, any(each.weight for each in self.adapter.layers.values())
+        if base and base.rounded and (self.holds_rounding or self.deltas.rows or is_dora):
+            return {"against_packed_base": True, "base_quant": base.quant if self.holds_rounding else None}
+        return {}
 
     def _pack_layer(self, layer: str, limit: RankLimit) -> tuple[PackedLayer, Loss]:
         ready = self._as_packed(layer) if limit.max_error is None else None

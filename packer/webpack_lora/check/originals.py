@@ -76,7 +76,7 @@ def find_originals(site: Site, noted: Origins, base: Location | None, adapters: 
         with nullcontext() if name in adapters else _as_noted(name, flag):
             source = open_adapter(open_source(location), manifest.data.get("alpha"), manifest.texts("skip"))
         resolve_names(source, packed)
-        # Its token rows or DoRA's gains then make up for the base's rounding too.
+        # Its differences from the base, or a DoRA's gains, then make up for the base's rounding too.
         if manifest.flag("against_packed_base"):
             if found.base:
                 found.on_original[name] = copy(source)

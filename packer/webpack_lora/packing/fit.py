@@ -38,8 +38,28 @@ def match_layers(adapter: AdapterSource, base: Base) -> None:
 
 def supply_weights(adapter: AdapterSource, base: Base) -> None:
     adapter.use_base(base)
+    _warn_of_rounding(adapter, base)
     # Replacing the base's tensors may have added layers.
     _check_shapes(adapter, base)
+
+
+def _warn_of_rounding(adapter: AdapterSource, base: Base) -> None:
+    remedy = "run `webpack-lora pack ADAPTER --base ORIGINAL --out packed` on the trainer's files, and use packed/"
+    if adapter.holds_rounding:
+        log.warning(
+            "%s holds copies of the base's matrices, and %s is already rounded. Its update then includes that "
+            "rounding, so it may be much larger, and suits only this base. To avoid that, %s.",
+            adapter.label,
+            base.source.label,
+            remedy,
+        )
+    elif adapter.packed and (quant := adapter.packed.manifest.text("base_quant", base.quant)) != base.quant:
+        log.warning(
+            "%s was packed against a base in %s, and includes its rounding. Use that packed base, or %s.",
+            adapter.label,
+            quant,
+            remedy,
+        )
 
 
 def fit_to_any_base(adapter: AdapterSource, source: Source, options: BaseOptions | None = None) -> BaseWeights:

@@ -59,6 +59,8 @@ def unpack(source: Location, *, out: Location, base: Location | None = None) -> 
         if deltas or any(layer.gain is not None for layer in layers.values()):
             model = choose_base(adapter, must_run=False) if base is None else open_source(base)
             sources, weights = sources + model.local_paths, fit_to_any_base(adapter, model)
+            if deltas.rows and weights.rounded and not adapter.packed.manifest.flag("against_packed_base"):
+                log.warning("%s is rounded, so the token rows will be too. Give the original as --base.", model.label)
             saved = saved_modules(deltas, layers, weights)
             layers = {name: layer for name, layer in layers.items() if name not in saved.names} or idle_layer(weights)
         dora, biased = (any(getattr(layer, part) is not None for layer in layers.values()) for part in ("gain", "bias"))

@@ -114,6 +114,20 @@ def test_qwen3_asr_packs_the_same_from_the_original_checkpoint(zoo, tmp_path):
     assert (config.text_config.rope_parameters["rope_theta"], config.audio_config.d_model) == (1e6, 32)
 
 
+def test_an_adapter_of_the_thinker_alone_packs_as_one_of_the_whole_model(zoo, tmp_path):
+    network = speech.qwen3_asr()
+    ids, width = network.get_input_embeddings().weight.shape
+    tensors = {"model.norm.weight": torch.full([width], 2.0)}
+    for factor, shape in (("A", (2, ids)), ("B", (width, 2))):
+        tensors[f"model.embed_tokens.lora_embedding_{factor}"] = torch.ones(shape)
+    packed = []
+    for name, prefix in (("alone", ""), ("whole", "thinker.")):
+        file = tmp_path / f"{name}.safetensors"
+        save_file({f"base_model.model.{prefix}{key}": value for key, value in tensors.items()}, file)
+        packed.append(shards(pack(file, alpha=2, base=zoo.qwen3_asr, out=tmp_path / name).out))
+    assert packed[0] == packed[1]
+
+
 def generated_blocks():
     three = [{"start": start, "end": start + 2, "rank": 2, "alpha": 2 + start} for start in (0, 2, 4)]
     names = ["audio_tower.conv_out", "audio_tower.proj2", "audio_tower.layers.1.self_attn.k_proj"]

@@ -22,7 +22,7 @@ ORIGINAL_NAMES = ModuleNames(
         "thinker.layers.": f"{BODY}.layers.",
         # Trained on the thinker alone.
         **{theirs.removeprefix("thinker."): ours for theirs, ours in _PREFIXES.items() if "audio_tower" in theirs},
-        "model.layers.": f"{BODY}.layers.",
+        **{f"model.{module}": f"{BODY}.{module}" for module in ("layers.", "embed_tokens", "norm")},
     }
 )
 

@@ -52,7 +52,12 @@ def test_the_last_part_that_fits_counts_and_only_whole_words_fit(zoo):
 
 @pytest.mark.parametrize(
     ("quant", "words"),
-    [("vae=int4", "such as text_encoder"), ("int4,int6", "two schemes"), ("int4,", "not ''"), ("mlp=q4", "not 'q4'")],
+    [
+        ("vae=int4", "text_encoder, .*down_proj"),
+        ("int4,int6", "two schemes"),
+        ("int4,", "not ''"),
+        ("mlp=q4", "not 'q4'"),
+    ],
 )
 def test_a_setting_that_cannot_be_followed_is_refused(zoo, quant, words):
     with pytest.raises(InputError, match=words):

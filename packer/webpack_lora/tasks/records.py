@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,6 +33,7 @@ def read_records(path: Path) -> list[Config]:
     text = read_text(LocalFiles(path.parent), path.name)
     # The datasets library writes JSON Lines whatever the file is called.
     suffix = ".jsonl" if suffix == ".json" and text.lstrip().startswith("{") and "}\n{" in text else suffix
+    suffix = ".json" if suffix == ".jsonl" and text.lstrip().startswith("[") else suffix
     try:
         placed = _placed_values(text, suffix)
     except (ValueError, RecursionError, csv.Error) as error:
@@ -61,8 +63,12 @@ def _placed_values(text: str, suffix: str) -> list[tuple[str, Any]]:
     if suffix in (".csv", ".tsv"):
         csv.field_size_limit(_LARGEST_BYTES)
         delimiter = "\t" if suffix == ".tsv" else max(",;\t|", key=text.partition("\n")[0].count)
+        # Excel may name its delimiter on a line of its own.
+        if named := re.match("sep=(.)\n", text):
+            delimiter, text = named[1], text[named.end() :]
         rows = csv.DictReader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-        return [(f"row {number}", _cells(row, number)) for number, row in enumerate(rows, 2) if any(row.values())]
+        numbered = enumerate(rows, 3 if named else 2)
+        return [(f"row {number}", _cells(row, number)) for number, row in numbered if any(row.values())]
     return [(f"line {number}", line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 

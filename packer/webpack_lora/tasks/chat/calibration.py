@@ -67,5 +67,5 @@ def _turns(record: Config, name: str) -> list[tuple[str, str]]:
     for turn in Config({name: listed}, record.label).sections(name):
         keys = ("from", "value") if turn.has("from") and not turn.has("role") else ("role", "content")
         role = turn.text(keys[0]).strip().lower()
-        turns.append((_RENAMED_ROLES.get(role, role), turn.text(keys[1], "")))
+        turns.append((_RENAMED_ROLES.get(role, role), turn.text(keys[1], "" if turn.has("tool_calls") else None)))
     return turns

@@ -116,6 +116,7 @@ def test_a_word_or_a_loop_does_not_fix_the_language_of_later_windows(call):
     assert (doubtful["language"], doubtful["kept"]) == ("de", None)
     sure = call("grown", {"definition": definition, "replies": [loop, sentence, "language German<asr_text>a red fox"]})
     assert (sure["language"], sure["kept"]) == ("zh", "zh")
+    assert [call("keptAfter", list(range(count))) for count in (7, 8)] == [None, "de"]
 
 
 def test_subtitles_keep_their_text_as_text(call):

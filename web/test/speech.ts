@@ -47,3 +47,11 @@ export function grown({ definition, replies }) {
   }
   return { ...transcript.result, pieces, kept: transcript.language ?? null };
 }
+
+/** The language that later windows keep to, after a German one of these tokens. */
+export function keptAfter(tokens) {
+  const transcript = new GrowingTranscript({ decode: (ids) => ids.join(" ") });
+  transcript.tokens = tokens;
+  transcript.endWindow({ phrases: [{ tokens }], language: "de" }, 0, 10);
+  return transcript.language ?? null;
+}

@@ -30,7 +30,7 @@ const MP3_TAIL_BYTES = 8192;
 /** One recording in a file. */
 interface Part {
   readonly track: InputAudioTrack;
-  /** The timestamp at which a player begins. */
+  /** The timestamp of its first picture or sound, from which times are counted. */
   readonly start: number;
   readonly seconds: number;
 }

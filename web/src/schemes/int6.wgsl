@@ -7,7 +7,7 @@ fn weightInGroup(row: u32, group: vec2f, vec4Index: u32) -> vec4f {
   let fine = vec4f(vec4i(i32(bits)) & vec4i(0x3, 0xc, 0x30, 0xc0)) * (1 / MIDDLE_LEVEL / vec4f(0x1, 0x4, 0x10, 0x40));
   return (upperBitsOfFour(row, vec4Index, 4 / MIDDLE_LEVEL) + fine - 1) * group.x + group.y;
 }
-// It multiplies to shift left, which is faster on a software driver.
+// It multiplies to shift left, since software drivers shift a lane at a time.
 fn evenAndOddLevels(row: u32, index: u32) -> vec4u {
   let upper = upperBitsOfSixteen(row, index);
   let bits = lowerBitsOfSixteen(row, index);

@@ -17,7 +17,7 @@ _MESSAGES_AS_JSON = re.compile(r'\s*\[\s*\{\s*"(role|content)"')
 
 
 def read_chats(path: Path | None) -> list[dict[str, Any]]:
-    """Each has `messages`, or a `text` to take as it is. A file that `train` reads is read here too."""
+    """Each has `messages`, or a `text` to take as it is. The records are those that `train` reads."""
     return [_chat(record) for record in read_records(path or _BUILT_IN)]
 
 

@@ -53,9 +53,11 @@ def merged(
 
 def merged_bytes(base: Base) -> int:
     """About the size of a merged copy."""
-    sizes = {name: math.prod(base.matrices[name]) for name in base.schemes if base.rounded}
+    if not base.rounded:
+        return base.packed_bytes
     growth = sum(
-        size * (_FINEST.bytes_per_weight - base.schemes[name].bytes_per_weight) for name, size in sizes.items()
+        math.prod(base.matrices[name]) * (_FINEST.bytes_per_weight - scheme.bytes_per_weight)
+        for name, scheme in base.schemes.items()
     )
     return base.packed_bytes + int(growth)
 

@@ -27,8 +27,7 @@ class BuildLoss:
 
 def should_measure(base: Base, asked: bool | None) -> bool:
     if asked is None:
-        is_lossy = any(scheme.name != DEFAULT_SCHEME for scheme in base.schemes.values())
-        return is_lossy and isinstance(base, CheckpointBase) and not missing_reference()
+        return _is_coarse(base) and isinstance(base, CheckpointBase) and not missing_reference()
     if asked and not isinstance(base, CheckpointBase):
         raise InputError(f"{base.source.label} is already packed, so --measure has no original to compare it with.")
     if asked:
@@ -56,8 +55,12 @@ def measure_loss(root: Path, base: Base, progress: Progress) -> BuildLoss | None
     return BuildLoss(f"{message}, and the adapter by {effect.brief}.", rounding.figures, effect.figures)
 
 
+def _is_coarse(base: Base) -> bool:
+    return any(scheme.name != DEFAULT_SCHEME for scheme in base.schemes.values())
+
+
 def _remedy(base: CheckpointBase) -> str:
-    if all(scheme.name == DEFAULT_SCHEME for scheme in base.schemes.values()):
+    if not _is_coarse(base):
         return "Give `verify --cases` one that shows what it does."
     if "calibration" in base.description()[1]:
         return f"Try a finer --quant. For {DEFAULT_SCHEME}, leave out --calibrate."

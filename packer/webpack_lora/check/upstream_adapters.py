@@ -58,7 +58,7 @@ def read_upstream(site: Site, source: AdapterSource, base: CheckpointBase | None
     else:
         assert source.adapter.config is not None
         # Written again, because PEFT stumbles on a byte-order mark or a number in quotes.
-        scratch.mkdir()
+        scratch.mkdir(exist_ok=True)
         (scratch / "adapter_config.json").write_text(json.dumps(source.adapter.config.data), "utf-8")
         config = peft.LoraConfig.from_pretrained(str(scratch))
         try:

@@ -151,9 +151,7 @@ def _consult_oracle(
 
         def read(source: AdapterSource) -> tuple[Adaptation, str]:
             if reader := upstream_reader(source, originals.base):
-                return read_upstream(
-                    site, source, originals.base, Path(tempfile.mkdtemp(dir=scratch), "adapter")
-                ), reader
+                return read_upstream(site, source, originals.base, Path(tempfile.mkdtemp(dir=scratch))), reader
             return source.adaptation(), "webpack-lora"
 
         layers = {name: read(source) for name, source in originals.adapters.items()}

@@ -35,7 +35,7 @@ def build(
     print(f"A visitor downloads {show_bytes(result.download.first)} before the first result.")
     for part, size in result.download.on_demand.items():
         print(_ON_DEMAND[part].format(show_bytes(size)))
-    site = [] if Path(result.out) == Path(DEFAULT_SITE) else [str(result.out)]
+    site = [] if result.out == Path(DEFAULT_SITE) else [str(result.out)]
     verify, serve = (shlex.join(["webpack-lora", command, *site]) for command in ("verify", "serve"))
     print(result.loss.message if result.loss else f"The loss is not measured yet: `{verify}` does that.")
     print(f"Wrote {result.out} ({show_bytes(result.bytes)}). Next: `{verify}`, or `{serve}`.")

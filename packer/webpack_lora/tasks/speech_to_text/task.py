@@ -152,13 +152,7 @@ class SpeechToText(Task):
         ]
 
     def page_job(self, site: Site, harness: Harness) -> PageJob:
-        for name in (each.name for each in site.assets if each.name.startswith(EXAMPLES_FOLDER)):
-            audio = {"name": name, "file": _encoded((site.root / name).read_bytes()), "most": 1}
-            try:
-                harness.call("decodeAudio", audio, lambda query, body: None)
-            except PageError as error:
-                # It is no failure, since a visitor's browser may have a codec that this one lacks.
-                log.warning("An example may not play for visitors. %s", error)
+        _warn_of_undecodable_examples(site, harness)
         harness.give_file(PROBE_AUDIO)
         text = harness.call("transcribe", {"options": {}})["text"]
         return PageJob({"example": ""}, "shownTranscript", text, _encoded(PROBE_AUDIO.read_bytes()))
@@ -179,6 +173,16 @@ class SpeechToText(Task):
 
     def sample(self, case: Case, browser: Trace, expected: Expected) -> Sample:
         return Sample(case.options["name"], browser.text, input_label="Audio")
+
+
+def _warn_of_undecodable_examples(site: Site, harness: Harness) -> None:
+    for name in (each.name for each in site.assets if each.name.startswith(EXAMPLES_FOLDER)):
+        audio = {"name": name, "file": _encoded((site.root / name).read_bytes()), "most": 1}
+        try:
+            harness.call("decodeAudio", audio, lambda query, body: None)
+        except PageError as error:
+            # It is no failure, since a visitor's browser may have a codec that this one lacks.
+            log.warning("An example may not play for visitors. %s", error)
 
 
 def _case_input(site: Site, case: Config, folder: Path) -> tuple[Path, dict[str, Any]]:

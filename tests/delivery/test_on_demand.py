@@ -104,6 +104,26 @@ def test_a_job_is_cancelled_while_it_waits_for_a_part(js):
         return [...names, fox === (await paint(model).finally(model.dispose))];""") == ["AbortError"] * 2 + [True]
 
 
+def test_a_part_is_reported_before_its_first_byte_and_counted_to_its_last(js, base):
+    results = js("""
+        const model = await open(), results = [];
+        for (const job of [{ prompt: "Zq France" }, { prompt: "Zq France", images, ...small }]) {
+          const reports = [], onProgress = (each) => reports.push(each), shards = [];
+          let beforeAnyRequest;
+          const watched = (url) => {
+            beforeAnyRequest ??= [...reports];
+            shards.push(Number(url.match(/shard_(\\d+)/)[1]));
+          };
+          await withFetch(watched, () => paint(model, { ...job, onProgress }));
+          results.push([shards, beforeAnyRequest, reports.at(-1)]);
+        }
+        model.dispose();
+        return results;""")
+    for shards, before, last in results:
+        total = sum((base.files.path(base.shards[shard])).stat().st_size for shard in shards)
+        assert (before, last) == ([{"loaded": 0, "total": total}], {"loaded": total, "total": total})
+
+
 def test_pieces_and_bfloat16_are_verified(zoo):
     proven(zoo.pieces_site)
 

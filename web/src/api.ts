@@ -88,7 +88,7 @@ export interface GenerateOptions {
   negativePrompt?: string | undefined;
   /** Is given a small, rough guess at the finished picture as each step ends. */
   onPreview?: ((preview: ImageData, step: number) => void) | undefined;
-  /** Counts the bytes of the picture encoder, which the first call with `images` loads. */
+  /** Counts each download from zero: the embedding's pieces for a new prompt, or the encoder for the first `images`. */
   onProgress?: ((progress: Progress) => void) | undefined;
   /** Called as each step ends, counting from 1. */
   onStep?: ((step: number, steps: number) => void) | undefined;

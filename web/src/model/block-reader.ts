@@ -104,8 +104,10 @@ export class BlockReader {
     const [[words = 0, cols = 0], scheme] = [entry.shape, schemeNamed(schemeOf(entry))];
     // In the table's order, so that the requests do not show the prompt's. The look-up refuses an unknown token.
     const ids = [...new Set(tokens.filter((id) => id < words))].sort((a, b) => a - b);
-    const read = (suffix: string) => entries.rows(entries.folder.entry(weight + suffix), ids);
-    const [scales, ...planes] = await Promise.all([read(".s"), ...scheme.planes.map(({ suffix }) => read(suffix))]);
+    const stored = [".s", ...scheme.planes.map(({ suffix }) => suffix)].map((end) =>
+      entries.folder.entry(weight + end),
+    );
+    const [scales, ...planes] = (await entries.rows(stored, ids)) as [Uint8Array, ...Uint8Array[]];
     const host = { scheme, planes, rows: ids.length, cols, scales: new Float32Array(scales.buffer) };
     return { ...this.upload((gpu) => uploadMatrix(gpu, host)), excerpt: { ids, of: words } };
   }

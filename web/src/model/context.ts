@@ -63,7 +63,7 @@ export class ForwardContext {
 
   /** Looks tokens up in an embedding, as a block of its own. */
   async embed(block: Block<Linear>, tokens: Tokens): Promise<Tensor> {
-    const table = block.rowsOf && !isTensor(tokens) ? block.rowsOf(tokens, this.job.signal) : this.weights(block);
+    const table = block.rowsOf && !isTensor(tokens) ? block.rowsOf(tokens, this.job) : this.weights(block);
     const x = this.ops.embed(await table, tokens);
     await this.endBlock(block.name, x);
     return x;

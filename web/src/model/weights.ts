@@ -16,7 +16,7 @@ export interface Block<T> {
   /** Those that are `held` stay on the GPU until `Weights.release`. */
   weights(signal: AbortSignal | undefined, held?: boolean): Promise<T>;
   /** For an embedding in pieces: the weights with only these tokens' rows. */
-  rowsOf?(tokens: readonly number[], signal: AbortSignal | undefined): Promise<T>;
+  rowsOf?(tokens: readonly number[], options: DownloadOptions): Promise<T>;
 }
 
 interface BlockSlot {
@@ -67,10 +67,10 @@ export class Weights {
       return slot.resident?.weights as T;
     };
     if (slot.part !== EMBEDDING) return { name, weights };
-    const rowsOf = async (tokens: readonly number[], signal: AbortSignal | undefined) => {
+    const rowsOf = async (tokens: readonly number[], options: DownloadOptions) => {
       this.inUse = slot;
       if (slot.resident) this.evict(slot);
-      await this.onDemand(EMBEDDING, { signal }, (entries) => this.load(slot, entries, tokens));
+      await this.onDemand(EMBEDDING, countBytes([], options), (entries) => this.load(slot, entries, tokens));
       return slot.resident?.weights as T;
     };
     return { name, weights, rowsOf };
@@ -80,7 +80,8 @@ export class Weights {
   async fetchPart(part: string, options: DownloadOptions): Promise<void> {
     const slots = this.slots.filter((slot) => slot.part === part);
     if (!slots.length || this.fetchedParts.has(part)) return;
-    const transfer = countBytes([bytesOf(shardsOf(this.folder.manifest, part))], options);
+    const transfer = countBytes([], options);
+    transfer.onExpected?.(bytesOf(shardsOf(this.folder.manifest, part)));
     await this.onDemand(part, transfer, async (entries) => {
       for (const slot of slots) if (!slot.resident) await this.load(slot, entries);
     });

@@ -6,19 +6,25 @@ import { fetchChecked } from "./network.ts";
 export interface FetchOptions {
   readonly signal?: AbortSignal | undefined;
   readonly onBytes?: ((count: number) => void) | undefined;
+  /** Is given the size of files that are about to be asked for, and are not yet in the total. */
+  readonly onExpected?: ((bytes: number) => void) | undefined;
   /** Gives up at once if the server cannot be reached. */
   readonly hasty?: boolean | undefined;
 }
 
 /** Reports files of these sizes as one download. */
 export function countBytes(sizes: readonly number[], options: DownloadOptions): FetchOptions {
-  const total = sizes.reduce((sum, size) => sum + size, 0);
-  let loaded = 0;
+  let [loaded, total] = [0, sizes.reduce((sum, size) => sum + size, 0)];
   const onBytes = (count: number) => {
     loaded += count;
     options.onProgress?.({ loaded, total });
   };
-  return { signal: options.signal, onBytes };
+  const onExpected = (bytes: number) => {
+    total += bytes;
+    // A server that stalls sends no byte to report.
+    onBytes(0);
+  };
+  return { signal: options.signal, onBytes, onExpected };
 }
 
 export const parseJson = <T>(bytes: Uint8Array): T => JSON.parse(new TextDecoder().decode(bytes)) as T;

@@ -7,7 +7,7 @@ import { bytesOf, partsOfShards, shardsOf } from "./on-demand.ts";
 
 const MAX_AT_ONCE = 4;
 /** An embedding's shards are so small that the wait for each answer is what counts. */
-const MAX_PIECES_AT_ONCE = 16;
+const MAX_PIECES_AT_ONCE = 32;
 const MAX_HELD_BYTES = 300 * 2 ** 20;
 
 interface Span {
@@ -53,21 +53,25 @@ export class EntryReader {
     throw new Error(`${name} of ${this.folder.label} is ${entry.kind}, and not floats that this runtime reads.`);
   }
 
-  /** Some of an entry's rows, one after another. Only the shards that hold them are fetched, and none is kept. */
-  async rows(entry: Entry, ids: readonly number[]): Promise<Uint8Array> {
-    const rowBytes = entry.bytes / (entry.shape[0] as number);
-    const joined = new Uint8Array(ids.length * rowBytes);
-    const wanted = new Map<number, (Span & { at: number })[]>();
-    let at = 0;
-    for (const span of ids.flatMap((id) => this.spans(entry, id * rowBytes, rowBytes))) {
-      wanted.set(span.shard, [...(wanted.get(span.shard) ?? []), { ...span, at }]);
-      at += span.end - span.start;
-    }
+  /** Some rows of each entry, one after another. Only the shards that hold them are fetched, and none is kept. */
+  async rows(entries: readonly Entry[], ids: readonly number[]): Promise<Uint8Array[]> {
+    const wanted = new Map<number, (Span & { into: Uint8Array })[]>();
+    const joined = entries.map((entry) => {
+      const rowBytes = entry.bytes / (entry.shape[0] as number);
+      const rows = new Uint8Array(ids.length * rowBytes);
+      let at = 0;
+      for (const span of ids.flatMap((id) => this.spans(entry, id * rowBytes, rowBytes))) {
+        wanted.set(span.shard, [...(wanted.get(span.shard) ?? []), { ...span, into: rows.subarray(at) }]);
+        at += span.end - span.start;
+      }
+      return rows;
+    });
     const waiting = [...wanted];
+    this.transfer.onExpected?.(bytesOf(waiting.map(([shard]) => this.folder.shard(shard))));
     const fetchInTurn = async () => {
       for (let next = waiting.shift(); next; next = waiting.shift()) {
         const bytes = await this.folder.read(this.folder.shard(next[0]), this.transfer);
-        for (const { start, end, at } of next[1]) joined.set(bytes.subarray(start, end), at);
+        for (const { start, end, into } of next[1]) into.set(bytes.subarray(start, end));
       }
     };
     // After a failure, nothing more is asked for.

@@ -49,7 +49,7 @@ async function run(job: Job, onChosen: (picture: Picture) => void): Promise<stri
       showWork(phase, which + (done < steps ? `step ${done + 1} of ${steps}` : "decoding"), done / (steps + 1));
     const onProgress = ({ loaded, total }: Progress) => {
       if (loaded === total) onStep(0, settings.steps as number);
-      else showWork("Loading the picture encoder", `${showBytes(loaded)} of ${showBytes(total)}`, loaded / total);
+      else showWork("Loading more of the model", `${showBytes(loaded)} of ${showBytes(total)}`, loaded / total);
     };
     const callbacks = { onProgress, onStep, onWarning, onPreview: (image: ImageData) => showPreview(place, image) };
     onStep(0, settings.steps as number);

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import models
+from webpack_lora.tasks.chat.calibration import read_chats
 from webpack_lora.tasks.harness import PageError
 
 # They share the kernel tests' browser.
@@ -70,6 +71,46 @@ def test_each_way_of_saving_gives_the_same_examples(read, form):
     text = SAVED[form]
     for saved in (text, "\ufeff" + text.replace("\n", "\r\n"), f"\n\n{text}\n\n".replace("\n", "\r")):
         assert pairs_of(read(saved)) == PAIRS
+
+
+def as_calibration_reads(folder, text):
+    """Sorted, because calibration shuffles."""
+    suffix = {"{": "jsonl", "[": "json"}.get(text.strip("\ufeff\r\n")[0], "csv")
+    (path := folder / f"data.{suffix}").write_bytes(text.encode())
+    return sorted(read_chats(path), key=str)
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_calibration_reads_each_way_of_saving_too(tmp_path, form):
+    text = SAVED[form]
+    for saved in (text, "\ufeff" + text.replace("\n", "\r\n"), f"\n\n{text}\n\n".replace("\n", "\r")):
+        assert pairs_of(as_calibration_reads(tmp_path, saved)) == sorted(PAIRS)
+
+
+FORMS = [
+    {"messages": [{"role": "user", "content": "a"}, {"role": "Model", "content": "b"}]},
+    {"conversations": [{"from": "human", "value": "c"}, {"from": "gpt", "content": "d"}]},
+    {"prompt": [{"role": "user", "content": "e"}], "completion": [{"role": "assistant", "value": "f"}]},
+    {"prompt": "g", "completion": 8},
+    {"instruction": 9, "input": "i", "output": "j"},
+    {"text": "k"},
+]
+
+
+@given(
+    forms=st.lists(st.sampled_from(FORMS), min_size=1, max_size=3),
+    blanks=st.dictionaries(st.sampled_from([name for form in FORMS for name in form]), st.sampled_from([None, ""])),
+    others=st.sampled_from([{}, {"prompt": "all of it in a template"}, {"id": 1}]),
+)
+def test_calibration_and_training_take_the_same_fields_of_a_record(read, tmp_path, forms, blanks, others):
+    text = json.dumps(blanks | others | {name: value for form in forms for name, value in form.items()})
+    [trained], [calibrated] = read(text), as_calibration_reads(tmp_path, text)
+    if trained["form"] == "text":
+        assert calibrated == {"text": trained["completion"]}
+    elif "messages" in trained:
+        assert calibrated == {"messages": trained["messages"]}
+    else:
+        assert pairs_of([calibrated]) == [(trained["prompt"], trained["completion"])]
 
 
 CELLS = st.text(st.sampled_from("ab ,;|\"'\n\t{[é"), min_size=1).filter(str.strip)

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 MAX_EXAMPLES = 256
 _LARGEST_BYTES = 100 * 2**20
+_BEFORE_HEADING = re.compile(r"(?:[ \t]*\n)*(?:sep=(.)\n)?")
 
 
 def read_records(path: Path) -> list[Config]:
@@ -62,12 +63,13 @@ def _placed_values(text: str, suffix: str) -> list[tuple[str, Any]]:
         return [(f"item {number}", value) for number, value in enumerate(listed, 1)]
     if suffix in (".csv", ".tsv"):
         csv.field_size_limit(_LARGEST_BYTES)
-        delimiter = "\t" if suffix == ".tsv" else max(",;\t|", key=text.partition("\n")[0].count)
         # Excel may name its delimiter on a line of its own.
-        if named := re.match("sep=(.)\n", text):
-            delimiter, text = named[1], text[named.end() :]
+        opening = _BEFORE_HEADING.match(text)
+        skipped, named = (opening[0], opening[1]) if opening else ("", None)
+        text = text.removeprefix(skipped)
+        delimiter = named or ("\t" if suffix == ".tsv" else max(",;\t|", key=text.partition("\n")[0].count))
         rows = csv.DictReader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-        numbered = enumerate(rows, 3 if named else 2)
+        numbered = enumerate(rows, 2 + skipped.count("\n"))
         return [(f"row {number}", _cells(row, number)) for number, row in numbered if any(row.values())]
     return [(f"line {number}", line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 

@@ -26,8 +26,7 @@ def _chat(record: Config) -> dict[str, Any]:
         raise InputError(
             f"{record.label} has no messages, prompt, instruction or text. It has: {a_few(list(record.data))}."
         )
-    # A table that mixes forms has blanks for those that a row does not use.
-    form = next((name for name in known if isinstance(value := record.data[name], str | list) and value), known[0])
+    form = _form_of(record) or known[0]
     if form == "text" and (text := record.text("text", "").strip()):
         return {"text": text}
     if form == "instruction":
@@ -44,6 +43,19 @@ def _chat(record: Config) -> dict[str, Any]:
     if isinstance(record.data.get("system"), str):
         messages.insert(0, ("system", record.text("system")))
     return {"messages": [{"role": role, "content": content} for role, content in messages if content.strip()]}
+
+
+def _form_of(record: Config) -> str | None:
+    """Where a record has the fields of several forms, this is the one that `train` reads."""
+    # A table that mixes forms has blanks for those that a row does not use.
+    given = {name for name, value in record.data.items() if value not in (None, "", [])}
+    present = {name: name in given and isinstance(record.data[name], str | list) for name in _FIELDS}
+    present |= {
+        "prompt": "completion" in given or ("prompt" in given and _holds_messages(record.data["prompt"])),
+        "instruction": "instruction" in given,
+    }
+    # A prompt with no completion comes last, since it often holds the other fields in a template.
+    return next((name for name in _FIELDS if present[name]), "prompt" if "prompt" in given else None)
 
 
 def _text(record: Config, name: str) -> str:
@@ -65,7 +77,7 @@ def _turns(record: Config, name: str) -> list[tuple[str, str]]:
             raise InputError(f"{record.label}: {name} should be a list of messages, and is not valid JSON.") from error
     turns = []
     for turn in Config({name: listed}, record.label).sections(name):
-        keys = ("from", "value") if turn.has("from") and not turn.has("role") else ("role", "content")
-        role = turn.text(keys[0]).strip().lower()
-        turns.append((_RENAMED_ROLES.get(role, role), turn.text(keys[1], "" if turn.has("tool_calls") else None)))
+        role = turn.text("from" if turn.has("from") and not turn.has("role") else "role").strip().lower()
+        said = "value" if turn.has("value") and not turn.has("content") else "content"
+        turns.append((_RENAMED_ROLES.get(role, role), turn.text(said, "" if turn.has("tool_calls") else None)))
     return turns

@@ -80,6 +80,13 @@ def written(work: Work, setting: Setting) -> dict[str, object]:
     return {**work.task, "graph": name, "layout": setting.layout or "NHWC", "capture": setting.capture}
 
 
+def _difference(work: Work, actual: NDArray[np.float32], expected: NDArray[np.float32]) -> float:
+    """Relative L2, or for a reply the share of its tokens that differ, since a near id is no nearer a word."""
+    if "decoded" in work.task:
+        return float(np.mean(actual != expected))
+    return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+
+
 def _best_setting(work: Work, driver: str, has_float16: bool, expected: NDArray[np.float32]) -> Setting:
     """Varies one thing at a time, and keeps what is fastest."""
 
@@ -95,7 +102,7 @@ def _best_setting(work: Work, driver: str, has_float16: bool, expected: NDArray[
         except (PageError, InputError) as error:
             print(f"  {setting!s:62} failed: {str(error).splitlines()[0][:200]}", flush=True)
             return math.inf
-        difference = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+        difference = _difference(work, actual, expected)
         print(f"  {setting!s:62} {taken:10.2f} ms, {difference:.0e} from ours", flush=True)
         return taken if difference < LARGEST_DIFFERENCE else math.inf
 

@@ -38,9 +38,17 @@ async function opened({ module, task }) {
   return { call, output: new Float32Array(new Uint8Array(Buffer.from(await call("output"), "base64")).buffer) };
 }
 
-function difference(ours, theirs) {
+function compareValues(ours, theirs) {
   const squares = (values) => values.reduce((sum, value) => sum + value ** 2, 0);
-  return Math.sqrt(squares(ours.map((value, i) => value - theirs[i])) / squares(ours));
+  const apart = Math.sqrt(squares(ours.map((value, i) => value - theirs[i])) / squares(ours));
+  return apart < LARGEST_DIFFERENCE ? "the outputs agree" : `THE OUTPUTS DIFFER, by ${apart.toExponential(0)}`;
+}
+
+/** Sides that round their weights differently part at some token, and all that follows it then differs. */
+function compareTokens(ours, theirs) {
+  if (theirs.length !== ours.length) return `THE REPLIES DIFFER, with ${ours.length} and ${theirs.length} tokens`;
+  const agreed = ours.findIndex((token, i) => token !== theirs[i]);
+  return agreed < 0 ? "every token agrees" : `only the first ${agreed} of ${ours.length} tokens agree`;
 }
 
 async function contest({ folder, ours: own, peers }, say, deadline) {
@@ -57,10 +65,8 @@ async function contest({ folder, ours: own, peers }, say, deadline) {
         const [mine, theirs] = [median(0, part), median(1, part)];
         return `${part} ${mine.toFixed(2)} ms against ${theirs.toFixed(2)}, ${(theirs / mine).toFixed(2)} times as fast`;
       });
-      const apart = difference(ours.output, peer.output);
-      say(
-        `${label}: ${parts.join("; ")}; ${apart < LARGEST_DIFFERENCE ? "the outputs agree" : `THE OUTPUTS DIFFER, by ${apart.toExponential(0)}`}`,
-      );
+      const compare = own.task.decoded ? compareTokens : compareValues;
+      say(`${label}: ${parts.join("; ")}; ${compare(ours.output, peer.output)}`);
     } catch (error) {
       say(`${label}: ${error.message.split("\n")[0]}`);
     }

@@ -1,7 +1,7 @@
 // For software drivers: a thread takes `tileRows` queries of one head, against eight keys at a time.
-@compute @workgroup_size(4)
+@compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
-  let task = groupIndex(at) * 4 + at.thread;
+  let task = groupIndex(at) * {{ threads }} + at.thread;
   let head = task % p.heads;
   let keyHead = head / p.headsPerKeyHead;
   let query = task / p.heads * {{ tileRows }};

@@ -1,12 +1,13 @@
-// For software drivers and long sequences, where loads are what costs. Four threads take `tileRows` queries each, of one
-// head. Each loads four of every sixteen keys and values, and swaps for the rest. It is never causal.
+// For software drivers and long sequences, where loads are what costs. A thread takes `tileRows` queries of one head.
+// Four neighbours each load four of every sixteen keys and values, and swap for the rest. It is never causal.
 enable subgroups;
 {% set sources = ["", "quadSwapX", "quadSwapY", "quadSwapDiagonal"] %}
-@compute @workgroup_size(4)
+@compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
   let head = groupIndex(at) % p.heads;
   let keyHead = head / p.headsPerKeyHead;
-  let query = (groupIndex(at) / p.heads * 4 + at.thread) * {{ tileRows }};
+  let query = (groupIndex(at) / p.heads * {{ threads }} + at.thread) * {{ tileRows }};
+  let lane = at.thread % 4;
 {% for r in range(tileRows) %}
   let qStart{{ r }} = qStart(query + {{ r }}, head) >> 2;
   var peak{{ r }} = LOWEST;
@@ -16,8 +17,8 @@ fn main(at: Invocation) {
 
   for (var key = 0u; key < p.keys; key += 16) {
 {% for c in range(4) %}
-    let kStart{{ c }} = kStart(key + at.thread * 4 + {{ c }}, keyHead) >> 2;
-    let vStart{{ c }} = vStart(key + at.thread * 4 + {{ c }}, keyHead) >> 2;
+    let kStart{{ c }} = kStart(key + lane * 4 + {{ c }}, keyHead) >> 2;
+    let vStart{{ c }} = vStart(key + lane * 4 + {{ c }}, keyHead) >> 2;
 {% endfor %}
 {% for r in range(tileRows) %}{% for g in range(4) %}
     var scores{{ r }}_{{ g }} = vec4f();
@@ -39,7 +40,7 @@ fn main(at: Invocation) {
 
 {% for g in range(4) %}
     // A swap's partner is this thread's index with some low bits flipped.
-    let seen{{ g }} = key + (at.thread ^ {{ g }}) * 4 + vec4u(0, 1, 2, 3) < vec4u(p.keys);
+    let seen{{ g }} = key + (lane ^ {{ g }}) * 4 + vec4u(0, 1, 2, 3) < vec4u(p.keys);
 {% endfor %}
 {% for r in range(tileRows) %}
     var highest{{ r }} = vec4f(peak{{ r }});

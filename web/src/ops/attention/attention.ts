@@ -87,13 +87,16 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
   };
   const work = 4 * q.rows * maxSeen * q.cols;
   const variant = chosenVariant(gpu, ATTENTION);
+  // Lavapipe runs eight threads at once. One query has so few heads that eight to a workgroup would leave a core idle.
+  const threads = q.rows === 1 ? 4 : 8;
   const shuffles = chosenVariant(gpu, MATMUL) === "subgroup-shuffle" && aligned && headDim <= SHUFFLING.widestHead;
   if (variant === "registers" && shuffles && position === undefined && work >= SHUFFLING.minWork) {
     const { tileRows } = SHUFFLING;
-    gpu.run(SHUFFLE, { ...defines, tileRows }, args, heads * ceilDiv(q.rows, 4 * tileRows), work);
+    gpu.run(SHUFFLE, { ...defines, tileRows, threads }, args, heads * ceilDiv(q.rows, threads * tileRows), work);
   } else if (variant === "registers" || headDim > WIDEST_TILED_HEAD) {
     const tileRows = q.rows === 1 || gpu.tuning.compactKernels ? 1 : rowsInRegisters(headDim);
-    gpu.run(REGISTERS, { ...defines, tileRows }, args, ceilDiv(heads * ceilDiv(q.rows, tileRows), 4), work);
+    const groups = ceilDiv(heads * ceilDiv(q.rows, tileRows), threads);
+    gpu.run(REGISTERS, { ...defines, tileRows, threads }, args, groups, work);
   } else if (q.rows === 1) {
     attendInSplits(gpu, defines, args, Math.min(firstLimit, maxSeen));
   } else {

@@ -5,9 +5,9 @@ enable subgroups;
 {% endif %}
 {% set swaps = ["", "quadSwapX", "quadSwapY", "quadSwapDiagonal"] %}
 {% set threadsToRows = 4 if sharing else 1 %}
-@compute @workgroup_size(4)
+@compute @workgroup_size(8)
 fn main(at: Invocation) {
-  let tile = groupIndex(at) * 4 + at.thread;
+  let tile = groupIndex(at) * 8 + at.thread;
   let tilesAcross = (p.cols + {{ threadsToRows * across * 4 - 1 }}) / {{ threadsToRows * across * 4 }} * {{ threadsToRows }};
   let tilesDown = (p.rows + {{ down * 4 - 1 }}) / {{ down * 4 }};
   let output = tile / tilesAcross / tilesDown;

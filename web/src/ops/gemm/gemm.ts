@@ -47,7 +47,7 @@ function plan(gpu: Gpu, { rows, cols }: Tensor, outputs: number): Launch {
   const sharing = variant === "subgroup-shuffle" && !compact && rows > 8 && cols >= 32;
   const [down, across] = compact ? [1, 1] : [sharing ? 4 : 2, 2];
   const tiles = outputs * ceilDiv(rows, 4 * down) * roundUp(ceilDiv(cols, 4 * across), sharing ? 4 : 1);
-  return { kernel: REGISTERS, defines: { down, across, sharing }, groups: ceilDiv(tiles, 4) };
+  return { kernel: REGISTERS, defines: { down, across, sharing }, groups: ceilDiv(tiles, 8) };
 }
 
 interface RightOperand {

@@ -106,5 +106,6 @@ def test_a_visitors_own_adapter(visit, zoo, tmp_path):
     [before] = texts(page)
     drop(page, own)
     expect(switch(page, "mine")).to_be_checked()
+    expect(page.locator("#own")).to_contain_text("It was trained for Hindi, so choose that language.")
     expect(page.locator(".caption").first).to_contain_text("accent + mine")
     assert [before] != texts(page) == [transcript(page, {"accent": 1, "mine": 1})["text"]]

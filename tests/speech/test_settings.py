@@ -13,6 +13,7 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 from webpack_lora import build, pack
 from webpack_lora.families.speech.languages import NAMES, language_code
 from webpack_lora.families.whisper import generation
+from webpack_lora.packing.convert import convert
 from webpack_lora.tasks.speech_to_text.word_errors import word_error_rate
 
 
@@ -51,6 +52,19 @@ def test_the_flag_outranks_the_adapters_config_which_outranks_its_card(cli, zoo,
     flagged = settings_of(cli, adapter, "--language", "auto", "--no-translate", "--no-timestamps")
     assert {"language": None, "translate": False, "timestamps": False}.items() <= flagged.items()
     assert settings_of(cli, adapter, "--language", "English")["language"] == "en"
+
+
+def test_a_visitor_is_told_what_their_own_adapter_was_trained_for(zoo, adapter, tmp_path):
+    def notes(out):
+        base = str(zoo.speech_site / "web_weights")
+        return json.loads(convert(str(adapter), base, "whisper", str(tmp_path / out), lambda *_: None))["notes"]
+
+    assert notes("plain") == []
+    (adapter / "README.md").write_text("---\nlanguage: de\n---\n")
+    assert notes("card") == ["It was trained for German, so choose that language."]
+    (adapter / "generation_config.json").write_text('{"language": "hindi", "task": "translate"}')
+    language, task = notes("config")
+    assert "for Hindi" in language and "Translate into English" in task
 
 
 def test_the_processor_may_lie_above_the_checkpoints(cli, zoo):

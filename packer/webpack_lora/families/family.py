@@ -7,14 +7,17 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from ..adapters.modules import ModuleNames, Shapes
+from ..adapters.source import AdapterSource
 from ..bases.architecture import Architecture
 from ..bases.checkpoint import Checkpoint
 from ..bases.component import Component
+from ..bases.generation import GENERATION_CONFIG
 from ..bases.options import BaseOptions
-from ..bases.tokenizer import Tokenizer
+from ..bases.tokenizer import CONFIG_FILE, Tokenizer
 from ..formats.manifest import CHECKED_NAMES_VERSION
 from ..sources.source import Source
 from ..support.config import Config
+from .speech.languages import language_of_cards
 
 if TYPE_CHECKING:
     from ..oracle.calibration import CalibrationRunner
@@ -95,6 +98,10 @@ class Family(ABC):
         """For `inspect`, if this is one of its other configs."""
         return None
 
+    def advice_for_visitor(self, adapter: AdapterSource, model: Mapping[str, Any]) -> list[str]:
+        """What to choose in the page, whose settings an adapter that is added there does not change."""
+        return []
+
 
 class SpeechFamily(Family):
     """What the speech-to-text task asks of a family. Its config matches the runtime's `SpeechCapabilities`."""
@@ -105,6 +112,25 @@ class SpeechFamily(Family):
     @abstractmethod
     def generation_settings(self, saved: Config, model: Mapping[str, Any]) -> dict[str, Any]:
         """Those of a site's settings that a generation_config.json states."""
+
+    def adapter_settings(self, adapter: AdapterSource, model: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that the files beside an adapter state."""
+        if not (files := adapter.tokenizer_files):
+            return {}
+        # The usual recipe gives its language and task to the processor, and saves that beside the adapter, or in the
+        # folder that holds its checkpoints.
+        processor = Config.read_if_there(files if CONFIG_FILE in files.names() else adapter.source.files, CONFIG_FILE)
+        chosen = Config({key: processor.data.get(key) for key in ("language", "task")}, processor.label)
+        saved = Config.read_if_there(files, GENERATION_CONFIG)
+        return self.generation_settings(chosen, model) | self.generation_settings(saved, model)
+
+    def advice_for_visitor(self, adapter: AdapterSource, model: Mapping[str, Any]) -> list[str]:
+        settings, languages = self.adapter_settings(adapter, model), model["languages"]
+        code = settings.get("language") or language_of_cards([adapter.card], languages)
+        advice = [f"It was trained for {languages[code]}, so choose that language."] if code else []
+        if settings.get("translate"):
+            advice.append('It was trained to translate, so turn on "Translate into English".')
+        return advice
 
 
 class ImageFamily(Family):

@@ -9,6 +9,7 @@ from pathlib import Path
 from ..bases.tokenizer import Tokenizer
 from ..bases.tokenizer_difference import tokenizer_difference
 from ..families.opening import open_adapter, open_packed_base
+from ..families.registry import family_of
 from ..formats.writer import DEFAULT_SHARD_BYTES, FolderWriter
 from ..sources.source import Source, open_source
 from ..support.errors import InputError, explained_os_errors
@@ -65,6 +66,8 @@ def _convert(dropped: str, site: _Named, out: Path, progress: Progress) -> None:
     # After the tokenizer, which packing on the command line would not mend.
     if why := adapter.needs_base or adapter.needs_cut:
         raise InputError(_for_the_command_line(adapter.label, why, site.name))
+    for advice in family_of(base.architecture).advice_for_visitor(adapter, base.architecture.model):
+        log.warning("%s", advice)
     adapter.recorded_base = adapter.recorded_base or base.folder.manifest.data.get("repo")
     adapter.write_uncut(FolderWriter(out, DEFAULT_SHARD_BYTES), adapter.name(), progress)
 

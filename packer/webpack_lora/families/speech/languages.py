@@ -1,6 +1,8 @@
 """The codes and English names of spoken languages, as Whisper and Qwen3-ASR have them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+
+from ...sources.model_card import Card
 
 _LISTED = (
     "en English, zh Chinese, de German, es Spanish, ru Russian, ko Korean, fr French, ja Japanese, pt Portuguese, "
@@ -38,3 +40,11 @@ def language_code(given: str, languages: Mapping[str, str]) -> str | None:
     wanted = given.lower().strip("<|> ").replace("_", "-").partition("-")[0]
     wanted = _OTHER_NAMES.get(wanted, wanted)
     return next((code for code, name in languages.items() if wanted in (code, name.lower())), None)
+
+
+def language_of_cards(cards: Iterable[Card], languages: Mapping[str, str]) -> str | None:
+    """An adapter is often for a language that its base fails to detect. Its model card then names that one alone."""
+    listed = [card.header.get("language") for card in cards]
+    named = [name for each in listed for name in (each if isinstance(each, list) else [each])]
+    codes = {language_code(str(name), languages) for name in named}
+    return codes.pop() if len(codes) == 1 else None

@@ -3,12 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ...bases.generation import GENERATION_CONFIG
-from ...bases.tokenizer import CONFIG_FILE
 from ...families.family import SpeechFamily
 from ...families.registry import family_of
-from ...families.speech.languages import NAMES, language_code
-from ...support.config import Config
+from ...families.speech.languages import NAMES, language_code, language_of_cards
 from ...support.errors import InputError
 from ...support.progress import log
 from ..task import SiteParts
@@ -24,15 +21,7 @@ def settings_from_files(parts: SiteParts) -> dict[str, Any]:
     assert isinstance(family, SpeechFamily)
     settings = {**REQUEST_DEFAULTS, "suppress_tokens": [], "begin_suppress_tokens": [], **parts.base.defaults}
     for adapter in reversed(parts.adapters):
-        if files := adapter.tokenizer_files:
-            # The usual recipe gives its language and task to the processor, and saves that beside the adapter, or in
-            # the folder that holds its checkpoints.
-            processor = Config.read_if_there(
-                files if CONFIG_FILE in files.names() else adapter.source.files, CONFIG_FILE
-            )
-            chosen = Config({key: processor.data.get(key) for key in ("language", "task")}, processor.label)
-            settings |= family.generation_settings(chosen, model)
-            settings |= family.generation_settings(Config.read_if_there(files, GENERATION_CONFIG), model)
+        settings |= family.adapter_settings(adapter, model)
     return settings
 
 
@@ -41,7 +30,7 @@ def speech_settings(parts: SiteParts) -> dict[str, Any]:
         raise InputError(f"{parts.base.source.label} takes recordings, not prompts.\nGive them with --example-audio.")
     settings, model = settings_from_files(parts), parts.base.architecture.model
     if settings["language"] is None and "language" not in parts.options:
-        settings["language"] = _language_of_cards(parts)
+        settings["language"] = _announced_language(parts)
     return with_request(settings, parts.options, model, parts.base.source.label)
 
 
@@ -64,12 +53,8 @@ def _checked_language(given: str, languages: Mapping[str, str], label: str) -> s
     raise InputError(f"{label} has no language {given!r}.\n{known}")
 
 
-def _language_of_cards(parts: SiteParts) -> str | None:
-    """An adapter is often for a language that its base fails to detect. Its model card then names that one alone."""
-    listed = [each.card.header.get("language") for each in parts.adapters]
-    named = [name for each in listed for name in (each if isinstance(each, list) else [each])]
-    codes = {language_code(str(name), parts.base.architecture.model["languages"]) for name in named}
-    code = codes.pop() if len(codes) == 1 else None
+def _announced_language(parts: SiteParts) -> str | None:
+    code = language_of_cards([each.card for each in parts.adapters], parts.base.architecture.model["languages"])
     if code:
         log.info("Language: %s, as the model card says. `--language auto` detects it instead.", NAMES.get(code, code))
     elif parts.adapters and parts.base.architecture.model["languages"]:

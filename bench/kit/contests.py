@@ -44,6 +44,7 @@ def _random_smollm2(folder: Path, layers: int | None) -> tuple[Path, Path]:
     """A base and an adapter of the real ones' shapes."""
     config = transformers.AutoConfig.from_pretrained(chat.MODEL)
     config.num_hidden_layers = layers or config.num_hidden_layers
+    torch.manual_seed(0)
     network: Any = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)
     _repeat_rows(network)
     network.save_pretrained(folder / "base")

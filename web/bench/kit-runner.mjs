@@ -4,6 +4,7 @@ import { readFileSync, rmSync, symlinkSync } from "node:fs";
 import { createInterface } from "node:readline";
 
 const SECONDS = Number(process.argv[2] ?? 540);
+const WORDS = process.argv.slice(3).map((word) => word.toLowerCase());
 const ROUNDS = 3;
 /** Relative L2, as in `bench.peer`. */
 const LARGEST_DIFFERENCE = 2e-2;
@@ -73,7 +74,19 @@ async function contest({ folder, ours: own, peers }, say, deadline) {
   }
 }
 
-const plan = JSON.parse(readFileSync("plan.json", "utf8"));
+const items = JSON.parse(readFileSync("plan.json", "utf8"));
+const isNamedBy = ({ label }, word) => label.toLowerCase().includes(word);
+const unknown = WORDS.find((word) => !items.some((item) => isNamedBy(item, word)));
+if (unknown) {
+  console.error(
+    [`No item has "${unknown}" in its name. The items are:`, ...items.map(({ label }) => label)].join("\n  "),
+  );
+  process.exit(2);
+}
+// The others run the kernels that the device's item chooses.
+const plan = items.filter(
+  (item) => item.kind === "device" || !WORDS.length || WORDS.some((word) => isNamedBy(item, word)),
+);
 let chosen;
 
 async function perform(item, say, deadline) {

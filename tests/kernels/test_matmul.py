@@ -102,6 +102,14 @@ def test_activations_near_and_beyond_the_ends_of_float16(check, rows, size):
     check("linear", functional.silu(x @ dense.T), x=x, w=w, scales=scales, silu=True)
 
 
+@only(*(name for name in VARIANTS if name.endswith("float16")))
+def test_float16_rounds_the_operands_and_no_product_or_sum(check):
+    # Float16 holds these operands exactly, since a weight is staged as a share of 127.
+    x, (w, scales, _) = randn(70, 200).half().double(), int8_matrix(70, 200)
+    w = w.sign() * 127
+    assert check("linear", x @ (w * scales[:, None]).T, x=x, w=w, scales=scales) < TOLERANCE
+
+
 def test_an_outlier_that_the_weights_ignore_does_not_drown_the_rest(check):
     x, (w, scales, dense) = randn(9, 256), int8_matrix(24, 256)
     x[:, 77], x[:, 200:208], w[:, 77], dense[:, 77] = 3e4, 0, 0, 0

@@ -22,26 +22,18 @@ fn {{ phase }}Add(sum: f32, input: vec4f, weight: vec4f) -> f32 { return addDot(
 // A wide slot lies in two arrays of 16 bytes, so that neighbouring threads read neighbouring banks.
 {% if format == "float16" %}
   {% for operand, lines in operands %}
-var<workgroup> half{{ operand }}s: array<array<mat2x4h, {{ depth * lines }}>, 2>;
+var<workgroup> half{{ operand }}s: array<mat2x4h, {{ 2 * depth * lines }}>;
 fn baseStage{{ operand }}(at: u32, slot: mat4x4h) {
-  half{{ operand }}s[0][at] = mat2x4h(slot[0], slot[1]);
-  half{{ operand }}s[1][at] = mat2x4h(slot[2], slot[3]);
+  half{{ operand }}s[at] = mat2x4h(slot[0], slot[1]);
+  half{{ operand }}s[at + {{ depth * lines }}] = mat2x4h(slot[2], slot[3]);
 }
-fn baseStaged{{ operand }}(at: u32) -> mat4x4h {
-  let first = half{{ operand }}s[0][at];
-  let second = half{{ operand }}s[1][at];
-  return mat4x4h(first[0], first[1], second[0], second[1]);
-}
+fn baseStaged{{ operand }}(at: u32) -> mat2x4f { return mat2x4f(half{{ operand }}s[at]); }
   {% endfor %}
 fn baseSlots() -> u32 { return (p.vec4s + 3) / 4; }
 fn baseLoadInput(row: baseRow, slot: u32) -> mat4x4h { return mat4x4h(baseInputSixteen(row, slot)); }
 fn baseLoadWeight(start: u32, slot: u32) -> mat4x4h { return mat4x4h(baseWeightSixteen(start, slot)); }
-// No more than eight products are added in float16.
-fn baseAdd(sum: f32, a: mat4x4h, b: mat4x4h) -> f32 {
-  let four = fma(a[3], b[3], fma(a[2], b[2], fma(a[1], b[1], a[0] * b[0])));
-  let two = four.xy + four.zw;
-  return sum + f32(two.x) + f32(two.y);
-}
+// Multiplying and adding in float16 would double a language model's error.
+fn baseAdd(sum: f32, a: mat2x4f, b: mat2x4f) -> f32 { return addDot(addDot(sum, a[0], b[0]), a[1], b[1]); }
 {% elif format == "int8" %}
   {% for operand, lines in operands %}
 var<workgroup> byte{{ operand }}s: array<array<vec4u, {{ depth * lines }}>, 2>;

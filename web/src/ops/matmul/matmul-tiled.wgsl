@@ -50,9 +50,11 @@ fn main(at: Invocation) {
       nextWeight{{ i }} = {{ phase }}LoadWeight(weightRow{{ i }}, next);
   {% endfor %}
 
-      for (var deep = 0u; deep < {{ depth }}; deep++) {
-        let inputAt = place(deep, row, {{ groupRows }});
-        let weightAt = place(deep, col, {{ groupCols }});
+      // A slot of float16 is read in two halves, since it takes twice the registers once it is widened.
+      for (var step = 0u; step < {{ depth * (2 if phase == "base" and format == "float16" else 1) }}; step++) {
+        let deep = step % {{ depth }};
+        let inputAt = place(deep, row, {{ groupRows }}) + (step - deep) * {{ groupRows }};
+        let weightAt = place(deep, col, {{ groupCols }}) + (step - deep) * {{ groupCols }};
   {% for c in range(tileCols) %}
         let weight{{ c }} = {{ phase }}StagedWeight(weightAt + {{ c * across }});
   {% endfor %}

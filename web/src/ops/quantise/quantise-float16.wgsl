@@ -1,5 +1,5 @@
-// Scales each row by a power of two so that its magnitudes add up to at most 2^14. No sum of its products with weights
-// within 2 can then overflow. The exponent follows the row, in a vec4 of its own.
+// Scales each row by a power of two so that its magnitudes add up to at most 2^14, and so none can overflow.
+// The exponent follows the row, in a vec4 of its own.
 @group(0) @binding(2) var<storage, read_write> out: array<vec4h>;
 
 @compute @workgroup_size({{ threads }})

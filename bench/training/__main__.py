@@ -1,4 +1,4 @@
-"""Measures training in the browser. On a software GPU, all of it takes 45 minutes."""
+"""Measures training in the browser. On a software GPU, all of it takes 20 to 45 minutes."""
 
 import argparse
 import tempfile

@@ -11,7 +11,7 @@ export interface DownloadOptions {
   signal?: AbortSignal | undefined;
 }
 
-/** How far activations may be rounded for speed. Sums and the residual stream are always float32. */
+/** How far activations may be rounded for speed. A matmul's sums and the residual stream are always float32. */
 export type Precision = "float32" | "float16" | "int8";
 
 export interface LoadOptions extends DownloadOptions {

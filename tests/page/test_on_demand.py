@@ -54,3 +54,18 @@ def test_the_sizes_are_true_and_the_whole_model_then_paints_offline(visit, zoo, 
     paint("Zq", re.compile("Download .* and paint"))
     ended(page)
     expect(page.get_by_text("The whole model is stored here")).to_be_visible()
+
+
+def test_a_piece_that_stalls_is_shown_as_a_download(visit, zoo):
+    page, held = visit(zoo.pieces_site), []
+    ended(page)
+    page.context.route("**/web_weights/shard_*", lambda route: held.append(route))
+    page.get_by_label("Prompt", exact=True).fill("Zq")
+    button(page, "Paint").click()
+    expect(page.locator("#status")).to_have_text("Loading more of the model")
+    expect(page.locator("#detail")).to_have_text(re.compile(r"\d.* of \d"))
+    # This lets the requests that it holds go on.
+    page.context.unroute("**/web_weights/shard_*")
+    ended(page)
+    expect(page.locator("#problem")).to_be_empty()
+    assert held

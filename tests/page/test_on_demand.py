@@ -57,15 +57,15 @@ def test_the_sizes_are_true_and_the_whole_model_then_paints_offline(visit, zoo, 
 
 
 def test_a_piece_that_stalls_is_shown_as_a_download(visit, zoo):
-    page, held = visit(zoo.pieces_site), []
+    page = visit(zoo.pieces_site)
     ended(page)
-    page.context.route("**/web_weights/shard_*", lambda route: held.append(route))
+    page.context.route("**/web_weights/shard_*", lambda route: None)
     page.get_by_label("Prompt", exact=True).fill("Zq")
-    button(page, "Paint").click()
+    with page.context.expect_event("request", lambda request: "/shard_" in request.url):
+        button(page, "Paint").click()
     expect(page.locator("#status")).to_have_text("Loading more of the model")
     expect(page.locator("#detail")).to_have_text(re.compile(r"\d.* of \d"))
     # This lets the requests that it holds go on.
     page.context.unroute("**/web_weights/shard_*")
     ended(page)
     expect(page.locator("#problem")).to_be_empty()
-    assert held

@@ -96,6 +96,14 @@ def test_a_completion_in_json_stays_text_and_other_fields_are_ignored(tmp_path, 
     assert [each["content"] for each in chat["messages"]] == [record["prompt"], completion]
 
 
+@pytest.mark.parametrize(
+    ("record", "chat"),
+    [({"text": "a"}, {"text": "a"}), ({"instruction": "a\n\nb", "output": "4"}, {"messages": [ASKED, ANSWERED]})],
+)
+def test_a_completion_with_no_prompt_leaves_the_other_fields_to_be_read(tmp_path, record, chat):
+    assert read_chats(saved(tmp_path, "a.jsonl", json.dumps(record | {"completion": "c"}))) == [chat]
+
+
 def test_a_long_file_is_sampled_from_end_to_end(tmp_path):
     numbers = [int(each) for each in read_prompts(saved(tmp_path, "a.txt", "\n".join(map(str, range(10000)))))]
     assert len(set(numbers)) == 256 and 4000 < np.mean(numbers[:100]) < 6000

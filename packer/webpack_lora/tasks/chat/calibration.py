@@ -49,13 +49,20 @@ def _form_of(record: Config) -> str | None:
     """Where a record has the fields of several forms, this is the one that `train` reads."""
     # A table that mixes forms has blanks for those that a row does not use.
     given = {name for name, value in record.data.items() if value not in (None, "", [])}
-    present = {name: name in given and isinstance(record.data[name], str | list) for name in _FIELDS}
-    present |= {
-        "prompt": "completion" in given or ("prompt" in given and _holds_messages(record.data["prompt"])),
-        "instruction": "instruction" in given,
-    }
+    texts_and_lists = {name for name in given if isinstance(record.data[name], str | list)}
+    for name in ("messages", "conversations"):
+        if name in texts_and_lists:
+            return name
+    if "prompt" in record.data and "completion" in given:
+        return "prompt"
+    if "prompt" in given and _holds_messages(record.data["prompt"]):
+        return "prompt"
+    if "instruction" in given:
+        return "instruction"
+    if "text" in texts_and_lists:
+        return "text"
     # A prompt with no completion comes last, since it often holds the other fields in a template.
-    return next((name for name in _FIELDS if present[name]), "prompt" if "prompt" in given else None)
+    return "prompt" if "prompt" in given else None
 
 
 def _text(record: Config, name: str) -> str:

@@ -84,7 +84,7 @@ def with_fault(site, copy, text, faulty):
     ("text", "faulty", "subjects"),
     [
         ("* gain * (p.scaleBase", "* 1.001 * gain * (p.scaleBase", ["tone", "tone in small tiles"]),
-        ("a[1], b[1])", "a[1], b[1] * 1.2)", ["tone in float16"]),
+        ("a[1], b[1])", "a[1], b[1] * 1.1)", ["tone in float16"]),
         # An adapter's first factor takes small tiles in every run, and has no LoRA branch.
         (
             "sum{{ r }}_0 + added",

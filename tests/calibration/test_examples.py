@@ -77,7 +77,7 @@ def test_a_chat_keeps_its_reply_in_each_form_that_training_reads(tmp_path, recor
         ("a.json", '{"messages": [{"role": "user", "text": "a"}]}', "has no content"),
         ("a.json", "7", "should hold an object"),
         ("a.csv", "id,prompt\n1,a\n2,", "row 3 has only empty"),
-        ("a.csv", 'messages\n"[{""role"": ""user"""', "is not valid JSON"),
+        ("a.csv", 'messages\n"[{""role"": ""user"""', "messages should be a list of messages, and is not valid JSON"),
         ("a.jsonl", '{"messages": "hello"}', "messages should be a list"),
         ("a.json", '[{"question": "a"}]', "item 1 has no messages"),
         ("a.json", '[{"prompt": " "}]', "only empty"),

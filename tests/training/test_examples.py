@@ -66,10 +66,13 @@ SAVED = {
 }
 
 
+def with_each_line_ending(text):
+    return text, "\ufeff" + text.replace("\n", "\r\n"), f"\n\n{text}\n\n".replace("\n", "\r")
+
+
 @pytest.mark.parametrize("form", SAVED)
 def test_each_way_of_saving_gives_the_same_examples(read, form):
-    text = SAVED[form]
-    for saved in (text, "\ufeff" + text.replace("\n", "\r\n"), f"\n\n{text}\n\n".replace("\n", "\r")):
+    for saved in with_each_line_ending(SAVED[form]):
         assert pairs_of(read(saved)) == PAIRS
 
 
@@ -82,8 +85,7 @@ def as_calibration_reads(folder, text):
 
 @pytest.mark.parametrize("form", SAVED)
 def test_calibration_reads_each_way_of_saving_too(tmp_path, form):
-    text = SAVED[form]
-    for saved in (text, "\ufeff" + text.replace("\n", "\r\n"), f"\n\n{text}\n\n".replace("\n", "\r")):
+    for saved in with_each_line_ending(SAVED[form]):
         assert pairs_of(as_calibration_reads(tmp_path, saved)) == sorted(PAIRS)
 
 

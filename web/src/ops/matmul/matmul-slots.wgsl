@@ -19,7 +19,7 @@ fn {{ phase }}LoadWeight(start: u32, slot: u32) -> vec4f { return {{ phase }}Wei
 fn {{ phase }}Add(sum: f32, input: vec4f, weight: vec4f) -> f32 { return addDot(sum, input, weight); }
 {% endfor %}
 
-// A wide slot lies in two arrays of 16 bytes, so that neighbouring threads read neighbouring banks.
+// A wide slot lies in two halves of 16 bytes, far apart, so that neighbouring threads read neighbouring banks.
 {% if format == "float16" %}
   {% for operand, lines in operands %}
 var<workgroup> half{{ operand }}s: array<mat2x4h, {{ 2 * depth * lines }}>;

@@ -7,7 +7,7 @@ import { attentionGradient } from "../src/ops/attention/gradient.ts";
 import { gatedConvGradient } from "../src/ops/causal-conv/gradient.ts";
 import { uploadConv } from "../src/ops/conv/conv.ts";
 import { crossEntropy } from "../src/ops/cross-entropy/cross-entropy.ts";
-import { addTo } from "../src/ops/elementwise/elementwise.ts";
+import { addTo, multiply } from "../src/ops/elementwise/elementwise.ts";
 import { linearWithRows } from "../src/ops/embed/token-rows.ts";
 import { linearGradient } from "../src/ops/matmul/gradient.ts";
 import { normGradient } from "../src/ops/norm/gradient.ts";
@@ -106,6 +106,8 @@ const CALLS = {
       attentionGradient(gpu, { q: each, k: each, v: each }, { headDim }, each, { q: each, k: each, v: each });
       addTo(gpu, each, sliceCols(each, 0, headDim));
     }
+    for (const derivative of [false, true])
+      multiply(gpu, x, { activation: "silu", derivative, by: [row, x], residual: x }, x);
     normGradient(gpu, { x, by: { scale: row, shift: row, scaleBase: 1 }, eps: 1 }, x, { x, scale: row, shift: row });
     ropeGradient(gpu, x, { angles: ops.uploadAngles(64, 16, () => 0), pairs: "halves", eps: 1 }, x, x);
     crossEntropy(gpu, x, gpu.empty(1, 64, { type: "u32" }), 1, row);

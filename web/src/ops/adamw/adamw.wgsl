@@ -11,12 +11,15 @@ fn main(at: Invocation) {
   let i = groupIndex(at) * 64 + at.thread;
   if (i >= p.vec4s) { return; }
   let gradient = gradients[i] * p.gradientScale;
-  let first = firstMoments[i] + (gradient - firstMoments[i]) * p.firstShare;
-  let second = secondMoments[i] + (gradient * gradient - secondMoments[i]) * p.secondShare;
+  let value = values[i];
+  var first = firstMoments[i];
+  var second = secondMoments[i];
+  first += (gradient - first) * p.firstShare;
+  second += (gradient * gradient - second) * p.secondShare;
   firstMoments[i] = first;
   secondMoments[i] = second;
-  previous[i] = values[i];
+  previous[i] = value;
   // WGSL takes a square root by way of its inverse, and so promises nothing of zero's.
   let root = select(sqrt(second), vec4f(), second < vec4f(1e-37));
-  values[i] -= p.stepSize * first / (root / p.rootOfCorrection + p.eps);
+  values[i] = value - p.stepSize * first / (root / p.rootOfCorrection + p.eps);
 }

@@ -27,22 +27,10 @@ export function multiply(gpu: Gpu, x: Tensor, options: Multiplication, out: Tens
   const [a = null, b = null] = by.map((factor) => (factor?.rows === 1 ? { ...factor, stride: 0 } : factor));
   const width = [x, a, b, residual, out].every((each) => !each || (each.offset | each.cols) % 4 === 0) ? 4 : 1;
   const present = { hasA: a !== null, hasB: b !== null, hasResidual: residual !== null };
+  const steps = { hasActivation: activation !== undefined, derivative, sumsRows: out.rows < x.rows, adds };
   const sizes = { rows: x.rows, cols: x.cols, outRows: out.rows };
-  const args = {
-    ...sizes,
-    ...present,
-    ...ACTIVATIONS[activation ?? "silu"],
-    hasActivation: activation !== undefined,
-    derivative,
-    scale,
-    adds,
-    x,
-    a,
-    b,
-    residual,
-    out,
-  };
-  gpu.run(MULTIPLY, { width }, args, ceilDiv((out.rows * out.cols) / width, 64));
+  const args = { ...sizes, ...ACTIVATIONS[activation ?? "silu"], scale, x, a, b, residual, out };
+  gpu.run(MULTIPLY, { width, ...present, ...steps }, args, ceilDiv((out.rows * out.cols) / width, 64));
 }
 
 /** into += x * scale */

@@ -60,6 +60,11 @@ def test_a_gpu_that_outruns_its_host_does_not_get_the_software_kernels(tune, sin
     assert chosen(tune({SINGLE_THREAD: single_thread, LARGEST: 50})) == ("workgroup", "tiles-128")
 
 
+def test_reductions_are_timed_at_a_size_where_the_cost_of_a_dispatch_does_not_hide_the_fastest(tune):
+    workgroups = {SUBGROUPS: 0.0001, SINGLE_THREAD: 0.1, "vector": 0.0004}
+    assert tune({".": 0.2}, workgroupCosts=workgroups, ops=[])["variants"] == {"reduction": "subgroup"}
+
+
 def test_the_largest_tiles_win_where_they_are_right(tune):
     assert chosen(tune(HARDWARE)) == ("subgroup", "tiles-128")
 
@@ -80,7 +85,9 @@ def test_a_device_without_features_gets_none(tune, tune_with_float16):
 def test_a_fast_gpu_is_timed_on_a_large_product_and_keeps_none_of_it(tune):
     # The middle size is kept out, since each candidate takes seconds to check on the large product.
     unused = [r"matmul-tiled.*workgroup_size\(128\)", STORE, "no WGSL"]
-    fast, slow = (tune({LARGEST: cost / 2, ".": cost}, without=FEATURES, tick=100, fault=unused) for cost in (0.2, 20))
+    # The reduction is slow on both, so that a large buffer is the matmul's.
+    speeds = ({LARGEST: cost / 2, "^matmul-vector": 20, ".": cost} for cost in (0.2, 20))
+    fast, slow = (tune(costs, without=FEATURES, tick=100, fault=unused) for costs in speeds)
     assert chosen(fast) == chosen(slow) == ("workgroup", "tiles-128")
     assert slow["largestBuffer"] < 2**20 < 2**23 <= fast["largestBuffer"]
     assert fast["held"] == slow["held"] < 2**17

@@ -9,6 +9,8 @@ interface Pretence {
   readonly name: string;
   /** Milliseconds a dispatch, from the first pattern that matches. Otherwise 100. */
   readonly costs: Record<string, number>;
+  /** Milliseconds that each workgroup adds, found in the same way. Otherwise none. */
+  readonly workgroupCosts?: Record<string, number>;
   /** In the kernels that match, replaces one text with another. */
   readonly fault?: [pattern: string, text: string, faulty: string];
   readonly without?: string[];
@@ -23,11 +25,13 @@ interface Pretence {
   readonly matrixShapes?: object[];
 }
 
-let [now, dispatches, largestBuffer, checking] = [0, 0, 0, false];
+let [now, dispatches, largestBuffer, workgroupCost, checking] = [0, 0, 0, 0, false];
 let cancel: AbortController;
 let pretence: Pretence;
-const costs = new WeakMap<object, number>();
 const matches = (pattern: string, text: string) => new RegExp(pattern, "s").test(text);
+const costOf = (source: string, costs: Record<string, number> = {}) =>
+  Object.entries(costs).find(([pattern]) => matches(pattern, source))?.[1];
+const costs = new WeakMap<object, { dispatch: number; workgroup: number }>();
 
 function around({ prototype }, name: string, replacement) {
   const usual = prototype[name];
@@ -40,7 +44,10 @@ performance.now = () => now;
 around(GPUDevice, "createShaderModule", (usual, { label, code }) => {
   const [pattern, text, faulty] = pretence.fault ?? ["$.", "", ""];
   const module = usual({ label, code: matches(pattern, label + code) ? code.replace(text, faulty) : code });
-  costs.set(module, Object.entries(pretence.costs).find(([each]) => matches(each, label + code))?.[1] ?? 100);
+  costs.set(module, {
+    dispatch: costOf(label + code, pretence.costs) ?? 100,
+    workgroup: costOf(label + code, pretence.workgroupCosts) ?? 0,
+  });
   return module;
 });
 around(GPUDevice, "createComputePipeline", (usual, descriptor) => {
@@ -49,7 +56,8 @@ around(GPUDevice, "createComputePipeline", (usual, descriptor) => {
   return pipeline;
 });
 around(GPUComputePassEncoder, "setPipeline", (usual, pipeline) => {
-  now += costs.get(pipeline);
+  now += costs.get(pipeline).dispatch;
+  workgroupCost = costs.get(pipeline).workgroup;
   dispatches++;
   if (now >= pretence.abortAt) cancel.abort(new Error("Stopped."));
   usual(pipeline);
@@ -68,7 +76,10 @@ around(GPUBuffer, "mapAsync", (usual, ...given) => {
   checking = false;
   return usual(...given);
 });
-around(GPUComputePassEncoder, "dispatchWorkgroups", (usual, count) => checking && usual(count));
+around(GPUComputePassEncoder, "dispatchWorkgroups", (usual, count) => {
+  now += count * workgroupCost;
+  if (checking) usual(count);
+});
 
 export async function tune(given: Pretence) {
   [pretence, now, dispatches, largestBuffer, cancel] = [given, 0, 0, 0, new AbortController()];

@@ -10,7 +10,7 @@ import { readChoice, storeChoice } from "./stored-choices.ts";
 import type { Tunable } from "./tunable.ts";
 
 /** Raise it to make every device choose again. */
-const METHOD = 3;
+const METHOD = 4;
 const BATCH_MILLISECONDS = 8;
 /** The trials need this much GPU memory. */
 const MIN_BUDGET = 48 * 2 ** 20;

@@ -9,6 +9,8 @@ import { DEFINITIONS, MATMUL, type MatmulVariant, matmulCandidates, usesWorkgrou
 /** Every variant has whole tiles and partial ones at this size. */
 const UNEVEN = matmulTrial(131, 133, 68);
 const SIZES = [matmulTrial(64, 128, 512), matmulTrial(256, 512, 1024), matmulTrial(1024, 2048, 1024)];
+/** On a fast device, the first would mostly time the cost of a dispatch. */
+const VECTOR_SIZES = [matmulTrial(1, 512, 1024), matmulTrial(1, 4096, 2048)];
 
 /** A matrix-vector product decides, since it is the reduction that takes the most time. */
 export const reductionTuning: Tunable<ReductionStrategy> = {
@@ -16,7 +18,7 @@ export const reductionTuning: Tunable<ReductionStrategy> = {
   definition: DEFINITIONS.vector,
   // On a fast GPU each may take only as long as the host needs to issue it, so single-thread must not win a tie.
   candidates: ({ subgroups }) => ["workgroup", ...(subgroups ? ["subgroup" as const] : []), "single-thread"],
-  choose: async (race, candidates) => race.fastest(await race.time(matmulTrial(1, 512, 1024), candidates)),
+  choose: async (race, candidates) => race.fastest(await race.timeAtSuitableSize(VECTOR_SIZES, candidates)),
 };
 
 const timeMatmuls = async (race: Race<MatmulVariant>, candidates: MatmulVariant[]): Promise<Timed<MatmulVariant>[]> =>

@@ -9,10 +9,16 @@ import memorySource from "./peak-memory.wgsl";
 
 const ARITHMETIC = { name: "peak-arithmetic", source: arithmeticSource };
 const MEMORY = { name: "peak-memory", source: memorySource };
-/** Four buffers of `mebibytes` are read. Together they must be far larger than a cache. */
-const SIZES = { software: { groups: 1024, mebibytes: 32 }, hardware: { groups: 16384, mebibytes: 96 } };
+/**
+ * Four buffers of `mebibytes` are read. Together they must be far larger than a cache. A software driver runs a few
+ * threads to their end before it starts the next few, so only a small workgroup of `readers` reads in order there.
+ */
+const SIZES = {
+  software: { groups: 1024, mebibytes: 32, readers: 8 },
+  hardware: { groups: 16384, mebibytes: 96, readers: 64 },
+};
 const ROUNDS = 16;
-const READS = 32;
+const BYTES_IN_A_WORKGROUP = 2 ** 15;
 const BATCH_MILLISECONDS = 50;
 const BATCHES = 3;
 
@@ -47,21 +53,21 @@ export function arithmeticPeak(gpu: Gpu, groups: number, matmul: string): Promis
   return rate(gpu, operations, () => gpu.run(ARITHMETIC, defines, args, groups, operations));
 }
 
-function memory(gpu: Gpu, mebibytes: number): Promise<number> {
-  const groups = (mebibytes * 2 ** 20) / (64 * READS * 16);
+function memory(gpu: Gpu, mebibytes: number, threads: number): Promise<number> {
+  const [groups, reads] = [(mebibytes * 2 ** 20) / BYTES_IN_A_WORKGROUP, BYTES_IN_A_WORKGROUP / (threads * 16)];
   const values = sampleFloats(mebibytes * 2 ** 18, 1);
   const sources = Array.from({ length: 4 }, () => gpu.upload(values, 1, values.length));
-  const out = gpu.empty(groups, 64);
+  const out = gpu.empty(groups, threads);
   return rate(gpu, sources.length * values.byteLength, () => {
-    for (const x of sources) gpu.run(MEMORY, {}, { reads: READS, x, out }, groups);
+    for (const x of sources) gpu.run(MEMORY, { threads }, { reads, x, out }, groups);
   });
 }
 
 export async function measurePeaks(gpu: Gpu, software: boolean): Promise<Peaks> {
-  const { groups, mebibytes } = SIZES[software ? "software" : "hardware"];
+  const { groups, mebibytes, readers } = SIZES[software ? "software" : "hardware"];
   const { matmul = "" } = gpu.tuning.variants;
   const gflops = await arithmeticPeak(gpu, groups, "float32");
   const isPlain = precisionOf(matmul) === "float32" && !matmul.startsWith("subgroup-matrix");
   const matmul_gflops = isPlain ? gflops : await arithmeticPeak(gpu, groups, matmul);
-  return { gflops, gb_per_second: await memory(gpu, mebibytes), matmul_gflops };
+  return { gflops, gb_per_second: await memory(gpu, mebibytes, readers), matmul_gflops };
 }

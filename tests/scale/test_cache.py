@@ -121,3 +121,13 @@ def test_a_cached_file_that_has_rotted_is_packed_again(cli, zoo, cache, name):
 def test_a_log_is_told_the_time_left(cli, zoo, monkeypatch):
     monkeypatch.setattr(terminal, "_SECONDS_BETWEEN_LINES", 0)
     assert "%, about 0 s left." in cli("pack", zoo.llama, "--out=out").succeeded().err
+
+
+def test_a_task_that_follows_a_long_silence_is_watched_before_its_time_is_guessed(monkeypatch):
+    moments, lines = iter([0, 4000, 4001, 4025]), []
+    monkeypatch.setattr(terminal, "time", SimpleNamespace(monotonic=lambda: next(moments)))
+    monkeypatch.setattr(terminal.log, "info", lambda text, *values: lines.append(text % values))
+    with terminal.progress_bars() as progress:
+        for done in (500, 501, 5250):
+            progress("Packing", done, 10_000)
+    assert lines == ["Packing: 52%, about 25 s left."]

@@ -60,7 +60,8 @@ def _occasional_lines() -> Progress:
         nonlocal last
         now = time.monotonic()
         began, first = starts.setdefault(task, (now, done))
-        if first < done < total and now - last >= _SECONDS_BETWEEN_LINES:
+        # A task's first moments say little about its speed.
+        if first < done < total and now - max(last, began) >= _SECONDS_BETWEEN_LINES:
             last = now
             log.info(
                 "%s: %d%%, about %.0f s left.",

@@ -23,7 +23,7 @@ from .page import Quiet, new_visitor
 from .processes import measured
 from .random_pipeline import fill
 
-PARTS = ("int8", "int4", "download", "calibration", "9B", "z-image-int8", "z-image-int4")
+PARTS = ("int8", "int4", "download", "calibration", "calibration-deep", "9B", "z-image-int8", "z-image-int4")
 DEFAULT_PROMPT = "A red fox sleeping in a snowy birch forest at dawn, soft golden light, watercolour, highly detailed"
 
 
@@ -142,6 +142,18 @@ def klein_calibration(published: Path, scratch: Path) -> None:
     measured("build --calibrate, 4B's widths", "build", "--base", base, *flags)
 
 
+def klein_deep_calibration(published: Path, scratch: Path) -> None:
+    """Every block, on one prompt. The built-in prompts would take ten times as many passes."""
+    base = fill(_copy(published, scratch / "klein-4b"))
+    (prompts := scratch / "prompts.txt").write_text(DEFAULT_PROMPT, encoding="utf-8")
+    site, flags = scratch / "site", ["--quant", "int4", "--calibrate", prompts, "--no-measure"]
+    measured("build --calibrate, at the full depth", "build", "--base", base, *flags, "--out", site)
+    shutil.rmtree(base)
+    measured("verify --quick, calibrated", "verify", site, "--quick")
+    for folder in (site, scratch / "cache"):
+        shutil.rmtree(folder)
+
+
 def klein_9b(published: Path, scratch: Path) -> None:
     base = shallow("klein-9B", published, scratch)
     shapes = {name: shape for name, shape in klein_shapes(4096).items() if "blocks.0." in name}
@@ -186,6 +198,8 @@ def main() -> None:
             klein_download(options.published, Path(scratch))
         if "calibration" in parts:
             klein_calibration(options.published, Path(scratch))
+        if "calibration-deep" in parts:
+            klein_deep_calibration(options.published, Path(scratch))
         if "9B" in parts:
             klein_9b(options.published, Path(scratch))
         for part in parts:

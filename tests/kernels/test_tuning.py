@@ -85,14 +85,15 @@ def test_a_device_without_features_gets_none(tune, tune_with_float16):
 def test_a_fast_gpu_is_timed_on_a_large_product_and_keeps_none_of_it(tune):
     # The middle size is kept out, since each candidate takes seconds to check on the large product.
     unused = [r"matmul-tiled.*workgroup_size\(128\)", STORE, "no WGSL"]
-    # The reduction is slow on both, so that a large buffer is the matmul's.
-    speeds = ({LARGEST: cost / 2, "^matmul-vector": 20, ".": cost} for cost in (0.2, 20))
-    fast, slow = (tune(costs, without=FEATURES, tick=100, fault=unused) for costs in speeds)
+    fast, slow = (tune({LARGEST: cost / 2, ".": cost}, without=FEATURES, tick=100, fault=unused) for cost in (0.2, 20))
     assert chosen(fast) == chosen(slow) == ("workgroup", "tiles-128")
     assert slow["largestBuffer"] < 2**20 < 2**23 <= fast["largestBuffer"]
     assert fast["held"] == slow["held"] < 2**17
     # On the made-up clock, where each wait takes as long as in Firefox.
     assert fast["milliseconds"] < 10_000
+    # A slow reduction keeps to its small trial, so this large buffer can only be the matmul's.
+    costs = {LARGEST: 0.1, "^matmul-vector": 20, ".": 0.2}
+    assert tune(costs, without=FEATURES, fault=unused)["largestBuffer"] >= 2**23
 
 
 def test_an_abort_waits_for_one_candidate_at_most(tune):

@@ -1,5 +1,5 @@
 // out = activation(x) * a * b * scale + residual, or that added to `out`. With `sumsRows`, `out` takes the sum of all rows.
-// What is absent is left out of the source, because a software driver runs both sides of a branch.
+// What is absent is left out of the source, because SwiftShader is slow to pass over a branch.
 {% set element = "vec4f" if width == 4 else "f32" %}
 {% set operands = ["x"] + (["a"] if hasA else []) + (["b"] if hasB else []) + (["residual"] if hasResidual else []) %}
 struct Params {

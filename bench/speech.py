@@ -1,4 +1,4 @@
-"""whisper-tiny's word error rate on a long recording, and the memory that an hour of audio takes."""
+"""whisper-tiny's word error rate on a long recording, and the memory and time that reading audio takes."""
 
 import argparse
 import json
@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,17 @@ import torch
 import transformers
 from rapidfuzz.distance import Levenshtein
 from webpack_lora import build
+from webpack_lora.browser.chrome import Browser
 from webpack_lora.oracle.upstream import quietly
 from webpack_lora.tasks.speech_to_text.word_errors import words
 
-from .drivers import WEB
+from .drivers import DIST, WEB, compile_module
 from .processes import measured
 from .real_speech import RATE, readings, save_audio, telephone_prompts
 
 MODEL, ADAPTER = "openai/whisper-tiny", WEB.parent / "site" / "jargon"
+CODECS = {"wav": "pcm_s16le", "flac": "flac", "mp3": "libmp3lame", "m4a": "aac", "webm": "libopus"}
+MODEL_MILLISECONDS = (0, 300)
 
 
 def _score(label: str, windows: list[str], truth: str) -> None:
@@ -60,6 +64,11 @@ def errors(scratch: Path) -> None:
     _score("transformers, with site/jargon, on the same windows", list(map(transcript, windows)), truth)
 
 
+def _stereo_file(path: Path, minutes: int) -> Path:
+    speech, frames = np.repeat(np.concatenate([clip for clip, _ in readings()]), 3), minutes * 60 * 48000
+    return save_audio(path, np.broadcast_to(np.resize(speech, frames), (2, frames)), 48000, CODECS[path.suffix[1:]])
+
+
 def hour(scratch: Path) -> None:
     """With a small random model, since a software GPU would take whisper-tiny over half an hour."""
     sizes = {
@@ -75,15 +84,24 @@ def hour(scratch: Path) -> None:
     adapted = peft.get_peft_model(model, peft.LoraConfig(target_modules=["q_proj"], init_lora_weights=False))
     adapted.save_pretrained(scratch / "adapter")
     site = build(scratch / "adapter", base=scratch / "base", page=False, out=scratch / "small").out
-    speech = np.repeat(np.concatenate([clip for clip, _ in readings()]), 3)
     for minutes in (5, 60):
-        both = np.broadcast_to(np.resize(speech, minutes * 60 * 48000), (2, minutes * 60 * 48000))
-        audio = save_audio(scratch / f"{minutes}.mp3", both, 48000, "libmp3lame")
+        audio = _stereo_file(scratch / f"{minutes}.mp3", minutes)
         measured(f"{minutes} minutes of stereo MP3 at 48 kHz", "run", site, "--audio", audio, "--max-new-tokens", 1)
 
 
+def waiting(scratch: Path) -> None:
+    module = compile_module(WEB / "bench" / "audio.ts")
+    wait = f"async (milliseconds) => (await import('/module/{module}')).waitForAudio(milliseconds)"
+    print(f"| A window's wait, ms | {' | '.join(f'Where the model takes {each} ms' for each in MODEL_MILLISECONDS)} |")
+    with Browser(module=DIST) as browser:
+        for extension in CODECS:
+            browser.give_file(_stereo_file(scratch / f"talk.{extension}", 10))
+            waits = (median(browser.evaluate(wait, each) for _ in range(3)) for each in MODEL_MILLISECONDS)
+            print(f"| {extension} | {' | '.join(f'{each:.0f}' for each in waits)} |", flush=True)
+
+
 def main() -> None:
-    parts = {"errors": errors, "hour": hour}
+    parts = {"errors": errors, "hour": hour, "waiting": waiting}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     with tempfile.TemporaryDirectory() as scratch, quietly():

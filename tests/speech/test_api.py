@@ -101,6 +101,40 @@ def test_resampling_has_no_seams_and_does_not_alias(browser, tmp_path):
     assert np.abs(actual[100 : 45 * RATE - 100] - chord(45, RATE)[100:-100]).max() < 0.003
 
 
+def test_decoding_runs_two_pieces_ahead_of_the_reader_and_closing_it_early_raises_nothing(browser, tmp_path):
+    browser.give_file(speech.save_audio(tmp_path / "long.wav", chord(140, 8000), 8000))
+    counts, unhandled = browser.evaluate("""async () => {
+        const { openFile } = await import("/site/assets/webpack-lora-audio.js");
+        const [counts, unhandled, original] = [[], [], OfflineAudioContext];
+        let resampled = 0;
+        globalThis.OfflineAudioContext = class extends original {
+            decodeAudioData = (file) => super.decodeAudioData(file).finally(() => resampled++);
+        };
+        globalThis.onunhandledrejection = ({ reason }) => unhandled.push(reason.message);
+        const pause = () => new Promise((resolve) => setTimeout(resolve, 100));
+        const countOnceItIs = async (expected) => {
+            for (let tries = 0; resampled < expected && tries < 200; tries++) await pause();
+            await pause();
+            counts.push(resampled);
+        };
+        const open = () => openFile(document.querySelector("input").files[0]);
+        const recording = await open();
+        await countOnceItIs(0);
+        for (const expected of [3, 4]) {
+            await recording.read();
+            await countOnceItIs(expected);
+        }
+        recording.close();
+        const cancelled = await open();
+        await cancelled.read();
+        cancelled.close();
+        await pause();
+        Object.assign(globalThis, { OfflineAudioContext: original, onunhandledrejection: null });
+        return [counts, unhandled];
+    }""")
+    assert counts == [0, 3, 4] and unhandled == []
+
+
 @pytest.mark.parametrize(("name", "codec", "picture"), [("a.webm", "libopus", "libvpx"), ("a.mp4", "aac", "mpeg4")])
 def test_sound_that_starts_late_or_has_a_gap_keeps_the_videos_times(browser, tmp_path, name, codec, picture):
     source = speech.save_audio(tmp_path / f"plain-{name}", chord(2, 48000), 48000, codec)

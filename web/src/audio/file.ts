@@ -17,6 +17,7 @@ import {
   WEBM,
 } from "mediabunny";
 import { chainedParts } from "./ogg-chain.ts";
+import { readingAhead } from "./read-ahead.ts";
 import type { Recording } from "./recording.ts";
 import { type Piece, resampled } from "./resample.ts";
 
@@ -26,6 +27,8 @@ const REMEDY = "Save it again as MP3, FLAC or uncompressed WAV.";
 const SHORTEST_GAP_SECONDS = 0.25;
 /** Enough for a few frames at any bit rate. */
 const MP3_TAIL_BYTES = 8192;
+/** Two pieces hold more than a window, so the next window is decoded while the GPU works on this one. */
+const PIECES_AHEAD = 2;
 
 /** One recording in a file. */
 interface Part {
@@ -122,7 +125,7 @@ export async function openFile(file: Blob): Promise<Recording> {
     if (await changesRate(file, parts[0] as Part))
       throw new Error(`${name} joins recordings of different sample rates. Give them one at a time.`);
     const [seconds, pieces] = [parts.reduce((sum, part) => sum + part.seconds, 0), resampled(decoded(parts, name))];
-    return { seconds, read: async () => (await pieces.next()).value ?? undefined, close };
+    return { seconds, read: readingAhead(pieces, PIECES_AHEAD), close };
   } catch (error) {
     close();
     throw error;

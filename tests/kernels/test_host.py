@@ -67,6 +67,7 @@ def check_tokenizer(units, files, family_class, upstream):
     result = units("tokenize", {**vars(ours), "texts": TEXTS, "chats": chats})
     assert result["ids"] == upstream(TEXTS)["input_ids"]
     assert result["decoded"] == upstream.batch_decode(result["ids"], skip_special_tokens=True)
+    assert all(bit_by_bit == at_once for bit_by_bit, at_once in result["grown"])
     options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
     assert result["rendered"] == [upstream.apply_chat_template(chat, **options) for chat in chats]
 

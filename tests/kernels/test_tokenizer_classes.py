@@ -28,6 +28,7 @@ def check(units, files, family_class, upstream):
     result = units("tokenize", {**vars(read_tokenizer(files, family_class)), "texts": TEXTS, "chats": []})
     assert result["ids"] == upstream(TEXTS)["input_ids"]
     assert result["decoded"] == upstream.batch_decode(result["ids"], skip_special_tokens=True)
+    assert all(bit_by_bit == at_once for bit_by_bit, at_once in result["grown"])
 
 
 def check_folder(units, folder, model_type, family_class):

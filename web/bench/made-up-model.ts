@@ -64,6 +64,7 @@ export async function madeUpModel(
     render: () => "",
     encode: () => new Array(promptTokens).fill(0),
     decode: () => "",
+    growingDecoder: () => () => "",
     padId: 0,
     config: {},
     get current() {

@@ -334,6 +334,11 @@ export function tokenize({ definition, settings, texts, chats }) {
   return {
     ids,
     decoded: ids.map((each) => tokenizer.decode(each)),
+    // Each text backwards has broken characters, and spaces and special tokens in odd places.
+    grown: [...ids, ...ids.map((each) => each.toReversed())].flatMap((each) => {
+      const textOf = tokenizer.growingDecoder();
+      return each.map((_, i) => each.slice(0, i + 1)).map((begun) => [textOf(begun), tokenizer.decode(begun)]);
+    }),
     rendered: chats.map((messages) => tokenizer.render(messages, { enable_thinking: false })),
   };
 }

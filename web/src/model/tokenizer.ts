@@ -90,6 +90,19 @@ export class Tokenizer {
     return shown.length ? this.codec.decode(shown, { clean_up_tokenization_spaces: false }) : "";
   }
 
+  /** Gives `decode` for a list that only grows. It decodes just the new tokens, after a few that give them context. */
+  growingDecoder(markers?: readonly string[]): (ids: readonly number[]) => string {
+    let [settled, contextStart, settledCount] = ["", 0, 0];
+    return (ids) => {
+      const context = this.decode(ids.slice(contextStart, settledCount), markers);
+      const added = this.decode(ids.slice(contextStart), markers).slice(context.length);
+      const text = settled + added;
+      // U+FFFD may be the first bytes of a character.
+      if (added && !added.endsWith("\uFFFD")) [settled, contextStart, settledCount] = [text, settledCount, ids.length];
+      return text;
+    };
+  }
+
   nameOf(id: number): string {
     return this.codec.id_to_token(id) ?? "";
   }

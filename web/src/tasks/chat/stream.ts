@@ -38,16 +38,17 @@ export async function* stream(site: ChatPipeline, options: Options): AsyncGenera
     forced: probe?.forced,
     reuse: probe ? undefined : reuse,
   };
-  let sent = wholeCharacters(tokenizer.decode(reply)).length;
+  const textOf = tokenizer.growingDecoder();
+  let sent = wholeCharacters(textOf(reply)).length;
   for await (const token of replyTokens(site, pipeline, continuation, options)) {
     options.onToken?.(token);
     if (settings.stop_tokens.includes(token) && !measuring) break;
     reply.push(token);
-    const settled = wholeCharacters(tokenizer.decode(reply));
+    const settled = wholeCharacters(textOf(reply));
     if (settled.length > sent) yield settled.slice(sent);
     sent = Math.max(sent, settled.length);
   }
-  const rest = tokenizer.decode(reply).slice(sent);
+  const rest = textOf(reply).slice(sent);
   if (rest) yield rest;
 }
 

@@ -50,7 +50,10 @@ export class Bubble {
     this.content += content;
     // `verify` compares this with the runtime's reply.
     this.text.dataset.source = this.content;
-    if (!content) return;
+  }
+
+  /** Shows the content that has been written. */
+  draw(): void {
     this.text.classList.toggle("markdown", markdown !== undefined);
     if (markdown) markdown.showMarkdown(this.text, this.content);
     else this.text.textContent = this.content;

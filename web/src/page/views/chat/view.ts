@@ -1,6 +1,7 @@
 import type { Message } from "../../../api.ts";
 import { add, element, field } from "../../dom.ts";
 import { showWork } from "../../status.ts";
+import { followingEnd, oncePerFrame } from "../growing-text.ts";
 import { watchPromptBox } from "../prompt-box.ts";
 import { captionOf, type Job, type PageHooks, type View } from "../view.ts";
 import { addAction, addCopy, Bubble, loadMarkdown } from "./bubble.ts";
@@ -90,14 +91,18 @@ export function chatView(hooks: PageHooks): View {
     // The wait for the first token is the prompt's, and is not counted.
     const showSpeed = (tokens: number) =>
       bubble.showSpeed((1000 * (tokens - 1)) / (performance.now() - (times[0] ?? NaN)));
-    let lastHeight = log.scrollHeight;
+    const follow = followingEnd(log);
+    function draw(): void {
+      bubble.draw();
+      follow();
+    }
+    const drawSoon = oncePerFrame(draw);
     function onPiece(): void {
       // Thinking alone is no answer, unless the reply ends there.
       if (bubble.content) turn.answers[side] = bubble.content;
       // Nearly every piece is one token, and the count is put right at the end.
       if (times.push(performance.now()) % 8 === 0) showSpeed(times.length);
-      if (lastHeight - log.scrollTop < log.clientHeight + 80) log.scrollTop = log.scrollHeight;
-      lastHeight = log.scrollHeight;
+      drawSoon();
     }
     showWork("Reading");
     log.scrollTop = log.scrollHeight;
@@ -110,8 +115,8 @@ export function chatView(hooks: PageHooks): View {
       if (times.length > 1) showSpeed(tokens);
       const full = tokens < Number(job.values.get("length"));
       if (cutOff) bubble.note(full ? "Cut off: the model's context is full." : "Cut off at the limit of tokens.");
-      onPiece();
     } finally {
+      draw();
       if (turn.answers[side] === undefined) bubble.element.remove();
     }
   }

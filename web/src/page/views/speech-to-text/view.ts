@@ -3,6 +3,7 @@ import { openRecording } from "../../../audio/recording.ts";
 import { element, elements } from "../../dom.ts";
 import { save } from "../../save.ts";
 import { showWork } from "../../status.ts";
+import { followingEnd, oncePerFrame } from "../growing-text.ts";
 import { captionOf, type Job, type PageHooks, type View } from "../view.ts";
 import { watchAudioInput } from "./audio-input.ts";
 import { markDifferences } from "./differences.ts";
@@ -31,6 +32,7 @@ function clear(panel: HTMLElement, stack: Job["stacks"][number] | undefined): vo
 async function fill(panel: HTMLElement, job: Job, stack: Job["stacks"][number], audio: File, stem: string) {
   const { values, signal } = job;
   const [model, place] = [await job.modelWith(stack), element(".text", panel)];
+  const followSoon = oncePerFrame(followingEnd(place));
   const began = performance.now();
   let result: Pick<Transcript, "text" | "segments"> | undefined;
   try {
@@ -40,9 +42,8 @@ async function fill(panel: HTMLElement, job: Job, stack: Job["stacks"][number], 
       translate: values.has("translate"),
       timestamps: values.has("timestamps"),
       onText(piece) {
-        const following = place.scrollHeight - place.scrollTop < place.clientHeight + 80;
         place.append(piece);
-        if (following) place.scrollTop = place.scrollHeight;
+        followSoon();
       },
       onWarning: (message) => element(".notice", panel).append(`${message}\n`),
       onProgress: ({ loaded, total }) =>

@@ -73,6 +73,7 @@ export async function* complete(
   );
   const expected = { ...markup, beginsThinking, stops, tools: tools.callable, isJson: request.schema !== undefined };
   const markers = [...Object.values(markup.thinking), ...(tools.callable.length ? markup.callMarkers : [])];
+  const textOf = tokenizer.growingDecoder(markers);
 
   function chunk(delta: Choice["delta"], finish_reason: FinishReason | null = null): CompletionChunk {
     const logprobs = alternatives === undefined ? null : { content: work.logprobs.splice(0), refusal: null };
@@ -81,7 +82,7 @@ export async function* complete(
 
   /** Sends what has become certain, and returns all that is. */
   function* send(ended: boolean): Generator<CompletionChunk, ParsedReply> {
-    const text = tokenizer.decode(reply, markers);
+    const text = textOf(reply);
     const parsed = readReply(ended ? text : wholeCharacters(text), expected, ended);
     const reasoning_content = parsed.reasoning.slice(work.sent.reasoning.length);
     const content = parsed.content.slice(work.sent.content.length);

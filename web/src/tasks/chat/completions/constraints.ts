@@ -70,10 +70,10 @@ export async function constraintFor(
 
   /** Ends when the model opens a call, other than in its thinking. */
   async function* untilCall(isFirst: boolean): Constraint {
-    const [tokens, markers] = [[] as number[], [thinking.open, thinking.close, calls.open]];
+    const [tokens, textOf] = [[] as number[], tokenizer.growingDecoder([thinking.open, thinking.close, calls.open])];
     for (;;) {
       tokens.push(yield undefined);
-      const text = tokenizer.decode(tokens, markers);
+      const text = textOf(tokens);
       const thought = isFirst && (beginsThinking || text.trimStart().startsWith(thinking.open));
       if ((thought ? text.split(thinking.close).slice(1).join() : text).includes(calls.open)) return;
     }

@@ -1,0 +1,92 @@
+"""Replies and transcripts that come faster than a screen's frames, as they do from a real GPU."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+from support.pages import button, ended
+
+from bench.drivers import WEB
+
+LINES = [f"Line {i} of many." for i in range(64)]
+TEXT = "\n\n".join(LINES)
+# Frames come only when the test asks for one, as in a tab that is mostly hidden. Words come when it allows them.
+HELD = """
+    const [frames, held] = [[], []];
+    globalThis.requestAnimationFrame = (draw) => frames.push(draw);
+    globalThis.layouts = 0;
+    const { get } = Object.getOwnPropertyDescriptor(Element.prototype, "scrollHeight");
+    Object.defineProperty(Element.prototype, "scrollHeight", { get() { layouts++; return get.call(this); } });
+
+    let [allowed, wake] = [0, () => {}];
+    const deliver = () => {
+      for (; allowed && held.length; allowed--) held.shift()();
+      if (!allowed) wake();
+    };
+    const { set } = Object.getOwnPropertyDescriptor(Worker.prototype, "onmessage");
+    Object.defineProperty(Worker.prototype, "onmessage", { set(receive) {
+      set.call(this, (event) => {
+        if (!event.data.value && !event.data.callback) return receive(event);
+        held.push(() => receive(event));
+        deliver();
+      });
+    } });
+    globalThis.allow = (words) => new Promise((resolve) => {
+      [allowed, wake] = [words, () => setTimeout(resolve)];
+      deliver();
+    });
+    globalThis.frame = () => frames.splice(0).forEach((draw) => draw());
+"""
+
+
+@pytest.fixture
+def writing(visit, zoo, request):
+    def start(site):
+        copy = shutil.copytree(site, zoo.root / f"steady-{request.node.name}")
+        shutil.copy(WEB / "bench" / "steady-worker.js", copy / "assets" / "webpack-lora-worker.js")
+        (copy / "text.txt").write_text(TEXT)
+        page = visit(copy, "", HELD, viewport={"width": 360, "height": 400})
+        # A small speech site starts on its example unasked.
+        if site == zoo.chat_site:
+            page.get_by_label("Message").fill("Hello")
+            button(page, "Send").click()
+        return page
+
+    return start
+
+
+def after_words(page, box, words):
+    """How often the page measured itself, and how far the box then is from its end."""
+    return page.evaluate(
+        """async ([selector, words]) => {
+          const before = layouts;
+          await allow(words);
+          frame();
+          const box = document.querySelector(selector);
+          return [layouts - before, Math.round(box.scrollHeight - box.scrollTop - box.clientHeight)];
+        }""",
+        [box, words],
+    )
+
+
+@pytest.mark.parametrize(("task", "box"), [("chat", "#conversation"), ("speech", ".text")])
+def test_it_is_laid_out_once_a_frame_and_followed_until_the_reader_scrolls_away(writing, zoo, task, box):
+    page = writing(getattr(zoo, f"{task}_site"))
+    after_words(page, box, 4)
+    layouts, from_end = after_words(page, box, 160)
+    assert layouts <= 2 and from_end == 0
+    page.evaluate("(box) => document.querySelector(box).scrollTo(0, 0)", box)
+    assert after_words(page, box, 40)[1] > 100
+    # No frame comes after this.
+    page.evaluate("allow(1000), null")
+    ended(page)
+    assert page.locator(".text").first.text_content().split() == TEXT.split()
+
+
+def test_a_selection_in_a_reply_lasts_while_the_reply_grows(writing, zoo):
+    page = writing(zoo.chat_site)
+    after_words(page, ".text", 10)
+    page.evaluate("getSelection().selectAllChildren(document.querySelector('.text p'))")
+    after_words(page, ".text", 10)
+    expect(page.locator(".text p")).to_have_text(LINES[:5])
+    assert page.evaluate("getSelection().toString().trim()") == LINES[0]

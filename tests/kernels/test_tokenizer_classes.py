@@ -75,6 +75,12 @@ def test_a_published_tokenizer_and_the_copy_that_a_trainer_saves(units, tmp_path
     assert tokenizer_difference(copy, usual, pads_prompts=False) is None
 
 
+def test_a_long_reply_is_decoded_two_characters_at_a_time(units):
+    # GPT-2 spells each of these in three tokens.
+    ours = read_tokenizer(open_source("openai-community/gpt2").files, "GPT2Tokenizer")
+    assert units("mostDecodedAtOnce", {**vars(ours), "text": "🦊" * 200}) == 6
+
+
 @pytest.mark.parametrize("individual", [False, True])
 def test_granite_splits_digits_though_it_names_gpt2s_class(units, tmp_path, individual):
     save(tmp_path, "GPT2Tokenizer", pre_tokenizer=byte_level(pre_tokenizers.Digits(individual), use_regex=True))

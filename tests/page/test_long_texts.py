@@ -83,10 +83,12 @@ def test_it_is_laid_out_once_a_frame_and_followed_until_the_reader_scrolls_away(
     assert page.locator(".text").first.text_content().split() == TEXT.split()
 
 
-def test_a_selection_in_a_reply_lasts_while_the_reply_grows(writing, zoo):
+def test_markdown_waits_for_a_frame_and_a_selection_lasts_while_the_reply_grows(writing, zoo):
     page = writing(zoo.chat_site)
     after_words(page, ".text", 10)
     page.evaluate("getSelection().selectAllChildren(document.querySelector('.text p'))")
-    after_words(page, ".text", 10)
+    page.evaluate("allow(10)")
+    assert page.locator(".text p").count() == 3
+    page.evaluate("frame()")
     expect(page.locator(".text p")).to_have_text(LINES[:5])
     assert page.evaluate("getSelection().toString().trim()") == LINES[0]

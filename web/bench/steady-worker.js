@@ -10,10 +10,11 @@ async function* words() {
   }
 }
 
-const reply = words();
+const replies = new Map();
 const METHODS = {
-  async complete() {
-    const { done, value: content } = await reply.next();
+  async complete(id) {
+    if (!replies.has(id)) replies.set(id, words());
+    const { done, value: content } = await replies.get(id).next();
     return { done, value: { choices: [{ delta: { content } }] } };
   },
   async transcribe(id) {

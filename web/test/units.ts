@@ -328,6 +328,21 @@ export const noise = ({ seed, count }) => Array.from(new TorchGenerator(seed).no
 export const schedule = ({ config, tokens, steps }) => sigmas(config, tokens, steps);
 export const zImageSchedule = ({ config, tokens, steps }) => zImageSigmas(config, tokens, steps);
 
+/** The most tokens that are decoded at once while a text grows. */
+export function mostDecodedAtOnce({ definition, settings, text }) {
+  const [tokenizer, ids, counts] = [new Tokenizer(definition, settings), [], []];
+  const [decode, textOf] = [tokenizer.decode.bind(tokenizer), tokenizer.growingDecoder()];
+  tokenizer.decode = (some) => {
+    counts.push(some.length);
+    return decode(some);
+  };
+  for (const id of tokenizer.encode(text, { specials: false })) {
+    ids.push(id);
+    textOf(ids);
+  }
+  return Math.max(...counts);
+}
+
 export function tokenize({ definition, settings, texts, chats }) {
   const tokenizer = new Tokenizer(definition, settings);
   const ids = texts.map((text) => tokenizer.encode(text, { specials: true }));

@@ -7,7 +7,7 @@ export function readingAhead<T>(values: AsyncGenerator<T, void>, count: number):
   return async () => {
     while (coming.length <= count) {
       const next = values.next();
-      // An error belongs to the read that reaches it, and after a cancel there is none.
+      // The read that reaches an error throws it. After a cancel no read comes, and it must not count as unhandled.
       next.catch(() => {});
       coming.push(next);
     }

@@ -90,7 +90,10 @@ export class Tokenizer {
     return shown.length ? this.codec.decode(shown, { clean_up_tokenization_spaces: false }) : "";
   }
 
-  /** Gives `decode` for a list that only grows. It decodes just the new tokens, after a few that give them context. */
+  /**
+   * Returns a function like `decode`, for a list that only grows. It decodes just the new tokens, after a few that give
+   * them context. Like any streaming, it assumes that a later token never changes a whole character before it.
+   */
   growingDecoder(markers?: readonly string[]): (ids: readonly number[]) => string {
     let [settled, contextStart, settledCount] = ["", 0, 0];
     return (ids) => {

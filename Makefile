@@ -130,6 +130,7 @@ bench: setup .venv/bench .venv/llama.cpp .venv/lavapipe .venv/speech .venv/long-
 	$(BIN)/python -m bench.pack
 	$(BIN)/python -m bench.page
 	$(BIN)/python -m bench.long_texts
+	$(BIN)/python -m bench.grammars
 	$(BIN)/python -m bench.interaction $(KLEIN)
 	$(BIN)/python -m bench.precision
 	$(BIN)/python -m bench.schemes

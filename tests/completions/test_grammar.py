@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import random
 import re
 
 import pytest
@@ -38,6 +39,8 @@ SCHEMAS = {
     "closed tuple": ({"prefixItems": [INTEGER], "items": False}, [1]),
     "length": (string(minLength=2, maxLength=3), '\u72d0"\n'),
     "pattern": (string(pattern=r"^[a-c]{2}-\d+?\.(x|y|)\s[^a].\S\\$|^\p{Lu}$"), 'ab-12.\n"\u00e9!\\'),
+    "long run": (string(pattern=r'^[a"\u00e9]{2,9}$'), 'a"\u00e9'),
+    "loops": (string(pattern=r"^[^a-z]*?[a\n]+\\*$"), '\u72d0"a\n\\'),
     "as in Python": (string(pattern=r"^[\w.]+\-\d$", minLength=1), "a_b.c-1"),
     "endless": ({"items": {"const": 1, "enum": [1]}, "maxItems": 2**53 - 1}, [1, 1]),
     "named keys": (
@@ -93,11 +96,80 @@ def test_words_that_begin_and_end_alike_are_kept_apart(call):
     check()
 
 
+def test_a_length_allows_exactly_its_counts(call):
+    @given(st.integers(0, 40), st.integers(0, 300), st.booleans())
+    def check(least, spare, as_pattern):
+        most = least + spare
+        schema = string(pattern=f"^a{{{least},{most}}}$") if as_pattern else string(minLength=least, maxLength=most)
+        counts = sorted({0, max(0, least - 1), least, *range(least + spare // 2, most, 37), most, most + 1})
+        found = call("accepts", {"schema": schema, "texts": [json.dumps("a" * count) for count in counts]})
+        assert found == [least <= count <= most for count in counts]
+
+    check()
+
+
+def test_patterns_with_loops_allow_what_they_match(call):
+    words = ["".join(letters) for length in range(4) for letters in itertools.product("a\u00e9\n", repeat=length)]
+    atoms = st.sampled_from(["a", "\u00e9", "[a\u00e9]", r"[a\n]", "(a\u00e9*)", "(a+|\u00e9)"])
+    pieces = st.tuples(atoms, st.sampled_from(["", "*", "+", "+?", "{2,}"])).map("".join)
+
+    @given(st.lists(pieces, min_size=1, max_size=3).map("".join), st.sampled_from(["", "^"]), st.booleans())
+    def check(body, start, ends):
+        texts = [json.dumps(word, ensure_ascii=False) for word in words]
+        found = call("accepts", {"schema": string(pattern=start + body + "$" * ends), "texts": texts})
+        assert found == [bool(re.search(start + body + r"\Z" * ends, word)) for word in words]
+
+    check()
+
+
+@pytest.mark.parametrize("pattern", ["\u72d0+$", "^\u72d0?\u72d0{2}", r"^\S*\u00e9\u72d0"])
+def test_a_token_may_span_a_patterns_parts_whatever_their_script(call, pattern):
+    words = ["".join(letters) + '"' for letters in itertools.product("b\u00e9\u72d0", repeat=3)]
+    found = call("following", {"schema": string(pattern=pattern), "text": '"', "words": words})
+    assert found == [word for word in words if re.search(pattern, word[:-1])] != []
+
+
 def test_a_limited_string_takes_the_words_that_fit(call):
     words = [f"{number}{end}" for number in range(2000) for end in ("", "\u72d0", "\x7f", '"]', "\\n")]
     found = call("following", {"schema": {"items": string(minLength=4, maxLength=5)}, "text": '["ab', "words": words})
     ends = [word for word in words if word.endswith('"]') and len(word) in (4, 5)]
     assert set(found) == {*ends, *(word for word in words if '"' not in word and len(word.replace("\\n", "n")) <= 3)}
+
+
+def awkward_words():
+    """Enough to be judged by their lengths. They hold escapes, quotes, parts of characters and invalid UTF-8."""
+    plain = [piece.encode() for piece in ("a", "b", "n", "1", " ", "\u00e9", "\u72d0", "\U0001f98a", "\U000e0067")]
+    marks = [b"\\", b"\\n", b'\\"', b"\\u00", b'"', b'","', b'"]']
+    partial = [b"\xe7", b"\xe7\x8b", b"\x90", b"\xf3\xa0", b"\xed\xa0", b"\xc0", b"\xf4\x90", b"\xef\xbf\xbd"]
+    draw = random.Random(0)
+    words = {b"".join(draw.choices(plain * 15 + marks + partial, k=draw.randint(2, 7))) for _ in range(20_000)}
+    return [list(word) for word in sorted(words)]
+
+
+@pytest.mark.parametrize(
+    ("items", "value"),
+    [
+        (string(minLength=3, maxLength=9), ['a\u72d0"\n\x01 bba', "\U000e0067ab"]),
+        (string(minLength=2), ["ab\\", "\u00e9a"]),
+        ({"anyOf": [string(maxLength=2), string(maxLength=4), NULL]}, ["abab", None, ""]),
+        ({"anyOf": [string(pattern="^[^b]+$"), string(maxLength=2)]}, ["a 1a", "ab"]),
+        (
+            {"anyOf": [string(pattern="^[^b]{1,20}$"), string(pattern="^[^a]{1,9}$")]},
+            ["111111111"],
+        ),
+        (string(pattern="^[^b]{2,10}$"), ['a\u72d0"\n1 aaaa', "aa"]),
+    ],
+)
+def test_limits_on_length_allow_the_same_tokens_as_in_the_library(call, items, value):
+    text = json.dumps(value, ensure_ascii=False)
+    found = call("differences", {"schema": {"items": items}, "text": text, "words": awkward_words()})
+    assert [(at, bytes(tokens[0])) for at, tokens in enumerate(found) if tokens] == []
+
+
+def test_a_constant_that_is_longer_than_another_branchs_limit_can_be_written(call):
+    words = ["nown", "now", "not", *(f"A{number}" for number in range(3000))]
+    schema = {"anyOf": [string(maxLength=3), {"const": "unknown"}]}
+    assert call("following", {"schema": schema, "text": '"unk', "words": words}) == ["nown", "now"]
 
 
 def test_a_limit_on_one_string_leaves_anothers_pattern_alone(call):

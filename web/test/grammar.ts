@@ -56,3 +56,18 @@ export async function following({ schema, text, words }) {
   const allowed = await matcher.allowed();
   return words.filter((_, i) => allowed(STOP + 1 + i));
 }
+
+/** Before each byte of `text`: the tokens on which we differ from the library when it is given the lengths itself. */
+export async function differences({ schema, text, words }) {
+  const bytes = [...TOKENS.map(tokenizer.bytesOf), ...words.map((word) => Uint8Array.from(word))];
+  const vocabulary = { tokenizer: { bytesOf: (token) => bytes[token] }, size: bytes.length, stopTokens: [STOP] };
+  const grammar = grammarOf(schema, "it");
+  const both = [await matcherFor(vocabulary, grammar), await matcherFor(vocabulary, { exact: grammar.exact })];
+  const found = [];
+  for (const byte of new TextEncoder().encode(text)) {
+    const [ours, theirs] = [await both[0].allowed(), await both[1].allowed()];
+    found.push([...bytes.keys()].filter((token) => ours(token) !== theirs(token)).map((token) => [...bytes[token]]));
+    for (const matcher of both) matcher.accept(byte);
+  }
+  return found;
+}

@@ -7,7 +7,7 @@ export interface Grammar {
 }
 
 /** No context holds so many, and the library fails on far larger counts. */
-const MAX_REPEATS = 2 ** 28;
+export const MAX_REPEATS = 2 ** 28;
 
 const codeOf = (point: number): string => `\\U${point.toString(16).padStart(8, "0")}`;
 
@@ -19,8 +19,14 @@ export const oneOf = (choices: readonly string[]): string => `(${choices.join(" 
 export const repeated = (item: string, least: number, most: number): string =>
   most === 0 ? '""' : `(${item}){${Math.min(least, MAX_REPEATS)},${most < MAX_REPEATS ? most : ""}}`;
 
+/** One way to write a character: a class for its first byte, and whatever follows that. */
+export type Spelling = readonly [first: string, rest: string];
+
+export const anySpelling = (spellings: readonly Spelling[]): string | undefined =>
+  spellings.length ? oneOf(spellings.map((spelling) => spelling.join(" "))) : undefined;
+
 /** One byte from 0 to 255, and then what `after` gives for it. A byte for which that is nothing cannot come. */
-function bytesThen(after: (byte: number) => string | undefined): string | undefined {
+function bytesThen(after: (byte: number) => string | undefined): Spelling[] {
   const leads = new Map<string, string>();
   const hex = (byte: number) => `\\x${byte.toString(16).padStart(2, "0")}`;
   const rests = Array.from({ length: 256 }, (_, byte) => after(byte));
@@ -30,15 +36,17 @@ function bytesThen(after: (byte: number) => string | undefined): string | undefi
     if (rest !== undefined) leads.set(rest, `${leads.get(rest) ?? ""}${hex(first)}-${hex(last)}`);
   }
   // Twice, because the library takes a class of one member for a character, and not for a byte.
-  return leads.size ? oneOf([...leads].map(([rest, ranges]) => `[${ranges}${ranges}] ${rest}`)) : undefined;
+  return [...leads].map(([rest, ranges]) => [`[${ranges}${ranges}]`, rest]);
 }
 
 /** Any one of the characters up to `last` that `has` accepts. It spells out their UTF-8, since the library's classes hold bytes. */
-export function characterClass(has: (point: number) => boolean, last: number): string | undefined {
+export function characterClass(has: (point: number) => boolean, last: number): Spelling[] {
   function continued(begun: number, left: number, least: number): string | undefined {
     if (begun << (6 * left) > last) return undefined;
     if (!left) return begun >= least && (begun < 0xd800 || begun > 0xdfff) && has(begun) ? "" : undefined;
-    return bytesThen((byte) => (byte >> 6 === 2 ? continued((begun << 6) | (byte & 63), left - 1, least) : undefined));
+    return anySpelling(
+      bytesThen((byte) => (byte >> 6 === 2 ? continued((begun << 6) | (byte & 63), left - 1, least) : undefined)),
+    );
   }
   return bytesThen((byte) => {
     if (byte < 0xc0) return byte < 0x80 ? continued(byte, 0, 0) : undefined;

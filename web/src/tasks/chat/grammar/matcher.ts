@@ -1,8 +1,8 @@
 // Which tokens keep a text within a grammar. It is a script of its own, loaded when a request needs it.
-import type { GrammarMatcher } from "@mlc-ai/web-xgrammar";
 import type { Tokenizer } from "../../../model/tokenizer.ts";
 import { type Grammar, literal, withAlternativesApart } from "./ebnf.ts";
 import { Engine } from "./engine.ts";
+import { isInMask, LengthLimits } from "./length-limits.ts";
 
 export type { Grammar } from "./ebnf.ts";
 export { grammarOf } from "./schemas.ts";
@@ -20,68 +20,43 @@ export interface Matcher {
   accept(token: number): void;
 }
 
-const END = 256;
-/** More than these are allowed only inside a string. */
-const MAX_TRIED = 2000;
-
-let bytewise: Engine | undefined;
-const tables = new WeakMap<object, ReturnType<typeof tablesFor>>();
-
-function tablesFor({ tokenizer, size, stopTokens }: Vocabulary) {
-  const bytes = Array.from({ length: size }, (_, id) => (stopTokens.includes(id) ? undefined : tokenizer.bytesOf(id)));
-  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
-  /** How many characters each adds to a string, or 0 where that is not all that it does. */
-  const lengths = bytes
-    .map((each) => decoder.decode(each))
-    .map((text) => (/["\\\uFFFD]/.test(text) ? 0 : [...text].length));
-  return { engine: new Engine(bytes, stopTokens), bytes, lengths };
+interface Tables {
+  readonly engine: Engine;
+  readonly bytes: readonly (Uint8Array | undefined)[];
+  limits?: LengthLimits;
 }
 
-/** How many of the bytes it could take next. It is left as it was. */
-function reach(matcher: GrammarMatcher, bytes: ArrayLike<number>): number {
-  let taken = 0;
-  while (taken < bytes.length && matcher.acceptToken(bytes[taken] as number)) taken++;
-  if (taken) matcher.rollBack(taken);
-  return taken;
+const END = 256;
+
+let bytewise: Engine | undefined;
+const tables = new WeakMap<object, Tables>();
+
+function tablesFor({ tokenizer, size, stopTokens }: Vocabulary): Tables {
+  const bytes = Array.from({ length: size }, (_, id) => (stopTokens.includes(id) ? undefined : tokenizer.bytesOf(id)));
+  return { engine: new Engine(bytes, stopTokens), bytes };
 }
 
 export const grammarOfTexts = (texts: readonly string[]): Grammar => ({
   exact: withAlternativesApart([`root ::= ${texts.map(literal).join(" | ")}`]).join("\n"),
 });
 
-/**
- * The library would try the whole vocabulary at each position of a string whose length is limited, which takes seconds.
- * So it follows the loose grammar, and a second matcher, whose tokens are single bytes, narrows what that allows.
- */
+/** Where there is a loose grammar, a second matcher, whose tokens are single bytes, narrows what that allows. */
 export async function matcherFor(vocabulary: Vocabulary, { exact, loose }: Grammar): Promise<Matcher> {
   const known = tables.get(vocabulary.tokenizer) ?? tablesFor(vocabulary);
   tables.set(vocabulary.tokenizer, known);
-  const { engine, bytes, lengths } = known;
+  const { engine, bytes } = known;
   bytewise ??= new Engine(
     Array.from({ length: END + 1 }, (_, byte) => (byte < END ? Uint8Array.of(byte) : undefined)),
     [END],
   );
 
-  /** In characters. The loose grammar allows the longest of the candidates, so only a limit on length can cut it short. */
-  function roomIn(narrow: GrammarMatcher, candidates: readonly number[]): number {
-    const longest = candidates.reduce((a, b) => ((lengths[b] as number) > (lengths[a] as number) ? b : a));
-    const own = bytes[longest] ?? new Uint8Array();
-    return own.subarray(0, reach(narrow, own)).filter((byte) => byte >> 6 !== 2).length;
-  }
-
   async function allowed() {
-    const bits = await main.getNextTokenBitmask();
-    const isSet = (token: number) => (((bits[token >> 5] ?? 0) >> (token & 31)) & 1) === 1;
+    const mask = await main.getNextTokenBitmask();
     if (narrow) {
-      const candidates = [...bytes.keys()].filter(isSet);
-      const room = candidates.length > MAX_TRIED ? roomIn(narrow, candidates) : undefined;
-      for (const token of candidates) {
-        const [own, length] = [bytes[token], lengths[token]];
-        const fits = room !== undefined && length ? length <= room : !own || reach(narrow, own) === own.length;
-        if (!fits) bits[token >> 5] = (bits[token >> 5] as number) & ~(1 << token);
-      }
+      known.limits ??= new LengthLimits(bytes);
+      known.limits.apply(mask, narrow);
     }
-    if (bits.some(Boolean)) return isSet;
+    if (mask.some(Boolean)) return (token: number) => isInMask(mask, token);
     throw new RangeError("No token of this model can go on with a text that the schema allows.");
   }
 

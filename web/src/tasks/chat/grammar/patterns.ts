@@ -1,11 +1,14 @@
 // The insides of the JSON strings that match a regular expression, as a grammar.
-import { characterClass, literal, oneOf } from "./ebnf.ts";
+import { anySpelling, characterClass, literal, oneOf, type Spelling } from "./ebnf.ts";
+import type { Rules } from "./rules.ts";
+import { ANY_CHARACTER } from "./strings.ts";
 
 const DAY = String.raw`[12]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)`;
 const LEAP_DAY = String.raw`[12]\d(0[48]|[2468][048]|[13579][26])-02-29|2000-02-29`;
 const TIME = String.raw`([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)`;
 const HOST = String.raw`([a-z0-9]+(-[a-z0-9]+)*\.)+[a-z]{2,}`;
 const BYTE = String.raw`(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)`;
+const PATH = String.raw`[\w.~/?=&+-]*`;
 
 /** Any other format is only an annotation, as JSON Schema has it. */
 export const FORMATS: Readonly<Record<string, string>> = {
@@ -14,7 +17,7 @@ export const FORMATS: Readonly<Record<string, string>> = {
   "date-time": `(${DAY}|${LEAP_DAY})T${TIME}`,
   email: String.raw`[\w+-]+(\.[\w+-]+)*@${HOST}`,
   hostname: HOST,
-  uri: String.raw`https?://${HOST}(:\d{1,5})?([/?]([\w.~/?=&+-]|%[0-9A-F]{2})*)?(#[\w.-]*)?`,
+  uri: String.raw`https?://${HOST}(:\d{1,5})?([/?]${PATH}(%[0-9A-F]{2}${PATH})*)?(#[\w.-]*)?`,
   ipv4: String.raw`${BYTE}(\.${BYTE}){3}`,
   uuid: "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
 };
@@ -23,10 +26,11 @@ const PIECE =
   /(?<refused>\(\?<?[=!]|\\[bBk1-9])|(?<opening>\((\?:|\?<\w+>)?)|(?<count>[*+?]|\{\d+(,\d*)?\})\??|(?<sign>[)|^$])|(?<atom>\[(\\.|[^\]\\])*\]|\\([pPu]\{.+?\}|u.{4}|x..|c.|.)|.)/gsu;
 /** Past the emoji. */
 const LAST_CHARACTER = 0x1ffff;
+const MAX_SHORT_RUN = 8;
 const ESCAPED = ['"', "\\", "\n", "\t", "\r"];
 
 /** One character of a regular expression, as JSON may write it. */
-function charactersOf(atom: string): string | undefined {
+function spellingsOf(atom: string): Spelling[] {
   const accepts = new RegExp(`^${atom}$`, "u");
   const has = (point: number) => {
     const letter = String.fromCodePoint(point);
@@ -35,11 +39,9 @@ function charactersOf(atom: string): string | undefined {
   const isAscii = /^([^\\.[\P{ASCII}]|\\[^a-zA-Z]|\\[dw])$|^\[(?!\^)([^\\\P{ASCII}]|\\[^a-zA-Z]|\\[dw])*\]$/u.test(
     atom,
   );
-  const escapes = ESCAPED.filter((letter) => accepts.test(letter)).map((letter) => JSON.stringify(letter).slice(1, -1));
-  const ways = [characterClass(has, isAscii ? 0x7f : LAST_CHARACTER), ...escapes.map(literal)].filter(
-    (way) => way !== undefined,
-  );
-  return ways.length ? oneOf(ways) : undefined;
+  const escapes = ESCAPED.filter((letter) => accepts.test(letter)).map((letter) => JSON.stringify(letter).slice(2, -1));
+  const plain = characterClass(has, isAscii ? 0x7f : LAST_CHARACTER);
+  return escapes.length ? [...plain, [literal("\\"), oneOf(escapes.map(literal))]] : plain;
 }
 
 /** Python allows two spellings that JavaScript's Unicode mode does not: a needless escape, and a dash after a class. */
@@ -55,21 +57,51 @@ export function expressionOf(pattern: string): RegExp | undefined {
   }
 }
 
-/** `any` is a rule for one character. Nothing for a pattern that looks around, or refers back. */
-export function patternRule(pattern: string, any: string): string | undefined {
+/** A pattern such as `^.{1,50}$`, which is a limit on the length of a string of one class of characters. */
+interface Run {
+  /** One of the characters, as a grammar. */
+  readonly item: string;
+  readonly least: number;
+  readonly most: number;
+  /** The pattern with no limit. */
+  readonly unlimited: string;
+}
+
+/** Nothing for a short one, whose every position the library can work out in advance. */
+export function runOf(pattern: string): Run | undefined {
+  const [start, first, second, end, more] = [...pattern.matchAll(PIECE)].map(({ groups }) => groups);
+  const counts = second?.count?.match(/^\{(\d+)(,\d*)?\}/);
+  if (start?.sign !== "^" || !first?.atom || !counts || end?.sign !== "$" || more) return undefined;
+  const least = Number(counts[1]);
+  const most = counts[2] ? Number(counts[2].slice(1) || Infinity) : least;
+  const item = most > MAX_SHORT_RUN && anySpelling(spellingsOf(first.atom));
+  return item ? { item, least, most, unlimited: `^${first.atom}*$` } : undefined;
+}
+
+/** Nothing for a pattern that looks around, or refers back. */
+export function patternRule(pattern: string, rules: Rules): string | undefined {
   const branches: string[][] = [[]];
-  let depth = 0;
+  let [depth, previous] = [0, [] as Spelling[]];
   for (const { groups: { refused, opening, count, sign, atom } = {} } of pattern.matchAll(PIECE)) {
-    const piece = atom ? charactersOf(atom) : opening ? '(""' : sign === "|" ? '| ""' : (count ?? sign);
+    const [pieces, spellings] = [branches.at(-1) as string[], atom ? spellingsOf(atom) : []];
+    const piece = atom ? rules.character(spellings) : opening ? '(""' : sign === "|" ? '| ""' : (count ?? sign);
     if (refused || !piece) return undefined;
     depth += opening ? 1 : sign === ")" ? -1 : 0;
-    if (sign === "|" && depth === 0) branches.push([]);
-    else branches.at(-1)?.push(piece);
+    if (count === "*" && previous.length) pieces.splice(-1, 1, rules.loop(previous));
+    else if (count === "+" && previous.length) pieces.push(rules.loop(previous));
+    else if (sign === "|" && depth === 0) branches.push([]);
+    else pieces.push(piece);
+    previous = spellings;
   }
   // A pattern may match anywhere in the string, unless it says otherwise.
+  const anything = () => rules.loop(ANY_CHARACTER);
   const whole = branches.map((pieces) => {
     const [starts, ends] = [pieces[0] === "^", pieces.at(-1) === "$"];
-    return [starts ? '""' : `${any}*`, ...pieces.slice(Number(starts), ends ? -1 : undefined), ends ? '""' : `${any}*`];
+    return [
+      starts ? '""' : anything(),
+      ...pieces.slice(Number(starts), ends ? -1 : undefined),
+      ends ? '""' : anything(),
+    ];
   });
   if (whole.flat().some((piece) => piece === "^" || piece === "$")) return undefined;
   return oneOf(whole.map((pieces) => pieces.join(" ")));

@@ -1,8 +1,10 @@
 // A JSON schema as a grammar, each of whose texts is valid against it. XGrammar's own conversion is not used, since it
 // drops keywords in silence and lets through numbers out of range and strings that are not JSON.
-import { type Grammar, literal, oneOf, repeated, withAlternativesApart } from "./ebnf.ts";
+import { type Grammar, literal, oneOf, repeated } from "./ebnf.ts";
 import { numbersWithin } from "./numbers.ts";
-import { expressionOf, FORMATS, patternRule } from "./patterns.ts";
+import { expressionOf, FORMATS, patternRule, runOf } from "./patterns.ts";
+import { Rules } from "./rules.ts";
+import { ESCAPED_RULE, INSIDE_STRINGS, QUOTE } from "./strings.ts";
 
 // biome-ignore lint/suspicious/noExplicitAny: a keyword's value may be any JSON
 type Keywords = Readonly<Record<string, any>>;
@@ -23,10 +25,9 @@ const UNENFORCED =
   /^(not|if|multipleOf|uniqueItems|(min|max)?[cC]ontains|(min|max|pattern|unevaluated)Properties|(additional|unevaluated)Items|dependen(cies|tRequired|tSchemas)|\$(dynamic|recursive)Ref)$/;
 const ASSERTIONS = [...ALONE, ...Object.values(BY_TYPE).flat()];
 
-// Space is bounded, or a model could write it for ever. An escape is never half of a pair, so it counts as one character.
+// Space is bounded, or a model could write it for ever.
 const SHARED = String.raw`space ::= "" | " " | "\n" [ \t]{0,24}
-escape ::= "\\" (["\\/bfnrt] | "u" ([0-9a-cA-CeEfF] [0-9a-fA-F] | [dD] [0-7]) [0-9a-fA-F] [0-9a-fA-F])
-character ::= plain | escape
+${ESCAPED_RULE}
 string ::= "\"" rest
 integer ::= "0" | "-"? [1-9] [0-9]{0,19}
 number ::= "-"? ("0" | [1-9] [0-9]{0,19}) ("." [0-9]{1,17})? ([eE] [+-]? [0-9] [0-9]?)?
@@ -34,9 +35,6 @@ boolean ::= "true" | "false"
 null ::= "null"
 member ::= string ":" " "? any
 any ::= string | number | boolean | null | "[" space (any ("," space any)* space)? "]" | "{" space (member ("," space member)* space)? "}"`;
-/** Most of a text is read by these two, so each is left as one rule. No two of their alternatives begin alike. */
-const INSIDE_STRINGS = String.raw`rest ::= ("\"" | [^\0-\x1f"\\] rest | escape rest) (= [ \n\t]* [,}\]:])
-plain ::= [ !#-[\]-\x7f] | [\xc2-\xdf] [\x80-\xbf] | [\xe1-\xec\xee\xef] [\x80-\xbf] [\x80-\xbf] | [\xe0\xe0] [\xa0-\xbf] [\x80-\xbf] | [\xed\xed] [\x80-\x9f] [\x80-\xbf] | [\xf0\xf0] [\x90-\xbf] [\x80-\xbf] [\x80-\xbf]`;
 const COMMA = '"," space';
 
 function typeOf(value: unknown): string {
@@ -53,8 +51,13 @@ const isRedundant = (schema: Keywords, key: string): boolean =>
   key === "uniqueItems" ? !schema[key] : key === "enum" && "const" in schema && schema.enum?.includes?.(schema.const);
 
 class Conversion {
-  readonly rules: string[] = [];
+  readonly rules = new Rules();
   private readonly referred = new Map<string, string>();
+  /**
+   * What else the value at hand may turn out to be, under the choices around it. The loose grammar must keep a limit
+   * where two classes of characters may meet, since the room left for one says nothing of the room for the other.
+   */
+  private rivals: "none" | "values" | "patterns" = "none";
 
   constructor(
     private readonly root: unknown,
@@ -74,11 +77,7 @@ class Conversion {
     if (alone) return this.alone(alone, schema, path);
     // With no type, it takes those that its keywords speak of.
     const meant = typesOf(schema).filter((type) => schema.type || BY_TYPE[type]?.some((key) => key in schema));
-    return meant.length ? this.named(oneOf(meant.map((type) => this.ofType(type, schema, path)))) : "any";
-  }
-
-  private named(body: string): string {
-    return `rule${this.rules.push(`rule${this.rules.length + 1} ::= ${body}`)}`;
+    return meant.length ? this.rules.named(oneOf(meant.map((type) => this.ofType(type, schema, path)))) : "any";
   }
 
   private refusal(path: string, fault: string): RangeError {
@@ -111,14 +110,27 @@ class Conversion {
     if (schema.type && !shapes.every((shape) => typesOf(shape).every((type) => hasType(schema, type)))) {
       throw this.refusal(path, `has a type beside ${key}, which belongs in each branch`);
     }
-    if (key !== "$ref") return this.named(oneOf(branches.map((each, i) => this.ruleFor(each, `${path}/${key}/${i}`))));
-    if (!this.referred.has(schema.$ref)) {
+    return key === "$ref" ? this.reference(schema.$ref, shapes[0]) : this.choice(branches, shapes, `${path}/${key}`);
+  }
+
+  /** `shapes` are the branches, with their references resolved. */
+  private choice(branches: readonly Keywords[], shapes: readonly Keywords[], path: string): string {
+    const { rivals } = this;
+    if (rivals !== "patterns" && shapes.filter((shape) => shape.type !== "null").length > 1)
+      this.rivals = shapes.some((shape) => shape.pattern !== undefined) ? "patterns" : "values";
+    const body = oneOf(branches.map((each, i) => this.ruleFor(each, `${path}/${i}`)));
+    this.rivals = rivals;
+    return this.rules.named(body);
+  }
+
+  private reference(path: string, target: unknown): string {
+    const key = `${this.rivals} ${path}`;
+    if (!this.referred.has(key)) {
       const name = `referred${this.referred.size}`;
-      this.referred.set(schema.$ref, name);
-      const body = this.ruleFor(shapes[0], schema.$ref);
-      this.rules.push(`${name} ::= ${body}`);
+      this.referred.set(key, name);
+      this.rules.define(name, this.ruleFor(target, path));
     }
-    return this.referred.get(schema.$ref) as string;
+    return this.referred.get(key) as string;
   }
 
   /** By their types, their values, or those of a property that both require. */
@@ -164,14 +176,18 @@ class Conversion {
     const pattern =
       schema.pattern ?? (Object.hasOwn(FORMATS, format) && !hasLength ? `^(${FORMATS[format]})$` : undefined);
     if (pattern === undefined)
-      return hasLength && this.withLengths ? `"\\"" ${repeated("character", least, most)} "\\""` : "string";
+      return hasLength && (this.withLengths || this.rivals === "patterns")
+        ? `${QUOTE} ${this.rules.counted("character", least, most, QUOTE)}`
+        : "string";
     const expression = expressionOf(pattern);
     if (!expression) throw this.refusal(path, "has a pattern that is not a regular expression");
     if (most < Infinity || least > (expression.test("") ? 0 : 1))
       throw this.refusal(path, "has a length beside a pattern, which cannot be enforced");
-    const inside = patternRule(expression.source, "character");
+    const run = this.rivals === "none" ? runOf(expression.source) : undefined;
+    if (run && this.withLengths) return `${QUOTE} ${this.rules.counted(run.item, run.least, run.most, QUOTE)}`;
+    const inside = patternRule(run?.unlimited ?? expression.source, this.rules);
     if (!inside) throw this.refusal(path, "has a pattern that looks around or refers back, which cannot be enforced");
-    return `"\\"" ${inside} "\\""`;
+    return `${QUOTE} ${inside} ${QUOTE}`;
   }
 
   private array(schema: Keywords, path: string): string {
@@ -199,7 +215,7 @@ class Conversion {
       const key = propertyNames
         ? this.ruleFor({ type: "string", ...propertyNames }, `${path}/propertyNames`)
         : "string";
-      const member = this.named(`${key} ":" " "? ${this.ruleFor(others, `${path}/additionalProperties`)}`);
+      const member = this.rules.named(`${key} ":" " "? ${this.ruleFor(others, `${path}/additionalProperties`)}`);
       return `"{" space (${member} (${COMMA} ${member})* space)? "}"`;
     }
     const { type: _, enum: listed = names, ...more } = propertyNames ?? {};
@@ -215,9 +231,9 @@ class Conversion {
         Object.hasOwn(properties, name) ? properties[name] : others,
         `${path}/properties/${name}`,
       );
-      const fromHere = this.named(`${literal(`${JSON.stringify(name)}:`)} " "? ${value} ${following}`);
+      const fromHere = this.rules.named(`${literal(`${JSON.stringify(name)}:`)} " "? ${value} ${following}`);
       const isRequired = required.includes(name);
-      following = this.named(`${COMMA} ${fromHere}${isRequired ? "" : ` | ${following}`}`);
+      following = this.rules.named(`${COMMA} ${fromHere}${isRequired ? "" : ` | ${following}`}`);
       first = isRequired ? fromHere : `${fromHere} | ${first}`;
     }
     return `"{" space (${first}) "}"`;
@@ -226,9 +242,8 @@ class Conversion {
 
 function converted(schema: unknown, label: string, withLengths: boolean): string {
   const conversion = new Conversion(schema, label, withLengths);
-  const root = conversion.ruleFor(schema, "#");
-  const rules = withAlternativesApart([`root ::= space ${root}`, ...conversion.rules, ...SHARED.split("\n")]);
-  return [...rules, INSIDE_STRINGS].join("\n");
+  conversion.rules.define("root", `space ${conversion.ruleFor(schema, "#")}`);
+  return conversion.rules.toText(SHARED.split("\n"), INSIDE_STRINGS);
 }
 
 /** Throws a RangeError that names whatever it cannot enforce. `label` is what that calls the schema. */

@@ -1,12 +1,14 @@
 """What a chat completion makes of a request's messages, and of the text that a model writes."""
 
 import json
+import shutil
 
 import pytest
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from support import models
+from webpack_lora.support.bundled import bundled
 from webpack_lora.tasks.harness import PageError
 
 from bench import drivers
@@ -73,6 +75,19 @@ def use(call, tokenizer=None, sign=""):
 def choice(call, text, **request):
     [found] = call("completed", {"text": text, "request": request})["choices"]
     return found["message"] | {"finish_reason": found["finish_reason"]}
+
+
+@pytest.mark.parametrize(
+    "asked", [None, {}, {"tools": [{"type": "function", "function": {"name": "now", "strict": True}}]}]
+)
+def test_a_growing_reply_is_not_decoded_from_its_start(call, asked):
+    # A strict tool has the reply watched for a call, by code that first loads this script.
+    if asked:
+        (drivers.DIST / "chat").mkdir(exist_ok=True)
+        shutil.copy(bundled("chat/grammar.js"), drivers.DIST / "chat")
+    use(call, sign="<tool_call>")
+    most, times = call("mostDecodedAtOnce", {"text": "and so on " * 100, "request": asked})
+    assert most == 2 and times > 300
 
 
 @pytest.mark.parametrize("sign", CALLS)

@@ -41,9 +41,11 @@ HELD = """
 
 @pytest.fixture
 def writing(visit, zoo, request):
-    def start(site):
+    def start(site, without=None):
         copy = shutil.copytree(site, zoo.root / f"steady-{request.node.name}")
         shutil.copy(WEB / "bench" / "steady-worker.js", copy / "assets" / "webpack-lora-worker.js")
+        if without:
+            (copy / "assets" / without).unlink()
         (copy / "text.txt").write_text(TEXT)
         page = visit(copy, "", HELD, viewport={"width": 360, "height": 400})
         # A small speech site starts on its example unasked.
@@ -91,4 +93,13 @@ def test_markdown_waits_for_a_frame_and_a_selection_lasts_while_the_reply_grows(
     assert page.locator(".text p").count() == 3
     page.evaluate("frame()")
     expect(page.locator(".text p")).to_have_text(LINES[:5])
+    assert page.evaluate("getSelection().toString().trim()") == LINES[0]
+
+
+def test_a_selection_lasts_in_a_reply_that_is_shown_as_plain_text(writing, zoo):
+    page = writing(zoo.chat_site, without="webpack-lora-markdown.js")
+    after_words(page, ".text", 4)
+    page.evaluate("getSelection().selectAllChildren(document.querySelector('.text'))")
+    after_words(page, ".text", 8)
+    assert page.locator(".text").text_content().strip() == "\n\n".join(LINES[:3])
     assert page.evaluate("getSelection().toString().trim()") == LINES[0]

@@ -5,6 +5,7 @@ import { complete } from "../src/tasks/chat/completions/complete.ts";
 import { markupOf } from "../src/tasks/chat/completions/markup.ts";
 import { promptFor } from "../src/tasks/chat/completions/prompt.ts";
 import { readRequest } from "../src/tasks/chat/completions/request.ts";
+import { stream } from "../src/tasks/chat/stream.ts";
 
 let tokenizer: Tokenizer;
 const STOP = 2 ** 20;
@@ -41,3 +42,16 @@ export function prompt({ request, context }) {
 }
 
 export const bytesOf = (ids) => ids.flatMap((id) => [...(tokenizer.bytesOf(id) ?? [])]);
+
+/** The most tokens that are decoded at once while a reply grows. Without a request, it is the `stream` method's reply. */
+export async function mostDecodedAtOnce({ text, request }) {
+  const counts = [];
+  tokenizer.decode = (ids, markers) => {
+    counts.push(ids.length);
+    return Tokenizer.prototype.decode.call(tokenizer, ids, markers);
+  };
+  const pipeline = pipelineFor(tokenizer.encode(text, { specials: false }));
+  if (request) await completed({ text, request });
+  else for await (const _ of stream(pipeline, { prompt: "Hello" }));
+  return [Math.max(...counts), counts.length];
+}

@@ -56,7 +56,8 @@ export class Bubble {
   draw(): void {
     this.text.classList.toggle("markdown", markdown !== undefined);
     if (markdown) markdown.showMarkdown(this.text, this.content);
-    else this.text.textContent = this.content;
+    // Only what is new is added, so that a selection lasts.
+    else this.text.append(this.content.slice(this.text.textContent.length));
   }
 
   showSpeed(tokensASecond: number): void {

@@ -20,6 +20,7 @@ STRINGS: dict[str, tuple[dict[str, Any], str]] = {
     "^[^<>]+$": ({"pattern": "^[^<>]+$"}, SENTENCE),
     "^.{1,50}$": ({"pattern": "^.{1,50}$"}, SENTENCE[:50]),
     r"^[A-Z].{0,80}\.$": ({"pattern": r"^[A-Z].{0,80}\.$"}, "A Polish and French physicist."),
+    "^([a-zA-Z]+ ?)*$": ({"pattern": "^([a-zA-Z]+ ?)*$"}, "A Polish and French physicist"),
 }
 
 

@@ -152,18 +152,50 @@ def awkward_words():
         (string(minLength=3, maxLength=9), ['a\u72d0"\n\x01 bba', "\U000e0067ab"]),
         (string(minLength=2), ["ab\\", "\u00e9a"]),
         ({"anyOf": [string(maxLength=2), string(maxLength=4), NULL]}, ["abab", None, ""]),
-        ({"anyOf": [string(pattern="^[^b]+$"), string(maxLength=2)]}, ["a 1a", "ab"]),
-        (
-            {"anyOf": [string(pattern="^[^b]{1,20}$"), string(pattern="^[^a]{1,9}$")]},
-            ["111111111"],
-        ),
         (string(pattern="^[^b]{2,10}$"), ['a\u72d0"\n1 aaaa', "aa"]),
     ],
 )
 def test_limits_on_length_allow_the_same_tokens_as_in_the_library(call, items, value):
     text = json.dumps(value, ensure_ascii=False)
     found = call("differences", {"schema": {"items": items}, "text": text, "words": awkward_words()})
-    assert [(at, bytes(tokens[0])) for at, tokens in enumerate(found) if tokens] == []
+    assert found["extra"][:3] == found["missing"][:3] == []
+
+
+RUN = {"$ref": "#/$defs/run"}
+
+
+@pytest.mark.parametrize(
+    ("branches", "value"),
+    [
+        ([string(pattern="^[^b]+$"), string(maxLength=2)], "a 1\na"),
+        ([{"const": "a      \nn b"}, string(maxLength=2)], "a      \nn b"),
+        ([record("a", a=string(pattern="^[^b]+$")), record("a", a=string(maxLength=2))], {"a": "a 1a"}),
+        ([RUN, string(pattern="^[^a]{1,24}$")], "1" * 22),
+        ([RUN, string(maxLength=3)], "1" * 20),
+        (
+            [
+                record("a", "b", a=string(maxLength=1), b=string(pattern="^[^a]+$")),
+                record("a", "b", a=string(maxLength=2), b=string(pattern="^[^b]+$")),
+            ],
+            {"a": "11", "b": "1"},
+        ),
+    ],
+)
+def test_where_a_limit_meets_another_branch_each_valid_byte_is_allowed_and_no_invalid_token(call, branches, value):
+    # The longest of these fits every pattern here, and many can follow a backslash.
+    words = awkward_words() + [list(f"n{number:09}".encode()) for number in range(1000)]
+    # The first item uses the same definition where it has no rival.
+    schema = {"$defs": {"run": string(pattern="^[^b]{1,20}$")}, "prefixItems": [RUN, {"anyOf": branches}]}
+    found = call("differences", {"schema": schema, "text": json.dumps(["a", value]), "words": words})
+    assert found["extra"][:3] == [] and [token for _, *token in found["missing"] if len(token) == 1] == []
+
+
+@pytest.mark.parametrize("limited", [string(maxLength=5), string(pattern="^.{1,5}$")])
+def test_plain_tokens_are_judged_by_their_lengths_and_not_tried(call, limited):
+    words = [list(f"n{number}".encode()) for number in range(5000)]
+    schema = {"prefixItems": [{"anyOf": [{"const": "a"}, {"const": "b"}]}, {"anyOf": [limited, INTEGER]}]}
+    found = call("differences", {"schema": schema, "text": '["a","n1234"]', "words": words})
+    assert 0 < found["tried"] < 1000 and found["missing"] == []
 
 
 def test_a_constant_that_is_longer_than_another_branchs_limit_can_be_written(call):
@@ -201,6 +233,7 @@ def test_a_range_allows_exactly_its_numbers(call):
         (record(a={"type": "array", "uniqueItems": True}), "#/properties/a has uniqueItems"),
         ({"multipleOf": 2}, "multipleOf"),
         ({"not": NULL}, "has not"),
+        ({"anyOf": [None, string()]}, "anyOf/0 is not a schema"),
         ({"allOf": [INTEGER, {"minimum": 1}]}, "allOf"),
         ({"oneOf": [INTEGER, {"type": "number"}]}, "oneOf"),
         ({"anyOf": [INTEGER], "minimum": 1}, "minimum, which cannot be enforced beside anyOf"),

@@ -1,4 +1,5 @@
 // Walks at random through a schema's grammar, a byte at a time, and has Ajv judge each text that ends.
+import { GrammarMatcher } from "@mlc-ai/web-xgrammar";
 import Ajv from "ajv/dist/2020.js";
 import addFormats from "ajv-formats";
 import { TorchGenerator } from "../src/support/torch-random.ts";
@@ -57,16 +58,27 @@ export async function following({ schema, text, words }) {
   return words.filter((_, i) => allowed(STOP + 1 + i));
 }
 
-/** Before each byte of `text`: the tokens on which we differ from the library when it is given the lengths itself. */
+/**
+ * Compares us, before each byte of `text`, with the library when it is given the lengths itself. Returns the tokens
+ * that only we allow, those that only it allows, and the most bytes that we tried at one step.
+ */
 export async function differences({ schema, text, words }) {
   const bytes = [...TOKENS.map(tokenizer.bytesOf), ...words.map((word) => Uint8Array.from(word))];
   const vocabulary = { tokenizer: { bytesOf: (token) => bytes[token] }, size: bytes.length, stopTokens: [STOP] };
   const grammar = grammarOf(schema, "it");
   const both = [await matcherFor(vocabulary, grammar), await matcherFor(vocabulary, { exact: grammar.exact })];
-  const found = [];
-  for (const byte of new TextEncoder().encode(text)) {
+  const found = { extra: [], missing: [], tried: 0 };
+  const { acceptToken } = GrammarMatcher.prototype;
+  for (const [at, byte] of new TextEncoder().encode(text).entries()) {
+    let tried = 0;
+    GrammarMatcher.prototype.acceptToken = function (token) {
+      found.tried = Math.max(found.tried, ++tried);
+      return acceptToken.call(this, token);
+    };
     const [ours, theirs] = [await both[0].allowed(), await both[1].allowed()];
-    found.push([...bytes.keys()].filter((token) => ours(token) !== theirs(token)).map((token) => [...bytes[token]]));
+    GrammarMatcher.prototype.acceptToken = acceptToken;
+    for (const [token, own] of bytes.entries())
+      if (ours(token) !== theirs(token)) found[ours(token) ? "extra" : "missing"].push([at, ...(own ?? [])]);
     for (const matcher of both) matcher.accept(byte);
   }
   return found;

@@ -2,7 +2,7 @@
 
 export interface Grammar {
   readonly exact: string;
-  /** The same with no limits on the length of strings, where it has any. */
+  /** The same without the limits on length that `LengthLimits` enforces, where it has any. */
   readonly loose?: string | undefined;
 }
 
@@ -55,6 +55,9 @@ export function characterClass(has: (point: number) => boolean, last: number): S
   });
 }
 
+/** The library inlines no rule that refers to another, so this adds a reference to an empty one. */
+export const notInlined = (body: string): string => `${body} empty`;
+
 const SYMBOL = /"(\\.|[^"\\])*"|\[(\\.|[^\]\\])*\]|[()|]|[^"[()|]+/g;
 
 /**
@@ -78,5 +81,5 @@ export function withAlternativesApart(rules: readonly string[]): string[] {
   const rewritten = rules.map((rule) =>
     rule.replace(/(?<=::=).*/, (body) => ` ${group((body.match(SYMBOL) ?? []).values())}`),
   );
-  return [...rewritten, ...[...added].map(([body, name]) => `${name} ::= ${body} nothing`), 'nothing ::= ""'];
+  return [...rewritten, ...[...added].map(([body, name]) => `${name} ::= ${notInlined(body)}`), 'empty ::= ""'];
 }

@@ -20,14 +20,14 @@ interface PlainToken extends Token {
 /** A character that is only begun counts too. */
 const charactersIn = (bytes: Uint8Array): number => bytes.reduce((count, byte) => count + Number(byte >> 6 !== 2), 0);
 
-const decoder = new TextDecoder();
+const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
 
-/** Whether all that it can do to a string is to lengthen it. Its last character may be unfinished. */
+/** Whether it can go in any string, and only lengthens it. Its last character may be unfinished. */
 function isPlain(bytes: Uint8Array): boolean {
   const finished = decoder.decode(bytes, { stream: true });
   // This drops the unfinished character.
   decoder.decode();
-  return !/["\\\uFFFD]/.test(finished);
+  return !/["\\\uFFFD]/.test(finished) && bytes.every((byte) => byte >= 0x20);
 }
 
 /** How many of the bytes the matcher could take next. It is left as it was. */
@@ -42,18 +42,27 @@ function reach(bytewise: GrammarMatcher, bytes: ArrayLike<number>): number {
 export class LengthLimits {
   /** The longest come first. */
   private readonly plain: PlainToken[] = [];
+  private readonly plainMask: Int32Array;
+  private readonly singleBytes: readonly Token[];
   private readonly others: Token[] = [];
 
   constructor(vocabulary: readonly (Uint8Array | undefined)[]) {
     for (const [id, bytes] of vocabulary.entries()) {
-      if (bytes && isPlain(bytes)) this.plain.push({ id, bytes, characters: charactersIn(bytes) });
-      else if (bytes) this.others.push({ id, bytes });
+      if (bytes?.length && isPlain(bytes)) this.plain.push({ id, bytes, characters: charactersIn(bytes) });
+      else if (bytes?.length) this.others.push({ id, bytes });
     }
     this.plain.sort((a, b) => b.characters - a.characters);
+    const mask = new Int32Array(Math.ceil(vocabulary.length / 32));
+    for (const { id } of this.plain) mask[id >> 5] = (mask[id >> 5] as number) | (1 << id);
+    this.plainMask = mask;
+    this.singleBytes = this.plain.filter(({ bytes }) => bytes.length === 1);
   }
 
-  /** Changes `mask`. `bytewise` follows the grammar with its limits, and its tokens are single bytes. */
-  apply(mask: Int32Array, bytewise: GrammarMatcher): void {
+  /**
+   * Changes `mask`. `bytewise` follows the grammar with its limits, and its tokens are single bytes. While a limited
+   * string has room, a token that is too long for it goes even if another branch allows it. Shorter ones still spell it.
+   */
+  apply(mask: Int32Array, bytewise: GrammarMatcher, afterBackslash: boolean): void {
     const remove = (id: number) => {
       mask[id >> 5] = (mask[id >> 5] as number) & ~(1 << id);
     };
@@ -67,7 +76,7 @@ export class LengthLimits {
       }
     }
 
-    const room = this.roomInString(mask, bytewise);
+    const room = this.roomInString(mask, bytewise, afterBackslash);
     tryEach(this.others);
     // A string that is full under one branch of the schema may go on under another.
     if (!room) tryEach(this.plain);
@@ -79,15 +88,19 @@ export class LengthLimits {
     }
   }
 
-  /**
-   * How many characters of the mask's longest token fit, since only a limit on length can cut that short.
-   * It is 0 where the mask has so few tokens that each can be tried.
-   */
-  private roomInString(mask: Int32Array, bytewise: GrammarMatcher): number {
-    const allowed: Token[] = [];
+  /** How many characters the mask's plain tokens may have, or 0 where each must be tried. */
+  private roomInString(mask: Int32Array, bytewise: GrammarMatcher, afterBackslash: boolean): number {
+    const allowed: PlainToken[] = [];
     this.plain.some((token) => isInMask(mask, token.id) && allowed.push(token) > MAX_TRIED);
     if (allowed.length <= MAX_TRIED) return 0;
-    const { bytes } = allowed[0] as Token;
+    const { bytes, characters } = allowed[0] as PlainToken;
+    // Another branch's pattern or constant may fit any real token. None allows this escape, so it finds the room for any text.
+    const slashes = encoder.encode("\\/".repeat(characters));
+    if (this.plainMask.every((word, i) => ((mask[i] as number) & word) === word)) return reach(bytewise, slashes) >> 1;
+    if (afterBackslash) return (reach(bytewise, slashes.subarray(1)) + 1) >> 1;
+    // The mask may still follow a branch that an earlier string was too long for.
+    if (this.singleBytes.some((token) => isInMask(mask, token.id) && !reach(bytewise, token.bytes))) return 0;
+    // This is a pattern, which allows the longest token but for a limit on its length.
     return charactersIn(bytes.subarray(0, reach(bytewise, bytes)));
   }
 }

@@ -27,6 +27,7 @@ interface Tables {
 }
 
 const END = 256;
+const BACKSLASH = 0x5c;
 
 let bytewise: Engine | undefined;
 const tables = new WeakMap<object, Tables>();
@@ -50,17 +51,20 @@ export async function matcherFor(vocabulary: Vocabulary, { exact, loose }: Gramm
     [END],
   );
 
+  let afterBackslash = false;
+
   async function allowed() {
     const mask = await main.getNextTokenBitmask();
     if (narrow) {
       known.limits ??= new LengthLimits(bytes);
-      known.limits.apply(mask, narrow);
+      known.limits.apply(mask, narrow, afterBackslash);
     }
     if (mask.some(Boolean)) return (token: number) => isInMask(mask, token);
     throw new RangeError("No token of this model can go on with a text that the schema allows.");
   }
 
   function accept(token: number): void {
+    for (const byte of bytes[token] ?? []) afterBackslash = byte === BACKSLASH && !afterBackslash;
     if (main.acceptToken(token) && (!narrow || bytes[token]?.every((byte) => narrow.acceptToken(byte)) !== false))
       return;
     throw new Error(`The grammar refused token ${token}, which it had allowed.`);

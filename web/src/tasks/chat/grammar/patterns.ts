@@ -24,9 +24,10 @@ export const FORMATS: Readonly<Record<string, string>> = {
 
 const PIECE =
   /(?<refused>\(\?<?[=!]|\\[bBk1-9])|(?<opening>\((\?:|\?<\w+>)?)|(?<count>[*+?]|\{\d+(,\d*)?\})\??|(?<sign>[)|^$])|(?<atom>\[(\\.|[^\]\\])*\]|\\([pPu]\{.+?\}|u.{4}|x..|c.|.)|.)/gsu;
+/** A character or a class that can match only ASCII. */
+const ASCII_ATOM = /^([^\\.[\P{ASCII}]|\\[^a-zA-Z]|\\[dw])$|^\[(?!\^)([^\\\P{ASCII}]|\\[^a-zA-Z]|\\[dw])*\]$/u;
 /** Past the emoji. */
 const LAST_CHARACTER = 0x1ffff;
-const MAX_SHORT_RUN = 8;
 const ESCAPED = ['"', "\\", "\n", "\t", "\r"];
 
 /** One character of a regular expression, as JSON may write it. */
@@ -36,11 +37,8 @@ function spellingsOf(atom: string): Spelling[] {
     const letter = String.fromCodePoint(point);
     return point >= 0x20 && !ESCAPED.includes(letter) && accepts.test(letter);
   };
-  const isAscii = /^([^\\.[\P{ASCII}]|\\[^a-zA-Z]|\\[dw])$|^\[(?!\^)([^\\\P{ASCII}]|\\[^a-zA-Z]|\\[dw])*\]$/u.test(
-    atom,
-  );
   const escapes = ESCAPED.filter((letter) => accepts.test(letter)).map((letter) => JSON.stringify(letter).slice(2, -1));
-  const plain = characterClass(has, isAscii ? 0x7f : LAST_CHARACTER);
+  const plain = characterClass(has, ASCII_ATOM.test(atom) ? 0x7f : LAST_CHARACTER);
   return escapes.length ? [...plain, [literal("\\"), oneOf(escapes.map(literal))]] : plain;
 }
 
@@ -67,14 +65,14 @@ interface Run {
   readonly unlimited: string;
 }
 
-/** Nothing for a short one, whose every position the library can work out in advance. */
+/** Nothing for one of ASCII characters, whose every position the library works out in advance. */
 export function runOf(pattern: string): Run | undefined {
   const [start, first, second, end, more] = [...pattern.matchAll(PIECE)].map(({ groups }) => groups);
   const counts = second?.count?.match(/^\{(\d+)(,\d*)?\}/);
   if (start?.sign !== "^" || !first?.atom || !counts || end?.sign !== "$" || more) return undefined;
   const least = Number(counts[1]);
   const most = counts[2] ? Number(counts[2].slice(1) || Infinity) : least;
-  const item = most > MAX_SHORT_RUN && anySpelling(spellingsOf(first.atom));
+  const item = !ASCII_ATOM.test(first.atom) && anySpelling(spellingsOf(first.atom));
   return item ? { item, least, most, unlimited: `^${first.atom}*$` } : undefined;
 }
 
@@ -84,7 +82,7 @@ export function patternRule(pattern: string, rules: Rules): string | undefined {
   let [depth, previous] = [0, [] as Spelling[]];
   for (const { groups: { refused, opening, count, sign, atom } = {} } of pattern.matchAll(PIECE)) {
     const [pieces, spellings] = [branches.at(-1) as string[], atom ? spellingsOf(atom) : []];
-    const piece = atom ? rules.character(spellings) : opening ? '(""' : sign === "|" ? '| ""' : (count ?? sign);
+    const piece = atom ? rules.oneCharacter(spellings) : opening ? '(""' : sign === "|" ? '| ""' : (count ?? sign);
     if (refused || !piece) return undefined;
     depth += opening ? 1 : sign === ")" ? -1 : 0;
     if (count === "*" && previous.length) pieces.splice(-1, 1, rules.loop(previous));

@@ -1,5 +1,5 @@
 // The rules of a grammar that is being written, with the forms of repetition that XGrammar matches quickly.
-import { anySpelling, MAX_REPEATS, type Spelling, withAlternativesApart } from "./ebnf.ts";
+import { anySpelling, MAX_REPEATS, notInlined, type Spelling, withAlternativesApart } from "./ebnf.ts";
 
 export class Rules {
   private readonly lines: string[] = [];
@@ -17,12 +17,12 @@ export class Rules {
   }
 
   /**
-   * One character, or nothing where it has no spelling. When the library looks past the end of a rule, it misreads a
+   * One character, if it has any spelling. When the library looks past the end of a rule, it misreads a
    * class of bytes above 127. So those are kept in a rule of their own, which it does not inline.
    */
-  character(spellings: readonly Spelling[]): string | undefined {
+  oneCharacter(spellings: readonly Spelling[]): string | undefined {
     const body = anySpelling(spellings);
-    return body && /\\x[89a-f]/.test(body) ? this.named(`${body} nothing`) : body;
+    return body && /\\x[89a-f]/.test(body) ? this.named(notInlined(body)) : body;
   }
 
   /**
@@ -46,9 +46,9 @@ export class Rules {
     return `${this.exactly(name, Math.min(least, MAX_REPEATS))} ${rest}`;
   }
 
-  /** As the library reads them. */
-  toText(shared: readonly string[], verbatim: string): string {
-    return [...withAlternativesApart([...this.lines, ...shared]), ...this.loops, verbatim].join("\n");
+  /** As the library reads them, along with the `shared` rules that they refer to. */
+  toText(shared: readonly string[]): string {
+    return [...withAlternativesApart([...this.lines, ...shared]), ...this.loops].join("\n");
   }
 
   private exactly(item: string, count: number): string {

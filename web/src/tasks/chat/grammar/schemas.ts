@@ -45,6 +45,8 @@ function typeOf(value: unknown): string {
 const typesOf = ({ type }: Keywords): string[] => [type ?? Object.keys(BY_TYPE)].flat();
 const hasType = (schema: Keywords, type: string) =>
   typesOf(schema).some((each) => each === type || (each === "number" && type === "integer"));
+const mayHoldText = (schema: Keywords | null) =>
+  ["string", "array", "object"].some((type) => hasType(schema ?? {}, type));
 const valuesOf = (schema: Keywords): unknown[] | undefined => ("const" in schema ? [schema.const] : schema.enum);
 
 const isRedundant = (schema: Keywords, key: string): boolean =>
@@ -53,11 +55,8 @@ const isRedundant = (schema: Keywords, key: string): boolean =>
 class Conversion {
   readonly rules = new Rules();
   private readonly referred = new Map<string, string>();
-  /**
-   * What else the value at hand may turn out to be, under the choices around it. The loose grammar must keep a limit
-   * where two classes of characters may meet, since the room left for one says nothing of the room for the other.
-   */
-  private rivals: "none" | "values" | "patterns" = "none";
+  /** Whether the text at hand may belong to several branches of a choice. Their patterns then keep their limits. */
+  private isAmbiguous = false;
 
   constructor(
     private readonly root: unknown,
@@ -115,16 +114,15 @@ class Conversion {
 
   /** `shapes` are the branches, with their references resolved. */
   private choice(branches: readonly Keywords[], shapes: readonly Keywords[], path: string): string {
-    const { rivals } = this;
-    if (rivals !== "patterns" && shapes.filter((shape) => shape.type !== "null").length > 1)
-      this.rivals = shapes.some((shape) => shape.pattern !== undefined) ? "patterns" : "values";
+    const { isAmbiguous } = this;
+    this.isAmbiguous ||= shapes.filter(mayHoldText).length > 1;
     const body = oneOf(branches.map((each, i) => this.ruleFor(each, `${path}/${i}`)));
-    this.rivals = rivals;
+    this.isAmbiguous = isAmbiguous;
     return this.rules.named(body);
   }
 
   private reference(path: string, target: unknown): string {
-    const key = `${this.rivals} ${path}`;
+    const key = `${this.isAmbiguous} ${path}`;
     if (!this.referred.has(key)) {
       const name = `referred${this.referred.size}`;
       this.referred.set(key, name);
@@ -176,14 +174,14 @@ class Conversion {
     const pattern =
       schema.pattern ?? (Object.hasOwn(FORMATS, format) && !hasLength ? `^(${FORMATS[format]})$` : undefined);
     if (pattern === undefined)
-      return hasLength && (this.withLengths || this.rivals === "patterns")
+      return hasLength && this.withLengths
         ? `${QUOTE} ${this.rules.counted("character", least, most, QUOTE)}`
         : "string";
     const expression = expressionOf(pattern);
     if (!expression) throw this.refusal(path, "has a pattern that is not a regular expression");
     if (most < Infinity || least > (expression.test("") ? 0 : 1))
       throw this.refusal(path, "has a length beside a pattern, which cannot be enforced");
-    const run = this.rivals === "none" ? runOf(expression.source) : undefined;
+    const run = this.isAmbiguous ? undefined : runOf(expression.source);
     if (run && this.withLengths) return `${QUOTE} ${this.rules.counted(run.item, run.least, run.most, QUOTE)}`;
     const inside = patternRule(run?.unlimited ?? expression.source, this.rules);
     if (!inside) throw this.refusal(path, "has a pattern that looks around or refers back, which cannot be enforced");
@@ -243,7 +241,7 @@ class Conversion {
 function converted(schema: unknown, label: string, withLengths: boolean): string {
   const conversion = new Conversion(schema, label, withLengths);
   conversion.rules.define("root", `space ${conversion.ruleFor(schema, "#")}`);
-  return conversion.rules.toText(SHARED.split("\n"), INSIDE_STRINGS);
+  return `${conversion.rules.toText(SHARED.split("\n"))}\n${INSIDE_STRINGS}`;
 }
 
 /** Throws a RangeError that names whatever it cannot enforce. `label` is what that calls the schema. */

@@ -162,6 +162,10 @@ def test_limits_on_length_allow_the_same_tokens_as_in_the_library(call, items, v
 
 
 RUN = {"$ref": "#/$defs/run"}
+A, B = {"const": "a"}, {"const": "b"}
+# The length of a decides which pattern b must match, and the two differ only after their first character.
+SHORT = {"a": string(maxLength=1), "b": string(pattern="^.+$")}
+LONG = {"a": string(maxLength=2), "b": string(pattern="^.[^b]*$")}
 
 
 @pytest.mark.parametrize(
@@ -172,13 +176,12 @@ RUN = {"$ref": "#/$defs/run"}
         ([record("a", a=string(pattern="^[^b]+$")), record("a", a=string(maxLength=2))], {"a": "a 1a"}),
         ([RUN, string(pattern="^[^a]{1,24}$")], "1" * 22),
         ([RUN, string(maxLength=3)], "1" * 20),
-        (
-            [
-                record("a", "b", a=string(maxLength=1), b=string(pattern="^[^a]+$")),
-                record("a", "b", a=string(maxLength=2), b=string(pattern="^[^b]+$")),
-            ],
-            {"a": "11", "b": "1"},
-        ),
+        ([record("a", "b", **SHORT), record("a", "b", **LONG)], {"a": "11", "b": "1"}),
+        ([record(*"abk", **SHORT, k=A), record(*"abk", **LONG, k=B)], {"a": "11", "b": "1", "k": "b"}),
+        ([record("a", "b", k=A, **SHORT), record("a", "b", k=B, **LONG)], {"a": "11", "b": "1"}),
+        ([record(*"kab", k=A, **SHORT), record(*"kab", k=A, **LONG)], {"k": "a", "a": "11", "b": "1"}),
+        ([record(*"kab", k=A, **SHORT), record(*"kab", k=B, **LONG)], {"k": "b", "a": "11", "b": "1"}),
+        ([{"prefixItems": [*SHORT.values()]}, {"prefixItems": [*LONG.values()]}], ["11", "1"]),
     ],
 )
 def test_where_a_limit_meets_another_branch_each_valid_byte_is_allowed_and_no_invalid_token(call, branches, value):
@@ -195,6 +198,21 @@ def test_plain_tokens_are_judged_by_their_lengths_and_not_tried(call, limited):
     words = [list(f"n{number}".encode()) for number in range(5000)]
     schema = {"prefixItems": [{"anyOf": [{"const": "a"}, {"const": "b"}]}, {"anyOf": [limited, INTEGER]}]}
     found = call("differences", {"schema": schema, "text": '["a","n1234"]', "words": words})
+    assert 0 < found["tried"] < 1000 and found["missing"] == []
+
+
+@pytest.mark.parametrize(
+    ("other", "value"),
+    [
+        (record(*"kab", k=A, **SHORT), {"k": "b", "a": "11", "b": "n1234"}),
+        (record("a", "b", **SHORT), {"k": "b", "a": "11", "b": "n1234"}),
+        ({"type": "array", "items": string(maxLength=1)}, {"k": "b", "a": "11", "b": "n1234"}),
+    ],
+)
+def test_branches_that_begin_differently_are_as_quick_as_one(call, other, value):
+    words = [list(f"n{number}".encode()) for number in range(5000)]
+    schema = {"anyOf": [other, record(*"kab", k=B, **LONG)]}
+    found = call("differences", {"schema": schema, "text": json.dumps(value), "words": words})
     assert 0 < found["tried"] < 1000 and found["missing"] == []
 
 
@@ -234,6 +252,11 @@ def test_a_range_allows_exactly_its_numbers(call):
         ({"multipleOf": 2}, "multipleOf"),
         ({"not": NULL}, "has not"),
         ({"anyOf": [None, string()]}, "anyOf/0 is not a schema"),
+        ({"oneOf": [True, NULL]}, "has oneOf"),
+        ({"oneOf": [record("k", k=True), record("k", k=A)]}, "has oneOf"),
+        ({"prefixItems": INTEGER}, "prefixItems that are not a list"),
+        ({"properties": ["a"]}, "properties that are not an object"),
+        ({"$defs": {"100%": NULL}, "$ref": "#/$defs/100%"}, "written as %25"),
         ({"allOf": [INTEGER, {"minimum": 1}]}, "allOf"),
         ({"oneOf": [INTEGER, {"type": "number"}]}, "oneOf"),
         ({"anyOf": [INTEGER], "minimum": 1}, "minimum, which cannot be enforced beside anyOf"),

@@ -4,6 +4,8 @@ export interface Grammar {
   readonly exact: string;
   /** The same without the limits on length that `LengthLimits` enforces, where it has any. */
   readonly loose?: string | undefined;
+  /** Whether a string's length may decide which pattern applies. The loose grammar then allows each of them. */
+  readonly lengthsChoosePatterns?: boolean;
 }
 
 /** No context holds so many, and the library fails on far larger counts. */

@@ -17,6 +17,12 @@ interface PlainToken extends Token {
   readonly characters: number;
 }
 
+interface Context {
+  /** Whether the text so far ends in a backslash that begins an escape. */
+  readonly afterBackslash: boolean;
+  readonly lengthsChoosePatterns: boolean;
+}
+
 /** A character that is only begun counts too. */
 const charactersIn = (bytes: Uint8Array): number => bytes.reduce((count, byte) => count + Number(byte >> 6 !== 2), 0);
 
@@ -43,7 +49,6 @@ export class LengthLimits {
   /** The longest come first. */
   private readonly plain: PlainToken[] = [];
   private readonly plainMask: Int32Array;
-  private readonly singleBytes: readonly Token[];
   private readonly others: Token[] = [];
 
   constructor(vocabulary: readonly (Uint8Array | undefined)[]) {
@@ -55,14 +60,13 @@ export class LengthLimits {
     const mask = new Int32Array(Math.ceil(vocabulary.length / 32));
     for (const { id } of this.plain) mask[id >> 5] = (mask[id >> 5] as number) | (1 << id);
     this.plainMask = mask;
-    this.singleBytes = this.plain.filter(({ bytes }) => bytes.length === 1);
   }
 
   /**
    * Changes `mask`. `bytewise` follows the grammar with its limits, and its tokens are single bytes. While a limited
    * string has room, a token that is too long for it goes even if another branch allows it. Shorter ones still spell it.
    */
-  apply(mask: Int32Array, bytewise: GrammarMatcher, afterBackslash: boolean): void {
+  apply(mask: Int32Array, bytewise: GrammarMatcher, context: Context): void {
     const remove = (id: number) => {
       mask[id >> 5] = (mask[id >> 5] as number) & ~(1 << id);
     };
@@ -76,7 +80,7 @@ export class LengthLimits {
       }
     }
 
-    const room = this.roomInString(mask, bytewise, afterBackslash);
+    const room = this.roomInString(mask, bytewise, context);
     tryEach(this.others);
     // A string that is full under one branch of the schema may go on under another.
     if (!room) tryEach(this.plain);
@@ -89,7 +93,7 @@ export class LengthLimits {
   }
 
   /** How many characters the mask's plain tokens may have, or 0 where each must be tried. */
-  private roomInString(mask: Int32Array, bytewise: GrammarMatcher, afterBackslash: boolean): number {
+  private roomInString(mask: Int32Array, bytewise: GrammarMatcher, context: Context): number {
     const allowed: PlainToken[] = [];
     this.plain.some((token) => isInMask(mask, token.id) && allowed.push(token) > MAX_TRIED);
     if (allowed.length <= MAX_TRIED) return 0;
@@ -97,9 +101,8 @@ export class LengthLimits {
     // Another branch's pattern or constant may fit any real token. None allows this escape, so it finds the room for any text.
     const slashes = encoder.encode("\\/".repeat(characters));
     if (this.plainMask.every((word, i) => ((mask[i] as number) & word) === word)) return reach(bytewise, slashes) >> 1;
-    if (afterBackslash) return (reach(bytewise, slashes.subarray(1)) + 1) >> 1;
-    // The mask may still follow a branch that an earlier string was too long for.
-    if (this.singleBytes.some((token) => isInMask(mask, token.id) && !reach(bytewise, token.bytes))) return 0;
+    if (context.afterBackslash) return (reach(bytewise, slashes.subarray(1)) + 1) >> 1;
+    if (context.lengthsChoosePatterns) return 0;
     // This is a pattern, which allows the longest token but for a limit on its length.
     return charactersIn(bytes.subarray(0, reach(bytewise, bytes)));
   }

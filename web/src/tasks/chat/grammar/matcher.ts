@@ -42,7 +42,8 @@ export const grammarOfTexts = (texts: readonly string[]): Grammar => ({
 });
 
 /** Where there is a loose grammar, a second matcher, whose tokens are single bytes, narrows what that allows. */
-export async function matcherFor(vocabulary: Vocabulary, { exact, loose }: Grammar): Promise<Matcher> {
+export async function matcherFor(vocabulary: Vocabulary, grammar: Grammar): Promise<Matcher> {
+  const { exact, loose, lengthsChoosePatterns = false } = grammar;
   const known = tables.get(vocabulary.tokenizer) ?? tablesFor(vocabulary);
   tables.set(vocabulary.tokenizer, known);
   const { engine, bytes } = known;
@@ -57,7 +58,7 @@ export async function matcherFor(vocabulary: Vocabulary, { exact, loose }: Gramm
     const mask = await main.getNextTokenBitmask();
     if (narrow) {
       known.limits ??= new LengthLimits(bytes);
-      known.limits.apply(mask, narrow, afterBackslash);
+      known.limits.apply(mask, narrow, { afterBackslash, lengthsChoosePatterns });
     }
     if (mask.some(Boolean)) return (token: number) => isInMask(mask, token);
     throw new RangeError("No token of this model can go on with a text that the schema allows.");

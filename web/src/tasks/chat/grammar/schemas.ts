@@ -4,10 +4,8 @@ import { type Grammar, literal, oneOf, repeated } from "./ebnf.ts";
 import { numbersWithin } from "./numbers.ts";
 import { expressionOf, FORMATS, patternRule, runOf } from "./patterns.ts";
 import { Rules } from "./rules.ts";
+import { areDisjoint, hasType, type Keywords, mayShareString, typeOf, typesOf, valuesOf } from "./shapes.ts";
 import { ESCAPED_RULE, INSIDE_STRINGS, QUOTE } from "./strings.ts";
-
-// biome-ignore lint/suspicious/noExplicitAny: a keyword's value may be any JSON
-type Keywords = Readonly<Record<string, any>>;
 
 const BOUNDS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"];
 const BY_TYPE: Readonly<Record<string, readonly string[]>> = {
@@ -37,17 +35,8 @@ member ::= string ":" " "? any
 any ::= string | number | boolean | null | "[" space (any ("," space any)* space)? "]" | "{" space (member ("," space member)* space)? "}"`;
 const COMMA = '"," space';
 
-function typeOf(value: unknown): string {
-  if (value === null || Array.isArray(value)) return value ? "array" : "null";
-  return Number.isInteger(value) ? "integer" : typeof value;
-}
-
-const typesOf = ({ type }: Keywords): string[] => [type ?? Object.keys(BY_TYPE)].flat();
-const hasType = (schema: Keywords, type: string) =>
-  typesOf(schema).some((each) => each === type || (each === "number" && type === "integer"));
-const mayHoldText = (schema: Keywords | null) =>
-  ["string", "array", "object"].some((type) => hasType(schema ?? {}, type));
-const valuesOf = (schema: Keywords): unknown[] | undefined => ("const" in schema ? [schema.const] : schema.enum);
+const somePair = (shapes: readonly Keywords[], holds: (a: Keywords, b: Keywords) => boolean): boolean =>
+  shapes.some((a, i) => shapes.slice(i + 1).some((b) => holds(a, b)));
 
 const isRedundant = (schema: Keywords, key: string): boolean =>
   key === "uniqueItems" ? !schema[key] : key === "enum" && "const" in schema && schema.enum?.includes?.(schema.const);
@@ -57,6 +46,8 @@ class Conversion {
   private readonly referred = new Map<string, string>();
   /** Whether the text at hand may belong to several branches of a choice. Their patterns then keep their limits. */
   private isAmbiguous = false;
+  /** Which kinds of rule have been met on the strings of such a text. */
+  readonly ambiguous = { length: false, pattern: false };
 
   constructor(
     private readonly root: unknown,
@@ -83,9 +74,17 @@ class Conversion {
     return new RangeError(`In ${this.label}, ${path} ${fault}.`);
   }
 
+  private decoded(reference: string, path: string): string {
+    try {
+      return decodeURIComponent(reference);
+    } catch {
+      throw this.refusal(path, `refers to ${reference}, in which a % must be written as %25`);
+    }
+  }
+
   private resolved(schema: Keywords, path: string): Keywords {
     if (typeof schema?.$ref !== "string") return schema;
-    const [start, ...steps] = decodeURIComponent(schema.$ref).split("/");
+    const [start, ...steps] = this.decoded(schema.$ref, path).split("/");
     const keys = steps.map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
     const found = keys.reduce((node, key) => node?.[key], this.root as Keywords | undefined);
     if (start !== "#" || found === undefined) throw this.refusal(path, `refers to ${schema.$ref}, which is not in it`);
@@ -94,28 +93,32 @@ class Conversion {
 
   private alone(key: string, schema: Keywords, path: string): string {
     if (key === "enum" || key === "const") {
-      const values = (Array.isArray(valuesOf(schema)) ? (valuesOf(schema) as unknown[]) : []).filter((value) =>
-        hasType(schema, typeOf(value)),
-      );
+      const values = (valuesOf(schema) ?? []).filter((value) => hasType(schema, typeOf(value)));
       if (!values.length) throw this.refusal(path, "allows nothing");
       return oneOf(values.map((value) => literal(JSON.stringify(value))));
     }
     const branches: Keywords[] = key === "$ref" ? [{ $ref: schema.$ref }] : [schema[key]].flat();
-    const shapes = branches.map((branch) => this.resolved(branch, path));
-    const isApart = (a: Keywords, i: number) => shapes.slice(i + 1).every((b) => this.areDisjoint(a, b, path));
-    if (!branches.length || (key === "allOf" && branches.length > 1) || (key === "oneOf" && !shapes.every(isApart))) {
+    // What is no schema is refused later, by its own path.
+    const shapeOf = (branch: unknown): Keywords => Object(this.resolved(branch as Keywords, path));
+    const shapes = branches.map(shapeOf);
+    const overlaps = key === "oneOf" && somePair(shapes, (a, b) => !areDisjoint(a, b, shapeOf));
+    if (!branches.length || (key === "allOf" && branches.length > 1) || overlaps) {
       throw this.refusal(path, `has ${key}, whose branches cannot be enforced together`);
     }
     if (schema.type && !shapes.every((shape) => typesOf(shape).every((type) => hasType(schema, type)))) {
       throw this.refusal(path, `has a type beside ${key}, which belongs in each branch`);
     }
-    return key === "$ref" ? this.reference(schema.$ref, shapes[0]) : this.choice(branches, shapes, `${path}/${key}`);
+    if (key === "$ref") return this.reference(schema.$ref, this.resolved(schema, path));
+    return this.choice(
+      branches,
+      somePair(shapes, (a, b) => mayShareString(a, b, shapeOf)),
+      `${path}/${key}`,
+    );
   }
 
-  /** `shapes` are the branches, with their references resolved. */
-  private choice(branches: readonly Keywords[], shapes: readonly Keywords[], path: string): string {
+  private choice(branches: readonly Keywords[], sharesStrings: boolean, path: string): string {
     const { isAmbiguous } = this;
-    this.isAmbiguous ||= shapes.filter(mayHoldText).length > 1;
+    this.isAmbiguous ||= sharesStrings;
     const body = oneOf(branches.map((each, i) => this.ruleFor(each, `${path}/${i}`)));
     this.isAmbiguous = isAmbiguous;
     return this.rules.named(body);
@@ -129,17 +132,6 @@ class Conversion {
       this.rules.define(name, this.ruleFor(target, path));
     }
     return this.referred.get(key) as string;
-  }
-
-  /** By their types, their values, or those of a property that both require. */
-  private areDisjoint(a: Keywords, b: Keywords, path: string, depth = 0): boolean {
-    const [ours, theirs] = [valuesOf(a), valuesOf(b)];
-    if (ours && theirs) return ours.every((value) => typeof value !== "object" && !theirs.includes(value));
-    if (!typesOf(a).some((type) => hasType(b, type)) && !typesOf(b).some((type) => hasType(a, type))) return true;
-    const property = (schema: Keywords, key: string) => this.resolved(schema.properties?.[key] ?? {}, path);
-    const differs = (key: string) =>
-      b.required?.includes(key) && this.areDisjoint(property(a, key), property(b, key), path, 1);
-    return depth === 0 && a.type === "object" && b.type === "object" && Boolean(a.required?.some(differs));
   }
 
   private ofType(type: string, schema: Keywords, path: string): string {
@@ -173,6 +165,8 @@ class Conversion {
     // A format gives way to a length, since it is only an annotation.
     const pattern =
       schema.pattern ?? (Object.hasOwn(FORMATS, format) && !hasLength ? `^(${FORMATS[format]})$` : undefined);
+    this.ambiguous.length ||= this.isAmbiguous && hasLength && pattern === undefined;
+    this.ambiguous.pattern ||= this.isAmbiguous && pattern !== undefined;
     if (pattern === undefined)
       return hasLength && this.withLengths
         ? `${QUOTE} ${this.rules.counted("character", least, most, QUOTE)}`
@@ -190,6 +184,7 @@ class Conversion {
 
   private array(schema: Keywords, path: string): string {
     const { prefixItems = [], items = true, minItems: least = 0 } = schema;
+    if (!Array.isArray(prefixItems)) throw this.refusal(path, "has prefixItems that are not a list");
     const most = Math.min(schema.maxItems ?? Infinity, items === false ? prefixItems.length : Infinity);
     if (least > most) throw this.refusal(path, "allows nothing");
     const opening: string[] = prefixItems
@@ -208,6 +203,7 @@ class Conversion {
   private object(schema: Keywords, path: string): string {
     const { properties = {}, required = [], additionalProperties: others = true, propertyNames } = schema;
     if (!Array.isArray(required)) throw this.refusal(path, "has a required that is not a list");
+    if (typeOf(properties) !== "object") throw this.refusal(path, "has properties that are not an object");
     const names = [...new Set([...Object.keys(properties).filter((name) => properties[name] !== false), ...required])];
     if (!names.length && others !== false && !Object.keys(properties).length) {
       const key = propertyNames
@@ -238,14 +234,19 @@ class Conversion {
   }
 }
 
-function converted(schema: unknown, label: string, withLengths: boolean): string {
+function converted(schema: unknown, label: string, withLengths: boolean) {
   const conversion = new Conversion(schema, label, withLengths);
-  conversion.rules.define("root", `space ${conversion.ruleFor(schema, "#")}`);
-  return `${conversion.rules.toText(SHARED.split("\n"))}\n${INSIDE_STRINGS}`;
+  const { rules, ambiguous } = conversion;
+  rules.define("root", `space ${conversion.ruleFor(schema, "#")}`);
+  return { text: `${rules.toText(SHARED.split("\n"))}\n${INSIDE_STRINGS}`, ambiguous };
 }
 
 /** Throws a RangeError that names whatever it cannot enforce. `label` is what that calls the schema. */
 export function grammarOf(schema: unknown, label: string): Grammar {
   const [exact, loose] = [converted(schema, label, true), converted(schema, label, false)];
-  return { exact, loose: loose === exact ? undefined : loose };
+  return {
+    exact: exact.text,
+    loose: loose.text === exact.text ? undefined : loose.text,
+    lengthsChoosePatterns: exact.ambiguous.length && exact.ambiguous.pattern,
+  };
 }

@@ -4,19 +4,19 @@ import { type Grammar, literal, oneOf, repeated } from "./ebnf.ts";
 import { numbersWithin } from "./numbers.ts";
 import { expressionOf, FORMATS, patternRule, runOf } from "./patterns.ts";
 import { Rules } from "./rules.ts";
-import { areDisjoint, hasType, type Keywords, mayShareString, typeOf, typesOf, valuesOf } from "./shapes.ts";
+import {
+  areDisjoint,
+  BOUNDS,
+  BY_TYPE,
+  hasType,
+  type Keywords,
+  mayShareString,
+  typeOf,
+  typesOf,
+  valuesOf,
+} from "./shapes.ts";
 import { ESCAPED_RULE, INSIDE_STRINGS, QUOTE } from "./strings.ts";
 
-const BOUNDS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"];
-const BY_TYPE: Readonly<Record<string, readonly string[]>> = {
-  object: ["properties", "required", "additionalProperties", "propertyNames"],
-  array: ["items", "prefixItems", "minItems", "maxItems"],
-  string: ["minLength", "maxLength", "pattern"],
-  number: BOUNDS,
-  integer: BOUNDS,
-  boolean: [],
-  null: [],
-};
 const ALONE = ["$ref", "allOf", "anyOf", "oneOf", "const", "enum"];
 /** All others that JSON Schema has a rule for. Any keyword that is in none of these lists is an annotation. */
 const UNENFORCED =

@@ -6,14 +6,24 @@ export type Keywords = Readonly<Record<string, any>>;
 type ShapeOf = (schema: unknown) => Keywords;
 
 const WITH_TEXT = ["string", "array", "object"];
-const TYPES = [...WITH_TEXT, "number", "integer", "boolean", "null"];
+export const BOUNDS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"];
+/** Each type, with the keywords that apply to it. */
+export const BY_TYPE: Readonly<Record<string, readonly string[]>> = {
+  object: ["properties", "required", "additionalProperties", "propertyNames"],
+  array: ["items", "prefixItems", "minItems", "maxItems"],
+  string: ["minLength", "maxLength", "pattern"],
+  number: BOUNDS,
+  integer: BOUNDS,
+  boolean: [],
+  null: [],
+};
 
 export function typeOf(value: unknown): string {
   if (value === null || Array.isArray(value)) return value ? "array" : "null";
   return Number.isInteger(value) ? "integer" : typeof value;
 }
 
-export const typesOf = ({ type }: Keywords): string[] => [type ?? TYPES].flat();
+export const typesOf = ({ type }: Keywords): string[] => [type ?? Object.keys(BY_TYPE)].flat();
 
 export const hasType = (schema: Keywords, type: string): boolean =>
   typesOf(schema).some((each) => each === type || (each === "number" && type === "integer"));

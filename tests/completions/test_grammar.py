@@ -152,6 +152,11 @@ def awkward_words():
         (string(minLength=3, maxLength=9), ['a\u72d0"\n\x01 bba', "\U000e0067ab"]),
         (string(minLength=2), ["ab\\", "\u00e9a"]),
         ({"anyOf": [string(maxLength=2), string(maxLength=4), NULL]}, ["abab", None, ""]),
+        ({"anyOf": [string(pattern="^[^b]+$"), string(maxLength=2)]}, ["a 1a", "ab"]),
+        (
+            {"anyOf": [string(pattern="^[^b]{1,20}$"), string(pattern="^[^a]{1,9}$")]},
+            ["111111111"],
+        ),
         (string(pattern="^[^b]{2,10}$"), ['a\u72d0"\n1 aaaa', "aa"]),
     ],
 )
@@ -191,6 +196,7 @@ def test_where_a_limit_meets_another_branch_each_valid_byte_is_allowed_and_no_in
     schema = {"$defs": {"run": string(pattern="^[^b]{1,20}$")}, "prefixItems": [RUN, {"anyOf": branches}]}
     found = call("differences", {"schema": schema, "text": json.dumps(["a", value]), "words": words})
     assert found["extra"][:3] == [] and [token for _, *token in found["missing"] if len(token) == 1] == []
+    assert found["missing"][:3] == [] or "const" in branches[0]
 
 
 @pytest.mark.parametrize("limited", [string(maxLength=5), string(pattern="^.{1,5}$")])
@@ -202,16 +208,12 @@ def test_plain_tokens_are_judged_by_their_lengths_and_not_tried(call, limited):
 
 
 @pytest.mark.parametrize(
-    ("other", "value"),
-    [
-        (record(*"kab", k=A, **SHORT), {"k": "b", "a": "11", "b": "n1234"}),
-        (record("a", "b", **SHORT), {"k": "b", "a": "11", "b": "n1234"}),
-        ({"type": "array", "items": string(maxLength=1)}, {"k": "b", "a": "11", "b": "n1234"}),
-    ],
+    "other",
+    [record(*"kab", k=A, **SHORT), record("a", "b", **SHORT), {"type": "array", "items": string(maxLength=1)}],
 )
-def test_branches_that_begin_differently_are_as_quick_as_one(call, other, value):
+def test_branches_that_begin_differently_are_as_quick_as_one(call, other):
     words = [list(f"n{number}".encode()) for number in range(5000)]
-    schema = {"anyOf": [other, record(*"kab", k=B, **LONG)]}
+    schema, value = {"anyOf": [other, record(*"kab", k=B, **LONG)]}, {"k": "b", "a": "11", "b": "n1234"}
     found = call("differences", {"schema": schema, "text": json.dumps(value), "words": words})
     assert 0 < found["tried"] < 1000 and found["missing"] == []
 

@@ -64,7 +64,7 @@ export class LengthLimits {
 
   /**
    * Changes `mask`. `bytewise` follows the grammar with its limits, and its tokens are single bytes. While a limited
-   * string has room, a token that is too long for it goes even if another branch allows it. Shorter ones still spell it.
+   * string has room, a token that is too long for it goes even if another branch's constant allows it. Shorter ones still spell it.
    */
   apply(mask: Int32Array, bytewise: GrammarMatcher, context: Context): void {
     const remove = (id: number) => {
@@ -84,6 +84,8 @@ export class LengthLimits {
     tryEach(this.others);
     // A string that is full under one branch of the schema may go on under another.
     if (!room) tryEach(this.plain);
+    // A token that is too long for one branch may fit another's pattern.
+    else if (context.lengthsChoosePatterns) tryEach(this.plain.filter(({ characters }) => characters > room));
     else {
       for (const { id, characters } of this.plain) {
         if (characters <= room) break;

@@ -62,6 +62,24 @@ def test_an_interrupted_calibration_goes_on_and_gives_the_same_bytes(zoo, tmp_pa
     assert packed() == right and rounded == everything
 
 
+def test_each_stage_is_shown_from_its_start_and_work_that_was_kept_is_not_counted(zoo, tmp_path, chats):
+    def steps_until(stop):
+        steps = []
+
+        def progress(task, done, total):
+            if task.startswith("Calibrating"):
+                steps.append((int(task.split()[1]), done))
+                if steps[-1] == stop:
+                    raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt):
+            pack(zoo.llama, out=tmp_path / "out", quant="int4", calibrate=chats, progress=progress)
+        return steps
+
+    assert steps_until((2, 1)) == [(1, 0), (1, 1), (2, 0), (2, 1)]
+    assert steps_until((3, 0)) == [(1, 1), (2, 1), (2, 2), (3, 0)]
+
+
 def test_a_damaged_calibration_is_mended(zoo, tmp_path, cache, chats):
     options = {"out": tmp_path / "out", "quant": "int6", "calibrate": chats}
     right = contents(pack(zoo.llama, **options).out)

@@ -1,11 +1,13 @@
 """A base is packed once, even across interruptions, and never wrongly reused."""
 
+import io
 import os
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from rich.console import Console
 from support import models
 from support.zoo import contents
 from webpack_lora import build, pack
@@ -131,3 +133,24 @@ def test_a_task_that_follows_a_long_silence_is_watched_before_its_time_is_guesse
         for done in (500, 501, 5250):
             progress("Packing", done, 10_000)
     assert lines == ["Packing: 52%, about 25 s left."]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "in_a_bar", "in_a_log"),
+    [(10, "0:01:20", "80 s"), (60, "0:08:00", "8 minutes"), (1100, "2:26:40", "2.4 hours")],
+)
+def test_the_time_left_is_shown_when_steps_are_slow(monkeypatch, seconds, in_a_bar, in_a_log):
+    clock, screen, lines = SimpleNamespace(now=0), io.StringIO(), []
+    monkeypatch.setattr(terminal, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(terminal.log, "info", lambda text, *values: lines.append(text % values))
+    monkeypatch.setenv("TERM", "xterm")
+    for is_terminal in (True, False):
+        monkeypatch.setattr(
+            terminal, "_console", Console(file=screen, force_terminal=is_terminal, get_time=lambda: clock.now)
+        )
+        with terminal.progress_bars() as progress:
+            for done in range(3):
+                clock.now += seconds
+                progress("Calibrating", done, 10)
+    assert in_a_bar in screen.getvalue()
+    assert lines[-1].endswith(f"about {in_a_log} left.")

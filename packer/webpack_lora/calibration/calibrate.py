@@ -2,10 +2,11 @@
 
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -30,7 +31,12 @@ from .rounding import Rounder
 from .sensitivity import measure
 from .store import Store
 
+T = TypeVar("T")
+
 _VALUES_AT_ONCE = 2**24
+_RUNNING = "Calibrating, 1 of 3: running the examples"
+_WEIGHING = "Calibrating, 2 of 3: weighing the layers"
+_ROUNDING = "Calibrating, 3 of 3: rounding"
 
 
 def calibrate(
@@ -85,27 +91,35 @@ class _Calibration:
         self.matrices.forget()
         by_row = self._weigh(passes)
         self.schemes = {name: scheme for name, scheme in self.schemes.items() if name in by_row}
+        self._report_rounding()
         self._refine_sensitive(by_row)
         in_lockstep([partial(self.runner.run, recorded) for recorded in passes], self.blocks, self._round_block)
         return self.done
 
-    def _record(self, examples: Sequence[Any]) -> list[Any]:
-        passes, jobs = [], self.runner.jobs(examples)
-        for number, job in enumerate(jobs):
+    def _results(self, task: str, name: str, jobs: Sequence[Callable[[], T]], device: object) -> Iterator[T]:
+        def work(number: int) -> T:
+            # What an earlier run left is not reported, since it would make the rest seem as quick.
+            self.progress(task, number, len(jobs))
             torch.manual_seed(number)
-            passes += self.store.remembered(f"passes-{number}", job, self.device)
-            self.progress("Calibrating, 1 of 3: running the examples", number + 1, len(jobs))
-        return passes
+            return jobs[number]()
+
+        for number in range(len(jobs)):
+            yield self.store.remembered(f"{name}-{number}", partial(work, number), device)
+        self.progress(task, len(jobs), len(jobs))
+
+    def _record(self, examples: Sequence[Any]) -> list[Any]:
+        return [*chain.from_iterable(self._results(_RUNNING, "passes", self.runner.jobs(examples), self.device))]
 
     def _weigh(self, passes: Sequence[Any]) -> dict[str, torch.Tensor]:
         """Returns the weight of each row of each layer."""
         by_row: dict[str, torch.Tensor] = {}
-        for number, recorded in enumerate(passes):
-            work = partial(measure, self.runner, recorded, self.matrices, self.schemes, self.blocks, number)
-            found = self.store.remembered(f"sensitivity-{number}", work, "cpu")
+        jobs = [
+            partial(measure, self.runner, recorded, self.matrices, self.schemes, self.blocks, number)
+            for number, recorded in enumerate(passes)
+        ]
+        for found in self._results(_WEIGHING, "sensitivity", jobs, "cpu"):
             self.by_token.append({name: each["by_token"] for name, each in found.items()})
             by_row = {name: each["by_row"] + by_row.get(name, 0) for name, each in found.items()}
-            self.progress("Calibrating, 2 of 3: weighing the layers", number + 1, len(passes))
         return by_row
 
     def _refine_sensitive(self, by_row: Mapping[str, torch.Tensor]) -> None:
@@ -142,8 +156,11 @@ class _Calibration:
         for name in names:
             self.matrices.replace(name, self.store.tensor(name, self.base.tensors[name]))
         self.done += names
+        self._report_rounding()
+
+    def _report_rounding(self) -> None:
         sizes = [sum(self.base.tensors[name].size for name in each) for each in (self.done, self.schemes)]
-        self.progress("Calibrating, 3 of 3: rounding", *sizes)
+        self.progress(_ROUNDING, *sizes)
 
     def _rounded(self, name: str, rounder: Rounder) -> Rounded:
         tensor, scheme = self.base.tensors[name], self.schemes[name]

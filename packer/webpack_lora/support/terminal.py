@@ -10,8 +10,11 @@ from rich import progress as bars
 from rich.console import Console
 
 from .progress import Progress, log
+from .units import show_duration
 
 _SECONDS_BETWEEN_LINES = 20
+# A bar shows the time left only if two steps fall within this, and a step of calibration can take minutes.
+_SECONDS_OF_HISTORY = 20 * 60
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -36,6 +39,7 @@ def progress_bars() -> Iterator[Progress]:
         *columns,
         bars.TimeRemainingColumn(),
         console=_console,
+        speed_estimate_period=_SECONDS_OF_HISTORY,
         transient=True,
         redirect_stdout=False,
         disable=not _console.is_terminal,
@@ -63,11 +67,7 @@ def _occasional_lines() -> Progress:
         # A task's first moments say little about its speed.
         if first < done < total and now - max(last, began) >= _SECONDS_BETWEEN_LINES:
             last = now
-            log.info(
-                "%s: %d%%, about %.0f s left.",
-                task,
-                100 * done / total,
-                (now - began) * (total - done) / (done - first),
-            )
+            left = (now - began) * (total - done) / (done - first)
+            log.info("%s: %d%%, about %s left.", task, 100 * done / total, show_duration(left))
 
     return advance

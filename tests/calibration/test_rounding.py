@@ -1,11 +1,13 @@
 """Rounding one matrix against its inputs."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from webpack_lora.calibration import rounding
+from webpack_lora.calibration import moments, rounding
 from webpack_lora.calibration.allocation import most_sensitive
 from webpack_lora.calibration.grid import Grid
 from webpack_lora.formats.manifest import stored_shape
@@ -67,6 +69,24 @@ def test_each_further_sweep_lowers_the_error(scheme, monkeypatch):
         monkeypatch.setattr(rounding, "_SWEEPS", sweeps)
         errors.append(output_error(calibrated(scheme, matrix, inputs), matrix, inputs))
     assert errors[0] > errors[1] > errors[2]
+
+
+@pytest.mark.parametrize("groups", [2, 3, 16])
+def test_a_sweep_is_the_same_however_many_groups_share_a_product(groups, monkeypatch):
+    (matrix, inputs), found = problem(), []
+    for each in (1, groups):
+        monkeypatch.setattr(rounding, "_PULLS_AT_ONCE", 32 * each)
+        found.append(calibrated(SCHEMES["int4"], matrix, inputs))
+    assert torch.equal(*found)
+
+
+@given(st.integers(1, 40), st.integers(1, 50))
+def test_the_moments_are_whole_though_half_are_computed(cols, at_once):
+    inputs, found = problem(cols=cols, tokens=9)[1].double(), torch.zeros(cols, cols, dtype=torch.float64)
+    with patch.object(moments, "_COLUMNS_AT_ONCE", at_once):
+        for rows in inputs.split(4):
+            moments._add_lower_triangle(found, rows)
+        torch.testing.assert_close(moments._mirrored(found), inputs.T @ inputs)
 
 
 @each_scheme

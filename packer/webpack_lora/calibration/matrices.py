@@ -18,6 +18,16 @@ Listener = Callable[[str, torch.Tensor, torch.Tensor], torch.Tensor]
 _KEPT_BYTES = 2**30
 # Little else is in memory while a model writes or paints, and it goes through all of its weights many times.
 _KEPT_AT_FIRST_BYTES = 4 * 2**30
+# A smaller model takes minutes in any case.
+_LEAST_WEIGHTS_FOR_BFLOAT16 = 2**28
+
+
+def product_dtype(weights: int, device: torch.device) -> torch.dtype:
+    """What a model of this size multiplies in. A processor that has bfloat16 is several times as fast in it."""
+    # Older releases of PyTorch cannot be asked.
+    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    is_faster = device.type == "cpu" and capabilities.get("avx512_bf16")
+    return torch.bfloat16 if is_faster and weights >= _LEAST_WEIGHTS_FOR_BFLOAT16 else torch.float32
 
 
 class Matrices:
@@ -30,6 +40,7 @@ class Matrices:
     ) -> None:
         """`stored_names` has each matrix's name, and gives a tied head that of its embedding."""
         self._networks, self._tensors, self._stored_names, self._device = networks, dict(tensors), stored_names, device
+        self._dtype = product_dtype(sum(tensors[name].size for name in set(stored_names.values())), device)
         self.linear: list[str] = []
         """The names of those that belong to linear layers."""
         self._listeners: dict[str, Listener] = {}
@@ -76,7 +87,8 @@ class Matrices:
     def _forward(self, name: str, module: Any, forward: Callable[[torch.Tensor], Any], given: torch.Tensor) -> Any:
         stored, blank = self._stored_names[name], module.weight
         tensor = self._tensors[stored]
-        if isinstance(module, torch.nn.Embedding) and stored not in self._kept and 4 * tensor.size > self._room:
+        fits = stored in self._kept or tensor.size * self._dtype.itemsize <= self._room
+        if isinstance(module, torch.nn.Embedding) and not fits:
             ids, given = given.unique(return_inverse=True)
             rows = np.concatenate([tensor.rows(row, row + 1) for row in ids.tolist()])
             weight, module.padding_idx = torch.from_numpy(rows).to(self._device), None
@@ -84,14 +96,16 @@ class Matrices:
             weight = self._whole(stored).reshape(blank.shape)
         module._parameters["weight"] = weight
         try:
-            output = forward(given)
+            # Only the product is rounded. All that lies between the layers stays in float32.
+            with torch.autocast("cpu", torch.bfloat16, enabled=self._dtype == torch.bfloat16):
+                output = forward(given).float()
         finally:
             module._parameters["weight"] = blank
         return self._listeners[name](name, given, output) if name in self._listeners else output
 
     def _whole(self, name: str) -> torch.Tensor:
         if (values := self._kept.get(name)) is None:
-            values = read_whole(self._tensors[name]).to(self._device)
+            values = read_whole(self._tensors[name], self._dtype).to(self._device)
             if values.nbytes <= self._room:
                 self._kept[name], self._room = values, self._room - values.nbytes
         return values

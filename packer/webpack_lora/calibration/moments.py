@@ -8,6 +8,8 @@ from .lockstep import Call
 from .matrices import Matrices
 from .rounding import Rounder
 
+_COLUMNS_AT_ONCE = 512
+
 
 def rounders(
     matrices: Matrices,
@@ -24,12 +26,26 @@ def rounders(
             rows = inputs.reshape(len(weights), -1) * weights.sqrt()[:, None]
             if names not in moments:
                 moments[names], counts[names] = rows.new_zeros(rows.shape[1], rows.shape[1]), rows.new_zeros(2)
-            moments[names].addmm_(rows.T, rows)
+            _add_lower_triangle(moments[names], rows)
             counts[names] += torch.stack([weights.sum(), weights.square().sum()])
     matrices.forget()
     for names in list(moments):
         total, squares = counts[names].tolist()
-        yield names, Rounder(moments.pop(names), total**2 / (squares or 1))
+        yield names, Rounder(_mirrored(moments.pop(names)), total**2 / (squares or 1))
+
+
+def _add_lower_triangle(moments: torch.Tensor, rows: torch.Tensor) -> None:
+    """`rows.T @ rows` is symmetric, so the half above the diagonal need not be computed."""
+    for start in range(0, len(moments), _COLUMNS_AT_ONCE):
+        stop = start + _COLUMNS_AT_ONCE
+        moments[start:stop, :stop].addmm_(rows[:, start:stop].T, rows[:, :stop])
+
+
+def _mirrored(moments: torch.Tensor) -> torch.Tensor:
+    for start in range(0, len(moments), _COLUMNS_AT_ONCE):
+        stop = start + _COLUMNS_AT_ONCE
+        moments[:start, start:stop] = moments[start:stop, :start].T
+    return moments
 
 
 def _inputs(matrices: Matrices, layers: Collection[str], call: Call) -> list[tuple[tuple[str, ...], torch.Tensor]]:

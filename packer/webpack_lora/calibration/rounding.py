@@ -15,6 +15,8 @@ _DAMPING = 0.01
 _TRUST = 16
 _SWEEPS = 2
 _COLUMNS_AT_ONCE = 64
+# A product with the Hessian is twice as fast for many groups together as for one.
+_PULLS_AT_ONCE = 16 * GROUP
 
 
 class Rounder:
@@ -68,21 +70,33 @@ class Rounder:
         return levels[places], errors[places]
 
     def _descend(self, levels: torch.Tensor, errors: torch.Tensor, grid: Grid) -> None:
-        """Gives each group its best spread and centre, and then each value its best level, with all others held."""
-        for group, start in enumerate(range(0, len(levels), GROUP)):
-            columns = slice(start, start + GROUP)
-            hessian, pulls = self._hessian[columns, columns], self._hessian[columns] @ errors
-            own_levels, own_errors = levels[columns], errors[columns]
-            moved = _move_group(grid, group, own_levels, hessian, pulls)
-            own_errors -= moved
-            pulls -= hessian @ moved
-            step, _ = grid.steps_and_lows(group)
-            before, stiffness = own_levels.clone(), hessian.diagonal()[:, None] * step
-            for level, pull, resistance, coupling in zip(own_levels, pulls, stiffness, hessian, strict=True):
-                best = torch.addcdiv(level, pull, resistance).round_().clamp_(0, grid.scheme.top_level)
-                pulls.addr_(coupling, (level - best).mul_(step))
-                level.copy_(best)
-            own_errors -= (own_levels - before) * step
+        """Improves one group after another, with all others held."""
+        for first in range(0, len(levels), _PULLS_AT_ONCE):
+            last = min(first + _PULLS_AT_ONCE, len(levels))
+            pulls = self._hessian[first:last] @ errors
+            for start in range(first, last, GROUP):
+                columns = slice(start, start + GROUP)
+                own_pulls, pulls = pulls[:GROUP], pulls[GROUP:]
+                moved = _improve_group(
+                    grid, start // GROUP, levels[columns], self._hessian[columns, columns], own_pulls
+                )
+                errors[columns] -= moved
+                pulls.addmm_(self._hessian[start + GROUP : last, columns], moved, alpha=-1)
+
+
+def _improve_group(
+    grid: Grid, group: int, levels: torch.Tensor, hessian: torch.Tensor, pulls: torch.Tensor
+) -> torch.Tensor:
+    """Gives a group its best spread and centre, and then each value its best level. Returns each value's change."""
+    moved = _move_group(grid, group, levels, hessian, pulls)
+    pulls -= hessian @ moved
+    step, _ = grid.steps_and_lows(group)
+    before, stiffness = levels.clone(), hessian.diagonal()[:, None] * step
+    for level, pull, resistance, coupling in zip(levels, pulls, stiffness, hessian, strict=True):
+        best = torch.addcdiv(level, pull, resistance).round_().clamp_(0, grid.scheme.top_level)
+        pulls.addr_(coupling, (level - best).mul_(step))
+        level.copy_(best)
+    return moved.addcmul_(levels - before, step)
 
 
 def _move_group(

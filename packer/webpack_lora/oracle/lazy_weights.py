@@ -121,9 +121,10 @@ def _only_rows(table: Tensor, ids: torch.Tensor) -> torch.Tensor:
     return torch.from_numpy(values)
 
 
-def read_whole(tensor: Tensor) -> torch.Tensor:
-    values, filled = np.empty(tensor.shape, np.float32), 0
+def read_whole(tensor: Tensor, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    # NumPy asks for huge pages, which are quicker to fill than PyTorch's ordinary ones.
+    values, filled = torch.from_numpy(np.empty(tensor.shape, f"i{dtype.itemsize}")).view(dtype), 0
     for slab in tensor.slabs():
-        values[filled : filled + len(slab)] = slab
+        values[filled : filled + len(slab)] = torch.from_numpy(np.require(slab, requirements=["C", "WRITEABLE"]))
         filled += len(slab)
-    return torch.from_numpy(values)
+    return values

@@ -23,7 +23,7 @@ from .page import Quiet, new_visitor
 from .processes import measured
 from .random_pipeline import fill
 
-PARTS = ("int8", "int4", "download", "calibration", "calibration-deep", "9B", "z-image-int8", "z-image-int4")
+PARTS = ("int8", "int4", "download", "calibration", "9B", "z-image-int8", "z-image-int4")
 DEFAULT_PROMPT = "A red fox sleeping in a snowy birch forest at dawn, soft golden light, watercolour, highly detailed"
 
 
@@ -136,18 +136,8 @@ def klein_download(published: Path, scratch: Path) -> None:
 
 
 def klein_calibration(published: Path, scratch: Path) -> None:
-    """On the built-in prompts. The other blocks would each repeat the work of these."""
-    base = shallow("klein-4B", published, scratch)
-    flags = ["--quant", "int4", "--calibrate", "--out", scratch / "calibrated"]
-    measured("build --calibrate, 4B's widths", "build", "--base", base, *flags)
-
-
-def klein_deep_calibration(published: Path, scratch: Path) -> None:
-    """Every block, on one prompt. The built-in prompts would take ten times as many passes."""
-    base = fill(_copy(published, scratch / "klein-4b"))
-    (prompts := scratch / "prompts.txt").write_text(DEFAULT_PROMPT, encoding="utf-8")
-    site, flags = scratch / "site", ["--quant", "int4", "--calibrate", prompts, "--no-measure"]
-    measured("build --calibrate, at the full depth", "build", "--base", base, *flags, "--out", site)
+    base, site = fill(_copy(published, scratch / "klein-4b")), scratch / "site"
+    measured("build --calibrate", "build", "--base", base, "--quant", "int4", "--calibrate", "--out", site)
     shutil.rmtree(base)
     measured("verify --quick, calibrated", "verify", site, "--quick")
     for folder in (site, scratch / "cache"):
@@ -198,8 +188,6 @@ def main() -> None:
             klein_download(options.published, Path(scratch))
         if "calibration" in parts:
             klein_calibration(options.published, Path(scratch))
-        if "calibration-deep" in parts:
-            klein_deep_calibration(options.published, Path(scratch))
         if "9B" in parts:
             klein_9b(options.published, Path(scratch))
         for part in parts:

@@ -1,6 +1,5 @@
-"""`transcribe`, and audio files as people have them."""
+"""`transcribe`."""
 
-import base64
 import itertools
 import shutil
 
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 from support import models, speech
 from support.gauges import GAUGES
-from support.speech import RATE
+from support.speech import RATE, chord
 from support.variants import COMPACT
 from webpack_lora import build
 from webpack_lora.tasks.harness import PageError
@@ -52,115 +51,6 @@ def js(browser):
 @pytest.fixture(params=["webpack-lora", "webpack-lora-client"])
 def either(js, request):
     return lambda *given: js(*given, module=request.param)
-
-
-def decoded(browser, path, seconds=100):
-    received = []
-    audio = {"name": path.name, "file": base64.b64encode(path.read_bytes()).decode(), "most": seconds * RATE}
-    browser.call("decodeAudio", audio, lambda query, body: received.append(body))
-    return np.frombuffer(received[0], "<f4")
-
-
-def chord(seconds, rate):
-    """It never repeats, so a copy matches it at one shift only."""
-    time = np.arange(round(seconds * rate)) / rate
-    return 0.2 * np.sin(2 * np.pi * (300 + 20 * time) * time) + 0.1 * np.sin(2 * np.pi * 2345 * time)
-
-
-@pytest.mark.parametrize(
-    ("name", "codec", "rate", "channels"),
-    [
-        ("a.wav", "pcm_s16le", 8000, 1),
-        ("a.wav", "pcm_s24le", 96000, 2),
-        ("a.wav", "pcm_s16le", 384000, 1),
-        ("a.wav", "pcm_u8", 11025, 1),
-        ("a.mp3", "libmp3lame", 44100, 2),
-        ("a.flac", "flac", 22050, 1),
-        ("a.ogg", "vorbis", 44100, 2),
-        ("a.opus", "libopus", 48000, 1),
-        ("a.m4a", "aac", 44100, 2),
-        ("a.webm", "libopus", 48000, 2),
-    ],
-)
-def test_each_format_gives_the_same_sound(browser, tmp_path, name, codec, rate, channels):
-    sound = chord(2, rate)
-    # Each channel differs from their mean.
-    path = speech.save_audio(tmp_path / name, [1.5 * sound, 0.5 * sound] if channels == 2 else sound, rate, codec)
-    actual, expected = decoded(browser, path), chord(2, RATE)[2000:-2000]
-    # An encoder may add a few frames of silence.
-    assert -100 <= len(actual) - 2 * RATE <= 1200
-    shift = np.fft.irfft(np.fft.rfft(actual, 2**16) * np.fft.rfft(expected, 2**16).conj()).argmax()
-    spectra = [np.abs(np.fft.rfft(each)) for each in (actual[shift : shift + len(expected)], expected)]
-    assert 0 <= shift - 1990 <= 600 and np.linalg.norm(spectra[0] - spectra[1]) < 0.08 * np.linalg.norm(spectra[1])
-
-
-def test_resampling_has_no_seams_and_does_not_alias(browser, tmp_path):
-    whistle = 0.2 * np.sin(np.arange(45 * 44100) * 2 * np.pi * 11000 / 44100)
-    actual = decoded(browser, speech.save_audio(tmp_path / "long.wav", chord(45, 44100) + whistle, 44100))
-    assert abs(len(actual) - 45 * RATE) <= 1
-    assert np.abs(actual[100 : 45 * RATE - 100] - chord(45, RATE)[100:-100]).max() < 0.003
-
-
-def test_decoding_runs_two_pieces_ahead_of_the_reader_and_closing_it_early_raises_nothing(browser, tmp_path):
-    browser.give_file(speech.save_audio(tmp_path / "long.wav", chord(140, 8000), 8000))
-    counts, unhandled = browser.evaluate("""async () => {
-        const { openFile } = await import("/site/assets/webpack-lora-audio.js");
-        const [counts, unhandled, original] = [[], [], OfflineAudioContext];
-        let resampled = 0;
-        globalThis.OfflineAudioContext = class extends original {
-            decodeAudioData = (file) => super.decodeAudioData(file).finally(() => resampled++);
-        };
-        globalThis.onunhandledrejection = ({ reason }) => unhandled.push(reason.message);
-        const pause = () => new Promise((resolve) => setTimeout(resolve, 100));
-        const countOnceItIs = async (expected) => {
-            for (let tries = 0; resampled < expected && tries < 200; tries++) await pause();
-            await pause();
-            counts.push(resampled);
-        };
-        const open = () => openFile(document.querySelector("input").files[0]);
-        const recording = await open();
-        await countOnceItIs(0);
-        for (const expected of [3, 4]) {
-            await recording.read();
-            await countOnceItIs(expected);
-        }
-        recording.close();
-        const cancelled = await open();
-        await cancelled.read();
-        cancelled.close();
-        await pause();
-        Object.assign(globalThis, { OfflineAudioContext: original, onunhandledrejection: null });
-        return [counts, unhandled];
-    }""")
-    assert counts == [0, 3, 4] and unhandled == []
-
-
-@pytest.mark.parametrize(("name", "codec", "picture"), [("a.webm", "libopus", "libvpx"), ("a.mp4", "aac", "mpeg4")])
-def test_sound_that_starts_late_or_has_a_gap_keeps_the_videos_times(browser, tmp_path, name, codec, picture):
-    source = speech.save_audio(tmp_path / f"plain-{name}", chord(2, 48000), 48000, codec)
-    with av.open(source) as plain, av.open(tmp_path / name, "w") as film:
-        video = film.add_stream(picture, width=16, height=16)
-        audio = film.add_stream_from_template(plain.streams.audio[0])
-        film.mux([*video.encode(av.VideoFrame(16, 16, "yuv420p")), *video.encode()])
-        for packet in filter(lambda each: each.size, plain.demux()):
-            delay = round((2 if packet.pts * packet.time_base < 1 else 5) / packet.time_base)
-            packet.pts, packet.dts, packet.stream = packet.pts + delay, packet.dts + delay, audio
-            film.mux(packet)
-    samples = decoded(browser, tmp_path / name)
-    heard = [bool(samples[second * RATE + 1500 :][: RATE - 3000].any()) for second in range(round(len(samples) / RATE))]
-    assert heard == [False, False, True, False, False, False, True]
-
-
-def test_files_that_were_joined_end_to_end_lose_nothing_in_silence(browser, tmp_path):
-    def joined(name, codec, *rates):
-        parts = [speech.save_audio(tmp_path / name, chord(3, rate), rate, codec).read_bytes() for rate in rates]
-        (tmp_path / name).write_bytes(b"".join(parts))
-        return decoded(browser, tmp_path / name)
-
-    assert len(joined("a.opus", "libopus", 48000, 16000, 48000)) / RATE == pytest.approx(9, abs=0.1)
-    assert len(joined("a.mp3", "libmp3lame", 44100, 44100)) / RATE == pytest.approx(6, abs=0.1)
-    with pytest.raises(PageError, match="joins recordings of different sample rates"):
-        joined("a.mp3", "libmp3lame", 44100, 22050)
 
 
 def test_files_that_are_not_audio_are_explained(either, tmp_path):

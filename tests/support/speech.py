@@ -156,3 +156,9 @@ def real_readings():
     if not real_speech.FOLDER.is_dir():
         missing("`make test` fetches recorded speech on Debian and Ubuntu.")
     return real_speech.readings()
+
+
+def chord(seconds, rate):
+    """It never repeats, so a copy matches it at one shift only."""
+    time = np.arange(round(seconds * rate)) / rate
+    return 0.2 * np.sin(2 * np.pi * (300 + 20 * time) * time) + 0.1 * np.sin(2 * np.pi * 2345 * time)

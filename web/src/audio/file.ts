@@ -1,74 +1,18 @@
 // Reads an audio file a piece at a time. Mediabunny takes the container apart, and the browser decodes what is in it.
-import {
-  ADTS,
-  type AudioSample,
-  AudioSampleSink,
-  BlobSource,
-  EncodedPacketSink,
-  FLAC,
-  Input,
-  type InputAudioTrack,
-  MATROSKA,
-  MP3,
-  MP4,
-  OGG,
-  QTFF,
-  WAVE,
-  WEBM,
-} from "mediabunny";
+import { ADTS, BlobSource, FLAC, Input, MATROSKA, MP3, MP4, OGG, QTFF, WAVE, WEBM } from "mediabunny";
+import { editsOf, WHOLE_TRACK } from "./edit-list.ts";
 import { chainedParts } from "./ogg-chain.ts";
+import { type Part, piecesOf } from "./part.ts";
 import { readingAhead } from "./read-ahead.ts";
 import type { Recording } from "./recording.ts";
 import { type Piece, resampled } from "./resample.ts";
 
 const FORMATS = [MP4, QTFF, MATROSKA, WEBM, WAVE, OGG, FLAC, MP3, ADTS];
 const REMEDY = "Save it again as MP3, FLAC or uncompressed WAV.";
-/** Timestamps are rounded, and a recorder's clock drifts, so a shorter gap is not one. */
-const SHORTEST_GAP_SECONDS = 0.25;
 /** Enough for a few frames at any bit rate. */
 const MP3_TAIL_BYTES = 8192;
 /** Two pieces hold more than a window, so the next window is decoded while the GPU works on this one. */
 const PIECES_AHEAD = 2;
-
-/** One recording in a file. */
-interface Part {
-  readonly track: InputAudioTrack;
-  /** The timestamp of its first picture or sound, from which times are counted. */
-  readonly start: number;
-  readonly seconds: number;
-}
-
-function toMono(sample: AudioSample): Float32Array {
-  const [mono, channel] = [new Float32Array(sample.numberOfFrames), new Float32Array(sample.numberOfFrames)];
-  for (let planeIndex = 0; planeIndex < sample.numberOfChannels; planeIndex++) {
-    sample.copyTo(channel, { planeIndex, format: "f32-planar" });
-    for (let i = 0; i < mono.length; i++)
-      mono[i] = (mono[i] as number) + (channel[i] as number) / sample.numberOfChannels;
-  }
-  // An encoder's warm-up lies before time zero.
-  return mono.subarray(Math.max(0, Math.round(-sample.timestamp * sample.sampleRate)));
-}
-
-/** Where the sound starts late or has a gap, it is silent, so that subtitles keep a video's times. */
-async function* piecesOf({ track, start }: Part): AsyncGenerator<Piece> {
-  // Chromium's decoder closes gaps up, so the times come from the packets, each of which gives one sample.
-  const packets = new EncodedPacketSink(track).packets(undefined, undefined, { metadataOnly: true });
-  let [position, previous] = [start, start];
-  for await (const sample of new AudioSampleSink(track).samples()) {
-    const [rate, samples] = [sample.sampleRate, toMono(sample)];
-    sample.close();
-    const due = (await packets.next()).value?.timestamp ?? position;
-    const gap = due - position;
-    if (Math.min(gap, due - previous) >= SHORTEST_GAP_SECONDS) {
-      for (let left = Math.round(gap * rate); left > 0; left -= rate)
-        yield { rate, samples: new Float32Array(Math.min(left, rate)) };
-      position += gap;
-    }
-    yield { rate, samples };
-    position += samples.length / rate;
-    previous = due;
-  }
-}
 
 async function* decoded(parts: readonly Part[], name: string): AsyncGenerator<Piece> {
   let seconds = 0;
@@ -86,7 +30,7 @@ async function* decoded(parts: readonly Part[], name: string): AsyncGenerator<Pi
   }
 }
 
-async function openPart(input: Input, name: string): Promise<Part> {
+async function openPart(input: Input, file: Blob, name: string): Promise<Part> {
   const unreadable = (cause: unknown) =>
     Promise.reject(new Error(`${name} is not audio that can be read here. ${REMEDY}`, { cause }));
   const track = await input.getPrimaryAudioTrack().catch(unreadable);
@@ -94,10 +38,13 @@ async function openPart(input: Input, name: string): Promise<Part> {
   if (!(await track.canDecode())) {
     throw new Error(`This browser cannot decode the ${track.codec ?? "kind of"} audio in ${name}. ${REMEDY}`);
   }
-  const end = await track.computeDuration().catch(unreadable);
+  const format = await input.getFormat();
+  const edits = format === MP4 || format === QTFF ? await editsOf(file, track.id).catch(unreadable) : WHOLE_TRACK;
+  const last = await track.computeDuration().catch(unreadable);
+  const end = edits.reduce((end, { from, to, delay }) => (from < last ? Math.min(to, last) + delay : end), 0);
   const start = Math.max(0, await input.getFirstTimestamp().catch(unreadable));
   if (!(end > start)) throw new Error(`${name} has no sound in it.`);
-  return { track, start, seconds: end - start };
+  return { track, edits, start, seconds: end - start };
 }
 
 /** Where MP3s of two sample rates were joined, Mediabunny stops at the join with no error. */
@@ -121,7 +68,7 @@ export async function openFile(file: Blob): Promise<Recording> {
   };
   try {
     const parts: Part[] = [];
-    for (const input of inputs) parts.push(await openPart(input, name));
+    for (const input of inputs) parts.push(await openPart(input, file, name));
     if (await changesRate(file, parts[0] as Part))
       throw new Error(`${name} joins recordings of different sample rates. Give them one at a time.`);
     const [seconds, pieces] = [parts.reduce((sum, part) => sum + part.seconds, 0), resampled(decoded(parts, name))];

@@ -120,6 +120,27 @@ def test_files_that_were_joined_end_to_end_lose_nothing_in_silence(browser, tmp_
         joined("a.mp3", "libmp3lame", 44100, 22050)
 
 
+@pytest.mark.parametrize("size", [0, 8, 36])
+def test_a_wav_whose_recorder_was_interrupted_is_read_whole(browser, tmp_path, size):
+    path = speech.save_audio(tmp_path / "open.wav", chord(1, RATE), codec="pcm_s16le")
+    expected, data = decoded(browser, path), bytearray(path.read_bytes())
+    struct.pack_into("<I", data, 4, size)
+    struct.pack_into("<I", data, data.index(b"data") + 4, 0)
+    path.write_bytes(data)
+    assert len(expected) == RATE and np.array_equal(decoded(browser, path), expected)
+
+
+def test_a_tag_after_a_wav_is_not_heard(browser, tmp_path):
+    path = speech.save_audio(tmp_path / "tagged.wav", chord(1, RATE), codec="pcm_s16le")
+    path.write_bytes(path.read_bytes() + b"TAG" + b"An interview".ljust(125))
+    assert len(decoded(browser, path)) == RATE
+
+
+def test_audio_that_cannot_be_decoded_at_all_is_not_simply_called_damaged(browser, tmp_path):
+    with pytest.raises(PageError, match="or holds a kind of audio"):
+        decoded(browser, speech.save_audio(tmp_path / "radio.mp2", chord(1, 48000), 48000, "mp2"))
+
+
 def with_edit_list(path, edits, version=0):
     """Each edit is its start in the sound, or None for a pause, and its length, in seconds. The last track gets them."""
     data = bytearray(path.read_bytes())
@@ -209,6 +230,14 @@ def test_an_edit_of_no_length_or_past_the_end_runs_to_the_end_and_one_that_leave
         assert_same_sound(edited((1, seconds)), chord(3, RATE)[RATE:], 1e-3)
     with pytest.raises(PageError, match="has no sound"):
         edited((4, 1))
+
+
+def test_an_edit_list_that_overstates_its_count_is_followed_as_far_as_it_goes(browser, tmp_path):
+    path = with_edit_list(speech.save_audio(tmp_path / "cut.mov", chord(3, RATE), codec="pcm_s16le"), [(1, 1)])
+    data = bytearray(path.read_bytes())
+    struct.pack_into(">I", data, data.rindex(b"elst") + 8, 2)
+    path.write_bytes(data)
+    assert_same_sound(decoded(browser, path), chord(2, RATE)[RATE:], 1e-3)
 
 
 @pytest.mark.parametrize("flags", ["empty_moov+delay_moov", "frag_keyframe"])

@@ -24,9 +24,10 @@ async function* decoded(parts: readonly Part[], name: string): AsyncGenerator<Pi
       }
     }
   } catch (cause) {
-    throw new Error(`${name} is damaged: it cannot be decoded past ${Math.floor(seconds)} seconds. ${REMEDY}`, {
-      cause,
-    });
+    const problem = seconds
+      ? `is damaged: it cannot be decoded past ${Math.floor(seconds)} seconds`
+      : "is damaged, or holds a kind of audio that this browser cannot decode";
+    throw new Error(`${name} ${problem}. ${REMEDY}`, { cause });
   }
 }
 
@@ -57,10 +58,19 @@ async function changesRate(file: Blob, { track }: Part): Promise<boolean> {
   return changes;
 }
 
+/**
+ * A recorder that is interrupted leaves a WAV whose header says that it is empty. Mediabunny reads on to the file's end
+ * only if the size in the header is zero.
+ */
+async function withoutStaleSize(file: Blob): Promise<Blob> {
+  if ((await file.slice(0, 4).text()) !== "RIFF") return file;
+  return new Blob(["RIFF", new Uint32Array(1), file.slice(8)]);
+}
+
 export async function openFile(file: Blob): Promise<Recording> {
   const name = (file as File).name ?? "The audio";
   if (file.size === 0) throw new Error(`${name} is empty.`);
-  const inputs = (await chainedParts(file)).map(
+  const inputs = (await chainedParts(await withoutStaleSize(file))).map(
     (part) => new Input({ source: new BlobSource(part), formats: FORMATS }),
   );
   const close = () => {

@@ -15,6 +15,11 @@ export interface Part {
   readonly seconds: number;
 }
 
+interface TimedPiece extends Piece {
+  /** When it is played, if that is known. */
+  readonly due: number | undefined;
+}
+
 function toMono(sample: AudioSample): Float32Array {
   const [mono, channel] = [new Float32Array(sample.numberOfFrames), new Float32Array(sample.numberOfFrames)];
   for (let planeIndex = 0; planeIndex < sample.numberOfChannels; planeIndex++) {
@@ -25,8 +30,7 @@ function toMono(sample: AudioSample): Float32Array {
   return mono;
 }
 
-/** Each piece comes with the time at which it is due, if that is known. */
-async function* played(track: InputAudioTrack, { from, to, delay }: Edit): AsyncGenerator<Piece & { due?: number }> {
+async function* played(track: InputAudioTrack, { from, to, delay }: Edit): AsyncGenerator<TimedPiece> {
   // Chromium's decoder closes gaps up, so the times come from the packets, each of which gives one sample.
   const [sink, options] = [new EncodedPacketSink(track), { metadataOnly: true }];
   const isWhole = from === -Infinity;
@@ -35,7 +39,7 @@ async function* played(track: InputAudioTrack, { from, to, delay }: Edit): Async
   for await (const sample of new AudioSampleSink(track).samples(first && first.timestamp + first.duration / 2)) {
     const [rate, samples, timestamp] = [sample.sampleRate, toMono(sample), sample.timestamp];
     sample.close();
-    const packet = (await packets.next()).value;
+    const packet = (await packets.next()).value || undefined;
     const left = Math.round((to - (packet?.timestamp ?? timestamp)) * rate);
     if (left <= 0) return;
     // An encoder's warm-up lies before time zero.

@@ -125,6 +125,17 @@ def test_a_recording_at_any_rate_becomes_windows_in_mono(tmp_path):
     assert np.abs(np.fft.rfft(windows[3])).argmax() == 440 and windows[3].max() == pytest.approx(0.5, abs=0.01)
 
 
+def test_a_recording_that_was_joined_tagged_or_cut_short_is_read_as_far_as_it_goes(tmp_path):
+    mp3, flac = tmp_path / "talk.mp3", tmp_path / "talk.flac"
+    jingle = speech.save_audio(mp3, speech.chord(1, 22050), 22050, "libmp3lame").read_bytes()
+    talk = speech.save_audio(mp3, np.outer([1.5, 0.5], speech.chord(2, 44100)), 44100, "libmp3lame").read_bytes()
+    mp3.write_bytes(jingle + talk + b"APETAGEX" + bytes(2000))
+    flac.write_bytes(speech.save_audio(flac, speech.chord(3, 44100), 44100, "flac").read_bytes()[:-10])
+    for path in (mp3, flac):
+        [window] = read_windows(path, 480_000)
+        assert len(window) / 16000 == pytest.approx(3, abs=0.15)
+
+
 @pytest.mark.parametrize("text", ["", "words", "ffconcat version 1.0\nfile other.wav\n"])
 def test_what_is_no_recording_is_refused(tmp_path, monkeypatch, text):
     monkeypatch.chdir(tmp_path)

@@ -59,7 +59,7 @@ def test_files_that_are_not_audio_are_explained(either, tmp_path):
     files = {
         "empty.wav": (b"", "is empty"),
         "notes.mp3": (b"These are notes.\n" * 500, "is not audio"),
-        "half.m4a": (whole[: len(whole) // 2], "is not audio|has no sound"),
+        "half.m4a": (whole[: len(whole) // 2], "is incomplete"),
         "header.wav": (header[: header.index(b"data") + 8], "has no sound"),
     }
     for name, (contents, _) in files.items():

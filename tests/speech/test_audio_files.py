@@ -1,27 +1,14 @@
 """Decoding audio files as people have them."""
 
-import base64
 import struct
 
 import av
 import numpy as np
 import pytest
 from support import speech
+from support.audio_files import assert_same_sound, copied, decoded, stated_seconds
 from support.speech import RATE, chord
 from webpack_lora.tasks.harness import PageError
-
-
-@pytest.fixture(scope="module")
-def browser(shared_browser, zoo):
-    with shared_browser.serving(zoo.speech_site) as opened:
-        yield opened
-
-
-def decoded(browser, path, seconds=100):
-    received = []
-    audio = {"name": path.name, "file": base64.b64encode(path.read_bytes()).decode(), "most": seconds * RATE}
-    browser.call("decodeAudio", audio, lambda query, body: received.append(body))
-    return np.frombuffer(received[0], "<f4")
 
 
 @pytest.mark.parametrize(
@@ -95,29 +82,82 @@ def test_decoding_runs_two_pieces_ahead_of_the_reader_and_closing_it_early_raise
 @pytest.mark.parametrize(("name", "codec", "picture"), [("a.webm", "libopus", "libvpx"), ("a.mp4", "aac", "mpeg4")])
 def test_sound_that_starts_late_or_has_a_gap_keeps_the_videos_times(browser, tmp_path, name, codec, picture):
     source = speech.save_audio(tmp_path / f"plain-{name}", chord(2, 48000), 48000, codec)
-    with av.open(source) as plain, av.open(tmp_path / name, "w") as film:
-        video = film.add_stream(picture, width=16, height=16)
-        audio = film.add_stream_from_template(plain.streams.audio[0])
-        film.mux([*video.encode(av.VideoFrame(16, 16, "yuv420p")), *video.encode()])
-        for packet in filter(lambda each: each.size, plain.demux()):
-            delay = round((2 if packet.pts * packet.time_base < 1 else 5) / packet.time_base)
-            packet.pts, packet.dts, packet.stream = packet.pts + delay, packet.dts + delay, audio
-            film.mux(packet)
-    samples = decoded(browser, tmp_path / name)
+    samples = decoded(browser, copied(source, tmp_path / name, delay=lambda at: 2 if at < 1 else 5, picture=picture))
     heard = [bool(samples[second * RATE + 1500 :][: RATE - 3000].any()) for second in range(round(len(samples) / RATE))]
     assert heard == [False, False, True, False, False, False, True]
 
 
-def test_files_that_were_joined_end_to_end_lose_nothing_in_silence(browser, tmp_path):
-    def joined(name, codec, *rates):
-        parts = [speech.save_audio(tmp_path / name, chord(3, rate), rate, codec).read_bytes() for rate in rates]
-        (tmp_path / name).write_bytes(b"".join(parts))
-        return decoded(browser, tmp_path / name)
+def test_short_gaps_do_not_add_up(browser, tmp_path):
+    source = speech.save_audio(tmp_path / "plain.webm", chord(5, 48000), 48000, "libopus")
+    path = copied(source, tmp_path / "lossy.webm", keep=lambda seconds: seconds % 0.5 < 0.4)
+    assert 4.9 - 0.25 < len(decoded(browser, path)) / RATE < 5
 
-    assert len(joined("a.opus", "libopus", 48000, 16000, 48000)) / RATE == pytest.approx(9, abs=0.1)
-    assert len(joined("a.mp3", "libmp3lame", 44100, 44100)) / RATE == pytest.approx(6, abs=0.1)
-    with pytest.raises(PageError, match="joins recordings of different sample rates"):
-        joined("a.mp3", "libmp3lame", 44100, 22050)
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.aac", "aac"), ("a.opus", "libopus")])
+@pytest.mark.parametrize("seed", range(2))
+def test_files_that_were_joined_end_to_end_give_each_ones_sound(browser, tmp_path, name, codec, seed):
+    random, path, joined, expected = np.random.default_rng(seed), tmp_path / name, b"", []
+    rates = [8000, 12000, 16000, 24000, 48000] + [11025, 22050, 32000, 44100] * (codec != "libopus")
+    for rate, channels in zip(random.choice(rates, 3).repeat([2, 1, 1]).tolist(), [1, 2, 2, 1], strict=True):
+        speech.save_audio(path, np.outer([1.5, 0.5][:channels], chord(0.6, rate)), rate, codec)
+        expected.append(decoded(browser, path))
+        # It stands for cover art, or for a stretch that a download missed.
+        joined += path.read_bytes() + random.bytes(70_000 * seed * (codec != "libopus"))
+    path.write_bytes(joined)
+    actual, lengths = decoded(browser, path), [len(each) for each in expected]
+    assert abs(len(actual) - sum(lengths)) <= len(expected) and min(lengths) >= 0.6 * RATE
+    # Recordings of one rate are resampled as one, which may shift the later by part of a sample.
+    for start, each in zip(np.cumsum([0, *lengths]), expected, strict=False):
+        assert np.std(actual[start:][: len(each)]) == pytest.approx(np.std(each), rel=0.02)
+
+
+def test_an_mp3_is_found_behind_a_tags_padding_and_read_across_the_chunks_of_the_search(browser, tmp_path):
+    path = speech.save_audio(tmp_path / "padded.mp3", chord(2, 44100), 44100, "libmp3lame")
+    expected, data = decoded(browser, path), path.read_bytes()
+    first_frame = data.index(b"\xff\xfb")
+    for start in (2**22 - 3, 2**22 - len(data) // 2):
+        path.write_bytes(data[:first_frame].ljust(start, b"\0") + data[first_frame:])
+        assert np.array_equal(decoded(browser, path), expected)
+
+
+def test_an_ogg_whose_last_recording_is_cut_off_gives_the_others(browser, tmp_path):
+    path = speech.save_audio(tmp_path / "radio.opus", chord(2, 48000), 48000, "libopus")
+    expected = decoded(browser, path)
+    path.write_bytes(path.read_bytes() + path.read_bytes()[:2000])
+    assert np.array_equal(decoded(browser, path), expected)
+
+
+@pytest.mark.parametrize("flags", ["faststart", "empty_moov+delay_moov"])
+def test_an_mp4_that_is_cut_short_is_read_as_far_as_ffmpeg_reads_it(browser, tmp_path, flags):
+    source = speech.save_audio(tmp_path / "plain.m4a", chord(4, RATE), codec="aac")
+    path = copied(source, tmp_path / "part.m4a", movflags=flags)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with av.open(path) as part:
+        # The last packet is not whole, and the first is the encoder's warm-up.
+        length = (sum(1 for packet in part.demux() if packet.size) - 2) * 1024
+    assert_same_sound(decoded(browser, path), decoded(browser, source)[:length], 1e-3)
+    assert stated_seconds(browser, path) == pytest.approx(length / RATE) and length > 2 * RATE
+
+
+@pytest.mark.parametrize(
+    ("name", "tracks", "chosen"),
+    [
+        ("a.mp4", [("ac3", 1), ("aac", 1)], 1),
+        ("a.mkv", [("ac3", 1), ("aac", 0)], 1),
+        ("a.mp4", [("aac", 1), ("aac", 1)], 0),
+        ("a.mkv", [("aac", 0), ("aac", 1)], 1),
+    ],
+)
+def test_the_first_default_track_that_can_be_decoded_is_heard(browser, tmp_path, name, tracks, chosen):
+    with av.open(tmp_path / name, "w") as film:
+        streams = [film.add_stream(codec, 48000, layout="mono") for codec, _ in tracks]
+        for index, (stream, (_, is_default)) in enumerate(zip(streams, tracks, strict=True)):
+            stream.disposition, stream.codec_context.bit_rate = is_default, 64000 * (index + 1)
+        for index, stream in enumerate(streams):
+            frame = av.AudioFrame.from_ndarray(np.float32([chord(index + 1, 48000)]), "fltp", "mono")
+            frame.sample_rate, frame.pts = 48000, 0
+            film.mux([*stream.encode(frame), *stream.encode()])
+    assert round(len(decoded(browser, tmp_path / name)) / RATE) == chosen + 1
 
 
 @pytest.mark.parametrize("size", [0, 8, 36])
@@ -139,115 +179,3 @@ def test_a_tag_after_a_wav_is_not_heard(browser, tmp_path):
 def test_audio_that_cannot_be_decoded_at_all_is_not_simply_called_damaged(browser, tmp_path):
     with pytest.raises(PageError, match="or holds a kind of audio"):
         decoded(browser, speech.save_audio(tmp_path / "radio.mp2", chord(1, 48000), 48000, "mp2"))
-
-
-def with_edit_list(path, edits, version=0):
-    """Each edit is its start in the sound, or None for a pause, and its length, in seconds. The last track gets them."""
-    data = bytearray(path.read_bytes())
-    # FFmpeg writes these boxes after the sound, so nothing that they point to moves.
-    movie, track, edit_box, old = (data.rindex(name) - 4 for name in (b"moov", b"trak", b"edts", b"elst"))
-    [movie_scale], [rate] = (struct.unpack_from(">I", data, data.rindex(name) + 16) for name in (b"mvhd", b"mdhd"))
-    old_size, warm_up = struct.unpack_from(">I16xi", data, old)
-    entries = b"".join(
-        struct.pack(
-            ">QqI" if version else ">IiI",
-            round(seconds * movie_scale),
-            -1 if start is None else warm_up + round(start * rate),
-            0x10000,
-        )
-        for start, seconds in edits
-    )
-    new = struct.pack(">I4sB3xI", 16 + len(entries), b"elst", version, len(edits)) + entries
-    data[old : old + old_size] = new
-    for box in (movie, track, edit_box):
-        struct.pack_into(">I", data, box, struct.unpack_from(">I", data, box)[0] + len(new) - old_size)
-    path.write_bytes(data)
-    return path
-
-
-def left_by(edits, sound):
-    return np.concatenate(
-        [
-            np.zeros(round(seconds * RATE)) if start is None else sound[round(start * RATE) :][: round(seconds * RATE)]
-            for start, seconds in edits
-        ]
-    )
-
-
-def assert_same_sound(actual, expected, tolerance):
-    assert len(actual) == len(expected) and np.linalg.norm(actual - expected) <= tolerance * np.linalg.norm(expected)
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_an_mp4_plays_only_what_its_edit_list_leaves(browser, tmp_path, seed):
-    random = np.random.default_rng(seed)
-    edits = [(random.integers(4000) / 1000, random.integers(300, 1500) / 1000) for _ in range(1 + seed % 3)]
-    edits[1:1] = [(None, 0.5)] * (seed > 3)
-    path = speech.save_audio(tmp_path / "cut.mov", chord(6, RATE), codec="pcm_s16le")
-    actual = decoded(browser, with_edit_list(path, edits, version=seed % 2))
-    assert_same_sound(actual, left_by(edits, chord(6, RATE)), 1e-3)
-
-
-@pytest.mark.parametrize(("codec", "rate"), [("aac", 44100), ("libopus", 48000), ("libmp3lame", 44100)])
-def test_compressed_sound_is_cut_at_the_very_sample(browser, tmp_path, codec, rate):
-    path, edits = speech.save_audio(tmp_path / "cut.mp4", chord(6, rate), rate, codec), [(3.21, 1.5), (0.5, 1.23)]
-    whole = decoded(browser, path)
-    assert len(whole) == 6 * RATE
-    assert_same_sound(decoded(browser, with_edit_list(path, edits)), left_by(edits, whole), 0.05)
-
-
-def test_a_trimmed_video_has_the_sound_and_the_length_that_ffmpeg_gives_it(browser, tmp_path):
-    source, path = speech.save_audio(tmp_path / "plain.m4a", chord(6, RATE), codec="aac"), tmp_path / "film.mp4"
-    with av.open(source) as plain, av.open(path, "w") as film:
-        video = film.add_stream("mpeg4", width=16, height=16)
-        audio = film.add_stream_from_template(plain.streams.audio[0])
-        film.mux([*video.encode(av.VideoFrame(16, 16, "yuv420p")), *video.encode()])
-        for packet in filter(lambda each: each.size, plain.demux()):
-            packet.stream = audio
-            film.mux(packet)
-    # FFmpeg ends on a whole packet, and this is 32 of them.
-    with av.open(with_edit_list(path, [(1.024, 2.048)])) as film:
-        expected = np.concatenate([frame.to_ndarray()[0] for frame in film.decode(audio=0)])
-    assert_same_sound(decoded(browser, path), expected, 0.05)
-    browser.give_file(path)
-    seconds = browser.evaluate("""async () => {
-        const { openFile } = await import("/site/assets/webpack-lora-audio.js");
-        const recording = await openFile(document.querySelector("input").files[0]);
-        recording.close();
-        return recording.seconds;
-    }""")
-    assert seconds == pytest.approx(2.048)
-
-
-def test_an_edit_of_no_length_or_past_the_end_runs_to_the_end_and_one_that_leaves_nothing_is_explained(
-    browser, tmp_path
-):
-    def edited(*edits):
-        path = speech.save_audio(tmp_path / "cut.mov", chord(3, RATE), codec="pcm_s16le")
-        return decoded(browser, with_edit_list(path, edits))
-
-    for seconds in (0, 50):
-        assert_same_sound(edited((1, seconds)), chord(3, RATE)[RATE:], 1e-3)
-    with pytest.raises(PageError, match="has no sound"):
-        edited((4, 1))
-
-
-def test_an_edit_list_that_overstates_its_count_is_followed_as_far_as_it_goes(browser, tmp_path):
-    path = with_edit_list(speech.save_audio(tmp_path / "cut.mov", chord(3, RATE), codec="pcm_s16le"), [(1, 1)])
-    data = bytearray(path.read_bytes())
-    struct.pack_into(">I", data, data.rindex(b"elst") + 8, 2)
-    path.write_bytes(data)
-    assert_same_sound(decoded(browser, path), chord(2, RATE)[RATE:], 1e-3)
-
-
-@pytest.mark.parametrize("flags", ["empty_moov+delay_moov", "frag_keyframe"])
-def test_a_fragmented_mp4_goes_on_past_what_its_edit_list_knew_of(browser, tmp_path, flags):
-    source, path = speech.save_audio(tmp_path / "plain.m4a", chord(3, RATE), codec="aac"), tmp_path / "live.m4a"
-    options = {"movflags": flags, "frag_duration": "1000000", "use_editlist": "1"}
-    with av.open(source) as plain, av.open(path, "w", options=options) as live:
-        audio = live.add_stream_from_template(plain.streams.audio[0])
-        for packet in filter(lambda each: each.size, plain.demux()):
-            packet.stream = audio
-            live.mux(packet)
-    assert b"elst" in path.read_bytes()
-    assert_same_sound(decoded(browser, path)[: 3 * RATE], decoded(browser, source), 1e-3)

@@ -42,10 +42,8 @@ async function afterDates(header: Blob | undefined): Promise<number | undefined>
 
 function entriesOf(list: DataView): { duration: number; mediaTime: number; rate: number }[] {
   const width = list.getUint8(0) === 1 ? 8 : 4;
-  const entryBytes = 2 * width + 4;
-  // Players accept a list that counts more entries than it holds.
-  return Array.from({ length: Math.min(list.getUint32(4), (list.byteLength - 8) / entryBytes) }, (_, index) => {
-    const at = 8 + index * entryBytes;
+  return Array.from({ length: list.getUint32(4) }, (_, index) => {
+    const at = 8 + index * (2 * width + 4);
     return {
       duration: width === 8 ? Number(list.getBigUint64(at)) : list.getUint32(at),
       mediaTime: width === 8 ? Number(list.getBigInt64(at + 8)) : list.getInt32(at + 4),

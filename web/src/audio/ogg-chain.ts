@@ -6,9 +6,7 @@ const PAGE = /OggS\0(.)/gs;
 const PAGE_BYTES = 6;
 const BEGINS_STREAM = "\x02";
 
-/** Each of an Ogg file's recordings. Any other file is one. */
 export async function chainedParts(file: Blob): Promise<Blob[]> {
-  if ((await file.slice(0, 4).text()) !== "OggS") return [file];
   const starts = [0];
   let previous = BEGINS_STREAM;
   for (let offset = 0; offset < file.size; offset += CHUNK_BYTES) {

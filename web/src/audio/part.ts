@@ -1,10 +1,21 @@
 // Decodes one recording as it is played: without what was cut from it, and with silence in its gaps.
-import { type AudioSample, AudioSampleSink, EncodedPacketSink, type InputAudioTrack } from "mediabunny";
+import {
+  type AudioSample,
+  AudioSampleSink,
+  type EncodedPacket,
+  EncodedPacketSink,
+  type InputAudioTrack,
+} from "mediabunny";
 import type { Edit } from "./edit-list.ts";
 import type { Piece } from "./resample.ts";
 
-/** Timestamps are rounded, and a recorder's clock drifts, so a shorter gap is not one. */
-const SHORTEST_GAP_SECONDS = 0.25;
+/** A recorder's timestamps waver, so the sound may fall this far behind them before silence is put in. */
+const MOST_SECONDS_BEHIND = 0.25;
+/** Silence goes only where a packet is missing, so that a clock that merely drifts breaks no word. */
+const SHORTEST_GAP_SECONDS = 0.015;
+/** More than timestamps are rounded by, and less than any packet. */
+const TICK_SECONDS = 0.001;
+const METADATA_ONLY = { metadataOnly: true };
 
 /** One recording in a file. */
 export interface Part {
@@ -30,38 +41,55 @@ function toMono(sample: AudioSample): Float32Array {
   return mono;
 }
 
+/**
+ * The packet that holds a time, if decoding can begin there. Mediabunny decodes a few packets before it, and leaves them
+ * out by the decoder's clock. After a gap among them, it would leave out more.
+ */
+async function packetToStartAt(track: InputAudioTrack, time: number): Promise<EncodedPacket | undefined> {
+  const sink = new EncodedPacketSink(track);
+  const first = time === -Infinity ? null : await sink.getPacket(time, METADATA_ONLY);
+  if (!first) return undefined;
+  const earliest = await sink.getKeyPacket(first.timestamp - ((await track.getPreRollDuration()) ?? 0), METADATA_ONLY);
+  for await (const { duration } of sink.packets(earliest ?? undefined, first, METADATA_ONLY)) {
+    if (Math.abs(duration - first.duration) > TICK_SECONDS) return undefined;
+  }
+  return first;
+}
+
 async function* played(track: InputAudioTrack, { from, to, delay }: Edit): AsyncGenerator<TimedPiece> {
+  const first = await packetToStartAt(track, from);
   // Chromium's decoder closes gaps up, so the times come from the packets, each of which gives one sample.
-  const [sink, options] = [new EncodedPacketSink(track), { metadataOnly: true }];
-  const isWhole = from === -Infinity;
-  const first = (isWhole ? null : await sink.getPacket(from, options)) ?? undefined;
-  const packets = sink.packets(first, undefined, options);
-  for await (const sample of new AudioSampleSink(track).samples(first && first.timestamp + first.duration / 2)) {
-    const [rate, samples, timestamp] = [sample.sampleRate, toMono(sample), sample.timestamp];
+  const packets = new EncodedPacketSink(track).packets(first, undefined, METADATA_ONLY);
+  // An encoder's warm-up lies before time zero.
+  const earliest = from === -Infinity ? 0 : from;
+  for await (const sample of new AudioSampleSink(track).samples(first && first.timestamp + TICK_SECONDS)) {
+    const [rate, samples, decodedAt] = [sample.sampleRate, toMono(sample), sample.timestamp];
     sample.close();
     const packet = (await packets.next()).value || undefined;
-    const left = Math.round((to - (packet?.timestamp ?? timestamp)) * rate);
+    const timestamp = packet?.timestamp ?? decodedAt;
+    const left = Math.round((to - timestamp) * rate);
     if (left <= 0) return;
-    // An encoder's warm-up lies before time zero.
-    const early = Math.max(0, Math.round(((isWhole ? 0 : from) - timestamp) * rate));
-    yield { rate, samples: samples.subarray(early, left), due: packet && Math.max(packet.timestamp, from) + delay };
+    // A decoder that drops its own warm-up gives a sample that begins later than its packet.
+    const early = Math.max(0, Math.round((earliest - Math.max(timestamp, decodedAt)) * rate));
+    if (early < samples.length)
+      yield { rate, samples: samples.subarray(early, left), due: packet && Math.max(timestamp, from) + delay };
   }
 }
 
 /** Where the sound starts late or has a gap, it is silent, so that subtitles keep a video's times. */
 export async function* piecesOf({ track, edits, start }: Part): AsyncGenerator<Piece> {
-  let [position, previous] = [start, start];
+  let [position, expected] = [start, start];
   for (const edit of edits) {
     for await (const { rate, samples, due = position } of played(track, edit)) {
-      const gap = due - position;
-      if (Math.min(gap, due - previous) >= SHORTEST_GAP_SECONDS) {
-        for (let left = Math.round(gap * rate); left > 0; left -= rate)
+      const behind = due - position;
+      if (behind >= MOST_SECONDS_BEHIND && due - expected >= SHORTEST_GAP_SECONDS) {
+        for (let left = Math.round(behind * rate); left > 0; left -= rate)
           yield { rate, samples: new Float32Array(Math.min(left, rate)) };
-        position += gap;
+        position += behind;
       }
       yield { rate, samples };
       position += samples.length / rate;
-      previous = due;
+      expected = due + samples.length / rate;
     }
   }
 }

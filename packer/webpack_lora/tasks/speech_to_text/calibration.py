@@ -1,8 +1,11 @@
 """The recordings that a speech model is calibrated on. site/jargon_recipe/calibration.py makes the built-in ones."""
 
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, groupby
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -39,15 +42,27 @@ def first_samples(file: IO[bytes], label: str, most: int) -> Floats:
     require_reference("Reading a recording", "av")
     import av
 
-    pieces, count, resampler = [], 0, av.AudioResampler("fltp", rate=SAMPLE_RATE)
+    def decoded(packets: Iterable[Any]) -> Iterator[av.AudioFrame]:
+        for packet in packets:
+            # A tag, a join or the end of a file that is cut short gives a packet that holds no sound.
+            with suppress(av.InvalidDataError):
+                yield from packet.decode()
+
+    def resampled(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+        # Files that were joined end to end can change their rate or their channels.
+        for _, run in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.name)):
+            resampler = av.AudioResampler("fltp", rate=SAMPLE_RATE)
+            for frame in chain(run, [None]):
+                yield from resampler.resample(frame)
+
+    pieces, count = [], 0
     try:
         # A playlist under a recording's name would otherwise have FFmpeg open whatever it lists.
         with av.open(file, "r", options={"protocol_whitelist": "none"}) as container:
-            for frame in container.decode(audio=0):
-                pieces += [each.to_ndarray().mean(axis=0) for each in resampler.resample(frame)]
-                if (count := count + frame.samples * SAMPLE_RATE // frame.sample_rate) > most + SAMPLE_RATE:
+            for frame in resampled(decoded(container.demux(audio=0))):
+                pieces.append(frame.to_ndarray().mean(axis=0))
+                if (count := count + frame.samples) >= most:
                     break
-        pieces += [each.to_ndarray().mean(axis=0) for each in resampler.resample(None)]
         return np.concatenate(pieces, dtype=np.float32)[:most]
     except (av.FFmpegError, IndexError, ValueError) as error:
         raise InputError(

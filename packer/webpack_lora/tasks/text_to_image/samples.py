@@ -12,7 +12,6 @@ from markdown_it import MarkdownIt
 
 from ...adapters.source import AdapterSource
 from ...support.errors import InputError
-from ...support.failed_downloads import refuse_failed_download
 from ...support.progress import log
 from ..card_files import card_file, widgets_of
 from ..task import ExampleFile, SiteParts
@@ -42,8 +41,6 @@ def _caption_beside(path: Path) -> str:
 
 def _sample(path: Path, prompt: str) -> ExampleFile:
     """As a JPEG, which every service that previews a link takes. None of the file's metadata is published."""
-    if path.is_file():
-        refuse_failed_download(path, str(path))
     picture, file = read_picture(path), io.BytesIO()
     picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     picture.save(file, "JPEG", quality=88, comment=b"")

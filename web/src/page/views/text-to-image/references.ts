@@ -1,4 +1,5 @@
 // The pictures that a visitor gives the model to edit.
+import { decodePicture } from "../../../support/decode-picture.ts";
 import { element, form } from "../../dom.ts";
 import { sideFields, takeShape } from "./shapes.ts";
 
@@ -41,11 +42,11 @@ function checkFits(
 async function add(box: HTMLElement, file: File, onChange: () => void): Promise<void> {
   const item = element<HTMLTemplateElement>("template", box).content.firstElementChild?.cloneNode(true) as HTMLElement;
   const picture = document.adoptNode(item).querySelector("img") as HTMLImageElement;
+  // An <img> also shows an SVG and half of a JPEG, which painting then refuses.
+  (await decodePicture(file, file.name)).close();
   Object.assign(picture, { src: URL.createObjectURL(file), alt: file.name });
   try {
-    await picture.decode().catch(() => {
-      throw new Error(`${file.name} is not a picture that this browser can read. Save it as PNG or JPEG.`);
-    });
+    await picture.decode();
     checkFits(box, picture);
   } finally {
     URL.revokeObjectURL(picture.src);

@@ -42,7 +42,14 @@ gc.set_threshold(1_000_000)
 
 # Each group's tests share a browser and its compiled kernels, so they stay on one worker. The first match counts.
 GROUPS = {
-    "kernels": ("kernels/", "browser/test_precision", "speech/test_kernels", "training/test_examples"),
+    "kernels": (
+        "kernels/",
+        "browser/test_precision",
+        "speech/test_kernels",
+        "training/test_examples",
+        "training/test_loss_masks",
+        "training/test_picture_files",
+    ),
     "pages": ("page/",),
     "installs": ("browser/test_install",),
     "models": (

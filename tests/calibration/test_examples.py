@@ -21,6 +21,7 @@ FILES = {
     "lines.json": '{"prompt": "Why, café?"}\n{"prompt": "猫"}\n',
     "tabs.tsv": "id\tprompt\n1\tWhy, café?\n2\t猫\n",
     "column.tsv": "prompt\nWhy, café?\n猫\n",
+    "column.csv": "prompt\nWhy, café?\n猫\n",
     "excel.csv": "sep=;\r\nprompt\r\nWhy, café?\r\n猫\r\n",
     "list.jsonl": json.dumps(PROMPTS, indent=1),
     "bars.csv": "id|prompt\n1|Why, café?\n2|猫\n",
@@ -81,7 +82,7 @@ def test_a_chat_keeps_its_reply_in_each_form_that_training_reads(tmp_path, recor
         ("a.jsonl", '{"messages": "hello"}', "messages should be a list"),
         ("a.json", '[{"question": "a"}]', "item 1 has no messages"),
         ("a.json", '[{"prompt": " "}]', "only empty"),
-        ("a.csv", "prompt\nWhy, then?", "needs quotes"),
+        ("a.csv", "id,prompt\n1,Why, then?", "needs quotes"),
     ],
 )
 def test_a_file_that_cannot_be_used_is_named_with_the_cause(tmp_path, name, text, words):

@@ -1,4 +1,4 @@
-"""Examples as people save them, and the tokens of each that are learnt."""
+"""Texts to train on as people save them, and their batches."""
 
 import csv
 import io
@@ -7,7 +7,7 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import models
+from webpack_lora import InputError
 from webpack_lora.tasks.chat.calibration import read_chats
 from webpack_lora.tasks.harness import PageError
 
@@ -59,6 +59,26 @@ SAVED = {
     "messages in cells": table(
         [[json.dumps([{"role": "user", "content": a}, {"role": "assistant", "content": b}])] for a, b in PAIRS],
         ["messages"],
+    ),
+    "PowerShell's": "#TYPE System.Management.Automation.PSCustomObject\n" + table(PAIRS, quoting=csv.QUOTE_ALL),
+    "a comma in a heading": table(
+        [(5, *pair) for pair in PAIRS], ("Score, 1-5", *RECORDS[0]), delimiter=";", quoting=csv.QUOTE_ALL
+    ),
+    "a blank cell past the headings": table([(*pair, "") for pair in PAIRS]),
+    "ShareGPT's messages in cells": table(
+        [[json.dumps([{"from": "human", "value": a}]), json.dumps([{"from": "gpt", "value": b}])] for a, b in PAIRS],
+        ("prompt", "completion"),
+    ),
+    "content in parts": json.dumps(
+        [
+            {
+                "messages": [
+                    {"role": role, "content": [{"type": "text", "text": line} for line in said.split("\n")]}
+                    for role, said in zip(("user", "assistant"), pair, strict=True)
+                ]
+            }
+            for pair in PAIRS
+        ]
     ),
     "ShareGPT": json.dumps(
         [{"conversations": [{"from": "human", "value": a}, {"from": "gpt", "value": b}]} for a, b in PAIRS]
@@ -123,6 +143,33 @@ def test_any_table_that_python_writes_is_read_back(read, rows, delimiter):
     assert pairs_of(read(table(rows, delimiter=delimiter))) == rows
 
 
+def test_calibration_keeps_a_cells_indentation_and_takes_nan_as_a_blank(tmp_path):
+    assert pairs_of(as_calibration_reads(tmp_path, table([("a", "    return 1")]))) == [("a", "    return 1")]
+    record = json.dumps({"instruction": "a", "input": float("nan"), "output": "b"})
+    assert pairs_of(as_calibration_reads(tmp_path, record)) == [("a", "b")]
+
+
+@pytest.mark.parametrize("number", ["3.0", "12345678901234567890", "-1E3"])
+def test_an_answer_that_is_a_number_keeps_its_digits(read, number):
+    record = f'{{"id": 1, "instruction": "a", "Output": {number}}}'
+    assert pairs_of(read(record)) == pairs_of(read(f"[{record}]")) == [("a", number)]
+
+
+def test_lists_that_pandas_printed_in_a_table_are_refused(read, tmp_path):
+    printed = table(
+        [[str([{"role": role, "content": "a"}]) for role in ("user", "assistant")]], ("prompt", "completion")
+    )
+    with pytest.raises(PageError, match="line 2: prompt holds a list as Python prints it"):
+        read(printed)
+    with pytest.raises(InputError, match="save it as JSON Lines"):
+        as_calibration_reads(tmp_path, printed)
+
+
+def test_a_packed_table_is_not_mistaken_for_text_in_another_encoding(read):
+    with pytest.raises(PageError, match="Unpack it, or save it as JSON Lines"):
+        read(b"PAR1\xff", "train-00000-of-00001.parquet")
+
+
 def test_a_system_field_opens_the_conversation_and_fields_that_are_not_read_are_named(read):
     [chat] = read(
         json.dumps({"conversations": [{"from": "gpt", "value": "a"}], "system": "b", "history": "c", "id": ""})
@@ -161,6 +208,8 @@ def test_a_single_column_keeps_its_commas(read):
         ("\nMy examples\ninstruction,output\na,b\n", "line 2: this is neither JSON nor a table's header"),
         ('instruction, output\na, "b"\n', "line 2: a space stands before a quoted cell"),
         ('{"messages": [{"role": "asistant", "content": "a"}]}', "the role of message 1 is asistant"),
+        ('{"messages": [{"role": "assistant", "content": "a", "weight": 0}]}', "line 1: each .* has a weight of 0"),
+        ('{"messages": [{"role": "user", "content": [{"type": "image"}]}]}', "message 1: a part .* is not text"),
         ("", "there are no records"),
         ("instruction,output\n", "there are no records"),
     ],
@@ -168,101 +217,6 @@ def test_a_single_column_keeps_its_commas(read):
 def test_a_bad_record_is_named_by_its_line(read, contents, message):
     with pytest.raises(PageError, match=message):
         read(contents)
-
-
-def test_pictures_find_their_captions(units):
-    def captions(files, caption=None):
-        return dict(
-            units(
-                "picturesIn", {"files": {name: list(text.encode()) for name, text in files.items()}, "caption": caption}
-            )
-        )
-
-    listed = '\ufeff{"file_name": "more\\\\c.webp", "Caption": "third"}\r\n'
-    files = {"a.PNG": "", "A.txt": "\ufefffirst\r\n", "b.jpg": "", "b.jpg.txt": "second", "._a.PNG": "", "notes.md": ""}
-    files |= {"set/metadata.jsonl": listed, "set/more/c.webp": ""}
-    assert captions(files) == {"a.PNG": "first", "b.jpg": "second", "set/more/c.webp": "third"}
-    assert captions(files | {"d.png": ""}, "any")["d.png"] == "any"
-    with pytest.raises(PageError, match=r"d\.png has no caption\. Write one in d\.txt"):
-        captions(files | {"d.png": ""})
-    with pytest.raises(PageError, match=r"metadata\.jsonl, line 1: there is no picture named more"):
-        captions({"metadata.jsonl": listed})
-    with pytest.raises(PageError, match="from 1 to 100 pictures, not 101"):
-        captions({f"{i}.png": "" for i in range(101)}, "any")
-
-
-# BEGIN and END stand where TRL's templates for training have their {% generation %} tags.
-CHATML = (
-    "{% for m in messages %}<|im_start|>{{ m.role ~ '\\n' }}{% if m.role == 'assistant' %}"
-    "BEGIN{{ SAID ~ '<|im_end|>\\n' }}END{% else %}{{ m.content ~ '<|im_end|>\\n' }}{% endif %}{% endfor %}"
-    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
-)
-TEMPLATES = {
-    "ChatML": CHATML.replace("SAID", "m.content"),
-    "thinks only in the last turn": CHATML.replace("SAID", "('<think>' if loop.last else '') ~ (m.content | trim)"),
-}
-TURNS = [
-    {"role": role, "content": text}
-    for role, text in zip(
-        ["user", "assistant"] * 3, ["a fox", "a fox", "blue", " France ", "what", "it is"], strict=True
-    )
-]
-
-
-@pytest.fixture
-def learnt(units):
-    def masks(tokenizer, records, system=None):
-        settings = {"chat_template": tokenizer.chat_template, "eos_token": tokenizer.eos_token}
-        definition = json.loads(tokenizer.backend_tokenizer.to_str())
-        found = units(
-            "tokensWithLossMask", {"definition": definition, "settings": settings, "records": records, "system": system}
-        )
-        return [
-            (each["tokens"], [int(any(a <= i < b for a, b in each["learnt"])) for i in range(len(each["tokens"]))])
-            for each in found
-        ]
-
-    return masks
-
-
-@pytest.mark.parametrize("name", TEMPLATES)
-def test_the_assistants_turns_are_those_that_transformers_marks(learnt, name):
-    tokenizer, system = models.tokenizer(), [{"role": "system", "content": "blue"}]
-    marked = TEMPLATES[name].replace("BEGIN", "{% generation %}").replace("END", "{% endgeneration %}")
-    tokenizer.chat_template = TEMPLATES[name].replace("BEGIN", "").replace("END", "")
-    expected = tokenizer.apply_chat_template(system + TURNS, chat_template=marked, return_assistant_tokens_mask=True)
-    assert learnt(tokenizer, [{"messages": TURNS}], "blue") == [(expected.input_ids, expected.assistant_masks)]
-
-    [(ids, mask)] = learnt(tokenizer, [{"prompt": system + TURNS[:-1], "completion": TURNS[-1:]}])
-    prompt = len(tokenizer.apply_chat_template(system + TURNS[:-1], add_generation_prompt=True).input_ids)
-    assert (ids, mask) == (expected.input_ids, [0] * prompt + [1] * (len(ids) - prompt))
-
-
-def test_a_question_is_not_learnt_where_the_template_moves_the_system_prompt_into_the_last_one(learnt):
-    tokenizer, system = models.tokenizer(), [{"role": "system", "content": "blue"}]
-    template = TEMPLATES["ChatML"].replace("{% else %}", "{% else %}{{ messages[0].content if loop.last }}")
-    marked = template.replace("BEGIN", "{% generation %}").replace("END", "{% endgeneration %}")
-    tokenizer.chat_template = template.replace("BEGIN", "").replace("END", "")
-    expected = tokenizer.apply_chat_template(system + TURNS, chat_template=marked, return_assistant_tokens_mask=True)
-    assert learnt(tokenizer, [{"messages": TURNS}], "blue") == [(expected.input_ids, expected.assistant_masks)]
-
-
-def test_plain_text_ends_with_one_end_token_and_a_completion_begins_where_the_tokens_diverge(learnt):
-    tokenizer = models.tokenizer()
-    ids = tokenizer("a blue background<|im_end|>").input_ids
-    records = [{"text": "a blue background"}, {"text": "a blue background<|im_end|>"}]
-    records += [{"prompt": "a blue", "completion": " background"}, {"prompt": "a blue ", "completion": "background"}]
-    assert len(ids) == 4
-    assert learnt(tokenizer, records) == [(ids, [1, 1, 1, 1])] * 2 + [(ids, [0, 0, 1, 1])] * 2
-
-
-def test_a_model_without_a_template_takes_instructions_as_text_and_refuses_messages(learnt):
-    tokenizer = models.tokenizer()
-    tokenizer.chat_template = None
-    [(ids, mask)] = learnt(tokenizer, [{"instruction": "a", "input": "fox", "output": "What"}])
-    assert tokenizer.decode(ids) == "a\n\nfox\nWhat<|im_end|>" and mask[-3:] == [0, 1, 1]
-    with pytest.raises(PageError, match="Example 1: this model has no chat template"):
-        learnt(tokenizer, [{"messages": TURNS}])
 
 
 @given(examples=st.integers(2, 30), batch_size=st.integers(1, 8), seed=st.integers(0, 2**40), data=st.data())

@@ -17,7 +17,8 @@ T = TypeVar("T")
 
 MAX_EXAMPLES = 256
 _LARGEST_BYTES = 100 * 2**20
-_BEFORE_HEADING = re.compile(r"(?:[ \t]*\n)*(?:sep=(.)\n)?")
+_NO_DELIMITER = "\x1f"
+_BEFORE_HEADING = re.compile(r"(?:[ \t]*\n)*(?:#TYPE .*\n)?(?:sep=(.)\n)?")
 
 
 def read_records(path: Path) -> list[Config]:
@@ -63,18 +64,22 @@ def _placed_values(text: str, suffix: str) -> list[tuple[str, Any]]:
         return [(f"item {number}", value) for number, value in enumerate(listed, 1)]
     if suffix in (".csv", ".tsv"):
         csv.field_size_limit(_LARGEST_BYTES)
-        # Excel may name its delimiter on a line of its own.
+        # PowerShell names a type before the heading, and Excel may name its delimiter there.
         opening = _BEFORE_HEADING.match(text)
         skipped, named = (opening[0], opening[1]) if opening else ("", None)
         text = text.removeprefix(skipped)
-        delimiter = named or ("\t" if suffix == ".tsv" else max(",;\t|", key=text.partition("\n")[0].count))
-        rows = csv.DictReader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+        heading = re.sub('"[^"]*"', '""', text.partition("\n")[0])
+        # A table of one column has no delimiter, and its commas belong to the text.
+        delimiter = named or ("\t" if suffix == ".tsv" else max(f"{_NO_DELIMITER},;\t|", key=heading.count))
+        is_spaced = f"{delimiter} " in heading
+        rows = csv.DictReader(io.StringIO(text), delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
         numbered = enumerate(rows, 2 + skipped.count("\n"))
-        return [(f"row {number}", _cells(row, number)) for number, row in numbered if any(row.values())]
+        placed = ((f"row {number}", _cells(row, number)) for number, row in numbered)
+        return [(place, cells) for place, cells in placed if any(map(str.strip, cells.values()))]
     return [(f"line {number}", line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
 def _cells(row: dict[Any, Any], number: int) -> dict[str, str]:
-    if None in row:
+    if any(cell.strip() for cell in row.pop(None, ())):
         raise ValueError(f"row {number} has more cells than the heading, so a text with a comma needs quotes")
     return {key: value or "" for key, value in row.items()}

@@ -40,6 +40,9 @@ const FIELDS: Readonly<Record<Read["form"], readonly string[]>> = {
   "instruction and output": ["instruction", "input", "output"],
   text: ["text"],
 };
+/** As pandas writes a list of messages in a CSV. */
+const PYTHON_LIST = /^\s*\[\s*\{\s*'/;
+const MESSAGES_AS_TEXT = /^\s*\[\s*\{\s*["'](role|content|from["']:\s*["'](system|human|user))["']/;
 const CONVERSATION_FIELDS = ["system", "tools", "chat_template_kwargs"];
 
 const aFew = (names: readonly string[]): string =>
@@ -58,7 +61,8 @@ function structured({ place, fields }: PlacedRecord, name: string): unknown {
   try {
     return value ? JSON.parse(value) : undefined;
   } catch {
-    throw badRecord(place, `${name} is not valid JSON`);
+    if (!PYTHON_LIST.test(value)) throw badRecord(place, `${name} is not valid JSON`);
+    throw badRecord(place, `${name} holds a list as Python prints it. Save the table as JSON Lines instead`);
   }
 }
 
@@ -69,13 +73,21 @@ function textIn({ place, fields }: PlacedRecord, name: string, { optional = fals
   return `${value}`;
 }
 
+/** OpenAI's content may be a list of parts. */
+function joinedParts(content: unknown, place: string): unknown {
+  if (!Array.isArray(content)) return content;
+  if (content.every((part) => typeof part?.text === "string")) return content.map(({ text }) => text).join("\n");
+  throw badRecord(place, "a part of its content is not text, and only text can be learnt from");
+}
+
 function messagesIn(record: PlacedRecord, name: string): Message[] {
   const [{ place }, list] = [record, structured(record, name)];
   if (!Array.isArray(list)) throw badRecord(place, `${name} must be a list of messages`);
   return list.map((item, i) => {
     const { from, value, ...message } = placedRecord(`${place}, message ${i + 1}`, item).fields;
     const role = `${message.role ?? from ?? ""}`.trim().toLowerCase();
-    const content = message.content ?? value ?? (message.tool_calls ? "" : undefined);
+    const said = message.content ?? value ?? (message.tool_calls ? "" : undefined);
+    const content = joinedParts(said, `${place}, message ${i + 1}`);
     if (!role || typeof content !== "string")
       throw badRecord(place, `message ${i + 1} needs a role, and text as its content`);
     const usual = RENAMED_ROLES.get(role) ?? role;
@@ -89,18 +101,29 @@ function systemIn(record: PlacedRecord): Message[] {
   return content ? [{ role: "system", content }] : [];
 }
 
+/** OpenAI's files give a weight of 0 to a reply that is only there to be read. */
+export function isLearnt(
+  { messages, firstLearnt }: Pick<Conversation, "messages" | "firstLearnt">,
+  index: number,
+): boolean {
+  const { role, weight } = messages[index] as Message & { weight?: unknown };
+  return role === "assistant" && index >= firstLearnt && weight !== 0;
+}
+
 function conversation(record: PlacedRecord, form: Chat["form"], messages: Message[], firstLearnt = 0): Chat {
   const { place } = record;
   if (!messages.slice(firstLearnt).some(({ role }) => role === "assistant")) {
     throw badRecord(place, "it has no message from the assistant, so there is nothing to learn");
+  }
+  if (!messages.some((_, index) => isLearnt({ messages, firstLearnt }, index))) {
+    throw badRecord(place, "each of the assistant's messages has a weight of 0, so there is nothing to learn");
   }
   const tools = structured(record, "tools") as unknown[] | undefined;
   const variables = { ...(tools?.length && { tools }), ...(structured(record, "chat_template_kwargs") as Fields) };
   return { place, form, messages, firstLearnt, variables };
 }
 
-const holdsMessages = (value: unknown): boolean =>
-  Array.isArray(value) || /^\s*\[\s*\{\s*"(role|content)"/.test(`${value}`);
+const holdsMessages = (value: unknown): boolean => Array.isArray(value) || MESSAGES_AS_TEXT.test(`${value}`);
 
 function chatOf(record: PlacedRecord): Chat {
   const { place, fields } = record;

@@ -4,13 +4,18 @@ import { badRecord, listedExamples, nameOf, placedRecord, readRecords, textOf } 
 
 /** Each is kept in memory with its caption's states, which are 16 MB in klein. */
 export const MAX_PICTURES = 100;
-const PICTURE_FILE = /\.(png|jpe?g|webp|avif|gif|bmp|heic|tiff?)$/i;
+const MAX_NAMED_FOLDERS = 8;
+const PICTURE_FILE = /\.(png|jpe?g|jpe|jfif|webp|avif|gif|bmp|hei[cf]|jxl|tiff?)$/i;
 const METADATA_FILE = /(^|\/)metadata\.(jsonl|csv)$/i;
+/** The second is kohya's default. */
+const CAPTION_EXTENSIONS = [".txt", ".caption"];
 const CAPTION_FIELDS = ["text", "caption", "prompt"];
 
 /** A dropped folder may hold much else. */
 export const isPictureOrCaption = ({ name }: File): boolean =>
-  PICTURE_FILE.test(name) || METADATA_FILE.test(name) || /\.txt$/i.test(name);
+  PICTURE_FILE.test(name) ||
+  METADATA_FILE.test(name) ||
+  CAPTION_EXTENSIONS.some((extension) => name.toLowerCase().endsWith(extension));
 
 export type CaptionedPicture = PictureExample & { readonly place: string };
 
@@ -21,14 +26,14 @@ const comparable = (path: string) => path.normalize().toLowerCase();
 async function fromMetadata(metadata: Blob, files: ReadonlyMap<string, Blob>): Promise<CaptionedPicture[]> {
   const folder = nameOf(metadata).replace(/[^/]*$/, "");
   return (await readRecords(metadata, ["file_name"])).map(({ place, fields }) => {
-    const caption = CAPTION_FIELDS.map((name) => fields[name]).find((value) => typeof value === "string");
-    if (typeof fields.file_name !== "string" || caption === undefined) {
+    const captions = CAPTION_FIELDS.map((name) => fields[name]).filter((value) => typeof value === "string");
+    if (typeof fields.file_name !== "string" || !captions.length) {
       throw badRecord(place, `a record needs file_name, and one of ${CAPTION_FIELDS.join(", ")}`);
     }
     const path = folder + fields.file_name.trim().replaceAll("\\", "/").replace(/^\.\//, "");
     const image = files.get(comparable(path));
     if (!image) throw badRecord(place, `there is no picture named ${fields.file_name}`);
-    return { place: path, image, caption: caption.trim() };
+    return { place: path, image, caption: captions.map((each) => each.trim()).find(Boolean) ?? "" };
   });
 }
 
@@ -37,15 +42,18 @@ async function fromFiles(given: readonly Blob[], fallback?: string): Promise<Cap
   const shown = given.filter((file) => !/(^|\/)\./.test(nameOf(file)));
   const files = new Map(shown.map((file) => [comparable(nameOf(file)), file]));
   const paths = [...files.keys()].sort();
-  const pictures: CaptionedPicture[] = [];
+  const [pictures, listed] = [[] as CaptionedPicture[], new Set<PictureExample["image"]>()];
   for (const path of paths.filter((path) => METADATA_FILE.test(path))) {
-    pictures.push(...(await fromMetadata(files.get(path) as Blob, files)));
+    // A folder may hold the same list in both formats.
+    const more = (await fromMetadata(files.get(path) as Blob, files)).filter(({ image }) => !listed.has(image));
+    for (const { image } of more) listed.add(image);
+    pictures.push(...more);
   }
-  const listed = new Set(pictures.map(({ image }) => image));
   for (const path of paths.filter((path) => PICTURE_FILE.test(path))) {
     const image = files.get(path) as Blob;
     if (listed.has(image)) continue;
-    const [place, beside] = [nameOf(image), files.get(`${withoutExtension(path)}.txt`) ?? files.get(`${path}.txt`)];
+    const names = CAPTION_EXTENSIONS.flatMap((extension) => [withoutExtension(path) + extension, path + extension]);
+    const [place, beside] = [nameOf(image), names.map((name) => files.get(name)).find(Boolean)];
     const caption = beside ? (await textOf(beside)).trim() : fallback;
     if (caption === undefined) {
       throw new Error(
@@ -54,7 +62,7 @@ async function fromFiles(given: readonly Blob[], fallback?: string): Promise<Cap
     }
     pictures.push({ place, image, caption });
   }
-  return pictures;
+  return pictures.map((picture) => ({ ...picture, caption: picture.caption || (fallback ?? "") }));
 }
 
 function fromRecord(item: unknown, index: number): CaptionedPicture {
@@ -70,7 +78,16 @@ export async function readPictures(given: unknown, fallback?: string): Promise<C
     ? await fromFiles(items, fallback)
     : items.map(fromRecord);
   if (!pictures.length || pictures.length > MAX_PICTURES) {
-    throw new RangeError(`Training takes from 1 to ${MAX_PICTURES} pictures, not ${pictures.length}.`);
+    const hasZip = items.some((item) => item instanceof Blob && /\.zip$/i.test(nameOf(item)));
+    const remedy = hasZip && !pictures.length ? " Unpack the zip, and give its folder." : "";
+    throw new RangeError(`Training takes from 1 to ${MAX_PICTURES} pictures, not ${pictures.length}.${remedy}`);
   }
   return pictures;
+}
+
+/** A note if the pictures lie in several folders, since other trainers keep test pictures and masks apart that way. */
+export function mixedFolders(pictures: readonly CaptionedPicture[]): string[] {
+  const folders = [...new Set(pictures.map(({ place }) => place.replace(/[^/]*$/, "") || "./"))];
+  const named = `${folders.slice(0, MAX_NAMED_FOLDERS).join(", ")}${folders.length > MAX_NAMED_FOLDERS ? " and others" : ""}`;
+  return folders.length > 1 ? [`The pictures of all these folders are trained on alike: ${named}.`] : [];
 }

@@ -1,9 +1,11 @@
 // Reads the records of a JSON Lines, JSON or CSV file, each with the line that it begins on.
-import { type Node, type ParseError, parseTree } from "jsonc-parser";
+import { findNodeAtLocation, type Node, type ParseError, parseTree } from "jsonc-parser";
 import Papa from "papaparse";
 import { showBytes } from "../support/units.ts";
 
 export const MAX_FILE_BYTES = 64 * 2 ** 20;
+
+const PACKED_FILE = /\.(parquet|arrow|xlsx?|ods|numbers|gz|zst|zip)$/i;
 
 export type Fields = Readonly<Record<string, unknown>>;
 
@@ -57,20 +59,31 @@ function placesIn(name: string, text: string): (offset: number) => string {
   };
 }
 
-function jsonRecords(name: string, text: string): PlacedRecord[] {
+/** A number in a `known` field is text to be learnt, and so keeps its digits: 3.0 is not 3. */
+function jsonRecord(place: string, json: string, known: readonly string[]): PlacedRecord {
+  const record = JSON.parse(json);
+  for (const [name, value] of Object.entries(record ?? {})) {
+    if (typeof value !== "number" || !known.includes(name.trim().toLowerCase())) continue;
+    const { offset, length } = findNodeAtLocation(parseTree(json) as Node, [name]) as Node;
+    record[name] = json.slice(offset, offset + length);
+  }
+  return placedRecord(place, record);
+}
+
+function jsonRecords(name: string, text: string, known: readonly string[]): PlacedRecord[] {
   const [errors, placeAt] = [[] as ParseError[], placesIn(name, text)];
   const root = parseTree(text, errors, { disallowComments: true }) as Node;
   if (errors[0]) throw badRecord(placeAt(errors[0].offset), "this is not valid JSON");
   return (root.type === "array" ? (root.children ?? []) : [root]).map(({ offset, length }) =>
-    placedRecord(placeAt(offset), JSON.parse(text.slice(offset, offset + length))),
+    jsonRecord(placeAt(offset), text.slice(offset, offset + length), known),
   );
 }
 
-function jsonLinesRecords(name: string, text: string): PlacedRecord[] {
+function jsonLinesRecords(name: string, text: string, known: readonly string[]): PlacedRecord[] {
   return text.split("\n").flatMap((line, i) => {
     const place = `${name}, line ${i + 1}`;
     try {
-      return line.trim() ? [placedRecord(place, JSON.parse(line))] : [];
+      return line.trim() ? [jsonRecord(place, line, known)] : [];
     } catch (error) {
       throw error instanceof SyntaxError ? badRecord(place, "this is not valid JSON") : error;
     }
@@ -78,15 +91,17 @@ function jsonLinesRecords(name: string, text: string): PlacedRecord[] {
 }
 
 function csvRecords(name: string, text: string, known: readonly string[]): PlacedRecord[] {
-  // Excel may name its delimiter on a line of its own. The header decides otherwise, since prose is full of commas.
-  const [opening = "", declared] = /^(?:[ \t]*\n)*(?:sep=(.)\n)?/.exec(text) ?? [];
+  // PowerShell names a type before the header, and Excel may name its delimiter there. The header decides that
+  // otherwise, since prose is full of commas.
+  const [opening = "", declared] = /^(?:[ \t]*\n)*(?:#TYPE .*\n)?(?:sep=(.)\n)?/.exec(text) ?? [];
   const header = /.*/.exec(text.slice(opening.length))?.[0] ?? "";
-  const delimiter = declared ?? /[,;\t|]/.exec(header)?.[0];
+  const unquoted = header.replace(/"[^"]*"/g, '""');
+  const delimiter = declared ?? /[,;\t|]/.exec(unquoted)?.[0];
   if (header && !known.some((field) => header.toLowerCase().includes(field))) {
     const why = `this is neither JSON nor a table's header, which names such columns as ${known.join(", ")}`;
     throw badRecord(placesIn(name, text)(opening.length), why);
   }
-  const isSpaced = header.includes(`${delimiter} `);
+  const isSpaced = unquoted.includes(`${delimiter} `);
   const [placeAt, records] = [placesIn(name, text), [] as PlacedRecord[]];
   let [start, columns] = [opening.length, undefined as string[] | undefined];
   Papa.parse<string[]>(text.slice(opening.length), {
@@ -123,9 +138,11 @@ function csvRecords(name: string, text: string, known: readonly string[]): Place
 
 /** The contents decide the format, since pasted text has no name. A table's header names a `known` field. */
 export async function readRecords(file: Blob, known: readonly string[]): Promise<PlacedRecord[]> {
-  const [name, text] = [nameOf(file), await textOf(file)];
-  if (/^\s*(\[|\{\s*\n)/.test(text)) return jsonRecords(name, text);
-  return /^\s*\{/.test(text) ? jsonLinesRecords(name, text) : csvRecords(name, text, known);
+  const name = nameOf(file);
+  if (PACKED_FILE.test(name)) throw new Error(`${name} is not text. Unpack it, or save it as JSON Lines or CSV.`);
+  const text = await textOf(file);
+  if (/^\s*(\[|\{\s*\n)/.test(text)) return jsonRecords(name, text, known);
+  return /^\s*\{/.test(text) ? jsonLinesRecords(name, text, known) : csvRecords(name, text, known);
 }
 
 /** The `examples` option as a list: of files, or of records. */

@@ -13,7 +13,7 @@ _BUILT_IN = Path(__file__).with_name("calibration-prompts.txt")
 _FIELDS = ("messages", "conversations", "prompt", "instruction", "text")
 # ShareGPT's names, and Gemini's.
 _RENAMED_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
-_MESSAGES_AS_JSON = re.compile(r'\s*\[\s*\{\s*"(role|content)"')
+_MESSAGES_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from["']:\s*["'](system|human|user))["']""")
 
 
 def read_chats(path: Path | None) -> list[dict[str, Any]]:
@@ -66,12 +66,14 @@ def _form_of(record: Config) -> str | None:
 
 
 def _text(record: Config, name: str) -> str:
-    """The answer to a sum is often saved as a number."""
-    return str(record.data[name]) if type(record.data.get(name)) in (int, float) else record.text(name, "")
+    """The answer to a sum is often saved as a number, and pandas saves a blank as NaN."""
+    if type(value := record.data.get(name)) not in (int, float):
+        return record.text(name, "")
+    return "" if str(value) == "nan" else str(value)
 
 
 def _holds_messages(prompt: object) -> bool:
-    return isinstance(prompt, list) or bool(_MESSAGES_AS_JSON.match(str(prompt)))
+    return isinstance(prompt, list) or bool(_MESSAGES_AS_TEXT.match(str(prompt)))
 
 
 def _turns(record: Config, name: str) -> list[tuple[str, str]]:
@@ -81,10 +83,17 @@ def _turns(record: Config, name: str) -> list[tuple[str, str]]:
         try:
             listed = json.loads(listed)
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{record.label}: {name} should be a list of messages, and is not valid JSON.") from error
+            raise InputError(
+                f"{record.label}: {name} should be a list of messages, and is not valid JSON.\n"
+                "If pandas wrote the table, save it as JSON Lines instead."
+            ) from error
     turns = []
     for turn in Config({name: listed}, record.label).sections(name):
         role = turn.text("from" if turn.has("from") and not turn.has("role") else "role").strip().lower()
         said = "value" if turn.has("value") and not turn.has("content") else "content"
-        turns.append((_RENAMED_ROLES.get(role, role), turn.text(said, "" if turn.has("tool_calls") else None)))
+        if isinstance(turn.data.get(said), list):
+            content = "\n".join(part.text("text") for part in turn.sections(said))
+        else:
+            content = turn.text(said, "" if turn.has("tool_calls") else None)
+        turns.append((_RENAMED_ROLES.get(role, role), content))
     return turns

@@ -9,7 +9,9 @@ from ..task import Training
 
 _MAX_FILES = 1000
 # A site's sample is published, so nothing else in its folder may go along.
-_USED = re.compile(r"\.(png|jpe?g|webp|avif|gif|bmp|heic|tiff?|txt)$|^metadata\.(jsonl|csv)$", re.IGNORECASE)
+_USED = re.compile(
+    r"\.(png|jpe?g|jpe|jfif|webp|avif|gif|bmp|hei[cf]|jxl|tiff?|txt|caption)$|^metadata\.(jsonl|csv)$", re.IGNORECASE
+)
 
 
 def _files(data: Path) -> dict[str, Path]:

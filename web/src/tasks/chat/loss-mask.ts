@@ -1,8 +1,12 @@
 // Turns an example into tokens, and finds those that the loss is taken on.
-import type { Message } from "../../api.ts";
-import type { Chat, Conversation } from "../../datasets/chats.ts";
+import type { Tool } from "../../api.ts";
+import { type Chat, type Conversation, isLearnt } from "../../datasets/chats.ts";
 import { badRecord } from "../../datasets/records.ts";
 import type { Tokenizer } from "../../model/tokenizer.ts";
+import { markupOf } from "./completions/markup.ts";
+import type { TemplateMessage } from "./completions/request.ts";
+import { withToolsShown } from "./completions/tool-messages.ts";
+import { templateMessages } from "./training-messages.ts";
 
 /** A private-use character, which no template trims or looks for. */
 const MARK = "\u{10FFFD}";
@@ -29,9 +33,14 @@ function plainText(tokenizer: Tokenizer, prompt: string, completion: string): To
   return { tokens, learnt: [[prompt ? sharedLength(encode(prompt), tokens) : 0, tokens.length]] };
 }
 
+const assistantTurns = (messages: readonly TemplateMessage[]): number[] =>
+  messages.flatMap(({ role }, index) => (role === "assistant" ? [index] : []));
+
 /** A turn is learnt from where the model would begin to write it, to the end of what closes it. */
-function conversation(tokenizer: Tokenizer, chat: Conversation, opening: readonly Message[]): Tokenised {
-  const messages = [...opening, ...chat.messages];
+function conversation(tokenizer: Tokenizer, chat: Conversation, given: readonly TemplateMessage[]): Tokenised {
+  const { tools, ...others } = chat.variables;
+  const { calls } = markupOf(tokenizer.config.chat_template ?? "");
+  const messages = withToolsShown(tokenizer, given, (tools ?? []) as Tool[], others, calls);
   const render = (count: number, add_generation_prompt = false) =>
     tokenizer.render(messages.slice(0, count), { ...chat.variables, add_generation_prompt });
   const whole = render(messages.length);
@@ -60,9 +69,11 @@ function conversation(tokenizer: Tokenizer, chat: Conversation, opening: readonl
     return [Math.max(sharedLength(prompt, whole), marked), renderedAsLast.length];
   }
 
-  const learnt = messages.flatMap(({ role }, i): Span[] => {
-    if (role !== "assistant" || i < opening.length + chat.firstLearnt) return [];
-    const [start, end] = spanOfTurn(i);
+  // Other messages may have been added or joined, so the assistant's are matched by their order.
+  const ownTurns = assistantTurns(chat.messages);
+  const learnt = assistantTurns(messages).flatMap((index, turn): Span[] => {
+    if (!isLearnt(chat, ownTurns[turn] as number)) return [];
+    const [start, end] = spanOfTurn(index);
     return [[tokensBefore(start), tokensBefore(end)]];
   });
   return { tokens, learnt };
@@ -77,9 +88,9 @@ export function tokenise(tokenizer: Tokenizer, chat: Chat, system: string | null
       return plainText(tokenizer, `${said.slice(0, -1).join("\n\n")}\n`, `${said.at(-1)}`);
     throw badRecord(chat.place, "this model has no chat template. Give it text, or a prompt and a completion as text");
   }
-  const opening = system === null || chat.messages[0]?.role === "system" ? [] : [{ role: "system", content: system }];
+  const messages = templateMessages(chat, system);
   try {
-    return conversation(tokenizer, chat, opening);
+    return conversation(tokenizer, chat, messages);
   } catch (error) {
     throw badRecord(chat.place, `the chat template refuses it: ${(error as Error).message.replace(/\.$/, "")}`);
   }

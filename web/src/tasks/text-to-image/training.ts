@@ -1,6 +1,6 @@
 // Training a picture model, with the flow-matching loss of diffusers' DreamBooth script.
 import type { TrainOptions } from "../../api.ts";
-import { type CaptionedPicture, readPictures } from "../../datasets/pictures.ts";
+import { type CaptionedPicture, mixedFolders, readPictures } from "../../datasets/pictures.ts";
 import type { ImageModel, ReferenceImage } from "../../families/image-model.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
 import type { ForwardContext } from "../../model/context.ts";
@@ -56,15 +56,16 @@ async function objective(
     identity.push([await sha256(new Uint8Array(given as ArrayBuffer)), caption]);
   }
   const truncated = pictures.filter(({ caption }) => model.measurePrompt(caption).overflow).length;
+  const notes = mixedFolders(pictures);
+  if (truncated)
+    notes.push(`Cut ${truncated} of the ${pictures.length} captions to the length of this site's prompts.`);
   const [latents, texts] = [[] as Encoded[], new Map<string, Encoded>()];
 
   return {
     lossWeights: pictures.map(() => 1),
     identity: [identity, side],
     truncated,
-    notes: truncated
-      ? [`Cut ${truncated} of the ${pictures.length} captions to the length of this site's prompts.`]
-      : [],
+    notes,
     async prepare(context) {
       for (const caption of new Set(pictures.map(({ caption }) => caption))) {
         texts.set(caption, await toHost(context, () => flow.encodePrompt(context, caption)));

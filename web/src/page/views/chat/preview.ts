@@ -1,4 +1,4 @@
-import { type Chat, readChats, unusedFields } from "../../../datasets/chats.ts";
+import { type Chat, isLearnt, readChats, unusedFields } from "../../../datasets/chats.ts";
 import { counted, excerpt, made, type Preview } from "../preview.ts";
 
 const SHOWN = { chats: 3, messages: 6 };
@@ -7,9 +7,7 @@ function chatItem(chat: Chat): HTMLElement {
   if ("completion" in chat) return made("li", excerpt(chat.prompt, false), excerpt(chat.completion, true));
   const lines = chat.messages
     .slice(0, SHOWN.messages)
-    .map(({ role, content }, i) =>
-      made("p", `${role}: `, excerpt(content, role === "assistant" && i >= chat.firstLearnt)),
-    );
+    .map(({ role, content }, i) => made("p", `${role}: `, excerpt(content, isLearnt(chat, i))));
   return made("li", ...lines);
 }
 

@@ -1,4 +1,4 @@
-import { isPictureOrCaption, readPictures } from "../../../datasets/pictures.ts";
+import { isPictureOrCaption, mixedFolders, readPictures } from "../../../datasets/pictures.ts";
 import { decodePicture } from "../../../support/decode-picture.ts";
 import { counted, excerpt, made, type Preview } from "../preview.ts";
 
@@ -23,7 +23,9 @@ export async function previewPictures(files: readonly File[], caption: string | 
   return {
     count: pictures.length,
     files: files.filter(isPictureOrCaption),
-    summary: `Read ${counted(pictures.length, "picture")}. Each is cropped square.`,
+    summary: [`Read ${counted(pictures.length, "picture")}. Each is cropped square.`, ...mixedFolders(pictures)].join(
+      " ",
+    ),
     items,
     prompt: pictures[0]?.caption,
   };

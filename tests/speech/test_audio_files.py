@@ -120,6 +120,18 @@ def test_an_mp3_is_found_behind_a_tags_padding_and_read_across_the_chunks_of_the
         assert np.array_equal(decoded(browser, path), expected)
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.aac", "aac")])
+def test_stray_bytes_between_frames_change_nothing(browser, tmp_path, name, codec):
+    path, random = speech.save_audio(tmp_path / name, chord(3, 48000), 48000, codec), np.random.default_rng(0)
+    expected, data = decoded(browser, path), path.read_bytes()
+    with av.open(path) as file:
+        starts = [packet.pos for packet in file.demux() if packet.size][:-5]
+    for start in reversed(starts):
+        data = data[:start] + bytes(random.choice([0, 1, 20])) + data[start:]
+    path.write_bytes(data)
+    assert len(starts) > 100 and np.array_equal(decoded(browser, path), expected)
+
+
 def test_an_ogg_whose_last_recording_is_cut_off_gives_the_others(browser, tmp_path):
     path = speech.save_audio(tmp_path / "radio.opus", chord(2, 48000), 48000, "libopus")
     expected = decoded(browser, path)

@@ -143,15 +143,15 @@ def test_any_table_that_python_writes_is_read_back(read, rows, delimiter):
     assert pairs_of(read(table(rows, delimiter=delimiter))) == rows
 
 
-def test_calibration_keeps_a_cells_indentation_and_takes_nan_as_a_blank(tmp_path):
-    assert pairs_of(as_calibration_reads(tmp_path, table([("a", "    return 1")]))) == [("a", "    return 1")]
+def test_calibration_takes_a_space_before_a_quoted_cell_and_nan_as_a_blank(tmp_path):
+    assert pairs_of(as_calibration_reads(tmp_path, 'instruction,output\na, "b, c"')) == [("a", "b, c")]
     record = json.dumps({"instruction": "a", "input": float("nan"), "output": "b"})
     assert pairs_of(as_calibration_reads(tmp_path, record)) == [("a", "b")]
 
 
 @pytest.mark.parametrize("number", ["3.0", "12345678901234567890", "-1E3"])
 def test_an_answer_that_is_a_number_keeps_its_digits(read, number):
-    record = f'{{"id": 1, "instruction": "a", "Output": {number}}}'
+    record = f'{{"id": 1, "Output": 0, "instruction": "a", "Output": {number}}}'
     assert pairs_of(read(record)) == pairs_of(read(f"[{record}]")) == [("a", number)]
 
 
@@ -165,9 +165,16 @@ def test_lists_that_pandas_printed_in_a_table_are_refused(read, tmp_path):
         as_calibration_reads(tmp_path, printed)
 
 
+@pytest.mark.parametrize("prompt", ["[{'role': 'admin', 'id': 1}]", '[{"from": "user", "value": 1}] Summarise this.'])
+def test_a_prompt_that_only_begins_like_messages_stays_text(read, tmp_path, prompt):
+    record = json.dumps({"prompt": prompt, "completion": "b"})
+    assert read(record)[0]["prompt"] == prompt and pairs_of(as_calibration_reads(tmp_path, record)) == [(prompt, "b")]
+
+
 def test_a_packed_table_is_not_mistaken_for_text_in_another_encoding(read):
     with pytest.raises(PageError, match="Unpack it, or save it as JSON Lines"):
         read(b"PAR1\xff", "train-00000-of-00001.parquet")
+    assert pairs_of(read(SAVED["JSON Lines"], "unpacked.jsonl.gz")) == PAIRS
 
 
 def test_a_system_field_opens_the_conversation_and_fields_that_are_not_read_are_named(read):
@@ -210,6 +217,7 @@ def test_a_single_column_keeps_its_commas(read):
         ('{"messages": [{"role": "asistant", "content": "a"}]}', "the role of message 1 is asistant"),
         ('{"messages": [{"role": "assistant", "content": "a", "weight": 0}]}', "line 1: each .* has a weight of 0"),
         ('{"messages": [{"role": "user", "content": [{"type": "image"}]}]}', "message 1: a part .* is not text"),
+        ('{"messages": [{"role": "assistant", "content": []}]}', "line 1: message 1 needs a role, and text"),
         ("", "there are no records"),
         ("instruction,output\n", "there are no records"),
     ],

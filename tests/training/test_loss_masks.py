@@ -118,7 +118,7 @@ def test_calls_as_openai_and_tables_save_them_are_learnt_as_transformers_renders
     expected = tokenizer.apply_chat_template(own, TOOLS, chat_template=marked, return_assistant_tokens_mask=True)
     records = [{"messages": each, "tools": TOOLS} for each in (own, calling('{"city":"Paris"}', tool_calls=None))]
     assert learnt(tokenizer, records) == [(expected.input_ids, expected.assistant_masks)] * 2
-    with pytest.raises(PageError, match="Example 1: the arguments of its call of weather are not valid JSON"):
+    with pytest.raises(PageError, match="Example 1: the arguments for weather must be valid JSON"):
         learnt(tokenizer, [{"messages": calling("{city")}])
 
 
@@ -129,3 +129,24 @@ def test_a_template_that_knows_no_tools_learns_calls_as_completions_ask_for_them
     call = '<tool_call>\n{"name": "weather", "arguments": {"city":"Paris"}}\n</tool_call>'
     assert learnt_text(tokenizer, ids, mask) == f"{call}\n{call}<|im_end|>\nit is<|im_end|>\n"
     assert "You can call these functions" in (text := tokenizer.decode(ids)) and text.count("<tool_response>") == 2
+
+
+def test_a_template_that_takes_arguments_as_text_is_given_text(learnt):
+    tokenizer = models.tokenizer()
+    calls = "{% for call in m.tool_calls or [] %}{{ '(' + call.function.arguments + ')' }}{% endfor %}"
+    tokenizer.chat_template = TEMPLATES["ChatML"].replace("BEGIN", calls).replace("END", "")
+    [(ids, mask)] = learnt(tokenizer, [{"messages": calling('{"x":1.0}', tool_calls=""), "tools": TOOLS}])
+    assert learnt_text(tokenizer, ids, mask) == '({"x":1.0})({"x":1.0})<|im_end|>\nit is<|im_end|>\n'
+    assert learnt(tokenizer, [{"messages": calling({"x": 2})}]) == learnt(tokenizer, [{"messages": calling('{"x":2}')}])
+
+
+def test_tools_are_not_written_twice_nor_where_the_template_takes_no_system_prompt(learnt):
+    tokenizer, messages = models.tokenizer(), calling("{}")[:3]
+    tokenizer.chat_template = TEMPLATES["ChatML"].replace("BEGIN", "").replace("END", "")
+    messages[0] = {"role": "system", "content": json.dumps(TOOLS)}
+    messages[2]["content"] = "<tool_call>weather</tool_call>"
+    [(ids, _)] = learnt(tokenizer, [{"messages": messages, "tools": TOOLS}])
+    assert ids == tokenizer.apply_chat_template(messages).input_ids
+
+    tokenizer.chat_template += "{{ raise_exception('No system prompt.') if messages[0].role == 'system' }}"
+    assert learnt(tokenizer, [{"messages": TURNS, "tools": TOOLS}]) == learnt(tokenizer, [{"messages": TURNS}])

@@ -39,6 +39,7 @@ def test_the_command_and_the_page_take_the_same_kinds_of_file(captions, tmp_path
         (tmp_path / name).touch()
     assert TRAINING.files(tmp_path).keys() == files.keys()
     assert captions(files) == {"a.jfif": "first", "b.heif": "second", "c.JXL": "third"}
+    assert captions(files | {"b.png": ""}) == {"a.jfif": "first", "b.png": "second", "c.JXL": "third"}
     with pytest.raises(PageError, match="Unpack the zip"):
         captions({"set.zip": ""})
 
@@ -69,6 +70,7 @@ PICTURES = {
     "a colour profile": (COLOURS[..., [1, 0, 2]], {"icc_profile": RED_FOR_GREEN}, COLOURS),
     "a damaged profile": (COLOURS, {"icc_profile": SRGB[:99]}, COLOURS),
     "16 bits of grey": (GREYS[..., 0] * np.uint16(257), {}, GREYS),
+    "a transparent grey": (GREYS[..., 0] * np.uint16(257), {"transparency": 0}, np.where(GREYS == 0, 255, GREYS)),
     "damaged EXIF": (COLOURS, {"exif": b"Exif\0\0not a TIFF header"}, COLOURS),
     "mistyped EXIF": (np.rot90(COLOURS), {"exif": MISTYPED_EXIF}, COLOURS),
 }

@@ -71,8 +71,7 @@ def _placed_values(text: str, suffix: str) -> list[tuple[str, Any]]:
         heading = re.sub('"[^"]*"', '""', text.partition("\n")[0])
         # A table of one column has no delimiter, and its commas belong to the text.
         delimiter = named or ("\t" if suffix == ".tsv" else max(f"{_NO_DELIMITER},;\t|", key=heading.count))
-        is_spaced = f"{delimiter} " in heading
-        rows = csv.DictReader(io.StringIO(text), delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
+        rows = csv.DictReader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
         numbered = enumerate(rows, 2 + skipped.count("\n"))
         placed = ((f"row {number}", _cells(row, number)) for number, row in numbered)
         return [(place, cells) for place, cells in placed if any(map(str.strip, cells.values()))]

@@ -10,6 +10,10 @@ const FIRST_BYTE = 0xff;
 const LARGEST_FRAME_BYTES = 2 ** 13;
 /** Other data, such as cover art, looks like one header now and then, but not like this many in a row. */
 const FEWEST_FRAMES = 4;
+/** Among those frames. */
+const MOST_STRAY_BYTES = 64;
+/** A frame draws on those before it, so the decoder starts again only after a break that is longer. */
+const LONGEST_BREAK_BYTES = 2 ** 14;
 
 /** In kbit/s, by their index in a header. */
 const MPEG_1_BIT_RATES = [0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320];
@@ -36,34 +40,41 @@ export const adtsHeader: HeaderReader = (bytes, at) => {
   return { size, format: bytes.getUint16(at + 2) & 0xfdc0 };
 };
 
-function beginsRun(bytes: DataView, at: number, format: number, readHeader: HeaderReader): boolean {
-  for (let frames = 0; frames < FEWEST_FRAMES; frames++) {
-    const frame = at + HEADER_BYTES <= bytes.byteLength ? readHeader(bytes, at) : undefined;
-    if (frame?.format !== format) return false;
-    at += frame.size;
-  }
-  return true;
+function frameAt(bytes: DataView, at: number, readHeader: HeaderReader) {
+  return at + HEADER_BYTES <= bytes.byteLength && bytes.getUint8(at) === FIRST_BYTE ? readHeader(bytes, at) : undefined;
 }
 
-/** Each unbroken run of frames of one format. Where there is none, the whole file. */
+function beginsRun(bytes: DataView, at: number, format: number, readHeader: HeaderReader): boolean {
+  for (let [frames, strays] = [0, 0]; strays <= MOST_STRAY_BYTES; ) {
+    const frame = frameAt(bytes, at, readHeader);
+    if (frame?.format !== format) [at, strays] = [at + 1, strays + 1];
+    else if (++frames === FEWEST_FRAMES) return true;
+    else at += frame.size;
+  }
+  return false;
+}
+
+/** Each run of frames of one format, without whatever lies between them. Where there is none, the whole file. */
 export async function frameRuns(file: Blob, readHeader: HeaderReader): Promise<Blob[]> {
-  const runs: { start: number; end: number; format: number }[] = [];
+  const runs: { format: number; stretches: { start: number; end: number }[] }[] = [];
   for (let offset = 0; offset + HEADER_BYTES <= file.size; ) {
     const chunk = file.slice(offset, offset + CHUNK_BYTES + FEWEST_FRAMES * LARGEST_FRAME_BYTES);
     const bytes = new DataView(await chunk.arrayBuffer());
     let at = 0;
-    while (at < CHUNK_BYTES && at + HEADER_BYTES <= bytes.byteLength) {
-      const frame = bytes.getUint8(at) === FIRST_BYTE && readHeader(bytes, at);
-      const run = runs.at(-1);
-      const start = offset + at;
-      if (frame && run?.end === start && run.format === frame.format) {
-        run.end += frame.size;
+    while (at < Math.min(CHUNK_BYTES, bytes.byteLength)) {
+      const frame = frameAt(bytes, at, readHeader);
+      const stretch = frame && runs.at(-1)?.format === frame.format ? runs.at(-1)?.stretches.at(-1) : undefined;
+      if (frame && stretch?.end === offset + at) {
+        stretch.end += frame.size;
         at += frame.size;
-      } else if (frame && beginsRun(bytes, at, frame.format, readHeader))
-        runs.push({ start, end: start, format: frame.format });
-      else at++;
+      } else if (frame && beginsRun(bytes, at, frame.format, readHeader)) {
+        if (!stretch || offset + at - stretch.end > LONGEST_BREAK_BYTES)
+          runs.push({ format: frame.format, stretches: [] });
+        runs.at(-1)?.stretches.push({ start: offset + at, end: offset + at });
+      } else at++;
     }
     offset += at;
   }
-  return runs.length ? runs.map(({ start, end }) => file.slice(start, end)) : [file];
+  if (!runs.length) return [file];
+  return runs.map(({ stretches }) => new Blob(stretches.map(({ start, end }) => file.slice(start, end))));
 }

@@ -13,8 +13,8 @@ import type { Piece } from "./resample.ts";
 const MOST_SECONDS_BEHIND = 0.25;
 /** Silence goes only where a packet is missing, so that a clock that merely drifts breaks no word. */
 const SHORTEST_GAP_SECONDS = 0.015;
-/** More than timestamps are rounded by, and less than any packet. */
-const TICK_SECONDS = 0.001;
+/** Half of a usual packet. */
+const HALF_PACKET_SECONDS = 0.01;
 const METADATA_ONLY = { metadataOnly: true };
 
 /** One recording in a file. */
@@ -50,9 +50,10 @@ async function packetToStartAt(track: InputAudioTrack, time: number): Promise<En
   const first = time === -Infinity ? null : await sink.getPacket(time, METADATA_ONLY);
   if (!first) return undefined;
   const earliest = await sink.getKeyPacket(first.timestamp - ((await track.getPreRollDuration()) ?? 0), METADATA_ONLY);
-  for await (const { duration } of sink.packets(earliest ?? undefined, first, METADATA_ONLY)) {
-    if (Math.abs(duration - first.duration) > TICK_SECONDS) return undefined;
-  }
+  const durations = [first.duration];
+  for await (const { duration } of sink.packets(earliest ?? undefined, first, METADATA_ONLY)) durations.push(duration);
+  // The packet before a gap lasts until the gap's end.
+  if (Math.max(...durations) > 1.5 * Math.min(...durations)) return undefined;
   return first;
 }
 
@@ -62,7 +63,8 @@ async function* played(track: InputAudioTrack, { from, to, delay }: Edit): Async
   const packets = new EncodedPacketSink(track).packets(first, undefined, METADATA_ONLY);
   // An encoder's warm-up lies before time zero.
   const earliest = from === -Infinity ? 0 : from;
-  for await (const sample of new AudioSampleSink(track).samples(first && first.timestamp + TICK_SECONDS)) {
+  const withinFirst = first && first.timestamp + Math.min(first.duration / 2, HALF_PACKET_SECONDS);
+  for await (const sample of new AudioSampleSink(track).samples(withinFirst)) {
     const [rate, samples, decodedAt] = [sample.sampleRate, toMono(sample), sample.timestamp];
     sample.close();
     const packet = (await packets.next()).value || undefined;

@@ -42,7 +42,10 @@ const FIELDS: Readonly<Record<Read["form"], readonly string[]>> = {
 };
 /** As pandas writes a list of messages in a CSV. */
 const PYTHON_LIST = /^\s*\[\s*\{\s*'/;
-const MESSAGES_AS_TEXT = /^\s*\[\s*\{\s*["'](role|content|from["']:\s*["'](system|human|user))["']/;
+const MESSAGES_AS_JSON = /^\s*\[\s*\{\s*"(role|content)"/;
+/** ShareGPT's, or as Python prints them. A prompt may begin much like these, so more must match. */
+const OTHER_MESSAGES =
+  /^\s*\[\s*\{(?=.*["'](role|from)["']: ?["'](system|developer|user|human)["'])(?=.*["'](content|value)["']:).*\]\s*$/s;
 const CONVERSATION_FIELDS = ["system", "tools", "chat_template_kwargs"];
 
 const aFew = (names: readonly string[]): string =>
@@ -75,7 +78,7 @@ function textIn({ place, fields }: PlacedRecord, name: string, { optional = fals
 
 /** OpenAI's content may be a list of parts. */
 function joinedParts(content: unknown, place: string): unknown {
-  if (!Array.isArray(content)) return content;
+  if (!Array.isArray(content) || !content.length) return content;
   if (content.every((part) => typeof part?.text === "string")) return content.map(({ text }) => text).join("\n");
   throw badRecord(place, "a part of its content is not text, and only text can be learnt from");
 }
@@ -123,7 +126,8 @@ function conversation(record: PlacedRecord, form: Chat["form"], messages: Messag
   return { place, form, messages, firstLearnt, variables };
 }
 
-const holdsMessages = (value: unknown): boolean => Array.isArray(value) || MESSAGES_AS_TEXT.test(`${value}`);
+const holdsMessages = (value: unknown): boolean =>
+  Array.isArray(value) || MESSAGES_AS_JSON.test(`${value}`) || OTHER_MESSAGES.test(`${value}`);
 
 function chatOf(record: PlacedRecord): Chat {
   const { place, fields } = record;

@@ -6,6 +6,8 @@ import { badRecord, listedExamples, nameOf, placedRecord, readRecords, textOf } 
 export const MAX_PICTURES = 100;
 const MAX_NAMED_FOLDERS = 8;
 const PICTURE_FILE = /\.(png|jpe?g|jpe|jfif|webp|avif|gif|bmp|hei[cf]|jxl|tiff?)$/i;
+/** Few browsers read these, so one is passed over if a copy in another format lies beside it. */
+const ORIGINAL_FILE = /\.(hei[cf]|jxl|tiff?)$/i;
 const METADATA_FILE = /(^|\/)metadata\.(jsonl|csv)$/i;
 /** The second is kohya's default. */
 const CAPTION_EXTENSIONS = [".txt", ".caption"];
@@ -42,14 +44,18 @@ async function fromFiles(given: readonly Blob[], fallback?: string): Promise<Cap
   const shown = given.filter((file) => !/(^|\/)\./.test(nameOf(file)));
   const files = new Map(shown.map((file) => [comparable(nameOf(file)), file]));
   const paths = [...files.keys()].sort();
-  const [pictures, listed] = [[] as CaptionedPicture[], new Set<PictureExample["image"]>()];
+  const pictures: CaptionedPicture[] = [];
   for (const path of paths.filter((path) => METADATA_FILE.test(path))) {
     // A folder may hold the same list in both formats.
-    const more = (await fromMetadata(files.get(path) as Blob, files)).filter(({ image }) => !listed.has(image));
-    for (const { image } of more) listed.add(image);
-    pictures.push(...more);
+    const more = await fromMetadata(files.get(path) as Blob, files);
+    const isNew = ({ image, caption }: CaptionedPicture) =>
+      !pictures.some((other) => other.image === image && other.caption === caption);
+    pictures.push(...more.filter(isNew));
   }
-  for (const path of paths.filter((path) => PICTURE_FILE.test(path))) {
+  const listed = new Set(pictures.map(({ image }) => image));
+  const found = paths.filter((path) => PICTURE_FILE.test(path));
+  const converted = new Set(found.filter((path) => !ORIGINAL_FILE.test(path)).map(withoutExtension));
+  for (const path of found.filter((path) => !ORIGINAL_FILE.test(path) || !converted.has(withoutExtension(path)))) {
     const image = files.get(path) as Blob;
     if (listed.has(image)) continue;
     const names = CAPTION_EXTENSIONS.flatMap((extension) => [withoutExtension(path) + extension, path + extension]);

@@ -1,5 +1,5 @@
 // Reads the records of a JSON Lines, JSON or CSV file, each with the line that it begins on.
-import { findNodeAtLocation, type Node, type ParseError, parseTree } from "jsonc-parser";
+import { type Node, type ParseError, parseTree } from "jsonc-parser";
 import Papa from "papaparse";
 import { showBytes } from "../support/units.ts";
 
@@ -64,8 +64,9 @@ function jsonRecord(place: string, json: string, known: readonly string[]): Plac
   const record = JSON.parse(json);
   for (const [name, value] of Object.entries(record ?? {})) {
     if (typeof value !== "number" || !known.includes(name.trim().toLowerCase())) continue;
-    const { offset, length } = findNodeAtLocation(parseTree(json) as Node, [name]) as Node;
-    record[name] = json.slice(offset, offset + length);
+    const property = parseTree(json)?.children?.findLast(({ children }) => children?.[0]?.value === name);
+    const digits = property?.children?.[1];
+    if (digits) record[name] = json.slice(digits.offset, digits.offset + digits.length);
   }
   return placedRecord(place, record);
 }
@@ -139,8 +140,10 @@ function csvRecords(name: string, text: string, known: readonly string[]): Place
 /** The contents decide the format, since pasted text has no name. A table's header names a `known` field. */
 export async function readRecords(file: Blob, known: readonly string[]): Promise<PlacedRecord[]> {
   const name = nameOf(file);
-  if (PACKED_FILE.test(name)) throw new Error(`${name} is not text. Unpack it, or save it as JSON Lines or CSV.`);
-  const text = await textOf(file);
+  const text = await textOf(file).catch((cause) => {
+    if (!PACKED_FILE.test(name)) throw cause;
+    throw new Error(`${name} is not text. Unpack it, or save it as JSON Lines or CSV.`, { cause });
+  });
   if (/^\s*(\[|\{\s*\n)/.test(text)) return jsonRecords(name, text, known);
   return /^\s*\{/.test(text) ? jsonLinesRecords(name, text, known) : csvRecords(name, text, known);
 }

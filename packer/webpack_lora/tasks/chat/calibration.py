@@ -13,7 +13,13 @@ _BUILT_IN = Path(__file__).with_name("calibration-prompts.txt")
 _FIELDS = ("messages", "conversations", "prompt", "instruction", "text")
 # ShareGPT's names, and Gemini's.
 _RENAMED_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
-_MESSAGES_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from["']:\s*["'](system|human|user))["']""")
+_MESSAGES_AS_JSON = re.compile(r'\s*\[\s*\{\s*"(role|content)"')
+# ShareGPT's, or as Python prints them. A prompt may begin much like these, so more must match.
+_OTHER_MESSAGES = re.compile(
+    r"""\s*\[\s*\{(?=.*["'](role|from)["']: ?["'](system|developer|user|human)["'])"""
+    r"""(?=.*["'](content|value)["']:).*\]\s*$""",
+    re.DOTALL,
+)
 
 
 def read_chats(path: Path | None) -> list[dict[str, Any]]:
@@ -73,7 +79,7 @@ def _text(record: Config, name: str) -> str:
 
 
 def _holds_messages(prompt: object) -> bool:
-    return isinstance(prompt, list) or bool(_MESSAGES_AS_TEXT.match(str(prompt)))
+    return isinstance(prompt, list) or any(each.match(str(prompt)) for each in (_MESSAGES_AS_JSON, _OTHER_MESSAGES))
 
 
 def _turns(record: Config, name: str) -> list[tuple[str, str]]:

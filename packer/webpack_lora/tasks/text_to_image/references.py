@@ -41,7 +41,9 @@ def _in_srgb(picture: Image.Image) -> Image.Image:
     profile = picture.info.get("icc_profile")
     if picture.mode.startswith("I;16"):
         # Pillow's own conversion clips these at 255.
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+        greys = np.asarray(picture)
+        opacity = np.where(greys == picture.info.get("transparency"), 0, 255)
+        picture = Image.fromarray(np.dstack([greys >> 8, opacity]).astype(np.uint8))
     converted = picture.convert("RGBA")
     if profile:
         colours = picture.convert({"CMYK": "CMYK", "L": "L", "LA": "L"}.get(picture.mode, "RGB"))

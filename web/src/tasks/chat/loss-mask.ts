@@ -1,12 +1,9 @@
 // Turns an example into tokens, and finds those that the loss is taken on.
-import type { Tool } from "../../api.ts";
 import { type Chat, type Conversation, isLearnt } from "../../datasets/chats.ts";
 import { badRecord } from "../../datasets/records.ts";
 import type { Tokenizer } from "../../model/tokenizer.ts";
-import { markupOf } from "./completions/markup.ts";
 import type { TemplateMessage } from "./completions/request.ts";
-import { withToolsShown } from "./completions/tool-messages.ts";
-import { templateMessages } from "./training-messages.ts";
+import { templateMessages, withCallsKept } from "./training-messages.ts";
 
 /** A private-use character, which no template trims or looks for. */
 const MARK = "\u{10FFFD}";
@@ -38,9 +35,7 @@ const assistantTurns = (messages: readonly TemplateMessage[]): number[] =>
 
 /** A turn is learnt from where the model would begin to write it, to the end of what closes it. */
 function conversation(tokenizer: Tokenizer, chat: Conversation, given: readonly TemplateMessage[]): Tokenised {
-  const { tools, ...others } = chat.variables;
-  const { calls } = markupOf(tokenizer.config.chat_template ?? "");
-  const messages = withToolsShown(tokenizer, given, (tools ?? []) as Tool[], others, calls);
+  const messages = withCallsKept(tokenizer, given, chat.variables);
   const render = (count: number, add_generation_prompt = false) =>
     tokenizer.render(messages.slice(0, count), { ...chat.variables, add_generation_prompt });
   const whole = render(messages.length);
@@ -88,7 +83,7 @@ export function tokenise(tokenizer: Tokenizer, chat: Chat, system: string | null
       return plainText(tokenizer, `${said.slice(0, -1).join("\n\n")}\n`, `${said.at(-1)}`);
     throw badRecord(chat.place, "this model has no chat template. Give it text, or a prompt and a completion as text");
   }
-  const messages = templateMessages(chat, system);
+  const messages = templateMessages(tokenizer, chat, system);
   try {
     return conversation(tokenizer, chat, messages);
   } catch (error) {

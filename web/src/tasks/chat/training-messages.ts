@@ -1,34 +1,99 @@
-// A conversation to train on, as the chat template is given it when the model answers.
-import type { Message } from "../../api.ts";
+// A conversation to train on, in the form in which its chat template shows all of it.
+import type { Message, Tool } from "../../api.ts";
 import type { Conversation } from "../../datasets/chats.ts";
 import { badRecord } from "../../datasets/records.ts";
+import type { Tokenizer } from "../../model/tokenizer.ts";
+import { markupOf } from "./completions/markup.ts";
 import type { TemplateMessage } from "./completions/request.ts";
+import { withToolsShown } from "./completions/tool-messages.ts";
 
-/** OpenAI saves a call's arguments as JSON text, and templates take them as an object. */
-function templateCall(given: { function?: object } | null, place: string) {
-  const call: { name?: unknown; arguments?: unknown } = given?.function ?? given ?? {};
-  if (typeof call.name !== "string") throw badRecord(place, "a call of a tool needs a name");
+/** What a template does, as trying it shows. */
+interface Abilities {
+  readonly takesSystem: boolean;
+  readonly takesArgumentsAsObject: boolean;
+  /** OpenAI saves a call's arguments as JSON text, which many templates would encode again. */
+  readonly takesArgumentsAsText: boolean;
+}
+
+const abilities = new WeakMap<Tokenizer, Abilities>();
+
+function tryTemplate(tokenizer: Tokenizer): Abilities {
+  const shows = (text: string, ...messages: TemplateMessage[]) => {
+    try {
+      return tokenizer.render(messages, { add_generation_prompt: false }).includes(text);
+    } catch {
+      return false;
+    }
+  };
+  const [asked, sample, json] = [{ role: "user", content: "Hello" }, "a_sample", '{"key":"a_sample"}'];
+  const calling = (values: unknown) => ({
+    role: "assistant",
+    content: "",
+    // Mistral's templates demand an ID of nine characters.
+    tool_calls: [{ id: "123456789", type: "function", function: { name: "tool", arguments: values } }],
+  });
+  return {
+    takesSystem: shows(sample, { role: "system", content: sample }, asked),
+    takesArgumentsAsObject: shows(sample, asked, calling(JSON.parse(json))),
+    takesArgumentsAsText: shows(json, asked, calling(json)),
+  };
+}
+
+function abilitiesOf(tokenizer: Tokenizer): Abilities {
+  if (!abilities.has(tokenizer)) abilities.set(tokenizer, tryTemplate(tokenizer));
+  return abilities.get(tokenizer) as Abilities;
+}
+
+/** Any value but text is left as it is. */
+function parsed(value: unknown, place: string, what: string): unknown {
   try {
-    const values = typeof call.arguments === "string" ? JSON.parse(call.arguments || "{}") : (call.arguments ?? {});
-    return { ...given, function: { ...call, name: call.name, arguments: values } };
+    return typeof value === "string" ? JSON.parse(value) : value;
   } catch {
-    throw badRecord(place, `the arguments of its call of ${call.name} are not valid JSON`);
+    throw badRecord(place, `${what} must be valid JSON`);
   }
 }
 
-function templateMessage(message: Message, place: string): TemplateMessage {
+function templateCall(given: { function?: object } | null, place: string, template: Abilities) {
+  const call: { name?: unknown; arguments?: unknown } = given?.function ?? given ?? {};
+  if (typeof call.name !== "string") throw badRecord(place, "a call of a tool needs a name");
+  let values = call.arguments || {};
+  if (!template.takesArgumentsAsText) values = parsed(values, place, `the arguments for ${call.name}`) as object;
+  else if (!template.takesArgumentsAsObject && typeof values !== "string") values = JSON.stringify(values);
+  return { ...given, function: { ...given?.function, name: call.name, arguments: values } };
+}
+
+function templateMessage(message: Message, place: string, template: Abilities): TemplateMessage {
   // A table gives each message every field, and a template may only ask whether a field is there.
-  const { tool_calls: given = [], ...others } = Object.fromEntries(
+  const { tool_calls: given, ...others } = Object.fromEntries(
     Object.entries(message).filter(([, value]) => value !== null),
   );
-  if (!Array.isArray(given)) throw badRecord(place, "tool_calls must be a list");
-  const tool_calls = given.map((call) => templateCall(call, place));
+  const calls = parsed(given || [], place, "tool_calls");
+  if (!Array.isArray(calls)) throw badRecord(place, "tool_calls must be a list");
+  const tool_calls = calls.map((call) => templateCall(call, place, template));
   const role = message.role === "developer" ? "system" : message.role;
   return { ...others, role, content: message.content, ...(tool_calls.length && { tool_calls }) };
 }
 
 /** `system` is the site's own prompt, which goes before a conversation that has none. */
-export function templateMessages({ messages, place }: Conversation, system: string | null): TemplateMessage[] {
-  const own = messages.map((message) => templateMessage(message, place));
+export function templateMessages(tokenizer: Tokenizer, chat: Conversation, system: string | null): TemplateMessage[] {
+  const own = chat.messages.map((message) => templateMessage(message, chat.place, abilitiesOf(tokenizer)));
   return system === null || own[0]?.role === "system" ? own : [{ role: "system", content: system }, ...own];
+}
+
+/** Where the template would drop calls, they are written as chat completions write them, unless the text has them. */
+export function withCallsKept(
+  tokenizer: Tokenizer,
+  messages: readonly TemplateMessage[],
+  { tools, ...variables }: Conversation["variables"],
+): readonly TemplateMessage[] {
+  const { takesArgumentsAsObject, takesArgumentsAsText, takesSystem } = abilitiesOf(tokenizer);
+  const showsCalls = takesArgumentsAsObject || takesArgumentsAsText;
+  const offered: Tool[] = Array.isArray(tools) ? tools : [];
+  if (showsCalls || !(offered.length || messages.some(({ tool_calls }) => tool_calls))) return messages;
+  const { calls } = markupOf(tokenizer.config.chat_template ?? "");
+  const system = messages[0]?.role === "system" ? messages[0].content : "";
+  const quotedNames = offered.map((tool) => JSON.stringify((tool?.function ?? tool)?.name));
+  const isListed = system.includes("<tools>") || quotedNames.every((name) => system.includes(name));
+  const once = messages.map((each) => (each.content.includes(calls.open) ? { ...each, tool_calls: [] } : each));
+  return withToolsShown(tokenizer, once, isListed || !takesSystem ? [] : offered, variables, calls);
 }

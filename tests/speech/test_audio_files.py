@@ -111,6 +111,12 @@ def test_files_that_were_joined_end_to_end_give_each_ones_sound(browser, tmp_pat
         assert np.std(actual[start:][: len(each)]) == pytest.approx(np.std(each), rel=0.02)
 
 
+def test_two_mp3s_of_one_format_that_were_joined_are_both_heard(browser, tmp_path):
+    path = speech.save_audio(tmp_path / "a.mp3", chord(3, 44100), 44100, "libmp3lame")
+    path.write_bytes(path.read_bytes() * 2)
+    assert len(decoded(browser, path)) / RATE == pytest.approx(6, abs=0.1)
+
+
 def test_an_mp3_is_found_behind_a_tags_padding_and_read_across_the_chunks_of_the_search(browser, tmp_path):
     path = speech.save_audio(tmp_path / "padded.mp3", chord(2, 44100), 44100, "libmp3lame")
     expected, data = decoded(browser, path), path.read_bytes()

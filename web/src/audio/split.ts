@@ -11,12 +11,12 @@ const inputOf = (part: Blob, maxCacheSize = CACHE_BYTES) =>
   new Input({ source: new BlobSource(part, { maxCacheSize }), formats: FORMATS });
 
 async function partsOf(file: Blob): Promise<Blob[]> {
-  const whole = inputOf(file);
-  const format = await whole.getFormat().catch(() => undefined);
-  whole.dispose();
   const signature = await file.slice(0, 4).text();
   // A recorder that is interrupted leaves a header which says that the file is empty. Zero says that it is unknown.
   if (signature === "RIFF") return [new Blob([signature, new Uint32Array(1), file.slice(8)])];
+  const whole = inputOf(file);
+  const format = await whole.getFormat().catch(() => undefined);
+  whole.dispose();
   if (format === OGG) return chainedParts(file);
   if (format === ADTS) return frameRuns(file, adtsHeader);
   // Some taggers leave more padding than Mediabunny looks past.

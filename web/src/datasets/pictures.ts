@@ -21,12 +21,14 @@ export const isPictureOrCaption = ({ name }: File): boolean =>
 
 export type CaptionedPicture = PictureExample & { readonly place: string };
 
+const folderOf = (path: string) => path.replace(/[^/]*$/, "");
 const withoutExtension = (path: string) => path.replace(/\.[^./]*$/, "");
 /** macOS and Windows ignore case, and macOS spells accents apart. */
 const comparable = (path: string) => path.normalize().toLowerCase();
+const entryOf = ({ place, caption }: CaptionedPicture) => JSON.stringify([comparable(place), caption]);
 
 async function fromMetadata(metadata: Blob, files: ReadonlyMap<string, Blob>): Promise<CaptionedPicture[]> {
-  const folder = nameOf(metadata).replace(/[^/]*$/, "");
+  const folder = folderOf(nameOf(metadata));
   return (await readRecords(metadata, ["file_name"])).map(({ place, fields }) => {
     const captions = CAPTION_FIELDS.map((name) => fields[name]).filter((value) => typeof value === "string");
     if (typeof fields.file_name !== "string" || !captions.length) {
@@ -47,10 +49,10 @@ async function fromFiles(given: readonly Blob[], fallback?: string): Promise<Cap
   const pictures: CaptionedPicture[] = [];
   for (const path of paths.filter((path) => METADATA_FILE.test(path))) {
     // A folder may hold the same list in both formats.
-    const more = await fromMetadata(files.get(path) as Blob, files);
-    const isNew = ({ image, caption }: CaptionedPicture) =>
-      !pictures.some((other) => other.image === image && other.caption === caption);
-    pictures.push(...more.filter(isNew));
+    const earlier = new Set(pictures.map(entryOf));
+    pictures.push(
+      ...(await fromMetadata(files.get(path) as Blob, files)).filter((each) => !earlier.has(entryOf(each))),
+    );
   }
   const listed = new Set(pictures.map(({ image }) => image));
   const found = paths.filter((path) => PICTURE_FILE.test(path));
@@ -93,7 +95,7 @@ export async function readPictures(given: unknown, fallback?: string): Promise<C
 
 /** A note if the pictures lie in several folders, since other trainers keep test pictures and masks apart that way. */
 export function mixedFolders(pictures: readonly CaptionedPicture[]): string[] {
-  const folders = [...new Set(pictures.map(({ place }) => place.replace(/[^/]*$/, "") || "./"))];
+  const folders = [...new Set(pictures.map(({ place }) => folderOf(place) || "./"))];
   const named = `${folders.slice(0, MAX_NAMED_FOLDERS).join(", ")}${folders.length > MAX_NAMED_FOLDERS ? " and others" : ""}`;
   return folders.length > 1 ? [`The pictures of all these folders are trained on alike: ${named}.`] : [];
 }

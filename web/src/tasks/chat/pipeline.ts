@@ -30,10 +30,7 @@ export async function withCurrentTokenizer(site: ChatPipeline, { signal }: JobOp
   return current === tokenizer ? site : { ...site, tokenizer: current, settings: { ...settings, ...settings.base } };
 }
 
-export function withSystemPrompt<M extends { role: string }>(
-  { settings: { system } }: ChatPipeline,
-  messages: readonly M[],
-) {
+export function withSystemPrompt<M extends { role: string }>(system: string | null, messages: readonly M[]) {
   return system === null || messages[0]?.role === "system"
     ? messages
     : [{ role: "system", content: system }, ...messages];

@@ -57,6 +57,6 @@ function promptOf(pipeline: ChatPipeline, { messages, prompt }: Options) {
   if ((messages === undefined) === (prompt === undefined)) throw new TypeError("Give either messages or a prompt.");
   if (!messages) return { tokens: tokenizer.encode(text("prompt", prompt), { specials: true }) };
   for (const message of messages) text("A message's content", message.content);
-  const all = withSystemPrompt(pipeline, messages);
+  const all = withSystemPrompt(pipeline.settings.system, messages);
   return { tokens: tokenizer.encode(tokenizer.render(all), { specials: false }), reuse: reuseFor(pipeline, all) };
 }

@@ -5,7 +5,8 @@ import { badRecord } from "../../datasets/records.ts";
 import type { Tokenizer } from "../../model/tokenizer.ts";
 import { markupOf } from "./completions/markup.ts";
 import type { TemplateMessage } from "./completions/request.ts";
-import { withToolsShown } from "./completions/tool-messages.ts";
+import { toolWriter } from "./completions/tool-messages.ts";
+import { withSystemPrompt } from "./pipeline.ts";
 
 /** What a template does, as trying it shows. */
 interface Abilities {
@@ -75,9 +76,13 @@ function templateMessage(message: Message, place: string, template: Abilities): 
 }
 
 /** `system` is the site's own prompt, which goes before a conversation that has none. */
-export function templateMessages(tokenizer: Tokenizer, chat: Conversation, system: string | null): TemplateMessage[] {
+export function templateMessages(
+  tokenizer: Tokenizer,
+  chat: Conversation,
+  system: string | null,
+): readonly TemplateMessage[] {
   const own = chat.messages.map((message) => templateMessage(message, chat.place, abilitiesOf(tokenizer)));
-  return system === null || own[0]?.role === "system" ? own : [{ role: "system", content: system }, ...own];
+  return withSystemPrompt(system, own);
 }
 
 /** Where the template would drop calls, they are written as chat completions write them, unless the text has them. */
@@ -95,5 +100,5 @@ export function withCallsKept(
   const quotedNames = offered.map((tool) => JSON.stringify((tool?.function ?? tool)?.name));
   const isListed = system.includes("<tools>") || quotedNames.every((name) => system.includes(name));
   const once = messages.map((each) => (each.content.includes(calls.open) ? { ...each, tool_calls: [] } : each));
-  return withToolsShown(tokenizer, once, isListed || !takesSystem ? [] : offered, variables, calls);
+  return toolWriter(tokenizer, isListed || !takesSystem ? [] : offered, variables, calls)(once);
 }

@@ -2,7 +2,7 @@
 import { type ChatPipeline, checkFits, reuseFor, withSystemPrompt } from "../pipeline.ts";
 import type { Markup } from "./markup.ts";
 import type { Request, TemplateMessage } from "./request.ts";
-import { withToolsShown } from "./tool-messages.ts";
+import { toolWriter } from "./tool-messages.ts";
 
 /** Of the context. A cut leaves a reply this much room, and takes about this much at once, so that the cache lasts. */
 const CUT_SHARE = 1 / 4;
@@ -32,12 +32,13 @@ export function promptFor(pipeline: ChatPipeline, request: Request, { calls, thi
   // A grammar starts sooner, and more surely, where the model does not think first.
   const thinks = request.thinks ?? (request.schema !== undefined || mustCall ? false : undefined);
   const variables = { ...request.variables, ...(thinks !== undefined && { enable_thinking: thinks }) };
-  const all = withSystemPrompt(pipeline, request.messages) as readonly TemplateMessage[];
+  const all = withSystemPrompt(pipeline.settings.system, request.messages) as readonly TemplateMessage[];
   const [opening, turns] = all[0]?.role === "system" ? [all.slice(0, 1), all.slice(1)] : [[], all];
   const withTools = { ...variables, ...(offered.length && { tools: offered }) };
+  const withToolsShown = toolWriter(tokenizer, offered, variables, calls);
 
   function without(dropped: number) {
-    const messages = withToolsShown(tokenizer, [...opening, ...turns.slice(dropped)], offered, variables, calls);
+    const messages = withToolsShown([...opening, ...turns.slice(dropped)]);
     const text = tokenizer.render(messages, withTools);
     return {
       dropped,

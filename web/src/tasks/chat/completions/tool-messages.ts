@@ -40,17 +40,19 @@ function withResultsAsUsers(messages: readonly TemplateMessage[]): TemplateMessa
 }
 
 /** `variables` are the template's others. Every turn of the assistant keeps its place among the assistant's. */
-export function withToolsShown(
+export function toolWriter(
   tokenizer: Tokenizer,
-  messages: readonly TemplateMessage[],
   tools: readonly Tool[],
   variables: Readonly<Record<string, unknown>>,
   calls: CallFormat,
-): readonly TemplateMessage[] {
+): (messages: readonly TemplateMessage[]) => readonly TemplateMessage[] {
   const template = tokenizer.config.chat_template ?? "";
   const sample = (given: object) => tokenizer.render([{ role: "user", content: "Hello" }], { ...variables, ...given });
   const hidesTools = tools.length > 0 && sample({ tools }) === sample({});
-  if (hidesTools) messages = withToolsDescribed(messages, tools, calls);
-  if (hidesTools || !template.includes("tool_calls")) messages = messages.map((each) => withCallsWritten(each, calls));
-  return hidesTools || !/["']tool["']|tool_calls/.test(template) ? withResultsAsUsers(messages) : messages;
+  return (messages) => {
+    if (hidesTools) messages = withToolsDescribed(messages, tools, calls);
+    if (hidesTools || !template.includes("tool_calls"))
+      messages = messages.map((each) => withCallsWritten(each, calls));
+    return hidesTools || !/["']tool["']|tool_calls/.test(template) ? withResultsAsUsers(messages) : messages;
+  };
 }

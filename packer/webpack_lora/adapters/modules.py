@@ -18,6 +18,8 @@ class ModuleNames:
     swapped: Collection[str] = ()
     """The aliases whose two halves of rows upstream has in the other order."""
     renamed_prefixes: Mapping[str, str] = field(default_factory=dict)
+    submodules: Mapping[str, str] = field(default_factory=dict)
+    """Where each class lies in the model, for a part that PEFT may wrap alone. Its layers' names then lack that."""
     words: Collection[str] = ()
     """Parts of names that have underscores of their own, beyond those in the aliases."""
     original_code: str | None = None
@@ -71,6 +73,16 @@ class Naming:
     @property
     def gguf_architectures(self) -> dict[str, bool]:
         return {name: value for table in self.tables for name, value in table.gguf_architectures.items()}
+
+    @property
+    def submodules(self) -> dict[str, str]:
+        return {name: path for table in self.tables for name, path in table.submodules.items()}
+
+    def in_whole_model(self, module: str, wrapped_class: str) -> str:
+        """Returns the full name of a module that was trained inside a part of this class."""
+        path = self.submodules.get(wrapped_class)
+        # A script may have put the path into the names already.
+        return f"{path}.{module}" if path and path.rpartition(".")[2] not in module.split(".") else module
 
     def diffusers_component(self, layer: str) -> str | None:
         patterns = (item for table in self.tables for item in table.diffusers_components.items())

@@ -21,6 +21,8 @@ class TrainedModule:
     layer: Layer | None
     unused: Mapping[str, Tensor]
     """The tensors that are no part of the layer's update, by role."""
+    wrapped_class: str = ""
+    """The class of the network that PEFT was given, where its config says."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,10 @@ class BaseChange:
 
 def place(modules: Sequence[TrainedModule], naming: Naming, label: str) -> tuple[dict[str, Layer], list[BaseChange]]:
     """The layers under upstream's names, and the changes that need the base's weights."""
-    named = [(naming.dotted(module.name, flattened=module.flattened), module) for module in modules]
+    named = [
+        (naming.in_whole_model(naming.dotted(module.name, flattened=module.flattened), module.wrapped_class), module)
+        for module in modules
+    ]
     naming = naming.for_shapes({name: module.layer.shape for name, module in named if module.layer})
     layers: dict[str, Layer] = {}
     changes: list[BaseChange] = []

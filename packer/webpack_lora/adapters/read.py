@@ -95,15 +95,17 @@ def assemble_adapter(
 ) -> Adapter:
     origins: dict[str, set[float]] = {}
     trained: list[TrainedModule] = []
+    config = next(iter(settings.configs.values()), None)
+    wrapped_class = config.section("auto_mapping").text("base_model_class", "") if config else ""
     for (prefix, module), parts in modules.items():
         unused = dict(parts)
         scales = Scales(settings.config_for(prefix + module), settings.block_file, alpha, origins)
         if dialect is GGUF and is_embedding(module):
             raise InputError(f"{label} adapts {module}, which is not implemented for GGUF.")
-        trained.append(TrainedModule(module, prefix.endswith("_"), Module(module, unused, scales).layer(), unused))
+        layer = Module(module, unused, scales).layer()
+        trained.append(TrainedModule(module, prefix.endswith("_"), layer, unused, wrapped_class))
 
     layers, base_changes = place(trained, naming, label)
-    config = next(iter(settings.configs.values()), None)
     return Adapter(
         label,
         "",

@@ -32,6 +32,7 @@ def match_layers(adapter: AdapterSource, base: Base) -> None:
     except InputError as error:
         if other:
             raise other.refusal(adapter.label) from error
+        _refuse_unnamed_submodule(adapter, base)
         raise
     if other and other.recorded:
         log.warning("%s fits %s, but %s.", adapter.label, base.source.label, other.evidence)
@@ -94,6 +95,24 @@ def _idle_layers(adapter: AdapterSource, base: Base) -> dict[str, str]:
     patterns = {name: base.architecture.skip_pattern(name) for name in changed if name not in modules}
     idle = {name: pattern for name, pattern in patterns.items() if pattern}
     return idle if len(idle) == len(patterns) < len(changed) else {}
+
+
+def _refuse_unnamed_submodule(adapter: AdapterSource, base: Base) -> None:
+    """PEFT records which part of a model it wrapped only if it was given no task_type."""
+    if adapter.packed or not adapter.adapter.config:
+        return
+    layers, trained = base.linear_layers(), [each for each in adapter.adapter.modules if each.layer]
+    fitting = {
+        name: path
+        for name, path in adapter.naming.submodules.items()
+        if trained and all(each.layer and layers.get(f"{path}.{each.name}") == each.layer.shape for each in trained)
+    }
+    if fitting:
+        keys = " or ".join(f'"auto_mapping": {{"base_model_class": "{name}"}}' for name in fitting)
+        raise InputError(
+            f"{adapter.label} seems to have been trained on {' or '.join(fitting.values())} alone, "
+            f"and its config does not say so.\nSet {keys} in {adapter.adapter.config.label}."
+        )
 
 
 def _check_shapes(adapter: AdapterSource, base: Base) -> None:

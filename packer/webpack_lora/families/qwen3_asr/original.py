@@ -16,6 +16,7 @@ _PREFIXES = {
 }
 # Mega-ASR has pairs under both of these names, and adds both to the one module.
 MEGA_ASR_NAMES = ModuleNames(renamed_prefixes={"thinker.layers.": "thinker.model.layers."})
+TOWER_CLASSES = ModuleNames(submodules={"Qwen3ASREncoder": TOWER, "Qwen3ASRAudioEncoder": "thinker.audio_tower"})
 ORIGINAL_NAMES = ModuleNames(
     renamed_prefixes={
         **_PREFIXES,
@@ -23,6 +24,9 @@ ORIGINAL_NAMES = ModuleNames(
         # Trained on the thinker alone.
         **{theirs.removeprefix("thinker."): ours for theirs, ours in _PREFIXES.items() if "audio_tower" in theirs},
         **{f"model.{module}": f"{BODY}.{module}" for module in ("layers.", "embed_tokens", "norm")},
+        # Trained on transformers' model with no head, or on its decoder alone.
+        **{f"{path.removeprefix('model.')}.": f"{path}." for path in (BODY, PROJECTOR)},
+        **{module: f"{BODY}.{module}" for module in ("layers.", "embed_tokens", "norm")},
     }
 )
 

@@ -28,6 +28,7 @@ from .original import (
     ORIGINAL_NAMES,
     PROJECTOR,
     TOWER,
+    TOWER_CLASSES,
     is_original,
     original_name,
     translated_config,
@@ -50,7 +51,7 @@ class Qwen3Asr(SpeechFamily):
     labels = ("Qwen3-ASR",)
     types = ("qwen3_asr",)
     # With no base, an adapter keeps the names that it was trained under.
-    module_names = (MEGA_ASR_NAMES,)
+    module_names = (MEGA_ASR_NAMES, TOWER_CLASSES)
     publishers = MappingProxyType({r"Qwen3-ASR-[\d.]+B(-hf)?": "Qwen"})
 
     def plan(self, source: Source, options: BaseOptions) -> Checkpoint:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # Trained on the model with no head. Other architectures have these names too, so they count only on this base.
 _WITHOUT_HEAD = ModuleNames(renamed_prefixes={"encoder.": f"{ENCODER}.", "decoder.": f"{DECODER}."})
+_HALVES = ModuleNames(submodules={"WhisperEncoder": ENCODER, "WhisperDecoder": DECODER})
 # The width, and the layers of the encoder and the decoder.
 _PUBLISHED_SIZES = {
     "whisper-tiny": (384, 4, 4),
@@ -39,7 +40,7 @@ _PUBLISHED_SIZES = {
 class Whisper(SpeechFamily):
     labels = ("Whisper",)
     types = ("whisper",)
-    module_names = ()
+    module_names = (_HALVES,)
     publishers = MappingProxyType({r"whisper-((tiny|base|small|medium)(\.en)?|large(-v2|-v3(-turbo)?)?)": "openai"})
 
     def plan(self, source: Source, options: BaseOptions) -> Checkpoint:

@@ -12,8 +12,10 @@ const MATHS = new RegExp(
   [
     // TeX within a line, but not a citation such as \[1\].
     /\\\([^`\n]*?\\\)|\\\[(?!\d+\\\])[^`\n]*?\\\]/,
-    // The lines around a displayed formula.
-    /^\\[[\]]$/,
+    // Between dollar signs, but not those of prices or shell variables, nor across the end of bold text.
+    /(?<![\w$])(?<signs>\$\$?)(?![^$]*\*\*[^\w}])[^`$\n]+(?<!\\)\k<signs>(?![\w$({])/,
+    // A displayed formula, or one of the lines around it while the other is still to come.
+    /^\$\$[^`$]+\$\$$|^\\\[$[^`]*?^\\\]$|^\\[[\]]$/,
     // The operators of 2*3*4 and x**2.
     /(?<=\d)\*\*?(?=\d)|(?<=(^|[\s(=+-])[a-z])\*\*(?=\d)/,
   ]
@@ -25,7 +27,10 @@ markdown.inline.ruler.before("escape", "maths", (state, isSilent) => {
   MATHS.lastIndex = state.pos;
   const [found] = MATHS.exec(state.src) ?? [];
   if (!found || state.pos + found.length > state.posMax) return false;
-  if (!isSilent) state.pending += found;
+  for (const [index, line] of isSilent ? [] : found.split("\n").entries()) {
+    if (index) state.push("softbreak", "br", 0);
+    state.pending += line;
+  }
   state.pos += found.length;
   return true;
 });

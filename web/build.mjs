@@ -22,13 +22,19 @@ const { metafile } = await build({
     "train/panel": "src/page/train/panel.ts",
     "converter/worker": "src/own/converter-worker.ts",
     "webpack-lora-offline": "src/page/service-worker.ts",
-    page: "src/page/main.ts",
     harness: "src/harness/main.ts",
     "bench/page": "src/page/bench.ts",
     "bench/main": "src/bench/main.ts",
   },
   outdir: bundle,
 });
+// A page has its own task's view alone.
+const { imports } = JSON.parse(await readFile(join(web, "package.json"), "utf8"));
+for (const template of Object.keys(imports["#view"])) {
+  const entryPoints = { [`pages/${template}`]: "src/page/main.ts" };
+  const page = await build({ ...settings, entryPoints, conditions: [template], outdir: bundle });
+  Object.assign(metafile.inputs, page.metafile.inputs);
+}
 // It works as a classic script too, which needs no CORS header from its host.
 await build({
   ...settings,

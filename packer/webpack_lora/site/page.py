@@ -23,7 +23,7 @@ _RUNTIME_FILES = (
     "LICENSES.txt",
 )
 _SERVICE_WORKER = "webpack-lora-offline.js"
-_PAGE_FILES = ("page.js", "webpack-lora-element.js", "templates/theme.css", "templates/page.css")
+_PAGE_FILES = ("webpack-lora-element.js", "templates/theme.css", "templates/page.css")
 _BENCH_PAGE = {"index.html": "templates/bench.html", "main.js": "bench/page.js"}
 
 
@@ -47,7 +47,8 @@ class Page:
     @staticmethod
     def assets(template: str) -> dict[str, bytes]:
         """For a task's template. The service worker lies beside the page, since it can serve nothing above itself."""
-        assets = {f"assets/{bundled(name).name}": bundled(name).read_bytes() for name in _PAGE_FILES}
+        assets = {"assets/page.js": bundled(f"pages/{template}.js").read_bytes()}
+        assets |= {f"assets/{bundled(name).name}": bundled(name).read_bytes() for name in _PAGE_FILES}
         assets["assets/page.css"] += b"\n" + bundled(f"templates/{template}.css").read_bytes()
         assets |= {f"assets/bench/{name}": bundled(source).read_bytes() for name, source in _BENCH_PAGE.items()}
         return assets | {_SERVICE_WORKER: bundled(_SERVICE_WORKER).read_bytes()}

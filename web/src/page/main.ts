@@ -1,6 +1,7 @@
+// package.json lists a view for each task, and this script is built once with each.
+import { createView } from "#view";
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
 import type { OwnAdapter } from "../own/adapter.ts";
-import { lookUp } from "../support/registry.ts";
 import { showBytes } from "../support/units.ts";
 import { chosenAdapters, showAdapters, switchTo, watchAdapters } from "./adapters.ts";
 import { element, elements, form } from "./dom.ts";
@@ -13,7 +14,6 @@ import { markShown, shareableNow, watchShare } from "./share.ts";
 import { showProblem, showResult } from "./status.ts";
 import { countStorage, warnOfRoom, watchStorage } from "./storage.ts";
 import { watchTraining } from "./training.ts";
-import { VIEWS } from "./views/registry.ts";
 import { showWholeSwitch, watchWholeSwitch } from "./whole-model.ts";
 
 /** A site this small runs without being asked. Any larger download waits for the button that names its size. */
@@ -21,11 +21,7 @@ const LARGEST_UNASKED_BYTES = 32e6;
 
 const hints = navigator as Navigator & { deviceMemory?: number; connection?: { saveData?: boolean } };
 const [start, cancel] = [element<HTMLButtonElement>("#start"), element<HTMLButtonElement>("#cancel")];
-const view = lookUp(
-  VIEWS,
-  "task",
-  form.dataset.pipeline,
-)({
+const view = createView({
   cancel: stop,
   inputChanged() {
     inputChanges++;

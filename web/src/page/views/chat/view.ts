@@ -10,7 +10,7 @@ import { isAnswered, messagesOf, type Stack, sideOf, type Turn } from "./turns.t
 
 const SAME_REPLY = "At temperature 0, the same settings give the same reply. Raise the temperature for another.";
 
-export function chatView(hooks: PageHooks): View {
+export function createView(hooks: PageHooks): View {
   const prompt = watchPromptBox(hooks, { onExample });
   const [log, editing] = [element("#conversation"), element("#editing")];
   const isTemplated = "templated" in log.dataset;

@@ -44,7 +44,7 @@ async function fill(panel: HTMLElement, job: Job, stack: Job["stacks"][number], 
   return (performance.now() - began) / 1000;
 }
 
-export function speechView(hooks: PageHooks): View {
+export function createView(hooks: PageHooks): View {
   const input = watchAudioInput(hooks.startInstead);
   const panels = elements(".transcript") as [HTMLElement, HTMLElement];
 

@@ -77,7 +77,7 @@ async function run(job: Job, onChosen: (picture: Picture) => void): Promise<stri
   return `in ${seconds.toFixed(1)} s`;
 }
 
-export function pictureView(hooks: PageHooks): View {
+export function createView(hooks: PageHooks): View {
   const prompt = watchPromptBox(hooks, { onNewSeed: hooks.startIfSmall });
   const addReferences = watchReferences(hooks.inputChanged);
   watchShapes(hooks.inputChanged);

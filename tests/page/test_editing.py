@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from support.pages import assert_accessible, button, drop, saved
+from support.pages import assert_accessible, button, copied_link, drop, saved
 from support.pictures import noise
 from webpack_lora import build
 
@@ -50,3 +50,44 @@ def test_pictures_are_edited_as_on_the_command_line_and_leave_nothing_behind(cli
     button(page, "Remove tall.png").click()
     assert size_of(page) == ["16", "16"] and np.array_equal(saved(page), plain)
     assert len(page.started) == 2
+
+
+def test_a_picture_from_the_history_brings_back_the_pictures_that_it_was_made_from(visit, site, tmp_path):
+    noise(64, 64).save(tmp_path / "original.png")
+    page = visit(site)
+    plain, history, remove = saved(page), page.locator("#history button"), button(page, "Remove original.png")
+    drop(page, tmp_path / "original.png")
+    expect(history).to_have_count(2)
+    edited = saved(page)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Save as PNG").click()
+    download.value.save_as(tmp_path / "edited.png")
+
+    history.last.click()
+    expect(remove).to_have_count(0)
+    assert "edited" not in copied_link(page)
+    page.locator("#start").click()
+    assert np.array_equal(saved(page), plain)
+
+    drop(page, tmp_path / "edited.png")
+    expect(page.get_by_text("does not carry the original pictures")).to_be_visible()
+    button(page, "Copy link").click()
+    expect(page.locator("#shared")).to_contain_text("needs the pictures that you added")
+
+    history.nth(1).click()
+    expect(remove).to_be_visible()
+    button(page, "Copy link").click()
+    expect(page.locator("#shared")).to_contain_text("needs the pictures that you added")
+    page.locator("#start").click()
+    assert np.array_equal(saved(page), edited) and not np.array_equal(plain, edited)
+
+
+def test_a_link_with_one_of_the_shapes_paints_unasked_and_a_larger_one_waits(visit, site):
+    page = visit(site)
+    button(page, "16:9").click()
+    expect(page.locator("figure img").first).to_have_js_property("naturalWidth", 24)
+    wide = saved(page)
+    page.reload()
+    assert np.array_equal(saved(page), wide)
+    page.goto(f"{page.url.partition('#')[0]}#width=24&height=24")
+    expect(page.get_by_text("The link's settings are in place.")).to_be_visible()

@@ -133,6 +133,7 @@ def test_a_wrong_file_gets_the_command_lines_message_and_the_page_goes_on(cli, v
     before, message = saved(page), cli("build", file, "--base", "even").err.partition("error: ")[2].strip()
     drop(page, file)
     expect(page.locator("#own").get_by_role("alert")).to_have_text(message)
+    expect(page.get_by_text("This page takes no flags")).to_be_visible()
     button(page, "Shuffle").click()
     assert not np.array_equal(saved(page), before)
 
@@ -177,6 +178,40 @@ def test_one_that_is_replaced_during_a_download_or_whose_name_the_site_takes(cli
     switch(page, "ink-2").check()
     page.locator("#start").click()
     assert np.array_equal(saved(page), doubled)
+
+
+def test_two_that_have_had_one_name_are_told_apart_and_a_removal_can_be_undone(visit, zoo, site):
+    name, page = "my-adapter", visit(site)
+    standard = kohya_file("pytorch_lora_weights.safetensors")
+    drop(page, standard, kohya_file("beside.safetensors"))
+    expect(page.get_by_text(f"With style + {name}")).to_be_visible()
+    expect(page.locator("#own")).to_contain_text("was read, and not beside.safetensors")
+    first, history = saved(page), page.locator("#history button")
+    button(page, f"Remove {name}").click()
+    expect(page.get_by_text("With style", exact=True)).to_be_visible()
+    button(page, "Undo").click()
+    expect(page.get_by_text(f"With style + {name}")).to_be_visible()
+    assert np.array_equal(saved(page), first)
+    older_tab = page.context.new_page()
+    older_tab.goto(page.url)
+    ended(older_tab)
+
+    button(page, f"Remove {name}").click()
+    expect(page.get_by_text("With style", exact=True)).to_be_visible()
+    drop(page, zoo.style / standard.name)
+    expect(page.get_by_text(f"With style + {name}")).to_be_visible()
+    second = saved(page)
+    button(older_tab, f"Remove {name}").click()
+    expect(older_tab.get_by_text(f"Removed {name}.")).to_be_visible()
+
+    history.nth(2).click()
+    expect(page.locator("#problem")).to_contain_text(f"adapter {name} (another has its name now)")
+    expect(switch(page, name)).not_to_be_checked()
+    button(page, "Copy link").click()
+    expect(page.locator("#shared")).to_contain_text(f"needs your own LoRA {name}")
+    history.first.click()
+    page.reload()
+    assert np.array_equal(saved(page), second) and not np.array_equal(first, second)
 
 
 def call(page, files, body, module="webpack-lora-client"):

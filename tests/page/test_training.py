@@ -18,6 +18,13 @@ CHANGE_FROZEN_STRENGTH = """() => new Promise((resolve) => {
     transaction.oncomplete = () => resolve();
   };
 })"""
+FIRST_STEPS_SECONDS = """() => new Promise((resolve) => {
+  indexedDB.open("webpack-lora-training").onsuccess = ({ target }) => {
+    const store = target.result.transaction("runs").objectStore("runs");
+    const key = [new URL("site.json", location).href, "checkpoint"];
+    store.get(key).onsuccess = ({ target }) => resolve(target.result?.reports.slice(0, 3).map((each) => each.seconds));
+  };
+})"""
 LOSE_DEVICE = """() => {
   const usual = GPUDevice.prototype.createCommandEncoder;
   GPUDevice.prototype.createCommandEncoder = function () { this.destroy(); return usual.call(this); };
@@ -182,6 +189,45 @@ def test_with_storage_turned_off_a_run_warns_and_can_be_paused_and_discarded(vis
     phase(page, "Trained")
 
 
+def test_a_discarded_run_leaves_no_steps_to_the_next(visit, bare_site):
+    page, timings = visit(bare_site), []
+    for _ in range(2):
+        start_long_run(page)
+        step_reached(page, 3)
+        button(page, "Pause").click()
+        paused_after(page)
+        while not (seconds := page.evaluate(FIRST_STEPS_SECONDS)):
+            page.wait_for_timeout(50)
+        timings.append(seconds)
+        button(page, "Discard").click()
+        phase(page, "Discarded")
+    # The losses would be equal either way. Steps that were taken over would keep their times too.
+    assert timings[0] != timings[1]
+
+
+def test_a_run_does_not_go_on_over_another_adapter_of_the_same_name(visit, zoo):
+    page = visit(zoo.chat_site)
+    page.get_by_text("Train a LoRA on this device").click()
+    picker, own = page.get_by_label("Try your own"), switch(page, "my-adapter")
+    expect(picker).to_be_enabled()
+    picker.set_input_files(list(zoo.manner.glob("adapter_*")))
+    expect(own).to_be_checked()
+    switch(page, "Train on top").check()
+    start_long_run(page)
+    step_reached(page, 2)
+    button(page, "Pause").click()
+    paused_after(page)
+    button(page, "Remove my-adapter").click()
+    expect(page.get_by_text("Removed my-adapter.")).to_be_visible()
+    picker.set_input_files(list(zoo.tone.glob("adapter_*")))
+    expect(own).to_be_checked()
+    button(page, "Resume").click()
+    expect(page.locator("#train [role=alert]")).to_contain_text("has changed since this run began")
+    button(page, "Remove my-adapter").click()
+    button(page, "Stop and keep").click()
+    expect(page.locator("#train .notes")).to_contain_text("on top of my-adapter, which has been removed")
+
+
 def test_a_painter_is_taught_from_a_dropped_folder(visit, zoo, tmp_path):
     for colour in ("red", "blue"):
         Image.new("RGB", (40, 50), colour).save(tmp_path / f"{colour}.png")
@@ -200,4 +246,10 @@ def test_a_painter_is_taught_from_a_dropped_folder(visit, zoo, tmp_path):
     phase(page, "Trained")
     expect(page.locator(".pictures .caption")).to_have_text(["With mine", "Without adapters"])
     expect(page.get_by_label("Prompt")).to_have_value("blue")
+    ended(page)
+
+    page.get_by_label("Prompt").fill("not yet tried")
+    button(page, "Train").click()
+    expect(page.locator(".pictures .caption").first).to_have_text("With mine-2")
+    expect(page.get_by_label("Prompt")).to_have_value("not yet tried")
     ended(page)

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -95,6 +96,21 @@ def test_a_folder_of_pictures_gives_an_adapter_that_peft_loads_and_build_accepts
     cli(*command, "--resolution", 30).refused("--resolution must be a multiple of 8")
     (folder / "a.png").write_text("not a picture")
     cli(*command).refused("a.png is not a picture")
+
+
+def test_a_painters_adapter_is_built_with_the_prompt_length_that_it_was_trained_with(cli, zoo, tmp_path):
+    (tmp_path / "pictures").mkdir()
+    Image.new("RGB", (32, 32), "red").save(tmp_path / "pictures/a.png")
+    flags = ["--data", tmp_path / "pictures", "--caption", "red", "--out", "mine", "--steps", 1]
+    cli("train", zoo.image_site, *flags).succeeded()
+    cli("pack", "mine", "--out", "packed").succeeded()
+    length = read_json(zoo.image_site / "site.json")["settings"]["prompt_length"]
+    for source in ("mine", "packed"):
+        said = cli("build", source, "--base", zoo.klein("even")).succeeded().err
+        assert read_json(Path("_site/site.json"))["settings"]["prompt_length"] == length != 512
+        assert f"Prompt length: {length}" in said and "warning" not in said
+    said = cli("build", "mine", "--prompt-length", 99).succeeded().err
+    assert f"was trained with --prompt-length {length}, and this site has 99" in said
 
 
 def test_what_cannot_be_trained_is_refused_and_nothing_is_lost(cli, zoo, data, tmp_path):

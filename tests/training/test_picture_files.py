@@ -33,6 +33,11 @@ def test_pictures_find_their_captions(captions):
         captions({f"{i}.png": "" for i in range(101)}, "any")
 
 
+def test_captions_with_no_pictures_are_sent_back_for_them(captions):
+    with pytest.raises(PageError, match=r"not 0\. Give the pictures and their captions together"):
+        captions({"a.txt": "first"})
+
+
 def test_the_command_and_the_page_take_the_same_kinds_of_file(captions, tmp_path):
     files = {"a.jfif": "", "a.caption": "first", "b.heif": "", "b.txt": "second", "c.JXL": "", "c.CAPTION": "third"}
     for name in files:

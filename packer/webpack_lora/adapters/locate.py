@@ -41,6 +41,8 @@ def locate_weights(files: Files, chosen: str | None) -> tuple[list[Files], str]:
     if len(here) > 1:
         raise InputError(f"{files.label()} holds several weights files: {a_few(here, 12)}.\nName one of them.")
     if here:
+        if passed_over(files, here[0]):
+            log.info("Using %s.", files.label(here[0]))
         return [files], here[0]
 
     inside = _below(files)
@@ -82,6 +84,16 @@ def _candidates(files: Files) -> list[str]:
     names = [name for name in files.names() if not _OUR_OUTPUT.fullmatch(name)]
     if standard := [name for name in STANDARD_NAMES if name in names]:
         return standard[:1]
+    return _other_weights(names)
+
+
+def passed_over(files: Files, file: str) -> list[str]:
+    """Returns the files beside one with a standard name that could be adapters too."""
+    names = [name for name in files.names() if not _OUR_OUTPUT.fullmatch(name) and name not in STANDARD_NAMES]
+    return _other_weights(names) if file in STANDARD_NAMES else []
+
+
+def _other_weights(names: list[str]) -> list[str]:
     weights = [name for name in names if _WEIGHTS.fullmatch(name) and not _TRAINING_STATE.fullmatch(name)]
     # kohya and ai-toolkit number each checkpoint, and leave the final one's name plain.
     return sorted((name for name in weights if _STEP_NUMBER.sub("", name) not in set(weights) - {name}), key=_natural)

@@ -26,6 +26,7 @@ from ..formats.weight_deltas import Adaptation, WeightDeltas
 from ..formats.writer import FolderWriter
 from ..sources.model_card import Card, read_card
 from ..sources.source import Source, is_hub_name
+from ..support.config import Config
 from ..support.errors import InputError, a_few
 from ..support.files import Files, LocalFiles
 from ..support.parallel import map_in_threads
@@ -36,6 +37,7 @@ from .modules import ModuleNames, Naming
 from .page_text import PageText, text_from_card, text_from_metadata
 from .read import read_adapter
 
+_SETTINGS_KEY = "webpack_lora_settings"
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?")
 
 
@@ -113,6 +115,13 @@ class AdapterSource:
     @property
     def needs_base(self) -> str | None:
         return None if self.packed else self.adapter.needs_base
+
+    @property
+    def trained_settings(self) -> Config:
+        """The settings of the site that it was trained on, if webpack-lora trained it."""
+        if self.packed:
+            return self.packed.manifest.section("trained_settings")
+        return Config.parse(self.adapter.metadata.get(_SETTINGS_KEY, "{}"), f"the header of {self.label}")
 
     @property
     def needs_cut(self) -> str | None:
@@ -294,6 +303,7 @@ class AdapterSource:
             "base_model": next((base for base in named if is_hub_name(base) and not Path(base).exists()), None),
             "language": self.card.texts("language") or None,
             **{key: value or None for key, value in vars(self.page_text).items()},
+            "trained_settings": dict(self.trained_settings.data) or None,
             "alpha": self.alpha,
             "skip": self.skip or None,
             "kernels": kernels or None,

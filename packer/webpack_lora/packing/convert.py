@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from pathlib import Path
 
+from ..adapters.locate import passed_over
 from ..bases.tokenizer import Tokenizer
 from ..bases.tokenizer_difference import tokenizer_difference
 from ..families.opening import open_adapter, open_packed_base
 from ..families.registry import family_of
 from ..formats.writer import DEFAULT_SHARD_BYTES, FolderWriter
 from ..sources.source import Source, open_source
-from ..support.errors import InputError, explained_os_errors
+from ..support.errors import InputError, a_few, explained_os_errors
 from ..support.files import LocalFiles
 from ..support.progress import Progress, log
 from .choose_tokenizer import choose_tokenizer
@@ -54,6 +55,8 @@ def convert(dropped: str, base_folder: str, base_name: str, out: str, progress: 
 
 def _convert(dropped: str, site: _Named, out: Path, progress: Progress) -> None:
     adapter = open_adapter(open_source(dropped))
+    if adapter.file and (others := passed_over(adapter.files, adapter.file)):
+        log.warning("%s was read, and not %s. Add one adapter at a time.", adapter.file, a_few(others))
     base = open_packed_base(Source(site, None, site.name, site.name))
     match_layers(adapter, base)
     usual = Tokenizer.in_folder(site.root)

@@ -65,7 +65,7 @@ async function fromFiles(given: readonly Blob[], fallback?: string): Promise<Cap
     const caption = beside ? (await textOf(beside)).trim() : fallback;
     if (caption === undefined) {
       throw new Error(
-        `${place} has no caption. Write one in ${withoutExtension(place)}.txt, or list it in metadata.jsonl.`,
+        `${place} has no caption. Write one in ${withoutExtension(place)}.txt, or list it in metadata.jsonl, and give that together with the pictures.`,
       );
     }
     pictures.push({ place, image, caption });
@@ -87,7 +87,9 @@ export async function readPictures(given: unknown, fallback?: string): Promise<C
     : items.map(fromRecord);
   if (!pictures.length || pictures.length > MAX_PICTURES) {
     const hasZip = items.some((item) => item instanceof Blob && /\.zip$/i.test(nameOf(item)));
-    const remedy = hasZip && !pictures.length ? " Unpack the zip, and give its folder." : "";
+    const hasCaptions = items.some((item) => item instanceof Blob && /\.(txt|caption|jsonl|csv)$/i.test(nameOf(item)));
+    const together = hasCaptions ? " Give the pictures and their captions together." : "";
+    const remedy = pictures.length ? "" : hasZip ? " Unpack the zip, and give its folder." : together;
     throw new RangeError(`Training takes from 1 to ${MAX_PICTURES} pictures, not ${pictures.length}.${remedy}`);
   }
   return pictures;

@@ -1,4 +1,5 @@
 import { downloadZip } from "client-zip";
+import { sha256 } from "../support/checksums.ts";
 import { FORMATS, MANIFEST, type Manifest } from "../weights/manifest.ts";
 
 /** The files of a folder, by their paths in it. */
@@ -17,6 +18,7 @@ export const FOLDER_PREFIX = "web_weights_";
 export const PEFT_FOLDER = "peft/";
 /** As deep as the packer looks for an adapter and its tokenizer. */
 export const DEEPEST_FOLDER = 3;
+const FINGERPRINT_DIGITS = 12;
 
 /** The adapter in files that are ready to run. Those that need the converter give nothing. */
 export async function packedAdapter(files: Files): Promise<OwnAdapter | undefined> {
@@ -40,6 +42,12 @@ export async function roundingNotes({ files }: OwnAdapter, base: Manifest): Prom
   const note =
     "It was packed against a base that is rounded differently from this site's. Add the trainer's files instead.";
   return quant && differs ? [note] : [];
+}
+
+/** Tells apart adapters that have had one name. A manifest holds the hash of each of the other files. */
+export async function fingerprint({ files }: OwnAdapter): Promise<string> {
+  const manifest = await new Response(files.get(MANIFEST)).arrayBuffer();
+  return (await sha256(new Uint8Array(manifest))).slice(0, FINGERPRINT_DIGITS);
 }
 
 export function freeName(wanted: string, taken: readonly string[]): string {

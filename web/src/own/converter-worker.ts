@@ -43,10 +43,10 @@ async function convert({ files, base, baseName }: ConversionRequest): Promise<Co
   mount(pyodide, "/base", base);
   mount(
     pyodide,
-    "/dropped",
+    `/${LOOSE_FILES}`,
     [...files].map(([name, data]) => [within + name, data]),
   );
-  FS.chdir("/dropped");
+  FS.chdir(`/${LOOSE_FILES}`);
   const progress = (_task: string, loaded: number, total: number) => report({ loaded, total });
   const outcome = JSON.parse(
     pyodide.pyimport("webpack_lora.packing.convert").convert(path, "/base", baseName, "/out", progress),

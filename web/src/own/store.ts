@@ -1,6 +1,6 @@
 // Keeps a visitor's adapters in the browser, apart for each site of an origin.
 import { createStore, del, entries, set } from "idb-keyval";
-import { freeName, type OwnAdapter } from "./adapter.ts";
+import { fingerprint, freeName, type OwnAdapter } from "./adapter.ts";
 
 const store = () => createStore("webpack-lora", "adapters");
 const keyOf = (site: URL, name: string) => [site.origin + site.pathname, name];
@@ -33,6 +33,8 @@ export async function keep(site: URL, adapter: OwnAdapter): Promise<string[]> {
   }
 }
 
-export async function forget(site: URL, name: string): Promise<void> {
-  if ((await keptAdapters(site)).some((adapter) => adapter.name === name)) await del(keyOf(site, name), store());
+/** Another tab may since have kept a different adapter under its name, and that one stays. */
+export async function forget(site: URL, adapter: OwnAdapter): Promise<void> {
+  const kept = (await keptAdapters(site)).find(({ name }) => name === adapter.name);
+  if (kept && (await fingerprint(kept)) === (await fingerprint(adapter))) await del(keyOf(site, kept.name), store());
 }

@@ -16,6 +16,12 @@ const cards = () =>
 
 export const adapterNames = (): string[] => cards().map(({ name }) => name);
 
+/** The visitor's own adapters, each with what tells it from another of its name. */
+export const ownCards = () =>
+  cards().flatMap(({ name, toggle, card: { dataset } }) =>
+    dataset.fingerprint ? [{ name, toggle, fingerprint: dataset.fingerprint }] : [],
+  );
+
 /** Of the site's own adapters. */
 export const adapterBytes = new Map(cards().map(({ name, bytes }) => [name, bytes]));
 
@@ -69,7 +75,10 @@ export function watchAdapters(): void {
 }
 
 /** Fills the page's blank card, which has one of each part that can repeat. */
-export function addCard({ name, blocks, triggerWords }: OwnAdapter, size: string, on: boolean): HTMLElement {
+export function addCard(
+  { name, blocks, triggerWords }: OwnAdapter,
+  { size, fingerprint, on }: { size: string; fingerprint: string; on: boolean },
+): HTMLElement {
   const blank = element<HTMLTemplateElement>("#blank-adapter");
   const card = element(".adapter", document.importNode(blank.content, true));
   const repeat = (selector: string, count: number) => {
@@ -84,7 +93,7 @@ export function addCard({ name, blocks, triggerWords }: OwnAdapter, size: string
     element<HTMLLabelElement>("label", slider).htmlFor = id;
     Object.assign(element("input", slider), { id, name: id });
   };
-  card.dataset.name = name;
+  Object.assign(card.dataset, { name, fingerprint });
   element(".size", card).textContent = size;
   element(".count", card).textContent = `${blocks}`;
   Object.assign(element("[role=switch]", card), { name: `use.${name}`, checked: on });

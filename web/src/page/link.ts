@@ -1,5 +1,5 @@
 // The form's settings, in the address's fragment, which is not sent to any server.
-import { bringSteps, noteLinkedSteps } from "./adapters.ts";
+import { bringSteps, noteLinkedSteps, ownCards } from "./adapters.ts";
 import { elements, field, form } from "./dom.ts";
 
 const fields = () => elements<HTMLInputElement>("input[name], select[name], textarea[name]", form);
@@ -12,6 +12,7 @@ export function linkWith(overrides: Readonly<Record<string, string>>): string {
   const settings = new URLSearchParams(
     fields().map(({ name, type, checked, value }) => [name, type === "checkbox" ? `${Number(checked)}` : value]),
   );
+  for (const { name, toggle, fingerprint } of ownCards()) if (toggle.checked) settings.set(`own.${name}`, fingerprint);
   for (const [name, value] of Object.entries(overrides)) settings.set(name, value);
   return `#${settings}`;
 }
@@ -40,6 +41,11 @@ export function readLink(): string[] {
   for (const input of fields()) input.dispatchEvent(new Event("linked"));
   for (const [name, value] of settings) {
     if (name.startsWith("use.") && value === "1" && !field(name)) refused.push(`adapter ${name.slice("use.".length)}`);
+  }
+  for (const { name, toggle, fingerprint } of ownCards()) {
+    if (!toggle.checked || (settings.get(`own.${name}`) ?? fingerprint) === fingerprint) continue;
+    toggle.checked = false;
+    refused.push(`adapter ${name} (another has its name now)`);
   }
   if (!settings.has("steps") || refused.includes("steps")) bringSteps();
   else noteLinkedSteps();

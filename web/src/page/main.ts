@@ -4,13 +4,13 @@ import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
 import type { OwnAdapter } from "../own/adapter.ts";
 import { showBytes } from "../support/units.ts";
 import { chosenAdapters, showAdapters, switchTo, watchAdapters } from "./adapters.ts";
-import { element, elements, form } from "./dom.ts";
+import { element, form } from "./dom.ts";
 import { fitIntoFrame, isEmbedded } from "./embedded.ts";
 import { clearFieldErrors, watchFields } from "./field-errors.ts";
 import { isLink, linkWith, readLink, showLink } from "./link.ts";
 import { watchOwnAdapters } from "./own.ts";
 import { baseBytes, bytesToFetch, forgetFetched, forgetModel, memory, modelWith, noteFetched } from "./session.ts";
-import { markShown, shareableNow, watchShare } from "./share.ts";
+import { markShown, shareable, shareableNow, watchShare } from "./share.ts";
 import { showProblem, showResult } from "./status.ts";
 import { countStorage, warnOfRoom, watchStorage } from "./storage.ts";
 import { watchTraining } from "./training.ts";
@@ -30,22 +30,22 @@ const view = createView({
   },
   startIfSmall: () => followSettings(isSmall()),
   startInstead: () => submitIf(isSmall() || running !== undefined),
-  restore(link) {
+  restore(link, localInputs) {
     stop();
     // Its end would otherwise be reported as a cancelling.
     running = undefined;
-    showResult("");
+    if (!start.disabled) showResult("");
     form.reset();
     showLink(link);
     followLink("picture");
-    markShown(undefined);
+    markShown(shareable(link, localInputs));
   },
 });
 let running: AbortController | undefined;
 /** Apart from a job's, so that a job that takes another's place goes on with its download. */
 let downloads = new AbortController();
 let lastJob = Promise.resolve();
-let latest = { settings: "", namedBytes: 0, hasModel: false };
+let latest = { prompt: null as FormDataEntryValue | null, settings: "", namedBytes: 0, hasModel: false };
 /** Counts the changes of inputs that are not fields of the form. */
 let inputChanges = 0;
 
@@ -89,10 +89,10 @@ function begin(): void {
   const [signal, download] = [controller.signal, downloads.signal];
   const [values, chosen, parts] = [new FormData(form), chosenAdapters(), partsNeeded()];
   const stacks = values.has("compare") && Object.keys(chosen).length ? [chosen, {}] : [chosen];
-  const shareable = shareableNow(view);
-  const own = { settings: settingsNow(), namedBytes: nextDownload(), hasModel: false };
+  const begun = shareableNow(view);
+  const own = { prompt: values.get("prompt"), settings: settingsNow(), namedBytes: nextDownload(), hasModel: false };
   latest = own;
-  const onShown = (link = shareable.link) => markShown({ ...shareable, link });
+  const onShown = (link = begun.link) => markShown({ ...begun, link });
   refresh();
   lastJob = lastJob.then(async () => {
     try {
@@ -102,7 +102,7 @@ function begin(): void {
         stacks,
         signal,
         onShown,
-        link: shareable.link,
+        link: begun.link,
         modelWith: (stack) =>
           modelWith(stack, download).finally(() => {
             own.hasModel = true;
@@ -154,9 +154,11 @@ async function takeGpu(): Promise<() => void> {
   };
 }
 
-function adopt(adapter: OwnAdapter, beside: readonly string[], prompt: string | undefined): void {
-  if (prompt) element<HTMLTextAreaElement>("#prompt").value = prompt;
-  listOwn?.(adapter, true);
+async function adopt(adapter: OwnAdapter, beside: readonly string[], prompt: string | undefined): Promise<void> {
+  await listOwn?.(adapter, true);
+  const box = form.querySelector<HTMLTextAreaElement>("#prompt");
+  // What has been typed and not yet tried is nowhere else.
+  if (prompt && box && ["", box.defaultValue, latest.prompt].includes(box.value)) box.value = prompt;
   switchTo([...beside, adapter.name]);
   element<HTMLInputElement>("[name=compare]").checked = true;
   showChangedAdapters();
@@ -171,9 +173,7 @@ function followLink(source = "link"): void {
 function startUnasked(): void {
   if (isEmbedded || start.disabled || !view.repeatable || !view.hasInput()) return;
   // A stranger's link must not set this device to heavy work unasked.
-  const isUsual = (input: HTMLInputElement) =>
-    input.valueAsNumber <= Math.max(Number(input.dataset.usual), Number(input.defaultValue));
-  if (isLive() && elements<HTMLInputElement>("[data-usual]").every(isUsual)) begin();
+  if (isLive() && !view.isHeavy?.()) begin();
   else if (isLink() && !running) showResult("", `The link's settings are in place. Press ${start.textContent}.`);
 }
 

@@ -1,13 +1,19 @@
 // The visitor's own adapters. They are converted here, without the model, so that a wrong file costs no download.
-import { freeName, type OwnAdapter, zipped } from "../own/adapter.ts";
+import { fingerprint, freeName, type OwnAdapter, zipped } from "../own/adapter.ts";
 import { byPath, convert } from "../own/convert.ts";
 import { forget, keep, keptAdapters } from "../own/store.ts";
 import { showBytes } from "../support/units.ts";
 import { adapterNames, addCard, chosenAdapters, removeCard } from "./adapters.ts";
-import { element, form } from "./dom.ts";
+import { add as addElement, element, form } from "./dom.ts";
 import { watchDrops } from "./drops.ts";
 import { save } from "./save.ts";
 import { currentSite, offer, SITE, withdraw } from "./session.ts";
+
+/** The converter's messages are the command line's, and a visitor has nowhere to type a flag. */
+function aboutFlags(messages: readonly string[]): string {
+  if (!messages.some((message) => / --\w/.test(message) && !message.includes("`webpack-lora "))) return "";
+  return "This page takes no flags, and runs only its own base. They are for `webpack-lora pack`, whose files can be added here.";
+}
 
 /** Lists the adapters of earlier visits, and takes new ones. `onChange` is called when one comes or goes. Returns the function that lists one. */
 export async function watchOwnAdapters(stopWork: () => void, onChange: (changesResult: boolean) => void) {
@@ -19,10 +25,10 @@ export async function watchOwnAdapters(stopWork: () => void, onChange: (changesR
   const showProblem = ({ message }: Error) => problem.replaceChildren(message);
   let converting: AbortController | undefined;
 
-  function list(adapter: OwnAdapter, on: boolean): void {
+  async function list(adapter: OwnAdapter, on: boolean): Promise<void> {
     const { name } = adapter;
     const size = showBytes([...adapter.files.values()].reduce((sum, file) => sum + file.size, 0));
-    const card = addCard(adapter, size, on);
+    const card = addCard(adapter, { size, on, fingerprint: await fingerprint(adapter) });
     offer(adapter);
     element(".save", card).onclick = () => zipped(adapter).then((zip) => save(zip, `${name}.zip`), showProblem);
     element(".remove", card).onclick = async () => {
@@ -30,10 +36,27 @@ export async function watchOwnAdapters(stopWork: () => void, onChange: (changesR
       if (wasOn) stopWork();
       removeCard(name);
       (picker ?? element("[name=compare]")).focus();
-      await Promise.all([withdraw(name), forget(SITE, name)]).catch(showProblem);
-      note.textContent = `Removed ${name}.`;
+      await Promise.all([withdraw(name), forget(SITE, adapter)]).catch(showProblem);
+      note.textContent = `Removed ${name}. `;
+      // One that was trained here may exist nowhere else.
+      const undo = Object.assign(addElement(note, "button", "small", "Undo"), { type: "button" });
+      undo.onclick = () => {
+        undo.remove();
+        (picker ?? element("[name=compare]")).focus();
+        void keepAndList(adapter, [], wasOn);
+      };
       onChange(wasOn);
     };
+  }
+
+  async function keepAndList(given: OwnAdapter, notes: readonly string[], on: boolean): Promise<void> {
+    // Another tab may have kept one of the same name.
+    const taken = [...adapterNames(), ...(await keptAdapters(SITE)).map(({ name }) => name)];
+    const adapter = { ...given, name: freeName(given.name, taken) };
+    const said = [`Added ${adapter.name}.`, ...notes, ...(await keep(SITE, adapter))];
+    await list(adapter, on);
+    note.textContent = [...said, aboutFlags(notes)].join("\n").trim();
+    onChange(on);
   }
 
   async function add(reading: Promise<File[]>): Promise<void> {
@@ -53,15 +76,10 @@ export async function watchOwnAdapters(stopWork: () => void, onChange: (changesR
     try {
       const files = byPath(await reading);
       const converted = await convert(SITE, await currentSite(signal), files, { onProgress, signal });
-      // Another tab may have kept one of the same name.
-      const taken = [...adapterNames(), ...(await keptAdapters(SITE)).map(({ name }) => name)];
-      const adapter = { ...converted.adapter, name: freeName(converted.adapter.name, taken) };
-      const notes = [`Added ${adapter.name}.`, ...converted.notes, ...(await keep(SITE, adapter))];
-      list(adapter, true);
-      note.textContent = notes.join("\n");
-      onChange(true);
+      await keepAndList(converted.adapter, converted.notes, true);
     } catch (error) {
-      if (converting === controller) note.textContent = signal.aborted ? "Cancelled the conversion." : "";
+      if (converting === controller)
+        note.textContent = signal.aborted ? "Cancelled the conversion." : aboutFlags([(error as Error).message]);
       if (!signal.aborted) showProblem(error as Error);
     }
     if (converting !== controller) return;
@@ -69,7 +87,7 @@ export async function watchOwnAdapters(stopWork: () => void, onChange: (changesR
     bar.hidden = cancel.hidden = true;
   }
 
-  for (const adapter of await keptAdapters(SITE, adapterNames())) list(adapter, false);
+  for (const adapter of await keptAdapters(SITE, adapterNames())) await list(adapter, false);
   if (!picker) return list;
   cancel.addEventListener("click", () => converting?.abort());
   // Choosing a file is no change of the form's settings.

@@ -1,5 +1,5 @@
 // The Copy link button.
-import { adapterBytes, chosenAdapters } from "./adapters.ts";
+import { adapterBytes } from "./adapters.ts";
 import { element } from "./dom.ts";
 import { isEmbedded, standaloneAddress } from "./embedded.ts";
 import { linkWith, showLink } from "./link.ts";
@@ -15,16 +15,18 @@ const note = element("#shared");
 let shown: Shareable | undefined;
 let timer: ReturnType<typeof setTimeout> | undefined;
 
-export function shareableNow(view: View): Shareable {
-  const own = Object.keys(chosenAdapters()).filter((name) => !adapterBytes.has(name));
-  return {
-    link: linkWith(view.linkFields()),
-    local: [...view.localInputs(), ...own.map((name) => `your own LoRA ${name}`)],
-  };
+/** `inputs` are those of the view's that no link can carry. */
+export function shareable(link: string, inputs: readonly string[]): Shareable {
+  const settings = new URLSearchParams(link.slice(1));
+  const on = [...settings].flatMap(([key, value]) => (value === "1" && /^use\.(.+)/s.exec(key)?.[1]) || []);
+  const own = on.filter((name) => !adapterBytes.has(name) && settings.get(`strength.${name}`) !== "0");
+  return { link, local: [...inputs, ...own.map((name) => `your own LoRA ${name}`)] };
 }
 
-/** From now on the button shares this result, whatever is typed into the form afterwards. With none, it shares the form. */
-export function markShown(result: Shareable | undefined): void {
+export const shareableNow = (view: View): Shareable => shareable(linkWith(view.linkFields()), view.localInputs());
+
+/** From now on the button shares this result, whatever is typed into the form afterwards. Until then it shares the form. */
+export function markShown(result: Shareable): void {
   shown = result;
   note.replaceChildren();
 }

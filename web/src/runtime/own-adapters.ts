@@ -1,5 +1,5 @@
 import type { AddedAdapter, AddOptions } from "../api.ts";
-import { freeName, type OwnAdapter, packedAdapter, roundingNotes, zipped } from "../own/adapter.ts";
+import { fingerprint, freeName, type OwnAdapter, packedAdapter, roundingNotes, zipped } from "../own/adapter.ts";
 import { byPath, convert } from "../own/convert.ts";
 import { forget, keep } from "../own/store.ts";
 import { text } from "../support/arguments.ts";
@@ -59,14 +59,19 @@ export class OwnAdapters {
   }
 
   async remove(name: string): Promise<void> {
-    this.named(name);
+    const adapter = this.named(name);
     await this.model.run(({ adapters }) => adapters.remove(name));
     this.own.delete(name);
-    await forget(this.url, name);
+    await forget(this.url, adapter);
   }
 
   async export(name: string): Promise<Blob> {
     return zipped(this.named(name));
+  }
+
+  /** Of those among these names that a visitor added. */
+  fingerprints(names: readonly string[]): Promise<string[]> {
+    return Promise.all(names.filter((name) => this.own.has(name)).map((name) => fingerprint(this.named(name))));
   }
 
   private async addNow(given: readonly File[], options: AddOptions): Promise<AddedAdapter> {

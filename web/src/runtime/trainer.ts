@@ -6,7 +6,7 @@ import type { Files, OwnAdapter } from "../own/adapter.ts";
 import { sha256 } from "../support/checksums.ts";
 import { lookUp } from "../support/registry.ts";
 import { TRAININGS } from "../tasks/training-registry.ts";
-import { type Checkpoint, Checkpoints, lastCheckpoint } from "../train/checkpoints.ts";
+import { type Checkpoint, Checkpoints, discardCheckpoint, lastCheckpoint } from "../train/checkpoints.ts";
 import { countParameters, type Factors } from "../train/factors.ts";
 import { unflatten } from "../train/layout.ts";
 import { type Outcome, type Run, runSteps } from "../train/loop.ts";
@@ -35,8 +35,8 @@ export interface Extras extends Pick<Run, "onGradients">, Pick<DownloadOptions, 
   readonly fromFiles?: readonly [Blob, Blob] | undefined;
   /** Gives the result an `adapter`, with its files. */
   readonly withFiles?: boolean | undefined;
-  /** What to do with the site's paused run: refuse to replace it with another, or take it as the result. */
-  readonly paused?: "spare" | "take" | undefined;
+  /** What to do with the site's paused run: refuse to replace it with another, take it as the result, or forget it. */
+  readonly paused?: "spare" | "take" | "discard" | undefined;
   /** Is given a PEFT folder at each checkpoint. */
   readonly onCheckpoint?: ((files: Files, step: number) => void) | undefined;
 }
@@ -61,6 +61,7 @@ export function train(host: Host, given: TrainOptions & Extras): Promise<Trained
   const { fromFiles, withFiles, paused, onCheckpoint, onGradients, onProgress, ...options } = given;
   const trained = last.then(async () => {
     host.own.checkName(options.name);
+    if (paused === "discard") await discardCheckpoint(host.url);
     const extras = { fromFiles, paused, onCheckpoint, onGradients, onProgress };
     const ended = paused === "take" ? pausedRun(host) : runToItsEnd(host, options, extras).catch(withAdviceOnMemory);
     const { adapter, ...result } = await addResult(host, options, await ended);
@@ -86,6 +87,7 @@ function peftFolder(host: Host, factors: Factors): Files {
     base: host.base.manifest.repo ?? null,
     task: taskOf(host.site.pipeline).peftTask,
     targets,
+    settings: taskOf(host.site.pipeline).recordedSettings.map((key) => [key, Object(host.site.settings)[key]]),
   });
 }
 
@@ -115,8 +117,10 @@ async function runToItsEnd(host: Host, options: TrainOptions, extras: Extras): P
     for (const note of objective.notes) if (!told.has(note) && told.add(note)) onWarning?.(note);
     await turnOff(engine, [options.from, options.name]);
     return queue.run({ signal, onProgress: extras.onProgress }, async (context) => {
-      const frozen = engine.adapters.info.flatMap(({ name, strength }) => (strength ? [[name, strength]] : [])).sort();
-      const run = await hashOf([site.base.sha256, frozen, settings, objective.identity], start);
+      const on = engine.adapters.info.filter(({ strength }) => strength);
+      const frozen = on.map(({ name, strength }) => [name, strength]).sort();
+      const contents = await host.own.fingerprints(on.map(({ name }) => name).sort());
+      const run = await hashOf([site.base.sha256, frozen, settings, objective.identity, ...contents], start);
       if (extras.paused === "spare" && ((await lastCheckpoint(url))?.run ?? run) !== run) {
         throw new Error(
           "The site or an adapter has changed since this run began, so it cannot go on. Keep it or discard it.",

@@ -34,6 +34,12 @@ export async function lastCheckpoint(site: URL): Promise<Checkpoint | undefined>
   return latest?.site === site.href && (!stored || stored.run === latest.run) ? latest : stored;
 }
 
+export async function discardCheckpoint(site: URL): Promise<void> {
+  if (latest?.site === site.href) latest = undefined;
+  const key = trainingKey(site, "checkpoint");
+  if (await storedAt(key)) await del(key, trainingStore());
+}
+
 async function storedAt(key: string[]): Promise<Checkpoint | undefined> {
   try {
     return await get(key, trainingStore());

@@ -36,5 +36,7 @@ export interface Training<TaskPipeline = unknown, Examples = unknown> extends Ta
   layers(pipeline: TaskPipeline): { component: string; usual: readonly string[]; heads: readonly string[] };
   /** `task_type` in PEFT's config. */
   readonly peftTask: string | null;
+  /** The site's settings that an adapter is of little use without, and so records. */
+  readonly recordedSettings: readonly string[];
   objective(pipeline: TaskPipeline, examples: Examples, options: TrainOptions): Promise<Objective>;
 }

@@ -14,8 +14,9 @@ type Header = Record<string, { dtype: string; shape: number[]; data_offsets: [nu
 const tensorName = (layer: string, factor: "A" | "B") => `base_model.model.${layer}.lora_${factor}.weight`;
 const DOWN_NAME = /^base_model\.model\.(.+)\.lora_A\.weight$/;
 const LENGTH_BYTES = 8;
+const SETTINGS_KEY = "webpack_lora_settings";
 
-function safetensors(factors: Factors): Blob {
+function safetensors(factors: Factors, settings: About["settings"]): Blob {
   const header: Header = {};
   const arrays: Float32Array[] = [];
   let end = 0;
@@ -28,7 +29,8 @@ function safetensors(factors: Factors): Blob {
     add(tensorName(layer, "A"), down, [rank, down.length / rank]);
     add(tensorName(layer, "B"), up, [up.length / rank, rank]);
   }
-  const json = new TextEncoder().encode(JSON.stringify({ __metadata__: { format: "pt" }, ...header }));
+  const recorded = settings.length ? { [SETTINGS_KEY]: JSON.stringify(Object.fromEntries(settings)) } : {};
+  const json = new TextEncoder().encode(JSON.stringify({ __metadata__: { format: "pt", ...recorded }, ...header }));
   const padding = " ".repeat(-json.length & 7);
   return new Blob([BigUint64Array.of(BigInt(json.length + padding.length)), json, padding, ...arrays] as BlobPart[]);
 }
@@ -38,9 +40,11 @@ export interface About {
   readonly base: string | null;
   readonly task: string | null;
   readonly targets: readonly string[];
+  /** Those of the site that it was trained under. They go in the header, since PEFT warns of unknown keys in its config. */
+  readonly settings: readonly (readonly [string, unknown])[];
 }
 
-export function peftFiles(factors: Factors, { base, task, targets }: About): Map<string, Blob> {
+export function peftFiles(factors: Factors, { base, task, targets, settings }: About): Map<string, Blob> {
   const [first] = factors.values() as Iterable<LayerFactors> as [LayerFactors];
   const unlikeFirst = (key: "rank" | "alpha") =>
     Object.fromEntries([...factors].flatMap(([layer, own]) => (own[key] === first[key] ? [] : [[layer, own[key]]])));
@@ -59,7 +63,7 @@ export function peftFiles(factors: Factors, { base, task, targets }: About): Map
   };
   return new Map([
     [PEFT_FILES.config, new Blob([`${JSON.stringify(config, null, 2)}\n`])],
-    [PEFT_FILES.weights, safetensors(factors)],
+    [PEFT_FILES.weights, safetensors(factors, settings)],
   ]);
 }
 

@@ -20,7 +20,9 @@ class ImageOptions(TextEncoderOptions, total=False):
         int | None,
         Option(INTEGER, "The steps that the adapter was made for.", "N", argument="one adapter", in_adapter_table=True),
     ]
-    prompt_length: Annotated[int | None, Option(INTEGER, "The prompt's tokens. Default: 512.", "N")]
+    prompt_length: Annotated[
+        int | None, Option(INTEGER, "The prompt's tokens. Default: as `train` recorded, or 512.", "N")
+    ]
     size: Annotated[str | None, _PICTURE_SIZE]
     samples: Annotated[
         Location | Sequence[Location] | None,

@@ -34,6 +34,7 @@ from .options import ImageInputs, ImageLimits, ImageOptions
 from .references import gradients, read_reference
 from .samples import sample_files
 from .saving import link_of, picture_path, save_picture
+from .trained_settings import trained_prompt_length, warn_of_other_settings
 from .training import TRAINING
 
 _PROBE_SIDE = 64
@@ -64,9 +65,10 @@ class TextToImage(Task):
         if settings["references"]:
             _require_editing(parts.base, "Leave `references` out of webpack-lora.toml.")
         longest = min(LONGEST_PROMPT, family.longest_prompt(parts.base.architecture.model) or LONGEST_PROMPT)
-        length = options.get("prompt_length")
-        usual = min(parts.base.defaults["prompt_length"], longest)
-        settings["prompt_length"] = usual if length is None else _within("--prompt-length", length, longest)
+        if (length := options.get("prompt_length")) is None:
+            length = min(trained_prompt_length(parts.adapters, parts.base.defaults["prompt_length"]), longest)
+        settings["prompt_length"] = _within("--prompt-length", length, longest)
+        warn_of_other_settings(parts.adapters, settings)
         if (size := options.get("size")) is not None:
             settings["width"], settings["height"] = sides = parse_picture_size(size)
             multiple = _side_multiple(parts.base)
@@ -130,7 +132,8 @@ class TextToImage(Task):
         settings = {
             key: inputs.get(key, value) for key, value in (usual | {"prompt": "", "negative_prompt": ""}).items()
         }
-        save_picture(picture, path, link_of(site, context.stack, settings | {"width": width, "height": height}))
+        settings |= {"width": width, "height": height} | ({"edited": 1} if options["images"] else {})
+        save_picture(picture, path, link_of(site, context.stack, settings))
         return RunResult({"out": str(path), "width": width, "height": height}, f"Wrote {path} ({width} x {height}).")
 
     def case_options(self, site: Site, stack: Mapping[str, Strength], case: Config, folder: Path) -> dict[str, Any]:

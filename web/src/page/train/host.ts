@@ -19,6 +19,6 @@ export interface Host {
   /** Stops the page's own work, and returns the function that lets it go on. */
   takeGpu(): Promise<() => void>;
   /** Lists a trained adapter, turns it on with those that it was trained over, and compares them with the base. */
-  adopt(adapter: OwnAdapter, beside: readonly string[], prompt: string | undefined): void;
+  adopt(adapter: OwnAdapter, beside: readonly string[], prompt: string | undefined): Promise<void>;
   markUnfinished(unfinished: boolean): void;
 }

@@ -133,7 +133,10 @@ export async function showPanel(place: HTMLElement, host: Host): Promise<void> {
       showProblem(outcome.problem ?? "");
       await end("Trained", `${outcome.name}, which is now on. Try it above, or save it from the list of adapters.`);
       const read = await examples.read().catch(() => undefined);
-      host.adopt(outcome.adapter, Object.keys(current.request.frozen), read?.prompt);
+      const frozen = Object.keys(current.request.frozen);
+      for (const name of frozen.filter((name) => !host.adapterNames().includes(name)))
+        showNote(`It was trained on top of ${name}, which has been removed. Add that again to use them together.`);
+      await host.adopt(outcome.adapter, frozen, read?.prompt);
       listAdapters();
     } else showSteps();
     refresh();

@@ -78,7 +78,7 @@ export class Session {
     const all: TrainOptions & Extras = {
       ...options,
       name: freeName(request.fields.name ?? "", taken),
-      paused: stopping ? "take" : this.reports.length ? "spare" : undefined,
+      paused: stopping ? "take" : this.reports.length ? "spare" : "discard",
       withFiles: true,
       signal,
       onWarning: watchers.onWarning,

@@ -22,8 +22,8 @@ export interface PageHooks {
   startIfSmall(): void;
   /** The same, but it also takes the place of a job under way, whose download goes on. */
   startInstead(): void;
-  /** Cancels any job, and puts a link's settings in the form. */
-  restore(link: string): void;
+  /** Cancels any job, and puts the settings of the result now shown in the form. It may have had local inputs too. */
+  restore(link: string, localInputs: readonly string[]): void;
 }
 
 /** A task's own part of the page. */
@@ -38,6 +38,8 @@ export interface View {
   /** Returns a note on how it went. */
   run(job: Job): Promise<string>;
   hasInput(): boolean;
+  /** Whether the form asks for more work than the site's own settings do. */
+  isHeavy?(): boolean;
   /** Brings back what the tab showed before a reload. The link's settings are in the form by then. */
   resume?(): Promise<void>;
   /** The base's parts on demand that a job with the present inputs fetches whole. */

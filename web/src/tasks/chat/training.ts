@@ -74,6 +74,7 @@ export const chatTraining: Training<ChatPipeline, readonly Chat[]> = {
   learningRate: 1e-3,
   length: { epochs: 3 },
   ownOptions: ["maxLength"],
+  recordedSettings: [],
   peftTask: "CAUSAL_LM",
   read: ({ examples }) => readChats(examples),
   layers: ({ model }) => ({ component: "", usual: DEFAULT_TARGETS, heads: [model.head.name] }),

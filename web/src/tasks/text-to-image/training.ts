@@ -101,6 +101,7 @@ export const pictureTraining: Training<ImagePipeline, readonly CaptionedPicture[
   length: { steps: 500 },
   ownOptions: ["resolution", "caption"],
   peftTask: null,
+  recordedSettings: ["prompt_length", "text_layers"],
   read: ({ examples, caption }) => readPictures(examples, caption),
   layers: ({ model: { flow } }) => ({ component: flow.component, usual: flow.defaultTargets, heads: [] }),
   objective,

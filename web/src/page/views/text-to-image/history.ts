@@ -16,12 +16,12 @@ export function markCurrent(current: Picture): void {
   for (const [button, picture] of chosen) button.ariaCurrent = `${picture === current}`;
 }
 
-export function addToHistory(picture: Picture, onChosen: (picture: Picture) => void): void {
+export function addToHistory(picture: Picture, onChosen: () => void): void {
   const [box, list] = [element("#history"), element("#history ul")];
   const item = document.createElement("li");
   const button = Object.assign(add(item, "button"), { type: "button", title: summary(picture) });
   Object.assign(add(button, "img"), { src: picture.address, alt: summary(picture) });
-  button.onclick = () => onChosen(picture);
+  button.onclick = onChosen;
   chosen.set(button, picture);
   list.prepend(item);
   box.hidden = false;

@@ -10,6 +10,20 @@ let sizes: { before: string[]; taken: string } | undefined;
 
 export const references = (): File[] => [...shown.values()];
 
+/** Returns a function that puts the pictures that are there now in place of any others. */
+export function keepReferences(): () => void {
+  const kept = [...shown];
+  return () => {
+    for (const item of shown.keys()) item.remove();
+    shown.clear();
+    sizes = undefined;
+    for (const [item, file] of kept) shown.set(item, file);
+    box?.append(...shown.keys());
+    clearProblem();
+  };
+}
+
+const clearProblem = () => form.querySelector("#references-problem")?.replaceChildren();
 const sideValues = () => sideFields().map(({ value }) => value);
 
 function takeShapeOf({ naturalWidth, naturalHeight }: HTMLImageElement): void {
@@ -57,6 +71,7 @@ async function add(box: HTMLElement, file: File, onChange: () => void): Promise<
     shown.delete(item);
     if (item === first) giveShapeBack();
     item.remove();
+    clearProblem();
     element("input", box).focus();
     onChange();
   };

@@ -16,6 +16,14 @@ export function takeShape(ratio: number): void {
   for (const [i, input] of sideFields().entries()) input.valueAsNumber = sidesFor(ratio)[i] as number;
 }
 
+/** A shape button may round the area up. */
+export function isLargerThanUsual(): boolean {
+  const areaOf = ([width, height]: number[]) => Number(width) * Number(height);
+  const shapes = elements<HTMLButtonElement>(".shape").map(({ value }) => sidesFor(Number(value)));
+  const usual = [sideFields().map(({ dataset }) => Number(dataset.usual)), ...shapes];
+  return areaOf(sideFields().map(({ valueAsNumber }) => valueAsNumber)) > Math.max(...usual.map(areaOf));
+}
+
 export function watchShapes(onChange: () => void): void {
   for (const button of elements<HTMLButtonElement>(".shape")) {
     button.addEventListener("click", () => {

@@ -9,18 +9,26 @@ import { captionOf, type Job, numberIn, type PageHooks, type View } from "../vie
 import { clearComparison, type Picture, settingsOf, showPicture, showPreview } from "./figures.ts";
 import { addToHistory, markCurrent } from "./history.ts";
 import { linkIn, pngWithLink } from "./png.ts";
-import { references, watchReferences } from "./references.ts";
-import { watchShapes } from "./shapes.ts";
+import { keepReferences, references, watchReferences } from "./references.ts";
+import { isLargerThanUsual, watchShapes } from "./shapes.ts";
+
+const REFERENCES = "the pictures that you added";
 
 /** The link of one of a job's pictures alone. */
-function linkOf(job: Job, seed: number, stack: Job["stacks"][number]): string {
+function linkOf(job: Job, seed: number, stack: Job["stacks"][number], isEdit: boolean): string {
   const settings = settingsOf(job);
+  if (isEdit) settings.set("edited", "1");
   settings.set("seed", `${seed}`);
   settings.set("count", "1");
   for (const name of [...settings.keys()]) {
     if (name.startsWith("use.") && !Object.keys(stack).length) settings.set(name, "0");
   }
   return `#${settings}`;
+}
+
+function isOverUsual(name: string): boolean {
+  const input = field(name);
+  return input !== null && input.valueAsNumber > Math.max(Number(input.dataset.usual), Number(input.defaultValue));
 }
 
 function negativeCounts(): boolean {
@@ -35,6 +43,7 @@ async function run(job: Job, onChosen: (picture: Picture) => void): Promise<stri
   const negativePrompt = negativeCounts() ? String(values.get("negative_prompt")) : "";
   const texts = { prompt: String(values.get("prompt")), negativePrompt };
   const [images, count, warning] = [references(), numberIn(values, "count") ?? 1, element("#prompt-note")];
+  const restoreReferences = keepReferences();
   const warnings = new Set<string>();
   const onWarning = (message: string) => warning.replaceChildren([...warnings.add(message)].join("\n"));
   warning.replaceChildren();
@@ -56,10 +65,13 @@ async function run(job: Job, onChosen: (picture: Picture) => void): Promise<stri
     const start = performance.now();
     const image = await model.generate({ ...settings, ...texts, ...callbacks, seed, images, signal });
     seconds += (performance.now() - start) / 1000;
-    const link = linkOf(job, seed, stack);
+    const link = linkOf(job, seed, stack, images.length > 0);
     const address = URL.createObjectURL(await pngWithLink(image, link));
     const picture = { address, link, width: image.width, caption: captionOf(stack) };
-    addToHistory(picture, onChosen);
+    addToHistory(picture, () => {
+      restoreReferences();
+      onChosen(picture);
+    });
     // Another picture may have been chosen in the meantime.
     signal.throwIfAborted();
     showPicture(place, picture);
@@ -85,7 +97,8 @@ export function createView(hooks: PageHooks): View {
   for (const type of ["input", "linked"]) field("guidance")?.addEventListener(type, showNegative);
 
   function restore(picture: Picture): void {
-    hooks.restore(picture.link);
+    hooks.restore(picture.link, settingsOf(picture).has("edited") ? [REFERENCES] : []);
+    element("#prompt-note").replaceChildren();
     showPicture(0, picture);
     clearComparison({ hidden: true });
     markCurrent(picture);
@@ -101,7 +114,8 @@ export function createView(hooks: PageHooks): View {
       width: Number(settingsOf({ link }).get("width")),
       caption: file.name,
     });
-    showResult("", `The settings of ${file.name} are in place.`);
+    const lacks = settingsOf({ link }).has("edited") ? " It is an edit, and does not carry the original pictures." : "";
+    showResult("", `The settings of ${file.name} are in place.${lacks}`);
     return true;
   }
   const refuse = ({ name }: File) =>
@@ -130,8 +144,9 @@ export function createView(hooks: PageHooks): View {
     repeatable: true,
     run: (job) => run(job, restore),
     hasInput: () => prompt.value !== "",
+    isHeavy: () => isLargerThanUsual() || ["steps", "count"].some(isOverUsual),
     partsNeeded: () => (references().length ? [ENCODER] : []),
     linkFields: () => ({}),
-    localInputs: () => (references().length ? ["the pictures that you added"] : []),
+    localInputs: () => (references().length ? [REFERENCES] : []),
   };
 }

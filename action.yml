@@ -6,6 +6,8 @@ inputs:
     description: A folder, a file or owner/repo on Hugging Face. Without it, webpack-lora.toml is read.
   config:
     description: The path of a webpack-lora.toml.
+  base:
+    description: The base model, for an adapter that does not name it.
   cases:
     description: A file of cases for verify, with what to expect of each.
   quick:
@@ -37,11 +39,12 @@ runs:
       shell: bash
       env:
         ADAPTER: ${{ inputs.adapter }}
+        BASE: ${{ inputs.base }}
         CONFIG: ${{ inputs.config }}
         URL: ${{ steps.pages.outputs.base_url }}
       run: |
         "$RUNNER_TEMP/webpack-lora/bin/webpack-lora" build --host github-pages --out _site \
-          ${CONFIG:+"--config=$CONFIG"} ${URL:+"--url=$URL"} ${ADAPTER:+-- "$ADAPTER"}
+          ${BASE:+"--base=$BASE"} ${CONFIG:+"--config=$CONFIG"} ${URL:+"--url=$URL"} ${ADAPTER:+-- "$ADAPTER"}
     - name: Verify
       shell: bash
       env:

@@ -51,5 +51,6 @@ export async function licencesOf({ inputs }, root) {
       : `It is under the ${license} licence${author?.name ? `, by ${author.name}` : ""}.\n`;
     licences.push(`${name}\n\n${text}`);
   }
-  return licences.join(`\n${"=".repeat(80)}\n\n`);
+  // Git may change a line's ending in a commit, and the file would then lose its hash.
+  return licences.join(`\n${"=".repeat(80)}\n\n`).replaceAll("\r\n", "\n");
 }

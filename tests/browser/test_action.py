@@ -14,6 +14,7 @@ from markdown_it import MarkdownIt
 from support import speech
 from support.checks import write_cases
 from support.tools import missing
+from support.zoo import edit_json
 from webpack_lora import verify
 
 ROOT = Path(__file__).parents[2]
@@ -52,6 +53,8 @@ def test_the_actions_steps_build_verify_and_summarise(cli, zoo, tmp_path):
     adapter = shutil.copytree(zoo.tone, "-my $(adapter)")
     case = cases({"prompt": "a", "max_new_tokens": 2, "expect": {"contains": "<b>|*"}})
     given = {"ADAPTER": adapter, "CONFIG": "", "URL": "https://example.org/a", "CASES": case, "QUICK": ""}
+    edit_json(Path(adapter, "adapter_config.json"), base_model_name_or_path=None)
+    given["BASE"] = zoo.llama
     (summary := tmp_path / "summary.md").write_text("An earlier step")
     runner = os.environ | {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(summary)}
     for name, status in (("Build", 0), ("Verify", 1)):

@@ -94,11 +94,12 @@ def test_a_record_stands_in_for_the_oracle_until_it_is_stale(cli, zoo, monkeypat
     cli("verify", "--max-kl", 1).succeeded()
     for change in (["--system", "Hello"], ["--alpha", 3]):
         cli("build", zoo.tone, *change).succeeded()
-        cli("verify").refused("stale", "--record")
+        cli("verify").refused("stale", "--record", "--cases and --quick")
     Path("expected/expected.safetensors").write_text("damaged")
     cli("verify").refused("damaged")
     shutil.rmtree("expected")
     cli("verify").refused("nothing to compare with", "[reference]")
+    cli("verify", "--record", "--expected", "expected").refused("--record needs torch")
 
 
 def test_the_commands_that_build_and_verify_suggest_keep_to_the_same_site(cli, zoo):

@@ -10,8 +10,9 @@ import pytest
 import yaml
 from support import models
 from support.checks import failures, proven
+from support.static import Quiet, hosting
 from support.unreliable import unreliable
-from support.zoo import contents, read_json
+from support.zoo import contents, edit_json, read_json
 from webpack_lora import pack, verify
 from webpack_lora.site.hosts import HOSTS
 
@@ -45,6 +46,49 @@ def test_a_base_on_another_origin(cli, zoo, far, real_page, shared_browser):
     assert "CORS" in cli("build", zoo.tone, "--base-url", f"{far.url}/the%20base/").succeeded().err
 
 
+def test_a_record_outlasts_a_move_of_the_base(cli, zoo, far):
+    cli("build", zoo.tone, "--shard-size", "32KiB").succeeded()
+    recorded = proven("_site", record=True, expected="record")
+    cli(
+        "build", zoo.tone, "--shard-size", "32KiB", "--base", zoo.llama, "--base-url", f"{far.url}/the base"
+    ).succeeded()
+    assert proven("_site", expected="record") == recorded
+
+
+def test_a_remote_base_that_is_another_model_than_the_adapter_names_is_warned_of(cli, zoo, far, tmp_path):
+    edit_json(tmp_path / "far/the base/manifest.json", repo="owner/Model-Instruct")
+    adapter = shutil.copytree(zoo.tone, tmp_path / "adapter")
+    names = {"owner/Model": True, "mirror/model-instruct": False, "unsloth/Model-Instruct-bnb-4bit": False}
+    for name, is_other in (names | {"/home/a/checkpoint": False}).items():
+        edit_json(adapter / "adapter_config.json", base_model_name_or_path=name)
+        said = cli("build", adapter, "--base-url", f"{far.url}/the base").succeeded().err
+        assert "Base: owner/Model-Instruct" in said and (f"was trained on {name}," in said) == is_other
+
+
+class Redirecting(Quiet):
+    """Sends /bare/ and /shared/ on to the base. Only the first redirect lacks a CORS header."""
+
+    def do_GET(self):
+        if not self.path.startswith(("/bare/", "/shared/")):
+            return super().do_GET()
+        self.send_response(307)
+        self.send_header("Location", f"/the%20base/{self.path.split('/', 2)[2]}")
+        return self.end_headers()
+
+    def end_headers(self):
+        if not self.path.startswith("/bare/"):
+            self.send_header("Access-Control-Allow-Origin", "*")
+        super().end_headers()
+
+
+def test_cors_is_asked_of_each_redirect_and_must_allow_any_origin(cli, zoo, far, tmp_path):
+    with hosting(tmp_path / "far", handler=Redirecting) as address:
+        assert "CORS" in cli("build", zoo.tone, "--base-url", f"{address}bare").succeeded().err
+        assert "CORS" not in cli("build", zoo.tone, "--base-url", f"{address}shared").succeeded().err
+    far.headers["Access-Control-Allow-Origin"] = "https://example.org"
+    assert "names https://example.org" in cli("build", zoo.tone, "--base-url", f"{far.url}/the base").succeeded().err
+
+
 def test_a_remote_base_needs_no_cache(cli, zoo, far, tmp_path):
     (tmp_path / "cache" / "remote").write_text("A file is in the way.")
     flags = ["--base-url", f"{far.url}/the base", "--merge", "--no-converter"]
@@ -62,7 +106,7 @@ def test_the_base_is_pinned(cli, zoo, far, tmp_path):
     cli("build", zoo.tone, "--base-url", f"{far.url}/the base").succeeded()
     pack(models.save_language_model(tmp_path / "other", "llama", seed=5), out=tmp_path / "far" / "the base")
     assert failures(verify()) == [("pack", f"{far.url}/the%20base/manifest.json")]
-    cli("run", "--prompt", "Hello").refused("manifest.json", "SHA-256")
+    cli("run", "--prompt", "Hello").refused("manifest.json", "SHA-256", "build the site on the new one")
 
 
 def test_a_wrong_url_is_explained(cli, zoo, far, tmp_path):

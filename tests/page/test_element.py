@@ -44,3 +44,17 @@ def test_it_shows_the_whole_demo_apart_from_the_page_and_waits_to_be_asked(host,
         assert page.evaluate("navigator.clipboard.readText()").startswith(f"{site}#prompt=a+fox")
         assert "needs a site attribute" in page.locator("webpack-lora").last.aria_snapshot()
         assert page.title() == "A blog" and faults == []
+
+
+def test_it_keeps_to_a_given_height_and_says_when_its_frame_has_no_storage(host, zoo, tmp_path):
+    with hosting(zoo.image_site, handler=Sharing) as site, hosting(tmp_path) as blog, host[1].new_context() as context:
+        (tmp_path / "index.html").write_text(HOST_PAGE.format(site=site))
+        context.add_init_script("CacheStorage.prototype.open = async () => { throw new Error('Access is denied.'); }")
+        page = context.new_page()
+        page.goto(blog)
+        frame, element = page.frame_locator("iframe"), page.locator("webpack-lora").first
+        link = frame.get_by_role("link", name="Open it by itself")
+        expect(link).to_have_attribute("href", f"{site}#prompt=a+fox&width=16&height=16")
+        for style, height in (("height: 300px", 300), ("max-height: 200px", 200), ("height: 3000px", 3000)):
+            element.evaluate("(element, style) => (element.style = style)", style)
+            expect(page.locator("iframe")).to_have_css("height", f"{height}px")

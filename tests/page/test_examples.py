@@ -93,6 +93,22 @@ def test_the_package_chats_under_node_and_brings_its_own_grammar(app, host, zoo)
     assert json.loads(ran.stdout) == "a fox"
 
 
+def test_under_node_a_file_and_a_missing_gpu_each_get_their_own_remedy(app, host, zoo):
+    (app / "wrong.mjs").write_text(
+        f"""import {{ createRequire }} from "node:module";
+        import {{ load }} from "webpack-lora";
+        const gpu = createRequire({json.dumps(str(drivers.WEB / "package.json"))})("webgpu").create([]);
+        const show = (error) => console.log(error.message);
+        await load(process.argv[2], {{ gpu }}).catch(show);
+        await load(process.argv[3]).catch(show);
+        process.exit();"""
+    )
+    sites = [(zoo.chat_site / "site.json").as_uri(), f"{host[0]}{zoo.chat_site.name}/site.json"]
+    command, settings = drivers.node("wrong.mjs", *sites), os.environ | swiftshader_settings()
+    file, no_gpu = subprocess.check_output(command, cwd=app, env=settings, text=True).splitlines()
+    assert "Serve its folder" in file and "give `load` a `gpu`" in no_gpu
+
+
 def test_a_site_with_no_page_says_what_its_converter_takes(cli, zoo):
     assert re.search(r"1\d(\.\d)? MB of Pyodide.*--no-converter", cli("build", zoo.tone, "--no-page").err)
     for flags in ([], ["--no-page", "--no-converter"]):

@@ -190,6 +190,13 @@ export interface CompletionRequest
     chat_template_kwargs: Readonly<Record<string, unknown>>;
     /** "auto" drops the oldest turns of a conversation that has outgrown the context. Otherwise that is an error. */
     truncation: "auto" | "disabled";
+    /** This and the rest are for OpenAI's servers, and are ignored. */
+    user: unknown;
+    metadata: unknown;
+    store: unknown;
+    service_tier: unknown;
+    safety_identifier: unknown;
+    prompt_cache_key: unknown;
   }> {
   /** The site's system prompt goes first unless they begin with their own. */
   messages: readonly CompletionMessage[];

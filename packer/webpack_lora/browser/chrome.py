@@ -33,6 +33,7 @@ _GPU_FLAGS = {
 }
 # Chrome tries for ever to draw with a Vulkan driver that it cannot use, such as Debian's software one.
 _SECONDS_TO_FIND_GPU = 30
+_ANY_ORIGIN = {"Access-Control-Allow-Origin": "*"}
 _BLANK_PAGE = "<!doctype html><title>webpack-lora</title><input type=file multiple>"
 _CALL = "async ([name, argument]) => (await import('/harness.js'))[name](argument)"
 
@@ -96,8 +97,9 @@ class Browser:
 
     async def _visit(self, address: str, argument: object, mirrored: str) -> Any:
         async def from_mirror(route: playwright.Route) -> None:
-            shard = Path(self._folders["mirror"] or "", route.request.url.rpartition("/")[2])
-            await route.fulfill(path=shard, headers={"Access-Control-Allow-Origin": "*"})
+            # A body would pass through Playwright as one message, which takes minutes for a large shard.
+            shard = f"{self._page.url}mirror/{route.request.url.rpartition('/')[2]}"
+            await route.fulfill(status=307, headers={"Location": shard, **_ANY_ORIGIN})
 
         async with await self._page.context.new_page() as page:
             if mirrored:
@@ -163,7 +165,13 @@ class Browser:
         async def message(request: web.Request) -> web.Response:
             return web.Response(body=self._on_message(dict(request.query), await request.read()))
 
+        async def share_mirror(request: web.Request, response: web.StreamResponse) -> None:
+            # A request that another origin has redirected here needs it. These files are public.
+            if request.path.startswith("/mirror/"):
+                response.headers.update(_ANY_ORIGIN)
+
         app = web.Application(client_max_size=2**31)
+        app.on_response_prepare.append(share_mirror)
         app.add_routes([web.get("/", blank), web.get("/harness.js", harness), web.post("/message", message)])
         for name, folder in self._folders.items():
             if folder:

@@ -9,10 +9,12 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from ..formats.lora_i8 import BASE_FOLDER
 from ..formats.manifest import MANIFEST, UNNAMED_SCHEMES
 from ..formats.output import staged_output
 from ..formats.site import Site
 from ..oracle.case import Case
+from ..oracle.installed import missing_reference
 from ..oracle.trace import Expectations, Expected, Trace
 from ..support.config import json_bytes
 from ..support.errors import InputError
@@ -20,12 +22,13 @@ from ..support.errors import InputError
 RECORD = "expected.safetensors"
 
 
-def fingerprint(site: Site, cases: list[Case]) -> str:
-    """Changes with anything that the oracle's results depend on."""
+def fingerprint(site: Site, cases: list[Case], base_folder: str = BASE_FOLDER) -> str:
+    """Changes with anything that the oracle's results depend on, and so not with where the base lies."""
+    tokenizer = site.config.data["tokenizer"]
     weights = [
         _base_hash(site),
         {adapter.name: adapter.sha256 for adapter in site.adapters},
-        site.config.data["tokenizer"],
+        base_folder if tokenizer == site.base.folder else tokenizer,
     ]
     facts = [weights, _for_the_oracle(site.settings.data), [asdict(case) for case in cases]]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
@@ -66,7 +69,8 @@ def write_record(folder: Path, site: Site, cases: list[Case], results: Expectati
 
 def read_record(folder: Path, site: Site, cases: list[Case]) -> Expectations:
     # A record is of one site and one set of cases, so the remedy has to keep the other arguments.
-    path, again = folder / RECORD, "Add --record to this command, to make a new one."
+    where = " where the [reference] extra is installed" if missing_reference() else ""
+    path, again = folder / RECORD, f"Add --record to this command{where}, to make a new one."
     if folder.is_file():
         raise InputError(f"{folder} is a file.\nGive --expected the folder that holds {RECORD}.")
     if not path.is_file():
@@ -74,8 +78,12 @@ def read_record(folder: Path, site: Site, cases: list[Case]) -> Expectations:
     try:
         with safetensors.safe_open(path, "np") as file:
             about = json.loads((file.metadata() or {})["webpack-lora"])
-            if about["fingerprint"] != fingerprint(site, cases):
-                raise InputError(f"{path} is stale: it was recorded for other weights, settings or cases.\n{again}")
+            # Older records hold a remote base's address.
+            if about["fingerprint"] not in (fingerprint(site, cases), fingerprint(site, cases, site.base.folder)):
+                raise InputError(
+                    f"{path} is stale: it was recorded for other weights, shard sizes, settings or cases.\n"
+                    f"Give the --cases and --quick that it was recorded with, if any.\n{again}"
+                )
             results = []
             for number, entries in enumerate(about["index"]):
                 traces = {

@@ -67,6 +67,10 @@ def verify(
         loading = load_options(opened, _QUICK_GPU_MEMORY if quick and gpu_memory is None else gpu_memory)
         store = Path(DEFAULT_EXPECTED if expected is None else expected)
         recorded = not record and (expected is not None or (bool(missing_reference()) and store.is_dir()))
+        if record and missing_reference():
+            raise InputError(
+                f"--record needs {', '.join(missing_reference())}.\nInstall webpack-lora with its [reference] extra."
+            )
         if not recorded and missing_reference():
             raise InputError(
                 f"There is nothing to compare with: {', '.join(missing_reference())} not installed, and no record.\n"

@@ -7,11 +7,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from email.message import Message
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote, urlsplit
-from urllib.request import Request, urlopen
+from urllib.request import BaseHandler, Request, build_opener
 
 from ..sources.cache import REMOTE, cache_folder
 from ..support.config import Config
@@ -22,7 +23,8 @@ from .folder import PackedFolder
 from .manifest import MANIFEST, FileRecord, file_sha256
 
 _LARGEST_MANIFEST_BYTES = 100_000_000
-_HEADERS = {"User-Agent": "webpack-lora", "Origin": "https://example.com", "Cache-Control": "no-cache"}
+_ORIGIN = "https://example.com"
+_HEADERS = {"User-Agent": "webpack-lora", "Origin": _ORIGIN, "Cache-Control": "no-cache"}
 _REMEDY = "Give the URL of the folder that holds manifest.json. On Hugging Face it ends in /resolve/REVISION."
 
 
@@ -88,12 +90,12 @@ def folder_url(given: str) -> str:
 def open_remote(url: str) -> RemoteFiles:
     """The manifest is always fetched. What it lists is kept in the cache, under its hash."""
     label = f"{url}/{MANIFEST}"
-    with _opened(label) as response:
+    answers = _Answers()
+    with _opened(label, answers) as response:
         data = response.read(_LARGEST_MANIFEST_BYTES)
         if response.headers.get_content_type() == "text/html":
             raise InputError(f"{label} is a web page, not a manifest.\n{_REMEDY}")
-        if not response.headers["Access-Control-Allow-Origin"]:
-            log.warning("%s sends no Access-Control-Allow-Origin (CORS), so only its own origin can load it.", url)
+        _warn_of_cors(url, answers.headers)
     mirror = cache_folder() / REMOTE / hashlib.sha256(data).hexdigest()[:32]
     folder = PackedFolder(LocalFiles(mirror), "web-weights", manifest=Config.parse(data, label))
     try:
@@ -107,10 +109,32 @@ def open_remote(url: str) -> RemoteFiles:
     return RemoteFiles(url, mirror, {record.name: record for record in folder.hashed_shards + folder.assets})
 
 
+def _warn_of_cors(url: str, answers: list[Message]) -> None:
+    """A browser asks it of each redirect too."""
+    for allowed in (headers["Access-Control-Allow-Origin"] for headers in answers):
+        if allowed not in ("*", _ORIGIN):
+            sent = f"names {allowed} in" if allowed else "sends no"
+            log.warning("%s %s Access-Control-Allow-Origin (CORS), so other origins cannot load it.", url, sent)
+            return
+
+
+class _Answers(BaseHandler):
+    """Keeps the headers of a request's answer, and of each redirect on the way."""
+
+    def __init__(self) -> None:
+        self.headers: list[Message] = []
+
+    def http_response(self, request: Request, response: HTTPResponse) -> HTTPResponse:
+        self.headers.append(response.headers)
+        return response
+
+    https_response = http_response
+
+
 @contextmanager
-def _opened(url: str) -> Iterator[HTTPResponse]:
+def _opened(url: str, *handlers: BaseHandler) -> Iterator[HTTPResponse]:
     try:
-        with urlopen(Request(url, headers=_HEADERS), timeout=60) as response:
+        with build_opener(*handlers).open(Request(url, headers=_HEADERS), timeout=60) as response:
             yield response
     except HTTPError as error:
         raise InputError(f"{url} answered {error.code}.\n{_REMEDY} Visitors must need no login.") from error

@@ -51,6 +51,18 @@ def choose_base(adapter: AdapterSource, *, must_run: bool = True) -> Source:
     )
 
 
+def warn_of_other_base(adapter: AdapterSource, repo: str) -> None:
+    """Only the models' own names count, since mirrors and renamed owners publish the same weights."""
+
+    def own_name(name: str) -> str:
+        return name.partition("@")[0].rpartition("/")[2].lower()
+
+    recorded = [name for name in (adapter.recorded_base, adapter.card.text("base_model")) if name]
+    likely = [guess.name for name in recorded for guess in repositories_for(name)]
+    if likely and own_name(repo) not in map(own_name, [*recorded, *likely]):
+        log.warning("%s was trained on %s, and the base is %s.", adapter.label, likely[0], repo)
+
+
 def _on_this_machine(name: str, adapter: AdapterSource) -> Path | None:
     places = [Path(name)]
     if adapter.source.repo is None:

@@ -28,7 +28,7 @@ from ..formats.site import DEFAULT_SITE, FORMAT, PAGE, RUNTIME, SITE_FILE, site_
 from ..formats.web_weights import Contents
 from ..formats.writer import FolderWriter
 from ..packing.added_tokens import check_vocabularies, tokenizer_owners
-from ..packing.choose_base import choose_base
+from ..packing.choose_base import choose_base, warn_of_other_base
 from ..packing.choose_tokenizer import choose_tokenizer
 from ..packing.fit import match_layers, supply_weights
 from ..sources.origins import Origins, note_origins
@@ -220,6 +220,10 @@ def _open_base(options: BuildOptions, url: str | None, adapters: Sequence[Adapte
         Source(files, None, repo or url.partition("//")[2], url),
         options,
     )
+    log.info("Base: %s, at %s.", repo or "a model that records no name", url)
+    if isinstance(repo, str):
+        for adapter in adapters:
+            warn_of_other_base(adapter, repo)
     return base, named.address if named else repo
 
 

@@ -9,6 +9,7 @@ export async function findAdapter(api: GPU | undefined = globalThis.navigator?.g
   if (!api && globalThis.isSecureContext === false) {
     throw new Error("Browsers hide WebGPU from pages served over plain http. Open this page over https.");
   }
+  if (!api && !globalThis.location) throw new Error("WebGPU is not available here. Under Node, give `load` a `gpu`.");
   if (!api) throw new Error("WebGPU is not available here. Use a current Chrome, Edge, Safari or Firefox.");
   const adapter = await api.requestAdapter({ powerPreference: "high-performance" });
   if (!adapter) {

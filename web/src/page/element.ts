@@ -2,8 +2,8 @@
 import { EMBEDDED, type HeightMessage } from "../support/iframe-protocol.ts";
 
 const TAG = "webpack-lora";
-const STYLES = `:host { display: block } :host([hidden]) { display: none }
-iframe { display: block; width: 100%; height: 40rem; max-height: inherit; border: 0; border-radius: inherit }`;
+const STYLES = `:host { display: flex; flex-direction: column } :host([hidden]) { display: none }
+iframe { flex: auto; width: 100%; height: 40rem; min-height: 0; max-height: inherit; border: 0; border-radius: inherit }`;
 /** All that the page needs. It cannot navigate the page around it. */
 const SANDBOX =
   "allow-scripts allow-same-origin allow-forms allow-downloads allow-popups allow-popups-to-escape-sandbox";

@@ -1,9 +1,10 @@
 // What this browser keeps of earlier downloads, and how much more it would.
 
 import { showBytes } from "../support/units.ts";
-import { cachedBytes, clearCache, freeBytes } from "../weights/cache.ts";
+import { cachedBytes, clearCache, freeBytes, hasCache } from "../weights/cache.ts";
 import { keptBytesOf } from "../weights/housekeeping.ts";
-import { element, elements, form } from "./dom.ts";
+import { add, element, elements, form } from "./dom.ts";
+import { isEmbedded, standaloneAddress } from "./embedded.ts";
 import { forgetSavedPages } from "./saved-pages.ts";
 
 const [line, room] = [element("#storage", document), element("#room")];
@@ -13,6 +14,8 @@ const partSizes: Readonly<Record<string, number>> = JSON.parse(form.dataset.onDe
 const keptParts = new Map<string, number>();
 let free = Infinity;
 let lastShortfall = "";
+/** Browsers that block other sites' cookies give a frame no storage at all. */
+let isFrameWithoutStorage = false;
 
 /** Those of the base that are fetched on demand. */
 export const PARTS = Object.keys(partSizes);
@@ -28,6 +31,7 @@ export async function countStorage(): Promise<void> {
   for (const { dataset } of folders) kept.set(dataset.name, await keptBytesOf(dataset.manifest as string));
   for (const part of PARTS) keptParts.set(part, await keptBytesOf(form.dataset.manifest as string, part));
   free = await freeBytes();
+  isFrameWithoutStorage = isEmbedded && !(await hasCache());
   const total = await cachedBytes();
   element("span", line).textContent = `This browser keeps ${showBytes(total)} of models from ${location.host}.`;
   line.hidden = total === 0;
@@ -40,7 +44,15 @@ const shortfall = (verb: string, part: number, whole: number): string =>
     : "";
 
 export function warnOfRoom(downloadBytes: number): void {
-  room.textContent = lastShortfall || shortfall("has room to keep", Math.max(free, 0), downloadBytes);
+  if (!isFrameWithoutStorage) {
+    room.textContent = lastShortfall || shortfall("has room to keep", Math.max(free, 0), downloadBytes);
+    return;
+  }
+  if (!room.firstChild) {
+    room.append("This browser lets an embedded page keep nothing, so each visit downloads the model again. ");
+    add(room, "a", "", "Open it by itself");
+  }
+  element<HTMLAnchorElement>("a", room).href = standaloneAddress();
 }
 
 /** Once the base has loaded, since a browser may have less room than it said. */

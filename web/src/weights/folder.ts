@@ -10,6 +10,7 @@ import {
   type Manifest,
   parseJson,
 } from "./manifest.ts";
+import { DownloadError } from "./network.ts";
 import { withNothingOnDemand } from "./on-demand.ts";
 import type { FolderRecord, Site } from "./site.ts";
 
@@ -32,7 +33,12 @@ export class Folder {
 
   static async open(site: URL, record: FolderRecord, format: Format, signal?: AbortSignal): Promise<Folder> {
     const url = new URL(`${record.folder}/${MANIFEST}`, site);
-    const manifest = parseJson<Manifest>(await download(pinned(url, record.sha256), record, { signal }));
+    const fetching = download(pinned(url, record.sha256), record, { signal }).catch((error) => {
+      if (error instanceof DownloadError && error.kind !== "passing" && URL.canParse(record.folder))
+        error.message += " If the base at that address has changed, restore it or build the site on the new one.";
+      throw error;
+    });
+    const manifest = parseJson<Manifest>(await fetching);
     return new Folder(url.pathname, manifest, format, (file, transfer) => {
       const address = new URL(file.name, url);
       const versioned = manifest.files.includes(file) ? address : pinned(address, file.sha256);

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from support.static import Quiet, hosting
 from support.unreliable import unreliable
 from support.zoo import contents, edit_json, read_json
 from webpack_lora import pack, verify
+from webpack_lora.check import record
 from webpack_lora.site.hosts import HOSTS
 
 
@@ -46,13 +48,17 @@ def test_a_base_on_another_origin(cli, zoo, far, real_page, shared_browser):
     assert "CORS" in cli("build", zoo.tone, "--base-url", f"{far.url}/the%20base/").succeeded().err
 
 
-def test_a_record_outlasts_a_move_of_the_base(cli, zoo, far):
+def test_a_record_outlasts_a_move_of_the_base(cli, zoo, far, monkeypatch):
     cli("build", zoo.tone, "--shard-size", "32KiB").succeeded()
     recorded = proven("_site", record=True, expected="record")
     cli(
         "build", zoo.tone, "--shard-size", "32KiB", "--base", zoo.llama, "--base-url", f"{far.url}/the base"
     ).succeeded()
     assert proven("_site", expected="record") == recorded
+    with monkeypatch.context() as older:
+        older.setattr(record, "fingerprint", partial(record.fingerprint, base_folder=f"{far.url}/the%20base"))
+        proven("_site", record=True, expected="older")
+    assert proven("_site", expected="older") == recorded
 
 
 def test_a_remote_base_that_is_another_model_than_the_adapter_names_is_warned_of(cli, zoo, far, tmp_path):
@@ -81,12 +87,15 @@ class Redirecting(Quiet):
         super().end_headers()
 
 
-def test_cors_is_asked_of_each_redirect_and_must_allow_any_origin(cli, zoo, far, tmp_path):
+def test_cors_is_asked_of_each_redirect_and_a_single_allowed_origin_is_named(cli, zoo, far, tmp_path):
     with hosting(tmp_path / "far", handler=Redirecting) as address:
         assert "CORS" in cli("build", zoo.tone, "--base-url", f"{address}bare").succeeded().err
         assert "CORS" not in cli("build", zoo.tone, "--base-url", f"{address}shared").succeeded().err
     far.headers["Access-Control-Allow-Origin"] = "https://example.org"
-    assert "names https://example.org" in cli("build", zoo.tone, "--base-url", f"{far.url}/the base").succeeded().err
+    assert (
+        "only pages at https://example.org"
+        in cli("build", zoo.tone, "--base-url", f"{far.url}/the base").succeeded().err
+    )
 
 
 def test_a_remote_base_needs_no_cache(cli, zoo, far, tmp_path):

@@ -261,15 +261,17 @@ def test_tex_between_dollar_signs_or_on_its_own_lines_is_shown_as_it_was_written
     lines = [
         r"$a*b*c$, $ a*b*c $, $\{x\,y\}$ and $$a*b*c$$",
         "$$ a*b*c $$",
-        "$$\n\\{a\\} \\\\ b\n$$",
+        "$$\n\\{a\\}\n=\n- b\n$$.",
         "\\[\na*b*c \\\\ d\n\\]",
     ]
-    marked = "**$5** or **$6**, **$PATH** or **$HOME**, 5$ *or* 6$, and **$x$**"
+    marked = "**$5** or **$6**, **$PATH** or **$HOME**, $ 5 *or* $ 6, *Price ($)* or *Cost ($)*, and **$x$**"
     page = visit(site, "#length=1", saying({"content": "\n\n".join([*lines, marked])}))
     send(page, "Hello")
     expect(page.locator(".text p")).to_have_text([*lines, marked.replace("*", "")])
-    expect(page.locator(".text :is(em, strong)")).to_have_text(["$5", "$6", "$PATH", "$HOME", "or", "$x$"])
-    expect(page.locator(".text br")).to_have_count(4)
+    expect(page.locator(".text :is(em, strong)")).to_have_text(
+        ["$5", "$6", "$PATH", "$HOME", "or", "Price ($)", "Cost ($)", "$x$"]
+    )
+    expect(page.locator(".text br")).to_have_count(6)
 
 
 def test_a_chat_that_outgrows_the_context_says_so_and_goes_on(visit, replies, site):

@@ -55,6 +55,10 @@ def test_it_keeps_to_a_given_height_and_says_when_its_frame_has_no_storage(host,
         frame, element = page.frame_locator("iframe"), page.locator("webpack-lora").first
         link = frame.get_by_role("link", name="Open it by itself")
         expect(link).to_have_attribute("href", f"{site}#prompt=a+fox&width=16&height=16")
-        for style, height in (("height: 300px", 300), ("max-height: 200px", 200), ("height: 3000px", 3000)):
+        for style, height in (
+            ("display: block; height: 300px", 300),
+            ("max-height: 200px", 200),
+            ("height: 3000px", 3000),
+        ):
             element.evaluate("(element, style) => (element.style = style)", style)
             expect(page.locator("iframe")).to_have_css("height", f"{height}px")

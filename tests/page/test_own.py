@@ -180,16 +180,17 @@ def test_one_that_is_replaced_during_a_download_or_whose_name_the_site_takes(cli
     assert np.array_equal(saved(page), doubled)
 
 
-def test_two_that_have_had_one_name_are_told_apart_and_a_removal_can_be_undone(visit, zoo, site):
+def test_two_that_have_had_one_name_are_told_apart_and_a_removal_can_be_undone(visit, zoo, site, tmp_path):
     name, page = "my-adapter", visit(site)
-    standard = kohya_file("pytorch_lora_weights.safetensors")
-    drop(page, standard, kohya_file("beside.safetensors"))
+    standard = kohya_file(tmp_path / "pytorch_lora_weights.safetensors")
+    drop(page, standard, kohya_file(tmp_path / "beside.safetensors"))
     expect(page.get_by_text(f"With style + {name}")).to_be_visible()
     expect(page.locator("#own")).to_contain_text("was read, and not beside.safetensors")
+    page.get_by_label(f"Strength of {name}").fill("0.5")
     first, history = saved(page), page.locator("#history button")
     button(page, f"Remove {name}").click()
     expect(page.get_by_text("With style", exact=True)).to_be_visible()
-    button(page, "Undo").click()
+    button(page, f"Bring back {name}").click()
     expect(page.get_by_text(f"With style + {name}")).to_be_visible()
     assert np.array_equal(saved(page), first)
     older_tab = page.context.new_page()
@@ -212,6 +213,26 @@ def test_two_that_have_had_one_name_are_told_apart_and_a_removal_can_be_undone(v
     history.first.click()
     page.reload()
     assert np.array_equal(saved(page), second) and not np.array_equal(first, second)
+
+
+def test_one_whose_files_the_browser_has_lost_can_be_removed(visit, site):
+    page = visit(site, script=SAVING_DATA)
+    expect(page.locator("#start")).to_be_enabled()
+    page.evaluate("""() => new Promise((resolve) => {
+        indexedDB.open("webpack-lora").onsuccess = ({ target }) => {
+          const transaction = target.result.transaction("adapters", "readwrite");
+          const adapter = { name: "lost", files: new Map(), blocks: 1, triggerWords: [] };
+          transaction.objectStore("adapters").put(adapter, [new URL("site.json", location).href, "lost"]);
+          transaction.oncomplete = () => resolve();
+        };
+    })""")
+    for count in (1, 0):
+        page.reload()
+        expect(page.locator("#start")).to_be_enabled()
+        expect(switch(page, "lost")).to_have_count(count)
+        if count:
+            button(page, "Remove lost").click()
+            expect(page.get_by_text("Removed lost.")).to_be_visible()
 
 
 def call(page, files, body, module="webpack-lora-client"):

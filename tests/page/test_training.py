@@ -22,7 +22,7 @@ FIRST_STEPS_SECONDS = """() => new Promise((resolve) => {
   indexedDB.open("webpack-lora-training").onsuccess = ({ target }) => {
     const store = target.result.transaction("runs").objectStore("runs");
     const key = [new URL("site.json", location).href, "checkpoint"];
-    store.get(key).onsuccess = ({ target }) => resolve(target.result?.reports.slice(0, 3).map((each) => each.seconds));
+    store.get(key).onsuccess = ({ target }) => resolve(target.result?.reports[0].seconds);
   };
 })"""
 LOSE_DEVICE = """() => {
@@ -201,7 +201,7 @@ def test_a_discarded_run_leaves_no_steps_to_the_next(visit, bare_site):
         timings.append(seconds)
         button(page, "Discard").click()
         phase(page, "Discarded")
-    # The losses would be equal either way. Steps that were taken over would keep their times too.
+    # The losses would be equal either way. A step that was taken over would keep its time too.
     assert timings[0] != timings[1]
 
 
@@ -226,6 +226,41 @@ def test_a_run_does_not_go_on_over_another_adapter_of_the_same_name(visit, zoo):
     button(page, "Remove my-adapter").click()
     button(page, "Stop and keep").click()
     expect(page.locator("#train .notes")).to_contain_text("on top of my-adapter, which has been removed")
+
+
+def test_a_painters_run_keeps_its_prompt_length_and_its_zip_is_the_same_adapter(visit, zoo, tmp_path):
+    options = {"base": zoo.klein("even"), "size": "16x16", "out": zoo.root / "lengthened"}
+    page = visit(build(prompt_length=16, **options).out, "#prompt=a&steps=1")
+    ended(page)
+    Image.new("RGB", (16, 16), "red").save(tmp_path / "red.png")
+    page.get_by_label("Caption for pictures").fill("red")
+    page.locator("#train [type=file]").set_input_files(tmp_path / "red.png")
+    set_fields(page, steps=5000, targets="to_q")
+    page.locator("#train .start").click()
+    step_reached(page, 6)
+    button(page, "Pause").click()
+    paused_after(page)
+    build(prompt_length=24, **options)
+    page.reload()
+    paused_after(page)
+    page.locator("#train .start").click()
+    expect(page.locator("#train [role=alert]")).to_contain_text("has changed since this run began")
+    button(page, "Stop and keep").click()
+    expect(page.get_by_text("With mine")).to_be_visible()
+    ended(page)
+
+    with page.expect_download() as download:
+        button(page, "Save mine as zip").click()
+    download.value.save_as(tmp_path / "mine.zip")
+    button(page, "Remove mine").click()
+    expect(page.get_by_text("Removed mine.")).to_be_visible()
+    drop(page, tmp_path / "mine.zip")
+    expect(page.locator("#own")).to_contain_text("trained with --prompt-length 16, and this site has 24")
+    expect(page.get_by_text("With mine")).to_be_visible()
+    ended(page)
+    page.locator("#history").get_by_title("With mine").last.click()
+    expect(switch(page, "mine")).to_be_checked()
+    expect(page.locator("#problem")).to_be_empty()
 
 
 def test_a_painter_is_taught_from_a_dropped_folder(visit, zoo, tmp_path):

@@ -1,6 +1,7 @@
 """Finds the weights file in what a user pointed at."""
 
 import re
+from pathlib import Path
 
 from ..support.errors import InputError, a_few
 from ..support.files import Files, LocalFiles
@@ -89,7 +90,8 @@ def _candidates(files: Files) -> list[str]:
 
 def passed_over(files: Files, file: str) -> list[str]:
     """Returns the files beside one with a standard name that could be adapters too."""
-    names = [name for name in files.names() if not _OUR_OUTPUT.fullmatch(name) and name not in STANDARD_NAMES]
+    # The same stem marks a copy in another format.
+    names = [name for name in files.names() if not _OUR_OUTPUT.fullmatch(name) and Path(name).stem != Path(file).stem]
     return _other_weights(names) if file in STANDARD_NAMES else []
 
 

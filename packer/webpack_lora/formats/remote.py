@@ -111,11 +111,11 @@ def open_remote(url: str) -> RemoteFiles:
 
 def _warn_of_cors(url: str, answers: list[Message]) -> None:
     """A browser asks it of each redirect too."""
-    for allowed in (headers["Access-Control-Allow-Origin"] for headers in answers):
-        if allowed not in ("*", _ORIGIN):
-            sent = f"names {allowed} in" if allowed else "sends no"
-            log.warning("%s %s Access-Control-Allow-Origin (CORS), so other origins cannot load it.", url, sent)
-            return
+    allowed = [headers["Access-Control-Allow-Origin"] for headers in answers]
+    if not all(allowed):
+        log.warning("%s sends no Access-Control-Allow-Origin (CORS), so only its own origin can load it.", url)
+    elif only := next((origin for origin in allowed if origin not in ("*", _ORIGIN)), None):
+        log.info("%s lets only pages at %s load it (CORS).", url, only)
 
 
 class _Answers(BaseHandler):

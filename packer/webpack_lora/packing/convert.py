@@ -7,12 +7,14 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 
 from ..adapters.locate import passed_over
+from ..adapters.trained_settings import warn_of_other_settings
 from ..bases.tokenizer import Tokenizer
 from ..bases.tokenizer_difference import tokenizer_difference
 from ..families.opening import open_adapter, open_packed_base
 from ..families.registry import family_of
 from ..formats.writer import DEFAULT_SHARD_BYTES, FolderWriter
 from ..sources.source import Source, open_source
+from ..support.config import Config
 from ..support.errors import InputError, a_few, explained_os_errors
 from ..support.files import LocalFiles
 from ..support.progress import Progress, log
@@ -33,7 +35,7 @@ class _Named(LocalFiles):
 
 
 def convert(dropped: str, base_folder: str, base_name: str, out: str, progress: Progress) -> str:
-    """`base_folder` holds the base's manifest and the site's tokenizer. Returns JSON with `notes`, or an `error`."""
+    """`base_folder` holds the base's manifest, and the site's tokenizer and settings. Returns JSON: notes or error."""
     notes = BufferingHandler(_MAX_NOTES)
     notes.setLevel(logging.WARNING)
     log.addHandler(notes)
@@ -71,6 +73,7 @@ def _convert(dropped: str, site: _Named, out: Path, progress: Progress) -> None:
         raise InputError(_for_the_command_line(adapter.label, why, site.name))
     for advice in family_of(base.architecture).advice_for_visitor(adapter, base.architecture.model):
         log.warning("%s", advice)
+    warn_of_other_settings([adapter], Config.read_if_there(site, "settings.json").data)
     adapter.recorded_base = adapter.recorded_base or base.folder.manifest.data.get("repo")
     adapter.write_uncut(FolderWriter(out, DEFAULT_SHARD_BYTES), adapter.name(), progress)
 

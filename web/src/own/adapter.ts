@@ -44,10 +44,11 @@ export async function roundingNotes({ files }: OwnAdapter, base: Manifest): Prom
   return quant && differs ? [note] : [];
 }
 
-/** Tells apart adapters that have had one name. A manifest holds the hash of each of the other files. */
+/** Tells apart adapters that have had one name, by their shards. One whose files the browser has lost must still be removable. */
 export async function fingerprint({ files }: OwnAdapter): Promise<string> {
-  const manifest = await new Response(files.get(MANIFEST)).arrayBuffer();
-  return (await sha256(new Uint8Array(manifest))).slice(0, FINGERPRINT_DIGITS);
+  const manifest: Manifest | undefined = await new Response(files.get(MANIFEST)).json().catch(() => undefined);
+  const hashes = new TextEncoder().encode(`${manifest?.files.map((file) => file.sha256)}`);
+  return (await sha256(hashes)).slice(0, FINGERPRINT_DIGITS);
 }
 
 export function freeName(wanted: string, taken: readonly string[]): string {

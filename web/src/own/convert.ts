@@ -8,7 +8,7 @@ import { type Files, type OwnAdapter, packedAdapter } from "./adapter.ts";
 
 export interface ConversionRequest {
   readonly files: Files;
-  /** The base's manifest, and the site's tokenizer. */
+  /** The base's manifest, and the site's tokenizer and settings. */
   readonly base: Files;
   readonly baseName: string;
 }
@@ -41,6 +41,7 @@ export async function convert(
   // A visitor's adapter must work by itself, and so without the tokens that the site's adapters add.
   const vocabulary = site.tokenizer_adapters ? folder : await tokenizerFolder(url, site, folder, signal);
   const base = new Map([[MANIFEST, new Blob([JSON.stringify(folder.manifest)])]]);
+  base.set("settings.json", new Blob([JSON.stringify(site.settings)]));
   for (const name of TOKENIZER_FILES)
     base.set(name, new Blob([await vocabulary.read(vocabulary.asset(name), { signal })]));
 

@@ -2,8 +2,9 @@
 import { EMBEDDED, type HeightMessage } from "../support/iframe-protocol.ts";
 
 const TAG = "webpack-lora";
-const STYLES = `:host { display: flex; flex-direction: column } :host([hidden]) { display: none }
-iframe { flex: auto; width: 100%; height: 40rem; min-height: 0; max-height: inherit; border: 0; border-radius: inherit }`;
+const STYLES = `:host { display: block } :host([hidden]) { display: none }
+div { display: flex; flex-direction: column; height: 100%; max-height: inherit; border-radius: inherit }
+iframe { flex: auto; width: 100%; height: 40rem; min-height: 0; border: 0; border-radius: inherit }`;
 /** All that the page needs. It cannot navigate the page around it. */
 const SANDBOX =
   "allow-scripts allow-same-origin allow-forms allow-downloads allow-popups allow-popups-to-escape-sandbox";
@@ -21,6 +22,8 @@ function pageOf(site: string): URL | undefined {
 class WebpackLoraElement extends HTMLElement {
   static readonly observedAttributes = ["site"];
   private readonly root = this.attachShadow({ mode: "open" });
+  /** It lets the frame shrink or grow to a height that the page around it sets. */
+  private readonly box = this.root.appendChild(document.createElement("div"));
   private frame: HTMLIFrameElement | undefined;
 
   constructor() {
@@ -48,7 +51,7 @@ class WebpackLoraElement extends HTMLElement {
     const label = this.ariaLabel || "A model that runs on your device";
     const settings = { title: label, loading: "lazy", allow: "microphone; clipboard-write", sandbox: SANDBOX };
     this.frame = page && Object.assign(document.createElement("iframe"), settings, { src: page.href });
-    this.root.replaceChildren(this.frame ?? `<${TAG}> needs a site attribute with the http(s) address of a site.json.`);
+    this.box.replaceChildren(this.frame ?? `<${TAG}> needs a site attribute with the http(s) address of a site.json.`);
   }
 
   private readonly resize = ({ source, data }: MessageEvent<Partial<HeightMessage> | null>): void => {

@@ -38,6 +38,7 @@ const view = createView({
     form.reset();
     showLink(link);
     followLink("picture");
+    triedPrompt = new FormData(form).get("prompt");
     markShown(shareable(link, localInputs));
   },
 });
@@ -45,7 +46,9 @@ let running: AbortController | undefined;
 /** Apart from a job's, so that a job that takes another's place goes on with its download. */
 let downloads = new AbortController();
 let lastJob = Promise.resolve();
-let latest = { prompt: null as FormDataEntryValue | null, settings: "", namedBytes: 0, hasModel: false };
+/** That of the last job, or of a result that was brought back. */
+let triedPrompt: unknown;
+let latest = { settings: "", namedBytes: 0, hasModel: false };
 /** Counts the changes of inputs that are not fields of the form. */
 let inputChanges = 0;
 
@@ -90,8 +93,9 @@ function begin(): void {
   const [values, chosen, parts] = [new FormData(form), chosenAdapters(), partsNeeded()];
   const stacks = values.has("compare") && Object.keys(chosen).length ? [chosen, {}] : [chosen];
   const begun = shareableNow(view);
-  const own = { prompt: values.get("prompt"), settings: settingsNow(), namedBytes: nextDownload(), hasModel: false };
+  const own = { settings: settingsNow(), namedBytes: nextDownload(), hasModel: false };
   latest = own;
+  triedPrompt = values.get("prompt");
   const onShown = (link = begun.link) => markShown({ ...begun, link });
   refresh();
   lastJob = lastJob.then(async () => {
@@ -158,7 +162,7 @@ async function adopt(adapter: OwnAdapter, beside: readonly string[], prompt: str
   await listOwn?.(adapter, true);
   const box = form.querySelector<HTMLTextAreaElement>("#prompt");
   // What has been typed and not yet tried is nowhere else.
-  if (prompt && box && ["", box.defaultValue, latest.prompt].includes(box.value)) box.value = prompt;
+  if (prompt && box && ["", box.defaultValue, triedPrompt].includes(box.value)) box.value = prompt;
   switchTo([...beside, adapter.name]);
   element<HTMLInputElement>("[name=compare]").checked = true;
   showChangedAdapters();

@@ -4,7 +4,7 @@ import { byPath, convert } from "../own/convert.ts";
 import { forget, keep, keptAdapters } from "../own/store.ts";
 import { showBytes } from "../support/units.ts";
 import { adapterNames, addCard, chosenAdapters, removeCard } from "./adapters.ts";
-import { add as addElement, element, form } from "./dom.ts";
+import { add as addElement, element, elements, form } from "./dom.ts";
 import { watchDrops } from "./drops.ts";
 import { save } from "./save.ts";
 import { currentSite, offer, SITE, withdraw } from "./session.ts";
@@ -12,7 +12,7 @@ import { currentSite, offer, SITE, withdraw } from "./session.ts";
 /** The converter's messages are the command line's, and a visitor has nowhere to type a flag. */
 function aboutFlags(messages: readonly string[]): string {
   if (!messages.some((message) => / --\w/.test(message) && !message.includes("`webpack-lora "))) return "";
-  return "This page takes no flags, and runs only its own base. They are for `webpack-lora pack`, whose files can be added here.";
+  return "This page takes no flags, and its base and settings are fixed. Give flags to `webpack-lora pack` and add its files here, or build a site of your own.";
 }
 
 /** Lists the adapters of earlier visits, and takes new ones. `onChange` is called when one comes or goes. Returns the function that lists one. */
@@ -25,7 +25,7 @@ export async function watchOwnAdapters(stopWork: () => void, onChange: (changesR
   const showProblem = ({ message }: Error) => problem.replaceChildren(message);
   let converting: AbortController | undefined;
 
-  async function list(adapter: OwnAdapter, on: boolean): Promise<void> {
+  async function list(adapter: OwnAdapter, on: boolean): Promise<HTMLElement> {
     const { name } = adapter;
     const size = showBytes([...adapter.files.values()].reduce((sum, file) => sum + file.size, 0));
     const card = addCard(adapter, { size, on, fingerprint: await fingerprint(adapter) });
@@ -37,26 +37,36 @@ export async function watchOwnAdapters(stopWork: () => void, onChange: (changesR
       removeCard(name);
       (picker ?? element("[name=compare]")).focus();
       await Promise.all([withdraw(name), forget(SITE, adapter)]).catch(showProblem);
-      note.textContent = `Removed ${name}. `;
-      // One that was trained here may exist nowhere else.
-      const undo = Object.assign(addElement(note, "button", "small", "Undo"), { type: "button" });
-      undo.onclick = () => {
-        undo.remove();
-        (picker ?? element("[name=compare]")).focus();
-        void keepAndList(adapter, [], wasOn);
-      };
+      note.textContent = `Removed ${name}.`;
+      offerToBringBack(adapter, card);
       onChange(wasOn);
+    };
+    return card;
+  }
+
+  /** One that was trained here may exist nowhere else, so the button stays for the whole visit. */
+  function offerToBringBack(adapter: OwnAdapter, removed: HTMLElement): void {
+    const button = addElement(bar.parentElement as HTMLElement, "button", "small", `Bring back ${adapter.name}`);
+    button.type = "button";
+    button.onclick = async () => {
+      button.remove();
+      const { checked } = element<HTMLInputElement>("[role=switch]", removed);
+      const card = await keepAndList(adapter, [], checked);
+      const [before, now] = [removed, card].map((each) => elements<HTMLInputElement>("[type=range]", each));
+      for (const [i, slider] of now?.entries() ?? []) slider.value = before?.[i]?.value ?? slider.value;
+      element("[role=switch]", card).focus();
+      onChange(checked);
     };
   }
 
-  async function keepAndList(given: OwnAdapter, notes: readonly string[], on: boolean): Promise<void> {
+  async function keepAndList(given: OwnAdapter, notes: readonly string[], on: boolean): Promise<HTMLElement> {
     // Another tab may have kept one of the same name.
     const taken = [...adapterNames(), ...(await keptAdapters(SITE)).map(({ name }) => name)];
     const adapter = { ...given, name: freeName(given.name, taken) };
     const said = [`Added ${adapter.name}.`, ...notes, ...(await keep(SITE, adapter))];
-    await list(adapter, on);
+    const card = await list(adapter, on);
     note.textContent = [...said, aboutFlags(notes)].join("\n").trim();
-    onChange(on);
+    return card;
   }
 
   async function add(reading: Promise<File[]>): Promise<void> {
@@ -77,6 +87,7 @@ export async function watchOwnAdapters(stopWork: () => void, onChange: (changesR
       const files = byPath(await reading);
       const converted = await convert(SITE, await currentSite(signal), files, { onProgress, signal });
       await keepAndList(converted.adapter, converted.notes, true);
+      onChange(true);
     } catch (error) {
       if (converting === controller)
         note.textContent = signal.aborted ? "Cancelled the conversion." : aboutFlags([(error as Error).message]);

@@ -1,5 +1,5 @@
 // The Copy link button.
-import { adapterBytes } from "./adapters.ts";
+import { ownCards } from "./adapters.ts";
 import { element } from "./dom.ts";
 import { isEmbedded, standaloneAddress } from "./embedded.ts";
 import { linkWith, showLink } from "./link.ts";
@@ -19,7 +19,8 @@ let timer: ReturnType<typeof setTimeout> | undefined;
 export function shareable(link: string, inputs: readonly string[]): Shareable {
   const settings = new URLSearchParams(link.slice(1));
   const on = [...settings].flatMap(([key, value]) => (value === "1" && /^use\.(.+)/s.exec(key)?.[1]) || []);
-  const own = on.filter((name) => !adapterBytes.has(name) && settings.get(`strength.${name}`) !== "0");
+  const isOwn = (name: string) => settings.has(`own.${name}`) || ownCards().some((card) => card.name === name);
+  const own = on.filter((name) => isOwn(name) && settings.get(`strength.${name}`) !== "0");
   return { link, local: [...inputs, ...own.map((name) => `your own LoRA ${name}`)] };
 }
 

@@ -6,7 +6,14 @@ import type { Files, OwnAdapter } from "../own/adapter.ts";
 import { sha256 } from "../support/checksums.ts";
 import { lookUp } from "../support/registry.ts";
 import { TRAININGS } from "../tasks/training-registry.ts";
-import { type Checkpoint, Checkpoints, discardCheckpoint, lastCheckpoint } from "../train/checkpoints.ts";
+import {
+  type Checkpoint,
+  Checkpoints,
+  discardCheckpoint,
+  isOfRun,
+  lastCheckpoint,
+  type RunIdentity,
+} from "../train/checkpoints.ts";
 import { countParameters, type Factors } from "../train/factors.ts";
 import { unflatten } from "../train/layout.ts";
 import { type Outcome, type Run, runSteps } from "../train/loop.ts";
@@ -81,13 +88,13 @@ function candidatesOf({ site, model }: Host): Candidates {
   return { ...choices, layers: linearLayers(model.engine.weights.layers, component) };
 }
 
-function peftFolder(host: Host, factors: Factors): Files {
+function peftFolder(host: Host, factors: Factors, settings: RunIdentity["settings"] = {}): Files {
   const targets = targetModules([...factors.keys()], candidatesOf(host).layers);
   return peftFiles(factors, {
     base: host.base.manifest.repo ?? null,
     task: taskOf(host.site.pipeline).peftTask,
     targets,
-    settings: taskOf(host.site.pipeline).recordedSettings.map((key) => [key, Object(host.site.settings)[key]]),
+    settings,
   });
 }
 
@@ -105,8 +112,8 @@ async function runToItsEnd(host: Host, options: TrainOptions, extras: Extras): P
   const [task, examples] = [taskOf(site.pipeline), await checkRequest(site.pipeline, options)];
   const earlier = await earlierFactors(host, options, extras);
   const start = startingFactors(candidatesOf(host), options, model.engine.queue.gpu.memory, earlier);
-  const onSaved = ({ places, state, reports }: Checkpoint) =>
-    extras.onCheckpoint?.(peftFolder(host, unflatten(places, state.values)), reports.length);
+  const onSaved = ({ places, state, reports, settings }: Checkpoint) =>
+    extras.onCheckpoint?.(peftFolder(host, unflatten(places, state.values), settings), reports.length);
 
   const told = new Set<string>();
   return model.run(async (engine) => {
@@ -119,14 +126,17 @@ async function runToItsEnd(host: Host, options: TrainOptions, extras: Extras): P
     return queue.run({ signal, onProgress: extras.onProgress }, async (context) => {
       const on = engine.adapters.info.filter(({ strength }) => strength);
       const frozen = on.map(({ name, strength }) => [name, strength]).sort();
-      const contents = await host.own.fingerprints(on.map(({ name }) => name).sort());
-      const run = await hashOf([site.base.sha256, frozen, settings, objective.identity, ...contents], start);
-      if (extras.paused === "spare" && ((await lastCheckpoint(url))?.run ?? run) !== run) {
+      const identity = {
+        run: await hashOf([site.base.sha256, frozen, settings, objective.identity], start),
+        settings: Object.fromEntries(task.recordedSettings.map((key) => [key, Object(site.settings)[key]])),
+        fingerprints: await host.own.fingerprints(on.map(({ name }) => name).sort()),
+      };
+      if (extras.paused === "spare" && !isOfRun((await lastCheckpoint(url)) ?? identity, identity)) {
         throw new Error(
           "The site or an adapter has changed since this run began, so it cannot go on. Keep it or discard it.",
         );
       }
-      const checkpoints = new Checkpoints(url, run, { keep: options.keep !== false, onWarning, onSaved });
+      const checkpoints = new Checkpoints(url, identity, { keep: options.keep !== false, onWarning, onSaved });
       const given = { ...options, ...extras, gpu: queue.gpu, weights, objective, settings, start, checkpoints };
       return { ...(await runSteps(given, context)), checkpoints, truncated: objective.truncated };
     });
@@ -137,8 +147,8 @@ async function runToItsEnd(host: Host, options: TrainOptions, extras: Extras): P
 async function pausedRun({ url }: Host): Promise<Ended> {
   const checkpoint = await lastCheckpoint(url);
   if (!checkpoint) throw new Error(UNCHANGED);
-  const { run, reports, places, state } = checkpoint;
-  const checkpoints = new Checkpoints(url, run, { keep: true });
+  const { reports, places, state, ...identity } = checkpoint;
+  const checkpoints = new Checkpoints(url, identity, { keep: true });
   return { factors: unflatten(places, state.values), reports, problem: null, checkpoints, truncated: 0 };
 }
 
@@ -148,7 +158,7 @@ async function addResult(host: Host, options: TrainOptions, ended: Ended): Promi
     await checkpoints.discard();
     throw new Error(problem ?? UNCHANGED);
   }
-  const packed = await packTrained(factors, peftFolder(host, factors));
+  const packed = await packTrained(factors, peftFolder(host, factors, checkpoints.identity.settings));
   const { name, notes } = await host.own.addPacked(packed, { name: options.name, keep: options.keep });
   await checkpoints.discard();
   for (const note of notes) options.onWarning?.(note);

@@ -5,10 +5,23 @@ import { trainingKey, trainingStore } from "../own/training-store.ts";
 import type { ParameterSlot } from "./layout.ts";
 import type { OptimiserState } from "./parameters.ts";
 
-/** It is stored as it is, so its fields may only grow. */
-export interface Checkpoint {
-  /** A hash of all that decides the run's course. */
+/** What decides a run's course. Older checkpoints have only the first. */
+export interface RunIdentity {
+  /** A hash of all but what follows. */
   readonly run: string;
+  /** Those of the site's settings that the adapter will record. */
+  readonly settings?: Readonly<Record<string, unknown>> | undefined;
+  /** Of the visitor's own adapters that it is trained on top of. */
+  readonly fingerprints?: readonly string[] | undefined;
+}
+
+export const isOfRun = (checkpoint: RunIdentity, identity: RunIdentity): boolean =>
+  (["run", "settings", "fingerprints"] as const).every(
+    (key) => !checkpoint[key] || JSON.stringify(checkpoint[key]) === JSON.stringify(identity[key]),
+  );
+
+/** It is stored as it is, so its fields may only grow. */
+export interface Checkpoint extends RunIdentity {
   /** One for each step that was taken. */
   readonly reports: readonly StepReport[];
   readonly places: readonly ParameterSlot[];
@@ -55,7 +68,7 @@ export class Checkpoints {
 
   constructor(
     private readonly site: URL,
-    private readonly run: string,
+    readonly identity: RunIdentity,
     private readonly keeping: Keeping,
   ) {
     this.key = trainingKey(site, "checkpoint");
@@ -63,13 +76,13 @@ export class Checkpoints {
   }
 
   async find(): Promise<Checkpoint | undefined> {
-    const both = [latest, await this.stored()].filter((each) => each?.run === this.run) as Checkpoint[];
+    const both = [latest, await this.stored()].filter((each) => each && isOfRun(each, this.identity)) as Checkpoint[];
     return both.sort((a, b) => b.reports.length - a.reports.length)[0];
   }
 
   /** The next step does not wait for the disk, but the next checkpoint does. */
-  async save(contents: Omit<Checkpoint, "run">): Promise<void> {
-    const checkpoint = { ...contents, run: this.run };
+  async save(contents: Omit<Checkpoint, keyof RunIdentity>): Promise<void> {
+    const checkpoint = { ...contents, ...this.identity };
     latest = { ...checkpoint, site: this.site.href };
     this.keeping.onSaved?.(checkpoint);
     await this.writing;
@@ -81,9 +94,9 @@ export class Checkpoints {
   }
 
   async discard(): Promise<void> {
-    if (latest?.run === this.run) latest = undefined;
+    if (latest?.run === this.identity.run) latest = undefined;
     await this.writing;
-    if ((await this.stored())?.run === this.run) await del(this.key, trainingStore());
+    if ((await this.stored())?.run === this.identity.run) await del(this.key, trainingStore());
   }
 
   private async write(checkpoint: Checkpoint): Promise<void> {

@@ -15,13 +15,23 @@ export const ALIGNMENT = 256;
 const SHARD = "shard_000.bin";
 const DEFAULT_NAME = "trained";
 
+function roundHalfToEven(value: number): number {
+  const rounded = Math.round(value);
+  return rounded - value === 0.5 && rounded % 2 ? rounded - 1 : rounded;
+}
+
+/** With the packer's own arithmetic, so that a result which is saved and added again has the same shard. */
 function quantised(values: Float32Array, rows: number, scale: number): { steps: Int8Array; scales: Float32Array } {
   const cols = values.length / rows;
   const sizes = Float32Array.from({ length: rows }, (_, row) =>
     values.subarray(row * cols, (row + 1) * cols).reduce((largest, value) => Math.max(largest, Math.abs(value)), 0),
   );
-  const steps = Int8Array.from(values, (value, i) => Math.round((SNORM * value) / (sizes[Math.floor(i / cols)] || 1)));
-  return { steps, scales: sizes.map((size) => (size / SNORM) * scale) };
+  const units = sizes.map((size) => size / SNORM);
+  const steps = Int8Array.from(values, (value, i) => {
+    const step = roundHalfToEven(Math.fround(value / (units[Math.floor(i / cols)] || 1)));
+    return Math.max(-SNORM, Math.min(step, SNORM));
+  });
+  return { steps, scales: units.map((unit) => unit * scale) };
 }
 
 const dequantised = (steps: Int8Array, scales: Float32Array): Float32Array =>
@@ -51,7 +61,8 @@ export async function packTrained(factors: Factors, peft: Files): Promise<OwnAda
     addFactor(`${layer}.lora_A`, down, rank, alpha / rank);
     addFactor(`${layer}.lora_B`, up, up.length / rank, 1);
   }
-  const shard = new Blob(pieces as BlobPart[]);
+  // Nothing follows the last entry, so it has no padding.
+  const shard = new Blob(pieces.slice(0, -1) as BlobPart[]);
   const assets = [...peft].map(([name, file]) => [PEFT_FOLDER + name, file] as const);
   const manifest = {
     format: FORMATS.adapter,

@@ -29,7 +29,7 @@ function safetensors(factors: Factors, settings: About["settings"]): Blob {
     add(tensorName(layer, "A"), down, [rank, down.length / rank]);
     add(tensorName(layer, "B"), up, [up.length / rank, rank]);
   }
-  const recorded = settings.length ? { [SETTINGS_KEY]: JSON.stringify(Object.fromEntries(settings)) } : {};
+  const recorded = Object.keys(settings).length ? { [SETTINGS_KEY]: JSON.stringify(settings) } : {};
   const json = new TextEncoder().encode(JSON.stringify({ __metadata__: { format: "pt", ...recorded }, ...header }));
   const padding = " ".repeat(-json.length & 7);
   return new Blob([BigUint64Array.of(BigInt(json.length + padding.length)), json, padding, ...arrays] as BlobPart[]);
@@ -41,7 +41,7 @@ export interface About {
   readonly task: string | null;
   readonly targets: readonly string[];
   /** Those of the site that it was trained under. They go in the header, since PEFT warns of unknown keys in its config. */
-  readonly settings: readonly (readonly [string, unknown])[];
+  readonly settings: Readonly<Record<string, unknown>>;
 }
 
 export function peftFiles(factors: Factors, { base, task, targets, settings }: About): Map<string, Blob> {

@@ -35,7 +35,8 @@ export class Folder {
     const url = new URL(`${record.folder}/${MANIFEST}`, site);
     const fetching = download(pinned(url, record.sha256), record, { signal }).catch((error) => {
       if (error instanceof DownloadError && error.kind !== "passing" && URL.canParse(record.folder))
-        error.message += " If the base at that address has changed, restore it or build the site on the new one.";
+        error.message +=
+          " If the base at that address has changed, the site's author must restore it or build the site on the new one.";
       throw error;
     });
     const manifest = parseJson<Manifest>(await fetching);

@@ -48,15 +48,15 @@ export interface Site {
 
 /** Always asks the server. Only if that cannot be reached does the last copy serve, which pins its own weights. */
 export async function fetchSite(url: URL, signal?: AbortSignal): Promise<Site> {
-  if (url.protocol === "file:")
-    throw new Error(
-      `${url.pathname} is a file. Serve its folder, as \`webpack-lora serve\` does, and give that address.`,
-    );
+  const isFile = url.protocol === "file:";
   const last = await readCached(url.href);
-  const bytes = await fetchChecked(url, {}, { signal, cache: "no-cache", hasty: Boolean(last) }).catch((error) => {
-    if (last && error instanceof DownloadError && error.kind === "passing") return last;
-    throw error;
-  });
+  const bytes = await fetchChecked(url, {}, { signal, cache: "no-cache", hasty: isFile || Boolean(last) }).catch(
+    (error) => {
+      if (last && error instanceof DownloadError && error.kind === "passing") return last;
+      if (!(isFile && error instanceof DownloadError)) throw error;
+      throw new Error(`${url.pathname} cannot be fetched as a file. Serve its folder, and give that address.`);
+    },
+  );
   let site: Site & { format?: string };
   try {
     site = parseJson(bytes);

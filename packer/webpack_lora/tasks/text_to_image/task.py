@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from ...adapters.trained_settings import trained_prompt_length, warn_of_other_settings
 from ...bases.base import Base
 from ...bases.tokenizer import Tokenizer
 from ...families.family import ImageFamily
@@ -34,7 +35,6 @@ from .options import ImageInputs, ImageLimits, ImageOptions
 from .references import gradients, read_reference
 from .samples import sample_files
 from .saving import link_of, picture_path, save_picture
-from .trained_settings import trained_prompt_length, warn_of_other_settings
 from .training import TRAINING
 
 _PROBE_SIDE = 64

@@ -12,10 +12,10 @@ const MATHS = new RegExp(
   [
     // TeX within a line, but not a citation such as \[1\].
     /\\\([^`\n]*?\\\)|\\\[(?!\d+\\\])[^`\n]*?\\\]/,
-    // Between dollar signs, but not those of prices or shell variables, nor across the end of bold text.
-    /(?<![\w$])(?<signs>\$\$?)(?![^$]*\*\*[^\w}])[^`$\n]+(?<!\\)\k<signs>(?![\w$({])/,
-    // A displayed formula, or one of the lines around it while the other is still to come.
-    /^\$\$[^`$]+\$\$$|^\\\[$[^`]*?^\\\]$|^\\[[\]]$/,
+    // Between dollar signs, if it has a backslash, a power, a brace or a product. Prices and shell variables do not.
+    /(?<![\w$])(?<signs>\$\$?)(?=[^$]*([\\^{]|[\w)]\*[\w(]))[^`$\n]+(?<!\\)\k<signs>(?![\w$({])/,
+    // The line that opens a displayed formula, until the one that closes it has come.
+    /^\\[[\]]$/,
     // The operators of 2*3*4 and x**2.
     /(?<=\d)\*\*?(?=\d)|(?<=(^|[\s(=+-])[a-z])\*\*(?=\d)/,
   ]
@@ -27,13 +27,38 @@ markdown.inline.ruler.before("escape", "maths", (state, isSilent) => {
   MATHS.lastIndex = state.pos;
   const [found] = MATHS.exec(state.src) ?? [];
   if (!found || state.pos + found.length > state.posMax) return false;
-  for (const [index, line] of isSilent ? [] : found.split("\n").entries()) {
-    if (index) state.push("softbreak", "br", 0);
-    state.pending += line;
-  }
+  if (!isSilent) state.pending += found;
   state.pos += found.length;
   return true;
 });
+
+const FORMULA_ENDS = new Map([
+  ["$$", "$$"],
+  ["\\[", "\\]"],
+]);
+// A displayed formula's lines would be taken for lists and headings.
+markdown.block.ruler.before(
+  "fence",
+  "formula",
+  (state, first, end, isSilent) => {
+    const lineAt = (index: number) => state.getLines(index, index + 1, state.blkIndent, false).trim();
+    const closing = FORMULA_ENDS.get(lineAt(first));
+    if (!closing) return false;
+    const lines = [lineAt(first)];
+    for (let index = first + 1; index < end && !state.isEmpty(index); index++) {
+      lines.push(lineAt(index));
+      if (!lineAt(index).includes(closing)) continue;
+      if (isSilent) return true;
+      state.push("formula", "p", 0).content = lines.join("\n");
+      state.line = index + 1;
+      return true;
+    }
+    return false;
+  },
+  { alt: ["paragraph"] },
+);
+markdown.renderer.rules.formula = (tokens, index) =>
+  `<p>${markdown.utils.escapeHtml(tokens[index]?.content ?? "").replaceAll("\n", "<br>\n")}</p>\n`;
 
 /** Leading blocks that have not changed are kept, so they can be selected, clicked and scrolled while the reply grows. */
 export function showMarkdown(place: HTMLElement, text: string): void {

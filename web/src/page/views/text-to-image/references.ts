@@ -12,11 +12,11 @@ export const references = (): File[] => [...shown.values()];
 
 /** Returns a function that puts the pictures that are there now in place of any others. */
 export function keepReferences(): () => void {
-  const kept = [...shown];
+  const [kept, keptSizes] = [[...shown], sizes];
   return () => {
     for (const item of shown.keys()) item.remove();
     shown.clear();
-    sizes = undefined;
+    sizes = keptSizes;
     for (const [item, file] of kept) shown.set(item, file);
     box?.append(...shown.keys());
     clearProblem();

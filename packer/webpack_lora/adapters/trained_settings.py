@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...adapters.source import AdapterSource
-from ...support.progress import log
+from ..support.progress import log
+from .source import AdapterSource
 
 
 def trained_prompt_length(adapters: Sequence[AdapterSource], usual: int) -> int:
@@ -18,7 +18,7 @@ def trained_prompt_length(adapters: Sequence[AdapterSource], usual: int) -> int:
 
 def warn_of_other_settings(adapters: Sequence[AdapterSource], settings: Mapping[str, Any]) -> None:
     for adapter in adapters:
-        for key in filter(adapter.trained_settings.has, ("prompt_length", "text_layers")):
+        for key in filter(adapter.trained_settings.has, settings):
             trained, used = (_as_flag(each[key]) for each in (adapter.trained_settings.data, settings))
             if trained != used:
                 flag = f"--{key.replace('_', '-')}"

@@ -1,6 +1,7 @@
 """One Z-Image update in each trainer's names. The oracle is diffusers' converter for base checkpoints."""
 
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -103,6 +104,18 @@ def test_musubis_fused_qkv_holds_three_pairs_and_a_cut_to_their_rank_loses_nothi
     for rank in (None, RANK):
         assert pack(file, rank=rank, out=tmp_path / f"{rank}").adapter.cut_error < 1e-3
         assert_close(read_updates(tmp_path / f"{rank}"), {name: SCALE * b @ a for name, (a, b) in pairs.items()})
+
+
+def test_layers_under_both_their_fused_and_their_split_names_count_once(cli, zoo, tmp_path):
+    fused = {name: pair for name, pair in FUSED.items() if name.startswith("layers.1.attention")}
+    split = {name: pair for name, pair in SPLIT.items() if name.startswith("layers.1.attention")}
+    file = write(tmp_path / "both", fused | split, "lora_unet_", flat, KOHYA, "alpha")
+    loaded = z_image.pipeline("even")
+    loaded.load_lora_weights(file, adapter_name="default")
+    expected = {name: loaded.transformer.get_submodule(name).get_delta_weight("default").detach() for name in split}
+    for out, flags in (("alone", []), ("fitted", ["--base", z_image.saved(zoo, "even")])):
+        assert cli("pack", file, *flags, "--out", out).succeeded().err.count("only those are used") == 1
+        assert_close(read_updates(Path(out)), expected)
 
 
 def test_what_diffsynth_saves_of_a_model_and_what_unpack_gives_back_to_diffusers(cli, tmp_path):

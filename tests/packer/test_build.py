@@ -99,3 +99,10 @@ def test_no_page_leaves_the_runtime_and_its_types(cli, zoo):
         "train",
     }
     assert [path.name for path in Path("_site/assets/train").iterdir()] == ["trainer.js"]
+
+
+def test_a_merged_base_keeps_the_steps_that_its_adapter_was_made_for(cli, zoo):
+    cli("build", zoo.style, "--base", zoo.klein("even"), "--merge", "--steps", 3, "--no-converter").succeeded()
+    cli("build", "--base", "_site/web_weights_style/merged", "--no-converter", "--out", "merged").succeeded()
+    steps = [read_json(Path(site, "site.json"))["settings"]["steps"] for site in ("merged", "_site")]
+    assert steps[0] == 3 != steps[1]

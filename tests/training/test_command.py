@@ -105,12 +105,14 @@ def test_a_painters_adapter_is_built_with_the_prompt_length_that_it_was_trained_
     cli("train", zoo.image_site, *flags).succeeded()
     cli("pack", "mine", "--out", "packed").succeeded()
     length = read_json(zoo.image_site / "site.json")["settings"]["prompt_length"]
-    for source in ("mine", "packed"):
+    cli("unpack", "packed", "--out", "unpacked").succeeded()
+    for source in ("mine", "packed", "unpacked"):
         said = cli("build", source, "--base", zoo.klein("even")).succeeded().err
         assert read_json(Path("_site/site.json"))["settings"]["prompt_length"] == length != 512
         assert f"Prompt length: {length}" in said and "warning" not in said
     said = cli("build", "mine", "--prompt-length", 99).succeeded().err
     assert f"was trained with --prompt-length {length}, and this site has 99" in said
+    assert "and this site has 99" in cli("train", *flags[:4], "--out", "more", "--from", "mine", "--steps", 1).err
 
 
 def test_what_cannot_be_trained_is_refused_and_nothing_is_lost(cli, zoo, data, tmp_path):

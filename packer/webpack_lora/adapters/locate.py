@@ -77,6 +77,10 @@ def training_folders_above(files: Files) -> list[Files]:
     return []
 
 
+def is_weights_file(name: str) -> bool:
+    return _WEIGHTS.fullmatch(name) is not None
+
+
 def has_weights(files: Files) -> bool:
     return bool(_candidates(files))
 

@@ -17,6 +17,8 @@ class ModuleNames:
     """Upstream's name for each of theirs. "#" is a block's number. Several names share the rows equally."""
     swapped: Collection[str] = ()
     """The aliases whose two halves of rows upstream has in the other order."""
+    redundant_aliases: str | None = None
+    """A pattern for the aliases that some files hold beside upstream's names, as copies of the same update."""
     renamed_prefixes: Mapping[str, str] = field(default_factory=dict)
     submodules: Mapping[str, str] = field(default_factory=dict)
     """Where each class lies in the model, for a part that PEFT may wrap alone. Its layers' names then lack that."""
@@ -65,6 +67,10 @@ class Naming:
     @cached_property
     def original_code(self) -> str:
         return _any_of(table.original_code for table in self.tables)
+
+    @cached_property
+    def redundant_aliases(self) -> str:
+        return _any_of(table.redundant_aliases for table in self.tables)
 
     @cached_property
     def diffusion_layers(self) -> str:

@@ -1,5 +1,6 @@
 """Puts each of a trainer's modules on the base's layers that it adapts."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -43,11 +44,7 @@ class BaseChange:
 
 def place(modules: Sequence[TrainedModule], naming: Naming, label: str) -> tuple[dict[str, Layer], list[BaseChange]]:
     """The layers under upstream's names, and the changes that need the base's weights."""
-    named = [
-        (naming.in_whole_model(naming.dotted(module.name, flattened=module.flattened), module.wrapped_class), module)
-        for module in modules
-    ]
-    naming = naming.for_shapes({name: module.layer.shape for name, module in named if module.layer})
+    named, naming = _with_full_names(modules, naming)
     layers: dict[str, Layer] = {}
     changes: list[BaseChange] = []
     for name, module in named:
@@ -57,6 +54,29 @@ def place(modules: Sequence[TrainedModule], naming: Naming, label: str) -> tuple
                 rows = _rows(target, layer.shape[0], f"{label}: {name}")
                 _add(layers, target.layer, layer if rows is None else layer.with_rows(rows), label)
     return layers, changes
+
+
+def redundant_modules(modules: Sequence[TrainedModule], naming: Naming) -> list[str]:
+    """Returns the trainer's names for those that repeat others under an alias, which diffusers leaves out too."""
+    named, naming = _with_full_names(modules, naming)
+    factored = {name for name, module in named if module.layer}
+    return [
+        module.name
+        for name, module in named
+        if re.search(naming.redundant_aliases, name)
+        and any(target.layer in factored - {name} for target in naming.targets(name))
+    ]
+
+
+def _with_full_names(
+    modules: Sequence[TrainedModule], naming: Naming
+) -> tuple[list[tuple[str, TrainedModule]], Naming]:
+    """Also returns the naming that suits their shapes."""
+    named = [
+        (naming.in_whole_model(naming.dotted(module.name, flattened=module.flattened), module.wrapped_class), module)
+        for module in modules
+    ]
+    return named, naming.for_shapes({name: module.layer.shape for name, module in named if module.layer})
 
 
 def _rows(target: Target, count: int, label: str) -> Indices | None:

@@ -16,7 +16,7 @@ from .locate import PEFT_CONFIG, STANDARD_NAMES
 from .modules import Naming, is_embedding
 from .names import COPIES, Key
 from .peft_options import check_method
-from .placement import TrainedModule, place
+from .placement import TrainedModule, place, redundant_modules
 from .scales import UNSTATED, Scales
 from .settings import HEADER_KEY, Settings, read_settings
 from .tensors import Modules, group, parse_keys, wanted_tensors
@@ -105,6 +105,10 @@ def assemble_adapter(
         layer = Module(module, unused, scales).layer()
         trained.append(TrainedModule(module, prefix.endswith("_"), layer, unused, wrapped_class))
 
+    if repeats := redundant_modules(trained, naming):
+        why = "which it also has under diffusers' names. As in diffusers, only those are used"
+        log.warning("%s has %s, %s.", label, a_few(repeats, 2), why)
+        trained = [module for module in trained if module.name not in repeats]
     layers, base_changes = place(trained, naming, label)
     return Adapter(
         label,

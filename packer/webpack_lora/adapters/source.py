@@ -37,7 +37,7 @@ from .modules import ModuleNames, Naming
 from .page_text import PageText, text_from_card, text_from_metadata
 from .read import read_adapter
 
-_SETTINGS_KEY = "webpack_lora_settings"
+SETTINGS_KEY = "webpack_lora_settings"
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?")
 
 
@@ -121,7 +121,7 @@ class AdapterSource:
         """The settings of the site that it was trained on, if webpack-lora trained it."""
         if self.packed:
             return self.packed.manifest.section("trained_settings")
-        return Config.parse(self.adapter.metadata.get(_SETTINGS_KEY, "{}"), f"the header of {self.label}")
+        return Config.parse(self.adapter.metadata.get(SETTINGS_KEY, "{}"), f"the header of {self.label}")
 
     @property
     def needs_cut(self) -> str | None:

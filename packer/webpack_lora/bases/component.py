@@ -112,6 +112,10 @@ class Component:
             return list(Config.read(self.files, listing).section("weight_map").data)
         return [] if self.files.download_bytes(listing) else list(self.stored(everything=True))
 
+    def reads(self, file: str) -> bool:
+        """Whether a file in its folder is one of those that its weights come from."""
+        return any(map(is_checkpoint_file, self.files.names())) and file in self.weights_files(everything=True)
+
     def _weights_or_index(self) -> str:
         names = self.files.names()
         found = next((name for pattern in _WEIGHTS_FILES for name in names if re.fullmatch(pattern, name)), None)

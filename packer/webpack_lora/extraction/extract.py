@@ -10,6 +10,7 @@ from ..adapters.assemble import LARGEST_RANK
 from ..adapters.locate import PEFT_CONFIG
 from ..bases.generation import GENERATION_CONFIG
 from ..bases.tokenizer import TOKENIZER_FILES
+from ..families.choose_family import network_class
 from ..families.registry import family_of
 from ..formats.output import staged_output
 from ..sources.source import Location, open_source
@@ -97,7 +98,7 @@ def extract(
             pairs = paired_tensors(*models)
             writer = WRITERS[family_of(architecture).library](TensorFile(scratch), pairs)
             found = _compare(pairs, architecture.adapted_prefixes, rank, writer, progress)
-            _check(found, settings, *(source.label for source in sources))
+            _check(found, settings, *(source.label for source in sources), alone=bool(network_class(sources[0])))
             writer.finish(staging, found.copies, sources[1])
             scratch.close()
             for name, data in files.items():
@@ -157,12 +158,13 @@ def _take(pair: Pair, takes_adapters: bool, rank: int, writer: Writer, found: _F
         found.missed_beyond_rounding += parts.missed_beyond_rounding
 
 
-def _check(found: _Findings, settings: list[str], tuned: str, base: str) -> None:
+def _check(found: _Findings, settings: list[str], tuned: str, base: str, *, alone: bool) -> None:
     if not found.layers and not found.copies:
         if lost := _names(found.left_out) + settings:
+            whole = "Put it in place of its own in a copy of the pipeline, and give that" if alone else "Give it"
             raise InputError(
                 f"{tuned} differs from {base} only in what a LoRA cannot hold: {a_few(lost)}.\n"
-                "Give it to `webpack-lora build` after --base, to ship it as it is."
+                f"{whole} to `webpack-lora build` after --base, to ship it as it is."
             )
         raise InputError(
             f"{tuned} has the weights of {base}, so there is nothing to extract.\n"

@@ -9,7 +9,7 @@ from ..adapters.modules import ModuleNames, Naming, token_layers
 from ..bases.base import CheckpointBase
 from ..bases.checkpoint import CONFIG, Checkpoint
 from ..bases.component import Component, Planned
-from ..families.opening import is_base, open_base
+from ..families.opening import is_base, open_base, refuse_unread_file
 from ..formats.tensor import Tensor
 from ..sources.source import Source
 from ..support.config import Config
@@ -47,7 +47,9 @@ def open_models(tuned: Source, base: Source) -> tuple[Checkpoint, Checkpoint]:
     if not config.has("model_type") and (network := config.text("_class_name", "")):
         original = _only_network(original, network, f"{tuned.label} is a {network}, and {base.label} has none.")
         own = replace(original.components[0], files=tuned.files, config=config)
-        return replace(original, components=[own]), original
+        alone = replace(original, components=[own])
+        refuse_unread_file(tuned, alone)
+        return alone, original
     changed = _under_names_of(original, _checkpoint(tuned))
     if why := _misfit(changed, original):
         raise InputError(
@@ -58,9 +60,17 @@ def open_models(tuned: Source, base: Source) -> tuple[Checkpoint, Checkpoint]:
 
 def changed_settings(tuned: Checkpoint, base: Checkpoint) -> list[str]:
     """Those that affect the output, by their names in the runtime's config."""
+    if tuned.architecture is base.architecture:
+        return _changed_in_one_network(tuned.components[0], base.components[0])
     ours, theirs = (dict(_leaves(each.architecture.model)) for each in (tuned, base))
     differing = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
     return [key for key in differing if key.rpartition(".")[2] not in _SHOWN_BY_TENSORS]
+
+
+def _changed_in_one_network(tuned: Component, base: Component) -> list[str]:
+    """By their names in its config. A key that only one has is taken for a default that a newer library writes."""
+    ours, theirs = tuned.config.data, base.config.data
+    return [tuned.prefix + key for key in ours if not key.startswith("_") and theirs.get(key, ours[key]) != ours[key]]
 
 
 def paired_tensors(tuned: Checkpoint, base: Checkpoint) -> list[Pair]:

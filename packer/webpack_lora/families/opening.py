@@ -1,12 +1,13 @@
 """Opens a source as a base of some family, or as an adapter for any."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from ..adapters.locate import STANDARD_NAMES, has_weights
+from ..adapters.locate import STANDARD_NAMES, has_weights, is_weights_file
 from ..adapters.source import AdapterSource
 from ..bases.base import Base, CheckpointBase, PackedBase
-from ..bases.checkpoint import CONFIG, PIPELINE_INDEX
+from ..bases.checkpoint import CONFIG, PIPELINE_INDEX, Checkpoint
 from ..bases.component import is_checkpoint_file
 from ..bases.options import BaseOptions
 from ..bases.quant import Quant
@@ -58,11 +59,29 @@ def open_base(source: Source, options: BaseOptions | None = None) -> Base:
     options = options or {}
     quant = Quant.parse(options.get("quant"))
     if not packed_format(source.files):
-        return CheckpointBase(source, family_of_checkpoint(source).plan(source, options), quant)
+        checkpoint = family_of_checkpoint(source).plan(source, options)
+        refuse_unread_file(source, checkpoint)
+        return CheckpointBase(source, checkpoint, quant)
     packed = open_packed_base(source, options)
     if "quant" in options and str(quant) != packed.quant:
         raise InputError(f"{source.label} is already packed as {packed.quant}.\nFor {quant}, give its original.")
     return packed
+
+
+def refuse_unread_file(source: Source, checkpoint: Checkpoint) -> None:
+    """A model is read from its folder, where other weights than the named ones may lie."""
+    if source.file is None or not is_weights_file(source.file):
+        return
+    [part, *others] = checkpoint.components
+    if not others and part.reads(source.file):
+        return
+    name = "model.safetensors" if source.file.endswith(".safetensors") else "pytorch_model.bin"
+    name = f"diffusion_pytorch_model{PurePath(name).suffix}" if part.prefix else name
+    place = "its network's folder in a copy of the pipeline" if others else "a copy of this folder"
+    raise InputError(
+        f"{source.label} would not be read, since a model's weights are found by their usual names.\n"
+        f"Save it as {name}, in place of any other weights, in {place}, and give that copy."
+    )
 
 
 def open_packed_base(source: Source, options: BaseOptions | None = None) -> PackedBase:

@@ -26,6 +26,10 @@ def choose_base(adapter: AdapterSource, *, must_run: bool = True) -> Source:
     for name, where in ((name, where) for name, where in recorded if name):
         trouble = f"names its base as {name}, which is not on this machine"
         if folder := _on_this_machine(name.partition("@")[0], adapter) or _on_this_machine(name, adapter):
+            # PEFT records the one network of a pipeline that it was given.
+            if (folder.absolute().parent / PIPELINE_INDEX).is_file() and not any(folder.glob("tokenizer*")):
+                log.info("Base: the pipeline around %s, which %s names in %s.", folder, adapter.source.label, where)
+                return open_source(folder.absolute().parent)
             log.info("Base: %s, which %s names in %s.", folder, adapter.source.label, where)
             return open_source(folder)
         if other and names_other_base(name, other):

@@ -14,7 +14,7 @@ import safetensors.numpy
 from ..adapters.locate import PEFT_CONFIG
 from ..adapters.modules import is_embedding
 from ..adapters.settings import HEADER_KEY
-from ..adapters.source import AdapterSource
+from ..adapters.source import SETTINGS_KEY, AdapterSource
 from ..families.opening import open_adapter
 from ..families.registry import NAMING
 from ..formats import lora_i8
@@ -83,7 +83,7 @@ def unpack(source: Location, *, out: Location, base: Location | None = None) -> 
         ranks = {name: layer.factors.rank for name, layer in layers.items()}
         options: dict[str, object] = {"use_dora": dora, "lora_bias": biased}
         options |= {"modules_to_save": sorted(saved.names)} if saved.names else {}
-        files = _for_diffusers(tensors, ranks, options) if painting else _for_peft(adapter, tensors, ranks, options)
+        files = (_for_diffusers if painting else _for_peft)(adapter, tensors, ranks, options)
         files |= {name.removeprefix("tokenizer/"): data for name, data in adapter.packed.read_assets().items()}
         needed = sum(map(len, files.values()))
         with staged_output(Path(out), expected=list(files), needs_bytes=needed, sources=sources) as staging:
@@ -137,7 +137,7 @@ def _for_peft(
 
 
 def _for_diffusers(
-    tensors: dict[str, Floats], ranks: Mapping[str, int], options: Mapping[str, object]
+    adapter: AdapterSource, tensors: dict[str, Floats], ranks: Mapping[str, int], options: Mapping[str, object]
 ) -> dict[str, bytes]:
     network = "unet" if "unet" in map(NAMING.diffusers_component, ranks) else "transformer"
 
@@ -153,5 +153,7 @@ def _for_diffusers(
     if any(name.startswith("model.") for name in ranks):
         log.warning("It adapts the text encoder too, and diffusers' pipeline loads only the transformer's layers.")
     named = {".".join(place(name)): values for name, values in tensors.items()}
-    # One entry, because the library writes several in no fixed order.
-    return {"pytorch_lora_weights.safetensors": safetensors.numpy.save(named, {HEADER_KEY: json.dumps(header)})}
+    # No more entries than are needed, because the library writes several in no fixed order.
+    recorded = {SETTINGS_KEY: json.dumps(trained)} if (trained := adapter.trained_settings.data) else {}
+    metadata = {HEADER_KEY: json.dumps(header), **recorded}
+    return {"pytorch_lora_weights.safetensors": safetensors.numpy.save(named, metadata)}

@@ -156,6 +156,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
             if merge:
                 plain = bool(owners) and not (adapter in owners and state["strength"])
                 defaults = task.merged_defaults(settings | base_settings["base"] if plain else settings)
+                defaults = defaults | ({"steps": state["steps"]} if state["steps"] else {})
                 words = base.tokenizer() if plain else tokenizer
                 contents = _stand_alone(plain_base, adapter, state["strength"], words, defaults)
                 contents.write(

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..adapters.locate import PEFT_CONFIG
+from ..adapters.trained_settings import warn_of_other_settings
 from ..browser.chrome import Browser
 from ..browser.session import running
 from ..families.opening import base_of_site, open_adapter
@@ -62,6 +63,7 @@ def train(site: Site, request: Request, progress: Progress) -> dict[str, Any]:
     examples = task.training.files(request.data)
     call = {"options": _runtime_options(site, request), "names": list(examples)}
     adapter = open_adapter(open_source(_source_of(site, request.earlier))) if request.earlier else None
+    warn_of_other_settings([adapter] if adapter else [], site.settings.data)
     sources = [request.data, *(adapter.local_paths if adapter else [])]
 
     messages, failure = _Messages(progress), None

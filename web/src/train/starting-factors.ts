@@ -33,7 +33,8 @@ export function startingFactors(
   }
   const refusal = (why: string) => new RangeError(`Training cannot go on from this adapter: ${why}.`);
   for (const [name, factors] of earlier) {
-    if (!layers.has(name)) throw refusal(`${name} is not a layer that can be trained`);
+    if (!layers.has(name))
+      throw refusal(`${name} is not a layer that can be trained. Train on top of the adapter instead`);
     for (const key of ["rank", "alpha"] as const) {
       const asked = options[key] ?? factors[key];
       if (Math.abs(asked / factors[key] - 1) > 1e-6) throw refusal(`its ${key} is ${factors[key]}, not ${asked}`);

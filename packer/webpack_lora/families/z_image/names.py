@@ -32,6 +32,7 @@ def _is_lookalike(shapes: Shapes) -> bool:
 
 Z_IMAGE_NAMES = ModuleNames(
     aliases=_ALIASES,
+    redundant_aliases=r"\.attention\.(qkv|out)$",
     words=["feed_forward", "t_embedder", "cap_embedder"],
     # musubi-tuner's converter leaves a dot for each underscore that it does not know.
     renamed_prefixes={"noise.refiner.": "noise_refiner.", "context.refiner.": "context_refiner."},

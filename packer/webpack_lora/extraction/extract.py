@@ -10,7 +10,6 @@ from ..adapters.assemble import LARGEST_RANK
 from ..adapters.locate import PEFT_CONFIG
 from ..bases.generation import GENERATION_CONFIG
 from ..bases.tokenizer import TOKENIZER_FILES
-from ..families.choose_family import network_class
 from ..families.registry import family_of
 from ..formats.output import staged_output
 from ..sources.source import Location, open_source
@@ -19,7 +18,7 @@ from ..support.files import folder_bytes
 from ..support.progress import Progress, ignore_progress, log
 from .decompose import decompose
 from .difference import Difference
-from .models import Pair, changed_settings, open_models, paired_tensors
+from .models import Pair, changed_settings, is_one_network, open_models, paired_tensors
 from .other_files import card_and_licences, changed_files
 from .tensor_file import TensorFile
 from .writers import WRITERS, Writer
@@ -98,7 +97,7 @@ def extract(
             pairs = paired_tensors(*models)
             writer = WRITERS[family_of(architecture).library](TensorFile(scratch), pairs)
             found = _compare(pairs, architecture.adapted_prefixes, rank, writer, progress)
-            _check(found, settings, *(source.label for source in sources), alone=bool(network_class(sources[0])))
+            _check(found, settings, *(source.label for source in sources), alone=is_one_network(*models))
             writer.finish(staging, found.copies, sources[1])
             scratch.close()
             for name, data in files.items():

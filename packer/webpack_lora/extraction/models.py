@@ -58,9 +58,14 @@ def open_models(tuned: Source, base: Source) -> tuple[Checkpoint, Checkpoint]:
     return changed, original
 
 
+def is_one_network(tuned: Checkpoint, base: Checkpoint) -> bool:
+    """Whether it was saved without its pipeline, so that `open_models` gave it the base's architecture."""
+    return tuned.architecture is base.architecture
+
+
 def changed_settings(tuned: Checkpoint, base: Checkpoint) -> list[str]:
     """Those that affect the output, by their names in the runtime's config."""
-    if tuned.architecture is base.architecture:
+    if is_one_network(tuned, base):
         return _changed_in_one_network(tuned.components[0], base.components[0])
     ours, theirs = (dict(_leaves(each.architecture.model)) for each in (tuned, base))
     differing = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]

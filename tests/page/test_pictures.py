@@ -65,19 +65,19 @@ def test_every_setting_reaches_the_picture_and_the_link(cli, visit, site, tmp_pa
     page.get_by_label("Prompt").fill("a cat & 狐 #1")
     switch(page, "ink").check()
     page.get_by_label("Strength of style").fill("0.5")
-    for label, value in {"Seed": "7", "Steps": "2", "Width": "24", "Height": "8"}.items():
+    for label, value in {"Seed": "7", "Steps": "2", "Width": "32", "Height": "16"}.items():
         page.get_by_label(label, exact=True).fill(value)
     button(page, "Paint").click()
     picture = saved(page)
 
-    flags = "--adapter style:0.5 --adapter ink:0.33 --seed 7 --steps 2 --size 24x8"
+    flags = "--adapter style:0.5 --adapter ink:0.33 --seed 7 --steps 2 --size 32x16"
     cli("run", site, "--prompt", "a cat & 狐 #1", *flags.split(), "--out", tmp_path / "run.png").succeeded()
     assert first.shape == (16, 16, 3) and np.array_equal(picture, Image.open(tmp_path / "run.png").convert("RGB"))
 
     # The link is of the picture, and not of what has been typed since.
     page.get_by_label("Prompt").fill("something else")
     other = visit(site, "#" + copied_link(page).partition("#")[2])
-    # It is wider than the site's own picture, so it waits to be asked.
+    # It is larger than the site's own picture, so it waits to be asked.
     assert_waits(other)
     expect(other.get_by_text("Press Paint")).to_be_visible()
     button(other, "Paint").click()

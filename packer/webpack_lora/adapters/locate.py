@@ -86,7 +86,7 @@ def has_weights(files: Files) -> bool:
 
 
 def _candidates(files: Files) -> list[str]:
-    names = [name for name in files.names() if not _OUR_OUTPUT.fullmatch(name)]
+    names = files.names()
     if standard := [name for name in STANDARD_NAMES if name in names]:
         return standard[:1]
     return _other_weights(names)
@@ -95,12 +95,16 @@ def _candidates(files: Files) -> list[str]:
 def passed_over(files: Files, file: str) -> list[str]:
     """Returns the files beside one with a standard name that could be adapters too."""
     # The same stem marks a copy in another format.
-    names = [name for name in files.names() if not _OUR_OUTPUT.fullmatch(name) and Path(name).stem != Path(file).stem]
+    names = [name for name in files.names() if Path(name).stem != Path(file).stem]
     return _other_weights(names) if file in STANDARD_NAMES else []
 
 
 def _other_weights(names: list[str]) -> list[str]:
-    weights = [name for name in names if _WEIGHTS.fullmatch(name) and not _TRAINING_STATE.fullmatch(name)]
+    weights = [
+        name
+        for name in filter(is_weights_file, names)
+        if not (_TRAINING_STATE.fullmatch(name) or _OUR_OUTPUT.fullmatch(name))
+    ]
     # kohya and ai-toolkit number each checkpoint, and leave the final one's name plain.
     return sorted((name for name in weights if _STEP_NUMBER.sub("", name) not in set(weights) - {name}), key=_natural)
 

@@ -64,7 +64,7 @@ def redundant_modules(modules: Sequence[TrainedModule], naming: Naming) -> list[
         module.name
         for name, module in named
         if re.search(naming.redundant_aliases, name)
-        and any(target.layer in factored - {name} for target in naming.targets(name))
+        and any(target.layer != name and target.layer in factored for target in naming.targets(name))
     ]
 
 

@@ -117,6 +117,12 @@ class AdapterSource:
         return None if self.packed else self.adapter.needs_base
 
     @property
+    def named_bases(self) -> list[tuple[str, str]]:
+        """Each name that it records for its base, with where it stands. The config's comes first."""
+        named = [(self.recorded_base, "its config"), (self.card.text("base_model"), "its model card")]
+        return [(name, where) for name, where in named if name]
+
+    @property
     def trained_settings(self) -> Config:
         """The settings of the site that it was trained on, if webpack-lora trained it."""
         if self.packed:
@@ -293,7 +299,7 @@ class AdapterSource:
 
     def _about(self) -> dict[str, object]:
         # A path is of no use elsewhere, and is nobody else's business.
-        named = (base for base in (self.recorded_base, self.card.text("base_model")) if base)
+        named = (base for base, _ in self.named_bases)
         if self.packed:
             saved = self.packed.manifest.section("kernels").data
             kernels = {name: saved[stored] for name, stored in self._packed_names.items() if stored in saved}

@@ -18,8 +18,9 @@ def trained_prompt_length(adapters: Sequence[AdapterSource], usual: int) -> int:
 
 def warn_of_other_settings(adapters: Sequence[AdapterSource], settings: Mapping[str, Any]) -> None:
     for adapter in adapters:
-        for key in filter(adapter.trained_settings.has, settings):
-            trained, used = (_as_flag(each[key]) for each in (adapter.trained_settings.data, settings))
+        recorded = adapter.trained_settings
+        for key in filter(recorded.has, settings):
+            trained, used = _as_flag(recorded.data[key]), _as_flag(settings[key])
             if trained != used:
                 flag = f"--{key.replace('_', '-')}"
                 log.warning("%s was trained with %s %s, and this site has %s.", adapter.label, flag, trained, used)

@@ -97,7 +97,7 @@ class Browser:
 
     async def _visit(self, address: str, argument: object, mirrored: str) -> Any:
         async def from_mirror(route: playwright.Route) -> None:
-            # A body would pass through Playwright as one message, which takes minutes for a large shard.
+            # A body would pass through Playwright as one message, and the page stalls on a large shard.
             shard = f"{self._page.url}mirror/{route.request.url.rpartition('/')[2]}"
             await route.fulfill(status=307, headers={"Location": shard, **_ANY_ORIGIN})
 

@@ -79,7 +79,7 @@ def read_record(folder: Path, site: Site, cases: list[Case]) -> Expectations:
         with safetensors.safe_open(path, "np") as file:
             about = json.loads((file.metadata() or {})["webpack-lora"])
             # Older records hold a remote base's address.
-            if about["fingerprint"] not in (fingerprint(site, cases), fingerprint(site, cases, site.base.folder)):
+            if about["fingerprint"] not in (fingerprint(site, cases, each) for each in (BASE_FOLDER, site.base.folder)):
                 raise InputError(
                     f"{path} is stale: it was recorded for other weights, shard sizes, settings or cases.\n"
                     f"Give the --cases and --quick that it was recorded with, if any.\n{again}"

@@ -43,8 +43,7 @@ def what_runs() -> str:
 
 
 def other_base(adapter: AdapterSource) -> OtherBase | None:
-    named = [(adapter.recorded_base, "its config"), (adapter.card.text("base_model"), "its model card")]
-    return _told_by({} if adapter.packed else adapter.adapter.metadata, named, adapter.shapes)
+    return _told_by({} if adapter.packed else adapter.adapter.metadata, adapter.named_bases, adapter.shapes)
 
 
 def names_other_base(name: str, other: OtherBase) -> bool:
@@ -75,11 +74,11 @@ def _layer_shapes(tensors: Mapping[str, Tensor]) -> Shapes:
     return shapes
 
 
-def _told_by(metadata: Mapping[str, str], named: Sequence[tuple[str | None, str]], shapes: Shapes) -> OtherBase | None:
+def _told_by(metadata: Mapping[str, str], named: Sequence[tuple[str, str]], shapes: Shapes) -> OtherBase | None:
     """What is recorded comes first, since it tells apart models that have the same layers."""
     recorded = [(value, f"its header's {key}") for key, value in header_names(metadata).items()]
     if not all(name.startswith(_LANGUAGE_LAYERS) for name in shapes):
-        recorded += [(name, where) for name, where in named if name]
+        recorded += named
     for name, where in recorded:
         if model := model_named(name):
             return OtherBase(model, f"{where} names {model} ({name})", recorded=True)

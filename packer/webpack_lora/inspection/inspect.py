@@ -116,7 +116,7 @@ def _adapter(source: AdapterSource, progress: Progress) -> Summary:
         notes.append(f"{full} layers are not low-rank, so factors can only come near them.")
     if why := adapter.needs_base:
         notes.append(f"Packing it needs the base, and these figures leave that part out: {why}.")
-    recorded = [(source.recorded_base, "its config"), (source.card.text("base_model"), "its model card")]
+    recorded = source.named_bases
     recorded += [(other.model, "its header")] if other and other.recorded else []
     return Summary(
         source.label,

@@ -19,11 +19,10 @@ _BASE_FILES = (CONFIG, PIPELINE_INDEX, MANIFEST, *other_configs())
 
 def choose_base(adapter: AdapterSource, *, must_run: bool = True) -> Source:
     other = other_base(adapter) if must_run else None
-    recorded = [(adapter.recorded_base, "its config"), (adapter.card.text("base_model"), "its model card")]
     trouble = "does not say which model it was trained on"
     if stated := named_in_header(adapter):
         trouble = f"calls its base {stated!r}, which is no repository's name"
-    for name, where in ((name, where) for name, where in recorded if name):
+    for name, where in adapter.named_bases:
         trouble = f"names its base as {name}, which is not on this machine"
         if folder := _on_this_machine(name.partition("@")[0], adapter) or _on_this_machine(name, adapter):
             # PEFT records the one network of a pipeline that it was given.
@@ -61,7 +60,7 @@ def warn_of_other_base(adapter: AdapterSource, repo: str) -> None:
     def own_name(name: str) -> str:
         return name.partition("@")[0].rpartition("/")[2].lower()
 
-    recorded = [name for name in (adapter.recorded_base, adapter.card.text("base_model")) if name]
+    recorded = [name for name, _ in adapter.named_bases]
     likely = [guess.name for name in recorded for guess in repositories_for(name)]
     if likely and own_name(repo) not in map(own_name, [*recorded, *likely]):
         log.warning("%s was trained on %s, and the base is %s.", adapter.label, likely[0], repo)

@@ -1,6 +1,6 @@
 import { downloadZip } from "client-zip";
 import { sha256 } from "../support/checksums.ts";
-import { FORMATS, MANIFEST, type Manifest } from "../weights/manifest.ts";
+import { FORMATS, MANIFEST, type Manifest, manifestIn } from "../weights/manifest.ts";
 
 /** The files of a folder, by their paths in it. */
 export type Files = ReadonlyMap<string, Blob>;
@@ -22,7 +22,7 @@ const FINGERPRINT_DIGITS = 12;
 
 /** The adapter in files that are ready to run. Those that need the converter give nothing. */
 export async function packedAdapter(files: Files): Promise<OwnAdapter | undefined> {
-  const manifest: Manifest | undefined = await new Response(files.get(MANIFEST)).json().catch(() => undefined);
+  const manifest = await manifestIn(files).catch(() => undefined);
   if (manifest?.format !== FORMATS.adapter || !manifest.files) return undefined;
   // Only the converter can tell whether that tokenizer is the site's.
   if (manifest.assets?.some(({ name }) => name.startsWith("tokenizer/"))) return undefined;
@@ -37,7 +37,7 @@ export async function packedAdapter(files: Files): Promise<OwnAdapter | undefine
 
 /** An update that includes one base's rounding is wrong on any other. */
 export async function roundingNotes({ files }: OwnAdapter, base: Manifest): Promise<string[]> {
-  const { base_quant: quant, base_calibration: inputs }: Manifest = await new Response(files.get(MANIFEST)).json();
+  const { base_quant: quant, base_calibration: inputs } = await manifestIn(files);
   const differs = quant !== (base.quant ?? "int8") || (inputs != null && inputs !== (base.calibration?.inputs ?? ""));
   const note =
     "It was packed against a base that is rounded differently from this site's. Add the trainer's files instead.";
@@ -46,7 +46,7 @@ export async function roundingNotes({ files }: OwnAdapter, base: Manifest): Prom
 
 /** Tells apart adapters that have had one name, by their shards. One whose files the browser has lost must still be removable. */
 export async function fingerprint({ files }: OwnAdapter): Promise<string> {
-  const manifest: Manifest | undefined = await new Response(files.get(MANIFEST)).json().catch(() => undefined);
+  const manifest = await manifestIn(files).catch(() => undefined);
   const hashes = new TextEncoder().encode(`${manifest?.files.map((file) => file.sha256)}`);
   return (await sha256(hashes)).slice(0, FINGERPRINT_DIGITS);
 }
@@ -66,7 +66,7 @@ export const peftFolderIn = (files: Files): Files =>
 
 /** A zip that `webpack-lora build` takes as an adapter of this name. One that was trained here is a PEFT folder. */
 export async function zipped({ name, files }: OwnAdapter): Promise<Blob> {
-  const manifest = { ...(await new Response(files.get(MANIFEST)).json()), merged: FOLDER_PREFIX + name };
+  const manifest = { ...(await manifestIn(files)), merged: FOLDER_PREFIX + name };
   const renamed = new Map(files).set(MANIFEST, new Blob([JSON.stringify(manifest)]));
   const peft = peftFolderIn(files);
   return downloadZip([...(peft.size ? peft : renamed)].map(([name, input]) => ({ name, input }))).blob();

@@ -8,6 +8,7 @@ import {
   type Format,
   MANIFEST,
   type Manifest,
+  manifestIn,
   parseJson,
 } from "./manifest.ts";
 import { DownloadError } from "./network.ts";
@@ -48,7 +49,7 @@ export class Folder {
   }
 
   static async ofFiles(label: string, files: ReadonlyMap<string, Blob>): Promise<Folder> {
-    const manifest: Manifest = await new Response(files.get(MANIFEST)).json();
+    const manifest = await manifestIn(files);
     return new Folder(label, manifest, FORMATS.adapter, async (file) => {
       const blob = files.get(file.name);
       if (!blob) throw new Error(`${label} lacks ${file.name}. Add all of its files together.`);

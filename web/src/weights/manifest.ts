@@ -72,3 +72,7 @@ export function checkFormat(label: string, file: { format?: string; version?: nu
 }
 
 export const parseJson = <T>(bytes: Uint8Array): T => JSON.parse(new TextDecoder().decode(bytes)) as T;
+
+/** Of a folder whose files are at hand. It rejects if there is none. */
+export const manifestIn = (files: ReadonlyMap<string, Blob>): Promise<Manifest> =>
+  new Response(files.get(MANIFEST)).json();

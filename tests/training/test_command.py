@@ -155,14 +155,19 @@ def test_a_loss_that_is_not_finite_fails_and_writes_the_last_good_step(cli, zoo,
         assert relative(up @ down, update) < 1e-5
 
 
-def test_ctrl_c_leaves_the_last_checkpoint(zoo, data, tmp_path):
+@pytest.mark.parametrize(
+    ("send", "number", "code"),
+    [("killpg", signal.SIGINT, 130), ("kill", signal.SIGTERM, -signal.SIGTERM)],
+    ids=["Ctrl-C", "kill"],
+)
+def test_a_stopped_run_leaves_the_last_checkpoint(zoo, data, tmp_path, send, number, code):
     command = [*COMMAND, "train", zoo.chat_site, "--data", data, "--out", "mine", "--steps", "100", "--batch-size", "1"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8", start_new_session=True) as process:
         next(line for line in process.stderr if "Step 20 of" in line)
-        os.killpg(process.pid, signal.SIGINT)
+        getattr(os, send)(process.pid, number)
         said = process.stderr.read()
     assert (
-        process.returncode == 130 and "mine holds the adapter as it was after step" in said and "Traceback" not in said
+        process.returncode == code and "mine holds the adapter as it was after step" in said and "Traceback" not in said
     )
     assert build(tmp_path / "work/mine", out=tmp_path / "site").adapters[0].layers == 6
 

@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from ..support.errors import InputError, explained_os_errors
+from ..support.signals import stopping_as_on_ctrl_c
 from ..support.terminal import show_notes
 from .bench import bench
 from .build import build
@@ -46,7 +47,7 @@ def _root(
 def main() -> None:
     show_notes()
     try:
-        with explained_os_errors():
+        with stopping_as_on_ctrl_c(), explained_os_errors():
             app(with_omitted_values(sys.argv[1:]), prog_name="webpack-lora")
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..support.signals import STOP_SIGNALS
+
 
 @dataclass(frozen=True)
 class Move:
@@ -45,7 +47,7 @@ def remove(out: Path, name: str) -> None:
 def uninterrupted() -> Iterator[None]:
     """Holds back Ctrl-C and `kill` until the block ends. Only the main thread can be interrupted."""
     held: list[int] = []
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    signals = (signal.SIGINT, *STOP_SIGNALS) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, lambda number, _: held.append(number)) for number in signals}
     try:
         yield

@@ -274,6 +274,15 @@ def test_tex_between_dollar_signs_or_on_its_own_lines_is_shown_as_it_was_written
     expect(page.locator(".text br")).to_have_count(6)
 
 
+def test_a_displayed_formula_may_share_its_first_line(visit, site):
+    lines = ["**So** $$\n\\{a\\}\n- b\n$$", "\\[ a*b*c\n=\nd \\]", "$$\\begin{cases}\na \\\\ b\n\\end{cases}$$"]
+    page = visit(site, "#length=1", saying({"content": "\n\n".join([*lines, "1. Then \\[\n   a*b*c\n   \\]"])}))
+    send(page, "Hello")
+    expect(page.locator(".text > p")).to_have_text([line.replace("**", "") for line in lines])
+    expect(page.locator(".text li")).to_have_text(["Then \\[ a*b*c \\]"])
+    expect(page.locator(".text :is(em, strong)")).to_have_text(["So"])
+
+
 def test_a_chat_that_outgrows_the_context_says_so_and_goes_on(visit, replies, site):
     page = visit(site, "#length=2")
     for letter in "xy":

@@ -32,24 +32,38 @@ markdown.inline.ruler.before("escape", "maths", (state, isSilent) => {
   return true;
 });
 
-const FORMULA_ENDS = new Map([
+const FORMULA_MARKS = [
   ["$$", "$$"],
   ["\\[", "\\]"],
-]);
+] as const;
+
+/** A displayed formula that opens at either end of this line, and goes on past it. */
+function openedFormula(line: string): { lead: string; start: string; closing: string } | undefined {
+  for (const [opening, closing] of FORMULA_MARKS) {
+    const [lead = "", rest, ...more] = line.split(opening);
+    if (rest === undefined || more.length || rest.includes(closing) || (lead && rest)) continue;
+    return { lead, start: opening + rest, closing };
+  }
+  return undefined;
+}
+
 // A displayed formula's lines would be taken for lists and headings.
 markdown.block.ruler.before(
-  "fence",
+  "lheading",
   "formula",
   (state, first, end, isSilent) => {
     const lineAt = (index: number) => state.getLines(index, index + 1, state.blkIndent, false).trim();
-    const closing = FORMULA_ENDS.get(lineAt(first));
-    if (!closing) return false;
-    const lines = [lineAt(first)];
+    const formula = openedFormula(lineAt(first));
+    if (!formula) return false;
+    const lines = [formula.start];
     for (let index = first + 1; index < end && !state.isEmpty(index); index++) {
       lines.push(lineAt(index));
-      if (!lineAt(index).includes(closing)) continue;
+      if (!lineAt(index).includes(formula.closing)) continue;
       if (isSilent) return true;
-      state.push("formula", "p", 0).content = lines.join("\n");
+      state.push("paragraph_open", "p", 1);
+      Object.assign(state.push("inline", "", 0), { content: formula.lead, children: [] });
+      state.push("formula", "", 0).content = lines.join("\n");
+      state.push("paragraph_close", "p", -1);
       state.line = index + 1;
       return true;
     }
@@ -58,7 +72,7 @@ markdown.block.ruler.before(
   { alt: ["paragraph"] },
 );
 markdown.renderer.rules.formula = (tokens, index) =>
-  `<p>${markdown.utils.escapeHtml(tokens[index]?.content ?? "").replaceAll("\n", "<br>\n")}</p>\n`;
+  markdown.utils.escapeHtml(tokens[index]?.content ?? "").replaceAll("\n", "<br>\n");
 
 /** Leading blocks that have not changed are kept, so they can be selected, clicked and scrolled while the reply grows. */
 export function showMarkdown(place: HTMLElement, text: string): void {

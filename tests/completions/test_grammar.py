@@ -249,6 +249,12 @@ def test_a_uri_may_be_any_usual_address_on_the_web(call):
     assert call("accepts", {"schema": string(format="uri"), "texts": texts}) == [True, True, True, False]
 
 
+def test_a_uris_port_is_one_that_exists(call):
+    ports = [0, 80, 9999, 59999, 64999, 65499, 65529, 65535, 65536, 65540, 65600, 66000, 70000, 100000]
+    texts = [json.dumps(f"http://localhost:{port}") for port in ports]
+    assert call("accepts", {"schema": string(format="uri"), "texts": texts}) == [port < 2**16 for port in ports]
+
+
 def test_a_range_allows_exactly_its_numbers(call):
     numbers = st.integers(-1200, 1200) | st.decimals(-20, 20, places=2).map(float)
 

@@ -9,6 +9,7 @@ const TIME = String.raw`([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?(Z|[+-]([01]\
 const HOST = String.raw`([a-z0-9]+(-[a-z0-9]+)*\.)+[a-z]{2,}`;
 const BYTE = String.raw`(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)`;
 const IPV4 = String.raw`${BYTE}(\.${BYTE}){3}`;
+const PORT = String.raw`([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])`;
 const PATH = String.raw`[\w.~/?=&+:@!$'()*,;-]*`;
 
 /** Any other format is only an annotation, as JSON Schema has it. */
@@ -18,7 +19,7 @@ export const FORMATS: Readonly<Record<string, string>> = {
   "date-time": `(${DAY}|${LEAP_DAY})T${TIME}`,
   email: String.raw`[\w+-]+(\.[\w+-]+)*@${HOST}`,
   hostname: HOST,
-  uri: String.raw`https?://(${HOST}|localhost|${IPV4})(:\d{1,5})?([/?]${PATH}(%[0-9A-F]{2}${PATH})*)?(#[\w.-]*)?`,
+  uri: String.raw`https?://(${HOST}|localhost|${IPV4})(:${PORT})?([/?]${PATH}(%[0-9A-F]{2}${PATH})*)?(#[\w.-]*)?`,
   ipv4: IPV4,
   uuid: "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
 };

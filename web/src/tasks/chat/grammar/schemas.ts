@@ -167,7 +167,7 @@ class Conversion {
     const { minLength: least = 0, maxLength: most = Infinity, format } = schema;
     const hasLength = least > 0 || most < Infinity;
     if (least > most) throw this.refusal(path, "allows nothing");
-    // A format gives way to a length, since it is only an annotation.
+    // A format gives way to a length, since it is only an annotation. Pydantic's URLs of every scheme have both.
     const pattern =
       schema.pattern ?? (Object.hasOwn(FORMATS, format) && !hasLength ? `^(${FORMATS[format]})$` : undefined);
     this.ambiguous.length ||= this.isAmbiguous && hasLength && pattern === undefined;

@@ -21,6 +21,11 @@ def test_a_negative_prompt(cli, zoo, tmp_path, family):
     assert "has no effect" not in cli(*flags, "--guidance=2").succeeded().err
 
 
+def test_an_overflow_names_the_guidance_where_that_is_on(cli, zoo, tmp_path):
+    site = build(base=zoo.klein("odd"), size="16x16", prompt_length=24, out=tmp_path / "site").out
+    cli("run", site, "--prompt=a", "--steps=1", "--guidance=1e39").refused("overflowed. Lower the guidance")
+
+
 def test_the_demos_previews_look_like_its_picture_and_change_nothing(shared_browser, tmp_path):
     build(config=drivers.WEB.parent / "site/demo/webpack-lora.toml", out=tmp_path / "site")
     with shared_browser.serving(tmp_path) as browser:

@@ -96,6 +96,15 @@ def test_a_setting_that_is_not_implemented_is_refused_by_name(cli, zoo, file, ch
     cli("build", "--base", base).refused(file, *change)
 
 
+def test_verify_takes_the_largest_size_that_diffusers_has_positions_for(cli, zoo):
+    base = shutil.copytree(z_image.saved(zoo, "odd"), Path("base"))
+    edit_json(base / "transformer/config.json", axes_lens=[100, 3, 5])
+    cli("build", "--base", base, "--size=20x12", "--prompt-length=24", "--no-converter").succeeded()
+    case = {"prompt": "a fox", "steps": 1}
+    proven(Path("_site"), cases=write_cases(Path("cases.json"), case | {"size": "20x12"}))
+    cli("verify", "--cases", write_cases(Path("cases.json"), case | {"size": "20x16"})).refused("20x12", "axes_lens")
+
+
 def test_flags_that_the_pipeline_lacks_and_the_undistilled_models_defaults(cli, zoo):
     base = shutil.copytree(z_image.saved(zoo, "even"), Path("base"))
     cli("build", "--base", base, "--text-layers", "2").refused("Leave out --text-layers")

@@ -60,3 +60,9 @@ def test_a_config_that_does_not_name_the_part_gets_a_remedy_that_works(cli, zoo,
     [key] = re.findall(r'"auto_mapping":\s+\{.*?\}', outcome.err, re.DOTALL)
     edit_json(adapter / "adapter_config.json", **json.loads(f"{{{key}}}"))
     cli("build", adapter, "--no-converter").succeeded()
+
+
+def test_a_pack_of_such_a_config_gets_the_remedy_too(cli, zoo, tmp_path):
+    adapter = on_part(tmp_path / "adapter", zoo, "whisper", "model.decoder", task_type="FEATURE_EXTRACTION")
+    outcome = cli("build", pack(adapter, out=tmp_path / "packed").out, "--base", zoo.whisper, "--no-converter")
+    outcome.refused("trained on model.decoder alone", "WhisperDecoder", "pack it again")

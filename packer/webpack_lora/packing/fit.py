@@ -1,6 +1,7 @@
 """Fits an adapter to its base: first its names and shapes, which needs no download, then whatever needs the weights."""
 
 from ..adapters.base_weights import BaseWeights
+from ..adapters.locate import PEFT_CONFIG
 from ..adapters.modules import token_layers
 from ..adapters.source import AdapterSource
 from ..bases.base import Base
@@ -99,19 +100,26 @@ def _idle_layers(adapter: AdapterSource, base: Base) -> dict[str, str]:
 
 def _refuse_unnamed_submodule(adapter: AdapterSource, base: Base) -> None:
     """PEFT records which part of a model it wrapped only if it was given no task_type."""
-    if adapter.packed or not adapter.adapter.config:
+    if adapter.packed:
+        # With no base, `pack` takes some of these layers for a language model's.
+        trained = {name.removeprefix("model."): shape for name, shape in adapter.shapes.items()}
+        where = f"the {PEFT_CONFIG} that it was packed from, and pack it again"
+    elif adapter.adapter.config:
+        trained = {each.name: each.layer.shape for each in adapter.adapter.modules if each.layer}
+        where = adapter.adapter.config.label
+    else:
         return
-    layers, trained = base.linear_layers(), [each for each in adapter.adapter.modules if each.layer]
+    layers = base.linear_layers()
     fitting = {
         name: path
         for name, path in adapter.naming.submodules.items()
-        if trained and all(each.layer and layers.get(f"{path}.{each.name}") == each.layer.shape for each in trained)
+        if trained and all(layers.get(f"{path}.{layer}") == shape for layer, shape in trained.items())
     }
     if fitting:
         keys = " or ".join(f'"auto_mapping": {{"base_model_class": "{name}"}}' for name in fitting)
         raise InputError(
             f"{adapter.label} seems to have been trained on {' or '.join(fitting.values())} alone, "
-            f"and its config does not say so.\nSet {keys} in {adapter.adapter.config.label}."
+            f"and its config does not say so.\nSet {keys} in {where}."
         )
 
 

@@ -13,11 +13,11 @@ const METADATA_FILE = /(^|\/)metadata\.(jsonl|csv)$/i;
 const CAPTION_EXTENSIONS = [".txt", ".caption"];
 const CAPTION_FIELDS = ["text", "caption", "prompt"];
 
+const holdsCaptions = (name: string) =>
+  METADATA_FILE.test(name) || CAPTION_EXTENSIONS.some((extension) => name.toLowerCase().endsWith(extension));
+
 /** A dropped folder may hold much else. */
-export const isPictureOrCaption = ({ name }: File): boolean =>
-  PICTURE_FILE.test(name) ||
-  METADATA_FILE.test(name) ||
-  CAPTION_EXTENSIONS.some((extension) => name.toLowerCase().endsWith(extension));
+export const isPictureOrCaption = ({ name }: File): boolean => PICTURE_FILE.test(name) || holdsCaptions(name);
 
 export type CaptionedPicture = PictureExample & { readonly place: string };
 
@@ -87,7 +87,7 @@ export async function readPictures(given: unknown, fallback?: string): Promise<C
     : items.map(fromRecord);
   if (!pictures.length || pictures.length > MAX_PICTURES) {
     const hasZip = items.some((item) => item instanceof Blob && /\.zip$/i.test(nameOf(item)));
-    const hasCaptions = items.some((item) => item instanceof Blob && /\.(txt|caption|jsonl|csv)$/i.test(nameOf(item)));
+    const hasCaptions = items.some((item) => item instanceof Blob && holdsCaptions(nameOf(item)));
     const together = hasCaptions ? " Give the pictures and their captions together." : "";
     const remedy = pictures.length ? "" : hasZip ? " Unpack the zip, and give its folder." : together;
     throw new RangeError(`Training takes from 1 to ${MAX_PICTURES} pictures, not ${pictures.length}.${remedy}`);

@@ -31,8 +31,9 @@ export class Overflow extends Error {
     result: string,
     /** Whether float32 might have held it. */
     readonly inFloat16: boolean,
+    suspects = "the adapter's strength",
   ) {
-    super(`The ${result} overflowed. Lower the adapter's strength.`);
+    super(`The ${result} overflowed. Lower ${suspects}.`);
   }
 }
 

@@ -12,6 +12,7 @@ from ...bases.component import Component
 from ...oracle.case import Case
 from ...oracle.oracle import floats, tracing
 from ...oracle.trace import TOKENS, Trace
+from ...support.errors import InputError
 from ..diffusion.oracle import DiffusionOracle, as_rows
 
 _IMAGE_EMBEDDER, _TEXT_EMBEDDER = "transformer.all_x_embedder.2-1", "transformer.cap_embedder"
@@ -33,6 +34,12 @@ class ZImageOracle(DiffusionOracle):
 
     def run(self, case: Case, forced: Sequence[int] | None = None) -> Trace:
         listener, transformer = _Listener(), self.pipeline.transformer
+        tallest, widest = (2 * self.pipeline.vae_scale_factor * each for each in transformer.config.axes_lens[1:])
+        if case.options["width"] > widest or case.options["height"] > tallest:
+            raise InputError(
+                f"diffusers paints at most {widest}x{tallest} with this transformer's axes_lens.\n"
+                "Give a smaller size in --cases."
+            )
         with (
             self.pipeline.text_encoder.register_forward_pre_hook(listener.before_encoder, with_kwargs=True),
             patch.object(transformer, "forward", partial(listener.one_prompt_at_a_time, transformer.forward)),

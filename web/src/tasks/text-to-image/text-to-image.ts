@@ -125,7 +125,10 @@ async function paint(
   if (!preallocated) gpu.releaseIdle();
   const pixels = await decodePixels(preallocated ? context.keepingBuffers({ probed: true }) : context, denoiser);
   const rgba = await gpu.readBytes(pixels);
-  if (new Uint32Array(rgba).includes(0)) throw new Overflow("picture", !context.probe && usesFloat16(gpu.tuning));
+  if (new Uint32Array(rgba).includes(0)) {
+    const suspects = model.isGuided(request.guidance) ? "the guidance or the adapter's strength" : undefined;
+    throw new Overflow("picture", !context.probe && usesFloat16(gpu.tuning), suspects);
+  }
   // All of them have been seen to fit in the budget beside the whole model.
   gpu.keptFor = preallocated ? sizes : undefined;
   return toImageData(rgba, request.size);

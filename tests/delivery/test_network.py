@@ -7,7 +7,7 @@ import pytest
 from support.static import visitor
 from support.unreliable import unreliable
 from support.variants import COMPACT
-from support.zoo import contents
+from support.zoo import contents, read_json
 from webpack_lora import build
 
 SHARD = "web_weights/shard_002"
@@ -224,6 +224,49 @@ def test_a_redeploy_is_seen_at_once_and_its_base_is_not_fetched_again(context, s
     assert weights_asked(server) == ["/web_weights_tone/manifest.json"]
 
 
+def test_a_version_serves_offline_until_the_next_has_loaded(context, server, zoo, tmp_path, right):
+    page = tab(context, server)
+    reply(page)
+    build(zoo.tone, quant="int6", shard_size="16KiB", converter=False, out=tmp_path / "site")
+    server.faults[SHARD] = [403] * 99
+    assert "403" in reply(page)
+    context.set_offline(True)
+    assert reply(page) == right
+
+    # That load has not removed what had come of the new version.
+    context.set_offline(False)
+    server.faults.clear()
+    server.asked.clear()
+    new = reply(page)
+    assert new != right and not any("web_weights/shard_000" in name for name in weights_asked(server))
+    context.set_offline(True)
+    assert reply(page) == new
+
+
+def test_a_download_that_outlasts_a_clearing_is_kept(context, server, right):
+    page = tab(context, server, "globalThis.setTimeout = usual;")
+    server.faults["web_weights/shard_000"] = ["stall"]
+    with page.expect_request(lambda request: "web_weights/shard_000" in request.url):
+        page.evaluate("void (globalThis.pending = answer())")
+    page.evaluate("caches.delete('webpack-lora')")
+    server.released.set()
+    assert page.evaluate("pending") == right
+    server.asked.clear()
+    assert reply(page) == right and not any("web_weights/shard_000" in name for name in weights_asked(server))
+
+
+def test_a_script_that_stalls_can_be_given_up_or_asked_for_again(context, server):
+    server.faults["trainer.js"] = ["stall"]
+    cancelled, late = tab(context, server).evaluate("""async () => {
+        globalThis.model = await open();
+        const train = (signal) => model.train({ examples: [], signal }).catch((error) => `${error}`);
+        return [await train(AbortSignal.timeout(50)), await train()];
+    }""")
+    assert "TimeoutError" in cancelled and "Could not download" in late and "trainer.js" in late
+    server.released.set()
+    assert "examples" in context.pages[0].evaluate("model.train({ examples: [] }).catch((error) => error.message)")
+
+
 def test_files_go_once_no_site_and_no_loaded_model_uses_them(context, server, zoo, tmp_path):
     def kept(site):
         stored = {address[-64:] for address, _ in page.evaluate("stored()")}
@@ -256,3 +299,17 @@ def test_weights_over_the_budget_stream_from_storage_or_say_that_it_is_full(cont
             each.evaluate("async () => void (globalThis.model = await open())")
         context.set_offline(True)
         assert page.evaluate(paint) == whole.evaluate(paint)
+
+
+def test_a_model_that_only_just_fits_is_not_downloaded_again_for_every_step(context, zoo):
+    size = read_json(zoo.image_site / "site.json")["base"]["shard_bytes"]
+    paint = """model.generate({ prompt: "a fox", width: 32, height: 32, steps: 8 })
+        .then(({ width }) => width, (error) => error.message)"""
+    with unreliable(zoo.image_site) as server:
+        page = tab(context, server)
+        storage, origin = context.new_cdp_session(page), {"origin": server.url}
+        storage.send("Storage.overrideQuotaForOrigin", origin | {"quotaSize": 1000})
+        page.evaluate("async (gpuMemory) => void (globalThis.model = await open({ gpuMemory }))", size)
+        assert "storage has no room" in page.evaluate(paint)
+        storage.send("Storage.overrideQuotaForOrigin", origin)
+        assert page.evaluate(paint) == 32

@@ -93,6 +93,25 @@ def test_the_saved_page_is_always_one_whole_version(host, zoo, tmp_path, monkeyp
         assert visit() == second
 
 
+def test_a_page_runs_the_site_json_that_it_has_checked(visited):
+    """A second request could bring a redeploy's, or the saved one."""
+    page, server = visited
+    button(page, "New chat").click()
+    page.reload()
+    server.asked.clear()
+    ask(page)
+    assert [name for name, _ in server.asked].count("/site/site.json") == 1
+
+
+def test_clearing_frees_the_room_at_once(visited):
+    page, _ = visited
+    page.evaluate("async () => void (globalThis.held = await caches.open('webpack-lora'))")
+    assert page.evaluate("async () => (await held.keys()).length")
+    button(page, "Clear them").click()
+    expect(page.locator("#storage")).to_be_hidden()
+    assert page.evaluate("async () => (await held.keys()).length") == 0
+
+
 def test_a_visit_removes_a_copy_that_a_closed_tab_left(visited):
     """It may be the newer of the two, if a deploy was taken back, and would then be shown offline."""
     page, _ = visited

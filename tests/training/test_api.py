@@ -113,6 +113,36 @@ def test_a_checkpoint_serves_only_its_own_run(chat):
     assert refusals == ["Error: Training ended before it had changed anything. Let it take more steps."] * 3 + [3]
 
 
+def test_two_models_of_a_site_keep_their_results_under_different_names(chat):
+    assert chat("""
+        return using("chat-site", {}, async (other) => {
+          const first = await train({ steps: 1, keep: true });
+          const second = await other.train({ ...usual, steps: 1, keep: true });
+          await Promise.all([model.removeAdapter(first.name), other.removeAdapter(second.name)]);
+          return [first.name, second.name];
+        });""") == ["trained", "trained-2"]
+
+
+def test_a_result_that_fits_only_in_its_checkpoints_place_is_kept(chat):
+    warnings, listed = chat("""
+        const [warnings, { put, delete: remove }] = [[], IDBObjectStore.prototype];
+        let isFull = true;
+        IDBObjectStore.prototype.put = function (...given) {
+          if (isFull && this.name === "adapters") throw new DOMException("It is full.", "QuotaExceededError");
+          return put.apply(this, given);
+        };
+        IDBObjectStore.prototype.delete = function (key) {
+          isFull = false;
+          return remove.call(this, key);
+        };
+        await train({ name: "tight", keep: true, onWarning: (message) => warnings.push(message) })
+          .finally(() => Object.assign(IDBObjectStore.prototype, { put, delete: remove }));
+        const listed = await using("chat-site", {}, async ({ adapters }) => adapters.at(-1).name);
+        await model.removeAdapter("tight");
+        return [warnings, listed];""")
+    assert (warnings, listed) == ([], "tight")
+
+
 def test_a_checkpoint_that_a_release_stored_can_be_kept(js):
     stored = read_json(Path(__file__).parents[1] / "formats/browser-storage/checkpoint.json")
     losses, saved = js(

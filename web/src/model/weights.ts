@@ -4,7 +4,7 @@ import { countBytes, type FetchOptions } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
 import type { Entry } from "../weights/manifest.ts";
 import { bytesOf, EMBEDDING, partOf, shardsOf } from "../weights/on-demand.ts";
-import { EntryReader } from "../weights/reader.ts";
+import { EntryReader, noRoomFor } from "../weights/reader.ts";
 import { BlockReader, type ReadFloats } from "./block-reader.ts";
 import { dotted, type Layers, type Layout, layersOf } from "./layers.ts";
 import { explainOffline } from "./offline-errors.ts";
@@ -40,6 +40,8 @@ export class Weights {
   private readonly fetchedParts = new Set<string>();
   /** Serves a run of blocks that follow each other, and so share shards. */
   private sweep: { readonly entries: EntryReader; next: number } | undefined;
+  /** What has been downloaded of evicted blocks, for lack of room in the browser's storage. */
+  private bytesFetchedAgain = 0;
 
   constructor(
     private readonly gpu: Gpu,
@@ -60,7 +62,8 @@ export class Weights {
       this.inUse = slot;
       if (held) this.held.add(slot);
       if (!slot.resident) {
-        if (this.sweep?.next !== index) this.sweep = { entries: new EntryReader(this.folder, { signal }), next: index };
+        const transfer = { signal, onUnkept: (bytes: number) => this.limitRefetching(bytes) };
+        if (this.sweep?.next !== index) this.sweep = { entries: new EntryReader(this.folder, transfer), next: index };
         this.sweep.next++;
         await this.load(slot, this.sweep.entries);
       }
@@ -129,6 +132,13 @@ export class Weights {
     this.held.clear();
     this.inUse = undefined;
     this.sweep = undefined;
+  }
+
+  /** A base that only just fits is evicted for activations, and would be downloaded again for every token or step. */
+  private limitRefetching(bytes: number): void {
+    const whole = bytesOf(shardsOf(this.folder.manifest));
+    this.bytesFetchedAgain += bytes;
+    if (this.bytesFetchedAgain > whole) throw noRoomFor(whole);
   }
 
   private async onDemand(part: string, transfer: FetchOptions, read: (entries: EntryReader) => Promise<void>) {

@@ -8,7 +8,7 @@ import { adapterBytes, startingAdapters } from "./adapters.ts";
 import { element, form } from "./dom.ts";
 import { saveForOffline } from "./offline.ts";
 import { showWork } from "./status.ts";
-import { checkBaseIsKept, keepDownloads, keptBytes, missingBytes, PARTS, partBytes } from "./storage.ts";
+import { expectBaseToBeKept, keepDownloads, keptBytes, missingBytes, PARTS, partBytes } from "./storage.ts";
 import { wholeSwitch } from "./whole-model.ts";
 
 type Stack = Readonly<Record<string, api.Strength>>;
@@ -69,12 +69,14 @@ export async function modelWith(stack: Stack, signal: AbortSignal, show = showWo
   if (!model) {
     show("Starting");
     const site = await currentSite(signal);
-    const client = await importBeside<typeof api>("webpack-lora-client.js");
-    model = await client.load(SITE, { gpuMemory: Number(memory.value) || undefined, whole, onProgress, signal });
+    const client = await importBeside<typeof api>("webpack-lora-client.js", signal);
+    const options = { fetchedSite: site, gpuMemory: Number(memory.value) || undefined, whole, onProgress, signal };
+    const checkBaseIsKept = expectBaseToBeKept(site.base.shard_bytes);
+    model = await client.load(SITE, options);
     if (whole) noteFetched(PARTS);
     for (const name of startingAdapters) downloaded.add(name);
     void saveForOffline(SITE, site);
-    await checkBaseIsKept(site.base.shard_bytes);
+    await checkBaseIsKept();
   }
   for (const [name, adapter] of offered) {
     // One of this name that the model found in storage may since have been replaced.

@@ -14,6 +14,7 @@ const partSizes: Readonly<Record<string, number>> = JSON.parse(form.dataset.onDe
 const keptParts = new Map<string, number>();
 let free = Infinity;
 let lastShortfall = "";
+let timesCleared = 0;
 /** Browsers that block other sites' cookies give a frame no storage at all. */
 let isFrameWithoutStorage = false;
 
@@ -55,12 +56,15 @@ export function warnOfRoom(downloadBytes: number): void {
   element<HTMLAnchorElement>("a", room).href = standaloneAddress();
 }
 
-/** Once the base has loaded, since a browser may have less room than it said. */
-export async function checkBaseIsKept(shardBytes: number): Promise<void> {
-  await countStorage();
-  // Its shards can be counted only if its manifest was kept.
-  const bytes = keptBytes() || (await cachedBytes());
-  lastShortfall = shortfall("could keep only", bytes, shardBytes - partBytes(PARTS));
+/** Returns the check to make once the base has loaded, since a browser may have less room than it said. */
+export function expectBaseToBeKept(shardBytes: number): () => Promise<void> {
+  const before = timesCleared;
+  return async () => {
+    await countStorage();
+    // Its shards can be counted only if its manifest was kept.
+    const bytes = keptBytes() || (await cachedBytes());
+    lastShortfall = timesCleared > before ? "" : shortfall("could keep only", bytes, shardBytes - partBytes(PARTS));
+  };
 }
 
 /** Firefox asks the visitor, so this waits until they have done something on the page. */
@@ -70,6 +74,8 @@ export function keepDownloads(): void {
 
 export function watchStorage(onCleared: () => void): void {
   element("button", line).addEventListener("click", async () => {
+    timesCleared++;
+    lastShortfall = "";
     await Promise.all([clearCache(), forgetSavedPages()]);
     await countStorage();
     onCleared();

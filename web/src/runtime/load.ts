@@ -13,18 +13,22 @@ import { holdFiles, makeRoomFor, removeUnusedFiles } from "../weights/housekeepi
 import { FORMATS } from "../weights/manifest.ts";
 import { bytesOf, shardsOf } from "../weights/on-demand.ts";
 import { EntryReader } from "../weights/reader.ts";
-import { fetchSite } from "../weights/site.ts";
+import { fetchSite, noteLoaded, type Site } from "../weights/site.ts";
 import { architectureOf, type Engine } from "./architecture.ts";
 import { chatOver } from "./completions.ts";
 import { OwnAdapters } from "./own-adapters.ts";
 import { Recovery } from "./recovery.ts";
 import type * as Trainer from "./trainer.ts";
 
-/** `tuning` is not public: it lets tests choose the variants and shrink the limits. */
-export async function load(
-  address: string | URL,
-  options: LoadOptions & { tuning?: Partial<Tuning> } = {},
-): Promise<Model> {
+/** These are not public. */
+interface PrivateOptions {
+  /** Lets tests choose the variants and shrink the limits. */
+  readonly tuning?: Partial<Tuning>;
+  /** The site.json that a page has found to be its own. A second request could bring another version. */
+  readonly fetchedSite?: Site;
+}
+
+export async function load(address: string | URL, options: LoadOptions & PrivateOptions = {}): Promise<Model> {
   const { signal } = options;
   const budget =
     options.gpuMemory === undefined
@@ -33,7 +37,7 @@ export async function load(
   const url = new URL(address, globalThis.location?.href);
   const findGpu = () => findAdapter(options.gpu as GPU | undefined);
   const device = describeAdapter(await findGpu());
-  const site = await fetchSite(url, signal);
+  const site = options.fetchedSite ?? (await fetchSite(url, signal));
   const packed = await Folder.open(url, site.base, FORMATS.base, signal);
   const base = options.whole ? packed.whole() : packed;
   const architecture = architectureOf(site, base);
@@ -90,6 +94,7 @@ export async function load(
   await model.start();
   const own = new OwnAdapters(url, site, base, model, kept);
   const release = await holdFiles(site);
+  await noteLoaded(url, site);
   await removeUnusedFiles();
 
   return {
@@ -128,7 +133,7 @@ export async function load(
     async train(options) {
       if (!site.trainer)
         throw new Error("This site cannot train. Its model has no training, or it was built with --no-train.");
-      const trainer = await importBeside<typeof Trainer>("train/trainer.js");
+      const trainer = await importBeside<typeof Trainer>("train/trainer.js", options?.signal);
       return trainer.train({ url, site, base, model, own }, options);
     },
     dispose() {

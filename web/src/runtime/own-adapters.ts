@@ -1,7 +1,7 @@
 import type { AddedAdapter, AddOptions } from "../api.ts";
 import { fingerprint, freeName, type OwnAdapter, packedAdapter, roundingNotes, zipped } from "../own/adapter.ts";
 import { byPath, convert } from "../own/convert.ts";
-import { forget, keep } from "../own/store.ts";
+import { forget, keep, keptAdapters } from "../own/store.ts";
 import { text } from "../support/arguments.ts";
 import { Folder } from "../weights/folder.ts";
 import type { Site } from "../weights/site.ts";
@@ -43,8 +43,11 @@ export class OwnAdapters {
     return added;
   }
 
+  /** With no `name` among the options, it takes its own, made unique. */
   async addPacked(packed: OwnAdapter, options: AddOptions): Promise<AddedAdapter> {
-    const taken = this.model.engine.adapters.info.map(({ name }) => name);
+    // Another tab may have kept one since this model was loaded.
+    const kept = options.keep === false ? [] : await keptAdapters(this.url);
+    const taken = [...this.model.engine.adapters.info, ...kept].map(({ name }) => name);
     const adapter = { ...packed, name: options.name ?? freeName(packed.name, taken) };
     await this.model.run(({ adapters }) => adapters.add(listing(adapter), options.signal));
     this.own.set(adapter.name, adapter);

@@ -3,6 +3,7 @@
 import type { DownloadOptions, TrainedAdapter, TrainOptions } from "../api.ts";
 import { hasOnlyFactors } from "../model/adapters.ts";
 import type { Files, OwnAdapter } from "../own/adapter.ts";
+import { keep } from "../own/store.ts";
 import { sha256 } from "../support/checksums.ts";
 import { lookUp } from "../support/registry.ts";
 import { TRAININGS } from "../tasks/training-registry.ts";
@@ -40,6 +41,8 @@ interface Host {
 export interface Extras extends Pick<Run, "onGradients">, Pick<DownloadOptions, "onProgress"> {
   /** A PEFT config and its weights to go on from, as the packer writes them. */
   readonly fromFiles?: readonly [Blob, Blob] | undefined;
+  /** The result's name, which is made unique when it ends, and so replaces nothing. */
+  readonly newName?: string | undefined;
   /** Gives the result an `adapter`, with its files. */
   readonly withFiles?: boolean | undefined;
   /** What to do with the site's paused run: refuse to replace it with another, take it as the result, or forget it. */
@@ -65,13 +68,13 @@ let last: Promise<unknown> = Promise.resolve();
 
 /** One at a time, so that a run which resumes finds the checkpoint that its pause is still writing. */
 export function train(host: Host, given: TrainOptions & Extras): Promise<Trained> {
-  const { fromFiles, withFiles, paused, onCheckpoint, onGradients, onProgress, ...options } = given;
+  const { fromFiles, newName, withFiles, paused, onCheckpoint, onGradients, onProgress, ...options } = given;
   const trained = last.then(async () => {
     host.own.checkName(options.name);
     if (paused === "discard") await discardCheckpoint(host.url);
     const extras = { fromFiles, paused, onCheckpoint, onGradients, onProgress };
     const ended = paused === "take" ? pausedRun(host) : runToItsEnd(host, options, extras).catch(withAdviceOnMemory);
-    const { adapter, ...result } = await addResult(host, options, await ended);
+    const { adapter, ...result } = await addResult(host, options, await ended, newName);
     return withFiles ? { ...result, adapter } : result;
   });
   last = trained.catch(() => {});
@@ -152,24 +155,33 @@ async function pausedRun({ url }: Host): Promise<Ended> {
   return { factors: unflatten(places, state.values), reports, problem: null, checkpoints, truncated: 0 };
 }
 
-async function addResult(host: Host, options: TrainOptions, ended: Ended): Promise<Required<Trained>> {
+async function addResult(
+  host: Host,
+  options: TrainOptions,
+  ended: Ended,
+  newName?: string,
+): Promise<Required<Trained>> {
   const { factors, reports, problem, checkpoints, truncated } = ended;
   if (!hasEffect(ended)) {
     await checkpoints.discard();
     throw new Error(problem ?? UNCHANGED);
   }
   const packed = await packTrained(factors, peftFolder(host, factors, checkpoints.identity.settings));
-  const { name, notes } = await host.own.addPacked(packed, { name: options.name, keep: options.keep });
+  const named = { ...packed, name: newName ?? packed.name };
+  const added = await host.own.addPacked(named, { name: options.name, keep: options.keep });
+  const adapter = { ...packed, name: added.name };
   await checkpoints.discard();
+  // One that did not fit beside its checkpoint may fit in its place.
+  const notes = added.notes.length ? await keep(host.url, adapter) : [];
   for (const note of notes) options.onWarning?.(note);
   return {
-    name,
+    name: adapter.name,
     losses: reports.map(({ loss }) => loss),
     heldOutLosses: reports.flatMap(({ heldOutLoss: loss }, i) => (loss === undefined ? [] : [{ step: i + 1, loss }])),
     parameters: countParameters(factors),
     truncated,
     problem: problem && `${problem} The adapter is as it was after step ${reports.length}.`,
-    adapter: { ...packed, name },
+    adapter,
   };
 }
 

@@ -40,7 +40,12 @@ export async function cachedBytes(keys?: readonly string[]): Promise<number> {
   return [...(found ?? [])].reduce((sum, response) => sum + sizeOf(response), 0);
 }
 
-export const clearCache = () => withCache(() => caches.delete(NAME));
+/** Chromium would free a deleted cache's room only once the garbage collector has run, so its entries go first. */
+export const clearCache = () =>
+  withCache(async (cache) => {
+    await Promise.all((await cache.keys()).map((key) => cache.delete(key)));
+    await caches.delete(NAME);
+  });
 
 export async function cachedKeys(): Promise<string[]> {
   const requests = (await withCache((cache) => cache.keys())) ?? [];

@@ -1,7 +1,7 @@
 import type { DownloadOptions } from "../api.ts";
 import { type Bytes, type Expected, mismatchOf } from "../support/checksums.ts";
 import { cachedBytes, dropCached, hasCache, readCached, writeCached } from "./cache.ts";
-import { removeUnusedFiles } from "./housekeeping.ts";
+import { removeReplacedFiles } from "./housekeeping.ts";
 import { fetchChecked } from "./network.ts";
 
 export interface FetchOptions {
@@ -11,6 +11,24 @@ export interface FetchOptions {
   readonly onExpected?: ((bytes: number) => void) | undefined;
   /** Gives up at once if the server cannot be reached. */
   readonly hasty?: boolean | undefined;
+  /** Is given the size of a file that was downloaded, and for which the browser's storage has no room. */
+  readonly onUnkept?: ((bytes: number) => void) | undefined;
+}
+
+interface HashedFile {
+  readonly sha256: string;
+  readonly bytes: Bytes;
+}
+
+/** Says whether it was kept. Only a stored manifest can tell which files are still used. */
+async function keep({ sha256, bytes }: HashedFile, manifest: HashedFile | undefined): Promise<boolean> {
+  // The storage may have been cleared since the manifest came.
+  const isListed = manifest && ((await cachedBytes([manifest.sha256])) || (await keep(manifest, undefined)));
+  if (await writeCached(sha256, bytes)) return true;
+  if (!isListed) return false;
+  // A browser's estimate of its room can be far too high.
+  await removeReplacedFiles();
+  return (await writeCached(sha256, bytes)) ?? false;
 }
 
 /** Reports files of these sizes as one download. */
@@ -33,12 +51,12 @@ export function pinned(url: URL, sha256: string): URL {
   return new URL(`?v=${sha256.slice(0, 16)}`, url);
 }
 
-/** A file with the expected hash, from the cache or else the network. `listedIn` is the hash of its manifest. */
+/** A file with the expected hash, from the cache or else the network. `listedIn` is its manifest. */
 export async function download(
   url: URL,
   expected: Expected & { sha256: string },
   transfer: FetchOptions,
-  listedIn?: string,
+  listedIn?: HashedFile,
 ): Promise<Bytes> {
   const { signal, onBytes, hasty } = transfer;
   const { sha256 } = expected;
@@ -61,11 +79,7 @@ export async function download(
     if (kept) await dropCached(sha256);
     // The browser's own cache would hold it a second time, and would hold a bad answer too.
     const bytes = await fetchChecked(url, expected, { signal, onReached, hasty, cache: "no-store" });
-    // A browser's estimate of its room can be far too high. Only a stored manifest can tell which files are still used.
-    if (!(await writeCached(sha256, bytes)) && listedIn && (await cachedBytes([listedIn]))) {
-      await removeUnusedFiles();
-      await writeCached(sha256, bytes);
-    }
+    if (!(await keep({ sha256, bytes }, listedIn))) transfer.onUnkept?.(bytes.length);
     return bytes;
   });
 }

@@ -40,11 +40,12 @@ export class Folder {
           " If the base at that address has changed, the site's author must restore it or build the site on the new one.";
       throw error;
     });
-    const manifest = parseJson<Manifest>(await fetching);
+    const bytes = await fetching;
+    const manifest = parseJson<Manifest>(bytes);
     return new Folder(url.pathname, manifest, format, (file, transfer) => {
       const address = new URL(file.name, url);
       const versioned = manifest.files.includes(file) ? address : pinned(address, file.sha256);
-      return download(versioned, file, transfer, record.sha256);
+      return download(versioned, file, transfer, { sha256: record.sha256, bytes });
     });
   }
 

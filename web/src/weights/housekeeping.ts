@@ -2,7 +2,7 @@
 import { cachedBytes, cachedKeys, dropCached, freeBytes, hasCache, readCached } from "./cache.ts";
 import { type FileRecord, type Manifest, parseJson } from "./manifest.ts";
 import { bytesOf, shardsOf } from "./on-demand.ts";
-import type { FolderRecord, Site } from "./site.ts";
+import { type FolderRecord, LAST_LOADED, type Site } from "./site.ts";
 
 /** Begins the name of a lock, which goes on with the hashes of the manifests that a loaded model may still read. */
 const IN_USE = "webpack-lora is using ";
@@ -47,7 +47,7 @@ export async function holdFiles(site: Site): Promise<() => void> {
   });
 }
 
-/** What stays is what the latest site.json of each site names, and what any loaded model holds. */
+/** What stays is what each site's newest and last loaded site.json name, and what any loaded model holds. */
 export async function removeUnusedFiles(): Promise<void> {
   // These are listed first, so a file that another tab is downloading now is not among them.
   const keys = await cachedKeys();
@@ -61,10 +61,19 @@ export async function removeUnusedFiles(): Promise<void> {
   await Promise.all(keys.filter((key) => HASH.test(key) && !used.has(key)).map(dropCached));
 }
 
+/** Where room is short, the versions that newer ones have replaced go too. */
+export async function removeReplacedFiles(): Promise<void> {
+  for (const key of (await cachedKeys()).filter((key) => key.endsWith(LAST_LOADED))) {
+    const [loaded, newest] = await Promise.all([key, key.slice(0, -LAST_LOADED.length)].map(manifestsOfCachedSite));
+    if (newest?.length && `${loaded}` !== `${newest}`) await dropCached(key);
+  }
+  await removeUnusedFiles();
+}
+
 /** An old version usually stays until the new one has loaded, so that a broken download leaves one that works. */
 export async function makeRoomFor(base: Manifest, adapters: readonly FolderRecord[]): Promise<void> {
   const shards = shardsOf(base);
   let missing = bytesOf(shards) - (await cachedBytes(hashesOf(shards)));
   for (const { sha256, shard_bytes } of adapters) missing += shard_bytes - (await keptBytesOf(sha256));
-  if (missing > (await freeBytes())) await removeUnusedFiles();
+  if (missing > (await freeBytes())) await removeReplacedFiles();
 }

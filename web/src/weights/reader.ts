@@ -10,6 +10,12 @@ const MAX_AT_ONCE = 4;
 const MAX_PIECES_AT_ONCE = 32;
 const MAX_HELD_BYTES = 300 * 2 ** 20;
 
+export const noRoomFor = (bytes: number): Error =>
+  new Error(
+    `This model is over the GPU memory budget, and the browser's storage has no room for its ${Math.ceil(bytes / 1e6)} MB. ` +
+      "Clear the models that it keeps, free some disk space, leave any private window, or raise the budget.",
+  );
+
 interface Span {
   readonly shard: number;
   readonly start: number;
@@ -101,10 +107,7 @@ export class EntryReader {
     if (!globalThis.caches) return;
     const files = shardsOf(this.folder.manifest);
     const total = bytesOf(files);
-    const noRoom = new Error(
-      `This model is over the GPU memory budget, and the browser's storage has no room for its ${Math.ceil(total / 1e6)} MB. ` +
-        "Clear the models that it keeps, free some disk space, leave any private window, or raise the budget.",
-    );
+    const noRoom = noRoomFor(total);
     if (total - (await cachedBytes(files.map(({ sha256 }) => sha256))) > (await freeBytes())) throw noRoom;
     for (const index of this.firstShards) {
       const pending = this.fetch(index);

@@ -1,5 +1,5 @@
 import type { Precision } from "../api.ts";
-import { readCached, writeCached } from "./cache.ts";
+import { dropCached, readCached, writeCached } from "./cache.ts";
 import { checkFormat, type FileRecord, FORMATS, parseJson } from "./manifest.ts";
 import { DownloadError, fetchChecked } from "./network.ts";
 
@@ -46,10 +46,13 @@ export interface Site {
   readonly page?: FileRecord;
 }
 
+/** Ends the key of the last site.json whose model loaded. The newest one is kept under its address alone. */
+export const LAST_LOADED = " loaded";
+
 /** Always asks the server. Only if that cannot be reached does the last copy serve, which pins its own weights. */
 export async function fetchSite(url: URL, signal?: AbortSignal): Promise<Site> {
   const isFile = url.protocol === "file:";
-  const last = await readCached(url.href);
+  const last = (await readCached(url.href + LAST_LOADED)) ?? (await readCached(url.href));
   const bytes = await fetchChecked(url, {}, { signal, cache: "no-cache", hasty: isFile || Boolean(last) }).catch(
     (error) => {
       if (last && error instanceof DownloadError && error.kind === "passing") return last;
@@ -66,6 +69,13 @@ export async function fetchSite(url: URL, signal?: AbortSignal): Promise<Site> {
     throw new Error(`${url.pathname} is not JSON. Check that the address is that of a site.json.`, { cause });
   }
   checkFormat(url.pathname, site, FORMATS.site);
-  await writeCached(url.href, bytes);
+  if (bytes !== last) await writeCached(url.href, bytes);
   return site;
+}
+
+/** This version then serves offline, and keeps its files, until another has loaded. */
+export async function noteLoaded(url: URL, site: Site): Promise<void> {
+  const key = url.href + LAST_LOADED;
+  // If there is no room for it, the one before must not serve in its place.
+  if (!(await writeCached(key, new TextEncoder().encode(JSON.stringify(site))))) await dropCached(key);
 }

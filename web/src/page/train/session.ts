@@ -1,7 +1,6 @@
 // One run, from the press of Train to its result, through any pauses and lost devices.
 import type { StepReport, TrainOptions } from "../../api.ts";
 import { freeName } from "../../own/adapter.ts";
-import { keptAdapters } from "../../own/store.ts";
 import type { Extras, Trained } from "../../runtime/trainer.ts";
 import { showBytes } from "../../support/units.ts";
 import type { Host, ShowWork } from "./host.ts";
@@ -73,11 +72,9 @@ export class Session {
     const stack = stopping ? {} : { ...request.frozen, ...(options.from && { [options.from]: 1 }) };
     const model = await host.modelWith(stack, signal, watchers.showWork);
     watchers.showWork(stopping ? "Stopping" : "Preparing");
-    // Another tab may have kept one of the same name.
-    const taken = [...host.adapterNames(), ...(await keptAdapters(host.site)).map(({ name }) => name)];
     const all: TrainOptions & Extras = {
       ...options,
-      name: freeName(request.fields.name ?? "", taken),
+      newName: freeName(request.fields.name ?? "", host.adapterNames()),
       paused: stopping ? "take" : this.reports.length ? "spare" : "discard",
       withFiles: true,
       signal,

@@ -153,6 +153,7 @@ def test_tokens_alone_and_rows_that_were_not_saved(cli, bases, tmp_path):
     assert "mean of the other rows" in cli("pack", "saved", "--base", base, "--out", "packed").succeeded().err
     assert_same_logits(carrying.with_packed(base, Path("packed")), adapted, base)
     assert "3 added tokens" in cli("inspect", "packed").succeeded().out
+    cli("inspect", "packed", "--alpha", 2).refused("--alpha")
     assert "resize_token_embeddings(334)" in cli("unpack", "packed", "--base", base, "--out", "back").succeeded().err
     assert_same_logits(peft.PeftModel.from_pretrained(carrying.load(base, 334), "back"), adapted, base)
 

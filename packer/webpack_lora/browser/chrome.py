@@ -153,6 +153,8 @@ class Browser:
                 return
             problem = f"{self.path} has no WebGPU" + (f" on a {wanted} GPU." if wanted else ", not even in software.")
             await browser.close()
+        if wanted == "hardware":
+            raise InputError(f"{problem}\nUnset {GPU_SETTING} to use a software GPU, or check the GPU's driver.")
         raise InputError(f"{problem}\nUpdate it, or choose another browser with WEBPACK_LORA_BROWSER.")
 
     def _app(self) -> web.Application:

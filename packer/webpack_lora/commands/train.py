@@ -46,7 +46,10 @@ def train(
         print(f"Trained {result['parameters']:,} parameters. The loss went from {losses[0]:.4f} to {losses[-1]:.4f}.")
         for held_out in result["held_out_losses"][-1:]:
             print(f"On the held-out examples it is {held_out['loss']:.4f}.")
-        print(f"Wrote {out}. Next: `{shlex.join(['webpack-lora', 'build', str(out), *base])}`.")
+        system = [f"--system={prompt}"] if (prompt := opened.settings.text("system", "")) else []
+        print(f"Wrote {result['out']}. Next: `{shlex.join(['webpack-lora', 'build', result['out'], *base, *system])}`.")
+        if request.frozen:
+            print(f"It was trained on top of {', '.join(request.frozen)}. Build them together, and turn them all on.")
     if result["problem"]:
         print(f"error: {result['problem']}", file=sys.stderr)
         raise typer.Exit(1)

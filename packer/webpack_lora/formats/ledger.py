@@ -14,8 +14,8 @@ Ledger = dict[str, list[str]]
 """The hashes that each of our files may have: several while it is being replaced."""
 
 
-def read_ledger(out: Path) -> Ledger:
-    files = Config.read_if_there(LocalFiles(out / STATE), LEDGER).sections("files")
+def read_ledger(out: Path, ledger_name: str) -> Ledger:
+    files = Config.read_if_there(LocalFiles(out / STATE), ledger_name).sections("files")
     return {_listed_name(file): file.text("sha256").split() for file in files}
 
 
@@ -23,10 +23,10 @@ def _listed_name(file: Config) -> str:
     return ".nojekyll" if file.text("name") == ".nojekyll" else relative_name(file, "name")
 
 
-def write_ledger(out: Path, ledger: Ledger) -> None:
-    partial = out / STATE / f"{LEDGER}.partial"
+def write_ledger(out: Path, ledger_name: str, ledger: Ledger) -> None:
+    partial = out / STATE / f"{ledger_name}.partial"
     partial.write_bytes(json_bytes({"files": [{"name": n, "sha256": " ".join(h)} for n, h in sorted(ledger.items())]}))
-    partial.replace(out / STATE / LEDGER)
+    partial.replace(out / STATE / ledger_name)
 
 
 def is_ours(out: Path, name: str, ledger: Ledger) -> bool:
@@ -40,6 +40,6 @@ def is_ours(out: Path, name: str, ledger: Ledger) -> bool:
 def refuse_foreign(out: Path, names: list[str]) -> None:
     if names:
         raise InputError(
-            f"{out} has files in the way that webpack-lora did not write, or that were changed since: {a_few(names)}.\n"
+            f"{out} has files in the way that this command did not write, or that were changed since: {a_few(names)}.\n"
             "Move them, or choose another folder."
         )

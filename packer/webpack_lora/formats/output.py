@@ -23,7 +23,9 @@ _STAGING, _BACKUP, _SWAP = "new", "old", "detour"
 
 
 @contextmanager
-def staged_output(out: Path, *, expected: list[str], needs_bytes: int, sources: Sequence[Path]) -> Iterator[Path]:
+def staged_output(
+    out: Path, *, expected: list[str], needs_bytes: int, sources: Sequence[Path], ledger_name: str = LEDGER
+) -> Iterator[Path]:
     """Yields an empty folder, whose files go to `out` if the block ends well.
 
     `expected` names files that will certainly be written, so that a clash is found before the work, not after it.
@@ -37,7 +39,7 @@ def staged_output(out: Path, *, expected: list[str], needs_bytes: int, sources: 
         with _locked(state):
             try:
                 _clear_scratch(state)
-                ledger = read_ledger(out)
+                ledger = read_ledger(out, ledger_name)
                 refuse_overwriting_sources(
                     out, {*expected, *ledger}, [source for source in sources if out.samefile(source)]
                 )
@@ -45,12 +47,25 @@ def staged_output(out: Path, *, expected: list[str], needs_bytes: int, sources: 
                 check_space(out, needs_bytes)
                 (state / _STAGING).mkdir()
                 yield state / _STAGING
-                _commit(out, ledger, sources)
+                _commit(out, ledger_name, ledger, sources)
             finally:
                 _clear_scratch(state)
     finally:
-        if created and not (state / LEDGER).exists():
+        if created and not (state / ledger_name).exists():
             _remove_if_unused(state, created)
+
+
+class _CheckedOnly(Exception):
+    pass
+
+
+def check_output(out: Path, *, expected: list[str], sources: Sequence[Path], ledger_name: str) -> None:
+    """Makes the first checks of `staged_output`, and changes nothing."""
+    with (
+        suppress(_CheckedOnly),
+        staged_output(out, expected=expected, needs_bytes=0, sources=sources, ledger_name=ledger_name),
+    ):
+        raise _CheckedOnly
 
 
 def _clear_scratch(state: Path) -> None:
@@ -107,7 +122,7 @@ def _holds(path: Path, staged: Path, sha256: str) -> bool:
     return path.is_file() and ((staged.stat().st_nlink > 1 and path.samefile(staged)) or file_sha256(path) == sha256)
 
 
-def _commit(out: Path, ledger: Ledger, sources: Sequence[Path]) -> None:
+def _commit(out: Path, ledger_name: str, ledger: Ledger, sources: Sequence[Path]) -> None:
     staging = out / STATE / _STAGING
     new = _staged_hashes(staging)
     changed = [name for name in new if not _holds(out / name, staging / name, new[name])]
@@ -128,9 +143,11 @@ def _commit(out: Path, ledger: Ledger, sources: Sequence[Path]) -> None:
     for move in moves:
         meanwhile[move.name] = [*meanwhile.get(move.name, []), move.sha256]
     with uninterrupted():
-        write_ledger(out, meanwhile)
+        write_ledger(out, ledger_name, meanwhile)
         move_all(moves, out, out / STATE / _BACKUP)
         for name in stale + [move.name for move in opening if move.name not in new]:
             remove(out, name)
         # A file of the user's that happens to equal ours is left alone, and so stays theirs.
-        write_ledger(out, {name: [sha256] for name, sha256 in new.items() if sha256 in meanwhile.get(name, ())})
+        write_ledger(
+            out, ledger_name, {name: [sha256] for name, sha256 in new.items() if sha256 in meanwhile.get(name, ())}
+        )

@@ -35,9 +35,11 @@ def inspect(
         source = open_source(path)
         files, file = source.files, source.file
         if file in (None, SITE_FILE) and SITE_FILE in files.names():
+            if alpha is not None or skip:
+                raise InputError(f"{source.label} is a site, so --alpha and --skip do not apply.")
             return _site(source, progress)
         if file in (None, MANIFEST) and packed_format(files) == lora_i8.FORMAT and not _lacks_shards(files):
-            return _adapter(open_adapter(source), progress)
+            return _adapter(open_adapter(source, alpha, skip), progress)
         beside_weights = file in (PEFT_CONFIG, TRAINING_CONFIG, BLOCK_FILE) and has_weights(files)
         if file is None and not has_weights(files):
             file = next(

@@ -23,7 +23,8 @@ def explained_os_errors() -> Iterator[None]:
         place = f" ({error.filename})" if error.filename else ""
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise InputError(f"The disk is full{place}.\nFree some space, or choose another --out.") from error
-        raise InputError(f"{error.strerror or error}{place}.") from error
+        remedy = "\nChange its permissions, or choose another place." if isinstance(error, PermissionError) else ""
+        raise InputError(f"{error.strerror or error}{place}.{remedy}") from error
 
 
 def a_few(names: Iterable[str], most: int = 3) -> str:

@@ -11,8 +11,13 @@ from ..adapters.mobile_transformers import declared_adapter
 from ..adapters.modules import token_layers
 from ..adapters.source import AdapterSource
 from ..bases.base import Base
+from ..bases.tokenizer import Tokenizer
+from ..bases.tokenizer_difference import tokenizer_difference
+from ..families.opening import base_of_site
 from ..families.registry import NAMING
 from ..formats.lowrank import Factors
+from ..formats.site import Site
+from ..packing.choose_tokenizer import choose_tokenizer
 from ..packing.fit import match_layers
 from ..support.config import Config, json_bytes
 from ..support.errors import InputError
@@ -36,8 +41,9 @@ def declared_options(path: Path, base: Base) -> dict[str, Any]:
     return {"rank": rank, "alpha": config.positive("alpha"), "targets": list(adapter.layers)}
 
 
-def write_factors(adapter: AdapterSource, base: Base, folder: Path) -> list[Path]:
+def write_factors(adapter: AdapterSource, site: Site, folder: Path) -> list[Path]:
     """A PEFT config and its weights. A plain LoRA's factors and scale are kept apart, since AdamW would notice."""
+    base = base_of_site(site)
     match_layers(adapter, base)
     tensors, alphas = {}, {}
     for name, update in ({} if adapter.needs_base else adapter.updates()).items():
@@ -54,6 +60,14 @@ def write_factors(adapter: AdapterSource, base: Base, folder: Path) -> list[Path
             remedy = "Build it with --merge, and train on a site whose --base is the merged model."
         raise InputError(
             f"Training cannot go on from {adapter.label}, because it is more than a plain LoRA's two factors.\n{remedy}"
+        )
+    # The base's own may have been saved beside it, and is then no choice of the adapter's.
+    known = [Tokenizer.in_folder(each.parent) for each in (site.base_tokenizer, site.tokenizer)]
+    own, _ = choose_tokenizer(known[0], base.architecture, [adapter])
+    if all(tokenizer_difference(own, each, pads_prompts=base.architecture.pads_prompts) for each in known):
+        raise InputError(
+            f"{adapter.label} brings its own tokenizer or chat template, and {site.root} has another.\n"
+            "Build a site from that adapter, and train there."
         )
     config, weights = folder / PEFT_CONFIG, folder / "adapter_model.safetensors"
     config.write_bytes(json_bytes({"alpha_pattern": alphas}))

@@ -10,17 +10,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..adapters.locate import PEFT_CONFIG
+from ..adapters.source import AdapterSource
 from ..adapters.trained_settings import warn_of_other_settings
 from ..browser.chrome import Browser
 from ..browser.session import running
 from ..families.opening import base_of_site, open_adapter
-from ..formats.manifest import MANIFEST
-from ..formats.output import staged_output
-from ..formats.site import SITE_FILE, Site
+from ..formats.site import Site
 from ..formats.update import Strength
-from ..sources.origins import noted_origins
 from ..sources.source import open_source
-from ..support.config import json_bytes
 from ..support.errors import InputError
 from ..support.options import declared
 from ..support.progress import Progress, log
@@ -28,9 +25,9 @@ from ..tasks.harness import PageError
 from ..tasks.registry import task_of
 from ..tasks.task import why_untrainable
 from .options import TrainOptions
+from .result import WEIGHTS, Destination, peft_folder
 from .start import declared_options, write_factors
 
-_WRITTEN = [PEFT_CONFIG, "adapter_model.safetensors"]
 _LOSSES_SHOWN = 10
 
 
@@ -58,41 +55,50 @@ def train(site: Site, request: Request, progress: Progress) -> dict[str, Any]:
         raise InputError(f"{site.root} has no trainer.\nBuild it again with this release, and without --no-train.")
     if not request.data.exists():
         raise InputError(f"{request.data} does not exist.")
-    if any((request.out / name).exists() for name in (SITE_FILE, MANIFEST)):
-        raise InputError(f"{request.out} holds a site or packed weights, which would be lost.\nChoose another --out.")
+    if not (request.data.is_file() or request.data.is_dir()):
+        raise InputError(f"{request.data} is a pipe or a device.\nSave the examples as a file, and give that.")
     examples = task.training.files(request.data)
     call = {"options": _runtime_options(site, request), "names": list(examples)}
-    adapter = open_adapter(open_source(_source_of(site, request.earlier))) if request.earlier else None
-    warn_of_other_settings([adapter] if adapter else [], site.settings.data)
-    sources = [request.data, *(adapter.local_paths if adapter else [])]
+    adapter = _earlier_adapter(site, request)
+    destination = Destination(request.out, [request.data, *(adapter.local_paths if adapter else [])])
+    destination.check(site)
 
-    messages, failure = _Messages(progress), None
-    with (
-        staged_output(request.out, expected=_WRITTEN, needs_bytes=0, sources=sources) as staging,
-        TemporaryDirectory() as scratch,
-    ):
-        factors = write_factors(adapter, base_of_site(site), Path(scratch)) if adapter else []
+    messages = _Messages(progress)
+    with TemporaryDirectory() as scratch:
+        factors = write_factors(adapter, site, Path(scratch)) if adapter else []
 
         def check(browser: Browser) -> None:
-            browser.give_file(*examples.values(), *factors)
+            browser.give_file(*(path.resolve() for path in examples.values()), *factors)
             with _naming_flags():
                 browser.call("checkTraining", call | {"pipeline": site.pipeline})
 
         try:
             with running(site, request.frozen, progress, request.gpu_memory, check) as browser, _naming_flags():
                 result = browser.call("train", call, messages.receive) | {"device": str(browser.device)}
-        except (KeyboardInterrupt, InputError) as error:
-            if not messages.checkpointed:
-                raise
-            failure = error
-        base = _write_folder(site, messages.files, staging)
-    if failure:
-        log.warning(
-            "%s holds the adapter as it was after step %d. --from goes on from it.", request.out, messages.files_step
-        )
-        raise failure
+        except (KeyboardInterrupt, InputError):
+            if WEIGHTS in messages.files:
+                out = destination.write(peft_folder(site, messages.files), messages.files_step, finished=False)
+                advice = "--from goes on from it, with another --out."
+                log.warning("%s holds the adapter as it was after step %d. %s", out, messages.files_step, advice)
+            raise
+    files = peft_folder(site, messages.files)
+    out = destination.write(files, messages.files_step, finished=not result["problem"])
     renamed = {_snake_case(key): value for key, value in result.items() if key != "name"}
-    return renamed | {"out": str(request.out), "base": base}
+    return renamed | {"out": str(out), "base": json.loads(files[PEFT_CONFIG])["base_model_name_or_path"]}
+
+
+def _earlier_adapter(site: Site, request: Request) -> AdapterSource | None:
+    if request.earlier is None:
+        return None
+    if not request.earlier:
+        raise InputError("--from is empty.\nName an adapter, or leave it out.")
+    if request.earlier in request.frozen:
+        raise InputError(
+            f"--from and --adapter both name {request.earlier}, which would count twice.\nGive one of them."
+        )
+    adapter = open_adapter(open_source(_source_of(site, request.earlier)))
+    warn_of_other_settings([adapter], site.settings.data)
+    return adapter
 
 
 def _source_of(site: Site, earlier: str) -> str | Path:
@@ -139,10 +145,6 @@ class _Messages:
         self.files: dict[str, bytes] = {}
         self.files_step = 0
 
-    @property
-    def checkpointed(self) -> bool:
-        return len(self.files) == len(_WRITTEN)
-
     def receive(self, query: dict[str, str], body: bytes) -> None:
         if query["kind"] == "step":
             step, steps = int(query["step"]), int(query["steps"])
@@ -153,16 +155,6 @@ class _Messages:
             log.warning("%s", body.decode())
         else:
             self.files[query["name"]] = body
-            # The config is the same at every step.
-            if query["name"] != PEFT_CONFIG:
+            # The config comes before them, and is the same at every step.
+            if query["name"] == WEIGHTS:
                 self.files_step = int(query["step"])
-
-
-def _write_folder(site: Site, files: Mapping[str, bytes], folder: Path) -> str | None:
-    """Returns the base. A site knows it only by a name on Hugging Face, and the build's note may have its path."""
-    config = json.loads(files[PEFT_CONFIG])
-    base: str | None = config["base_model_name_or_path"] or noted_origins(site.id, site.root).base
-    written = {**files, PEFT_CONFIG: json_bytes(config | {"base_model_name_or_path": base})}
-    for name in _WRITTEN:
-        (folder / name).write_bytes(written[name])
-    return base

@@ -20,10 +20,11 @@ import { unflatten } from "../train/layout.ts";
 import { type Outcome, type Run, runSteps } from "../train/loop.ts";
 import { packTrained, unpackFactors } from "../train/packed-files.ts";
 import { peftFiles, readPeftFiles } from "../train/peft-files.ts";
-import { checkOptions, settingsFor } from "../train/settings.ts";
+import { checkOptions, notesOn, settingsFor } from "../train/settings.ts";
 import { type Candidates, startingFactors } from "../train/starting-factors.ts";
 import { linearLayers, targetModules } from "../train/targets.ts";
-import type { Folder } from "../weights/folder.ts";
+import { type Folder, tokenizerFolder } from "../weights/folder.ts";
+import { TOKENIZER_FILES } from "../weights/manifest.ts";
 import type { Site } from "../weights/site.ts";
 import type { Engine } from "./architecture.ts";
 import type { OwnAdapters } from "./own-adapters.ts";
@@ -101,6 +102,16 @@ function peftFolder(host: Host, factors: Factors, settings: RunIdentity["setting
   });
 }
 
+/** One that an adapter gave the whole site. One with added tokens comes with the adapter that has their rows. */
+async function broughtTokenizer({ url, site, base }: Host): Promise<Files> {
+  const folder = site.tokenizer_adapters ? base : await tokenizerFolder(url, site, base);
+  const files = new Map<string, Blob>();
+  for (const name of folder === base ? [] : TOKENIZER_FILES) {
+    files.set(name.replace("tokenizer/", ""), new Blob([await folder.read(folder.asset(name), {})]));
+  }
+  return files;
+}
+
 function withAdviceOnMemory(error: Error): never {
   error.message = error.message.replace(
     /ask for a smaller picture or a shorter text/i,
@@ -124,7 +135,8 @@ async function runToItsEnd(host: Host, options: TrainOptions, extras: Extras): P
     const objective = await task.objective(engine, examples, options);
     const settings = settingsFor(options, task, objective.lossWeights.length);
     // A recovery repeats all of this.
-    for (const note of objective.notes) if (!told.has(note) && told.add(note)) onWarning?.(note);
+    for (const note of [...objective.notes, ...notesOn(settings)])
+      if (!told.has(note) && told.add(note)) onWarning?.(note);
     await turnOff(engine, [options.from, options.name]);
     return queue.run({ signal, onProgress: extras.onProgress }, async (context) => {
       const on = engine.adapters.info.filter(({ strength }) => strength);
@@ -166,7 +178,8 @@ async function addResult(
     await checkpoints.discard();
     throw new Error(problem ?? UNCHANGED);
   }
-  const packed = await packTrained(factors, peftFolder(host, factors, checkpoints.identity.settings));
+  const peft = peftFolder(host, factors, checkpoints.identity.settings);
+  const packed = await packTrained(factors, new Map([...peft, ...(await broughtTokenizer(host))]));
   const named = { ...packed, name: newName ?? packed.name };
   const added = await host.own.addPacked(named, { name: options.name, keep: options.keep });
   const adapter = { ...packed, name: added.name };

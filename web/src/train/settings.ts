@@ -68,3 +68,6 @@ export function settingsFor(options: TrainOptions, task: TaskDefaults, examples:
   wholeNumber("The number of steps", steps, { most: MAX_STEPS });
   return { steps, batchSize, learningRate, schedule, warmup, shuffle, seed, heldOut };
 }
+
+export const notesOn = ({ warmup, steps }: Settings): string[] =>
+  warmup >= steps ? [`The warm-up of ${warmup} steps takes the whole run, so the learning rate is never reached.`] : [];

@@ -146,5 +146,5 @@ def test_a_gpu_that_never_starts_gives_way_to_the_software_one(own_browser, monk
     with browser.Browser() as opened:
         assert opened.device.software
     monkeypatch.setenv(browser.GPU_SETTING, "hardware")
-    with pytest.raises(InputError, match="no WebGPU on a hardware GPU.\nUnset"), browser.Browser():
+    with pytest.raises(InputError, match=r"no WebGPU on a hardware GPU\.\nUnset"), browser.Browser():
         pass

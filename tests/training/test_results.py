@@ -99,7 +99,7 @@ def test_a_result_that_cannot_take_the_last_ones_place_goes_beside_it(tmp_path):
     assert write(b"stopped", finished=False) == tmp_path / "mine-step-5"
     assert (tmp_path / "mine/adapter_model.safetensors").read_bytes() == b"whole"
     (tmp_path / "mine/adapter_model.safetensors").write_bytes(b"edited")
-    with pytest.raises(InputError, match="is in .*mine-step-5-2 instead"):
+    with pytest.raises(InputError, match=r"is in .*mine-step-5-2 instead"):
         write(b"later", finished=True)
     found = {path.parent.name: path.read_bytes() for path in tmp_path.glob("*/adapter_model.safetensors")}
     assert found == {"mine": b"edited", "mine-step-5": b"stopped", "mine-step-5-2": b"later"}

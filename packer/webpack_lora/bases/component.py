@@ -14,8 +14,9 @@ from ..adapters.containers.dtypes import require_float
 from ..formats.manifest import relative_name
 from ..formats.tensor import Tensor
 from ..support.config import Config
-from ..support.errors import InputError
+from ..support.errors import InputError, a_few
 from ..support.files import Files, LocalFiles
+from ..support.progress import log
 
 T = TypeVar("T")
 
@@ -161,10 +162,14 @@ class Component:
                 )
         for copy, original in self.tied.items():
             if copy in stored and not stored[copy].equals(stored[original]):
+                key = "tie_embedding" if self.config.has("tie_embedding") else "tie_word_embeddings"
                 raise InputError(
-                    f"{self.config.label} ties {copy} to {original}, but the weights differ.\n"
-                    "Set tie_word_embeddings to false."
+                    f"{self.config.label} ties {copy} to {original}, but the weights differ.\nSet {key} to false."
                 )
+        planned_names = {each.name for each in self.tensors}
+        biases = {name.removesuffix("weight") + "bias" for name in planned_names if name.endswith(".weight")}
+        if unused := sorted(biases & stored.keys() - planned_names):
+            log.warning("%s implies no %s, so those weights are left out.", self.config.label, a_few(unused, 1))
         return {self.prefix + each.name: _as_planned(stored[each.name], each) for each in self.tensors}
 
 

@@ -13,19 +13,30 @@ _SUPPRESSING = ("suppress_tokens", "begin_suppress_tokens")
 _NOT_IMPLEMENTED = {
     **dict.fromkeys(("min_p", "top_h", "epsilon_cutoff", "eta_cutoff", "penalty_alpha", "no_repeat_ngram_size"), 0),
     **dict.fromkeys(("presence_penalty", "frequency_penalty", "min_length", "min_new_tokens"), 0),
-    **dict.fromkeys(("typical_p", "num_beams", "guidance_scale"), 1),
+    **dict.fromkeys(("typical_p", "num_beams", "guidance_scale", "encoder_repetition_penalty"), 1),
     **dict.fromkeys(("bad_words_ids", *_SUPPRESSING, "sequence_bias", "stop_strings"), 0),
+    **dict.fromkeys(("exponential_decay_length_penalty", "encoder_no_repeat_ngram_size", "watermarking_config"), 0),
 }
 _TRANSFORMERS_TOP_K = 50
 
 
-def saved_stop_tokens(files: Files) -> list[int]:
-    return Config.read_if_there(files, GENERATION_CONFIG).integers("eos_token_id", [], least=0)
+def generation_config(files: Files) -> Config:
+    return Config.read_if_there(files, GENERATION_CONFIG)
 
 
-def saved_sampling(files: Files) -> dict[str, float] | None:
+def generation_in_model_config(config: Config) -> Config:
+    """transformers takes these where there is no generation_config.json. The whole model's outrank its text model's."""
+    stated = {key: value for key, value in config.data.items() if value is not None}
+    return Config(config.section("text_config").data | stated, config.label)
+
+
+def saved_stop_tokens(config: Config) -> list[int]:
+    return config.integers("eos_token_id", [], least=0)
+
+
+def saved_sampling(config: Config) -> dict[str, float] | None:
     """What differs from taking the likeliest token, as transformers applies it. None if nothing is said."""
-    config, sampling = Config.read_if_there(files, GENERATION_CONFIG), {}
+    sampling = {}
     if config.flag("do_sample"):
         sampling["temperature"] = config.number("temperature", 1)
         sampling["top_k"] = max(0, config.integer("top_k", _TRANSFORMERS_TOP_K, least=-1))
@@ -36,7 +47,7 @@ def saved_sampling(files: Files) -> dict[str, float] | None:
             config.wrong("top_p", "from 0 to 1")
     if (penalty := config.positive("repetition_penalty", 1)) != 1:
         sampling["repetition_penalty"] = penalty
-    _warn_of(config, _NOT_IMPLEMENTED)
+    _warn_of(config, _NOT_IMPLEMENTED | {"forced_bos_token_id": 0, "forced_eos_token_id": 0})
     return sampling if sampling or config.has("do_sample") else None
 
 

@@ -1,5 +1,6 @@
 """A tokenizer as transformers 5 would load it, written out as two files that leave nothing implicit."""
 
+import re
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -140,7 +141,17 @@ def read_tokenizer(files: Files, family_class: str) -> Tokenizer:
     first = tokenizer.settings.get("bos_token")
     if "tokenizer.json" not in files.names() and config.flag("add_bos_token") and first:
         definition["post_processor"] = sequence_template(first, tokenizer.ids()[first])
-    return tokenizer.with_template(read_template(files))
+    template = read_template(files)
+    tokenizer.settings.update(_own_tokens_in(template or "", named))
+    return tokenizer.with_template(template)
+
+
+def _own_tokens_in(template: str, settings: dict[str, Any]) -> dict[str, str]:
+    """Those beyond the usual special tokens that a template names, such as `eot_token`."""
+    groups = (settings, *map(settings.get, ("extra_special_tokens", "model_specific_special_tokens")))
+    named = {key: value for group in groups if isinstance(group, dict) for key, value in group.items()}
+    wanted = sorted(set(re.findall(r"\b\w+_token\b", template)) - set(_SPECIAL_TOKENS))
+    return {key: _content(named[key]) for key in wanted if isinstance(named.get(key), str | dict)}
 
 
 def _read_definition(files: Files, config: Config, family_class: str) -> tuple[dict[str, Any], str]:
@@ -192,6 +203,14 @@ def read_template(files: Files) -> str | None:
         named = {item.text("name"): item.text("template") for item in config.sections("chat_template")}
         return named.get("default")
     return config.text("chat_template", "") or None
+
+
+def named_templates(files: Files) -> list[str]:
+    """The names of those beside the default one, such as `tool_use`."""
+    config, folder = Config.read_if_there(files, CONFIG_FILE), "additional_chat_templates"
+    listed = config.sections("chat_template") if isinstance(config.data.get("chat_template"), list) else []
+    saved = files.sub(folder).names() if folder in files.folders() else []
+    return sorted({*(item.text("name") for item in listed), *(Path(name).stem for name in saved)} - {"default"})
 
 
 def processor_template(files: Files) -> str | None:

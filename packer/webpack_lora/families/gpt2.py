@@ -25,6 +25,13 @@ _DEFAULTS = {
     "layer_norm_epsilon": 1e-5,
     "tie_word_embeddings": True,
 }
+# transformers reads these names too, and they outrank GPT-2's own.
+_ALIASES = {
+    "n_embd": "hidden_size",
+    "n_head": "num_attention_heads",
+    "n_layer": "num_hidden_layers",
+    "n_positions": "max_position_embeddings",
+}
 
 
 class Gpt2(DecoderFamily):
@@ -49,10 +56,12 @@ class Gpt2(DecoderFamily):
     def plan_network(self, part: Component) -> dict[str, Any]:
         config = Settings(part.config, _DEFAULTS)
         _refuse_unimplemented(config, self.text_models["gpt2"])
-        width, heads, vocabulary = config.integer("n_embd"), config.integer("n_head"), config.integer("vocab_size")
+        keys = {key: alias if config.has(alias) else key for key, alias in _ALIASES.items()}
+        width, heads = config.integer(keys["n_embd"]), config.integer(keys["n_head"])
         if width % (2 * heads) or width // heads > WIDEST_HEAD:
-            config.wrong("n_head", f"such that each head has an even share of {width}, at most {WIDEST_HEAD}")
-        layers, context = config.integer("n_layer", most=MAX_LAYERS), config.integer("n_positions")
+            config.wrong(keys["n_head"], f"such that each head has an even share of {width}, at most {WIDEST_HEAD}")
+        layers, context = config.integer(keys["n_layer"], most=MAX_LAYERS), config.integer(keys["n_positions"])
+        vocabulary = config.integer("vocab_size")
         mlp, tied = config.integer("n_inner", 4 * width), config.flag("tie_word_embeddings")
 
         part.renamed_prefixes = _WITHOUT_HEAD

@@ -2,9 +2,11 @@
 
 import codecs
 import logging
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +31,19 @@ from ..support.config import Config, json_bytes
 from ..support.files import Files
 from .empty import empty_weights
 
+_HOW_TO_RUN = ("attn_implementation", "_attn_implementation", "return_dict")
+
 
 def text_config(settings: dict[str, Any]) -> Any:
-    return transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
+    return transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(_for_the_oracle(settings))
+
+
+def _for_the_oracle(settings: dict[str, Any]) -> dict[str, Any]:
+    """A copy, since transformers writes into it. It lacks the settings that change no result and could fail here."""
+    kept = {key: deepcopy(value) for key, value in settings.items() if key not in _HOW_TO_RUN}
+    if isinstance(pad := kept.get("pad_token_id"), int) and pad >= (kept.get("vocab_size") or math.inf):
+        kept["pad_token_id"] = None
+    return {key: _for_the_oracle(value) if isinstance(value, dict) else value for key, value in kept.items()}
 
 
 def _text_model_class(settings: dict[str, Any]) -> Any:
@@ -49,7 +61,7 @@ def original_text_model(part: Component) -> Any:
 
 
 def original_model(model_class: Any, part: Component) -> Any:
-    config = text_config(dict(part.config.data))
+    config = text_config(part.config.data)
     if part.stored_names:
         state: dict[str, torch.Tensor] = {}
         for name in part.weights_files(everything=True):
@@ -88,7 +100,7 @@ def original_tokenizer(source: Checkpoint, own: Files | None, scratch: Path) -> 
         if settings := tokenizer_settings(folders[0], name).data:
             named = {key: value for key, value in amendments.items() if name == CONFIG_FILE or key in settings}
             (scratch / name).write_bytes(json_bytes(settings | named))
-    config = text_config(dict(source.components[0].config.data))
+    config = text_config(source.components[0].config.data)
     tokenizer = transformers.AutoTokenizer.from_pretrained(scratch, config=config)
     if own is not None:
         added = Config.read_if_there(own, ADDED_TOKENS).data

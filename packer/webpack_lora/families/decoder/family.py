@@ -10,7 +10,7 @@ from ...adapters.modules import ModuleNames
 from ...bases.architecture import Architecture
 from ...bases.checkpoint import CONFIG, Checkpoint
 from ...bases.component import Component
-from ...bases.generation import saved_sampling, saved_stop_tokens
+from ...bases.generation import generation_config, generation_in_model_config, saved_sampling, saved_stop_tokens
 from ...bases.options import BaseOptions
 from ...sources.source import Source
 from ...support.config import Config
@@ -86,9 +86,10 @@ class DecoderFamily(Family):
         return self.checkpoint(part, self.plan_network(part))
 
     def checkpoint(self, part: Component, model: dict[str, Any]) -> Checkpoint:
-        stop_tokens = saved_stop_tokens(part.files) or part.config.integers("eos_token_id", [], least=0)
+        saved, implied = generation_config(part.files), generation_in_model_config(part.config)
+        stop_tokens = saved_stop_tokens(saved) or saved_stop_tokens(implied)
         defaults: dict[str, Any] = {"system": None, "max_new_tokens": 256, "stop_tokens": stop_tokens}
-        if sampling := saved_sampling(part.files):
+        if sampling := saved_sampling(saved if saved.data else implied):
             defaults["sampling"] = sampling
         architecture = self.architecture(part.config.text("model_type"), model)
         return Checkpoint(architecture, defaults, [part], {CONFIG: part.config}, part.files)

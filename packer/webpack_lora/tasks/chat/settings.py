@@ -2,38 +2,27 @@
 
 from typing import Any
 
-import jinja2
-
-from ...bases.generation import GENERATION_CONFIG, saved_sampling, saved_stop_tokens
-from ...support.errors import InputError
+from ...bases.generation import GENERATION_CONFIG, generation_config, saved_sampling, saved_stop_tokens
+from ...support.errors import InputError, a_few
 from ...support.files import Files
 from ...support.progress import log
 from ..task import SiteParts
 from .options import ChatOptions
-from .template_constructs import unsupported_constructs
+from .template_checks import check_template
 
 
 def chat_settings(parts: SiteParts) -> dict[str, Any]:
-    _check_template(parts.tokenizer.settings.get("chat_template", ""))
-    settings = {**parts.base.defaults, "system": _system_prompt(parts), **generation_settings(parts)}
+    system = _system_prompt(parts)
+    check_template(parts, system)
+    if words := [each["content"] for each in parts.tokenizer.definition["added_tokens"] if each.get("single_word")]:
+        log.warning("The browser ignores single_word, and so also finds %s inside longer words.", a_few(words))
+    settings = {**parts.base.defaults, "system": system, **generation_settings(parts)}
     return {key: value for key, value in settings.items() if value or key != "sampling"}
 
 
 def generation_settings(parts: SiteParts) -> dict[str, Any]:
     folders = [files for each in parts.adapters if (files := each.folder_with(GENERATION_CONFIG))]
     return {"stop_tokens": _stop_tokens(parts, folders), "sampling": _sampling(parts, folders)}
-
-
-def _check_template(template: str) -> None:
-    try:
-        constructs = unsupported_constructs(template)
-    except jinja2.TemplateSyntaxError as error:
-        raise InputError(f"The chat template is not valid Jinja, at line {error.lineno}: {error.message}") from error
-    if constructs:
-        log.warning(
-            "The chat template uses %s, which the browser may get wrong. `webpack-lora verify` tries it.",
-            ", ".join(constructs),
-        )
 
 
 def _system_prompt(parts: SiteParts) -> str | None:
@@ -48,7 +37,7 @@ def _system_prompt(parts: SiteParts) -> str | None:
 
 
 def _stop_tokens(parts: SiteParts, folders: list[Files]) -> list[int]:
-    saved = [token for files in folders for token in saved_stop_tokens(files)]
+    saved = [token for files in folders for token in saved_stop_tokens(generation_config(files))]
     stop_tokens: list[int] = list(dict.fromkeys(saved)) or parts.base.defaults["stop_tokens"]
     # An adapter that teaches a model to chat often brings the token that ends a turn.
     end = parts.tokenizer.settings.get("eos_token")
@@ -60,7 +49,9 @@ def _stop_tokens(parts: SiteParts, folders: list[Files]) -> list[int]:
 
 def _sampling(parts: SiteParts, folders: list[Files]) -> dict[str, float] | None:
     """The first adapter that has any outranks the base."""
-    saved = [(files, sampling) for files in folders if (sampling := saved_sampling(files)) is not None]
+    saved = [
+        (files, sampling) for files in folders if (sampling := saved_sampling(generation_config(files))) is not None
+    ]
     for files, sampling in saved:
         if sampling != saved[0][1]:
             log.warning("%s has other sampling settings than the page starts with.", files.label(GENERATION_CONFIG))

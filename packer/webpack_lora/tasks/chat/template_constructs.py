@@ -1,7 +1,7 @@
 """Finds what the browser's Jinja would render otherwise than transformers' does. A test holds each list to both."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import jinja2
 from jinja2 import nodes
@@ -16,6 +16,10 @@ METHODS = (
     "capitalize endswith format get items keys lower lstrip replace rstrip split startswith strip title upper values"
 )
 FUNCTIONS = "namespace raise_exception range strftime_now"
+GREETING = ({"role": "user", "content": "Hello"},)
+_SELECTING_TESTS = (*TESTS.split(), "equalto", "eq")
+# These leave no trace in the syntax tree.
+_UNKNOWN_SYNTAX = {r"{%-?\s*raw\b": "the tag {% raw %}", r"{%\+|\+%}": "a + in a tag"}
 # A page gives a template none of these, so what depends on them is no reason to warn.
 _ABSENT_INPUTS = re.compile(r"(custom_|builtin_)?tools|tool_calls|documents")
 _GENERATION_TAG = re.compile(r"{%-?\s*(end)?generation\s*-?%}")
@@ -27,20 +31,27 @@ def unsupported_constructs(template: str) -> list[str]:
     """Raises jinja2.TemplateSyntaxError for one that transformers could not render either."""
     tree = jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]).parse(_GENERATION_TAG.sub("", template))
     functions = {*FUNCTIONS.split(), "caller", *(macro.name for macro in tree.find_all(nodes.Macro))}
-    return list(dict.fromkeys(filter(None, (_unsupported(node, functions) for node in _reachable(tree)))))
+    in_tree = filter(None, (_unsupported(node, functions) for node in _reachable(tree)))
+    return [*dict.fromkeys(in_tree), *(name for form, name in _UNKNOWN_SYNTAX.items() if re.search(form, template))]
 
 
 def thinks_by_default(template: str) -> bool | None:
     """None for a template that has no switch for it."""
     if "enable_thinking" not in template:
         return None
+    usual, thinking = trial_render(template, GREETING), trial_render(template, GREETING, enable_thinking=True)
+    # Where it fails, the page leaves the choice to it.
+    return None if None in (usual, thinking) else usual == thinking
+
+
+def trial_render(template: str, messages: Sequence[Mapping[str, str]], **variables: object) -> str | None:
+    """None if it fails, as it does where it calls `raise_exception`."""
     environment = ImmutableSandboxedEnvironment(extensions=["jinja2.ext.loopcontrols"])
-    given = {"messages": [{"role": "user", "content": "Hello"}], "add_generation_prompt": True, "strftime_now": str}
+    given = {"messages": list(messages), "add_generation_prompt": True, "strftime_now": str, "tools": None}
     try:
-        render = environment.from_string(_GENERATION_TAG.sub("", template)).render
-        return render(given) == render(given, enable_thinking=True)
+        return environment.from_string(_GENERATION_TAG.sub("", template)).render(given | variables)
     except Exception:
-        # A template is a program, and can raise anything. The page then leaves the choice to it.
+        # A template is a program, and can raise anything.
         return None
 
 
@@ -68,6 +79,10 @@ def _unsupported(node: nodes.Node, functions: set[str]) -> str | None:
     match node:
         case nodes.Filter(name=name) if name not in FILTERS.split():
             return f"the filter |{name}"
+        case nodes.Filter(name="selectattr" | "rejectattr" as name, args=[_, nodes.Const(value=test), *_]):
+            return None if test in _SELECTING_TESTS else f"|{name} with the test {test!r}"
+        case nodes.Compare(ops=[_, _, *_]):
+            return "a chain of comparisons"
         case nodes.Test(name=name) if name not in TESTS.split():
             return f"the test `is {name}`"
         case nodes.Call(node=nodes.Getattr(attr=name)) if name not in METHODS.split():

@@ -134,7 +134,7 @@ export async function load(address: string | URL, options: LoadOptions & Private
       if (!site.trainer)
         throw new Error("This site cannot train. Its model has no training, or it was built with --no-train.");
       const trainer = await importBeside<typeof Trainer>("train/trainer.js", options?.signal);
-      return trainer.train({ url, site, base, model, own }, options);
+      return trainer.train({ url, site, base, vocabulary, model, own }, options);
     },
     dispose() {
       model.dispose();

@@ -23,7 +23,7 @@ import { peftFiles, readPeftFiles } from "../train/peft-files.ts";
 import { checkOptions, notesOn, settingsFor } from "../train/settings.ts";
 import { type Candidates, startingFactors } from "../train/starting-factors.ts";
 import { linearLayers, targetModules } from "../train/targets.ts";
-import { type Folder, tokenizerFolder } from "../weights/folder.ts";
+import type { Folder } from "../weights/folder.ts";
 import { TOKENIZER_FILES } from "../weights/manifest.ts";
 import type { Site } from "../weights/site.ts";
 import type { Engine } from "./architecture.ts";
@@ -34,6 +34,8 @@ interface Host {
   readonly url: URL;
   readonly site: Site;
   readonly base: Folder;
+  /** The folder that holds the site's tokenizer. */
+  readonly vocabulary: Folder;
   readonly model: Recovery<Engine>;
   readonly own: OwnAdapters;
 }
@@ -103,8 +105,8 @@ function peftFolder(host: Host, factors: Factors, settings: RunIdentity["setting
 }
 
 /** One that an adapter gave the whole site. One with added tokens comes with the adapter that has their rows. */
-async function broughtTokenizer({ url, site, base }: Host): Promise<Files> {
-  const folder = site.tokenizer_adapters ? base : await tokenizerFolder(url, site, base);
+async function broughtTokenizer({ site, base, vocabulary }: Host): Promise<Files> {
+  const folder = site.tokenizer_adapters ? base : vocabulary;
   const files = new Map<string, Blob>();
   for (const name of folder === base ? [] : TOKENIZER_FILES) {
     files.set(name.replace("tokenizer/", ""), new Blob([await folder.read(folder.asset(name), {})]));

@@ -81,3 +81,8 @@ def test_a_system_prompt_that_the_template_refuses_or_leaves_out(cli, base):
     cli("build", *flags, "").succeeded()
     template.write_text("{{ messages[-1].content }}", "utf-8")
     assert "leaves out system prompts" in cli("build", *flags, "Be brief.").succeeded().err
+
+
+def test_a_number_that_only_pythons_json_has_is_refused_by_name(cli, base):
+    edit_json(base / "config.json", time_step_limit=[0, float("inf")])
+    cli("build", "--base", base).refused("config.json: time_step_limit", "infinity")

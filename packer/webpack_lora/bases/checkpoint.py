@@ -50,8 +50,15 @@ class Checkpoint:
         return {name: tensor for part in self.components for name, tensor in part.open().items()}
 
     def config_files(self) -> dict[str, bytes]:
-        return {name: json_bytes(_without_paths(config.data)) for name, config in self.configs.items()}
+        return {name: _as_shipped(config) for name, config in self.configs.items()}
 
 
-def _without_paths(config: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in config.items() if not key.endswith("name_or_path")}
+def _as_shipped(config: Config) -> bytes:
+    """Without the paths of the machine that saved it."""
+    kept = {key: value for key, value in config.data.items() if not key.endswith("name_or_path")}
+    for key, value in kept.items():
+        try:
+            json_bytes(value)
+        except ValueError:
+            config.wrong(key, "free of NaN and infinity, which JSON lacks")
+    return json_bytes(kept)

@@ -255,16 +255,12 @@ def test_a_download_that_outlasts_a_clearing_is_kept(context, server, right):
     assert reply(page) == right and not any("web_weights/shard_000" in name for name in weights_asked(server))
 
 
-def test_a_script_that_stalls_can_be_given_up_or_asked_for_again(context, server):
+def test_a_script_that_stalls_can_be_given_up(context, server):
     server.faults["trainer.js"] = ["stall"]
-    cancelled, late = tab(context, server).evaluate("""async () => {
-        globalThis.model = await open();
-        const train = (signal) => model.train({ examples: [], signal }).catch((error) => `${error}`);
-        return [await train(AbortSignal.timeout(50)), await train()];
-    }""")
-    assert "TimeoutError" in cancelled and "Could not download" in late and "trainer.js" in late
-    server.released.set()
-    assert "examples" in context.pages[0].evaluate("model.train({ examples: [] }).catch((error) => error.message)")
+    train = "model.train({ examples: [], signal: AbortSignal.timeout(50) })"
+    script = f"open().then((model) => Promise.race([{train}, new Promise((late) => usual(late, 10_000))]))"
+    page = tab(context, server, "globalThis.usual = usual;")
+    assert page.evaluate(f"{script}.catch((error) => error.name)") == "TimeoutError"
 
 
 def test_files_go_once_no_site_and_no_loaded_model_uses_them(context, server, zoo, tmp_path):

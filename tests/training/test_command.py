@@ -172,6 +172,17 @@ def test_a_stopped_run_leaves_the_last_checkpoint(zoo, data, tmp_path, send, num
     assert build(tmp_path / "work/mine", out=tmp_path / "site").adapters[0].layers == 6
 
 
+def test_a_run_goes_on_when_nothing_reads_its_progress(zoo, data):
+    command = [*COMMAND, "train", zoo.chat_site, "--data", data, "--out", "mine", "--steps", "2"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8") as process:
+        assert process.stderr.readline().startswith("Running in")
+        process.stderr.close()
+        try:
+            assert process.wait(120) == 0 and "Wrote mine" in process.stdout.read()
+        finally:
+            process.kill()
+
+
 def test_the_published_settings_train_their_460800_parameters(cli, shared, data):
     cli("build", "--base", "HuggingFaceTB/SmolLM2-135M-Instruct").succeeded()
     short = write_records(data, [{"text": "Hoo hoo"}])

@@ -59,6 +59,21 @@ def test_so_has_the_zip_of_one_that_a_visitor_trained(js, zoo, templated, tmp_pa
     assert tokenizer_of(site) == tokenizer_of(templated[1])
 
 
+def test_a_result_outlasts_a_tokenizer_that_cannot_be_had_again(js, templated):
+    steps, warnings = js(
+        """return using("templated-site", {}, async (model) => {
+          const [usual, warnings] = [fetch, []];
+          await caches.delete("webpack-lora");
+          globalThis.fetch = async () => new Response("", { status: 403 });
+          const options = { examples: given.examples, steps: 2, keep: false, onWarning: (said) => warnings.push(said) };
+          const { losses } = await model.train(options).finally(() => (globalThis.fetch = usual));
+          return [losses.length, warnings];
+        });""",
+        examples=CHATS,
+    )
+    assert steps == 2 and "will lack this site's tokenizer" in warnings[0]
+
+
 def test_a_start_that_would_not_be_the_one_named_is_refused(train, zoo, templated):
     train(zoo.chat_site, "--from", templated[0]).refused("brings its own tokenizer or chat template")
     train(zoo.chat_site, "--from", "tone", "--adapter", "tone").refused("count twice")
@@ -87,7 +102,8 @@ def test_no_other_command_replaces_a_trained_adapter(cli, train, zoo):
     assert "warm-up of 2 steps takes the whole run" in train(zoo.chat_site, "--warmup", 2, "--steps", 2).succeeded().err
     before = {name: sha256 for name, sha256 in contents(Path("mine")).items() if name.startswith("adapter_")}
     cli("unpack", zoo.chat_site / "web_weights_tone", "--out", "mine").refused("did not write", "adapter_config.json")
-    cli("pack", zoo.tone, "--out", "mine").succeeded()
+    cli("pack", zoo.tone, "--out", "mine").refused("holds a trained adapter")
+    cli("build", zoo.tone, "--out", "mine", "--no-converter").succeeded()
     assert len(before) == 2 and before.items() <= contents(Path("mine")).items()
 
 

@@ -9,6 +9,8 @@ from .manifest import file_sha256, relative_name
 
 STATE = ".webpack-lora"
 LEDGER = "files.json"
+TRAINED_LEDGER = "trained.json"
+"""`train` has its own, so that no other command takes a trained adapter for output that it may replace."""
 
 Ledger = dict[str, list[str]]
 """The hashes that each of our files may have: several while it is being replaced."""

@@ -13,7 +13,7 @@ from ..support.files import LocalFiles
 from ..support.progress import log
 from ..support.units import show_bytes
 from .atomic_swap import swap_moves
-from .ledger import LEDGER, STATE, Ledger, is_ours, read_ledger, refuse_foreign, write_ledger
+from .ledger import LEDGER, STATE, TRAINED_LEDGER, Ledger, is_ours, read_ledger, refuse_foreign, write_ledger
 from .manifest import MANIFEST, file_sha256
 from .moves import Move, move_all, remove, uninterrupted
 from .overwrite_guard import refuse_overwriting_sources
@@ -40,6 +40,8 @@ def staged_output(
             try:
                 _clear_scratch(state)
                 ledger = read_ledger(out, ledger_name)
+                if MANIFEST in expected and any((out / name).exists() for name in read_ledger(out, TRAINED_LEDGER)):
+                    raise InputError(f"{out} holds a trained adapter, which this would hide.\nChoose another --out.")
                 refuse_overwriting_sources(
                     out, {*expected, *ledger}, [source for source in sources if out.samefile(source)]
                 )

@@ -1,6 +1,7 @@
 """Notes and progress bars on standard error, so that standard output can be piped."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -15,7 +16,16 @@ from .units import show_duration
 _SECONDS_BETWEEN_LINES = 20
 # A bar shows the time left only if two steps fall within this, and a step of calibration can take minutes.
 _SECONDS_OF_HISTORY = 20 * 60
-_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """The work goes on in silence. Rich would exit, from whichever thread had written."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
+_console = _Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 class _Notes(logging.Handler):

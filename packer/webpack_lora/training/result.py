@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..adapters.locate import PEFT_CONFIG
 from ..bases.tokenizer import Tokenizer
+from ..formats.ledger import TRAINED_LEDGER
 from ..formats.manifest import MANIFEST
 from ..formats.output import check_output, staged_output
 from ..formats.site import SITE_FILE, Site
@@ -16,8 +17,6 @@ from ..support.config import json_bytes
 from ..support.errors import InputError, explained_os_errors
 
 WEIGHTS = "adapter_model.safetensors"
-# With a ledger of its own, no other command takes the adapter for output that it may replace.
-_LEDGER = "trained.json"
 
 
 def peft_folder(site: Site, trained: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -52,7 +51,7 @@ class Destination:
         if any((self.out / name).exists() for name in (SITE_FILE, MANIFEST)):
             raise InputError(f"{self.out} holds a site or packed weights.\nChoose another --out.")
         expected = [PEFT_CONFIG, WEIGHTS, *brought_tokenizer(site)]
-        check_output(self.out, expected=expected, sources=self.sources, ledger_name=_LEDGER)
+        check_output(self.out, expected=expected, sources=self.sources, ledger_name=TRAINED_LEDGER)
 
     def write(self, files: Mapping[str, bytes], step: int, *, finished: bool) -> Path:
         """Returns the folder. A run that ended early goes beside an earlier adapter, and not in its place."""
@@ -73,7 +72,7 @@ class Destination:
         with (
             explained_os_errors(),
             staged_output(
-                folder, expected=[*files], needs_bytes=0, sources=self.sources, ledger_name=_LEDGER
+                folder, expected=[*files], needs_bytes=0, sources=self.sources, ledger_name=TRAINED_LEDGER
             ) as staging,
         ):
             for name, data in files.items():

@@ -181,7 +181,12 @@ async function addResult(
     throw new Error(problem ?? UNCHANGED);
   }
   const peft = peftFolder(host, factors, checkpoints.identity.settings);
-  const packed = await packTrained(factors, new Map([...peft, ...(await broughtTokenizer(host))]));
+  // Where storage is full it is downloaded again, and the result must outlast a failure of that.
+  const tokenizer = await broughtTokenizer(host).catch(({ message }: Error) => {
+    options.onWarning?.(`The adapter's zip will lack this site's tokenizer and chat template. ${message}`);
+    return [];
+  });
+  const packed = await packTrained(factors, new Map([...peft, ...tokenizer]));
   const named = { ...packed, name: newName ?? packed.name };
   const added = await host.own.addPacked(named, { name: options.name, keep: options.keep });
   const adapter = { ...packed, name: added.name };

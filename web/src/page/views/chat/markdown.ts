@@ -32,38 +32,24 @@ markdown.inline.ruler.before("escape", "maths", (state, isSilent) => {
   return true;
 });
 
-const FORMULA_MARKS = [
-  ["$$", "$$"],
-  ["\\[", "\\]"],
-] as const;
-
-/** A displayed formula that opens at either end of this line, and goes on past it. */
-function openedFormula(line: string): { lead: string; start: string; closing: string } | undefined {
-  for (const [opening, closing] of FORMULA_MARKS) {
-    const [lead = "", rest, ...more] = line.split(opening);
-    if (rest === undefined || more.length || rest.includes(closing) || (lead && rest)) continue;
-    return { lead, start: opening + rest, closing };
-  }
-  return undefined;
-}
-
+/** A line that leaves a displayed formula open. One that only ends in $$ may be a price, or the end of a formula. */
+const OPENING = /^\$\$(?!.*\$\$)|^\\\[(?!.*\\\])|\\\[$/;
+const FENCE = /^(```|~~~)/;
 // A displayed formula's lines would be taken for lists and headings.
 markdown.block.ruler.before(
   "lheading",
   "formula",
   (state, first, end, isSilent) => {
     const lineAt = (index: number) => state.getLines(index, index + 1, state.blkIndent, false).trim();
-    const formula = openedFormula(lineAt(first));
-    if (!formula) return false;
-    const lines = [formula.start];
-    for (let index = first + 1; index < end && !state.isEmpty(index); index++) {
+    const opening = OPENING.exec(lineAt(first));
+    if (!opening) return false;
+    const closing = opening[0] === "$$" ? "$$" : "\\]";
+    const [lead, lines] = [opening.input.slice(0, opening.index), [opening.input.slice(opening.index)]];
+    for (let index = first + 1; index < end && !state.isEmpty(index) && !FENCE.test(lineAt(index)); index++) {
       lines.push(lineAt(index));
-      if (!lineAt(index).includes(formula.closing)) continue;
+      if (!lineAt(index).includes(closing)) continue;
       if (isSilent) return true;
-      state.push("paragraph_open", "p", 1);
-      Object.assign(state.push("inline", "", 0), { content: formula.lead, children: [] });
-      state.push("formula", "", 0).content = lines.join("\n");
-      state.push("paragraph_close", "p", -1);
+      Object.assign(state.push("formula", "p", 0), { info: lead, content: lines.join("\n") });
       state.line = index + 1;
       return true;
     }
@@ -71,8 +57,10 @@ markdown.block.ruler.before(
   },
   { alt: ["paragraph"] },
 );
-markdown.renderer.rules.formula = (tokens, index) =>
-  markdown.utils.escapeHtml(tokens[index]?.content ?? "").replaceAll("\n", "<br>\n");
+markdown.renderer.rules.formula = (tokens, index) => {
+  const { info: lead = "", content = "" } = tokens[index] ?? {};
+  return `<p>${markdown.renderInline(lead)}${markdown.utils.escapeHtml(content).replaceAll("\n", "<br>\n")}</p>\n`;
+};
 
 /** Leading blocks that have not changed are kept, so they can be selected, clicked and scrolled while the reply grows. */
 export function showMarkdown(place: HTMLElement, text: string): void {

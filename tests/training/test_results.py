@@ -78,7 +78,7 @@ def test_a_start_that_would_not_be_the_one_named_is_refused(train, zoo, template
     train(zoo.chat_site, "--from", templated[0]).refused("brings its own tokenizer or chat template")
     train(zoo.chat_site, "--from", "tone", "--adapter", "tone").refused("count twice")
     train(zoo.chat_site, "--from", "").refused("--from is empty")
-    train(zoo.chat_site, "--data", os.devnull).refused(os.devnull)
+    train(zoo.chat_site, "--data", os.devnull).refused(os.devnull, "is a pipe or a device")
 
 
 @pytest.mark.parametrize("subfolder", ["", "chat"])

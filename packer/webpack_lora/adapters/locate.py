@@ -11,8 +11,9 @@ PEFT_CONFIG = "adapter_config.json"
 TRAINING_CONFIG = "training_config.json"
 BLOCK_FILE = "mega_lora_blocks.json"
 # In order of preference.
+PEFT_WEIGHTS = "adapter_model.safetensors"
 STANDARD_NAMES = (
-    "adapter_model.safetensors",
+    PEFT_WEIGHTS,
     "adapter_model.bin",
     "pytorch_lora_weights.safetensors",
     "pytorch_lora_weights.bin",

@@ -12,7 +12,7 @@ from .adapter import Adapter
 from .assemble import Module
 from .containers.detect import read_container
 from .dialects import DIFFUSERS, GGUF, MLX, PEFT, Dialect, recognise
-from .locate import PEFT_CONFIG, STANDARD_NAMES
+from .locate import PEFT_CONFIG, PEFT_WEIGHTS, STANDARD_NAMES
 from .modules import Naming, is_embedding
 from .names import COPIES, Key
 from .peft_options import check_method
@@ -140,7 +140,7 @@ def _is_native(adapter: Adapter, dialect: Dialect, settings: Settings, file: str
     prefixes = {key.prefix for key in keys.values()}
     if dialect is PEFT:
         current = adapter.config is not None and adapter.config.has("r") and "enable_lora" not in adapter.config.data
-        return current and prefixes == {"base_model.model."} and file == "adapter_model.safetensors"
+        return current and prefixes == {"base_model.model."} and file == PEFT_WEIGHTS
     return (
         dialect is DIFFUSERS
         and not adapter.base_changes

@@ -4,7 +4,7 @@ import yaml
 
 from ..bases.architecture import Architecture
 from ..bases.checkpoint import Checkpoint
-from ..bases.generation import GENERATION_CONFIG
+from ..bases.generation import GENERATION_CONFIG, generation_config
 from ..bases.tokenizer import TOKENIZER_FILES, adapter_tokenizer, has_tokenizer, read_tokenizer, spoken_request
 from ..bases.tokenizer_difference import tokenizer_difference
 from ..sources.model_card import read_card
@@ -24,7 +24,7 @@ def changed_files(tuned: Checkpoint, base: Checkpoint) -> dict[str, bytes]:
     if files and has_tokenizer(theirs) and not _acts_differently(ours, theirs, base.architecture):
         files = {}
     if tuned.defaults != base.defaults and (older := _settings_in_model_config(tuned)):
-        return files | {GENERATION_CONFIG: json_bytes(Config.read_if_there(ours, GENERATION_CONFIG).data | older)}
+        return files | {GENERATION_CONFIG: json_bytes(generation_config(ours).data | older)}
     return files if _generation(ours) == _generation(theirs) else files | _read(ours, GENERATION_CONFIG)
 
 
@@ -56,4 +56,4 @@ def _read(files: Files, *names: str) -> dict[str, bytes]:
 
 
 def _generation(files: Files) -> dict[str, object]:
-    return Config.read_if_there(files, GENERATION_CONFIG).data | {"transformers_version": None}
+    return generation_config(files).data | {"transformers_version": None}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..adapters.locate import PEFT_CONFIG
+from ..adapters.locate import PEFT_CONFIG, PEFT_WEIGHTS
 from ..adapters.modules import is_embedding
 from ..adapters.names import role_of
 from ..adapters.settings import HEADER_KEY
@@ -55,7 +55,7 @@ class Writer(ABC):
 
 
 class PeftWriter(Writer):
-    library, weights_file = "PEFT", "adapter_model.safetensors"
+    library, weights_file = "PEFT", PEFT_WEIGHTS
 
     def __init__(self, file: TensorFile, pairs: list[Pair]) -> None:
         super().__init__(file, pairs)

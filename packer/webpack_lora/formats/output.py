@@ -13,7 +13,7 @@ from ..support.files import LocalFiles
 from ..support.progress import log
 from ..support.units import show_bytes
 from .atomic_swap import swap_moves
-from .ledger import LEDGER, STATE, TRAINED_LEDGER, Ledger, is_ours, read_ledger, refuse_foreign, write_ledger
+from .ledger import LEDGER, STATE, Ledger, is_ours, read_ledger, refuse_foreign, write_ledger
 from .manifest import MANIFEST, file_sha256
 from .moves import Move, move_all, remove, uninterrupted
 from .overwrite_guard import refuse_overwriting_sources
@@ -30,6 +30,21 @@ def staged_output(
 
     `expected` names files that will certainly be written, so that a clash is found before the work, not after it.
     """
+    with _claimed(out, expected, sources, ledger_name) as ledger:
+        check_space(out, needs_bytes)
+        yield out / STATE / _STAGING
+        _commit(out, ledger_name, ledger, sources)
+
+
+def check_output(out: Path, *, expected: list[str], sources: Sequence[Path], ledger_name: str) -> None:
+    """Makes the first checks of `staged_output`, and changes nothing."""
+    with _claimed(out, expected, sources, ledger_name):
+        pass
+
+
+@contextmanager
+def _claimed(out: Path, expected: list[str], sources: Sequence[Path], ledger_name: str) -> Iterator[Ledger]:
+    """Locks the folder, refuses any clash, and makes an empty one for staging."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file.\nGive a folder for the output.")
     state = out / STATE
@@ -40,34 +55,17 @@ def staged_output(
             try:
                 _clear_scratch(state)
                 ledger = read_ledger(out, ledger_name)
-                if MANIFEST in expected and any((out / name).exists() for name in read_ledger(out, TRAINED_LEDGER)):
-                    raise InputError(f"{out} holds a trained adapter, which this would hide.\nChoose another --out.")
                 refuse_overwriting_sources(
                     out, {*expected, *ledger}, [source for source in sources if out.samefile(source)]
                 )
                 refuse_foreign(out, [name for name in expected if not is_ours(out, name, ledger)])
-                check_space(out, needs_bytes)
                 (state / _STAGING).mkdir()
-                yield state / _STAGING
-                _commit(out, ledger_name, ledger, sources)
+                yield ledger
             finally:
                 _clear_scratch(state)
     finally:
         if created and not (state / ledger_name).exists():
             _remove_if_unused(state, created)
-
-
-class _CheckedOnly(Exception):
-    pass
-
-
-def check_output(out: Path, *, expected: list[str], sources: Sequence[Path], ledger_name: str) -> None:
-    """Makes the first checks of `staged_output`, and changes nothing."""
-    with (
-        suppress(_CheckedOnly),
-        staged_output(out, expected=expected, needs_bytes=0, sources=sources, ledger_name=ledger_name),
-    ):
-        raise _CheckedOnly
 
 
 def _clear_scratch(state: Path) -> None:

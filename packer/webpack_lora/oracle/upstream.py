@@ -40,10 +40,14 @@ def text_config(settings: dict[str, Any]) -> Any:
 
 def _for_the_oracle(settings: dict[str, Any]) -> dict[str, Any]:
     """A copy, since transformers writes into it. It lacks the settings that change no result and could fail here."""
-    kept = {key: deepcopy(value) for key, value in settings.items() if key not in _HOW_TO_RUN}
+    kept: dict[str, Any] = {
+        key: _for_the_oracle(value) if isinstance(value, dict) else deepcopy(value)
+        for key, value in settings.items()
+        if key not in _HOW_TO_RUN
+    }
     if isinstance(pad := kept.get("pad_token_id"), int) and pad >= (kept.get("vocab_size") or math.inf):
         kept["pad_token_id"] = None
-    return {key: _for_the_oracle(value) if isinstance(value, dict) else value for key, value in kept.items()}
+    return kept
 
 
 def _text_model_class(settings: dict[str, Any]) -> Any:

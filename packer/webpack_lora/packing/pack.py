@@ -11,6 +11,7 @@ from ..bases.options import BaseOptions
 from ..bases.tokenizer import TOKENIZER_FILES
 from ..calibration.base import as_calibrated
 from ..families.opening import is_base, open_adapter, open_base
+from ..formats.ledger import TRAINED_LEDGER, read_ledger
 from ..formats.manifest import MANIFEST
 from ..formats.output import staged_output
 from ..formats.rounding import RankLimit
@@ -39,6 +40,8 @@ def pack(
     """Packs an adapter for any architecture, or a base model. With `base`, the adapter is checked against it."""
     with explained_os_errors():
         shard_bytes = shard_bytes_of(options.get("shard_size"))
+        if Path(out).is_dir() and any(Path(out, name).exists() for name in read_ledger(Path(out), TRAINED_LEDGER)):
+            raise InputError(f"{out} holds a trained adapter, which this would hide.\nChoose another --out.")
         opened = open_source(source)
         packed = None
         if is_base(opened):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from ..adapters.locate import PEFT_CONFIG
+from ..adapters.locate import PEFT_CONFIG, PEFT_WEIGHTS
 from ..adapters.modules import is_embedding
 from ..adapters.settings import HEADER_KEY
 from ..adapters.source import SETTINGS_KEY, AdapterSource
@@ -132,7 +132,7 @@ def _for_peft(
     named = {f"base_model.model.{name}": values for name, values in tensors.items()}
     return {
         PEFT_CONFIG: json_bytes(config),
-        "adapter_model.safetensors": safetensors.numpy.save(named, {"format": "pt"}),
+        PEFT_WEIGHTS: safetensors.numpy.save(named, {"format": "pt"}),
     }
 
 

@@ -6,31 +6,29 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from ..adapters.locate import PEFT_CONFIG
-from ..bases.tokenizer import Tokenizer
+from ..adapters.locate import PEFT_CONFIG, PEFT_WEIGHTS
 from ..formats.ledger import TRAINED_LEDGER
-from ..formats.manifest import MANIFEST
+from ..formats.manifest import MANIFEST, TOKENIZER_DEFINITION, TOKENIZER_SETTINGS
 from ..formats.output import check_output, staged_output
 from ..formats.site import SITE_FILE, Site
 from ..sources.origins import noted_origins
 from ..support.config import json_bytes
 from ..support.errors import InputError, explained_os_errors
 
-WEIGHTS = "adapter_model.safetensors"
-
 
 def peft_folder(site: Site, trained: Mapping[str, bytes]) -> dict[str, bytes]:
     """The runtime's files, with all else that `build` needs to run the adapter as it was trained."""
     config = json.loads(trained[PEFT_CONFIG])
     config |= _base_of(site, config["base_model_name_or_path"])
-    return {PEFT_CONFIG: json_bytes(config), WEIGHTS: trained[WEIGHTS], **brought_tokenizer(site)}
+    return {PEFT_CONFIG: json_bytes(config), PEFT_WEIGHTS: trained[PEFT_WEIGHTS], **brought_tokenizer(site)}
 
 
 def brought_tokenizer(site: Site) -> dict[str, bytes]:
     """One that an adapter gave the whole site. One with added tokens comes with the adapter that has their rows."""
-    is_brought = site.config.text("tokenizer") != site.base.folder and not site.tokenizer_adapters
-    assets = Tokenizer.in_folder(site.tokenizer.parent).assets() if is_brought else {}
-    return {Path(name).name: data for name, data in assets.items()}
+    if site.config.text("tokenizer") == site.base.folder or site.tokenizer_adapters:
+        return {}
+    paths = (site.tokenizer.parent / name for name in (TOKENIZER_DEFINITION, TOKENIZER_SETTINGS))
+    return {path.name: path.read_bytes() for path in paths}
 
 
 def _base_of(site: Site, repo: str | None) -> dict[str, str | None]:
@@ -50,12 +48,12 @@ class Destination:
     def check(self, site: Site) -> None:
         if any((self.out / name).exists() for name in (SITE_FILE, MANIFEST)):
             raise InputError(f"{self.out} holds a site or packed weights.\nChoose another --out.")
-        expected = [PEFT_CONFIG, WEIGHTS, *brought_tokenizer(site)]
+        expected = [PEFT_CONFIG, PEFT_WEIGHTS, *brought_tokenizer(site)]
         check_output(self.out, expected=expected, sources=self.sources, ledger_name=TRAINED_LEDGER)
 
     def write(self, files: Mapping[str, bytes], step: int, *, finished: bool) -> Path:
         """Returns the folder. A run that ended early goes beside an earlier adapter, and not in its place."""
-        if not finished and (self.out / WEIGHTS).exists():
+        if not finished and (self.out / PEFT_WEIGHTS).exists():
             return self._write_beside(files, step)
         try:
             return self._write_to(self.out, files)

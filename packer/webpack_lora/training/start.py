@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from ..adapters.locate import PEFT_CONFIG
+from ..adapters.locate import PEFT_CONFIG, PEFT_WEIGHTS
 from ..adapters.mobile_transformers import declared_adapter
 from ..adapters.modules import token_layers
 from ..adapters.source import AdapterSource
@@ -62,14 +62,14 @@ def write_factors(adapter: AdapterSource, site: Site, folder: Path) -> list[Path
             f"Training cannot go on from {adapter.label}, because it is more than a plain LoRA's two factors.\n{remedy}"
         )
     # The base's own may have been saved beside it, and is then no choice of the adapter's.
-    known = [Tokenizer.in_folder(each.parent) for each in (site.base_tokenizer, site.tokenizer)]
+    known = [Tokenizer.in_folder(each.parent) for each in dict.fromkeys((site.base_tokenizer, site.tokenizer))]
     own, _ = choose_tokenizer(known[0], base.architecture, [adapter])
     if all(tokenizer_difference(own, each, pads_prompts=base.architecture.pads_prompts) for each in known):
         raise InputError(
             f"{adapter.label} brings its own tokenizer or chat template, and {site.root} has another.\n"
             "Build a site from that adapter, and train there."
         )
-    config, weights = folder / PEFT_CONFIG, folder / "adapter_model.safetensors"
+    config, weights = folder / PEFT_CONFIG, folder / PEFT_WEIGHTS
     config.write_bytes(json_bytes({"alpha_pattern": alphas}))
     safetensors.numpy.save_file(tensors, weights)
     return [config, weights]

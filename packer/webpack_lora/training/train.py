@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ..adapters.locate import PEFT_CONFIG
+from ..adapters.locate import PEFT_CONFIG, PEFT_WEIGHTS
 from ..adapters.source import AdapterSource
 from ..adapters.trained_settings import warn_of_other_settings
 from ..browser.chrome import Browser
@@ -25,7 +25,7 @@ from ..tasks.harness import PageError
 from ..tasks.registry import task_of
 from ..tasks.task import why_untrainable
 from .options import TrainOptions
-from .result import WEIGHTS, Destination, peft_folder
+from .result import Destination, peft_folder
 from .start import declared_options, write_factors
 
 _LOSSES_SHOWN = 10
@@ -76,7 +76,7 @@ def train(site: Site, request: Request, progress: Progress) -> dict[str, Any]:
             with running(site, request.frozen, progress, request.gpu_memory, check) as browser, _naming_flags():
                 result = browser.call("train", call, messages.receive) | {"device": str(browser.device)}
         except (KeyboardInterrupt, InputError):
-            if WEIGHTS in messages.files:
+            if PEFT_WEIGHTS in messages.files:
                 out = destination.write(peft_folder(site, messages.files), messages.files_step, finished=False)
                 advice = "--from goes on from it, with another --out."
                 log.warning("%s holds the adapter as it was after step %d. %s", out, messages.files_step, advice)
@@ -156,5 +156,5 @@ class _Messages:
         else:
             self.files[query["name"]] = body
             # The config comes before them, and is the same at every step.
-            if query["name"] == WEIGHTS:
+            if query["name"] == PEFT_WEIGHTS:
                 self.files_step = int(query["step"])

@@ -106,10 +106,10 @@ function peftFolder(host: Host, factors: Factors, settings: RunIdentity["setting
 
 /** One that an adapter gave the whole site. One with added tokens comes with the adapter that has their rows. */
 async function broughtTokenizer({ site, base, vocabulary }: Host): Promise<Files> {
-  const folder = site.tokenizer_adapters ? base : vocabulary;
   const files = new Map<string, Blob>();
-  for (const name of folder === base ? [] : TOKENIZER_FILES) {
-    files.set(name.replace("tokenizer/", ""), new Blob([await folder.read(folder.asset(name), {})]));
+  if (vocabulary === base || site.tokenizer_adapters) return files;
+  for (const name of TOKENIZER_FILES) {
+    files.set(name.replace("tokenizer/", ""), new Blob([await vocabulary.read(vocabulary.asset(name), {})]));
   }
   return files;
 }

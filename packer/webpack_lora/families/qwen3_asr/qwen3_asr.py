@@ -11,7 +11,7 @@ from ...adapters.source import AdapterSource
 from ...bases.architecture import Architecture
 from ...bases.checkpoint import CONFIG, Checkpoint
 from ...bases.component import Component
-from ...bases.generation import GENERATION_CONFIG, saved_greedy_settings
+from ...bases.generation import generation_config, saved_greedy_settings
 from ...bases.options import BaseOptions
 from ...bases.tokenizer import CONFIG_FILE, PROCESSOR_TEMPLATE, TEMPLATE_FILE
 from ...sources.source import Source
@@ -71,7 +71,7 @@ class Qwen3Asr(SpeechFamily):
             "has_timestamps": False,
         }
         defaults = {"max_new_tokens": 512, "stop_tokens": config.integers("eos_token_id", [151643, 151645], least=0)}
-        defaults |= self.generation_settings(Config.read_if_there(files, GENERATION_CONFIG), model)
+        defaults |= self.generation_settings(generation_config(files), model)
         configs = {CONFIG: part.config, EXTRACTOR_CONFIG: extractor, PROCESSOR_TEMPLATE: template}
         return Checkpoint(self.architecture("qwen3_asr", model), defaults, [part], configs, files)
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from ...bases.generation import GENERATION_CONFIG, generation_config, saved_sampling, saved_stop_tokens
+from ...support.config import Config
 from ...support.errors import InputError, a_few
-from ...support.files import Files
 from ...support.progress import log
 from ..task import SiteParts
 from .options import ChatOptions
@@ -21,8 +21,8 @@ def chat_settings(parts: SiteParts) -> dict[str, Any]:
 
 
 def generation_settings(parts: SiteParts) -> dict[str, Any]:
-    folders = [files for each in parts.adapters if (files := each.folder_with(GENERATION_CONFIG))]
-    return {"stop_tokens": _stop_tokens(parts, folders), "sampling": _sampling(parts, folders)}
+    configs = [generation_config(files) for each in parts.adapters if (files := each.folder_with(GENERATION_CONFIG))]
+    return {"stop_tokens": _stop_tokens(parts, configs), "sampling": _sampling(parts, configs)}
 
 
 def _system_prompt(parts: SiteParts) -> str | None:
@@ -36,8 +36,8 @@ def _system_prompt(parts: SiteParts) -> str | None:
     return system or None
 
 
-def _stop_tokens(parts: SiteParts, folders: list[Files]) -> list[int]:
-    saved = [token for files in folders for token in saved_stop_tokens(generation_config(files))]
+def _stop_tokens(parts: SiteParts, configs: list[Config]) -> list[int]:
+    saved = [token for config in configs for token in saved_stop_tokens(config)]
     stop_tokens: list[int] = list(dict.fromkeys(saved)) or parts.base.defaults["stop_tokens"]
     # An adapter that teaches a model to chat often brings the token that ends a turn.
     end = parts.tokenizer.settings.get("eos_token")
@@ -47,12 +47,10 @@ def _stop_tokens(parts: SiteParts, folders: list[Files]) -> list[int]:
     return stop_tokens
 
 
-def _sampling(parts: SiteParts, folders: list[Files]) -> dict[str, float] | None:
+def _sampling(parts: SiteParts, configs: list[Config]) -> dict[str, float] | None:
     """The first adapter that has any outranks the base."""
-    saved = [
-        (files, sampling) for files in folders if (sampling := saved_sampling(generation_config(files))) is not None
-    ]
-    for files, sampling in saved:
+    saved = [(config, sampling) for config in configs if (sampling := saved_sampling(config)) is not None]
+    for config, sampling in saved:
         if sampling != saved[0][1]:
-            log.warning("%s has other sampling settings than the page starts with.", files.label(GENERATION_CONFIG))
+            log.warning("%s has other sampling settings than the page starts with.", config.label)
     return (saved[0][1] or None) if saved else parts.base.defaults.get("sampling")

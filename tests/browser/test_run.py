@@ -88,6 +88,11 @@ def test_flags_that_cannot_be_used(cli, zoo):
     assert sorted(path.name for path in Path().iterdir()) == ["mine.png", "painted.png"]
 
 
+@pytest.mark.parametrize("command", [["run", "--prompt=a"], ["verify"], ["bench"]])
+def test_a_budget_with_no_unit(cli, zoo, command):
+    cli(*command, zoo.image_site, "--gpu-memory=4").refused("--gpu-memory is 4 bytes", "4GiB")
+
+
 def test_doctor(cli):
     lines = cli("doctor").succeeded().out.splitlines()
     assert [line.split()[0] for line in lines] == ["ok"] * 4 and " GPU)" in lines[2]

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from support.zoo import read_json
 from webpack_lora.adapters import locate
+from webpack_lora.browser.session import LEAST_BUDGET
 from webpack_lora.families.registry import FAMILIES
 from webpack_lora.formats import delta_entries, lora_i8, manifest, on_demand
 from webpack_lora.formats.precision import PRECISIONS
@@ -36,6 +37,7 @@ def test_names_and_limits(runtime):
         "versions": manifest.NEWEST_VERSIONS,
         "files": [manifest.MANIFEST, manifest.TOKENIZER_DEFINITION, manifest.TOKENIZER_SETTINGS],
         "alignment": manifest.ALIGNMENT,
+        "leastBudget": LEAST_BUDGET,
         "onDemand": [on_demand.EMBEDDING, on_demand.ENCODER],
         "detectLanguage": DETECT,
         "adapter": {

@@ -1,4 +1,5 @@
 // What the runtime and the packer must agree on. tests/structure compares these with the packer's.
+import { LEAST_BUDGET } from "../src/gpu/memory.ts";
 import { ADAPTER_PARTS } from "../src/model/adapters.ts";
 import { DELTA_SUFFIX } from "../src/model/weight-deltas.ts";
 import { DEEPEST_FOLDER, FOLDER_PREFIX } from "../src/own/adapter.ts";
@@ -26,6 +27,7 @@ export const facts = () => ({
   versions: NEWEST_VERSIONS,
   files: [MANIFEST, ...TOKENIZER_FILES],
   alignment: ALIGNMENT,
+  leastBudget: LEAST_BUDGET,
   onDemand: [EMBEDDING, ENCODER],
   detectLanguage: DETECT,
   adapter: {

@@ -14,9 +14,11 @@ from ..support.config import Config
 from ..support.errors import InputError
 from ..support.files import LocalFiles
 from ..support.progress import Progress, log
-from ..support.units import parse_bytes
+from ..support.units import parse_bytes, show_bytes
 from ..tasks.harness import PageError
 from .chrome import Browser
+
+LEAST_BUDGET = 2**17
 
 
 @contextmanager
@@ -56,8 +58,17 @@ def open_site(browser: Browser, options: Mapping[str, object]) -> list[str]:
 
 
 def load_options(site: Site, gpu_memory: int | str | None) -> dict[str, object]:
-    budget = {} if gpu_memory is None else {"gpuMemory": parse_bytes(gpu_memory)}
-    return {**budget, "mirrored": site.base.folder if is_url(site.base.folder) else None}
+    return {**budget_option(gpu_memory), "mirrored": site.base.folder if is_url(site.base.folder) else None}
+
+
+def budget_option(gpu_memory: int | str | None) -> dict[str, object]:
+    if gpu_memory is None:
+        return {}
+    if (size := parse_bytes(gpu_memory)) < LEAST_BUDGET:
+        raise InputError(
+            f"--gpu-memory is {show_bytes(size)}, and the least is {LEAST_BUDGET // 1024}KiB.\nGive a unit, as in 4GiB."
+        )
+    return {"gpuMemory": size}
 
 
 def mirror_of(site: Site, progress: Progress) -> Path | None:

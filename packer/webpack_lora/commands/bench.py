@@ -11,7 +11,6 @@ from ..formats.precision import PRECISIONS, checked_precision
 from ..formats.site import Site
 from ..support.errors import InputError
 from ..support.terminal import progress_bars
-from ..support.units import parse_bytes
 from .flags import JsonOption, MemoryOption
 
 _DEFAULT_ROUNDS = 3
@@ -32,6 +31,7 @@ def bench(
     from ..benchmark.measure import measure
     from ..benchmark.site import measure_site
     from ..benchmark.text import lines, site_lines
+    from ..browser.session import budget_option
 
     options: dict[str, object] = {} if precision is None else {"precision": checked_precision(precision)}
     if site is None:
@@ -44,6 +44,5 @@ def bench(
         return
     if rounds:
         raise InputError("--rounds is for the kernels alone.\nLeave out either it or the site.")
-    options |= {} if gpu_memory is None else {"gpuMemory": parse_bytes(gpu_memory)}
-    result = measure_site(Site(site), options, node=node, profile=profile)
+    result = measure_site(Site(site), options | budget_option(gpu_memory), node=node, profile=profile)
     print(json.dumps(result, indent=2) if as_json else "\n".join(site_lines(result)))

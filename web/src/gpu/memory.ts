@@ -1,6 +1,8 @@
 import { OverBudget } from "./errors.ts";
 import { mebibytes } from "./tensor.ts";
 
+export const LEAST_BUDGET = 2 ** 17;
+
 /** Counts the buffers that exist, and keeps them within a budget. */
 export class Memory {
   used = 0;

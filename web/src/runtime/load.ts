@@ -1,5 +1,6 @@
 import type { LoadOptions, Model, Precision } from "../api.ts";
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
+import { LEAST_BUDGET } from "../gpu/memory.ts";
 import type { Tuning } from "../gpu/tuning.ts";
 import { Tokenizer } from "../model/tokenizer.ts";
 import { keptAdapters } from "../own/store.ts";
@@ -33,7 +34,7 @@ export async function load(address: string | URL, options: LoadOptions & Private
   const budget =
     options.gpuMemory === undefined
       ? {}
-      : { memoryBudget: wholeNumber("gpuMemory", options.gpuMemory, { least: 2 ** 17 }) };
+      : { memoryBudget: wholeNumber("gpuMemory", options.gpuMemory, { least: LEAST_BUDGET }) };
   const url = new URL(address, globalThis.location?.href);
   const findGpu = () => findAdapter(options.gpu as GPU | undefined);
   const device = describeAdapter(await findGpu());

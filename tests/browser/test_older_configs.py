@@ -39,6 +39,21 @@ def test_a_template_may_name_the_models_own_tokens(base):
     proven(built(base))
 
 
+@pytest.mark.parametrize("beside", [None, "special_tokens_map.json"])
+def test_only_an_adapters_template_names_the_models_own_token(base, zoo, beside):
+    edit_json(base / "tokenizer_config.json", extra_special_tokens={"eot_token": "<|im_end|>"})
+    adapter = shutil.copytree(zoo.tone, Path("adapter"))
+    (adapter / "chat_template.jinja").write_text(models.TEMPLATE.replace("<|im_end|>", "{{ eot_token }}"), "utf-8")
+    if beside:
+        (adapter / beside).write_text('{"pad_token": "<|im_end|>"}')
+    proven(build(adapter, base=base, converter=False, page=False).out)
+
+
+def test_a_window_that_a_llama_does_not_have(base):
+    edit_json(base / "config.json", sliding_window=2)
+    proven(built(base))
+
+
 def test_gpt2_takes_the_usual_names_of_its_sizes(cli):
     base = language_models.save(Path("base"), "GPT-2")
     heads = 2 * read_json(base / "config.json")["n_head"]

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from support import models
 from support.kernels import Kernels, randn
 from webpack_lora.bases.tokenizer import read_tokenizer
+from webpack_lora.bases.tokenizer_classes import FamilyClass
 from webpack_lora.families.diffusion.scheduler import scheduler_settings
 from webpack_lora.sources.source import open_source
 from webpack_lora.support.config import Config
@@ -61,8 +62,8 @@ def test_sigmas_are_diffusers(units, settings, tokens, steps):
     assert actual == pytest.approx(scheduler.sigmas.tolist(), abs=2e-7)
 
 
-def check_tokenizer(units, files, family_class, upstream):
-    ours = read_tokenizer(files, family_class)
+def check_tokenizer(units, files, upstream):
+    ours = read_tokenizer(files, FamilyClass())
     chats = CHATS if upstream.chat_template else []
     result = units("tokenize", {**vars(ours), "texts": TEXTS, "chats": chats})
     assert result["ids"] == upstream(TEXTS)["input_ids"]
@@ -74,18 +75,18 @@ def check_tokenizer(units, files, family_class, upstream):
 
 def test_kleins_tokenizer(units, shared):
     folder = shared / "klein-4b" / "tokenizer"
-    check_tokenizer(units, LocalFiles(folder), "Qwen2Tokenizer", transformers.AutoTokenizer.from_pretrained(folder))
+    check_tokenizer(units, LocalFiles(folder), transformers.AutoTokenizer.from_pretrained(folder))
 
 
 def test_smollm2s_tokenizer(units):
     repo = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    check_tokenizer(units, open_source(repo).files, "", transformers.AutoTokenizer.from_pretrained(repo))
+    check_tokenizer(units, open_source(repo).files, transformers.AutoTokenizer.from_pretrained(repo))
 
 
 def test_a_vocabulary_and_merges_with_no_tokenizer_json(units, tmp_path):
     models.tokenizer().backend_tokenizer.model.save(str(tmp_path))
     (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "Qwen2Tokenizer", "eos_token": "<|im_end|>"}')
-    check_tokenizer(units, LocalFiles(tmp_path), "Qwen2Tokenizer", transformers.AutoTokenizer.from_pretrained(tmp_path))
+    check_tokenizer(units, LocalFiles(tmp_path), transformers.AutoTokenizer.from_pretrained(tmp_path))
 
 
 @pytest.mark.parametrize("legacy", [False, True])
@@ -94,7 +95,7 @@ def test_llamas_tokenizer_class(units, tmp_path, legacy):
     merges = [("▁", "a"), ("f", "o"), ("fo", "x"), ("▁", "fox")]
     vocabulary = {piece: i for i, piece in enumerate(pieces)}
     transformers.LlamaTokenizer(vocabulary, merges, legacy=legacy, add_bos_token=True).save_pretrained(tmp_path)
-    check_tokenizer(units, LocalFiles(tmp_path), "", transformers.AutoTokenizer.from_pretrained(tmp_path))
+    check_tokenizer(units, LocalFiles(tmp_path), transformers.AutoTokenizer.from_pretrained(tmp_path))
 
 
 @pytest.mark.parametrize(("mebibytes", "ahead"), [(1, 3), (96, 2), (400, 0)])

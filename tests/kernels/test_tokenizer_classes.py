@@ -10,7 +10,9 @@ from sentencepiece import sentencepiece_model_pb2
 from support import models, trainers
 from tokenizers import AddedToken, decoders, normalizers, pre_tokenizers
 from webpack_lora.bases.tokenizer import adapter_tokenizer, read_tokenizer
+from webpack_lora.bases.tokenizer_classes import AS_SAVED, FamilyClass
 from webpack_lora.bases.tokenizer_difference import tokenizer_difference
+from webpack_lora.families.registry import FAMILIES
 from webpack_lora.sources.source import open_source
 from webpack_lora.support.files import LocalFiles
 
@@ -21,7 +23,8 @@ PARTS = [
 ]
 _random = random.Random(0)
 TEXTS = [*PARTS, *("".join(_random.choices(PARTS, k=6)) for _ in range(150))]
-AS_SAVED = "TokenizersBackend"
+NAMED_CLASSES = [None, "PreTrainedTokenizerFast", "LlamaTokenizerFast", "GPT2Tokenizer", "Qwen2Tokenizer"]
+CHAT_TYPES = {kind: family for family in FAMILIES if family.task == "chat" for kind in family.types}
 
 
 def check(units, files, family_class, upstream):
@@ -31,8 +34,9 @@ def check(units, files, family_class, upstream):
     assert all(bit_by_bit == at_once for bit_by_bit, at_once in result["grown"])
 
 
-def check_folder(units, folder, model_type, family_class):
+def check_folder(units, folder, model_type):
     (folder / "config.json").write_text(json.dumps({"model_type": model_type}))
+    family_class = CHAT_TYPES[model_type].tokenizer_class(model_type)
     check(units, LocalFiles(folder), family_class, transformers.AutoTokenizer.from_pretrained(folder))
 
 
@@ -62,7 +66,7 @@ def byte_level(*before, use_regex):
 @pytest.mark.parametrize(
     ("repo", "family_class"),
     [
-        ("openai-community/gpt2", "GPT2Tokenizer"),
+        ("openai-community/gpt2", FamilyClass("GPT2Tokenizer")),
         ("ibm-granite/granite-4.0-350m", AS_SAVED),
     ],
 )
@@ -75,16 +79,39 @@ def test_a_published_tokenizer_and_the_copy_that_a_trainer_saves(units, tmp_path
     assert tokenizer_difference(copy, usual, pads_prompts=False) is None
 
 
+@pytest.mark.parametrize("named", NAMED_CLASSES)
+def test_each_type_of_model_takes_the_class_that_transformers_takes(tmp_path, named):
+    save(tmp_path, named)
+    for kind, family in CHAT_TYPES.items():
+        (tmp_path / "config.json").write_text(json.dumps({"model_type": kind}))
+        # Gemma's class cannot take a byte-level vocabulary.
+        if named is None and kind.startswith("gemma3"):
+            continue
+        definition = read_tokenizer(LocalFiles(tmp_path), family.tokenizer_class(kind)).definition
+        ours = tokenizers.Tokenizer.from_str(json.dumps(definition)).encode_batch(TEXTS)
+        assert [each.ids for each in ours] == transformers.AutoTokenizer.from_pretrained(tmp_path)(TEXTS).input_ids, (
+            kind
+        )
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_an_end_token_after_every_text_with_no_tokenizer_json(units, tmp_path, first):
+    trainers.save_sentencepiece(tmp_path, models.CORPUS)
+    settings = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": first, "add_eos_token": True}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    check_folder(units, tmp_path, "llama")
+
+
 def test_a_long_reply_is_decoded_two_characters_at_a_time(units):
     # GPT-2 spells each of these in three tokens.
-    ours = read_tokenizer(open_source("openai-community/gpt2").files, "GPT2Tokenizer")
+    ours = read_tokenizer(open_source("openai-community/gpt2").files, FamilyClass())
     assert units("mostDecodedAtOnce", {**vars(ours), "text": "🦊" * 200}) == 6
 
 
 @pytest.mark.parametrize("individual", [False, True])
 def test_granite_splits_digits_though_it_names_gpt2s_class(units, tmp_path, individual):
     save(tmp_path, "GPT2Tokenizer", pre_tokenizer=byte_level(pre_tokenizers.Digits(individual), use_regex=True))
-    check_folder(units, tmp_path, "granite", AS_SAVED)
+    check_folder(units, tmp_path, "granite")
 
 
 def test_an_adapters_lone_settings_do_not_bring_the_named_class_back(tmp_path):
@@ -96,7 +123,7 @@ def test_an_adapters_lone_settings_do_not_bring_the_named_class_back(tmp_path):
 
 def test_qwen3_5_keeps_marks_with_letters_though_it_names_qwen2s_class(units, tmp_path):
     save(tmp_path, "Qwen2Tokenizer")
-    check_folder(units, tmp_path, "qwen3_5", "Qwen3_5Tokenizer")
+    check_folder(units, tmp_path, "qwen3_5")
 
 
 @pytest.mark.parametrize(
@@ -109,12 +136,12 @@ def test_qwen3_5_keeps_marks_with_letters_though_it_names_qwen2s_class(units, tm
 )
 def test_mistral_marks_spaces_as_saved_though_it_names_llamas_class(units, tmp_path, steps):
     save(tmp_path, "LlamaTokenizer", bytes_as_tokens=True, **steps)
-    check_folder(units, tmp_path, "mistral", AS_SAVED)
+    check_folder(units, tmp_path, "mistral")
 
 
 def test_gemmas_class_names_its_own_special_tokens(units, tmp_path):
     save(tmp_path, "GemmaTokenizer", bytes_as_tokens=True)
-    check_folder(units, tmp_path, "gemma3_text", "GemmaTokenizer")
+    check_folder(units, tmp_path, "gemma3_text")
 
 
 @pytest.mark.parametrize("legacy", [False, True])
@@ -128,4 +155,4 @@ def test_mistrals_lone_sentencepiece_model_ranks_merges_by_score(units, tmp_path
     named = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "add_bos_token": True}
     settings = {"tokenizer_class": "LlamaTokenizer", "legacy": legacy, **named}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
-    check_folder(units, tmp_path, "mistral", AS_SAVED)
+    check_folder(units, tmp_path, "mistral")

@@ -57,6 +57,20 @@ def test_a_model_that_was_saved_inside_a_wrapper(cli, zoo, old, new, remedy):
     cli("build", "--base", "base").refused("lack", remedy)
 
 
+@pytest.mark.parametrize("shard_size", ["1GB", "20KB"])
+def test_layers_beyond_the_configs_count_are_named(cli, shard_size):
+    base = models.save_language_model(Path("base"), "llama", shard_size=shard_size)
+    edit_json(base / "config.json", num_hidden_layers=2)
+    assert "implies no model.layers.2, so" in cli("pack", base, "--out=packed").succeeded().err
+
+
+def test_a_pipelines_extra_blocks_are_named_and_its_untapped_layers_are_not(cli, zoo):
+    base = shutil.copytree(zoo.klein("even"), Path("base"))
+    assert "warning" not in cli("pack", base, "--text-layers=1,1,1", "--out=packed").succeeded().err
+    edit_json(base / "transformer/config.json", num_single_layers=1)
+    assert "implies no single_transformer_blocks.1" in cli("pack", base, "--out=packed").succeeded().err
+
+
 def test_an_adapter_in_the_bases_folder_is_not_dropped_silently(cli, zoo):
     for source in (zoo.llama, zoo.tone):
         shutil.copytree(source, "both", dirs_exist_ok=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..adapters.modules import ModuleNames
 from ..formats.on_demand import Modules
+from .tokenizer_classes import FamilyClass
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,7 @@ class Architecture:
     """Layers that are not stored, and the layer whose matrix each shares. A merge that unties them clears `tied`."""
     interleaved_head: int | None = None
     """The head size, if q and k must be taken out of llama.cpp's order to fit this base."""
-    tokenizer_class: str = ""
-    """The class that transformers lists for this type of model. `chosen_class` says when it is used."""
+    tokenizer_class: FamilyClass = field(default_factory=FamilyClass)
     pads_prompts: bool = False
     """Whether the tokenizer's pad token and side have any effect."""
     context_length: int | None = None

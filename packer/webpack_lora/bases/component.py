@@ -66,6 +66,8 @@ class Component:
     """The checkpoint's names, where they are not upstream's."""
     renamed_prefixes: Mapping[str, str] = field(default_factory=dict)
     """How some checkpoints begin their names, and what upstream's loader puts in place of each."""
+    ends_early: bool = False
+    """Whether only its first layers are wanted."""
 
     def floats(self, name: str, *shape: int) -> None:
         self.tensors.append(Planned(name, shape, quantised=False))
@@ -166,11 +168,25 @@ class Component:
                 raise InputError(
                     f"{self.config.label} ties {copy} to {original}, but the weights differ.\nSet {key} to false."
                 )
-        planned_names = {each.name for each in self.tensors}
-        biases = {name.removesuffix("weight") + "bias" for name in planned_names if name.endswith(".weight")}
-        if unused := sorted(biases & stored.keys() - planned_names):
+        if unused := self._beyond_the_config(stored):
             log.warning("%s implies no %s, so those weights are left out.", self.config.label, a_few(unused, 1))
         return {self.prefix + each.name: _as_planned(stored[each.name], each) for each in self.tensors}
+
+    def _beyond_the_config(self, stored: Iterable[str]) -> list[str]:
+        """The biases and the layers that the checkpoint has and its config does not."""
+        is_sharded = self._weights_or_index().endswith(".json")
+        names = set(self._renamed(dict.fromkeys(self.tensor_names_at_hand())) if is_sharded else stored)
+        planned = {each.name for each in self.tensors}
+        biases = {name.removesuffix("weight") + "bias" for name in planned if name.endswith(".weight")}
+        last = dict(sorted(_list_items(planned)))
+        items = () if self.ends_early else _list_items(names)
+        layers = [f"{module}.{index}" for module, index in sorted(items) if index > last.get(module, index)]
+        return layers + sorted(biases & names - planned)
+
+
+def _list_items(names: Iterable[str]) -> set[tuple[str, int]]:
+    """Each numbered module in these names, such as ("model.layers", 3)."""
+    return {(name[: found.start()], int(found[1])) for name in names for found in re.finditer(r"\.(\d+)(?=\.)", name)}
 
 
 def _wrapper_advice(names: Iterable[str]) -> str:

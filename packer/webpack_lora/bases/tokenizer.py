@@ -2,7 +2,7 @@
 
 import re
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from .sentencepiece_model import MODEL_FILE, read_sentencepiece
 from .tokenizer_classes import (
     BYTE_LEVEL_CLASSES,
     QWEN_WORDS,
+    FamilyClass,
     chosen_class,
     class_pipeline,
     read_merges,
@@ -39,6 +40,8 @@ _CLASS_TOKENS = {
 class Tokenizer:
     definition: dict[str, Any]
     settings: dict[str, Any]
+    own_tokens: dict[str, str] = field(default_factory=dict, compare=False)
+    """Those beyond the usual special tokens, such as `eot_token`. One joins the settings if a template names it."""
 
     @classmethod
     def from_assets(cls, assets: dict[str, bytes]) -> "Tokenizer":
@@ -63,14 +66,18 @@ class Tokenizer:
         return {**listed, **{token["content"]: token["id"] for token in self.definition["added_tokens"]}}
 
     def with_template(self, template: str | None) -> "Tokenizer":
-        return Tokenizer(self.definition, self.settings | ({"chat_template": template} if template else {}))
+        if not template:
+            return self
+        words = set(re.findall(r"\w+", template))
+        named = {key: token for key, token in self.own_tokens.items() if key in words}
+        return replace(self, settings=self.settings | named | {"chat_template": template})
 
 
 def has_tokenizer(files: Files) -> bool:
     return any(name in files.names() for name in VOCABULARY_FILES)
 
 
-def adapter_tokenizer(files: Files | None, usual: Tokenizer, family_class: str) -> Tokenizer:
+def adapter_tokenizer(files: Files | None, usual: Tokenizer, family_class: FamilyClass) -> Tokenizer:
     """The usual one, but for whatever the files that were saved with an adapter say."""
     if files is None:
         return usual
@@ -113,7 +120,7 @@ def own_vocabulary(files: Files) -> dict[str, Any]:
     }
 
 
-def _amended(usual: Tokenizer, files: Files, family_class: str) -> Tokenizer:
+def _amended(usual: Tokenizer, files: Files, family_class: FamilyClass) -> Tokenizer:
     own = own_settings(files)
     if "tokenizer.json" in files.names():
         definition, _ = _read_definition(files, own, family_class)
@@ -121,12 +128,11 @@ def _amended(usual: Tokenizer, files: Files, family_class: str) -> Tokenizer:
         # The other files hold neither the added tokens nor the first token, so those stay the base's.
         definition = deepcopy(usual.definition)
         definition["model"] |= own_vocabulary(files)
-        definition |= class_pipeline(chosen_class(own, family_class, ""), definition, own)
-    return _with_special_tokens(definition, files, Config(usual.settings | own.data, own.label))
+        definition |= class_pipeline(chosen_class(own, family_class, "", definition), definition, own)
+    return _with_special_tokens(definition, files, Config(usual.own_tokens | usual.settings | own.data, own.label))
 
 
-def read_tokenizer(files: Files, family_class: str) -> Tokenizer:
-    """`family_class` is the class that transformers lists for this type of model."""
+def read_tokenizer(files: Files, family_class: FamilyClass) -> Tokenizer:
     if not has_tokenizer(files):
         raise InputError(
             f"{files.label()} has no tokenizer: none of {', '.join(VOCABULARY_FILES)}.\n"
@@ -138,28 +144,27 @@ def read_tokenizer(files: Files, family_class: str) -> Tokenizer:
     if not config.has("added_tokens_decoder"):
         named |= tokenizer_settings(files, _TOKENS_MAP).data
     tokenizer = _with_special_tokens(definition, files, Config(named, config.label))
-    first = tokenizer.settings.get("bos_token")
-    if "tokenizer.json" not in files.names() and config.flag("add_bos_token") and first:
-        definition["post_processor"] = sequence_template(first, tokenizer.ids()[first])
-    template = read_template(files)
-    tokenizer.settings.update(_own_tokens_in(template or "", named))
-    return tokenizer.with_template(template)
+    if "tokenizer.json" not in files.names():
+        ends = ((tokenizer.settings.get(key), config.flag(f"add_{key}")) for key in ("bos_token", "eos_token"))
+        before, after = ([token] if token and added else [] for token, added in ends)
+        if before or after:
+            definition["post_processor"] = sequence_template(before, after, tokenizer.ids())
+    return tokenizer.with_template(read_template(files))
 
 
-def _own_tokens_in(template: str, settings: dict[str, Any]) -> dict[str, str]:
-    """Those beyond the usual special tokens that a template names, such as `eot_token`."""
+def _own_tokens(settings: dict[str, Any]) -> dict[str, str]:
     groups = (settings, *map(settings.get, ("extra_special_tokens", "model_specific_special_tokens")))
     named = {key: value for group in groups if isinstance(group, dict) for key, value in group.items()}
-    wanted = sorted(set(re.findall(r"\b\w+_token\b", template)) - set(_SPECIAL_TOKENS))
-    return {key: _content(named[key]) for key in wanted if isinstance(named.get(key), str | dict)}
+    own = sorted(key for key in named if key.endswith("_token") and key not in _SPECIAL_TOKENS)
+    return {key: _content(named[key]) for key in own if isinstance(named[key], str | dict)}
 
 
-def _read_definition(files: Files, config: Config, family_class: str) -> tuple[dict[str, Any], str]:
+def _read_definition(files: Files, config: Config, family_class: FamilyClass) -> tuple[dict[str, Any], str]:
     """The contents of tokenizer.json, and the class that made them so."""
     only_pieces = set(VOCABULARY_FILES) & set(files.names()) == {MODEL_FILE}
-    default_class = family_class or ("LlamaTokenizer" if only_pieces else "")
-    class_name = chosen_class(config, family_class, default_class)
+    default_class = family_class.name or ("LlamaTokenizer" if only_pieces else "")
     saved = Config.read(files, "tokenizer.json") if "tokenizer.json" in files.names() else None
+    class_name = chosen_class(config, family_class, default_class, saved.data if saved else {})
     definition: dict[str, Any] = dict.fromkeys(("normalizer", "pre_tokenizer", "post_processor", "decoder"))
     if saved:
         definition |= saved.data
@@ -176,7 +181,7 @@ def _with_special_tokens(definition: dict[str, Any], files: Files, config: Confi
     config.require_one_of("split_special_tokens", False)
     named = config.data
     specials = {key: _content(named[key]) for key in _SPECIAL_TOKENS if named.get(key) is not None}
-    tokenizer = Tokenizer(definition, {"tokenizer_class": "PreTrainedTokenizerFast", **specials})
+    tokenizer = Tokenizer(definition, {"tokenizer_class": "PreTrainedTokenizerFast", **specials}, _own_tokens(named))
     extra = named.get("additional_special_tokens") or named.get("extra_special_tokens") or []
     _add_tokens(
         tokenizer, files, config, [*specials.values(), *map(_content, extra if isinstance(extra, list) else [])]

@@ -1,6 +1,7 @@
 """What transformers' tokenizer classes put around a vocabulary, whatever tokenizer.json says."""
 
 import json
+from dataclasses import dataclass
 from typing import Any
 
 from ..support.config import Config
@@ -20,11 +21,25 @@ _AS_SAVED = "TokenizersBackend"
 _SPACE = "\u2581"
 
 
-def chosen_class(config: Config, family_class: str, unnamed: str) -> str:
-    """Some families are published under the name of a class that splits text otherwise, and transformers ignores it."""
-    if family_class in (_AS_SAVED, "Qwen3_5Tokenizer"):
-        return family_class
-    return config.text("tokenizer_class", unnamed).removesuffix("Fast")
+@dataclass(frozen=True)
+class FamilyClass:
+    """The tokenizer class that transformers lists for a type of model."""
+
+    name: str = ""
+    always: bool = False
+    """Some types are published under the name of a class that splits text otherwise, and transformers ignores it."""
+
+
+AS_SAVED = FamilyClass(_AS_SAVED, always=True)
+
+
+def chosen_class(config: Config, family_class: FamilyClass, unnamed: str, definition: dict[str, Any]) -> str:
+    if family_class.always:
+        return family_class.name
+    named = config.text("tokenizer_class", unnamed).removesuffix("Fast")
+    # Some byte-level tokenizers are published under Llama's class name, and transformers leaves those alone.
+    byte_level = "ByteLevel" in json.dumps([definition.get("pre_tokenizer"), definition.get("decoder")])
+    return _AS_SAVED if named == "LlamaTokenizer" and byte_level else named
 
 
 def class_pipeline(class_name: str, definition: dict[str, Any], config: Config) -> dict[str, Any]:
@@ -50,8 +65,7 @@ def class_pipeline(class_name: str, definition: dict[str, Any], config: Config) 
         steps = {"normalizer": {"type": "NFC"}}
         steps["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [words, byte_level(split=False)]}
         return {**steps, "decoder": byte_level(split=True), "model": pairs(bytes_as_tokens=False)}
-    # Some byte-level tokenizers are published under Llama's class name, and transformers leaves those alone.
-    if class_name == "LlamaTokenizer" and "ByteLevel" not in json.dumps(definition["pre_tokenizer"]):
+    if class_name == "LlamaTokenizer":
         prefix = config.flag("add_prefix_space", True)
         scheme = "never" if not prefix else "always" if config.flag("legacy") else "first"
         return {**_marked_spaces(scheme), "model": pairs(bytes_as_tokens=True)}
@@ -89,7 +103,7 @@ def read_without_definition(files: Files, config: Config, class_name: str) -> tu
         return _read_vocabulary(files, class_name), class_name
     if MODEL_FILE in files.names():
         return _sentencepiece_as_saved(files, config), class_name
-    named = chosen_class(config, "", "")
+    named = chosen_class(config, FamilyClass(), "", {})
     return _read_vocabulary(files, named), named
 
 
@@ -109,14 +123,9 @@ def read_merges(files: Files) -> list[list[str]]:
     return [line.split(" ") for line in lines if line and not line.startswith("#version")]
 
 
-def sequence_template(first: str, first_id: int) -> dict[str, Any]:
-    """The post-processor that starts every text with one token."""
-    start = {"SpecialToken": {"id": first, "type_id": 0}}
-    a, b = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
-    specials = {first: {"id": first, "ids": [first_id], "tokens": [first]}}
-    return {
-        "type": "TemplateProcessing",
-        "single": [start, a],
-        "pair": [start, a, start, b],
-        "special_tokens": specials,
-    }
+def sequence_template(before: list[str], after: list[str], ids: dict[str, int]) -> dict[str, Any]:
+    """The post-processor that puts these tokens around every text."""
+    start, end = ([{"SpecialToken": {"id": token, "type_id": 0}} for token in side] for side in (before, after))
+    a, b = ([*start, {"Sequence": {"id": name, "type_id": 0}}, *end] for name in "AB")
+    specials = {token: {"id": token, "ids": [ids[token]], "tokens": [token]} for token in before + after}
+    return {"type": "TemplateProcessing", "single": a, "pair": a + b, "special_tokens": specials}

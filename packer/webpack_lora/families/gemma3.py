@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ..bases.component import Component
+from ..bases.tokenizer_classes import FamilyClass
 from ..support.config import Config
 from .decoder.family import DecoderFamily, Multimodal, TextModel
 from .decoder.plan import DecoderPlan
@@ -36,8 +37,8 @@ class Gemma3(DecoderFamily):
     multimodal = MappingProxyType({"gemma3": Multimodal("Gemma3ForConditionalGeneration", ["gemma3_text"], tied=True)})
     publishers = MappingProxyType({r"gemma-3-\d+[mb](-it|-pt)?": "google"})
 
-    def tokenizer_class(self, model_type: str) -> str:
-        return "GemmaTokenizer"
+    def tokenizer_class(self, model_type: str) -> FamilyClass:
+        return FamilyClass("GemmaTokenizer")
 
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, _ = self.begin(part)

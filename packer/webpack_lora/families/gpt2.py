@@ -8,6 +8,7 @@ from typing import Any
 from ..adapters.modules import ModuleNames
 from ..bases.architecture import Architecture
 from ..bases.component import MAX_LAYERS, Component
+from ..bases.tokenizer_classes import FamilyClass
 from .decoder.family import DecoderFamily, TextModel
 from .decoder.plan import WIDEST_HEAD, plan_head
 from .decoder.rope import NO_ROTATION
@@ -40,8 +41,8 @@ class Gpt2(DecoderFamily):
     module_names = ()
     publishers = MappingProxyType({r"gpt2(-medium|-large|-xl)?": "openai-community", "distilgpt2": "distilbert"})
 
-    def tokenizer_class(self, model_type: str) -> str:
-        return "GPT2Tokenizer"
+    def tokenizer_class(self, model_type: str) -> FamilyClass:
+        return FamilyClass("GPT2Tokenizer")
 
     def embedding(self, model: Mapping[str, Any]) -> str:
         return _EMBEDDING

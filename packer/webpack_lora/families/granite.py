@@ -4,6 +4,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ..bases.component import Component
+from ..bases.tokenizer_classes import AS_SAVED, FamilyClass
 from ..support.errors import CannotRun
 from .decoder.family import DecoderFamily, TextModel
 from .decoder.plan import DecoderPlan
@@ -24,8 +25,8 @@ class Granite(DecoderFamily):
     )
     publishers = MappingProxyType({r"granite-[34]\.\d-[\w-]+": "ibm-granite"})
 
-    def tokenizer_class(self, model_type: str) -> str:
-        return "TokenizersBackend"
+    def tokenizer_class(self, model_type: str) -> FamilyClass:
+        return AS_SAVED
 
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, kind = self.begin(part)

@@ -10,6 +10,7 @@ from ..bases.architecture import Architecture
 from ..bases.checkpoint import Checkpoint
 from ..bases.component import Component, planned_layers
 from ..bases.options import BaseOptions
+from ..bases.tokenizer_classes import FamilyClass
 from ..formats.manifest import CHECKED_NAMES_VERSION
 from ..sources.source import Source
 from ..support.config import Config
@@ -85,8 +86,8 @@ class Llama(DecoderFamily):
         usual = super().architecture(name, model)
         return replace(usual, format_version=CHECKED_NAMES_VERSION) if _LATER_SETTINGS & model.keys() else usual
 
-    def tokenizer_class(self, model_type: str) -> str:
-        return "" if model_type == "llama" else "Qwen2Tokenizer"
+    def tokenizer_class(self, model_type: str) -> FamilyClass:
+        return FamilyClass() if model_type == "llama" else FamilyClass("Qwen2Tokenizer", always=model_type == "qwen2")
 
     def plan(self, source: Source, options: BaseOptions) -> Checkpoint:
         if bert4torch.describes(source, self.types):
@@ -129,6 +130,7 @@ def plan_llama(part: Component, *, layers: int | None = None, body: str = "model
     if any(map(plan.window, _layer_types(plan, kind))):
         part.config.unsupported("use_sliding_window")
     _plan_layers(plan, kind, layers)
+    part.ends_early = layers is not None
     if layers is None:
         plan.norm_and_head()
     elif layers == plan.layers:

@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ..bases.component import Component
+from ..bases.tokenizer_classes import AS_SAVED, FamilyClass
 from .decoder.family import DecoderFamily, Multimodal, TextModel
 from .decoder.plan import DecoderPlan
 from .decoder.rope import rope_parameters
@@ -30,8 +31,8 @@ class Mistral(DecoderFamily):
     )
     publishers = MappingProxyType({r"Mi(ni)?stral-(3-)?(\d+B|Nemo)-[\w.-]+": "mistralai"})
 
-    def tokenizer_class(self, model_type: str) -> str:
-        return "TokenizersBackend"
+    def tokenizer_class(self, model_type: str) -> FamilyClass:
+        return AS_SAVED
 
     def substitute_for(self, model_name: str) -> Guess | None:
         if re.fullmatch(r"Ministral-3-\d+B-Instruct-2512", model_name):

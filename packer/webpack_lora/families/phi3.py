@@ -4,6 +4,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ..bases.component import Component
+from ..bases.tokenizer_classes import AS_SAVED, FamilyClass
 from .decoder.family import DecoderFamily, TextModel
 from .decoder.rope import rope_parameters, rope_type
 
@@ -18,8 +19,8 @@ class Phi3(DecoderFamily):
     text_models = MappingProxyType({"phi3": TextModel(["Phi3ForCausalLM"], _DEFAULTS)})
     publishers = MappingProxyType({r"Phi-(3|3\.5|4)(-(mini|medium)-[\w-]+)?": "microsoft"})
 
-    def tokenizer_class(self, model_type: str) -> str:
-        return "TokenizersBackend"
+    def tokenizer_class(self, model_type: str) -> FamilyClass:
+        return AS_SAVED
 
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, _ = self.begin(part)

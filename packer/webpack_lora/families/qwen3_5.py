@@ -6,6 +6,7 @@ from typing import Any
 
 from ..bases.architecture import Architecture
 from ..bases.component import Component
+from ..bases.tokenizer_classes import FamilyClass
 from .decoder.family import DecoderFamily, Multimodal, TextModel
 from .decoder.multimodal import TEXT_BODY
 from .decoder.plan import DEFAULT_BODY, MAX_TAPS, DecoderPlan
@@ -35,8 +36,8 @@ class Qwen35(DecoderFamily):
         {"qwen3_5": Multimodal("Qwen3_5ForConditionalGeneration", ["qwen3_5_text"], tied=False)}
     )
 
-    def tokenizer_class(self, model_type: str) -> str:
-        return "Qwen3_5Tokenizer"
+    def tokenizer_class(self, model_type: str) -> FamilyClass:
+        return FamilyClass("Qwen3_5Tokenizer", always=model_type in self.multimodal)
 
     def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
         return replace(super().architecture(name, model), stops_at_eos_token=True, trains=False)

@@ -47,6 +47,10 @@ def _for_the_oracle(settings: dict[str, Any]) -> dict[str, Any]:
     }
     if isinstance(pad := kept.get("pad_token_id"), int) and pad >= (kept.get("vocab_size") or math.inf):
         kept["pad_token_id"] = None
+    # Where a model has no window, its attention ignores this setting, though `generate` would trim its cache to it.
+    kind, classes = kept.get("model_type"), transformers.CONFIG_MAPPING
+    if kind in classes and not hasattr(classes[kind], "sliding_window"):
+        kept.pop("sliding_window", None)
     return kept
 
 

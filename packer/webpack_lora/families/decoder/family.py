@@ -12,6 +12,7 @@ from ...bases.checkpoint import CONFIG, Checkpoint
 from ...bases.component import Component
 from ...bases.generation import generation_config, generation_in_model_config, saved_sampling, saved_stop_tokens
 from ...bases.options import BaseOptions
+from ...bases.tokenizer_classes import FamilyClass
 from ...sources.source import Source
 from ...support.config import Config
 from ...support.errors import CannotRun
@@ -58,9 +59,8 @@ class DecoderFamily(Family):
     def plan_network(self, part: Component) -> dict[str, Any]:
         """Adds the tensors to `part`, and returns the runtime's config."""
 
-    def tokenizer_class(self, model_type: str) -> str:
-        """What transformers takes for this type. For some, it outranks the class in the tokenizer's config."""
-        return ""
+    def tokenizer_class(self, model_type: str) -> FamilyClass:
+        return FamilyClass()
 
     def embedding(self, model: Mapping[str, Any]) -> str:
         return f"{model.get('body', DEFAULT_BODY)}.embed_tokens"

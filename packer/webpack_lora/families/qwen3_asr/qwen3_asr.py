@@ -14,6 +14,7 @@ from ...bases.component import Component
 from ...bases.generation import generation_config, saved_greedy_settings
 from ...bases.options import BaseOptions
 from ...bases.tokenizer import CONFIG_FILE, PROCESSOR_TEMPLATE, TEMPLATE_FILE
+from ...bases.tokenizer_classes import FamilyClass
 from ...sources.source import Source
 from ...support.config import Config
 from ...support.progress import log
@@ -92,7 +93,7 @@ class Qwen3Asr(SpeechFamily):
             super().architecture(name, model),
             module_names=(ORIGINAL_NAMES,),
             tied={HEAD: f"{BODY}.embed_tokens"} if model["tied"] else {},
-            tokenizer_class="Qwen2Tokenizer",
+            tokenizer_class=FamilyClass("Qwen2Tokenizer"),
         )
 
     def oracle(self) -> type["Oracle"]:

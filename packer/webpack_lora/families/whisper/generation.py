@@ -7,11 +7,13 @@ from typing import Any
 from ...bases.checkpoint import CONFIG
 from ...bases.generation import GENERATION_CONFIG, saved_greedy_settings
 from ...bases.tokenizer import read_tokenizer
+from ...bases.tokenizer_classes import FamilyClass
 from ...support.config import Config
 from ...support.files import Files
 from ...support.progress import log
 from ..speech.languages import NAMES, language_code
 
+TOKENIZER_CLASS = FamilyClass("WhisperTokenizer")
 _MIN_MULTILINGUAL_VOCABULARY = 51865
 _LANGUAGE_TOKEN = re.compile(r"<\|[a-z]+\|>")
 
@@ -28,7 +30,7 @@ def generation_config(files: Files, config: Config) -> Config:
 
 
 def _add_special_tokens(saved: Config, files: Files, config: Config) -> None:
-    ids = read_tokenizer(files, "WhisperTokenizer").ids()
+    ids = read_tokenizer(files, TOKENIZER_CLASS).ids()
     saved.data["no_timestamps_token_id"] = ids.get("<|notimestamps|>")
     if config.integer("vocab_size", _MIN_MULTILINGUAL_VOCABULARY) >= _MIN_MULTILINGUAL_VOCABULARY:
         saved.data["lang_to_id"] = {name: ids[name] for code in NAMES if (name := f"<|{code}|>") in ids}
@@ -43,7 +45,7 @@ def _add_forced_language(saved: Config, files: Files) -> None:
     first = forced[0] if [1, forced[0]] in saved.data["forced_decoder_ids"] else 0
     if first in languages.values() or first <= saved.integer("no_timestamps_token_id", first, least=0):
         return
-    names = {number: name for name, number in read_tokenizer(files, "WhisperTokenizer").ids().items()}
+    names = {number: name for name, number in read_tokenizer(files, TOKENIZER_CLASS).ids().items()}
     if not _LANGUAGE_TOKEN.fullmatch(names.get(first, "")):
         saved.wrong(
             "forced_decoder_ids", "a list that begins with a language's token, in small letters alone like <|en|>"

@@ -16,7 +16,7 @@ from ...support.config import Config
 from ...support.errors import InputError
 from ..family import SpeechFamily
 from ..speech.plan import EXTRACTOR_CONFIG, extractor_config
-from .generation import generation_config, special_tokens, stated_settings
+from .generation import TOKENIZER_CLASS, generation_config, special_tokens, stated_settings
 from .plan import DECODER, EMBEDDING, ENCODER, HEAD, plan_whisper
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Whisper(SpeechFamily):
             super().architecture(name, model),
             module_names=(_WITHOUT_HEAD,),
             tied={HEAD: EMBEDDING} if model["tied"] else {},
-            tokenizer_class="WhisperTokenizer",
+            tokenizer_class=TOKENIZER_CLASS,
         )
 
     def oracle(self) -> type["Oracle"]:

@@ -106,6 +106,20 @@ def test_sampling_settings_come_from_the_adapter_or_else_the_base(cli, zoo, adap
     assert "sampling" not in built(adapter, base=base)[0]
 
 
+def test_the_reply_limit_is_the_flags_or_the_adapters_or_the_bases(cli, zoo, adapter):
+    base = shutil.copytree(zoo.llama, Path("base"))
+
+    def limit(**options):
+        return built(adapter, base=base, **options)[0]["max_new_tokens"]
+
+    assert limit() == 256
+    edit_json(base / "generation_config.json", max_new_tokens=2048)
+    assert limit() == 2048
+    (adapter / "generation_config.json").write_text('{"max_new_tokens": 1000}')
+    assert (limit(), limit(max_new_tokens=7)) == (1000, 7)
+    cli("build", adapter, "--max-new-tokens=0").refused("--max-new-tokens must be at least 1")
+
+
 def test_a_template_that_the_browser_or_nobody_can_render(cli, adapter):
     (adapter / "chat_template.jinja").write_text("{% if tools %}{{ tools | batch(2) }}{% endif %}{{ 'a' | center(9) }}")
     said = cli("build", adapter, "--no-converter").succeeded().err

@@ -14,7 +14,7 @@ SPEECH = "language translate timestamps"
 ARGUMENTS = {
     build: f"""{PACK} merge steps out host base_url system prompt_length size title description license trigger_words
         examples template page converter config progress precision {SPEECH} example_audio train training_sample
-        measure url samples""",
+        measure url samples max_new_tokens""",
     pack: f"{PACK} out progress",
     verify: """quick gpu_memory record expected cases min_psnr max_kl max_wer base adapters junit report summary
         progress""",
@@ -23,7 +23,7 @@ PACK_FLAGS = PACK.replace("_", "-")
 FLAGS = {
     "build": f"""{PACK_FLAGS} merge steps out host base-url system prompt-length size title description license
         trigger-words example template no-page no-converter config precision {SPEECH} example-audio no-train
-        training-sample measure url sample""",
+        training-sample measure url sample max-new-tokens""",
     "train": """data out settings from adapter json gpu-memory rank alpha targets steps epochs batch-size learning-rate
         schedule warmup no-shuffle seed held-out max-length resolution caption""",
     "pack": f"{PACK_FLAGS} out",
@@ -34,7 +34,7 @@ FLAGS = {
 }
 TOP_KEYS = f"""adapter base rank max_error merge quant shard_size system prompt_length text_layers size steps guidance
     references title description license examples template converter host base_url precision {SPEECH} example_audio
-    train training_sample calibrate measure url samples"""
+    train training_sample calibrate measure url samples max_new_tokens"""
 TABLE_KEYS = "source name alpha rank max_error skip strength steps enabled description license trigger_words"
 
 

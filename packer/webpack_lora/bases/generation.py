@@ -34,6 +34,11 @@ def saved_stop_tokens(config: Config) -> list[int]:
     return config.integers("eos_token_id", [], least=0)
 
 
+def saved_reply_limit(config: Config) -> int | None:
+    """`max_length` is left out, since it counts the prompt too."""
+    return config.integer("max_new_tokens") if config.has("max_new_tokens") else None
+
+
 def saved_sampling(config: Config) -> dict[str, float] | None:
     """What differs from taking the likeliest token, as transformers applies it. None if nothing is said."""
     sampling = {}

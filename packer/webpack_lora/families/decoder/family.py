@@ -10,7 +10,13 @@ from ...adapters.modules import ModuleNames
 from ...bases.architecture import Architecture
 from ...bases.checkpoint import CONFIG, Checkpoint
 from ...bases.component import Component
-from ...bases.generation import generation_config, generation_in_model_config, saved_sampling, saved_stop_tokens
+from ...bases.generation import (
+    generation_config,
+    generation_in_model_config,
+    saved_reply_limit,
+    saved_sampling,
+    saved_stop_tokens,
+)
 from ...bases.options import BaseOptions
 from ...bases.tokenizer_classes import FamilyClass
 from ...sources.source import Source
@@ -25,6 +31,8 @@ from .settings import Settings, refuse_quantised
 if TYPE_CHECKING:
     from ...oracle.calibration import CalibrationRunner
     from ...oracle.oracle import Oracle
+
+_DEFAULT_REPLY_LIMIT = 256
 
 
 @dataclass(frozen=True)
@@ -88,8 +96,10 @@ class DecoderFamily(Family):
     def checkpoint(self, part: Component, model: dict[str, Any]) -> Checkpoint:
         saved, implied = generation_config(part.files), generation_in_model_config(part.config)
         stop_tokens = saved_stop_tokens(saved) or saved_stop_tokens(implied)
-        defaults: dict[str, Any] = {"system": None, "max_new_tokens": 256, "stop_tokens": stop_tokens}
-        if sampling := saved_sampling(saved if saved.data else implied):
+        stated = saved if saved.data else implied
+        limit = saved_reply_limit(stated) or _DEFAULT_REPLY_LIMIT
+        defaults: dict[str, Any] = {"system": None, "max_new_tokens": limit, "stop_tokens": stop_tokens}
+        if sampling := saved_sampling(stated):
             defaults["sampling"] = sampling
         architecture = self.architecture(part.config.text("model_type"), model)
         return Checkpoint(architecture, defaults, [part], {CONFIG: part.config}, part.files)

@@ -9,6 +9,9 @@ from ..tokens import LengthInput
 
 class ChatOptions(TypedDict, total=False):
     system: Annotated[str | None, Option(TEXT, "A language model's system prompt.", "TEXT")]
+    max_new_tokens: Annotated[
+        int | None, Option(INTEGER, "The most tokens in a reply. Default: the model's own limit, or 256.", "N")
+    ]
 
 
 class ChatInputs(PromptInputs, LengthInput, total=False):

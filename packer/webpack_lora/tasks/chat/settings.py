@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from ...bases.generation import GENERATION_CONFIG, generation_config, saved_sampling, saved_stop_tokens
+from ...bases.generation import (
+    GENERATION_CONFIG,
+    generation_config,
+    saved_reply_limit,
+    saved_sampling,
+    saved_stop_tokens,
+)
 from ...support.config import Config
 from ...support.errors import InputError, a_few
 from ...support.progress import log
@@ -16,13 +22,28 @@ def chat_settings(parts: SiteParts) -> dict[str, Any]:
     check_template(parts, system)
     if words := [each["content"] for each in parts.tokenizer.definition["added_tokens"] if each.get("single_word")]:
         log.warning("The browser ignores single_word, and so also finds %s inside longer words.", a_few(words))
-    settings = {**parts.base.defaults, "system": system, **generation_settings(parts)}
+    chosen = {"system": system, "max_new_tokens": _reply_limit(parts)}
+    settings = {**parts.base.defaults, **chosen, **generation_settings(parts)}
     return {key: value for key, value in settings.items() if value or key != "sampling"}
 
 
 def generation_settings(parts: SiteParts) -> dict[str, Any]:
-    configs = [generation_config(files) for each in parts.adapters if (files := each.folder_with(GENERATION_CONFIG))]
+    configs = _adapters_configs(parts)
     return {"stop_tokens": _stop_tokens(parts, configs), "sampling": _sampling(parts, configs)}
+
+
+def _adapters_configs(parts: SiteParts) -> list[Config]:
+    return [generation_config(files) for each in parts.adapters if (files := each.folder_with(GENERATION_CONFIG))]
+
+
+def _reply_limit(parts: SiteParts) -> int:
+    options: ChatOptions = parts.options
+    if (given := options.get("max_new_tokens")) is None:
+        saved = filter(None, map(saved_reply_limit, _adapters_configs(parts)))
+        return next(saved, parts.base.defaults["max_new_tokens"])
+    if given < 1:
+        raise InputError(f"--max-new-tokens must be at least 1, not {given}.")
+    return given
 
 
 def _system_prompt(parts: SiteParts) -> str | None:

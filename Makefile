@@ -8,8 +8,8 @@ endif
 BIOME := node web/node_modules/@biomejs/biome/bin/biome
 # The release that the documented figures were measured with.
 TORCH ?= torch==2.13.0
-# FLUX.2-klein-4B's configs and tokenizer.
-KLEIN ?= ../shared/klein-4b
+# A folder with FLUX.2-klein-4B's configs and tokenizer. test-large needs it, and bench does more with it.
+KLEIN ?=
 CONDA = micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge
 # Unpacks packages into the target, and installs nothing.
 UNPACK_DEBIAN = cd .venv && (apt-get download -qq $(1) || (apt-get update -qq && apt-get download -qq $(1))) \

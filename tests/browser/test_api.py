@@ -95,6 +95,7 @@ def test_replies_stream_and_are_sampled_by_seed(either):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        ("(await painter()).setAdapters(['style'])", "strength by its name"),
         ("(await painter()).setAdapters({ other: 1 })", 'no adapter named "other". It has: style'),
         ("(await painter()).setAdapters({ style: NaN })", "strength of style must be a number"),
         ("(await painter()).setAdapters({ style: [1, 2] })", "a list of 1, not a list of 2"),

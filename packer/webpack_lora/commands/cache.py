@@ -8,7 +8,7 @@ from ..support.units import show_bytes
 
 
 def cache(clear: Annotated[bool, Option("--clear", help="Remove them. Built sites keep their files.")] = False) -> None:
-    """List the packed bases that are kept for later builds. WEBPACK_LORA_CACHE says where."""
+    """List the packed bases, calibrations and downloads that are kept for later. WEBPACK_LORA_CACHE says where."""
     from ..sources.cache import cache_folder, clear_cache, list_cache
 
     entries = clear_cache() if clear else list_cache()

@@ -16,11 +16,13 @@ _TIE_MARGIN = 4
 
 
 class LengthInput(TypedDict, total=False):
-    max_new_tokens: Annotated[int, Option(INTEGER, "Most tokens in a reply (256) or a window of audio.", "N")]
+    max_new_tokens: Annotated[int, Option(INTEGER, "The most tokens in a reply or a window of audio.", "N")]
 
 
 class DivergenceLimit(TypedDict, total=False):
-    max_kl: Annotated[float | None, Option(LIMIT, "Fail above this against the originals.", "X")]
+    max_kl: Annotated[
+        float | None, Option(LIMIT, "Fail if the KL divergence from the original weights is higher.", "X")
+    ]
 
 
 def divergence(actual: Floats, expected: Floats) -> tuple[float, float]:

@@ -79,6 +79,9 @@ export class AdapterSet {
     transfer?: FetchOptions,
   ): Promise<void> {
     const entries = Object.entries(wanted);
+    if (entries.length && (typeof wanted === "string" || Array.isArray(wanted))) {
+      throw new TypeError("setAdapters takes each adapter's strength by its name, as in { sepia: 0.7 }.");
+    }
     await this.change(options, async () => {
       const checked = entries.map(([name, strength]) => [name, this.checked(name, strength)] as const);
       const strengths = new Map(checked.filter(([, strength]) => [strength].flat().some(Boolean)));

@@ -38,11 +38,11 @@ class ImageInputs(PromptInputs, total=False):
     guidance: Annotated[float, Option(NUMBER, "For a model that is not distilled.", "G")]
     negative_prompt: Annotated[str, Option(TEXT, "What guidance steers away from.", "TEXT")]
     image: Annotated[list[Path], Option(PATHS, "A picture to edit. Repeat for more.", "FILE")]
-    out: Annotated[Path, Option(PATH, "Default: a new picture.png.", "FILE.png")]
+    out: Annotated[Path, Option(PATH, "Default: picture.png, or picture-2.png and so on.", "FILE.png")]
 
 
 class ImageLimits(TypedDict, total=False):
-    min_psnr: Annotated[float | None, Option(NUMBER, "Fail below this against the originals.", "DB")]
+    min_psnr: Annotated[float | None, Option(NUMBER, "Fail if the PSNR against the original weights is lower.", "DB")]
 
 
 class ImageTrainOptions(TypedDict, total=False):

@@ -88,6 +88,24 @@ def test_a_gpu_that_is_too_small_for_any_budget_is_named(js):
         js("""limit = 1000; await open("chat-site");""")
 
 
+def test_later_work_that_is_over_a_lowered_budget_names_the_gpu_and_a_cancel_does_not_wait(js):
+    cancelled, later = js("""
+        const model = await open("image-site"), cancel = new AbortController(), { requestAdapter } = GPU.prototype;
+        const { promise, resolve } = Promise.withResolvers();
+        GPU.prototype.requestAdapter = function (options) {
+          GPU.prototype.requestAdapter = requestAdapter;
+          cancel.abort();
+          return promise.then(() => requestAdapter.call(this, options));
+        };
+        exhausted = true;
+        const failure = (options) => model.generate({ prompt: "a", steps: 1, ...options }).catch(String);
+        const cancelled = await failure({ width: 16, height: 16, signal: cancel.signal });
+        resolve();
+        await paint(model);
+        return [cancelled, await failure({ width: 512, height: 512 }).finally(model.dispose)];""")
+    assert cancelled.startswith("AbortError") and later.startswith("GpuError: The GPU ran out of memory")
+
+
 def test_another_variant_takes_over_from_one_that_compiles_for_the_tuner_alone(js):
     # The tuner tries heads of 64, and this model's have 12.
     right, again, message = js("""

@@ -46,6 +46,18 @@ def test_it_shows_the_whole_demo_apart_from_the_page_and_waits_to_be_asked(host,
         assert page.title() == "A blog" and faults == []
 
 
+def test_it_paints_in_a_sandboxed_frame(host, zoo, tmp_path):
+    with hosting(zoo.image_site, handler=Sharing) as site, hosting(tmp_path) as blog, host[1].new_context() as context:
+        (tmp_path / "post.html").write_text(HOST_PAGE.format(site=site))
+        (tmp_path / "index.html").write_text('<iframe sandbox="allow-scripts allow-forms" src="post.html"></iframe>')
+        page = context.new_page()
+        page.goto(blog)
+        frame = page.frame_locator("iframe").frame_locator("iframe")
+        frame.get_by_role("button", name="and paint").click()
+        ended(frame)
+        expect(frame.get_by_role("img", name="a fox", exact=True)).to_have_js_property("naturalWidth", 16)
+
+
 def test_it_keeps_to_a_given_height_and_says_when_its_frame_has_no_storage(host, zoo, tmp_path):
     with hosting(zoo.image_site, handler=Sharing) as site, hosting(tmp_path) as blog, host[1].new_context() as context:
         (tmp_path / "index.html").write_text(HOST_PAGE.format(site=site))

@@ -81,6 +81,42 @@ def test_training_names_the_encoders_size_and_shows_its_download(visit, zoo, tmp
     expect(button(page, "Train")).to_be_visible()
 
 
+def test_a_run_that_cannot_be_stored_pauses_for_the_whole_model_and_outlasts_its_loading(visit, zoo, tmp_path):
+    noise(64, 64).save(tmp_path / "a.png")
+    (tmp_path / "a.txt").write_text("a fox")
+    page = visit(zoo.pieces_site)
+    ended(page)
+    page.workers[-1].evaluate("() => { IDBObjectStore.prototype.put = () => { throw new Error('It is full.'); }; }")
+    page.get_by_text("Train a LoRA on this device").click()
+    drop(page, tmp_path / "a.png", tmp_path / "a.txt", on="#train .drop")
+    expect(page.locator("#train .preview li")).to_have_count(1)
+    page.get_by_label("Training steps").fill("5000")
+    button(page, "Train").click()
+    expect(page.locator("#train .notes")).to_contain_text("would be lost on a reload")
+    switch(page, "Download the whole model").check()
+    expect(page.locator("#train .phase")).to_have_text("Paused")
+    with page.expect_worker():
+        button(page, "Stop and keep").click()
+    expect(page.locator("#train .phase")).to_have_text("Trained")
+
+
+def test_a_whole_model_that_could_not_be_kept(visit, zoo):
+    page = visit(zoo.pieces_site)
+    ended(page)
+    storage, origin = page.context.new_cdp_session(page), {"origin": page.evaluate("location.origin")}
+    used = storage.send("Storage.getUsageAndQuota", origin)["usage"]
+    storage.send("Storage.overrideQuotaForOrigin", origin | {"quotaSize": used})
+    switch(page, "Download the whole model").check()
+    button(page, "Paint").click()
+    expect(page.locator("#room")).to_contain_text("could keep only")
+    ended(page)
+    page.context.route("**/web_weights/shard_*", lambda route: route.fulfill(status=404))
+    page.reload()
+    expect(page.locator("#problem")).to_contain_text('turn off "Download the whole model"')
+    switch(page, "Download the whole model").uncheck()
+    expect(page.get_by_role("img", name="a fox", exact=True)).to_be_visible()
+
+
 def test_a_piece_that_stalls_is_shown_as_a_download(visit, zoo):
     page = visit(zoo.pieces_site)
     ended(page)

@@ -251,6 +251,17 @@ def test_a_visitor_who_saves_data_is_asked_before_any_download_and_told_of_the_r
     page.wait_for_function("window.persisted")
 
 
+def test_the_page_loads_its_model_again_after_the_gpu_process_has_crashed(visit, site, whole_browser):
+    page = visit(site, browser=whole_browser)
+    ended(page)
+    whole_browser.new_browser_cdp_session().send("Browser.crashGpuProcess")
+    button(page, "Shuffle").click()
+    expect(page.locator("#problem")).to_contain_text("The GPU device was lost")
+    button(page, "Paint").click()
+    ended(page)
+    expect(page.locator("#problem")).to_be_empty()
+
+
 def test_a_visitor_is_told_when_the_model_could_not_be_kept(visit, site):
     page = visit(site)
     ended(page)

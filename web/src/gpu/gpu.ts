@@ -264,10 +264,9 @@ export class Gpu {
     const encoder = this.device.createCommandEncoder();
     encoder.copyBufferToBuffer(x.buffer, x.offset * ELEMENT_BYTES[x.type], readBack, 0, bytes);
     this.device.queue.submit([encoder.finish()]);
-    const [checked, mapped] = await Promise.allSettled([this.check(), readBack.mapAsync(MAP_READ, 0, bytes)]);
+    const outcomes = await Promise.allSettled([this.check(), this.answer(readBack.mapAsync(MAP_READ, 0, bytes))]);
     try {
-      if (checked.status === "rejected") throw checked.reason;
-      if (mapped.status === "rejected") throw this.lostError(String(mapped.reason));
+      for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
       return readBack.getMappedRange(0, bytes).slice(0);
     } finally {
       readBack.unmap();
@@ -277,7 +276,7 @@ export class Gpu {
   /** Waits for all work so far, and throws if any of it failed. */
   async finish(): Promise<void> {
     this.submit();
-    await Promise.all([this.device.queue.onSubmittedWorkDone(), this.check()]);
+    await Promise.all([this.answer(this.device.queue.onSubmittedWorkDone()), this.check()]);
   }
 
   destroy(): void {
@@ -306,13 +305,18 @@ export class Gpu {
     this.watchForErrors();
     const [refused, [memory, internal, validation]] = await Promise.all([
       this.programs.refusal(),
-      Promise.all(pending),
+      this.answer(Promise.all(pending)),
     ]);
     if (this.lost) throw this.lostError(this.lost.message);
     if (memory) throw new OutOfMemory(brief(memory.message), this.memory.peak);
     if (refused) throw refused;
     const error = internal ?? validation;
     if (error) throw new GpuError(`The GPU refused a command: ${error.message}`);
+  }
+
+  /** Once Chromium's GPU process has gone, it rejects whatever is asked of the device. */
+  private answer<T>(asked: Promise<T>): Promise<T> {
+    return asked.catch((error: Error) => Promise.reject(this.lostError(error.message)));
   }
 
   private lostError(detail: string): Error {

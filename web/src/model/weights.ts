@@ -4,7 +4,7 @@ import { countBytes, type FetchOptions } from "../weights/download.ts";
 import type { Folder } from "../weights/folder.ts";
 import type { Entry } from "../weights/manifest.ts";
 import { bytesOf, EMBEDDING, partOf, shardsOf } from "../weights/on-demand.ts";
-import { EntryReader, noRoomFor } from "../weights/reader.ts";
+import { EntryReader, NoRoomInStorage } from "../weights/reader.ts";
 import { BlockReader, type ReadFloats } from "./block-reader.ts";
 import { dotted, type Layers, type Layout, layersOf } from "./layers.ts";
 import { explainOffline } from "./offline-errors.ts";
@@ -138,7 +138,7 @@ export class Weights {
   private limitRefetching(bytes: number): void {
     const whole = bytesOf(shardsOf(this.folder.manifest));
     this.bytesFetchedAgain += bytes;
-    if (this.bytesFetchedAgain > whole) throw noRoomFor(whole);
+    if (this.bytesFetchedAgain > whole) throw new NoRoomInStorage(whole);
   }
 
   private async onDemand(part: string, transfer: FetchOptions, read: (entries: EntryReader) => Promise<void>) {

@@ -51,6 +51,7 @@ let triedPrompt: unknown;
 let latest = { settings: "", namedBytes: 0, hasModel: false };
 /** Counts the changes of inputs that are not fields of the form. */
 let inputChanges = 0;
+let pauseTraining: (() => void) | undefined;
 
 const settingsNow = () => `${linkWith({})} ${inputChanges}`;
 const partsNeeded = () => view.partsNeeded?.() ?? [];
@@ -145,13 +146,15 @@ function showChangedAdapters(changesResult = true): void {
 }
 
 /** The main button waits while an adapter is being trained. */
-async function takeGpu(): Promise<() => void> {
+async function takeGpu(pause: () => void): Promise<() => void> {
+  pauseTraining = pause;
   const wasDisabled = start.disabled;
   start.disabled = memory.disabled = true;
   stop();
   await lastJob;
   showResult("", "Training is under way. Pause it to try the model.");
   return () => {
+    pauseTraining = undefined;
     [start.disabled, memory.disabled] = [wasDisabled, false];
     showResult("");
     refresh();
@@ -219,8 +222,11 @@ memory.addEventListener("change", () => {
   stop();
   lastJob = lastJob.then(forgetModel);
 });
-// A job under way would go on to fetch its prompt's pieces.
-watchWholeSwitch(stop);
+// Work under way would go on to fetch the pieces for its prompt or its captions.
+watchWholeSwitch(() => {
+  stop();
+  pauseTraining?.();
+});
 addEventListener("hashchange", ({ oldURL }) => {
   // Going back from a link to the plain address brings back the page's own settings.
   if (!isLink() && (location.hash || !isLink(oldURL))) return;

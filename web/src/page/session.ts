@@ -71,8 +71,12 @@ export async function modelWith(stack: Stack, signal: AbortSignal, show = showWo
     const site = await currentSite(signal);
     const client = await importBeside<typeof api>("webpack-lora-client.js", signal);
     const options = { fetchedSite: site, gpuMemory: Number(memory.value) || undefined, whole, onProgress, signal };
-    const checkBaseIsKept = expectBaseToBeKept(site.base.shard_bytes);
-    model = await client.load(SITE, options);
+    const checkBaseIsKept = expectBaseToBeKept(site.base.shard_bytes, whole);
+    model = await client.load(SITE, options).catch((error: Error) => {
+      const hasOnlyTheUsualParts = whole && missingBytes(PARTS) > 0 && bytesToRead({}, keptBytes) === 0;
+      if (!hasOnlyTheUsualParts || error.name !== "Error") throw error;
+      throw new Error(`${error.message} Or turn off "Download the whole model", to use the part that is stored.`);
+    });
     if (whole) noteFetched(PARTS);
     for (const name of startingAdapters) downloaded.add(name);
     void saveForOffline(SITE, site);

@@ -57,13 +57,14 @@ export function warnOfRoom(downloadBytes: number): void {
 }
 
 /** Returns the check to make once the base has loaded, since a browser may have less room than it said. */
-export function expectBaseToBeKept(shardBytes: number): () => Promise<void> {
-  const before = timesCleared;
+export function expectBaseToBeKept(shardBytes: number, whole: boolean): () => Promise<void> {
+  const [before, parts] = [timesCleared, whole ? PARTS : []];
   return async () => {
     await countStorage();
     // Its shards can be counted only if its manifest was kept.
-    const bytes = keptBytes() || (await cachedBytes());
-    lastShortfall = timesCleared > before ? "" : shortfall("could keep only", bytes, shardBytes - partBytes(PARTS));
+    const bytes = keptBytes() ? keptBytes() + partBytes(parts) - missingBytes(parts) : await cachedBytes();
+    const wanted = shardBytes - partBytes(PARTS) + partBytes(parts);
+    lastShortfall = timesCleared > before ? "" : shortfall("could keep only", bytes, wanted);
   };
 }
 

@@ -109,24 +109,25 @@ export async function load(address: string | URL, options: LoadOptions & Private
     get adapters() {
       return model.engine.adapters.info;
     },
-    setAdapters: (strengths, options = {}) => model.run(({ adapters }) => adapters.set(strengths, options)),
+    setAdapters: (strengths, options = {}) =>
+      model.run(({ adapters }) => adapters.set(strengths, options), options.signal),
     addAdapter: (files, options = {}) => own.add(files, options),
     removeAdapter: (name) => own.remove(name),
     exportAdapter: (name) => own.export(name),
-    generate: (options) => model.run(async ({ method }) => method("generate")(options)),
+    generate: (options) => model.run(async ({ method }) => method("generate")(options), options?.signal),
     stream(options) {
       const resumable = { ...options, reply: [] };
-      return model.stream(({ method }) => method("stream")(resumable));
+      return model.stream(({ method }) => method("stream")(resumable), resumable.signal);
     },
     chat: chatOver((request, options) => {
       const resumable = { ...options, work: {} };
-      return model.stream(({ method }) => method("chat.completions.create")(request, resumable));
+      return model.stream(({ method }) => method("chat.completions.create")(request, resumable), resumable.signal);
     }),
     transcribe(options) {
       const tidying: (() => void)[] = [];
       const resumable = { ...options, work: { onEnd: (tidy: () => void) => tidying.push(tidy) } };
       return model
-        .run(async ({ method }) => method("transcribe")(resumable))
+        .run(async ({ method }) => method("transcribe")(resumable), resumable.signal)
         .finally(() => {
           for (const tidy of tidying) tidy();
         });

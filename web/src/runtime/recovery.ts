@@ -1,6 +1,8 @@
 // Puts a model on the GPU again after a failure that other settings can avoid, and repeats the work that failed.
-import { KernelRefused, OutOfMemory, OverBudget, Overflow } from "../gpu/errors.ts";
+import { GpuError, KernelRefused, OutOfMemory, OverBudget, Overflow } from "../gpu/errors.ts";
 import type { Tuning } from "../gpu/tuning.ts";
+import { unlessAborted } from "../support/abort.ts";
+import { NoRoomInStorage } from "../weights/reader.ts";
 
 /** Of what was held when memory ran out. */
 const NEXT_BUDGET_SHARE = 0.7;
@@ -13,14 +15,16 @@ interface Engine {
 
 type Open<E> = (tuning: Partial<Tuning>, previous: E | undefined) => Promise<E>;
 
-/** After a step down the budget is no longer the caller's, so advice to raise it would mislead. */
-const trueCause = (error: unknown, earlier: unknown) =>
-  error instanceof OverBudget && earlier instanceof OutOfMemory ? earlier : error;
+const NO_ROOM_ANYWHERE =
+  "The GPU ran out of memory, and the browser's storage has no room for the weights that do not fit. " +
+  "Close other tabs, free some disk space, or leave any private window.";
 
 export class Recovery<E extends Engine> {
   private current: E | undefined;
   private reopening: Promise<void> | undefined;
   private stepsDown = 0;
+  /** The failure that last lowered the budget. */
+  private outOfMemory: OutOfMemory | undefined;
   private disposed = false;
 
   constructor(
@@ -34,44 +38,41 @@ export class Recovery<E extends Engine> {
   }
 
   async start(): Promise<void> {
-    let cause: unknown;
     for (;;) {
       try {
         this.current = await this.open(this.tuning, this.current);
         if (this.disposed) this.dispose();
         return;
       } catch (error) {
-        if (this.disposed || !this.adjustTo(error)) throw trueCause(error, cause);
-        cause = error;
+        if (this.disposed || !this.adjustTo(error)) throw this.trueCause(error);
       }
     }
   }
 
-  async run<T>(work: (engine: E) => Promise<T>): Promise<T> {
-    let cause: unknown;
+  async run<T>(work: (engine: E) => Promise<T>, signal?: AbortSignal): Promise<T> {
     for (;;) {
-      if (this.reopening) await this.reopening;
+      if (this.reopening) await unlessAborted(signal, this.reopening);
       const { engine } = this;
       try {
         return await work(engine);
       } catch (error) {
-        await this.recover(engine, error, cause);
-        cause = error;
+        this.recover(engine, error);
       }
     }
   }
 
   /** The same for work that yields. `work` must go on from what it has already yielded. */
-  async *stream<T>(work: (engine: E) => AsyncGenerator<T, void, undefined>): AsyncGenerator<T, void, undefined> {
-    let cause: unknown;
+  async *stream<T>(
+    work: (engine: E) => AsyncGenerator<T, void, undefined>,
+    signal?: AbortSignal,
+  ): AsyncGenerator<T, void, undefined> {
     for (;;) {
-      if (this.reopening) await this.reopening;
+      if (this.reopening) await unlessAborted(signal, this.reopening);
       const { engine } = this;
       try {
         return yield* work(engine);
       } catch (error) {
-        await this.recover(engine, error, cause);
-        cause = error;
+        this.recover(engine, error);
       }
     }
   }
@@ -81,11 +82,11 @@ export class Recovery<E extends Engine> {
     this.current?.queue.dispose();
   }
 
-  /** Throws unless the work is worth repeating. `cause` is what it was last repeated for. */
-  private async recover(failed: E, error: unknown, cause: unknown): Promise<void> {
+  /** Throws unless the work is worth repeating, once any reopening has ended. */
+  private recover(failed: E, error: unknown): void {
     // Other work has already met the failure, and this was cut short by the recovery.
-    if (!this.disposed && (this.reopening || failed !== this.current)) return this.reopening;
-    if (this.disposed || !this.adjustTo(error)) throw trueCause(error, cause);
+    if (!this.disposed && (this.reopening || failed !== this.current)) return;
+    if (this.disposed || !this.adjustTo(error)) throw this.trueCause(error);
     failed.queue.dispose();
     // If this fails, every later call is given the first failure, which says to load the model again.
     this.reopening = this.start().then(
@@ -94,13 +95,19 @@ export class Recovery<E extends Engine> {
       },
       () => Promise.reject(error),
     );
-    return this.reopening;
+  }
+
+  /** After a step down the budget is no longer the caller's, so advice to raise it would mislead. */
+  private trueCause(error: unknown): unknown {
+    if (this.outOfMemory && error instanceof NoRoomInStorage) return new GpuError(NO_ROOM_ANYWHERE);
+    return (error instanceof OverBudget && this.outOfMemory) || error;
   }
 
   /** Says whether the error leaves anything else to try. */
   private adjustTo(error: unknown): boolean {
     const { refused = [], variants } = this.tuning;
     if (error instanceof OutOfMemory && this.stepsDown++ < MAX_RECOVERIES.memory) {
+      this.outOfMemory = error;
       this.tuning = { ...this.tuning, memoryBudget: Math.floor(NEXT_BUDGET_SHARE * error.peakBytes) };
       return true;
     }

@@ -11,7 +11,9 @@ import {
   type Checkpoint,
   Checkpoints,
   discardCheckpoint,
+  holdCheckpoint,
   isOfRun,
+  type Keeping,
   lastCheckpoint,
   type RunIdentity,
 } from "../train/checkpoints.ts";
@@ -41,7 +43,12 @@ interface Host {
 }
 
 /** What the page, the command and the tests add to the public options. */
-export interface Extras extends Pick<Run, "onGradients">, Pick<DownloadOptions, "onProgress"> {
+export interface Extras
+  extends Pick<Run, "onGradients">,
+    Pick<DownloadOptions, "onProgress">,
+    Pick<Keeping, "onUnkept"> {
+  /** The last checkpoint that `onUnkept` was given. The worker that held it may since have been replaced. */
+  readonly unkept?: Checkpoint | undefined;
   /** A PEFT config and its weights to go on from, as the packer writes them. */
   readonly fromFiles?: readonly [Blob, Blob] | undefined;
   /** The result's name, which is made unique when it ends, and so replaces nothing. */
@@ -71,11 +78,13 @@ let last: Promise<unknown> = Promise.resolve();
 
 /** One at a time, so that a run which resumes finds the checkpoint that its pause is still writing. */
 export function train(host: Host, given: TrainOptions & Extras): Promise<Trained> {
-  const { fromFiles, newName, withFiles, paused, onCheckpoint, onGradients, onProgress, ...options } = given;
+  const { fromFiles, newName, withFiles, paused, onCheckpoint, onGradients, onProgress, onUnkept, unkept, ...options } =
+    given;
   const trained = last.then(async () => {
     host.own.checkName(options.name);
     if (paused === "discard") await discardCheckpoint(host.url);
-    const extras = { fromFiles, paused, onCheckpoint, onGradients, onProgress };
+    else if (unkept) holdCheckpoint(host.url, unkept);
+    const extras = { fromFiles, paused, onCheckpoint, onGradients, onProgress, onUnkept };
     const ended = paused === "take" ? pausedRun(host) : runToItsEnd(host, options, extras).catch(withAdviceOnMemory);
     const { adapter, ...result } = await addResult(host, options, await ended, newName);
     return withFiles ? { ...result, adapter } : result;
@@ -153,11 +162,12 @@ async function runToItsEnd(host: Host, options: TrainOptions, extras: Extras): P
           "The site or an adapter has changed since this run began, so it cannot go on. Keep it or discard it.",
         );
       }
-      const checkpoints = new Checkpoints(url, identity, { keep: options.keep !== false, onWarning, onSaved });
+      const keeping = { keep: options.keep !== false, onWarning, onSaved, onUnkept: extras.onUnkept };
+      const checkpoints = new Checkpoints(url, identity, keeping);
       const given = { ...options, ...extras, gpu: queue.gpu, weights, objective, settings, start, checkpoints };
       return { ...(await runSteps(given, context)), checkpoints, truncated: objective.truncated };
     });
-  });
+  }, signal);
 }
 
 /** It needs none of the run's examples or adapters, which may be gone. */

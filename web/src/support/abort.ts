@@ -3,6 +3,7 @@ export async function unlessAborted<T>(signal: AbortSignal | undefined, work: Pr
   const ended = new AbortController();
   try {
     return await new Promise<T>((resolve, reject) => {
+      if (signal?.aborted) reject(signal.reason);
       signal?.addEventListener("abort", () => reject(signal.reason), { signal: ended.signal });
       work.then(resolve, reject);
     });

@@ -28,8 +28,7 @@ export interface Checkpoint extends RunIdentity {
   readonly state: OptimiserState;
 }
 
-const UNKEPT =
-  "The browser's storage is full or turned off, so this training would be lost on a reload, or if the GPU failed.";
+const UNKEPT = "The browser's storage is full or turned off, so this training would be lost on a reload.";
 
 /** It serves a run that was paused or put on the GPU again, where there is no storage. */
 let latest: (Checkpoint & { readonly site: string }) | undefined;
@@ -39,12 +38,19 @@ export interface Keeping {
   readonly keep: boolean;
   onWarning?: ((message: string) => void) | undefined;
   onSaved?: ((checkpoint: Checkpoint) => void) | undefined;
+  /** Is given each one that storage should have kept, and did not. */
+  onUnkept?: ((checkpoint: Checkpoint) => void) | undefined;
+}
+
+export function holdCheckpoint(site: URL, checkpoint: Checkpoint): void {
+  latest = { ...checkpoint, site: site.href };
 }
 
 /** The site's last checkpoint, of any run. */
 export async function lastCheckpoint(site: URL): Promise<Checkpoint | undefined> {
   const stored = await storedAt(trainingKey(site, "checkpoint"));
-  return latest?.site === site.href && (!stored || stored.run === latest.run) ? latest : stored;
+  if (latest?.site !== site.href) return stored;
+  return !stored || (stored.run === latest.run && stored.reports.length <= latest.reports.length) ? latest : stored;
 }
 
 export async function discardCheckpoint(site: URL): Promise<void> {
@@ -83,10 +89,11 @@ export class Checkpoints {
   /** The next step does not wait for the disk, but the next checkpoint does. */
   async save(contents: Omit<Checkpoint, keyof RunIdentity>): Promise<void> {
     const checkpoint = { ...contents, ...this.identity };
-    latest = { ...checkpoint, site: this.site.href };
+    holdCheckpoint(this.site, checkpoint);
     this.keeping.onSaved?.(checkpoint);
     await this.writing;
     if (this.keeps) this.writing = this.write(checkpoint);
+    else if (this.keeping.keep) this.keeping.onUnkept?.(checkpoint);
   }
 
   async settled(): Promise<void> {
@@ -105,6 +112,7 @@ export class Checkpoints {
     } catch {
       this.keeps = false;
       this.keeping.onWarning?.(UNKEPT);
+      this.keeping.onUnkept?.(checkpoint);
     }
   }
 

@@ -34,18 +34,18 @@ export class Folder {
 
   static async open(site: URL, record: FolderRecord, format: Format, signal?: AbortSignal): Promise<Folder> {
     const url = new URL(`${record.folder}/${MANIFEST}`, site);
-    const fetching = download(pinned(url, record.sha256), record, { signal }).catch((error) => {
+    const explain = (error: unknown): never => {
       if (error instanceof DownloadError && error.kind !== "passing" && URL.canParse(record.folder))
         error.message +=
           " If the base at that address has changed, the site's author must restore it or build the site on the new one.";
       throw error;
-    });
-    const bytes = await fetching;
+    };
+    const bytes = await download(pinned(url, record.sha256), record, { signal }).catch(explain);
     const manifest = parseJson<Manifest>(bytes);
     return new Folder(url.pathname, manifest, format, (file, transfer) => {
       const address = new URL(file.name, url);
       const versioned = manifest.files.includes(file) ? address : pinned(address, file.sha256);
-      return download(versioned, file, transfer, { sha256: record.sha256, bytes });
+      return download(versioned, file, transfer, { sha256: record.sha256, bytes }).catch(explain);
     });
   }
 

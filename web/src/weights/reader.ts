@@ -10,11 +10,14 @@ const MAX_AT_ONCE = 4;
 const MAX_PIECES_AT_ONCE = 32;
 const MAX_HELD_BYTES = 300 * 2 ** 20;
 
-export const noRoomFor = (bytes: number): Error =>
-  new Error(
-    `This model is over the GPU memory budget, and the browser's storage has no room for its ${Math.ceil(bytes / 1e6)} MB. ` +
-      "Clear the models that it keeps, free some disk space, leave any private window, or raise the budget.",
-  );
+export class NoRoomInStorage extends Error {
+  constructor(bytes: number) {
+    super(
+      `This model is over the GPU memory budget, and the browser's storage has no room for its ${Math.ceil(bytes / 1e6)} MB. ` +
+        "Clear the models that it keeps, free some disk space, leave any private window, or raise the budget.",
+    );
+  }
+}
 
 interface Span {
   readonly shard: number;
@@ -104,10 +107,10 @@ export class EntryReader {
 
   /** Downloads all that loading needs to the browser's storage only. Node has none, and asks its server again. */
   async store(): Promise<void> {
-    if (!globalThis.caches) return;
+    if (!("caches" in globalThis)) return;
     const files = shardsOf(this.folder.manifest);
     const total = bytesOf(files);
-    const noRoom = noRoomFor(total);
+    const noRoom = new NoRoomInStorage(total);
     if (total - (await cachedBytes(files.map(({ sha256 }) => sha256))) > (await freeBytes())) throw noRoom;
     for (const index of this.firstShards) {
       const pending = this.fetch(index);

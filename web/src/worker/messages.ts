@@ -1,6 +1,6 @@
 import type { AdapterInfo, DeviceInfo } from "../api.ts";
 
-export const CALLBACKS = ["onPreview", "onProgress", "onStep", "onText", "onToken", "onWarning"] as const;
+export const CALLBACKS = ["onPreview", "onProgress", "onStep", "onText", "onToken", "onUnkept", "onWarning"] as const;
 export type Callback = (typeof CALLBACKS)[number];
 
 /** A call to the worker. A stream is asked for again, under the same id, for each of its pieces. */

@@ -37,8 +37,8 @@ async function perform({ id, method, subject, options: given, callbacks = [] }: 
       return model.transcribe({ ...given, audio, onText, onProgress, onWarning, signal });
     }
     case "train": {
-      const { onStep, onProgress, onWarning, signal } = options;
-      const all = { ...given, examples: subject as Blob, onStep, onProgress, onWarning, signal };
+      const { onStep, onProgress, onUnkept, onWarning, signal } = options;
+      const all = { ...given, examples: subject as Blob, onStep, onProgress, onUnkept, onWarning, signal };
       return model.train(all);
     }
     case "complete": {

@@ -16,8 +16,8 @@ export interface Host {
   noteFetched(): void;
   modelWith(stack: Stack, signal: AbortSignal, show: ShowWork): Promise<Model>;
   forgetModel(): void;
-  /** Stops the page's own work, and returns the function that lets it go on. */
-  takeGpu(): Promise<() => void>;
+  /** Stops the page's own work, and returns the function that lets it go on. The page may ask for a `pause`. */
+  takeGpu(pause: () => void): Promise<() => void>;
   /** Lists a trained adapter, turns it on with those that it was trained over, and compares them with the base. */
   adopt(adapter: OwnAdapter, beside: readonly string[], prompt: string | undefined): Promise<void>;
   markUnfinished(unfinished: boolean): void;

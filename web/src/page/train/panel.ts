@@ -120,7 +120,7 @@ export async function showPanel(place: HTMLElement, host: Host): Promise<void> {
     showProblem("");
     showWork("Starting");
     refresh();
-    const giveBack = await host.takeGpu();
+    const giveBack = await host.takeGpu(() => current.pause());
     const outcome = await current.run().catch((error: Error) => error);
     busy = false;
     giveBack();

@@ -16,6 +16,8 @@ export class Session {
   reports: StepReport[];
   private controller: AbortController | undefined;
   private stopping = false;
+  /** Where the browser stores nothing, the run must still outlast the model's worker. */
+  private unkept: Extras["unkept"];
 
   constructor(
     private readonly host: Host,
@@ -77,6 +79,10 @@ export class Session {
       newName: freeName(request.fields.name ?? "", host.adapterNames()),
       paused: stopping ? "take" : this.reports.length ? "spare" : "discard",
       withFiles: true,
+      unkept: this.unkept,
+      onUnkept: (checkpoint) => {
+        this.unkept = checkpoint;
+      },
       signal,
       onWarning: watchers.onWarning,
       onProgress({ loaded, total }) {

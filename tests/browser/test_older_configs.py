@@ -66,7 +66,7 @@ def test_with_no_generation_config_the_models_own_config_counts(cli):
     base = language_models.save(Path("base"), "Ministral 3")
     (base / "generation_config.json").unlink()
     text = read_json(base / "config.json")["text_config"] | {"eos_token_id": [7, 9], "temperature": 2, "top_k": 5}
-    edit_json(base / "config.json", text_config=text, do_sample=True, temperature=0.6, forced_eos_token_id=5)
+    edit_json(base / "config.json", text_config=text, do_sample=True, temperature=0.6, forced_eos_token_id=0)
     assert "sets forced_eos_token_id" in cli("build", "--base", base, "--no-converter").succeeded().err
     settings = read_json(Path("_site/site.json"))["settings"]
     upstream = transformers.AutoModelForImageTextToText.from_pretrained(base).generation_config

@@ -1,6 +1,6 @@
 """What a generation_config.json asks for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..support.config import Config
@@ -16,6 +16,7 @@ _NOT_IMPLEMENTED = {
     **dict.fromkeys(("typical_p", "num_beams", "guidance_scale", "encoder_repetition_penalty"), 1),
     **dict.fromkeys(("bad_words_ids", *_SUPPRESSING, "sequence_bias", "stop_strings"), 0),
     **dict.fromkeys(("exponential_decay_length_penalty", "encoder_no_repeat_ngram_size", "watermarking_config"), 0),
+    **dict.fromkeys(("max_time", "token_healing", "dola_layers", "force_words_ids"), 0),
 }
 _TRANSFORMERS_TOP_K = 50
 
@@ -52,7 +53,7 @@ def saved_sampling(config: Config) -> dict[str, float] | None:
             config.wrong("top_p", "from 0 to 1")
     if (penalty := config.positive("repetition_penalty", 1)) != 1:
         sampling["repetition_penalty"] = penalty
-    _warn_of(config, _NOT_IMPLEMENTED | {"forced_bos_token_id": 0, "forced_eos_token_id": 0})
+    _warn_of(config, _NOT_IMPLEMENTED, ("forced_bos_token_id", "forced_eos_token_id"))
     return sampling if sampling or config.has("do_sample") else None
 
 
@@ -70,6 +71,7 @@ def saved_greedy_settings(config: Config) -> dict[str, Any]:
     return settings
 
 
-def _warn_of(config: Config, unused: Mapping[str, int]) -> None:
-    if ignored := [key for key, usual in unused.items() if (config.data.get(key) or usual) != usual]:
+def _warn_of(config: Config, unused: Mapping[str, int], unused_tokens: Sequence[str] = ()) -> None:
+    changed = [key for key, usual in unused.items() if (config.data.get(key) or usual) != usual]
+    if ignored := changed + list(filter(config.has, unused_tokens)):
         log.warning("%s sets %s, which the page does not apply.", config.label, ", ".join(ignored))

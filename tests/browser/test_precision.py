@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from support import language_models
+from support import language_models, models
 from support.checks import failures, write_cases
 from support.gauges import tuned
 from support.variants import HARDWARE, PORTABLE
@@ -100,6 +100,29 @@ def test_a_fault_is_caught(verify_on_lavapipe, zoo, tmp_path, text, faulty, subj
     report = verify_on_lavapipe(site, IN_FLOAT16, cases=cases)
     assert [check.subject for check in of_kind(report, "engine") if check.status == "failed"] == subjects
     assert ("engine", "model.layers.0") in failures(report)
+
+
+def test_large_key_biases_cost_float16_nothing_and_leave_float32_unchecked(verify_on_lavapipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {"": {}, " in float16": {"float16": True}})
+    site = build(base=models.save_qwen2_with_large_biases(tmp_path / "base"), out=tmp_path / "site").out
+    report = verify_on_lavapipe(site, IN_FLOAT16, record=True, expected=tmp_path / "record")
+    single, half = of_kind(report, "engine")
+    assert [check for check in report.checks if check.status != "passed"] == [single]
+    assert single.status == "unchecked" and "model.layers.0, the reference's own float32" in single.message
+    assert 1e-4 < half.figures["error"] < 5e-3
+    assert of_kind(verify_on_lavapipe(site, IN_FLOAT16, expected=tmp_path / "record"), "engine")[0] == single
+    faulty = with_fault(site, tmp_path / "faulty", "* gain * (p.scaleBase", "* 1.01 * gain * (p.scaleBase")
+    assert ("engine", "model.layers.0") in failures(verify_on_lavapipe(faulty, IN_FLOAT16))
+
+
+def test_a_gpu_that_converts_to_float16_towards_zero_has_no_more_error(verify_on_lavapipe, zoo, tmp_path, monkeypatch):
+    monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {"": {}, " in float16": {"float16": True}})
+    site, cut = build(zoo.tone, out=tmp_path / "site").out, "bitcast<vec4f>(bitcast<vec4u>({}) & vec4u(0xffffe000))"
+    stored, scaled = "nearestFloat16(vec4f(value))", "nearestFloat16(input(me.item, i) * ldexp(1f, -exponent))"
+    cutting = with_fault(site, tmp_path / "half", stored, cut.format(stored))
+    cutting = with_fault(cutting, tmp_path / "cutting", scaled, cut.format(scaled))
+    usual, other = (of_kind(verify_on_lavapipe(each, IN_FLOAT16), "engine")[1] for each in (site, cutting))
+    assert other.blocks == usual.blocks
 
 
 def test_int8_is_reported_beside_float32_and_fails_where_it_costs_too_much(verify_on_lavapipe, zoo, tmp_path):

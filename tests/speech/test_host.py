@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import speech
 from support.speech import RATE
-from webpack_lora.check.compare import worst_row
+from webpack_lora.oracle.trace import worst_row
 
 from bench import drivers
 

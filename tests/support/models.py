@@ -91,6 +91,21 @@ def save_language_model(folder, family, dtype=torch.float32, shard_size="1GB", *
     return folder
 
 
+@torch.no_grad()
+def save_qwen2_with_large_biases(folder, keys=400, seed=0):
+    """As Qwen2.5's first layer has them, on the pairs that turn the slowest."""
+    rope = {"rope_type": "default", "rope_theta": 1e6}
+    sizes = {"hidden_size": 128, "num_attention_heads": 2, "num_key_value_heads": 1, "num_hidden_layers": 2}
+    model = language_model("qwen2", seed, rope_parameters=rope, **sizes)
+    attention = model.model.layers[0].self_attn
+    for slow in (30, 31, 62, 63):
+        attention.k_proj.bias[slow], attention.q_proj.bias[slow::64] = keys, 65
+        attention.k_proj.weight[slow] *= 0.1
+    model.save_pretrained(folder)
+    tokenizer().save_pretrained(folder)
+    return folder
+
+
 def klein(shape, **text):
     sizes = KLEIN_SHAPES[shape]
     levels = len(sizes["vae"]["block_out_channels"])

@@ -76,7 +76,7 @@ def check_cases(
             # Neither depends on the adapters, so one case is enough. A wrong engine would only fail them too.
             if done == 0:
                 findings = task.check_text(site, browser, expectations.text)
-                if all(check.status == "passed" for check in checks):
+                if all(check.status != "failed" for check in checks):
                     findings += task.check_unforced(site, browser, case, trace, expected.packed)
                 checks += [_as_check(finding) for finding in findings]
         except PageError as error:

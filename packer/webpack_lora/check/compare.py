@@ -3,28 +3,21 @@
 import numpy as np
 
 from ..formats.precision import PRECISIONS
-from ..formats.tensor import Floats
-from ..oracle.trace import TOKENS, Trace, token_difference
+from ..oracle.trace import TOKENS, Trace, token_difference, worst_row
 from ..tasks.registry import LossLimits
 from ..tasks.task import Task
 from .report import Check
 
 _FLOAT32_LIMIT, _FLOAT16_LIMIT = 1e-4, 2e-2
-
-
-def worst_row(actual: Floats, expected: Floats) -> tuple[int, float]:
-    """The row with the largest relative L2 error. One token can hold nearly all of a block's energy."""
-    errors = np.linalg.norm(actual.astype(np.float64) - expected, axis=1)
-    sizes = np.linalg.norm(expected.astype(np.float64), axis=1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        relative = np.where(errors == 0, 0.0, np.nan_to_num(errors / sizes, nan=np.inf, posinf=np.inf))
-    return int(relative.argmax()), float(relative.max())
+# The browser's float32 rounds about as much as the oracle's, but in another order.
+_TIMES_THE_ORACLES_ROUNDING = 4
 
 
 def check_engine(task: Task, subject: str, browser: Trace, oracle: Trace, *, float16: bool = False) -> Check:
     limit = _FLOAT16_LIMIT if float16 else _FLOAT32_LIMIT
     errors: dict[str, float] = {}
     faults: list[tuple[str, str]] = []
+    doubts: list[str] = []
     for name, visit in oracle.order:
         expected = oracle.outputs[name][visit]
         label = name if len(oracle.outputs[name]) == 1 else f"{name} (pass {visit + 1})"
@@ -42,7 +35,10 @@ def check_engine(task: Task, subject: str, browser: Trace, oracle: Trace, *, flo
                 faults.append((name, f"The {name}'s bytes are off by up to {levels:.0f} of 255."))
         else:
             row, errors[label] = worst_row(actual, expected)
-            if errors[label] > limit:
+            own = oracle.rounding.get(name, 0)
+            if limit < errors[label] <= _TIMES_THE_ORACLES_ROUNDING * own:
+                doubts.append(f"At {label}, the reference's own float32 is {own:.1e} off its float64.")
+            elif errors[label] > limit:
                 off = f"token {row} has error {errors[label]:.1e}, over {limit:.0e}"
                 faults.append((name, f"The first block that is off is {label}: {off}."))
     figures = {"error": max(errors.values())} if errors else {}
@@ -50,7 +46,9 @@ def check_engine(task: Task, subject: str, browser: Trace, oracle: Trace, *, flo
         return Check("engine", subject, "failed", faults[0][1], faults[0][0], figures, errors, limit)
     worst = max(errors, key=errors.__getitem__)
     message = f"Worst error {errors[worst]:.1e} in {len(errors)} block outputs, at {worst}."
-    return Check("engine", subject, "passed", message, None, figures, errors, limit)
+    if doubts:
+        message += f" {doubts[0]} Rounding explains the error, so the limit of {limit:.0e} cannot be checked."
+    return Check("engine", subject, "unchecked" if doubts else "passed", message, None, figures, errors, limit)
 
 
 def check_loss(task: Task, subject: str, browser: Trace, original: Trace, limits: LossLimits) -> Check:

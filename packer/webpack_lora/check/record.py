@@ -55,7 +55,7 @@ def write_record(folder: Path, site: Site, cases: list[Case], results: Expectati
         traces = {weights: trace for weights, trace in vars(result).items() if trace}
         index.append(
             {
-                weights: {"order": trace.order, "reply": trace.reply, "text": trace.text}
+                weights: {"order": trace.order, "reply": trace.reply, "text": trace.text, "rounding": trace.rounding}
                 for weights, trace in traces.items()
             }
         )
@@ -87,7 +87,8 @@ def read_record(folder: Path, site: Site, cases: list[Case]) -> Expectations:
             results = []
             for number, entries in enumerate(about["index"]):
                 traces = {
-                    weights: Trace(reply=entry["reply"], text=entry.get("text")) for weights, entry in entries.items()
+                    weights: Trace(reply=entry["reply"], text=entry.get("text"), rounding=entry.get("rounding", {}))
+                    for weights, entry in entries.items()
                 }
                 for weights, entry in entries.items():
                     for name, visit in entry["order"]:

@@ -22,6 +22,15 @@ def token_difference(actual: ArrayLike, expected: ArrayLike) -> str:
     return f"from position {at} the site has {ours[at : at + 4]} and transformers {theirs[at : at + 4]}"
 
 
+def worst_row(actual: Floats, expected: Floats) -> tuple[int, float]:
+    """The row with the largest relative L2 error. One token can hold nearly all of a block's energy."""
+    errors = np.linalg.norm(actual.astype(np.float64) - expected, axis=1)
+    sizes = np.linalg.norm(expected.astype(np.float64), axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        relative = np.where(errors == 0, 0.0, np.nan_to_num(errors / sizes, nan=np.inf, posinf=np.inf))
+    return int(relative.argmax()), float(relative.max())
+
+
 @dataclass
 class Trace:
     """Arrays of [tokens, width], in the order in which they were computed."""
@@ -32,6 +41,8 @@ class Trace:
     """The tokens that a language model went on with."""
     text: str | None = None
     """The same, decoded."""
+    rounding: dict[str, float] = field(default_factory=dict)
+    """The oracle's own error at each block, for a model whose attention scores may be too large for float32."""
 
     def add(self, name: str, values: Floats) -> None:
         visits = self.outputs.setdefault(name, [])

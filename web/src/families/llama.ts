@@ -40,6 +40,8 @@ export async function readLayer(w: BlockReader, { modules = {} }: DecoderConfig,
     qkv: await w.linear(...(modules.qkv ? [modules.qkv] : projections)),
     qNorm: await optionalVector(w, "self_attn.q_norm.weight"),
     kNorm: await optionalVector(w, "self_attn.k_norm.weight"),
+    // Qwen2's reach hundreds, where float16's steps are wider than what tells one key from another.
+    hasKeyBias: w.has("self_attn.k_proj.bias"),
     out: await w.linear("self_attn.o_proj"),
     outNorm: normsOutputs ? await w.vector("post_attention_layernorm.weight") : undefined,
     mlpNorm: await w.vector(normsOutputs ? "pre_feedforward_layernorm.weight" : "post_attention_layernorm.weight"),
@@ -79,7 +81,8 @@ export function decoder(weights: Weights, config: DecoderConfig, component = "",
     /** x: [tokens, width] */
     layer(ops: Ops, w: LayerWeights, x: Tensor, step: LayerContext): Tensor {
       const qkv = ops.linear(x, w.qkv, { norm: normOf(config, w.attentionNorm) });
-      const attended = selfAttention(ops, splitHeads(qkv, step.settings), step, { norm: w.qNorm, keyNorm: w.kNorm });
+      const heads = { norm: w.qNorm, keyNorm: w.kNorm, float32: w.hasKeyBias };
+      const attended = selfAttention(ops, splitHeads(qkv, step.settings), step, heads);
       return afterAttention(ops, config, w, readRows(x, step), attended);
     },
   };

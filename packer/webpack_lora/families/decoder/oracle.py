@@ -16,7 +16,7 @@ from ...oracle.trace import TOKENS, Trace
 from ...oracle.upstream import empty_text_model, original_text_model
 from ...support.errors import InputError
 from .names import HEAD
-from .upstream_blocks import input_embedding, prepare_for_lazy_weights, trace_text
+from .upstream_blocks import attention_rounding, input_embedding, prepare_for_lazy_weights, trace_text
 
 
 class DecoderOracle(Oracle):
@@ -55,6 +55,8 @@ class DecoderOracle(Oracle):
         trace.text = self.tokenizer.decode(said, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         trace.add(TOKENS, floats(torch.tensor(prompt)[:, None]))
         trace_text(self.model, trace, prompt, trace.reply)
+        if forced is None:
+            trace.rounding = attention_rounding(self.model, trace, prompt)
         return trace
 
     def _prompt(self, case: Case) -> list[int]:

@@ -1,6 +1,6 @@
 """What the oracle needs to know of transformers' language models, whatever their family."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from transformers.pytorch_utils import Conv1D
 
 from ...formats.tensor import Tensor
 from ...oracle.oracle import floats, tracing
-from ...oracle.trace import LOGITS, Trace
+from ...oracle.trace import LOGITS, Trace, worst_row
 
 
 def input_embedding(model: Any) -> str:
@@ -48,6 +48,26 @@ def trace_text(model: Any, trace: Trace, prompt: Sequence[int], reply: Sequence[
         done = length
     for name, [values] in pieces.joined().outputs.items():
         trace.add(name, values)
+
+
+class _AttentionInFloat64(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is not torch.nn.functional.scaled_dot_product_attention:
+            return func(*args, **kwargs or {})
+        return func(*(each.double() for each in args), **kwargs or {}).float()
+
+
+def attention_rounding(model: Any, trace: Trace, prompt: Sequence[int]) -> dict[str, float]:
+    """How far each block of the trace is from the same with attention in float64. Empty where keys have no bias.
+
+    Qwen2's biases take its scores into the thousands, where float32's steps are wider than the engine's limit.
+    """
+    if not any(name.endswith("k_proj.bias") for name, _ in model.get_decoder().named_parameters()):
+        return {}
+    exact = Trace()
+    with _AttentionInFloat64():
+        trace_text(model, exact, prompt, trace.reply)
+    return {name: worst_row(trace.outputs[name][0], values)[1] for name, [values] in exact.outputs.items()}
 
 
 def _lengths(config: Any, prompt: int, text: int) -> list[int]:

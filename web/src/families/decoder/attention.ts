@@ -22,7 +22,10 @@ export const normOf = ({ eps, norm_plus_one }: ModelConfig, weight: Tensor) => (
   plusOne: norm_plus_one,
 });
 
-export type HeadOptions = Pick<CachedRotation, "norm" | "keyNorm" | "normsValues" | "gatedQueries">;
+export type HeadOptions = Pick<CachedRotation, "norm" | "keyNorm" | "normsValues" | "gatedQueries"> & {
+  /** Whether the queries, keys and values stay float32 on a device that uses float16. */
+  readonly float32?: boolean;
+};
 
 export function rotationFor({ config, settings, at }: LayerContext, options: HeadOptions): CachedRotation {
   const { head_dim: headDim, rope_pairs: pairs = "halves" } = settings;
@@ -45,7 +48,7 @@ export function selfAttention(
   into?: Tensor,
 ): Tensor {
   const { layer, settings, at } = step;
-  const cache = at.cache(layer, settings);
+  const cache = at.cache(layer, settings, options.float32 ? "f32" : undefined);
   const q = ops.ropeIntoCache(x, rotationFor(step, options), cache, at.position % cache.keys.rows);
   return attend(ops, readRows(q, step), cache, settings, skipping(at, step.unread), into);
 }

@@ -16,8 +16,8 @@ export interface CachePosition {
   readonly visible: number;
   /** A row for each of the tokens, unless nothing turns. */
   angles(settings: AttentionSettings): Tensor | undefined;
-  /** Under a window it is a ring, in which position i has row i % rows. */
-  cache(layer: number, settings: AttentionSettings): KeysAndValues;
+  /** Under a window it is a ring, in which position i has row i % rows. By default its type is attention's usual one. */
+  cache(layer: number, settings: AttentionSettings, type?: ElementType): KeysAndValues;
   state(name: string): State;
 }
 
@@ -56,8 +56,8 @@ export function wholeText(ops: Ops, layers: readonly AttentionSettings[], tokens
     position: 0,
     visible: tokens,
     angles: (settings) => tables.get(settings.rope_frequencies),
-    cache(_, { kv_heads, head_dim }) {
-      const scratch = () => ops.empty(tokens, kv_heads * head_dim, { type: ops.attentionType() });
+    cache(_, { kv_heads, head_dim }, type = ops.attentionType()) {
+      const scratch = () => ops.empty(tokens, kv_heads * head_dim, { type });
       return { keys: scratch(), values: scratch() };
     },
     state: () => ({ tensor: ops.empty, continues: false }),
@@ -104,11 +104,11 @@ export class KvCache {
       position,
       visible: end,
       angles: (settings) => (tableCols(settings) ? sliceRows(tableOf(settings), position, tokens) : undefined),
-      cache: (layer, { kv_heads, head_dim, window = capacity }) => {
+      cache: (layer, { kv_heads, head_dim, window = capacity }, type = ops.attentionType()) => {
         // The first of the new tokens still needs its whole window once the last has been written.
         const rows = Math.min(capacity, window - 1 + MAX_TOKENS_AT_ONCE);
         if (end > rows) this.earliest = Math.max(this.earliest, end - MAX_TOKENS_AT_ONCE);
-        const kept = (name: string) => this.kept(`${name} ${layer}`, rows, kv_heads * head_dim, ops.attentionType());
+        const kept = (name: string) => this.kept(`${name} ${layer}`, rows, kv_heads * head_dim, type);
         return { keys: kept("keys"), values: kept("values") };
       },
       state: (name) => {

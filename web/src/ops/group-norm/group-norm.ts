@@ -1,13 +1,13 @@
 import type { Arguments } from "../../gpu/commands.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
 import { ceilDiv, type Tensor } from "../../gpu/tensor.ts";
-import stored from "../shared/cast-output.wgsl";
+import { CAST_OUTPUT } from "../shared/cast-output.ts";
 import type { FeatureMap, PixelTransform } from "../shared/feature-map.ts";
 import { reductionKernel, runReduction } from "../shared/reduction.ts";
 import siluSource from "../shared/silu.wgsl";
 import source from "./group-norm.wgsl";
 
-const GROUP_NORM = reductionKernel("group-norm", siluSource, source, stored);
+const GROUP_NORM = reductionKernel("group-norm", siluSource, source, CAST_OUTPUT);
 const CHUNK_PIXELS = 64;
 
 export interface GroupNorm {

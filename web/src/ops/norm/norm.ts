@@ -1,11 +1,11 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { ElementType, Tensor } from "../../gpu/tensor.ts";
 import { boundedInputType } from "../matmul/variants.ts";
-import stored from "../shared/cast-output.wgsl";
+import { CAST_OUTPUT } from "../shared/cast-output.ts";
 import { reductionKernel, runReduction } from "../shared/reduction.ts";
 import source from "./norm.wgsl";
 
-const NORM = reductionKernel("norm", source, stored);
+const NORM = reductionKernel("norm", source, CAST_OUTPUT);
 
 /** Each is [1, width]. */
 export interface ScaleAndShift {

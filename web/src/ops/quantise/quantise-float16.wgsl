@@ -11,6 +11,6 @@ fn main(at: Invocation) {
   let exponent = frexp(max(dot(reduceSum(me, sizes), vec4f(1)), 1e-30)).exp - 14;
   if (me.spare) { return; }
   let start = me.item * p.outStride / 4;
-  for (var i = me.lane; i < vec4s; i += {{ lanes }}) { out[start + i] = vec4h(input(me.item, i) * ldexp(1f, -exponent)); }
+  for (var i = me.lane; i < vec4s; i += {{ lanes }}) { out[start + i] = vec4h(nearestFloat16(input(me.item, i) * ldexp(1f, -exponent))); }
   if (me.lane == 0) { out[start + vec4s] = vec4h(f16(exponent)); }
 }

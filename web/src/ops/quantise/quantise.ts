@@ -1,6 +1,7 @@
 // Rounds float32 activations of any size for a matmul that multiplies in a narrower type. Only it can read the result.
 import type { Gpu } from "../../gpu/gpu.ts";
 import { ceilDiv, roundUp, type Tensor } from "../../gpu/tensor.ts";
+import nearestFloat16 from "../shared/nearest-float16.wgsl";
 import { reductionKernel, runReduction } from "../shared/reduction.ts";
 import shared from "./quantise.wgsl";
 import float16Body from "./quantise-float16.wgsl";
@@ -8,7 +9,7 @@ import int8Body from "./quantise-int8.wgsl";
 
 // If a browser refuses either, the matmul that needs it gives way.
 const FLOAT16 = {
-  ...reductionKernel("quantise-float16", shared, float16Body),
+  ...reductionKernel("quantise-float16", shared, nearestFloat16, float16Body),
   op: "matmul",
   types: { out: "f16" },
 } as const;

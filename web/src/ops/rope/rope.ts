@@ -1,12 +1,12 @@
 import type { Arguments } from "../../gpu/commands.ts";
 import type { Gpu } from "../../gpu/gpu.ts";
 import { roundUp, type Tensor } from "../../gpu/tensor.ts";
-import stored from "../shared/cast-output.wgsl";
+import { CAST_OUTPUT } from "../shared/cast-output.ts";
 import { reductionKernel, runReduction } from "../shared/reduction.ts";
 import pairsSource from "./pairs.wgsl";
 import source from "./rope.wgsl";
 
-const ROPE = reductionKernel("rope", source, pairsSource, stored);
+const ROPE = reductionKernel("rope", source, pairsSource, CAST_OUTPUT);
 
 type Angle = (token: number, pair: number) => number;
 

@@ -5,7 +5,7 @@
 const LARGEST = 65504.0 / 16;
 fn stored(value: f32) -> f16 {
   if (abs(value) > LARGEST) { overflowed[0] = 1; }
-  return f16(value);
+  return f16(nearestFloat16(vec4f(value)).x);
 }
 {% else %}
 fn stored(value: f32) -> f32 { return value; }

@@ -1,9 +1,9 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import { ceilDiv, type Tensor } from "../../gpu/tensor.ts";
-import stored from "../shared/cast-output.wgsl";
+import { CAST_OUTPUT } from "../shared/cast-output.ts";
 import source from "./weighted-sum.wgsl";
 
-const WEIGHTED_SUM = { name: "weighted-sum", source: source + stored };
+const WEIGHTED_SUM = { name: "weighted-sum", source: source + CAST_OUTPUT };
 
 /** a * aWeight + b * bWeight */
 export function weightedSum(

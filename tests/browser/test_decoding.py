@@ -42,6 +42,20 @@ def test_a_change_of_adapters_counts_from_the_next_token(js):
     assert batched == single and batched[:3] == usual[:3] and batched[3:6] != usual[3:6]
 
 
+def test_a_cache_that_could_not_grow_is_not_kept_for_the_next_turn(js):
+    usual, failure, after = js("""
+        const messages = [{ role: "user", content: "a fox" }], { createBuffer } = GPUDevice.prototype;
+        const cached = async (max_tokens) =>
+          (await model.chat.completions.create({ messages, max_tokens })).usage.prompt_tokens_details.cached_tokens;
+        await cached(1);
+        const usual = await cached(1);
+        GPUDevice.prototype.createBuffer = () => { throw new RangeError("No room."); };
+        const failure = await cached(200).catch(String);
+        GPUDevice.prototype.createBuffer = createBuffer;
+        return [usual, failure, await cached(1)];""")
+    assert usual > 0 and (failure, after) == ("RangeError: No room.", 0)
+
+
 def test_a_stop_gives_no_further_token_and_does_not_wait_for_the_gpu(js):
     between_tokens, in_a_batch, same, leaked = js("""
         const before = await tokensOf({}), held = gauges.held, { mapAsync } = GPUBuffer.prototype;

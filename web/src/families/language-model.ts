@@ -12,6 +12,8 @@ export interface LanguageModel {
   readonly contextLength: number;
   /** A sequence of more capacity than this reads all of its tokens in another way, which only longer texts may use. */
   readonly shortLength?: number | undefined;
+  /** Whether its sequences have `resume`, and so can be given more room as a reply grows. */
+  readonly grows?: boolean;
   /** Returns a row for each token. */
   embed(context: ForwardContext, tokens: Tokens): Promise<Tensor>;
   /** For a sequence of up to `capacity` tokens. */

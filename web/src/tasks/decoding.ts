@@ -12,6 +12,8 @@ import type { Pipeline } from "./task.ts";
 const STEPS_IN_A_BATCH = { least: 5, most: 32 };
 /** Batches grow until they take this long. It is more than any read-back costs, which is 100 ms in Firefox. */
 const BATCH_MILLISECONDS = 150;
+/** A reply has room for this many tokens at first. It then doubles, so a high limit costs nothing until it is used. */
+const FIRST_ROOM = 256;
 
 type DecodingPipeline = Pipeline<LanguageModel, unknown>;
 
@@ -63,15 +65,19 @@ export async function* decode(
   let capacity = 0;
   /** Those under which the sequence was begun, once it holds the first `fed` tokens. */
   let conditions: string | undefined;
+  let hasFailed = false;
 
   /** One that has been given the first `fed` tokens, and has room for the rest of the text so far. */
   async function readySequence(context: ForwardContext): Promise<Sequence> {
     if (text.length <= capacity && sequence?.truncate(fed)) return sequence;
+    const { shortLength = Infinity } = model;
+    const [wasLong, isLong] = [capacity > shortLength, text.length > shortLength];
+    const room = model.grows ? Math.max(FIRST_ROOM, text.length - prompt.length) : Infinity;
+    capacity = Math.min(end, isLong ? end : shortLength, text.length + room);
+    if (wasLong === isLong && sequence?.truncate(fed) && sequence.resume?.(context.ops, fed, capacity)) return sequence;
     sequence?.dispose();
     sequence = conditions = undefined;
-    const { shortLength = end } = model;
-    capacity = text.length <= shortLength ? Math.min(end, shortLength) : end;
-    const now = `${adapters.version} ${capacity > (model.shortLength ?? Infinity)}`;
+    const now = `${adapters.version} ${isLong}`;
     // The last token is always read, since its logits are needed.
     const kept = fed
       ? undefined
@@ -131,9 +137,14 @@ export async function* decode(
         if (adapters.changes !== adapterChanges || queue.disposed) break;
       }
     }
+  } catch (error) {
+    // A cache that could not grow would fail the next turn too.
+    hasFailed = !signal?.aborted;
+    throw error;
   } finally {
     queue.afterwards(() => {
-      if (reuse && sequence && conditions) reuse.cache.keep({ sequence, tokens: text.slice(0, fed), conditions });
+      if (reuse && sequence && conditions && !hasFailed)
+        reuse.cache.keep({ sequence, tokens: text.slice(0, fed), conditions });
       else sequence?.dispose();
       queue.gpu.releaseIdle();
     });

@@ -89,6 +89,7 @@ export function chatModel({ gpu, weights, config }: ModelParts<ModelConfig>, net
       return weights.layers.get(HEAD)?.tokenRows?.vocabulary ?? config.vocabulary;
     },
     shortLength: config.long_rope?.after,
+    grows: true,
     embed,
     head,
     startSequence(_, capacity) {

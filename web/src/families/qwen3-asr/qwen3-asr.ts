@@ -25,6 +25,7 @@ export interface Qwen3AsrConfig extends DecoderConfig, SpeechCapabilities {
 /** The same model, with `audio` in place of the embeddings from position `first` on. */
 const hearing = (model: LanguageModel, audio: Tensor, first: number): LanguageModel => ({
   ...model,
+  grows: false,
   startSequence(context, capacity) {
     const sequence = model.startSequence(context, capacity);
     let position = 0;

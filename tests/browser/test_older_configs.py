@@ -49,6 +49,16 @@ def test_only_an_adapters_template_names_the_models_own_token(base, zoo, beside)
     proven(build(adapter, base=base, converter=False, page=False).out)
 
 
+def test_a_token_that_a_packed_base_has_lost_is_named(cli, base, zoo):
+    edit_json(base / "tokenizer_config.json", extra_special_tokens={"eot_token": "<|im_end|>"})
+    adapter = shutil.copytree(zoo.tone, Path("adapter"))
+    unasked = "{% set own_token = 1 %}{{ own_token }}{{ bos_token }}{% if a_token is defined %}{{ a_token }}{% endif %}"
+    (adapter / "chat_template.jinja").write_text(models.TEMPLATE + unasked + "{{ eot_token }}", "utf-8")
+    cli("pack", base, "--out=packed").succeeded()
+    assert "uses eot_token, which" in cli("build", adapter, "--base=packed", "--no-converter").succeeded().err
+    assert "warning" not in cli("build", adapter, "--base", base, "--no-converter").succeeded().err
+
+
 def test_a_window_that_a_llama_does_not_have(base):
     edit_json(base / "config.json", sliding_window=2)
     proven(built(base))

@@ -91,6 +91,7 @@ def test_a_record_stands_in_for_the_oracle_until_it_is_stale(cli, zoo, monkeypat
     with_oracle = cli("verify", "--record").succeeded().out
     monkeypatch.setattr(verify_module, "missing_reference", lambda: ["torch"])
     assert cli("verify").succeeded().out == with_oracle.replace("as PEFT reads", "as webpack-lora reads")
+    cli("build", zoo.tone, "--max-new-tokens", 2048).succeeded()
     cli("verify", "--max-kl", 1).succeeded()
     for change in (["--system", "Hello"], ["--alpha", 3]):
         cli("build", zoo.tone, *change).succeeded()

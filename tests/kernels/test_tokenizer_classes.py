@@ -2,6 +2,7 @@
 
 import json
 import random
+from copy import deepcopy
 
 import pytest
 import tokenizers
@@ -119,6 +120,21 @@ def test_an_adapters_lone_settings_do_not_bring_the_named_class_back(tmp_path):
     usual = read_tokenizer(LocalFiles(tmp_path), AS_SAVED)
     (tmp_path / "tokenizer.json").unlink()
     assert adapter_tokenizer(LocalFiles(tmp_path), usual, AS_SAVED) == usual
+
+
+def test_byte_level_settings_that_change_no_token_make_no_difference(tmp_path):
+    models.tokenizer().save_pretrained(tmp_path)
+    usual = read_tokenizer(LocalFiles(tmp_path), FamilyClass())
+    other, upstream = deepcopy(usual), transformers.AutoTokenizer.from_pretrained(tmp_path)
+    byte_level = other.definition["pre_tokenizer"]["pretokenizers"][1]
+    byte_level["trim_offsets"] = False
+    other.definition["decoder"] |= {"trim_offsets": False, "add_prefix_space": True, "use_regex": False}
+    changed, ids = tokenizers.Tokenizer.from_str(json.dumps(other.definition)), upstream(TEXTS).input_ids
+    assert [each.ids for each in changed.encode_batch(TEXTS)] == ids
+    assert changed.decode_batch(ids) == upstream.batch_decode(ids, skip_special_tokens=True)
+    assert tokenizer_difference(other, usual, pads_prompts=False) is None
+    byte_level["use_regex"] = True
+    assert tokenizer_difference(other, usual, pads_prompts=False) == "pre_tokenizer"
 
 
 def test_qwen3_5_keeps_marks_with_letters_though_it_names_qwen2s_class(units, tmp_path):

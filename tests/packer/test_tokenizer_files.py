@@ -118,6 +118,8 @@ def test_the_reply_limit_is_the_flags_or_the_adapters_or_the_bases(cli, zoo, ada
     (adapter / "generation_config.json").write_text('{"max_new_tokens": 1000}')
     assert (limit(), limit(max_new_tokens=7)) == (1000, 7)
     cli("build", adapter, "--max-new-tokens=0").refused("--max-new-tokens must be at least 1")
+    (adapter / "generation_config.json").write_text('{"max_new_tokens": -1}')
+    assert limit() == 2048
 
 
 def test_a_template_that_the_browser_or_nobody_can_render(cli, adapter):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..support.config import Config
+from ..support.errors import InputError
 from ..support.files import Files
 from ..support.progress import log
 
@@ -19,6 +20,7 @@ _NOT_IMPLEMENTED = {
     **dict.fromkeys(("max_time", "token_healing", "dola_layers", "force_words_ids"), 0),
 }
 _TRANSFORMERS_TOP_K = 50
+DEFAULT_REPLY_LIMIT = 256
 
 
 def generation_config(files: Files) -> Config:
@@ -37,7 +39,11 @@ def saved_stop_tokens(config: Config) -> list[int]:
 
 def saved_reply_limit(config: Config) -> int | None:
     """`max_length` is left out, since it counts the prompt too."""
-    return config.integer("max_new_tokens") if config.has("max_new_tokens") else None
+    try:
+        return config.integer("max_new_tokens") if config.has("max_new_tokens") else None
+    except InputError:
+        log.warning("%s sets a max_new_tokens that is out of range, and it is not used.", config.label)
+        return None
 
 
 def saved_sampling(config: Config) -> dict[str, float] | None:

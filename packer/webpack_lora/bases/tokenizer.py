@@ -27,7 +27,7 @@ VOCABULARY_FILES = ("tokenizer.json", "vocab.json", MODEL_FILE)
 TEMPLATE_FILE, PROCESSOR_TEMPLATE = "chat_template.jinja", "chat_template.json"
 CONFIG_FILE, _TOKENS_MAP, ADDED_TOKENS = "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"
 TOKENIZER_FILES = (*VOCABULARY_FILES, TEMPLATE_FILE, CONFIG_FILE, "merges.txt", ADDED_TOKENS, _TOKENS_MAP)
-_SPECIAL_TOKENS = ("bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token")
+SPECIAL_TOKENS = ("bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token")
 _CLASS_TOKENS = {
     **{name: dict.fromkeys(("bos_token", "eos_token", "unk_token"), "<|endoftext|>") for name in BYTE_LEVEL_CLASSES},
     **{name: dict.fromkeys(("eos_token", "unk_token", "pad_token"), "<|endoftext|>") for name in QWEN_WORDS},
@@ -155,7 +155,7 @@ def read_tokenizer(files: Files, family_class: FamilyClass) -> Tokenizer:
 def _own_tokens(settings: dict[str, Any]) -> dict[str, str]:
     groups = (settings, *map(settings.get, ("extra_special_tokens", "model_specific_special_tokens")))
     named = {key: value for group in groups if isinstance(group, dict) for key, value in group.items()}
-    own = sorted(key for key in named if key.endswith("_token") and key not in _SPECIAL_TOKENS)
+    own = sorted(key for key in named if key.endswith("_token") and key not in SPECIAL_TOKENS)
     return {key: _content(named[key]) for key in own if isinstance(named[key], str | dict)}
 
 
@@ -180,7 +180,7 @@ def _read_definition(files: Files, config: Config, family_class: FamilyClass) ->
 def _with_special_tokens(definition: dict[str, Any], files: Files, config: Config) -> Tokenizer:
     config.require_one_of("split_special_tokens", False)
     named = config.data
-    specials = {key: _content(named[key]) for key in _SPECIAL_TOKENS if named.get(key) is not None}
+    specials = {key: _content(named[key]) for key in SPECIAL_TOKENS if named.get(key) is not None}
     tokenizer = Tokenizer(definition, {"tokenizer_class": "PreTrainedTokenizerFast", **specials}, _own_tokens(named))
     extra = named.get("additional_special_tokens") or named.get("extra_special_tokens") or []
     _add_tokens(
@@ -194,7 +194,7 @@ def _with_special_tokens(definition: dict[str, Any], files: Files, config: Confi
 def tokenizer_settings(files: Files, name: str) -> Config:
     """LLaMA's first conversions misspell their class, and leave their special tokens empty. Yi's class is a copy."""
     config = Config.read_if_there(files, name)
-    data = {key: value for key, value in config.data.items() if not (key in _SPECIAL_TOKENS and value == "")}
+    data = {key: value for key, value in config.data.items() if not (key in SPECIAL_TOKENS and value == "")}
     if data.get("tokenizer_class") in ("LLaMATokenizer", "YiTokenizer"):
         data["tokenizer_class"] = "LlamaTokenizer"
     return Config(data, config.label)

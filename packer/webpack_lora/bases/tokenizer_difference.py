@@ -15,6 +15,16 @@ def tokenizer_difference(a: Tokenizer, b: Tokenizer, *, pads_prompts: bool) -> s
     return next((name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)), None)
 
 
+def _without(step: Any, *unused: str) -> Any:
+    """A step, less those settings of a byte-level one that change no token and no text."""
+    if isinstance(step, list):
+        return [_without(each, *unused) for each in step]
+    if not isinstance(step, dict):
+        return step
+    dropped = unused if step.get("type") == "ByteLevel" else ()
+    return {key: _without(value, *unused) for key, value in step.items() if key not in dropped}
+
+
 def _parts(tokenizer: Tokenizer, pads: set[str | None], *, padded: bool) -> dict[str, Any]:
     definition, settings = tokenizer.definition, tokenizer.settings
     model = dict(definition["model"])
@@ -30,7 +40,9 @@ def _parts(tokenizer: Tokenizer, pads: set[str | None], *, padded: bool) -> dict
         "merges": [merge.split(" ") if isinstance(merge, str) else merge for merge in model.pop("merges", [])],
         "model": {key: value for key, value in model.items() if value},
         "added tokens": [token for token in definition["added_tokens"] if token["content"] not in unused],
-        **{key: definition.get(key) for key in ("normalizer", "pre_tokenizer", "decoder")},
+        "normalizer": definition.get("normalizer"),
+        "pre_tokenizer": _without(definition.get("pre_tokenizer"), "trim_offsets"),
+        "decoder": _without(definition.get("decoder"), "trim_offsets", "add_prefix_space", "use_regex"),
         "post_processor": None if adds_nothing else after or None,
         **{key: value for key, value in settings.items() if padded or key not in _PADDING},
     }

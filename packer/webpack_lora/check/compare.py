@@ -47,7 +47,7 @@ def check_engine(task: Task, subject: str, browser: Trace, oracle: Trace, *, flo
     worst = max(errors, key=errors.__getitem__)
     message = f"Worst error {errors[worst]:.1e} in {len(errors)} block outputs, at {worst}."
     if doubts:
-        message += f" {doubts[0]} Rounding explains the error, so the limit of {limit:.0e} cannot be checked."
+        message += f" {doubts[0]} Rounding may explain the error, so the limit of {limit:.0e} cannot be checked."
     return Check("engine", subject, "unchecked" if doubts else "passed", message, None, figures, errors, limit)
 
 

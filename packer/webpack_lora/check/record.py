@@ -18,6 +18,7 @@ from ..oracle.installed import missing_reference
 from ..oracle.trace import Expectations, Expected, Trace
 from ..support.config import json_bytes
 from ..support.errors import InputError
+from ..tasks.registry import task_of
 
 RECORD = "expected.safetensors"
 
@@ -30,13 +31,8 @@ def fingerprint(site: Site, cases: list[Case], base_folder: str = BASE_FOLDER) -
         {adapter.name: adapter.sha256 for adapter in site.adapters},
         base_folder if tokenizer == site.base.folder else tokenizer,
     ]
-    facts = [weights, _for_the_oracle(site.settings.data), [asdict(case) for case in cases]]
+    facts = [weights, task_of(site).recorded_settings(site.settings.data), [asdict(case) for case in cases]]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
-
-
-def _for_the_oracle(settings: dict[str, object]) -> dict[str, object]:
-    """Without the page's own, which the first release did not have."""
-    return {key: value for key, value in settings.items() if key != "sampling"}
 
 
 def _base_hash(site: Site) -> str:
@@ -45,7 +41,7 @@ def _base_hash(site: Site) -> str:
     for entry in manifest["entries"]:
         if entry.get("scheme") == UNNAMED_SCHEMES.get(entry["kind"]):
             entry.pop("scheme", None)
-    manifest["defaults"] = _for_the_oracle(manifest["defaults"])
+    manifest["defaults"] = task_of(site).recorded_settings(manifest["defaults"])
     return hashlib.sha256(json_bytes(manifest, indent=None)).hexdigest()
 
 

@@ -159,6 +159,10 @@ class Task(ABC):
         """Those that no option changes, for `verify` to compare. One that a site should not have is None."""
         return {}
 
+    def recorded_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """A site's settings or a base's defaults as a record's hash takes them. Any change makes the record stale."""
+        return settings
+
     def merged_defaults(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Those of a site's settings that a base with its adapter folded in should keep."""
         return settings

@@ -110,7 +110,7 @@ export async function load(address: string | URL, options: LoadOptions & Private
       return model.engine.adapters.info;
     },
     setAdapters: (strengths, options = {}) =>
-      model.run(({ adapters }) => adapters.set(strengths, options), options.signal),
+      model.run(({ adapters }) => adapters.set(strengths, options), options?.signal),
     addAdapter: (files, options = {}) => own.add(files, options),
     removeAdapter: (name) => own.remove(name),
     exportAdapter: (name) => own.export(name),

@@ -23,8 +23,8 @@ export class Recovery<E extends Engine> {
   private current: E | undefined;
   private reopening: Promise<void> | undefined;
   private stepsDown = 0;
-  /** The failure that last lowered the budget. */
-  private outOfMemory: OutOfMemory | undefined;
+  /** The message of the failure that last lowered the budget. */
+  private outOfMemory: string | undefined;
   private disposed = false;
 
   constructor(
@@ -99,15 +99,16 @@ export class Recovery<E extends Engine> {
 
   /** After a step down the budget is no longer the caller's, so advice to raise it would mislead. */
   private trueCause(error: unknown): unknown {
-    if (this.outOfMemory && error instanceof NoRoomInStorage) return new GpuError(NO_ROOM_ANYWHERE);
-    return (error instanceof OverBudget && this.outOfMemory) || error;
+    if (!this.outOfMemory) return error;
+    if (error instanceof NoRoomInStorage) return new GpuError(NO_ROOM_ANYWHERE);
+    return error instanceof OverBudget ? new GpuError(this.outOfMemory) : error;
   }
 
   /** Says whether the error leaves anything else to try. */
   private adjustTo(error: unknown): boolean {
     const { refused = [], variants } = this.tuning;
     if (error instanceof OutOfMemory && this.stepsDown++ < MAX_RECOVERIES.memory) {
-      this.outOfMemory = error;
+      this.outOfMemory = error.message;
       this.tuning = { ...this.tuning, memoryBudget: Math.floor(NEXT_BUDGET_SHARE * error.peakBytes) };
       return true;
     }

@@ -136,7 +136,10 @@ async function runToItsEnd(host: Host, options: TrainOptions, extras: Extras): P
   const { signal, onWarning } = options;
   const [task, examples] = [taskOf(site.pipeline), await checkRequest(site.pipeline, options)];
   const earlier = await earlierFactors(host, options, extras);
-  const start = startingFactors(candidatesOf(host), options, model.engine.queue.gpu.memory, earlier);
+  const start = await model.run(
+    async ({ queue }) => startingFactors(candidatesOf(host), options, queue.gpu.memory, earlier),
+    signal,
+  );
   const onSaved = ({ places, state, reports, settings }: Checkpoint) =>
     extras.onCheckpoint?.(peftFolder(host, unflatten(places, state.values), settings), reports.length);
 

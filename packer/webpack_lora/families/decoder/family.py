@@ -11,6 +11,7 @@ from ...bases.architecture import Architecture
 from ...bases.checkpoint import CONFIG, Checkpoint
 from ...bases.component import Component
 from ...bases.generation import (
+    DEFAULT_REPLY_LIMIT,
     generation_config,
     generation_in_model_config,
     saved_reply_limit,
@@ -31,8 +32,6 @@ from .settings import Settings, refuse_quantised
 if TYPE_CHECKING:
     from ...oracle.calibration import CalibrationRunner
     from ...oracle.oracle import Oracle
-
-_DEFAULT_REPLY_LIMIT = 256
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ class DecoderFamily(Family):
         saved, implied = generation_config(part.files), generation_in_model_config(part.config)
         stop_tokens = saved_stop_tokens(saved) or saved_stop_tokens(implied)
         stated = saved if saved.data else implied
-        limit = saved_reply_limit(stated) or _DEFAULT_REPLY_LIMIT
+        limit = saved_reply_limit(stated) or DEFAULT_REPLY_LIMIT
         defaults: dict[str, Any] = {"system": None, "max_new_tokens": limit, "stop_tokens": stop_tokens}
         if sampling := saved_sampling(stated):
             defaults["sampling"] = sampling

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ...bases.base import Base
+from ...bases.generation import DEFAULT_REPLY_LIMIT
 from ...bases.tokenizer import Tokenizer
 from ...formats.site import Site
 from ...formats.update import Strength
@@ -46,6 +47,11 @@ class Chat(Task):
 
     def settings_from_sources(self, parts: SiteParts) -> dict[str, Any]:
         return generation_settings(parts)
+
+    def recorded_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """The oracle uses neither the sampling nor the limit, so they stand as the first release always had them."""
+        kept = {key: value for key, value in settings.items() if key != "sampling"}
+        return kept | {"max_new_tokens": DEFAULT_REPLY_LIMIT}
 
     def merged_defaults(self, settings: dict[str, Any]) -> dict[str, Any]:
         return settings | {"system": None}

@@ -2,17 +2,30 @@
 
 import jinja2
 
-from ...bases.tokenizer import PROCESSOR_TEMPLATE, TEMPLATE_FILE, TOKENIZER_FILES, named_templates, processor_template
+from ...bases.tokenizer import (
+    PROCESSOR_TEMPLATE,
+    SPECIAL_TOKENS,
+    TEMPLATE_FILE,
+    TOKENIZER_FILES,
+    named_templates,
+    processor_template,
+)
 from ...support.errors import InputError
 from ...support.progress import log
 from ..task import SiteParts
-from .template_constructs import GREETING, trial_render, unsupported_constructs
+from .template_constructs import GREETING, tokens_named, trial_render, unsupported_constructs
 
 
 def check_template(parts: SiteParts, system: str | None) -> None:
     template = parts.tokenizer.settings.get("chat_template", "")
     _check_constructs(template)
     _warn_of_other_templates(parts, template)
+    if absent := sorted(tokens_named(template) - parts.tokenizer.settings.keys() - set(SPECIAL_TOKENS)):
+        log.warning(
+            "The chat template uses %s, which the tokenizer lacks, so it is left blank. "
+            "If the base was packed before, build on the original.",
+            ", ".join(absent),
+        )
     if system:
         _check_system_prompt(parts)
 

@@ -29,10 +29,18 @@ _PLAIN_FIELDS = re.compile(r"([^{}]|{{|}}|{\w*})*")
 
 def unsupported_constructs(template: str) -> list[str]:
     """Raises jinja2.TemplateSyntaxError for one that transformers could not render either."""
-    tree = jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]).parse(_GENERATION_TAG.sub("", template))
+    tree = _parsed(template)
     functions = {*FUNCTIONS.split(), "caller", *(macro.name for macro in tree.find_all(nodes.Macro))}
     in_tree = filter(None, (_unsupported(node, functions) for node in _reachable(tree)))
     return [*dict.fromkeys(in_tree), *(name for form, name in _UNKNOWN_SYNTAX.items() if re.search(form, template))]
+
+
+def tokens_named(template: str) -> set[str]:
+    """The variables such as `eot_token` that it uses without asking whether they are defined."""
+    tree = _parsed(template)
+    names = [node for node in _reachable(tree) if isinstance(node, nodes.Name) and node.name.endswith("_token")]
+    tested = {each.node.name for each in tree.find_all(nodes.Test) if isinstance(each.node, nodes.Name)}
+    return {node.name for node in names} - {node.name for node in names if node.ctx != "load"} - tested
 
 
 def thinks_by_default(template: str) -> bool | None:
@@ -53,6 +61,10 @@ def trial_render(template: str, messages: Sequence[Mapping[str, str]], **variabl
     except Exception:
         # A template is a program, and can raise anything.
         return None
+
+
+def _parsed(template: str) -> nodes.Template:
+    return jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]).parse(_GENERATION_TAG.sub("", template))
 
 
 def _reachable(node: nodes.Node) -> Iterator[nodes.Node]:

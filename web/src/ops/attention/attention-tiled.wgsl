@@ -99,7 +99,7 @@ fn main(
     let shares{{ r }} = decay(scores{{ r }} - newPeak{{ r }});
     peak{{ r }} = newPeak{{ r }};
     total{{ r }} = total{{ r }} * fade{{ r }} + dot(shares{{ r }}, vec4f(1));
-    stage[SHARES + (row + {{ r * down }}) * 16 + col] = Staged(shares{{ r }});
+    stage[SHARES + (row + {{ r * down }}) * 16 + col] = Staged({{ "nearestFloat16" if float16 else "" }}(shares{{ r }}));
   {% for m in range(mixVec4s) %}
     mix{{ r }}_{{ m }} *= fade{{ r }};
   {% endfor %}

@@ -7,12 +7,14 @@ import { precisionOf } from "../../tuning/precision.ts";
 import { chosenVariant, type VariantSet } from "../../tuning/tunable.ts";
 import { boundedInputType, MATMUL } from "../matmul/variants.ts";
 import addDot from "../shared/add-dot.wgsl";
-import shared from "./attention.wgsl";
+import nearestFloat16 from "../shared/nearest-float16.wgsl";
+import common from "./attention.wgsl";
 import registersBody from "./attention-registers.wgsl";
 import shuffleBody from "./attention-shuffle.wgsl";
 import splitBody from "./attention-split.wgsl";
 import tiledBody from "./attention-tiled.wgsl";
 
+const shared = nearestFloat16 + common;
 const REGISTERS = { name: "attention-registers", op: "attention", source: shared + registersBody };
 // It runs where the matmul that swaps in the same way has won, and that gives way if a browser refuses this.
 const SHUFFLE = { name: "attention-shuffle", op: "matmul", source: shared + shuffleBody };

@@ -50,8 +50,9 @@ fn vStart(key: u32, keyHead: u32) -> u32 { return p.vOffset + keyRow(key) * p.vS
 fn store(query: u32, head: u32, vec4Index: u32, values: vec4f) {
   if (query >= p.queries) { return; }
   let start = p.outOffset + query * p.outStride + head * {{ headDim }};
+  let rounded = {{ "nearestFloat16" if outType == "f16" else "" }}(values);
   for (var i = 0u; i < 4; i++) {
-    if (vec4Index * 4 + i < {{ headDim }}) { out[start + vec4Index * 4 + i] = {{ outType }}(values[i]); }
+    if (vec4Index * 4 + i < {{ headDim }}) { out[start + vec4Index * 4 + i] = {{ outType }}(rounded[i]); }
   }
 }
 

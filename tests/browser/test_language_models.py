@@ -115,12 +115,12 @@ def test_a_budget_is_kept_and_changes_no_token(js, name):
 
 def test_a_sliding_window_keeps_only_its_own_keys(js):
     grown = """return using({}, async (model) => {
-        const heldFor = async (maxNewTokens) => {
+        const heldFor = async (tokens) => {
           const stop = new AbortController(), after = () => stop.abort(gauges.held);
-          return tokensOf(model, { maxNewTokens, signal: stop.signal, after }).catch((held) => held);
+          return tokensOf(model, { prompt: "~".repeat(tokens), signal: stop.signal, after }).catch((held) => held);
         };
-        await heldFor(1000);
-        return ((await heldFor(2000)) - (await heldFor(1000))) / 1000;
+        await heldFor(512);
+        return ((await heldFor(768)) - (await heldFor(512))) / 256;
     });"""
     # For each token: a row of angles, and for each layer of full attention a key and a value, all in float32.
     angles, keys = 12 * 4, 2 * 12 * 4

@@ -128,6 +128,7 @@ def test_byte_level_settings_that_change_no_token_make_no_difference(tmp_path):
     other, upstream = deepcopy(usual), transformers.AutoTokenizer.from_pretrained(tmp_path)
     byte_level = other.definition["pre_tokenizer"]["pretokenizers"][1]
     byte_level["trim_offsets"] = False
+    del other.settings["unk_token"]
     other.definition["decoder"] |= {"trim_offsets": False, "add_prefix_space": True, "use_regex": False}
     changed, ids = tokenizers.Tokenizer.from_str(json.dumps(other.definition)), upstream(TEXTS).input_ids
     assert [each.ids for each in changed.encode_batch(TEXTS)] == ids

@@ -26,8 +26,11 @@ def _without(step: Any, *unused: str) -> Any:
 
 
 def _parts(tokenizer: Tokenizer, pads: set[str | None], *, padded: bool) -> dict[str, Any]:
-    definition, settings = tokenizer.definition, tokenizer.settings
+    definition, settings = tokenizer.definition, dict(tokenizer.settings)
     model = dict(definition["model"])
+    # Only the model's own unknown token stands in for text.
+    if "unk_token" not in settings.get("chat_template", ""):
+        settings.pop("unk_token", None)
     # A pad token that the model also meets elsewhere is no mere padding.
     others = [str(value) for key, value in settings.items() if key not in _PADDING]
     unused = {pad for pad in pads if pad and not any(pad in other for other in others)}

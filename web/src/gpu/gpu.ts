@@ -315,8 +315,12 @@ export class Gpu {
   }
 
   /** Once Chromium's GPU process has gone, it rejects whatever is asked of the device. */
-  private answer<T>(asked: Promise<T>): Promise<T> {
-    return asked.catch((error: Error) => Promise.reject(this.lostError(error.message)));
+  private async answer<T>(asked: Promise<T>): Promise<T> {
+    try {
+      return await asked;
+    } catch (error) {
+      throw this.lostError((error as Error).message);
+    }
   }
 
   private lostError(detail: string): Error {

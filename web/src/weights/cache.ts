@@ -15,6 +15,15 @@ async function withCache<T>(use: (cache: Cache) => Promise<T>): Promise<T | unde
   }
 }
 
+/** Whether there is such a thing here, even if it is denied. A sandboxed frame throws at the mere name. */
+export function hasCacheApi(): boolean {
+  try {
+    return globalThis.caches !== undefined;
+  } catch {
+    return true;
+  }
+}
+
 export const hasCache = async (): Promise<boolean> => (await withCache(async () => true)) ?? false;
 
 export const readCached = (key: string): Promise<Bytes | undefined> =>

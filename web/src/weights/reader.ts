@@ -1,5 +1,5 @@
 import { fromBfloat16, fromFloat16 } from "../support/half-floats.ts";
-import { cachedBytes, freeBytes } from "./cache.ts";
+import { cachedBytes, freeBytes, hasCacheApi } from "./cache.ts";
 import type { FetchOptions } from "./download.ts";
 import type { Folder } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
@@ -107,7 +107,7 @@ export class EntryReader {
 
   /** Downloads all that loading needs to the browser's storage only. Node has none, and asks its server again. */
   async store(): Promise<void> {
-    if (!("caches" in globalThis)) return;
+    if (!hasCacheApi()) return;
     const files = shardsOf(this.folder.manifest);
     const total = bytesOf(files);
     const noRoom = new NoRoomInStorage(total);

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from support.pages import assert_accessible, button, copied_link, drop, saved
+from support.pages import assert_accessible, button, copied_link, drop, ended, saved
 from support.pictures import noise
 from webpack_lora import build
 
@@ -84,6 +84,7 @@ def test_a_picture_from_the_history_brings_back_the_pictures_that_it_was_made_fr
 
 def test_a_link_with_one_of_the_shapes_paints_unasked_and_a_larger_one_waits(visit, site):
     page = visit(site)
+    ended(page)
     button(page, "16:9").click()
     expect(page.locator("figure img").first).to_have_js_property("naturalWidth", 24)
     wide = saved(page)

@@ -93,7 +93,7 @@ def save_language_model(folder, family, dtype=torch.float32, shard_size="1GB", *
 
 @torch.no_grad()
 def save_qwen2_with_large_biases(folder, keys=400, seed=0):
-    """As Qwen2.5's first layer has them, on the pairs that turn the slowest."""
+    """Of the size reported for Qwen2.5-7B. They are put in the first layer, on the pairs that turn the slowest."""
     rope = {"rope_type": "default", "rope_theta": 1e6}
     sizes = {"hidden_size": 128, "num_attention_heads": 2, "num_key_value_heads": 1, "num_hidden_layers": 2}
     model = language_model("qwen2", seed, rope_parameters=rope, **sizes)

@@ -118,17 +118,17 @@ def test_large_key_biases_cost_float16_nothing_and_leave_float32_unchecked(verif
 def test_a_gpu_that_converts_to_float16_towards_zero_has_no_more_error(verify_on_lavapipe, zoo, tmp_path, monkeypatch):
     monkeypatch.setattr(browser_checks, "_KERNEL_RUNS", {"": {}, " in float16": {"float16": True}})
     site = cutting = build(zoo.tone, out=tmp_path / "site").out
+    # What each kernel converts, its type as floats and as bits, and when that is to float16.
     conversions = [
-        "nearestFloat16(vec4f(value))",
-        "nearestFloat16(input(me.item, i) * ldexp(1f, -exponent))",
-        '{{ "nearestFloat16" if float16 else "" }}(shares{{ r }})',
+        ("nearestFloat16(vec4f(value))", "vec4f", "vec4u", "true"),
+        ("nearestFloat16(input(me.item, i) * ldexp(1f, -exponent))", "vec4f", "vec4u", "true"),
+        ('{{ "nearestFloat16" if float16 else "" }}(shares{{ r }})', "vec4f", "vec4u", "float16"),
+        ("rounded[i]", "f32", "u32", 'outType == "f16"'),
     ]
-    for i, text in enumerate(conversions):
-        cut = f"bitcast<vec4f>(bitcast<vec4u>({text}) & vec4u(MASK))"
-        mask = '{{ "0xffffe000" if float16 else "0xffffffff" }}' if "shares" in text else "0xffffe000"
-        cutting = with_fault(cutting, tmp_path / f"cut-{i}", text, cut.replace("MASK", mask))
-    output = 'bitcast<f32>(bitcast<u32>(rounded[i]) & {{ "0xffffe000" if outType == "f16" else "0xffffffff" }})'
-    cutting = with_fault(cutting, tmp_path / "cut", "rounded[i]", output)
+    for i, (text, floats, bits, when) in enumerate(conversions):
+        mask = '{{ "0xffffe000" if ' + when + ' else "0xffffffff" }}'
+        cut = f"bitcast<{floats}>(bitcast<{bits}>({text}) & {bits}({mask}))"
+        cutting = with_fault(cutting, tmp_path / f"cut-{i}", text, cut)
     usual, other = (of_kind(verify_on_lavapipe(each, IN_FLOAT16), "engine")[1] for each in (site, cutting))
     assert other.blocks == usual.blocks
 

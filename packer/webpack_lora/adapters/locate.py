@@ -10,8 +10,8 @@ from ..support.progress import log
 PEFT_CONFIG = "adapter_config.json"
 TRAINING_CONFIG = "training_config.json"
 BLOCK_FILE = "mega_lora_blocks.json"
-# In order of preference.
 PEFT_WEIGHTS = "adapter_model.safetensors"
+# In order of preference.
 STANDARD_NAMES = (
     PEFT_WEIGHTS,
     "adapter_model.bin",

@@ -36,10 +36,14 @@ AS_SAVED = FamilyClass(_AS_SAVED, always=True)
 def chosen_class(config: Config, family_class: FamilyClass, unnamed: str, definition: dict[str, Any]) -> str:
     if family_class.always:
         return family_class.name
-    named = config.text("tokenizer_class", unnamed).removesuffix("Fast")
+    named = _named_class(config, unnamed)
     # Some byte-level tokenizers are published under Llama's class name, and transformers leaves those alone.
     byte_level = "ByteLevel" in json.dumps([definition.get("pre_tokenizer"), definition.get("decoder")])
     return _AS_SAVED if named == "LlamaTokenizer" and byte_level else named
+
+
+def _named_class(config: Config, unnamed: str) -> str:
+    return config.text("tokenizer_class", unnamed).removesuffix("Fast")
 
 
 def class_pipeline(class_name: str, definition: dict[str, Any], config: Config) -> dict[str, Any]:
@@ -103,7 +107,7 @@ def read_without_definition(files: Files, config: Config, class_name: str) -> tu
         return _read_vocabulary(files, class_name), class_name
     if MODEL_FILE in files.names():
         return _sentencepiece_as_saved(files, config), class_name
-    named = chosen_class(config, FamilyClass(), "", {})
+    named = _named_class(config, "")
     return _read_vocabulary(files, named), named
 
 

@@ -58,12 +58,13 @@ export function warnOfRoom(downloadBytes: number): void {
 
 /** Returns the check to make once the base has loaded, since a browser may have less room than it said. */
 export function expectBaseToBeKept(shardBytes: number, whole: boolean): () => Promise<void> {
-  const [before, parts] = [timesCleared, whole ? PARTS : []];
+  const before = timesCleared;
   return async () => {
     await countStorage();
+    const wanted = whole ? shardBytes : shardBytes - partBytes(PARTS);
+    const keptOfParts = whole ? partBytes(PARTS) - missingBytes(PARTS) : 0;
     // Its shards can be counted only if its manifest was kept.
-    const bytes = keptBytes() ? keptBytes() + partBytes(parts) - missingBytes(parts) : await cachedBytes();
-    const wanted = shardBytes - partBytes(PARTS) + partBytes(parts);
+    const bytes = keptBytes() ? keptBytes() + keptOfParts : await cachedBytes();
     lastShortfall = timesCleared > before ? "" : shortfall("could keep only", bytes, wanted);
   };
 }

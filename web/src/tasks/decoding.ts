@@ -63,9 +63,8 @@ export async function* decode(
   // The first token is read at once, since the reader has waited for the prompt.
   let [fed, batchSteps] = [0, 1];
   let capacity = 0;
-  /** Those under which the sequence was begun, once it holds the first `fed` tokens. */
+  /** Those under which the sequence was begun, while it holds the first `fed` tokens and is worth keeping. */
   let conditions: string | undefined;
-  let hasFailed = false;
 
   /** One that has been given the first `fed` tokens, and has room for the rest of the text so far. */
   async function readySequence(context: ForwardContext): Promise<Sequence> {
@@ -139,12 +138,11 @@ export async function* decode(
     }
   } catch (error) {
     // A cache that could not grow would fail the next turn too.
-    hasFailed = !signal?.aborted;
+    if (!signal?.aborted) conditions = undefined;
     throw error;
   } finally {
     queue.afterwards(() => {
-      if (reuse && sequence && conditions && !hasFailed)
-        reuse.cache.keep({ sequence, tokens: text.slice(0, fed), conditions });
+      if (reuse && sequence && conditions) reuse.cache.keep({ sequence, tokens: text.slice(0, fed), conditions });
       else sequence?.dispose();
       queue.gpu.releaseIdle();
     });

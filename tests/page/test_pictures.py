@@ -335,6 +335,21 @@ def test_a_browser_that_cannot_run_it_is_told_at_once(visit, site, settings, adv
     expect(button(page, PAINT)).to_be_disabled()
 
 
+SLOW_TO_FIND_GPU = """const [usual, found] = [GPU.prototype.requestAdapter, Promise.withResolvers()];
+GPU.prototype.requestAdapter = function () {
+    window.findGpu = found.resolve;
+    return found.promise.then(() => usual.call(this));
+}"""
+
+
+def test_a_setting_that_is_changed_before_the_page_is_ready_reaches_the_address(visit, site):
+    page = visit(site, script=SLOW_TO_FIND_GPU)
+    page.wait_for_function("'findGpu' in window")
+    button(page, "16:9").click()
+    page.evaluate("findGpu()")
+    assert saved(page).shape[1] == 24 and "width=24" in page.url
+
+
 def test_the_page_opened_as_a_file(host, site):
     with host[1].new_page() as page:
         page.goto((site / "index.html").as_uri())

@@ -1,8 +1,11 @@
 import type { DeviceInfo } from "../api.ts";
 
+/** Firefox names no GPU. */
+export const UNNAMED = "unnamed GPU";
+
 export function describeAdapter({ info }: GPUAdapter): Pick<DeviceInfo, "name" | "software"> {
   const name = info.description || [info.vendor, info.architecture, info.device].filter(Boolean).join(" ");
-  return { name: name || "unnamed GPU", software: info.isFallbackAdapter || /swiftshader|llvmpipe/i.test(name) };
+  return { name: name || UNNAMED, software: info.isFallbackAdapter || /swiftshader|llvmpipe/i.test(name) };
 }
 
 export async function findAdapter(api: GPU | undefined = globalThis.navigator?.gpu): Promise<GPUAdapter> {

@@ -1,6 +1,6 @@
 // package.json lists a view for each task, and this script is built once with each.
 import { createView } from "#view";
-import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
+import { describeAdapter, findAdapter, UNNAMED } from "../gpu/adapter.ts";
 import type { OwnAdapter } from "../own/adapter.ts";
 import { showBytes } from "../support/units.ts";
 import { chosenAdapters, showAdapters, switchTo, watchAdapters } from "./adapters.ts";
@@ -51,6 +51,8 @@ let triedPrompt: unknown;
 let latest = { settings: "", namedBytes: 0, hasModel: false };
 /** Counts the changes of inputs that are not fields of the form. */
 let inputChanges = 0;
+/** Whether the visitor asked for a result while the button was disabled, as it is until the GPU has been found. */
+let askedEarly = false;
 let pauseTraining: (() => void) | undefined;
 
 const settingsNow = () => `${linkWith({})} ${inputChanges}`;
@@ -130,6 +132,7 @@ function begin(): void {
 }
 
 function submitIf(wanted: boolean): void {
+  askedEarly ||= wanted && start.disabled;
   if (wanted && !start.disabled && form.checkValidity()) form.requestSubmit();
 }
 
@@ -182,6 +185,11 @@ function startUnasked(): void {
   // A stranger's link must not set this device to heavy work unasked.
   if (isLive() && !view.isHeavy?.()) begin();
   else if (isLink() && !running) showResult("", `The link's settings are in place. Press ${start.textContent}.`);
+}
+
+function inWords({ name, software }: ReturnType<typeof describeAdapter>): string {
+  if (name === UNNAMED) return software ? "a slow stand-in for a GPU" : "this device's GPU";
+  return software ? `${name}, a slow stand-in for a GPU` : name;
 }
 
 function warnOfMemory(): void {
@@ -246,12 +254,11 @@ followLink();
 void view.resume?.();
 try {
   const device = describeAdapter(await findAdapter());
-  element("#device", document).textContent = device.software
-    ? `Running on ${device.name}, a slow stand-in for a GPU.`
-    : `Running on ${device.name}.`;
+  element("#device", document).textContent = `Running on ${inWords(device)}.`;
   start.disabled = false;
   warnOfMemory();
-  startUnasked();
+  if (askedEarly) submitIf(isSmall());
+  else startUnasked();
 } catch (error) {
   element("#warning", document).textContent = (error as Error).message;
 }

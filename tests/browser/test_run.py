@@ -66,10 +66,13 @@ def test_the_choice_of_kernels_is_kept_until_the_cache_is_cleared(cli, zoo, shar
         return gauges["submissions"]
 
     assert submissions() > submissions() + 10 and len(json.loads(kept.read_bytes())) == 1
-    [(key, kernels)] = json.loads(kept.read_bytes()).items()
-    kept.write_text(json.dumps({key: kernels | {"matmul": "quads"}}))
+    [(key, choice)] = json.loads(kept.read_bytes()).items()
+    kept.write_text(json.dumps({key: choice | {"variants": choice["variants"] | {"matmul": "quads"}}}))
     submissions()
-    assert json.loads(kept.read_bytes())[key]["matmul"] != "quads"
+    assert json.loads(kept.read_bytes())[key]["variants"]["matmul"] != "quads"
+    kept.write_text(json.dumps({key: choice | {"submissionWork": 0}}))
+    submissions()
+    assert json.loads(kept.read_bytes())[key]["submissionWork"] >= 2**31
     cli("cache", "--clear").succeeded()
     assert not kept.exists()
 

@@ -135,3 +135,8 @@ def test_the_repetition_penalty_is_transformers(units, penalty):
 @pytest.mark.parametrize(("free", "taken"), [(2**30, str(2**30)), (10 * 2**30, "Infinity")])
 def test_the_most_room_that_chrome_reports_is_no_limit(units_on, free, taken):
     assert units_on("chromium")("room", {"usage": 77, "quota": 77 + free}) == taken
+
+
+def test_a_kernel_that_was_refused_is_named_again_at_its_next_use(units_on):
+    failures = units_on("chromium")("failuresOfARefusedKernel", None)
+    assert [message.partition(":")[0] for message in failures] == ["This browser cannot compile the unknown kernel"] * 2

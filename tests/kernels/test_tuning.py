@@ -1,5 +1,6 @@
 """The choice of kernels, on devices whose speeds and faults are made up."""
 
+from functools import partial
 from uuid import uuid4
 
 import pytest
@@ -89,11 +90,30 @@ def test_a_fast_gpu_is_timed_on_a_large_product_and_keeps_none_of_it(tune):
     assert chosen(fast) == chosen(slow) == ("workgroup", "tiles-128")
     assert slow["largestBuffer"] < 2**20 < 2**23 <= fast["largestBuffer"]
     assert fast["held"] == slow["held"] < 2**17
-    # On the made-up clock, where each wait takes as long as in Firefox.
+    # On the made-up clock, where each wait takes as long as Firefox can make it.
     assert fast["milliseconds"] < 10_000
     # A slow reduction keeps to its small trial, so this large buffer can only be the matmul's.
     costs = {LARGEST: 0.1, "^matmul-vector": 20, ".": 0.2}
     assert tune(costs, without=FEATURES, fault=unused)["largestBuffer"] >= 2**23
+
+
+def test_no_single_pause_gives_a_gpu_the_software_kernels(tune):
+    race = partial(tune, {SINGLE_THREAD: 100, ".": 10}, without=FEATURES, ops=[])
+    waits = range(1, race()["waits"] + 1)
+    assert len(waits) > 5 and {race(pausedWait=wait)["variants"]["reduction"] for wait in waits} == {"workgroup"}
+
+
+def test_a_submission_is_a_tenth_of_a_seconds_work_for_the_smallest_tiles_and_that_is_remembered(tune):
+    # The middle trial is the first whose call takes 2 ms: it has 128 workgroups, and the adapter's factor has 8.
+    costs, name = {"workgroupCosts": {SINGLE_THREAD: 1, "matmul-tiled": 1 / 34}, "without": FEATURES}, str(uuid4())
+    first, again = (tune({"vector": 10, ".": 0}, name, **costs) for _ in range(2))
+    assert first["submissionWork"] == again["submissionWork"] == pytest.approx(100 * 2 * 256 * 512 * 1024 / 4)
+    assert again["dispatches"] == 0 and tune(HARDWARE)["submissionWork"] == 2**31
+
+
+def test_a_short_prompt_does_not_pay_for_the_rows_of_a_large_tile(tune):
+    name = str(uuid4())
+    assert [tune(HARDWARE, name, plannedRows=rows)["planned"] for rows in (32, 33)] == [16384 / 32, 16384 / 128]
 
 
 def test_an_abort_waits_for_one_candidate_at_most(tune):
@@ -156,6 +176,7 @@ def test_subgroup_matrices_that_do_not_compile_lose_quietly(tune):
         ("attention", r"attention-tiled.*size\(128\)", None, "tiles-32"),
         ("attention", r"size\(256\)", [r"attention-tiled.*size\(256\)", "* p.scale", "* p.scale * 1.01"], "tiles-32"),
         ("attention", "attention-tiled", ["attention-split", "* p.scale", "* p.scale * 1.01"], "registers"),
+        ("attention", r"size\(256\)", [r"attention-tiled.*size\(128\)", "* p.scale", "* p.scale * 1.01"], "registers"),
         ("convolution", "conv-patch", None, "patches"),
         ("convolution", "matmul-registers", None, "gather"),
         ("convolution", "conv-patch", ["conv-patch", STORE, f"{STORE} if (p.rows > 0) {{ return; }}"], "gather"),
@@ -163,6 +184,12 @@ def test_subgroup_matrices_that_do_not_compile_lose_quietly(tune):
 )
 def test_attention_and_convolution_are_checked_and_raced(tune, op, fastest, fault, expected):
     assert tune({SUBGROUPS: 10, fastest: 10}, ops=[op], fault=fault)["variants"][op] == expected
+
+
+def test_patches_cannot_do_without_the_gathering_that_downsamples_for_them(tune):
+    with pytest.raises(PageError, match="wrong results in a simple test of convolution"):
+        fault = ["matmul-registers", STORE, "var value = -biased;"]
+        tune({SUBGROUPS: 10, "conv-patch": 10}, ops=["convolution"], fault=fault)
 
 
 def test_a_software_driver_compiles_no_tiles_for_them(tune):

@@ -1,7 +1,9 @@
 // Runs the tuner on real kernels and a made-up clock, so that a test can describe any device.
 import "./reuse-devices.js";
 import { findAdapter } from "../src/gpu/adapter.ts";
+import { planMatmul } from "../src/ops/matmul/variants.ts";
 import { TUNABLE_OPS } from "../src/ops/tunables.ts";
+import { INT8 } from "../src/schemes/int8.ts";
 import { openTunedGpu } from "../src/tuning/tune.ts";
 
 /** Each pattern is matched against a kernel's label and source. */
@@ -16,6 +18,10 @@ interface Pretence {
   readonly without?: string[];
   /** A wait for the GPU ends at a multiple of this. */
   readonly tick?: number;
+  /** The page stands still for a second during this wait for the GPU, counting from 1. */
+  readonly pausedWait?: number;
+  /** Afterwards, a product of this many rows and many outputs is planned. */
+  readonly plannedRows?: number;
   readonly abortAt?: number;
   /** Is written over the choice that was kept. */
   readonly damage?: object;
@@ -25,7 +31,7 @@ interface Pretence {
   readonly matrixShapes?: object[];
 }
 
-let [now, dispatches, largestBuffer, workgroupCost, checking] = [0, 0, 0, 0, false];
+let [now, dispatches, waits, largestBuffer, workgroupCost, checking] = [0, 0, 0, 0, 0, false];
 let cancel: AbortController;
 let pretence: Pretence;
 const matches = (pattern: string, text: string) => new RegExp(pattern, "s").test(text);
@@ -63,6 +69,7 @@ around(GPUComputePassEncoder, "setPipeline", (usual, pipeline) => {
   usual(pipeline);
 });
 around(GPUQueue, "onSubmittedWorkDone", (usual) => {
+  if (++waits === pretence.pausedWait) now += 1000;
   if (pretence.tick) now = (Math.floor(now / pretence.tick) + 1) * pretence.tick;
   return usual();
 });
@@ -82,7 +89,7 @@ around(GPUComputePassEncoder, "dispatchWorkgroups", (usual, count) => {
 });
 
 export async function tune(given: Pretence) {
-  [pretence, now, dispatches, largestBuffer, cancel] = [given, 0, 0, 0, new AbortController()];
+  [pretence, now, dispatches, waits, largestBuffer, cancel] = [given, 0, 0, 0, 0, new AbortController()];
   const real = await findAdapter();
   const adapter = {
     info: { description: given.name, subgroupMaxSize: 4, subgroupMatrixConfigs: given.matrixShapes },
@@ -105,7 +112,11 @@ export async function tune(given: Pretence) {
     const gpu = await openTunedGpu(adapter, tuned, { precision }, cancel.signal);
     gpu.destroy();
     Object.assign(gpu.tuning.variants, given.damage);
-    return { variants: gpu.tuning.variants, dispatches, milliseconds: now, largestBuffer, held: gpu.memory.used };
+    const { variants, submissionWork } = gpu.tuning;
+    const product = { scheme: INT8, input: { type: "f32", cols: 2048 }, rows: given.plannedRows, lines: 16384 };
+    const planned = given.plannedRows && planMatmul(gpu, product).groups;
+    const held = gpu.memory.used;
+    return { variants, submissionWork, planned, dispatches, waits, milliseconds: now, largestBuffer, held };
   } catch (error) {
     if (error !== cancel.signal.reason) throw error;
     return { stoppedAt: now };

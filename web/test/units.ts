@@ -293,6 +293,19 @@ export async function kernel({ name, args, ...tuning }) {
   return result;
 }
 
+export async function failuresOfARefusedKernel() {
+  const gpu = await openGpu(await findAdapter());
+  const kernel = {
+    name: "unknown",
+    source: `struct Params { n: u32 } @compute @workgroup_size(1) fn main() { unknown${Date.now()}(); }`,
+  };
+  const failure = () => {
+    gpu.run(kernel, {}, { n: 0 }, 1);
+    return gpu.finish().catch((error) => error.message);
+  };
+  return [await failure(), await failure()];
+}
+
 export async function peak(matmul) {
   opened ??= await openPoisoned();
   opened.tuning.capabilities = capabilities;

@@ -45,8 +45,7 @@ export class Commands {
   constructor(
     private readonly device: GPUDevice,
     memory: Memory,
-    private readonly submissionWork: number,
-    private readonly profiler: Profiler | undefined,
+    private readonly tuning: { readonly submissionWork: number; readonly profiler?: Profiler },
   ) {
     this.uniforms = memory.create(this.params.byteLength, UNIFORM | COPY_DST);
     this.placeholder = memory.create(16, STORAGE);
@@ -55,11 +54,12 @@ export class Commands {
 
   /** `work` counts its floating-point operations, where they are many. */
   dispatch(program: Program, args: Arguments, groups: number, work: number): void {
+    const { submissionWork, profiler } = this.tuning;
     const bindGroup = this.bindGroup(program, args);
-    for (const { first, count } of runs(groups, Math.min(MAX_GROUPS, (groups * this.submissionWork) / work))) {
+    for (const { first, count } of runs(groups, Math.min(MAX_GROUPS, (groups * submissionWork) / work))) {
       const share = (work * count) / groups;
-      if (this.open && this.open.work + share > this.submissionWork) this.submit();
-      const timed = this.profiler?.passFor(this.device, { name: program.name, args, work }, count / groups);
+      if (this.open && this.open.work + share > submissionWork) this.submit();
+      const timed = profiler?.passFor(this.device, { name: program.name, args, work }, count / groups);
       if (!this.open) {
         const encoder = this.device.createCommandEncoder();
         this.open = { encoder, pass: encoder.beginComputePass(timed ?? {}), dispatches: 0, work: 0 };
@@ -83,7 +83,10 @@ export class Commands {
 
   submitIfWorthwhile(): void {
     const { dispatches = 0, work = 0 } = this.open ?? {};
-    if (dispatches >= WORTH_SUBMITTING.dispatches || work >= WORTH_SUBMITTING.shareOfWork * this.submissionWork) {
+    if (
+      dispatches >= WORTH_SUBMITTING.dispatches ||
+      work >= WORTH_SUBMITTING.shareOfWork * this.tuning.submissionWork
+    ) {
       this.submit();
     }
   }

@@ -2,13 +2,12 @@ import { describeAdapter } from "./adapter.ts";
 import { defaultBudget } from "./budget.ts";
 import { capabilitiesOf, requirementsOf } from "./capabilities.ts";
 import { Gpu } from "./gpu.ts";
+import { USUAL_WORK } from "./submissions.ts";
 import type { Tuning } from "./tuning.ts";
 
 const DEFAULT_BINDING_BYTES = 128 * 2 ** 20;
 // Kernels index with 32 bits, and some drivers treat the top one as a sign.
 const LARGEST_BINDING_BYTES = 2 ** 31 - 256;
-// A third of a second at 100 GFLOP/s, which is a weak GPU, and at 6, which is two cores.
-const SUBMISSION_WORK = { hardware: 2 ** 35, software: 2 ** 31 };
 
 export async function openGpu(adapter: GPUAdapter, tuning: Partial<Tuning> = {}): Promise<Gpu> {
   const { maxStorageBufferBindingSize, maxBufferSize } = adapter.limits;
@@ -30,7 +29,7 @@ export async function openGpu(adapter: GPUAdapter, tuning: Partial<Tuning> = {})
     bufferBytes,
     partBytes: Math.min(bufferBytes, DEFAULT_BINDING_BYTES),
     memoryBudget: defaultBudget(globalThis.navigator ?? {}),
-    submissionWork: SUBMISSION_WORK[describeAdapter(adapter).software ? "software" : "hardware"],
+    submissionWork: USUAL_WORK[describeAdapter(adapter).software ? "software" : "hardware"],
     ...tuning,
   });
 }

@@ -57,7 +57,7 @@ export class Gpu {
     this.programs = new Programs(device, tuning);
     this.memory = new Memory(device, tuning.memoryBudget);
     this.memory.reclaimers.push(() => this.releaseIdle());
-    this.commands = new Commands(device, this.memory, tuning.submissionWork, tuning.profiler);
+    this.commands = new Commands(device, this.memory, tuning);
   }
 
   compiled(kernel: Kernel, defines: Defines): Program {

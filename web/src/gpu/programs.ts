@@ -24,7 +24,7 @@ export class Programs {
       this.compiled.set(key, program);
       return program;
     } finally {
-      this.verdicts.push(this.verdictOn(kernel));
+      this.verdicts.push(this.verdictOn(kernel, key));
     }
   }
 
@@ -33,11 +33,14 @@ export class Programs {
     return (await Promise.all(this.verdicts.splice(0))).find(Boolean);
   }
 
-  private async verdictOn({ name, op }: Kernel): Promise<KernelRefused | undefined> {
+  private async verdictOn({ name, op }: Kernel, key: string): Promise<KernelRefused | undefined> {
     const variant = op && this.tuning.variants[op];
     // A lost device is reported by the check that asks for this.
     const errors = await Promise.all(FILTERS.map(() => this.device.popErrorScope())).catch(() => []);
     const error = errors.find(Boolean);
-    return error ? new KernelRefused(name, error.message, op && variant ? { op, variant } : undefined) : undefined;
+    if (!error) return undefined;
+    // Its next use has to be reported as a refusal too, and not as an invalid command.
+    this.compiled.delete(key);
+    return new KernelRefused(name, error.message, op && variant ? { op, variant } : undefined);
   }
 }

@@ -25,7 +25,7 @@ export interface Tuning {
   readonly partBytes: number;
   /** The most that all buffers may take. */
   readonly memoryBudget: number;
-  /** The floating-point operations in one submission. A driver resets the GPU if one takes seconds. */
-  readonly submissionWork: number;
+  /** The floating-point operations in one submission. */
+  submissionWork: number;
   readonly profiler?: Profiler;
 }

@@ -1,8 +1,7 @@
 // What `run`, `verify` and `doctor` call in their headless page. It drives the site's own copy of the runtime.
 import type * as api from "../api.ts";
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
-import type { Variants } from "../gpu/tuning.ts";
-import { exportChoices, importChoices } from "../tuning/stored-choices.ts";
+import { type Choice, exportChoices, importChoices } from "../tuning/stored-choices.ts";
 import { loaded, replaceModel } from "./session.ts";
 
 const usualFetch = fetch.bind(globalThis);
@@ -21,7 +20,7 @@ interface Opening extends api.LoadOptions {
   /** The URL of a base whose shards are served under /mirror/. Its other files still test its own server. */
   readonly mirrored?: string;
   /** What earlier runs measured. */
-  readonly kernels: Record<string, Variants>;
+  readonly kernels: Record<string, Choice>;
 }
 
 export async function open({ mirrored, kernels, ...options }: Opening) {

@@ -4,8 +4,9 @@ import { stopwatch } from "../gpu/timing.ts";
 import { precisionOf } from "./precision.ts";
 import { float32TwinOf, type Trial, type TrialSetup, type Tunable } from "./tunable.ts";
 
-const ROUNDS = 3;
-/** No round begins after this. */
+/** In a single round, one pause of the page could decide the race. */
+const ROUNDS = { least: 2, most: 3 };
+/** No more than the least are begun after this. */
 const PATIENCE_MILLISECONDS = 400;
 /** The trials' values are ones that int8 holds exactly. */
 const LARGEST_ERROR = { float32: 1e-4, float16: 1e-2, int8: 1e-4 };
@@ -16,6 +17,8 @@ const WORTHWHILE_SPEEDUP = 1.1;
 export interface Timed<V> {
   readonly variant: V;
   milliseconds: number;
+  /** The floating-point operations of that call, where its trial counts them. */
+  readonly work: number | undefined;
 }
 
 export class Race<V extends string> {
@@ -36,21 +39,23 @@ export class Race<V extends string> {
     return this.withTrial(setup, (trial) => this.correctOnes(trial, candidates));
   }
 
-  /** The same, with their best times. */
-  time(setup: TrialSetup, candidates: readonly V[]): Promise<Timed<V>[]> {
+  /** The same, with their best times. It stops early once all of those are known to be under `tooShort`. */
+  private time(setup: TrialSetup, candidates: readonly V[], tooShort = 0): Promise<Timed<V>[]> {
     return this.withTrial(setup, async (trial) => {
       const entries = (await this.correctOnes(trial, candidates)).map((variant) => ({
         variant,
         milliseconds: Infinity,
+        work: trial.work,
         time: stopwatch(this.gpu, trial.run, this.batchMilliseconds),
       }));
       const deadline = performance.now() + PATIENCE_MILLISECONDS;
       // They take turns, since a GPU's clock rises as it works.
-      for (let round = 0; round < ROUNDS && performance.now() < deadline; round++) {
+      for (let round = 0; round < (performance.now() < deadline ? ROUNDS.most : ROUNDS.least); round++) {
         for (const entry of entries) {
           this.use(entry.variant);
           entry.milliseconds = Math.min(entry.milliseconds, await entry.time());
         }
+        if (entries.every(({ milliseconds }) => milliseconds < tooShort)) break;
       }
       return entries;
     });
@@ -63,19 +68,27 @@ export class Race<V extends string> {
   async timeAtSuitableSize(setups: readonly TrialSetup[], candidates: readonly V[]): Promise<Timed<V>[]> {
     let left = candidates;
     for (const setup of setups.slice(0, -1)) {
-      const [first] = await this.time(setup, left.slice(0, 1));
+      const [first] = await this.time(setup, left.slice(0, 1), LONG_ENOUGH_MILLISECONDS);
       if (!first) left = left.slice(1);
       else if (first.milliseconds >= LONG_ENOUGH_MILLISECONDS) return this.time(setup, left);
     }
     return this.time(setups.at(-1) as TrialSetup, left);
   }
 
+  /** A variant cannot do without those that it leaves some of its work to. */
+  usable(timed: readonly Timed<V>[]): Timed<V>[] {
+    const { op } = this;
+    const isUsable = (variant: V): boolean =>
+      timed.some((each) => each.variant === variant) &&
+      [float32TwinOf(op, variant), op.fallback?.(variant) ?? variant].every(
+        (other) => other === variant || isUsable(other),
+      );
+    return timed.filter(({ variant }) => isUsable(variant));
+  }
+
   /** An earlier candidate wins a close race. If none is left, this throws the reason. */
   fastest(timed: readonly Timed<V>[]): V {
-    // A narrower variant leaves some work to its twin, and so cannot do without it.
-    const usable = timed.filter((each) =>
-      timed.some(({ variant }) => variant === float32TwinOf(this.op, each.variant)),
-    );
+    const usable = this.usable(timed);
     if (usable.length === 0) throw this.failure;
     return usable.reduce((best, each) => (each.milliseconds * WORTHWHILE_SPEEDUP < best.milliseconds ? each : best))
       .variant;

@@ -1,9 +1,11 @@
 // The variants that were chosen for each device. Where there is no storage, they last as long as the program.
 import { createStore, entries, get, set, setMany } from "idb-keyval";
-import type { Variants } from "../gpu/tuning.ts";
+import type { Tuning } from "../gpu/tuning.ts";
+
+export type Choice = Pick<Tuning, "variants" | "submissionWork">;
 
 const store = () => createStore("webpack-lora-kernels", "kernels");
-const known = new Map<string, Variants>();
+const known = new Map<string, Choice>();
 
 async function ifStorageWorks<T>(use: () => Promise<T>): Promise<T | undefined> {
   try {
@@ -13,15 +15,15 @@ async function ifStorageWorks<T>(use: () => Promise<T>): Promise<T | undefined> 
   }
 }
 
-export const readChoice = async (key: string): Promise<Variants | undefined> =>
-  known.get(key) ?? ifStorageWorks(() => get<Variants>(key, store()));
+export const readChoice = async (key: string): Promise<Choice | undefined> =>
+  known.get(key) ?? ifStorageWorks(() => get<Choice>(key, store()));
 
-export async function storeChoice(key: string, variants: Variants): Promise<void> {
-  known.set(key, variants);
-  await ifStorageWorks(() => set(key, variants, store()));
+export async function storeChoice(key: string, choice: Choice): Promise<void> {
+  known.set(key, choice);
+  await ifStorageWorks(() => set(key, choice, store()));
 }
 
 /** For a browser whose profile is thrown away. */
 export const exportChoices = async () => Object.fromEntries((await ifStorageWorks(() => entries(store()))) ?? []);
-export const importChoices = (all: Record<string, Variants>) =>
+export const importChoices = (all: Record<string, Choice>) =>
   ifStorageWorks(() => setMany(Object.entries(all), store()));

@@ -19,12 +19,16 @@ export interface Tunable<V extends string = string> extends VariantSet<V> {
   readonly definition: unknown;
   /** The variants that a device can run. An earlier one wins a close race. */
   candidates(capabilities: Capabilities): readonly V[];
+  /** The variant whose kernel runs for the shapes that do not suit this one. */
+  fallback?(variant: V): V;
   /** Checks or races the candidates. The ops that were tuned before this one already run their chosen variants. */
   choose(race: Race<V>, candidates: readonly V[]): Promise<V>;
 }
 
 /** One call of an op on made-up operands, whose result the host can check. */
 export interface Trial {
+  /** Its floating-point operations. */
+  readonly work?: number;
   run(): unknown;
   /** Runs it, and measures the result's relative error. */
   error(): Promise<number>;

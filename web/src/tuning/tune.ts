@@ -1,16 +1,17 @@
 // Chooses each op's variant for a device by trying them on it.
 import { openGpu } from "../gpu/device.ts";
 import type { Gpu } from "../gpu/gpu.ts";
+import { isSubmissionWork } from "../gpu/submissions.ts";
 import { batchLength } from "../gpu/timing.ts";
-import type { Tuning, Variants } from "../gpu/tuning.ts";
+import type { Tuning } from "../gpu/tuning.ts";
 import { sha256 } from "../support/checksums.ts";
 import { isAllowed } from "./precision.ts";
 import { Race } from "./race.ts";
-import { readChoice, storeChoice } from "./stored-choices.ts";
+import { type Choice, readChoice, storeChoice } from "./stored-choices.ts";
 import type { Tunable } from "./tunable.ts";
 
 /** Raise it to make every device choose again. */
-const METHOD = 4;
+const METHOD = 5;
 const BATCH_MILLISECONDS = 8;
 /** The trials need this much GPU memory. */
 const MIN_BUDGET = 48 * 2 ** 20;
@@ -22,7 +23,7 @@ function candidatesOf({ tuning }: Gpu, op: Tunable): string[] {
     .filter((variant) => isAllowed(variant, tuning) && !refused.includes(variant));
 }
 
-async function measure(gpu: Gpu, ops: readonly Tunable[], signal: AbortSignal | undefined): Promise<Variants> {
+async function measure(gpu: Gpu, ops: readonly Tunable[], signal: AbortSignal | undefined): Promise<Choice> {
   const { tuning } = gpu;
   const { fewestTiles } = tuning;
   // Otherwise a small trial would run the small tiles, whichever variant was meant.
@@ -33,7 +34,7 @@ async function measure(gpu: Gpu, ops: readonly Tunable[], signal: AbortSignal | 
     tuning.variants = { ...tuning.variants, [op.name]: variant };
   }
   tuning.fewestTiles = fewestTiles;
-  return tuning.variants;
+  return { variants: tuning.variants, submissionWork: tuning.submissionWork };
 }
 
 /** A new browser may bring a new compiler, so its version is part of the key. */
@@ -44,9 +45,10 @@ function storageKey({ info, features }: GPUAdapter, ops: readonly Tunable[], { p
 }
 
 /** Storage may hold anything, so a choice counts only if the device can run all of it. */
-async function usableChoice(gpu: Gpu, ops: readonly Tunable[], key: string): Promise<Variants | undefined> {
+async function usableChoice(gpu: Gpu, ops: readonly Tunable[], key: string): Promise<Choice | undefined> {
   const stored = await readChoice(key);
-  return ops.every((op) => candidatesOf(gpu, op).includes(stored?.[op.name] ?? "")) ? stored : undefined;
+  const canRun = ops.every((op) => candidatesOf(gpu, op).includes(stored?.variants?.[op.name] ?? ""));
+  return canRun && isSubmissionWork(stored?.submissionWork) ? stored : undefined;
 }
 
 /** Opens a device with the variants that suit it, unless `tuning` names some. The ops are tuned in their order. */
@@ -61,10 +63,11 @@ export async function openTunedGpu(
   try {
     const key = await storageKey(adapter, ops, gpu.tuning);
     const stored = await usableChoice(gpu, ops, key);
-    if (stored) gpu.tuning.variants = stored;
+    if (stored) [gpu.tuning.variants, gpu.tuning.submissionWork] = [stored.variants, stored.submissionWork];
     else if (Math.min(gpu.tuning.memoryBudget, gpu.tuning.partBytes) >= MIN_BUDGET) {
       await storeChoice(key, await measure(gpu, ops, signal));
     }
+    gpu.tuning.submissionWork = tuning.submissionWork ?? gpu.tuning.submissionWork;
     return gpu;
   } catch (error) {
     gpu.destroy();

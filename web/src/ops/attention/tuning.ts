@@ -60,13 +60,13 @@ export const attentionTuning: Tunable<AttentionVariant> = {
   ...ATTENTION,
   definition: DEFINITION,
   candidates: attentionCandidates,
+  fallback: (variant) => variant.replace("64", "32") as AttentionVariant,
   async choose(race, candidates) {
     // Where barriers lost the reduction's race, tiles in workgroup memory are only a last resort.
-    if (avoidsBarriers(race.gpu)) return race.firstCorrect(UNEVEN, candidates);
+    const selfSufficient = candidates.filter((variant) => variant === "registers" || variant === "tiles-32");
+    if (avoidsBarriers(race.gpu)) return race.firstCorrect(UNEVEN, selfSufficient);
     const tiles = candidates.filter((variant) => variant !== "registers");
     const timed = await race.timeAtSuitableSize(SIZES, await race.check(DECODING, await race.check(UNEVEN, tiles)));
-    return timed.some(({ variant }) => precisionOf(variant) === "float32")
-      ? race.fastest(timed)
-      : race.firstCorrect(UNEVEN, candidates);
+    return race.usable(timed).length ? race.fastest(timed) : race.firstCorrect(UNEVEN, selfSufficient);
   },
 };

@@ -62,6 +62,7 @@ export const convolutionTuning: Tunable<ConvolutionVariant> = {
     "patches",
     ...(float16 ? (["gather-float16", "patches-float16"] as const) : []),
   ],
+  fallback: () => "gather",
   async choose(race, candidates) {
     // The patches need barriers, and the matmul has been checked.
     if (avoidsBarriers(race.gpu)) return "gather";

@@ -54,6 +54,7 @@ export function matmulTrial(rows: number, outputs: number, inputs: number): Tria
     setStrengths(gpu, layer.lora, sections, [[1]]);
     const input = gpu.upload(x, rows, inputs);
     return {
+      work: 2 * rows * outputs * inputs,
       run: () => linear(gpu, input, layer),
       async error() {
         const result = await readResult(gpu, rows, outputs, (into) => linear(gpu, input, layer, { into }));

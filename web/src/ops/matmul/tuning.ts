@@ -1,4 +1,5 @@
 // How a device's reduction strategy and its matmul are chosen.
+import { submissionWorkAt } from "../../gpu/submissions.ts";
 import type { Race, Timed } from "../../tuning/race.ts";
 import type { Tunable } from "../../tuning/tunable.ts";
 import { DEFINITION as QUANTISING } from "../quantise/quantise.ts";
@@ -28,11 +29,15 @@ export const matmulTuning: Tunable<MatmulVariant> = {
   ...MATMUL,
   definition: [DEFINITIONS.matrix, QUANTISING],
   candidates: matmulCandidates,
+  fallback: (variant) => (usesWorkgroupMemory(variant) ? "tiles-32" : variant),
   async choose(race, candidates) {
     // Where barriers lost the reduction's race, tiles in workgroup memory are not worth compiling.
     const tiled = avoidsBarriers(race.gpu) ? [] : await timeMatmuls(race, candidates.filter(usesWorkgroupMemory));
-    // The larger tiles leave small products to the smallest, and so cannot do without it.
-    if (tiled.some(({ variant }) => variant === "tiles-32")) return race.fastest(tiled);
+    const smallest = tiled.find(({ variant }) => variant === "tiles-32");
+    if (smallest?.work) {
+      race.gpu.tuning.submissionWork = submissionWorkAt(smallest.work / smallest.milliseconds);
+      return race.fastest(tiled);
+    }
     const inRegisters = candidates.filter((variant) => !usesWorkgroupMemory(variant));
     return race.fastest(await timeMatmuls(race, inRegisters));
   },

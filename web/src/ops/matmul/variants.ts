@@ -172,5 +172,7 @@ export function planMatmul(gpu: Gpu, shape: Shape): Plan {
   }
 
   const large = planTiles(variant);
-  return shape.firstFactor || large.groups < gpu.tuning.fewestTiles ? planTiles("tiles-32") : large;
+  // With no more rows than the smallest tiles have, most of a larger one would be padding.
+  const worthwhileTiles = rows > TILES["tiles-32"].down * TILES["tiles-32"].tileRows ? large.groups : 0;
+  return shape.firstFactor || worthwhileTiles < gpu.tuning.fewestTiles ? planTiles("tiles-32") : large;
 }

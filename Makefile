@@ -16,7 +16,7 @@ UNPACK_DEBIAN = cd .venv && (apt-get download -qq $(1) || (apt-get update -qq &&
 	&& for file in *.deb; do dpkg --extract "$$file" $(@F) && rm "$$file"; done
 RECORD := --expected site/expected --cases site/cases.json
 
-.PHONY: setup package demo record train lint quick test pytest test-lavapipe test-large format bench bench-kit
+.PHONY: setup package demo record train lint quick test pytest test-lavapipe test-firefox test-large format bench bench-kit
 
 setup: .venv/installed web/node_modules/.package-lock.json web/wheels
 	node web/build.mjs
@@ -68,7 +68,7 @@ lint: setup
 	$(BIOME) ci
 	cd web && npx tsc
 
-# Where these three cannot be installed, the tests that need them skip, or fail under CI=true.
+# Where these four cannot be installed, the tests that need them skip, or fail under CI=true.
 .venv/actionlint:
 	-$(CONDA) actionlint
 
@@ -76,6 +76,12 @@ lint: setup
 .venv/lavapipe: | .venv/installed
 ifeq ($(shell uname),Linux)
 	if command -v micromamba; then $(CONDA) mesa-lavapipe libvulkan-loader; fi
+endif
+
+# It draws with lavapipe, and takes its other libraries from those that Chromium brings.
+.venv/firefox: | .venv/installed
+ifeq ($(shell uname),Linux)
+	if command -v micromamba; then $(CONDA) firefox geckodriver; fi
 endif
 
 # Recorded speech, for the tests and for the benchmarks.
@@ -92,7 +98,7 @@ quick: lint
 
 test:
 	$(MAKE) --jobs=2 setup examples/vite/node_modules/.package-lock.json .venv/actionlint .venv/lavapipe
-	$(MAKE) .venv/speech
+	$(MAKE) --jobs=2 .venv/speech .venv/firefox
 	$(MAKE) --jobs=2 lint pytest
 
 # A third process would only slow the others, since a software GPU takes any core that is idle.
@@ -103,6 +109,9 @@ pytest: setup
 
 test-lavapipe: setup .venv/lavapipe
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile tests/kernels --driver lavapipe
+
+test-firefox: setup .venv/lavapipe .venv/firefox
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile tests/kernels --driver firefox -k "not subgroup"
 
 test-large: setup
 	$(BIN)/python -m bench.large $(KLEIN)

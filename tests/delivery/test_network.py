@@ -263,6 +263,17 @@ def test_a_script_that_stalls_can_be_given_up(context, server):
     assert page.evaluate(f"{script}.catch((error) => error.name)") == "TimeoutError"
 
 
+@pytest.mark.parametrize("denied", [["query"], ["query", "request"]])
+def test_where_locks_are_denied_files_are_still_kept_and_removed(context, server, zoo, tmp_path, right, denied):
+    refusal = "async () => { throw new DOMException('It is not allowed in this context', 'SecurityError'); }"
+    page = tab(context, server, "".join(f"LockManager.prototype.{name} = {refusal};" for name in denied))
+    assert reply(page) == right
+    old = {address for address, _ in page.evaluate("stored()")}
+    build(zoo.tone, alpha=3, shard_size="1MB", converter=False, out=tmp_path / "site")
+    assert isinstance(reply(page), int)
+    assert len(old - {address for address, _ in page.evaluate("stored()")}) > len(old) / 2
+
+
 def test_files_go_once_no_site_and_no_loaded_model_uses_them(context, server, zoo, tmp_path):
     def kept(site):
         stored = {address[-64:] for address, _ in page.evaluate("stored()")}

@@ -6,6 +6,7 @@ import { sigmas as zImageSigmas } from "../src/families/z-image/schedule.ts";
 import { findAdapter } from "../src/gpu/adapter.ts";
 import { defaultBudget } from "../src/gpu/budget.ts";
 import { openGpu } from "../src/gpu/device.ts";
+import { promptly } from "../src/gpu/firefox.ts";
 import type { Gpu } from "../src/gpu/gpu.ts";
 import { chunkCols, rowBytes, sliceCols, sliceRows } from "../src/gpu/tensor.ts";
 import { renderTemplate } from "../src/model/chat-template.ts";
@@ -304,6 +305,17 @@ export async function failuresOfARefusedKernel() {
     return gpu.finish().catch((error) => error.message);
   };
   return [await failure(), await failure()];
+}
+
+/** The wait ends once this many submissions have been made, as it would once Firefox had looked. */
+export async function submissionsAroundAWait(needed: number) {
+  const [done, pause] = [Promise.withResolvers(), () => new Promise((resolve) => setTimeout(resolve, 50))];
+  let submissions = 0;
+  const device = { queue: { submit: () => ++submissions === needed && done.resolve() } };
+  await promptly(device, needed ? done.promise : pause());
+  const during = submissions;
+  await pause();
+  return { during, after: submissions - during };
 }
 
 export async function peak(matmul) {

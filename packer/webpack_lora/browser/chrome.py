@@ -93,7 +93,7 @@ class Browser:
         return self._outcome(self._visit(address, argument, mirrored))
 
     def evaluate(self, function: str, argument: object = None) -> Any:
-        return self._outcome(self._page.evaluate(_guarded(function), argument))
+        return self._outcome(self._page.evaluate(guarded(function), argument))
 
     async def _visit(self, address: str, argument: object, mirrored: str) -> Any:
         async def from_mirror(route: playwright.Route) -> None:
@@ -107,16 +107,13 @@ class Browser:
             response = await page.goto(f"{self._page.url}site/{address}", wait_until="domcontentloaded")
             if not (response and response.ok):
                 return {"error": "it is missing."}
-            return await page.evaluate(_guarded(_CALL), ["tryPage", argument])
+            return await page.evaluate(guarded(_CALL), ["tryPage", argument])
 
     def _outcome(self, evaluation: Coroutine[Any, Any, Any]) -> Any:
         try:
-            outcome = self._wait(evaluation)
+            return result_of(self._wait(evaluation))
         except playwright.Error as error:
             raise InputError(f"The browser stopped, perhaps for lack of memory: {_first_line(error)}") from error
-        if "error" in outcome:
-            raise PageError(outcome["error"])
-        return outcome.get("value")
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
@@ -186,11 +183,18 @@ def _may_have_gpu() -> bool:
     return sys.platform != "linux" or any(any(Path("/dev").glob(name)) for name in ("dri/*", "nvidia*", "dxg"))
 
 
-def _guarded(function: str) -> str:
+def guarded(function: str) -> str:
     return f"""async (argument) => {{
         try {{ return {{ value: await ({function})(argument) }}; }}
         catch (error) {{ return {{ error: String(error?.message ?? error) }}; }}
     }}"""
+
+
+def result_of(outcome: dict[str, Any]) -> Any:
+    """What a guarded function returned, unless it threw."""
+    if "error" in outcome:
+        raise PageError(outcome["error"])
+    return outcome.get("value")
 
 
 async def _close(browser: playwright.Browser) -> None:

@@ -18,9 +18,11 @@ _CALL = "async ([module, name, argument]) => (await import('/module/' + module))
 
 
 @contextmanager
-def in_browser(module: Path, site: Path | None = None) -> Iterator[tuple[str, Call]]:
+def in_browser(
+    module: Path, site: Path | None = None, start: Callable[..., Browser] = Browser
+) -> Iterator[tuple[str, Call]]:
     """Gives the browser's name too."""
-    with Browser(site, module=module.parent) as browser:
+    with start(site, module=module.parent) as browser:
         yield (
             browser.device.browser,
             lambda name, given: browser.evaluate(_CALL, [module.name, name, json.dumps(given)]),

@@ -1,5 +1,6 @@
 import { type Arguments, Commands } from "./commands.ts";
 import { GpuError, OutOfMemory } from "./errors.ts";
+import { promptly } from "./firefox.ts";
 import { Memory } from "./memory.ts";
 import { Pool } from "./pool.ts";
 import type { Defines, Kernel, Program } from "./program.ts";
@@ -222,7 +223,7 @@ export class Gpu {
     if (work < SUBMISSIONS_AHEAD * this.tuning.submissionWork) return;
     // A lost device is reported by the next check.
     this.queued = { work: 0, earlier: this.device.queue.onSubmittedWorkDone().catch(() => {}) };
-    await earlier;
+    await promptly(this.device, earlier);
   }
 
   /** The rows of a float32 tensor, without padding. */
@@ -264,7 +265,8 @@ export class Gpu {
     const encoder = this.device.createCommandEncoder();
     encoder.copyBufferToBuffer(x.buffer, x.offset * ELEMENT_BYTES[x.type], readBack, 0, bytes);
     this.device.queue.submit([encoder.finish()]);
-    const outcomes = await Promise.allSettled([this.check(), this.answer(readBack.mapAsync(MAP_READ, 0, bytes))]);
+    const mapped = promptly(this.device, readBack.mapAsync(MAP_READ, 0, bytes));
+    const outcomes = await Promise.allSettled([this.check(), this.answer(mapped)]);
     try {
       for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
       return readBack.getMappedRange(0, bytes).slice(0);
@@ -276,7 +278,8 @@ export class Gpu {
   /** Waits for all work so far, and throws if any of it failed. */
   async finish(): Promise<void> {
     this.submit();
-    await Promise.all([this.answer(this.device.queue.onSubmittedWorkDone()), this.check()]);
+    const done = promptly(this.device, this.device.queue.onSubmittedWorkDone());
+    await Promise.all([this.answer(done), this.check()]);
   }
 
   destroy(): void {

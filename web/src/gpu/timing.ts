@@ -1,4 +1,8 @@
+import { isFirefox } from "./firefox.ts";
 import type { Gpu } from "./gpu.ts";
+
+/** Its clock counts whole milliseconds, and its waits end a millisecond or two late. */
+const LEAST_MILLISECONDS_IN_FIREFOX = 32;
 
 async function timeBatch(gpu: Gpu, work: () => unknown, calls: number): Promise<number> {
   const start = performance.now();
@@ -7,11 +11,12 @@ async function timeBatch(gpu: Gpu, work: () => unknown, calls: number): Promise<
   return performance.now() - start;
 }
 
-/** How long a batch must take for the wait for the GPU not to count. In Firefox any wait takes 100 ms. */
+/** How long a batch must take for the wait for the GPU not to count. */
 export async function batchLength(gpu: Gpu, minMilliseconds: number): Promise<number> {
   const wait = () => timeBatch(gpu, () => {}, 0);
+  const least = Math.max(minMilliseconds, isFirefox() ? LEAST_MILLISECONDS_IN_FIREFOX : 0);
   await gpu.finish();
-  return Math.max(minMilliseconds, 3 * Math.min(await wait(), await wait()));
+  return Math.max(least, 3 * Math.min(await wait(), await wait()));
 }
 
 /** Gives the milliseconds that a call of `work` takes, each time from a new batch. The GPU must be idle. */

@@ -10,7 +10,7 @@ import type { PrefixCache } from "./prefix-cache.ts";
 import type { Pipeline } from "./task.ts";
 
 const STEPS_IN_A_BATCH = { least: 5, most: 32 };
-/** Batches grow until they take this long. It is more than any read-back costs, which is 100 ms in Firefox. */
+/** Batches grow until they take this long. It is more than any read-back costs, which can be 100 ms in Firefox. */
 const BATCH_MILLISECONDS = 150;
 /** A reply has room for this many tokens at first. It then doubles, so a high limit costs nothing until it is used. */
 const FIRST_ROOM = 256;

@@ -1,5 +1,6 @@
 import type { DownloadOptions } from "../api.ts";
 import { type Bytes, type Expected, mismatchOf } from "../support/checksums.ts";
+import { withLock } from "../support/locks.ts";
 import { cachedBytes, dropCached, hasCache, readCached, writeCached } from "./cache.ts";
 import { removeReplacedFiles } from "./housekeeping.ts";
 import { fetchChecked } from "./network.ts";
@@ -69,7 +70,7 @@ export async function download(
   if (!(await hasCache())) return fetchChecked(url, expected, { signal, onReached, hasty, cache: "default" });
 
   // A second tab waits here, and then finds what the first has fetched.
-  return navigator.locks.request(`webpack-lora ${sha256}`, signal ? { signal } : {}, async () => {
+  return withLock(`webpack-lora ${sha256}`, signal ? { signal } : {}, async () => {
     const kept = await readCached(sha256);
     if (kept && !(await mismatchOf(kept, expected))) {
       signal?.throwIfAborted();

@@ -1,4 +1,5 @@
 // Removes the downloads that no site of this origin uses any more, as after a redeploy.
+import { heldLocks, withLock } from "../support/locks.ts";
 import { cachedBytes, cachedKeys, dropCached, freeBytes, hasCache, readCached } from "./cache.ts";
 import { type FileRecord, type Manifest, parseJson } from "./manifest.ts";
 import { bytesOf, shardsOf } from "./on-demand.ts";
@@ -43,7 +44,7 @@ export async function holdFiles(site: Site): Promise<() => void> {
   if (!(await hasCache())) return () => {};
   return new Promise((held) => {
     const name = IN_USE + manifestsOf(site).join(" ");
-    void navigator.locks.request(name, { mode: "shared" }, () => new Promise<void>((release) => held(release)));
+    void withLock(name, { mode: "shared" }, () => new Promise<void>((release) => held(release)));
   });
 }
 
@@ -52,9 +53,8 @@ export async function removeUnusedFiles(): Promise<void> {
   // These are listed first, so a file that another tab is downloading now is not among them.
   const keys = await cachedKeys();
   if (!keys.length) return;
-  const { held = [] } = await navigator.locks.query();
   const manifests = [
-    ...held.flatMap(({ name = "" }) => (name.startsWith(IN_USE) ? name.slice(IN_USE.length).split(" ") : [])),
+    ...(await heldLocks()).flatMap((name) => (name.startsWith(IN_USE) ? name.slice(IN_USE.length).split(" ") : [])),
     ...(await Promise.all(keys.filter((key) => !HASH.test(key)).map(manifestsOfCachedSite))).flat(),
   ];
   const used = new Set([...manifests, ...(await Promise.all([...new Set(manifests)].map(allFilesOf))).flat()]);

@@ -2,6 +2,7 @@
 import { delMany, get, set } from "idb-keyval";
 import type { StepReport, TrainOptions } from "../../api.ts";
 import { trainingKey, trainingStore } from "../../own/training-store.ts";
+import { withLock } from "../../support/locks.ts";
 import type { Checkpoint } from "../../train/checkpoints.ts";
 import type { Stack } from "./host.ts";
 
@@ -57,10 +58,7 @@ export function claimRun(site: URL): Promise<(() => void) | undefined> {
     // The page that this one was reloaded from may take a moment to let go.
     const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
     const hold = () => new Promise<void>((release) => resolve(() => release()));
-    navigator.locks
-      .request(trainingKey(site, "request").join(" "), { signal }, hold)
-      // Where storage is turned off, so are locks, and tabs share nothing.
-      .catch(() => resolve(signal.aborted ? undefined : () => {}));
+    withLock(trainingKey(site, "request").join(" "), { signal }, hold).catch(() => resolve(undefined));
   });
 }
 

@@ -48,6 +48,17 @@ def test_a_base_on_another_origin(cli, zoo, far, real_page, shared_browser):
     assert "CORS" in cli("build", zoo.tone, "--base-url", f"{far.url}/the%20base/").succeeded().err
 
 
+def test_a_site_that_is_pointed_at_its_own_base_is_told_that_the_base_has_gone(cli, zoo):
+    cli("build", zoo.tone, "--out", "own").succeeded()
+    cli("build", zoo.tone, "--quant", "int4", "--out", "other").succeeded()
+    with hosting(Path.cwd()) as address:
+        told = {
+            site: cli("build", zoo.tone, "--base-url", f"{address}own/web_weights", "--out", site).succeeded().err
+            for site in ("other", "own")
+        }
+    assert "without --base-url" in told["own"] and "without --base-url" not in told["other"]
+
+
 def test_a_record_outlasts_a_move_of_the_base(cli, zoo, far, monkeypatch):
     cli("build", zoo.tone, "--shard-size", "32KiB").succeeded()
     recorded = proven("_site", record=True, expected="record")

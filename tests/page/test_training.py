@@ -1,13 +1,17 @@
 """The Train panel."""
 
+import json
 import zipfile
+from functools import partial
 
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
+from support import language_models
 from support.pages import MARKUP, assert_accessible, button, drop, ended, expect_text, switch
 from support.training import CHATS, write_records
-from webpack_lora import build
+from support.zoo import edit_json
+from webpack_lora import build, pack
 
 CHANGE_FROZEN_STRENGTH = """() => new Promise((resolve) => {
   indexedDB.open("webpack-lora-training").onsuccess = ({ target }) => {
@@ -174,6 +178,65 @@ def test_one_tab_has_the_run_and_a_run_whose_adapters_changed_can_still_be_kept(
     phase(other, "Trained")
     for name, on in (("mine", True), ("tone", True), ("manner", False)):
         expect(switch(other, name)).to_be_checked(checked=on)
+
+
+def resume_after_a_redeploy(page, redeploy):
+    start_long_run(page)
+    step_reached(page, 2)
+    button(page, "Pause").click()
+    paused_after(page)
+    while not page.evaluate(FIRST_STEPS_SECONDS):
+        page.wait_for_timeout(50)
+    redeploy()
+    page.reload()
+    button(page, "Resume").click()
+    expect(page.locator("#train [role=alert]")).to_contain_text("has changed since this run began")
+
+
+def test_a_run_does_not_go_on_over_other_weights_of_the_same_name(visit, zoo):
+    deploy = partial(build, name="tone", converter=False, out=zoo.root / "renamed")
+    page = visit(deploy(zoo.tone).out)
+    page.get_by_text("Train a LoRA on this device").click()
+    switch(page, "Train on top").check()
+    resume_after_a_redeploy(page, lambda: deploy(zoo.manner))
+
+
+def test_a_run_that_does_not_fit_the_sites_new_base_is_kept_and_names_its_own(visit, zoo, tmp_path):
+    def deploy(model, repo):
+        base = pack(model, out=tmp_path / repo).out
+        edit_json(base / "manifest.json", repo=repo)
+        return build(base=base, converter=False, out=zoo.root / "rebased").out
+
+    page = visit(deploy(zoo.llama, "acme/first"))
+    resume_after_a_redeploy(page, lambda: deploy(language_models.save(tmp_path / "other", "Gemma 3"), "acme/second"))
+    button(page, "Stop and keep").click()
+    phase(page, "Trained")
+    expect(page.locator("#train .notes")).to_contain_text("trained on acme/first")
+    with page.expect_download() as download:
+        button(page, "Save mine as zip").click()
+    config = json.loads(zipfile.ZipFile(download.value.path()).read("adapter_config.json"))
+    assert config["base_model_name_or_path"] == "acme/first"
+
+
+DELETE_DATABASES = """() => Promise.all(["webpack-lora", "webpack-lora-training"].map((name) => new Promise((end) => {
+  const request = indexedDB.deleteDatabase(name);
+  request.onsuccess = request.onblocked = ({ type }) => end(type);
+})))"""
+
+
+def test_a_page_holds_no_database_open_and_says_when_it_waits_for_storage(visit, bare_site):
+    page = visit(bare_site)
+    expect(button(page, "Train")).to_be_enabled()
+    expect(button(page, "Send")).to_be_enabled()
+    assert page.evaluate(DELETE_DATABASES) == ["success", "success"]
+    hanging = """const [usual, soon] = [CacheStorage.prototype.open, setTimeout], gate = Promise.withResolvers();
+        CacheStorage.prototype.open = (name) => gate.promise.then(() => usual.call(caches, name));
+        Object.assign(window, { goOn: gate.resolve, setTimeout: (then, delay, ...more) => soon(then, 0, ...more) });"""
+    page = visit(bare_site, script=hanging)
+    expect(page.locator("#detail")).to_contain_text("Waiting for the browser's storage")
+    page.evaluate("goOn()")
+    expect(button(page, "Send")).to_be_enabled()
+    expect(page.locator("#detail")).to_be_empty()
 
 
 def test_with_storage_turned_off_a_run_warns_and_can_be_paused_and_discarded(visit, bare_site):

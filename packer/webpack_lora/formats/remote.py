@@ -113,7 +113,11 @@ def _warn_of_cors(url: str, answers: list[Message]) -> None:
     """A browser asks it of each redirect too."""
     allowed = [headers["Access-Control-Allow-Origin"] for headers in answers]
     if not all(allowed):
-        log.warning("%s sends no Access-Control-Allow-Origin (CORS), so only its own origin can load it.", url)
+        log.warning(
+            "%s sends no Access-Control-Allow-Origin (CORS), so only its own origin can load it. "
+            "The commands that run a site need that header too.",
+            url,
+        )
     elif only := next((origin for origin in allowed if origin not in ("*", _ORIGIN)), None):
         log.info("%s lets only pages at %s load it (CORS).", url, only)
 

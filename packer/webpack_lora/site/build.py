@@ -116,6 +116,7 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
 
     manifests = [f"{folder}/{MANIFEST}" for folder in (*([] if url else [BASE_FOLDER]), *map(adapter_folder, names))]
     expected = [SITE_FILE, RUNTIME, *manifests, *([PAGE] if page else []), *host.files("")]
+    had_that_base = url is not None and _may_be_served_from(out, url, base)
     with staged_output(
         out,
         expected=expected,
@@ -203,6 +204,13 @@ def _build(recipe: Recipe, progress: Progress) -> BuildResult:
         host.check_site(staging)
         size, download = folder_bytes(staging), visitor_download(staging, base_files)
 
+    if had_that_base:
+        log.warning(
+            "%s is removed, since the site now takes its base from %s. "
+            "If that address is this site's own, build again without --base-url before you deploy.",
+            out / BASE_FOLDER,
+            url,
+        )
     origins = {name: a.source.address for name, a in zip(names, adapters, strict=True)}
     note_origins(site["id"], out, Origins(original, origins, site))
     return BuildResult(out, size, packed, download, measure_loss(out, base, progress) if measures else None)
@@ -226,6 +234,13 @@ def _open_base(options: BuildOptions, url: str | None, adapters: Sequence[Adapte
         for adapter in adapters:
             warn_of_other_base(adapter, repo)
     return base, named.address if named else repo
+
+
+def _may_be_served_from(out: Path, url: str, base: Base) -> bool:
+    """Whether the address could be that of the base which an earlier build left in `out`."""
+    earlier = out / BASE_FOLDER / MANIFEST
+    is_same = earlier.is_file() and file_sha256(earlier) == file_sha256(base.source.files.path(MANIFEST))
+    return is_same and url.endswith(f"/{BASE_FOLDER}")
 
 
 def _warn_of_adapter_in_base(base: Source, adapters: Sequence[AdapterSource]) -> None:

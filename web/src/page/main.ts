@@ -18,6 +18,8 @@ import { showWholeSwitch, watchWholeSwitch } from "./whole-model.ts";
 
 /** A site this small runs without being asked. Any larger download waits for the button that names its size. */
 const LARGEST_UNASKED_BYTES = 32e6;
+const STORAGE_PATIENCE_MILLISECONDS = 5000;
+const WAITING_FOR_STORAGE = "Waiting for the browser's storage. If this lasts, close this site's other tabs.";
 
 const hints = navigator as Navigator & { deviceMemory?: number; connection?: { saveData?: boolean } };
 const [start, cancel] = [element<HTMLButtonElement>("#start"), element<HTMLButtonElement>("#cancel")];
@@ -248,8 +250,11 @@ watchStorage(() => {
   forgetFetched();
   refresh();
 });
+const slowStorage = setTimeout(showResult, STORAGE_PATIENCE_MILLISECONDS, "", WAITING_FOR_STORAGE);
 await countStorage();
 const listOwn = await watchOwnAdapters(stop, showChangedAdapters);
+clearTimeout(slowStorage);
+showResult("");
 followLink();
 void view.resume?.();
 try {

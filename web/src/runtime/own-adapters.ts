@@ -44,12 +44,13 @@ export class OwnAdapters {
   }
 
   /** With no `name` among the options, it takes its own, made unique. */
-  async addPacked(packed: OwnAdapter, options: AddOptions): Promise<AddedAdapter> {
+  async addPacked(packed: OwnAdapter, options: AddOptions, turnOn = true): Promise<AddedAdapter> {
     // Another tab may have kept one since this model was loaded.
     const kept = options.keep === false ? [] : await keptAdapters(this.url);
     const taken = [...this.model.engine.adapters.info, ...kept].map(({ name }) => name);
     const adapter = { ...packed, name: options.name ?? freeName(packed.name, taken) };
-    await this.model.run(({ adapters }) => adapters.add(listing(adapter), options.signal));
+    if (turnOn) await this.model.run(({ adapters }) => adapters.add(listing(adapter), options.signal));
+    else this.model.engine.adapters.list(listing(adapter));
     this.own.set(adapter.name, adapter);
     const notes = options.keep === false ? [] : await keep(this.url, adapter);
     return { name: adapter.name, triggerWords: adapter.triggerWords, notes };

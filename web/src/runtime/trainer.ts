@@ -64,6 +64,7 @@ export interface Extras
 export type Trained = TrainedAdapter & { readonly adapter?: OwnAdapter };
 
 const UNCHANGED = "Training ended before it had changed anything. Let it take more steps.";
+const OUTDATED = "The site or an adapter has changed since this run began, so it cannot go on. Keep it or discard it.";
 
 const taskOf = (pipeline: string) => lookUp(TRAININGS, "task that can be trained", pipeline);
 
@@ -103,10 +104,12 @@ function candidatesOf({ site, model }: Host): Candidates {
   return { ...choices, layers: linearLayers(model.engine.weights.layers, component) };
 }
 
-function peftFolder(host: Host, factors: Factors, settings: RunIdentity["settings"] = {}): Files {
+const baseOf = ({ site, base }: Host) => ({ sha256: site.base.sha256, repo: base.manifest.repo ?? null });
+
+function peftFolder(host: Host, factors: Factors, { settings = {}, base = baseOf(host) }: RunIdentity): Files {
   const targets = targetModules([...factors.keys()], candidatesOf(host).layers);
   return peftFiles(factors, {
-    base: host.base.manifest.repo ?? null,
+    base: base.repo,
     task: taskOf(host.site.pipeline).peftTask,
     targets,
     settings,
@@ -140,8 +143,8 @@ async function runToItsEnd(host: Host, options: TrainOptions, extras: Extras): P
     async ({ queue }) => startingFactors(candidatesOf(host), options, queue.gpu.memory, earlier),
     signal,
   );
-  const onSaved = ({ places, state, reports, settings }: Checkpoint) =>
-    extras.onCheckpoint?.(peftFolder(host, unflatten(places, state.values), settings), reports.length);
+  const onSaved = ({ places, state, reports, ...identity }: Checkpoint) =>
+    extras.onCheckpoint?.(peftFolder(host, unflatten(places, state.values), identity), reports.length);
 
   const told = new Set<string>();
   return model.run(async (engine) => {
@@ -159,11 +162,11 @@ async function runToItsEnd(host: Host, options: TrainOptions, extras: Extras): P
         run: await hashOf([site.base.sha256, frozen, settings, objective.identity], start),
         settings: Object.fromEntries(task.recordedSettings.map((key) => [key, Object(site.settings)[key]])),
         fingerprints: await host.own.fingerprints(on.map(({ name }) => name).sort()),
+        manifests: site.adapters.flatMap(({ name, sha256 }) => (engine.adapters.isOn(name) ? [sha256] : [])).sort(),
+        base: baseOf(host),
       };
       if (extras.paused === "spare" && !isOfRun((await lastCheckpoint(url)) ?? identity, identity)) {
-        throw new Error(
-          "The site or an adapter has changed since this run began, so it cannot go on. Keep it or discard it.",
-        );
+        throw Object.assign(new Error(OUTDATED), { name: "OutdatedRun" });
       }
       const keeping = { keep: options.keep !== false, onWarning, onSaved, onUnkept: extras.onUnkept };
       const checkpoints = new Checkpoints(url, identity, keeping);
@@ -193,7 +196,12 @@ async function addResult(
     await checkpoints.discard();
     throw new Error(problem ?? UNCHANGED);
   }
-  const peft = peftFolder(host, factors, checkpoints.identity.settings);
+  const peft = peftFolder(host, factors, checkpoints.identity);
+  const [now, { base = now }] = [baseOf(host), checkpoints.identity];
+  if (base.repo && base.repo !== now.repo)
+    options.onWarning?.(
+      `It was trained on ${base.repo}, which is no longer this site's base. Save it to use it there.`,
+    );
   // Where storage is full it is downloaded again, and the result must outlast a failure of that.
   const tokenizer = await broughtTokenizer(host).catch(({ message }: Error) => {
     options.onWarning?.(`The adapter's zip will lack this site's tokenizer and chat template. ${message}`);
@@ -201,7 +209,9 @@ async function addResult(
   });
   const packed = await packTrained(factors, new Map([...peft, ...tokenizer]));
   const named = { ...packed, name: newName ?? packed.name };
-  const added = await host.own.addPacked(named, { name: options.name, keep: options.keep });
+  // It may not fit another base, and must be kept all the same.
+  const turnOn = base.sha256 === now.sha256;
+  const added = await host.own.addPacked(named, { name: options.name, keep: options.keep }, turnOn);
   const adapter = { ...packed, name: added.name };
   await checkpoints.discard();
   // One that did not fit beside its checkpoint may fit in its place.

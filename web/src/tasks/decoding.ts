@@ -12,8 +12,8 @@ import type { Pipeline } from "./task.ts";
 const STEPS_IN_A_BATCH = { least: 5, most: 32 };
 /** Batches grow until they take this long. It is more than any read-back costs, which can be 100 ms in Firefox. */
 const BATCH_MILLISECONDS = 150;
-/** A reply has room for this many tokens at first. It then doubles, so a high limit costs nothing until it is used. */
-const FIRST_ROOM = 256;
+/** A reply has room for this many tokens at a time, or a share of its length, so a high limit costs nothing until it is used. */
+const ROOM = { least: 256, share: 1 / 4 };
 
 type DecodingPipeline = Pipeline<LanguageModel, unknown>;
 
@@ -71,7 +71,7 @@ export async function* decode(
     if (text.length <= capacity && sequence?.truncate(fed)) return sequence;
     const { shortLength = Infinity } = model;
     const [wasLong, isLong] = [capacity > shortLength, text.length > shortLength];
-    const room = model.grows ? Math.max(FIRST_ROOM, text.length - prompt.length) : Infinity;
+    const room = model.grows ? Math.max(ROOM.least, Math.ceil(ROOM.share * (text.length - prompt.length))) : Infinity;
     capacity = Math.min(end, isLong ? end : shortLength, text.length + room);
     if (wasLong === isLong && sequence?.truncate(fed) && sequence.resume?.(context.ops, fed, capacity)) return sequence;
     sequence?.dispose();

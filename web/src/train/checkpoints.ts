@@ -13,10 +13,14 @@ export interface RunIdentity {
   readonly settings?: Readonly<Record<string, unknown>> | undefined;
   /** Of the visitor's own adapters that it is trained on top of. */
   readonly fingerprints?: readonly string[] | undefined;
+  /** The same for the site's adapters, whose names a redeploy can give to other weights. */
+  readonly manifests?: readonly string[] | undefined;
+  /** `run` covers it too. This tells whose adapter the result is, once the site has another base. */
+  readonly base?: { readonly sha256: string; readonly repo: string | null } | undefined;
 }
 
 export const isOfRun = (checkpoint: RunIdentity, identity: RunIdentity): boolean =>
-  (["run", "settings", "fingerprints"] as const).every(
+  (["run", "settings", "fingerprints", "manifests"] as const).every(
     (key) => !checkpoint[key] || JSON.stringify(checkpoint[key]) === JSON.stringify(identity[key]),
   );
 
@@ -56,12 +60,12 @@ export async function lastCheckpoint(site: URL): Promise<Checkpoint | undefined>
 export async function discardCheckpoint(site: URL): Promise<void> {
   if (latest?.site === site.href) latest = undefined;
   const key = trainingKey(site, "checkpoint");
-  if (await storedAt(key)) await del(key, trainingStore());
+  if (await storedAt(key)) await del(key, trainingStore);
 }
 
 async function storedAt(key: string[]): Promise<Checkpoint | undefined> {
   try {
-    return await get(key, trainingStore());
+    return await get(key, trainingStore);
   } catch {
     return undefined;
   }
@@ -103,12 +107,12 @@ export class Checkpoints {
   async discard(): Promise<void> {
     if (latest?.run === this.identity.run) latest = undefined;
     await this.writing;
-    if ((await this.stored())?.run === this.identity.run) await del(this.key, trainingStore());
+    if ((await this.stored())?.run === this.identity.run) await del(this.key, trainingStore);
   }
 
   private async write(checkpoint: Checkpoint): Promise<void> {
     try {
-      await set(this.key, checkpoint, trainingStore());
+      await set(this.key, checkpoint, trainingStore);
     } catch {
       this.keeps = false;
       this.keeping.onWarning?.(UNKEPT);

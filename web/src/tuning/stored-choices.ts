@@ -1,10 +1,11 @@
 // The variants that were chosen for each device. Where there is no storage, they last as long as the program.
-import { createStore, entries, get, set, setMany } from "idb-keyval";
+import { entries, get, set, setMany } from "idb-keyval";
 import type { Tuning } from "../gpu/tuning.ts";
+import { storeIn } from "../support/database.ts";
 
 export type Choice = Pick<Tuning, "variants" | "submissionWork">;
 
-const store = () => createStore("webpack-lora-kernels", "kernels");
+const store = storeIn("webpack-lora-kernels", "kernels");
 const known = new Map<string, Choice>();
 
 async function ifStorageWorks<T>(use: () => Promise<T>): Promise<T | undefined> {
@@ -16,14 +17,13 @@ async function ifStorageWorks<T>(use: () => Promise<T>): Promise<T | undefined> 
 }
 
 export const readChoice = async (key: string): Promise<Choice | undefined> =>
-  known.get(key) ?? ifStorageWorks(() => get<Choice>(key, store()));
+  known.get(key) ?? ifStorageWorks(() => get<Choice>(key, store));
 
 export async function storeChoice(key: string, choice: Choice): Promise<void> {
   known.set(key, choice);
-  await ifStorageWorks(() => set(key, choice, store()));
+  await ifStorageWorks(() => set(key, choice, store));
 }
 
 /** For a browser whose profile is thrown away. */
-export const exportChoices = async () => Object.fromEntries((await ifStorageWorks(() => entries(store()))) ?? []);
-export const importChoices = (all: Record<string, Choice>) =>
-  ifStorageWorks(() => setMany(Object.entries(all), store()));
+export const exportChoices = async () => Object.fromEntries((await ifStorageWorks(() => entries(store))) ?? []);
+export const importChoices = (all: Record<string, Choice>) => ifStorageWorks(() => setMany(Object.entries(all), store));

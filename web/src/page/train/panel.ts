@@ -127,7 +127,7 @@ export async function showPanel(place: HTMLElement, host: Host): Promise<void> {
     if (outcome instanceof Error) {
       showProblem(outcome.message);
       // What has been learnt is worth another try. Otherwise it is the settings that must change.
-      if (current.reports.length > 1 || outcome.name === "GpuError") showSteps();
+      if (current.reports.length > 1 || ["GpuError", "OutdatedRun"].includes(outcome.name)) showSteps();
       else await end("");
     } else if (outcome?.adapter) {
       showProblem(outcome.problem ?? "");

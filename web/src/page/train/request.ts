@@ -48,7 +48,7 @@ export async function copiesOf(files: readonly File[]): Promise<File[]> {
 
 /** Says whether it could. */
 export async function keepRequest(site: URL, request: Request): Promise<boolean> {
-  const kept = await ifStorageWorks(() => set(trainingKey(site, "request"), request, trainingStore()).then(() => true));
+  const kept = await ifStorageWorks(() => set(trainingKey(site, "request"), request, trainingStore).then(() => true));
   return kept ?? false;
 }
 
@@ -64,12 +64,12 @@ export function claimRun(site: URL): Promise<(() => void) | undefined> {
 
 export function keptRun(site: URL): Promise<{ request: Request; reports: readonly StepReport[] } | undefined> {
   return ifStorageWorks(async () => {
-    const request = await get<Request>(trainingKey(site, "request"), trainingStore());
-    const checkpoint = request && (await get<Checkpoint>(trainingKey(site, "checkpoint"), trainingStore()));
+    const request = await get<Request>(trainingKey(site, "request"), trainingStore);
+    const checkpoint = request && (await get<Checkpoint>(trainingKey(site, "checkpoint"), trainingStore));
     return request && { request, reports: checkpoint?.reports ?? [] };
   });
 }
 
 export async function forgetRun(site: URL): Promise<void> {
-  await ifStorageWorks(() => delMany([trainingKey(site, "request"), trainingKey(site, "checkpoint")], trainingStore()));
+  await ifStorageWorks(() => delMany([trainingKey(site, "request"), trainingKey(site, "checkpoint")], trainingStore));
 }

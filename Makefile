@@ -130,11 +130,12 @@ format: setup
 .venv/llama.cpp:
 	$(CONDA) "llama.cpp=*=cpu*"
 
-bench: setup .venv/bench .venv/llama.cpp .venv/lavapipe .venv/speech .venv/long-speech
+bench: setup .venv/bench .venv/llama.cpp .venv/lavapipe .venv/firefox .venv/speech .venv/long-speech
 	$(BIN)/webpack-lora bench --rounds 200
 	$(BIN)/python -m bench.peer
 	$(BIN)/python -m bench.peer wllama --driver lavapipe
 	$(BIN)/python -m bench.host
+	$(BIN)/python -m bench.waits
 	$(BIN)/python -m bench.memory
 	$(BIN)/python -m bench.pack
 	$(BIN)/python -m bench.page

@@ -26,6 +26,7 @@ def test_the_main_job_on_a_diffusers_adapter(cli, zoo, own_browser):
     assert {check["status"] for check in report["checks"]} == {"passed"} and report["device"] in outcome.err
     [engine] = [check for check in report["checks"] if check["kind"] == "engine"]
     assert "shows the runtime's result" in outcome.out
+    assert ("in float16" in outcome.out) != ("does not use float16" in outcome.err)
     assert engine["figures"]["error"] <= 1e-4
     assert {"text_encoder.model.layers.2", "scheduler (pass 4)", "vae.decoder"} <= engine["blocks"].keys()
 

@@ -11,7 +11,7 @@ from ..formats.site import Site
 from ..oracle.case import Case
 from ..oracle.trace import Expectations, Trace
 from ..support.errors import InputError
-from ..support.progress import Progress
+from ..support.progress import Progress, log
 from ..tasks.harness import PageError, Tracer
 from ..tasks.registry import LossLimits, task_of
 from ..tasks.task import Finding, Sample, Task
@@ -95,6 +95,11 @@ def check_cases(
             else:
                 checks.append(Check("precision", subject, "unchecked", why_no_loss))
     progress("Running the browser", len(cases), len(cases))
+    if samples and "float16" not in narrower and site.config.text("precision", "float16") != "float32":
+        log.info(
+            "This GPU does not use float16, so that is not checked. "
+            "Visitors' GPUs may, unless you build with --precision float32."
+        )
     return checks, samples
 
 

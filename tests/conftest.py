@@ -129,7 +129,7 @@ def units_for(request, driver, units_on):
     """The same, on a driver that can run a variant. Chromium's software GPU has no float16."""
 
     def units(variant):
-        if "float16" in variant and driver != "node":
+        if "float16" in variant and driver not in ("node", "firefox"):
             request.getfixturevalue("lavapipe")
             # Its narrowest subgroups have no matrices.
             return units_on("lavapipe", 8) if "subgroup-matrix" in variant else units_on("lavapipe")

@@ -13,6 +13,7 @@ from support import models
 from support.checks import failures, proven
 from support.static import Quiet, hosting
 from support.unreliable import unreliable
+from support.variants import COMPACT
 from support.zoo import contents, edit_json, read_json
 from webpack_lora import pack, verify
 from webpack_lora.check import record
@@ -127,6 +128,15 @@ def test_the_base_is_pinned(cli, zoo, far, tmp_path):
     pack(models.save_language_model(tmp_path / "other", "llama", seed=5), out=tmp_path / "far" / "the base")
     assert failures(verify()) == [("pack", f"{far.url}/the%20base/manifest.json")]
     cli("run", "--prompt", "Hello").refused("manifest.json", "SHA-256", "build the site on the new one")
+
+
+def test_a_visitor_is_told_who_can_mend_a_remote_base_whose_shards_have_gone(cli, zoo, far, shared_browser):
+    cli("build", zoo.tone, "--base-url", f"{far.url}/the base").succeeded()
+    far.faults = {"shard_": [404] * 99}
+    with shared_browser.serving(Path("_site")) as page:
+        message = page.evaluate(f"""async () => (await import("/site/assets/webpack-lora.js"))
+            .load("/site/site.json", {{ tuning: {COMPACT} }}).catch((error) => error.message)""")
+    assert "shard_" in message and "build the site on the new one" in message
 
 
 def test_a_wrong_url_is_explained(cli, zoo, far, tmp_path):

@@ -40,8 +40,12 @@ def at_sizes(names, sizes, among=VARIANTS):
 
 
 @pytest.fixture(params=VARIANTS)
-def check(request, units_for):
-    return Kernels(units_for(request.param), matmul=request.param, reduction=VARIANTS[request.param])
+def check(request, units_for, driver):
+    reduction = VARIANTS[request.param]
+    # Firefox has no subgroups.
+    if (driver, reduction) == ("firefox", "subgroup"):
+        reduction = "workgroup"
+    return Kernels(units_for(request.param), matmul=request.param, reduction=reduction)
 
 
 def only(*names):

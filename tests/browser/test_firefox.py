@@ -1,8 +1,11 @@
 """Each task in Firefox, whose WebGPU, audio decoders and storage share no code with Chromium's."""
 
+import io
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
+from PIL import Image
 from selenium.common import TimeoutException
 from selenium.webdriver.support.wait import WebDriverWait
 from support import speech
@@ -59,6 +62,14 @@ def test_the_kernels_for_a_gpu_pass_verify_in_float16(verify_in_firefox, zoo, mo
 def test_only_firefox_is_prompted_to_look_for_finished_work_and_only_during_a_wait(units_on):
     assert units_on("firefox")("submissionsAroundAWait", 5) == {"during": 5, "after": 0}
     assert units_on("chromium")("submissionsAroundAWait", 0) == {"during": 0, "after": 0}
+
+
+@pytest.mark.parametrize("browser", ["chromium", "firefox"])
+def test_a_large_picture_is_averaged_as_it_shrinks(units_on, browser):
+    stripes, file = np.tile(np.uint8([0, 0, 255, 255]), (700, 250)), io.BytesIO()
+    Image.fromarray(stripes).save(file, "PNG")
+    pixels = units_on(browser)("squareIn", {"files": {"a.png": list(file.getvalue())}, "side": 32})
+    assert np.abs(np.reshape(pixels, (32, 32, 4)) - [127.5, 127.5, 127.5, 255]).max() < 4
 
 
 class Page:

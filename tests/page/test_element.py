@@ -58,6 +58,12 @@ def test_it_paints_in_a_sandboxed_frame(host, zoo, tmp_path):
         expect(frame.get_by_role("img", name="a fox", exact=True)).to_have_js_property("naturalWidth", 16)
 
 
+def test_a_page_with_no_storage_does_not_blame_the_disk(visit, zoo):
+    page = visit(zoo.image_site, "#prompt=a", "CacheStorage.prototype.open = () => Promise.reject(new Error('No.'))")
+    ended(page)
+    expect(page.locator("#room")).to_contain_text("lets the page keep nothing")
+
+
 def test_it_keeps_to_a_given_height_and_says_when_its_frame_has_no_storage(host, zoo, tmp_path):
     with hosting(zoo.image_site, handler=Sharing) as site, hosting(tmp_path) as blog, host[1].new_context() as context:
         (tmp_path / "index.html").write_text(HOST_PAGE.format(site=site))

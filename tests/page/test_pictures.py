@@ -350,6 +350,14 @@ def test_a_setting_that_is_changed_before_the_page_is_ready_reaches_the_address(
     assert saved(page).shape[1] == 24 and "width=24" in page.url
 
 
+def test_an_early_change_does_not_start_a_links_heavy_work(visit, site):
+    page = visit(site, "#steps=40&count=16&prompt=a+pig", SLOW_TO_FIND_GPU)
+    page.wait_for_function("'findGpu' in window")
+    button(page, "16:9").click()
+    page.evaluate("findGpu()")
+    expect(page.get_by_text("The link's settings are in place.")).to_be_visible()
+
+
 def test_the_page_opened_as_a_file(host, site):
     with host[1].new_page() as page:
         page.goto((site / "index.html").as_uri())

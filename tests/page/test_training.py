@@ -185,8 +185,7 @@ def resume_after_a_redeploy(page, redeploy):
     step_reached(page, 2)
     button(page, "Pause").click()
     paused_after(page)
-    while not page.evaluate(FIRST_STEPS_SECONDS):
-        page.wait_for_timeout(50)
+    assert any(page.evaluate(FIRST_STEPS_SECONDS) or page.wait_for_timeout(50) for _ in range(1000))
     redeploy()
     page.reload()
     button(page, "Resume").click()
@@ -210,8 +209,9 @@ def test_a_run_that_does_not_fit_the_sites_new_base_is_kept_and_names_its_own(vi
     page = visit(deploy(zoo.llama, "acme/first"))
     resume_after_a_redeploy(page, lambda: deploy(language_models.save(tmp_path / "other", "Gemma 3"), "acme/second"))
     button(page, "Stop and keep").click()
-    phase(page, "Trained")
+    phase(page, "Kept")
     expect(page.locator("#train .notes")).to_contain_text("trained on acme/first")
+    expect(switch(page, "mine")).not_to_be_checked()
     with page.expect_download() as download:
         button(page, "Save mine as zip").click()
     config = json.loads(zipfile.ZipFile(download.value.path()).read("adapter_config.json"))

@@ -3,7 +3,7 @@ import { readChats } from "../src/datasets/chats.ts";
 import { mixedFolders, readPictures } from "../src/datasets/pictures.ts";
 import { Tokenizer } from "../src/model/tokenizer.ts";
 import { tokenise } from "../src/tasks/chat/loss-mask.ts";
-import { readReference } from "../src/tasks/text-to-image/pictures.ts";
+import { readReference, readSquare } from "../src/tasks/text-to-image/pictures.ts";
 import { Batches } from "../src/train/batches.ts";
 import { packTrained } from "../src/train/packed-files.ts";
 import { readPeftFiles } from "../src/train/peft-files.ts";
@@ -21,6 +21,10 @@ export const folderNotes = async ({ files }) => mixedFolders(await readPictures(
 export async function pixelsIn({ files }) {
   const { values } = await readReference(filesOf(files)[0], 0, 1);
   return Array.from(values, (value) => Math.round((value + 1) * 127.5));
+}
+
+export async function squareIn({ files, side }) {
+  return [...(await readSquare(filesOf(files)[0], "It", side)).data];
 }
 
 export async function tokensWithLossMask({ definition, settings, records, system }) {

@@ -53,8 +53,8 @@ let triedPrompt: unknown;
 let latest = { settings: "", namedBytes: 0, hasModel: false };
 /** Counts the changes of inputs that are not fields of the form. */
 let inputChanges = 0;
-/** Whether the visitor asked for a result while the button was disabled, as it is until the GPU has been found. */
-let askedEarly = false;
+/** Whether the visitor has changed any setting. */
+let isChanged = false;
 let pauseTraining: (() => void) | undefined;
 
 const settingsNow = () => `${linkWith({})} ${inputChanges}`;
@@ -134,12 +134,12 @@ function begin(): void {
 }
 
 function submitIf(wanted: boolean): void {
-  askedEarly ||= wanted && start.disabled;
   if (wanted && !start.disabled && form.checkValidity()) form.requestSubmit();
 }
 
 /** A job that is still waiting for its model takes the change, unless that needs a download that no button has named. */
 function followSettings(startsAnyway: boolean): void {
+  isChanged = true;
   const isWaiting = view.repeatable && running?.signal.aborted === false && !latest.hasModel;
   submitIf(startsAnyway || (isWaiting && latest.settings !== settingsNow() && nextDownload() <= latest.namedBytes));
 }
@@ -262,9 +262,10 @@ try {
   element("#device", document).textContent = `Running on ${inWords(device)}.`;
   start.disabled = false;
   warnOfMemory();
-  if (askedEarly) submitIf(isSmall());
-  else startUnasked();
+  startUnasked();
+  // A change that came before the page was ready has not reached the address.
+  if (isChanged && running) showLink(shareableNow(view).link);
 } catch (error) {
   element("#warning", document).textContent = (error as Error).message;
 }
-watchTraining({ takeGpu, adopt });
+watchTraining({ takeGpu, adopt, list: async (adapter) => void (await listOwn?.(adapter, false)) });

@@ -7,6 +7,7 @@ import { add, element, elements, form } from "./dom.ts";
 import { isEmbedded, standaloneAddress } from "./embedded.ts";
 import { forgetSavedPages } from "./saved-pages.ts";
 
+const NO_STORAGE = "This browser lets the page keep nothing, so each visit downloads the model again.";
 const [line, room] = [element("#storage", document), element("#room")];
 const folders = [form, ...elements("[data-manifest]")];
 const kept = new Map<string | undefined, number>();
@@ -65,7 +66,8 @@ export function expectBaseToBeKept(shardBytes: number, whole: boolean): () => Pr
     const keptOfParts = whole ? partBytes(PARTS) - missingBytes(PARTS) : 0;
     // Its shards can be counted only if its manifest was kept.
     const bytes = keptBytes() ? keptBytes() + keptOfParts : await cachedBytes();
-    lastShortfall = timesCleared > before ? "" : shortfall("could keep only", bytes, wanted);
+    const warning = (await hasCache()) ? shortfall("could keep only", bytes, wanted) : NO_STORAGE;
+    lastShortfall = timesCleared > before ? "" : warning;
   };
 }
 

@@ -11,7 +11,7 @@ import type * as Panel from "./train/panel.ts";
 /** The panel opens by itself while a run is unfinished. */
 const unfinished = (now?: boolean): boolean => storedFlag("training", now);
 
-export function watchTraining(page: Pick<Host, "takeGpu" | "adopt">): void {
+export function watchTraining(page: Pick<Host, "takeGpu" | "adopt" | "list">): void {
   const details = document.querySelector<HTMLDetailsElement>("#train");
   if (!details) return;
   const place = element("div", details);

@@ -53,7 +53,7 @@ export interface Extras
   readonly fromFiles?: readonly [Blob, Blob] | undefined;
   /** The result's name, which is made unique when it ends, and so replaces nothing. */
   readonly newName?: string | undefined;
-  /** Gives the result an `adapter`, with its files. */
+  /** Gives the result an `adapter`, with its files, and `isOn`. */
   readonly withFiles?: boolean | undefined;
   /** What to do with the site's paused run: refuse to replace it with another, take it as the result, or forget it. */
   readonly paused?: "spare" | "take" | "discard" | undefined;
@@ -61,7 +61,7 @@ export interface Extras
   readonly onCheckpoint?: ((files: Files, step: number) => void) | undefined;
 }
 
-export type Trained = TrainedAdapter & { readonly adapter?: OwnAdapter };
+export type Trained = TrainedAdapter & { readonly adapter?: OwnAdapter; readonly isOn?: boolean };
 
 const UNCHANGED = "Training ended before it had changed anything. Let it take more steps.";
 const OUTDATED = "The site or an adapter has changed since this run began, so it cannot go on. Keep it or discard it.";
@@ -87,8 +87,8 @@ export function train(host: Host, given: TrainOptions & Extras): Promise<Trained
     else if (unkept) holdCheckpoint(host.url, unkept);
     const extras = { fromFiles, paused, onCheckpoint, onGradients, onProgress, onUnkept };
     const ended = paused === "take" ? pausedRun(host) : runToItsEnd(host, options, extras).catch(withAdviceOnMemory);
-    const { adapter, ...result } = await addResult(host, options, await ended, newName);
-    return withFiles ? { ...result, adapter } : result;
+    const { adapter, isOn, ...result } = await addResult(host, options, await ended, newName);
+    return withFiles ? { ...result, adapter, isOn } : result;
   });
   last = trained.catch(() => {});
   return trained;
@@ -197,8 +197,8 @@ async function addResult(
     throw new Error(problem ?? UNCHANGED);
   }
   const peft = peftFolder(host, factors, checkpoints.identity);
-  const [now, { base = now }] = [baseOf(host), checkpoints.identity];
-  if (base.repo && base.repo !== now.repo)
+  const [now, { base }] = [baseOf(host), checkpoints.identity];
+  if (base?.repo && base.repo !== now.repo)
     options.onWarning?.(
       `It was trained on ${base.repo}, which is no longer this site's base. Save it to use it there.`,
     );
@@ -209,9 +209,9 @@ async function addResult(
   });
   const packed = await packTrained(factors, new Map([...peft, ...tokenizer]));
   const named = { ...packed, name: newName ?? packed.name };
-  // It may not fit another base, and must be kept all the same.
-  const turnOn = base.sha256 === now.sha256;
-  const added = await host.own.addPacked(named, { name: options.name, keep: options.keep }, turnOn);
+  // It may not fit another base, and must be kept all the same. An older checkpoint does not name its own.
+  const isOn = base?.sha256 === now.sha256;
+  const added = await host.own.addPacked(named, { name: options.name, keep: options.keep }, isOn);
   const adapter = { ...packed, name: added.name };
   await checkpoints.discard();
   // One that did not fit beside its checkpoint may fit in its place.
@@ -225,6 +225,7 @@ async function addResult(
     truncated,
     problem: problem && `${problem} The adapter is as it was after step ${reports.length}.`,
     adapter,
+    isOn,
   };
 }
 

@@ -13,6 +13,7 @@ import type { Tunable } from "./tunable.ts";
 /** Raise it to make every device choose again. */
 const METHOD = 5;
 const BATCH_MILLISECONDS = 8;
+const LONG_BATCH_MILLISECONDS = 150;
 /** The trials need this much GPU memory. */
 const MIN_BUDGET = 48 * 2 ** 20;
 
@@ -25,13 +26,22 @@ function candidatesOf({ tuning }: Gpu, op: Tunable): string[] {
 
 async function measure(gpu: Gpu, ops: readonly Tunable[], signal: AbortSignal | undefined): Promise<Choice> {
   const { tuning } = gpu;
-  const { fewestTiles } = tuning;
+  const { fewestTiles, variants, submissionWork } = tuning;
   // Otherwise a small trial would run the small tiles, whichever variant was meant.
   tuning.fewestTiles = 0;
-  const batchMilliseconds = await batchLength(gpu, BATCH_MILLISECONDS);
-  for (const op of ops) {
-    const variant = await op.choose(new Race(gpu, op, batchMilliseconds, signal), candidatesOf(gpu, op));
-    tuning.variants = { ...tuning.variants, [op.name]: variant };
+  async function chooseAll(batchMilliseconds: number): Promise<void> {
+    Object.assign(tuning, { variants, submissionWork });
+    for (const op of ops) {
+      const variant = await op.choose(new Race(gpu, op, batchMilliseconds, signal), candidatesOf(gpu, op));
+      tuning.variants = { ...tuning.variants, [op.name]: variant };
+    }
+  }
+  const before = await batchLength(gpu, BATCH_MILLISECONDS);
+  await chooseAll(before);
+  // Firefox's waits grow long once its tab is hidden, and short batches then time nothing else.
+  if (before < LONG_BATCH_MILLISECONDS) {
+    const after = await batchLength(gpu, BATCH_MILLISECONDS);
+    if (after >= LONG_BATCH_MILLISECONDS) await chooseAll(after);
   }
   tuning.fewestTiles = fewestTiles;
   return { variants: tuning.variants, submissionWork: tuning.submissionWork };

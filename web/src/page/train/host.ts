@@ -20,5 +20,7 @@ export interface Host {
   takeGpu(pause: () => void): Promise<() => void>;
   /** Lists a trained adapter, turns it on with those that it was trained over, and compares them with the base. */
   adopt(adapter: OwnAdapter, beside: readonly string[], prompt: string | undefined): Promise<void>;
+  /** Only lists it. */
+  list(adapter: OwnAdapter): Promise<void>;
   markUnfinished(unfinished: boolean): void;
 }

@@ -129,6 +129,10 @@ export async function showPanel(place: HTMLElement, host: Host): Promise<void> {
       // What has been learnt is worth another try. Otherwise it is the settings that must change.
       if (current.reports.length > 1 || ["GpuError", "OutdatedRun"].includes(outcome.name)) showSteps();
       else await end("");
+    } else if (outcome?.adapter && !outcome.isOn) {
+      await end("Kept", `${outcome.name}, which is off, since the site's base may have changed.`);
+      await host.list(outcome.adapter);
+      listAdapters();
     } else if (outcome?.adapter) {
       showProblem(outcome.problem ?? "");
       await end("Trained", `${outcome.name}, which is now on. Try it above, or save it from the list of adapters.`);

@@ -23,6 +23,12 @@ function checkShape({ width, height }: Size, label: string): void {
 /** The size of the pixels that are wanted, and that of the whole picture, which is centred on them. */
 type Fit = (original: Size) => { frame: Size; drawn: Size };
 
+/** Firefox's canvas has no quality to set, and shrinks a picture by skipping pixels. Its bitmaps do filter. */
+function resized(bitmap: ImageBitmap, { width, height }: Size): Promise<ImageBitmap> {
+  const size = { resizeWidth: Math.round(width), resizeHeight: Math.round(height) };
+  return createImageBitmap(bitmap, { ...size, resizeQuality: "high" }).finally(() => bitmap.close());
+}
+
 async function pixelsOf(image: Blob | ImageData, label: string, fit: Fit, needed: string): Promise<ImageData> {
   if (!(image instanceof Blob)) {
     if (image?.data?.length !== image?.width * image?.height * 4)
@@ -31,14 +37,15 @@ async function pixelsOf(image: Blob | ImageData, label: string, fit: Fit, needed
     if (frame.width === image.width && frame.height === image.height) return image;
   }
   if (!globalThis.OffscreenCanvas) throw new TypeError(`${label} must be ImageData of ${needed} here.`);
-  const bitmap = await decodePicture(image, label);
+  let bitmap = await decodePicture(image, label);
   try {
     const { frame, drawn } = fit(bitmap);
     const { width, height } = frame;
     const context = new OffscreenCanvas(width, height).getContext("2d", {
       willReadFrequently: true,
     }) as OffscreenCanvasRenderingContext2D;
-    context.imageSmoothingQuality = "high";
+    if (context.imageSmoothingQuality) context.imageSmoothingQuality = "high";
+    else bitmap = await resized(bitmap, drawn);
     context.drawImage(bitmap, (width - drawn.width) / 2, (height - drawn.height) / 2, drawn.width, drawn.height);
     return context.getImageData(0, 0, width, height);
   } finally {

@@ -133,6 +133,7 @@ format: setup
 bench: setup .venv/bench .venv/llama.cpp .venv/lavapipe .venv/firefox .venv/speech .venv/long-speech
 	$(BIN)/webpack-lora bench --rounds 200
 	$(BIN)/python -m bench.peer
+	$(BIN)/python -m bench.peer picture chat whisper --driver firefox
 	$(BIN)/python -m bench.peer wllama --driver lavapipe
 	$(BIN)/python -m bench.host
 	$(BIN)/python -m bench.waits

@@ -72,6 +72,13 @@ def test_a_large_picture_is_averaged_as_it_shrinks(units_on, browser):
     assert np.abs(np.reshape(pixels, (32, 32, 4)) - [127.5, 127.5, 127.5, 255]).max() < 4
 
 
+def test_a_choice_of_kernels_is_not_kept_if_the_tab_was_hidden_during_its_race():
+    job = {"name": "any", "costs": {}, "ops": []}
+    with drivers.driving("firefox", drivers.compile_module(drivers.WEB / "test" / "tuner.ts")) as call:
+        raced = [call("tune", job | {"hiding": hiding})["dispatches"] > 0 for hiding in (True, False, False)]
+    assert raced == [True, True, False]
+
+
 class Page:
     def __init__(self, window):
         self.window = window

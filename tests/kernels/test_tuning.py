@@ -103,11 +103,6 @@ def test_no_single_pause_gives_a_gpu_the_software_kernels(tune):
     assert len(waits) > 5 and {race(pausedWait=wait)["variants"]["reduction"] for wait in waits} == {"workgroup"}
 
 
-def test_a_race_is_run_again_if_its_waits_have_grown_long(tune):
-    costs = {SINGLE_THREAD: 3, ".": 10}
-    assert tune(costs, without=FEATURES, ops=[], tick=100, promptWaits=3)["variants"] == {"reduction": "single-thread"}
-
-
 def test_a_submission_is_a_tenth_of_a_seconds_work_for_the_smallest_tiles_and_that_is_remembered(tune):
     # The middle trial is the first whose call takes 2 ms: it has 128 workgroups, and the adapter's factor has 8.
     costs, name = {"workgroupCosts": {SINGLE_THREAD: 1, "matmul-tiled": 1 / 34}, "without": FEATURES}, str(uuid4())

@@ -18,8 +18,8 @@ interface Pretence {
   readonly without?: string[];
   /** A wait for the GPU ends at a multiple of this. */
   readonly tick?: number;
-  /** This many of the first do not. */
-  readonly promptWaits?: number;
+  /** The tab is hidden during the race. */
+  readonly hiding?: boolean;
   /** The page stands still for a second during this wait for the GPU, counting from 1. */
   readonly pausedWait?: number;
   /** Afterwards, a product of this many rows and many outputs is planned. */
@@ -72,7 +72,8 @@ around(GPUComputePassEncoder, "setPipeline", (usual, pipeline) => {
 });
 around(GPUQueue, "onSubmittedWorkDone", (usual) => {
   if (++waits === pretence.pausedWait) now += 1000;
-  if (pretence.tick && waits > (pretence.promptWaits ?? 0)) now = (Math.floor(now / pretence.tick) + 1) * pretence.tick;
+  if (pretence.hiding) document.dispatchEvent(new Event("visibilitychange"));
+  if (pretence.tick) now = (Math.floor(now / pretence.tick) + 1) * pretence.tick;
   return usual();
 });
 // Only the work between an upload and a read-back is checked. The rest is for the clock, and need not run.

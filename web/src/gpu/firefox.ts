@@ -25,3 +25,11 @@ export async function promptly<T>(device: GPUDevice, wait: Promise<T>): Promise<
     isWaiting = false;
   }
 }
+
+/** Returns the function that says whether the tab has been hidden since, which slows the timers above. A worker's are not. */
+export function watchThrottling(): () => boolean {
+  const page = isFirefox() ? globalThis.document : undefined;
+  let wasHidden = page?.hidden ?? false;
+  page?.addEventListener("visibilitychange", () => (wasHidden = true), { once: true });
+  return () => wasHidden;
+}

@@ -1,5 +1,6 @@
 // Chooses each op's variant for a device by trying them on it.
 import { openGpu } from "../gpu/device.ts";
+import { watchThrottling } from "../gpu/firefox.ts";
 import type { Gpu } from "../gpu/gpu.ts";
 import { isSubmissionWork } from "../gpu/submissions.ts";
 import { batchLength } from "../gpu/timing.ts";
@@ -13,7 +14,6 @@ import type { Tunable } from "./tunable.ts";
 /** Raise it to make every device choose again. */
 const METHOD = 5;
 const BATCH_MILLISECONDS = 8;
-const LONG_BATCH_MILLISECONDS = 150;
 /** The trials need this much GPU memory. */
 const MIN_BUDGET = 48 * 2 ** 20;
 
@@ -26,22 +26,13 @@ function candidatesOf({ tuning }: Gpu, op: Tunable): string[] {
 
 async function measure(gpu: Gpu, ops: readonly Tunable[], signal: AbortSignal | undefined): Promise<Choice> {
   const { tuning } = gpu;
-  const { fewestTiles, variants, submissionWork } = tuning;
+  const { fewestTiles } = tuning;
   // Otherwise a small trial would run the small tiles, whichever variant was meant.
   tuning.fewestTiles = 0;
-  async function chooseAll(batchMilliseconds: number): Promise<void> {
-    Object.assign(tuning, { variants, submissionWork });
-    for (const op of ops) {
-      const variant = await op.choose(new Race(gpu, op, batchMilliseconds, signal), candidatesOf(gpu, op));
-      tuning.variants = { ...tuning.variants, [op.name]: variant };
-    }
-  }
-  const before = await batchLength(gpu, BATCH_MILLISECONDS);
-  await chooseAll(before);
-  // Firefox's waits grow long once its tab is hidden, and short batches then time nothing else.
-  if (before < LONG_BATCH_MILLISECONDS) {
-    const after = await batchLength(gpu, BATCH_MILLISECONDS);
-    if (after >= LONG_BATCH_MILLISECONDS) await chooseAll(after);
+  const batchMilliseconds = await batchLength(gpu, BATCH_MILLISECONDS);
+  for (const op of ops) {
+    const variant = await op.choose(new Race(gpu, op, batchMilliseconds, signal), candidatesOf(gpu, op));
+    tuning.variants = { ...tuning.variants, [op.name]: variant };
   }
   tuning.fewestTiles = fewestTiles;
   return { variants: tuning.variants, submissionWork: tuning.submissionWork };
@@ -75,7 +66,10 @@ export async function openTunedGpu(
     const stored = await usableChoice(gpu, ops, key);
     if (stored) [gpu.tuning.variants, gpu.tuning.submissionWork] = [stored.variants, stored.submissionWork];
     else if (Math.min(gpu.tuning.memoryBudget, gpu.tuning.partBytes) >= MIN_BUDGET) {
-      await storeChoice(key, await measure(gpu, ops, signal));
+      const wasThrottled = watchThrottling();
+      const choice = await measure(gpu, ops, signal);
+      // Its kernels are right all the same, but may not be the fastest.
+      if (!wasThrottled()) await storeChoice(key, choice);
     }
     gpu.tuning.submissionWork = tuning.submissionWork ?? gpu.tuning.submissionWork;
     return gpu;

@@ -4,7 +4,7 @@
   const owners = [globalThis, ...interfaces.map((name) => globalThis[name].prototype).filter(Boolean)];
   const storage = Object.getOwnPropertyDescriptor(globalThis, "caches");
 
-  // The runtime keeps its connection open, so the database cannot be deleted.
+  // An older runtime keeps its connection open, so the database cannot be deleted.
   async function forgetKernels() {
     const name = "webpack-lora-kernels";
     if (!(await indexedDB.databases()).some((each) => each.name === name)) return;

@@ -17,7 +17,7 @@ let free = Infinity;
 let lastShortfall = "";
 let timesCleared = 0;
 /** Browsers that block other sites' cookies give a frame no storage at all. */
-let isFrameWithoutStorage = false;
+let hasStorage = true;
 
 /** Those of the base that are fetched on demand. */
 export const PARTS = Object.keys(partSizes);
@@ -33,7 +33,7 @@ export async function countStorage(): Promise<void> {
   for (const { dataset } of folders) kept.set(dataset.name, await keptBytesOf(dataset.manifest as string));
   for (const part of PARTS) keptParts.set(part, await keptBytesOf(form.dataset.manifest as string, part));
   free = await freeBytes();
-  isFrameWithoutStorage = isEmbedded && !(await hasCache());
+  hasStorage = await hasCache();
   const total = await cachedBytes();
   element("span", line).textContent = `This browser keeps ${showBytes(total)} of models from ${location.host}.`;
   line.hidden = total === 0;
@@ -46,7 +46,7 @@ const shortfall = (verb: string, part: number, whole: number): string =>
     : "";
 
 export function warnOfRoom(downloadBytes: number): void {
-  if (!isFrameWithoutStorage) {
+  if (hasStorage || !isEmbedded) {
     room.textContent = lastShortfall || shortfall("has room to keep", Math.max(free, 0), downloadBytes);
     return;
   }
@@ -66,7 +66,7 @@ export function expectBaseToBeKept(shardBytes: number, whole: boolean): () => Pr
     const keptOfParts = whole ? partBytes(PARTS) - missingBytes(PARTS) : 0;
     // Its shards can be counted only if its manifest was kept.
     const bytes = keptBytes() ? keptBytes() + keptOfParts : await cachedBytes();
-    const warning = (await hasCache()) ? shortfall("could keep only", bytes, wanted) : NO_STORAGE;
+    const warning = hasStorage ? shortfall("could keep only", bytes, wanted) : NO_STORAGE;
     lastShortfall = timesCleared > before ? "" : warning;
   };
 }

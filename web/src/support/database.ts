@@ -9,3 +9,12 @@ export const storeIn =
       store.transaction.db.close();
       return use(store);
     });
+
+/** Gives nothing where storage is full or turned off. */
+export async function ifStorageWorks<T>(work: () => Promise<T>): Promise<T | undefined> {
+  try {
+    return await work();
+  } catch {
+    return undefined;
+  }
+}

@@ -2,6 +2,7 @@
 import { del, get, set } from "idb-keyval";
 import type { StepReport } from "../api.ts";
 import { trainingKey, trainingStore } from "../own/training-store.ts";
+import { ifStorageWorks } from "../support/database.ts";
 import type { ParameterSlot } from "./layout.ts";
 import type { OptimiserState } from "./parameters.ts";
 
@@ -63,13 +64,7 @@ export async function discardCheckpoint(site: URL): Promise<void> {
   if (await storedAt(key)) await del(key, trainingStore);
 }
 
-async function storedAt(key: string[]): Promise<Checkpoint | undefined> {
-  try {
-    return await get(key, trainingStore);
-  } catch {
-    return undefined;
-  }
-}
+const storedAt = (key: string[]) => ifStorageWorks(() => get<Checkpoint>(key, trainingStore));
 
 export class Checkpoints {
   private readonly key: string[];

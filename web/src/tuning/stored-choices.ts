@@ -1,20 +1,12 @@
 // The variants that were chosen for each device. Where there is no storage, they last as long as the program.
 import { entries, get, set, setMany } from "idb-keyval";
 import type { Tuning } from "../gpu/tuning.ts";
-import { storeIn } from "../support/database.ts";
+import { ifStorageWorks, storeIn } from "../support/database.ts";
 
 export type Choice = Pick<Tuning, "variants" | "submissionWork">;
 
 const store = storeIn("webpack-lora-kernels", "kernels");
 const known = new Map<string, Choice>();
-
-async function ifStorageWorks<T>(use: () => Promise<T>): Promise<T | undefined> {
-  try {
-    return await use();
-  } catch {
-    return undefined;
-  }
-}
 
 export const readChoice = async (key: string): Promise<Choice | undefined> =>
   known.get(key) ?? ifStorageWorks(() => get<Choice>(key, store));

@@ -62,8 +62,8 @@ export const attentionTuning: Tunable<AttentionVariant> = {
   candidates: attentionCandidates,
   fallback: (variant) => variant.replace("64", "32") as AttentionVariant,
   async choose(race, candidates) {
-    // Where barriers lost the reduction's race, tiles in workgroup memory are only a last resort.
     const selfSufficient = candidates.filter((variant) => variant === "registers" || variant === "tiles-32");
+    // Where barriers lost the reduction's race, tiles in workgroup memory are only a last resort.
     if (avoidsBarriers(race.gpu)) return race.firstCorrect(UNEVEN, selfSufficient);
     const tiles = candidates.filter((variant) => variant !== "registers");
     const timed = await race.timeAtSuitableSize(SIZES, await race.check(DECODING, await race.check(UNEVEN, tiles)));

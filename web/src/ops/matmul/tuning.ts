@@ -29,10 +29,10 @@ export const matmulTuning: Tunable<MatmulVariant> = {
   ...MATMUL,
   definition: [DEFINITIONS.matrix, QUANTISING],
   candidates: matmulCandidates,
-  fallback: (variant) => (usesWorkgroupMemory(variant) ? "tiles-32" : variant),
   async choose(race, candidates) {
     // Where barriers lost the reduction's race, tiles in workgroup memory are not worth compiling.
     const tiled = avoidsBarriers(race.gpu) ? [] : await timeMatmuls(race, candidates.filter(usesWorkgroupMemory));
+    // The larger tiles leave small products to the smallest, and so cannot do without it.
     const smallest = tiled.find(({ variant }) => variant === "tiles-32");
     if (smallest?.work) {
       race.gpu.tuning.submissionWork = submissionWorkAt(smallest.work / smallest.milliseconds);

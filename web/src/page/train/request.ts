@@ -2,6 +2,7 @@
 import { delMany, get, set } from "idb-keyval";
 import type { StepReport, TrainOptions } from "../../api.ts";
 import { trainingKey, trainingStore } from "../../own/training-store.ts";
+import { ifStorageWorks } from "../../support/database.ts";
 import { withLock } from "../../support/locks.ts";
 import type { Checkpoint } from "../../train/checkpoints.ts";
 import type { Stack } from "./host.ts";
@@ -28,15 +29,6 @@ export function optionsOf({ files, fields }: Request): TrainOptions {
     targets: fields.targets?.match(/[^\s,]+/g) ?? undefined,
     caption: fields.caption || undefined,
   };
-}
-
-/** It may be full or turned off. */
-async function ifStorageWorks<T>(work: () => Promise<T>): Promise<T | undefined> {
-  try {
-    return await work();
-  } catch {
-    return undefined;
-  }
 }
 
 /** A chosen file only points to the disk, where it may be moved or changed while the run goes on. */

@@ -94,14 +94,36 @@ def test_attention_at_sizes_that_the_variants_share(
     ("queries", "position", "window", "ring"), [(70, 0, 9, 70), (37, 500, 70, 106), (1, 500, 130, 131), (1, 4, 9, 5)]
 )
 def test_attention_in_a_sliding_window_whose_keys_lie_in_a_ring(each_attention, queries, position, window, ring):
+    check_window(each_attention, queries, position, window, ring)
+
+
+def check_window(kernels, queries, position, window, ring, heads=2):
     keys = position + queries
-    q, k, v = (each.half().double() for each in (randn(queries, 128) * 3, randn(keys, 64), randn(keys, 64)))
+    q, k, v = (each.half().double() for each in (randn(queries, heads * 64) * 3, randn(keys, 64), randn(keys, 64)))
     mask = torch.ones(queries, keys, dtype=torch.bool).tril(position).triu(position - window + 1)
-    heads = q.unflatten(1, (2, 64)).transpose(0, 1)
-    expected = functional.scaled_dot_product_attention(heads, k[None], v[None], mask, scale=0.1, enable_gqa=True)
+    by_head = q.unflatten(1, (heads, 64)).transpose(0, 1)
+    expected = functional.scaled_dot_product_attention(by_head, k[None], v[None], mask, scale=0.1, enable_gqa=True)
     rings = {name: each[-ring:].roll(keys % ring, 0) for name, each in (("k", k), ("v", v))}
-    options = {"position": position, "window": window, "scale": 0.1, "type": "f16" if each_attention.float16 else None}
-    each_attention("attention", expected.transpose(0, 1).flatten(1), q=q, **rings, headDim=64, **options)
+    options = {"position": position, "window": window, "scale": 0.1, "type": "f16" if kernels.float16 else None}
+    kernels("attention", expected.transpose(0, 1).flatten(1), q=q, **rings, headDim=64, **options)
+
+
+def test_long_attention_swaps_its_loads_where_the_matmul_does_so_in_subgroups(units):
+    q, k, v = randn(333, 4, 64), 3 * randn(403, 2, 64), randn(403, 2, 64)
+    expected = functional.scaled_dot_product_attention(*(x.transpose(0, 1) for x in (q, k, v)), enable_gqa=True)
+    args = {"q": q.flatten(1), "k": k.flatten(1), "v": v.flatten(1), "headDim": 64}
+    swapping, plain = Kernels(units, matmul="subgroup-shuffle"), Kernels(units)
+    # Another kernel adds in another order.
+    assert len({check("attention", expected.transpose(0, 1).flatten(1), **args) for check in (swapping, plain)}) == 2
+
+
+@pytest.mark.parametrize("matmul", ["registers", "subgroup-shuffle"])
+def test_a_long_prompt_on_a_software_gpu(units, matmul):
+    kernels = Kernels(units, matmul=matmul)
+    check_attention(kernels, 333, 403, 4, 2, 64, 70)
+    check_attention(kernels, 333, 403, 4, 2, 70, 70)
+    # The last queries of a workgroup see none of the first keys that it reads.
+    check_window(kernels, 333, 500, 401, 733, heads=4)
 
 
 @pytest.mark.parametrize("queries", [1, 40])

@@ -23,15 +23,6 @@ def test_unfold(units, size, kernel, padding, stride):
     check("unfold", expected, x=x.flatten(1).T, size=size, kernel=kernel, padding=padding, stride=stride)
 
 
-def test_attention_over_a_long_sequence_on_a_software_gpu(units):
-    q, k, v = randn(333, 4, 64), 3 * randn(403, 2, 64), randn(403, 2, 64)
-    expected = functional.scaled_dot_product_attention(*(x.transpose(0, 1) for x in (q, k, v)), enable_gqa=True)
-    args = {"q": q.flatten(1), "k": k.flatten(1), "v": v.flatten(1), "headDim": 64}
-    swapping, plain = Kernels(units, matmul="subgroup-shuffle"), Kernels(units)
-    # Another kernel adds in another order.
-    assert len({check("attention", expected.transpose(0, 1).flatten(1), **args) for check in (swapping, plain)}) == 2
-
-
 @pytest.mark.parametrize("rows", [1, 9])
 def test_gelu_is_the_exact_one(units, rows):
     check, (w, scales, dense) = Kernels(units, matmul="tiles-32"), int8_matrix(200, 16)

@@ -72,14 +72,14 @@ const CALLS = {
   attention(gpu) {
     // klein's VAE has one head of 512. The others lie at the edges between the tiles.
     for (const headDim of [14, 64, 128, 384, 512, 768, 1024]) {
-      for (const rows of [1, 64])
+      for (const rows of [1, 64, 2048])
         attention(gpu, ...[0, 1, 2].map(() => gpu.empty(rows, headDim, { type: opsOn(gpu).attentionType() })), {
           headDim,
         });
     }
-    for (const rows of [1, 64]) {
+    for (const rows of [1, 64, 2048]) {
       const x = gpu.empty(rows, 256, { type: opsOn(gpu).attentionType() });
-      attention(gpu, x, x, x, { headDim: 256, position: 0, window: 4 });
+      attention(gpu, x, x, x, { headDim: 256, position: 0, window: 512 });
     }
   },
   gradients(gpu) {
@@ -120,7 +120,6 @@ const CALLS = {
     sumOfSquares(gpu, [x]).catch(() => {});
     gpu.tuning.precision = "int8";
   },
-  longAttention: (gpu) => attention(gpu, ...[0, 1, 2].map(() => gpu.empty(1024, 128)), { headDim: 128 }),
   others(gpu) {
     const [ops, x, row] = [opsOn(gpu), gpu.empty(4, 16), gpu.empty(1, 16)];
     const [size, statistics] = [

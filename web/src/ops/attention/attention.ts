@@ -10,14 +10,13 @@ import addDot from "../shared/add-dot.wgsl";
 import nearestFloat16 from "../shared/nearest-float16.wgsl";
 import common from "./attention.wgsl";
 import registersBody from "./attention-registers.wgsl";
-import shuffleBody from "./attention-shuffle.wgsl";
 import splitBody from "./attention-split.wgsl";
 import tiledBody from "./attention-tiled.wgsl";
 
 const shared = nearestFloat16 + common;
 const REGISTERS = { name: "attention-registers", op: "attention", source: shared + registersBody };
 // It runs where the matmul that swaps in the same way has won, and that gives way if a browser refuses this.
-const SHUFFLE = { name: "attention-shuffle", op: "matmul", source: shared + shuffleBody };
+const SHUFFLE = { ...REGISTERS, op: "matmul" };
 const TILED = { name: "attention-tiled", op: "attention", source: addDot + shared + tiledBody };
 const SPLIT = { name: "attention-split", op: "attention", source: addDot + shared + splitBody };
 
@@ -33,8 +32,8 @@ export function attentionCandidates({ float16, largeWorkgroupMemory }: Capabilit
 
 /** The widest head whose values fit in the 16 KiB of workgroup memory that every GPU has. */
 const WIDEST_TILED_HEAD = 768;
-/** Less work than this is done sooner than the kernel is compiled. Wider heads would not fit WebKit's limit. */
-const SHUFFLING = { tileRows: 4, minWork: 2 ** 27, widestHead: 128 };
+/** Less work than this is done sooner than the larger kernel in registers is compiled. */
+const LONG_WORK = 2 ** 27;
 const KEYS_AT_ONCE = 64;
 const MAX_SPLITS = 32;
 
@@ -89,16 +88,8 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
   };
   const work = 4 * q.rows * maxSeen * q.cols;
   const variant = chosenVariant(gpu, ATTENTION);
-  // Lavapipe runs eight threads at once. One query has so few heads that eight to a workgroup would leave a core idle.
-  const threads = q.rows === 1 ? 4 : 8;
-  const shuffles = chosenVariant(gpu, MATMUL) === "subgroup-shuffle" && aligned && headDim <= SHUFFLING.widestHead;
-  if (variant === "registers" && shuffles && position === undefined && work >= SHUFFLING.minWork) {
-    const { tileRows } = SHUFFLING;
-    gpu.run(SHUFFLE, { ...defines, tileRows, threads }, args, heads * ceilDiv(q.rows, threads * tileRows), work);
-  } else if (variant === "registers" || headDim > WIDEST_TILED_HEAD) {
-    const tileRows = q.rows === 1 || gpu.tuning.compactKernels ? 1 : rowsInRegisters(headDim);
-    const groups = ceilDiv(heads * ceilDiv(q.rows, tileRows), threads);
-    gpu.run(REGISTERS, { ...defines, tileRows, threads }, args, groups, work);
+  if (variant === "registers" || headDim > WIDEST_TILED_HEAD) {
+    attendInRegisters(gpu, defines, args, work);
   } else if (q.rows === 1) {
     attendInSplits(gpu, defines, args, Math.min(firstLimit, maxSeen));
   } else {
@@ -108,6 +99,24 @@ export function attention(gpu: Gpu, q: Tensor, k: Tensor, v: Tensor, options: At
     gpu.run(TILED, { ...defines, down, tileRows, float16 }, args, heads * ceilDiv(q.rows, down * tileRows), work);
   }
   return out;
+}
+
+function attendInRegisters(
+  gpu: Gpu,
+  defines: Defines & { headDim: number },
+  args: Arguments & { heads: number; queries: number },
+  work: number,
+): void {
+  const [{ heads, queries }, { headDim }] = [args, defines];
+  const oneQuery = queries === 1;
+  const long = !oneQuery && work >= LONG_WORK;
+  const sharing = long && chosenVariant(gpu, MATMUL) === "subgroup-shuffle";
+  // Lavapipe runs eight threads at once. One query has so few heads that eight to a workgroup would leave a core idle.
+  const threads = oneQuery ? 4 : 8;
+  const tileRows = oneQuery || (gpu.tuning.compactKernels && !long) ? 1 : rowsInRegisters(headDim);
+  const tile = { oneQuery, sharing, threads, tileRows, keyGroups: long ? 4 : 2 };
+  const groups = oneQuery ? ceilDiv(heads, threads) : heads * ceilDiv(queries, threads * tileRows);
+  gpu.run(sharing ? SHUFFLE : REGISTERS, { ...defines, ...tile }, args, groups, work);
 }
 
 function attendInSplits(

@@ -1,18 +1,18 @@
 // For software drivers: each thread keeps `down` x `across` blocks of sums, with no barriers.
-// With `sharing`, four neighbouring threads take the same rows. Each loads one block of them, and swaps for the rest.
+// A cluster of threads takes the same rows, as in matmul-registers.wgsl. With `sharing`, each loads one block of them.
 {% if sharing %}
 enable subgroups;
 {% endif %}
 {% set swaps = ["", "quadSwapX", "quadSwapY", "quadSwapDiagonal"] %}
-{% set threadsToRows = 4 if sharing else 1 %}
 @compute @workgroup_size(8)
 fn main(at: Invocation) {
-  let tile = groupIndex(at) * 8 + at.thread;
-  let tilesAcross = (p.cols + {{ threadsToRows * across * 4 - 1 }}) / {{ threadsToRows * across * 4 }} * {{ threadsToRows }};
+  let cluster = groupIndex(at){% if clusterSize < 8 %} * {{ 8 // clusterSize }} + at.thread / {{ clusterSize }}{% endif %};
+  let member = at.thread % {{ clusterSize }};
+  let clustersAcross = (p.cols + {{ clusterSize * across * 4 - 1 }}) / {{ clusterSize * across * 4 }};
   let tilesDown = (p.rows + {{ down * 4 - 1 }}) / {{ down * 4 }};
-  let output = tile / tilesAcross / tilesDown;
-  let row = tile / tilesAcross % tilesDown * {{ down * 4 }} + tile % {{ threadsToRows }} * 4;
-  let col = tile % tilesAcross * {{ across * 4 }};
+  let output = cluster / clustersAcross / tilesDown;
+  let row = cluster / clustersAcross % tilesDown * {{ down * 4 }}{% if sharing %} + member * 4{% endif %};
+  let col = (cluster % clustersAcross * {{ clusterSize }} + member) * {{ across * 4 }};
 {% for r in range(down * 4) %}{% for c in range(across) %}
   var sum{{ r }}_{{ c }} = vec4f();
 {% endfor %}{% endfor %}
@@ -22,7 +22,7 @@ fn main(at: Invocation) {
     let rightProduct = product / p.productsPerRight;
     for (var k = 0u; k < p.inner; k += 4) {
 {% if source == "weights" and sharing %}
-      let factor = termFactor(k + (tile & 3));
+      let factor = termFactor(k + member);
       let factors = vec4f({% for i in range(4) %}quadBroadcast(factor, {{ i }}u),{% endfor %});
 {% elif source == "weights" %}
       let factors = termFactors(k);

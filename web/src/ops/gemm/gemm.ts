@@ -16,6 +16,14 @@ import tiledBody from "./gemm-tiled.wgsl";
 const REGISTERS = { name: "gemm-registers", op: "matmul", source: DECODERS + operands + registersBody };
 const TILED = { name: "gemm-tiled", op: "matmul", source: DECODERS + operands + tiledBody };
 
+/** A thread's blocks of 4 x 4 sums, and how many threads take the same rows. */
+const IN_REGISTERS = {
+  compact: { down: 1, across: 1, clusterSize: 1, sharing: false },
+  narrow: { down: 2, across: 2, clusterSize: 1, sharing: false },
+  registers: { down: 4, across: 1, clusterSize: 8, sharing: false },
+  "subgroup-shuffle": { down: 4, across: 2, clusterSize: 4, sharing: true },
+};
+
 /** In a batch it is the first of several matrices, which lie `step` elements apart. */
 export interface Operand extends Tensor {
   readonly transposed?: boolean;
@@ -43,11 +51,10 @@ function plan(gpu: Gpu, { rows, cols }: Tensor, outputs: number): Launch {
     const blocks = Math.min(rows, cols) <= 32 || groupsOf(2) < gpu.tuning.fewestTiles ? 1 : 2;
     return { kernel: TILED, defines: { blocks, ragged: true }, groups: groupsOf(blocks) };
   }
-  const compact = gpu.tuning.compactKernels;
-  const sharing = variant === "subgroup-shuffle" && !compact && rows > 8 && cols >= 32;
-  const [down, across] = compact ? [1, 1] : [sharing ? 4 : 2, 2];
-  const tiles = outputs * ceilDiv(rows, 4 * down) * roundUp(ceilDiv(cols, 4 * across), sharing ? 4 : 1);
-  return { kernel: REGISTERS, defines: { down, across, sharing }, groups: ceilDiv(tiles, 8) };
+  const size = gpu.tuning.compactKernels ? "compact" : rows <= 8 || cols < 32 ? "narrow" : undefined;
+  const tile = IN_REGISTERS[size ?? (variant as "registers" | "subgroup-shuffle")];
+  const tiles = outputs * ceilDiv(rows, 4 * tile.down) * roundUp(ceilDiv(cols, 4 * tile.across), tile.clusterSize);
+  return { kernel: REGISTERS, defines: tile, groups: ceilDiv(tiles, 8) };
 }
 
 interface RightOperand {

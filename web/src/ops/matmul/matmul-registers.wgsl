@@ -1,18 +1,19 @@
 // For software drivers: each thread keeps a large tile of sums, so that a load serves many products, with no barriers.
-// With `sharing`, four neighbouring threads take the same rows. Each loads a quarter of them, and swaps for the rest.
+// A cluster of neighbouring threads takes the same rows. With `sharing` it is four, which each load a quarter of them and
+// swap for the rest. Otherwise it is the workgroup, since lavapipe loads a value once where it can prove that all want it.
 {% if sharing %}
 enable subgroups;
 {% endif %}
 {% set sources = ["", "quadSwapX", "quadSwapY", "quadSwapDiagonal"] if sharing else [""] %}
-{% set sharers = sources | length %}
-{% set loaded = tileRows // sharers %}
+{% set loaded = tileRows // (sources | length) %}
 @compute @workgroup_size({{ threads }})
 fn main(at: Invocation) {
-  let tile = groupIndex(at) * {{ threads }} + at.thread;
+  let cluster = groupIndex(at){% if sharing %} * {{ threads // clusterSize }} + at.thread / {{ clusterSize }}{% endif %};
+  let member = at.thread % {{ clusterSize }};
   let outputs = outputsOf({{ tileCols }});
-  let across = (p.cols + {{ sharers }} * outputs - 1) / ({{ sharers }} * outputs) * {{ sharers }};
-  let ownRow = tile / across * {{ tileRows }} + tile % {{ sharers }} * {{ loaded }};
-  let col = tile % across * outputs;
+  let across = (p.cols + {{ clusterSize }} * outputs - 1) / ({{ clusterSize }} * outputs);
+  let ownRow = cluster / across * {{ tileRows }}{% if sharing %} + member * {{ loaded }}{% endif %};
+  let col = (cluster % across * {{ clusterSize }} + member) * outputs;
 {% for c in range(tileCols) %}
   let col{{ c }} = lineCol(col, {{ c }}, {{ tileCols }});
 {% endfor %}

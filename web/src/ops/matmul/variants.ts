@@ -27,8 +27,8 @@ const SUBGROUP_MATRIX = { name: "matmul-subgroup-matrix", op: "matmul", source: 
 const VECTOR = reductionKernel("matmul-vector", addDot, OPERANDS, vectorBody);
 
 const IN_REGISTERS = {
-  registers: { threads: 8, tileRows: 8, tileCols: 8, sharing: false },
-  "subgroup-shuffle": { threads: 8, tileRows: 16, tileCols: 8, sharing: true },
+  registers: { threads: 8, clusterSize: 8, tileRows: 16, tileCols: 4, sharing: false },
+  "subgroup-shuffle": { threads: 8, clusterSize: 4, tileRows: 16, tileCols: 8, sharing: true },
 };
 /** Loads are most of what a software driver compiles, and each of these has four. */
 const COMPACT = {
@@ -138,7 +138,7 @@ export function planMatmul(gpu: Gpu, shape: Shape): Plan {
   const variant = mayNarrow ? chosen(gpu) : float32Twin(chosen(gpu));
   if (variant === "registers" || variant === "subgroup-shuffle") {
     const tile = (gpu.tuning.compactKernels ? COMPACT : IN_REGISTERS)[variant];
-    const tiles = ceilDiv(rows, tile.tileRows) * roundUp(ceilDiv(lines, tile.tileCols), tile.sharing ? 4 : 1);
+    const tiles = ceilDiv(rows, tile.tileRows) * roundUp(ceilDiv(lines, tile.tileCols), tile.clusterSize);
     const groups = ceilDiv(tiles, tile.threads);
     return {
       kernel: REGISTERS,

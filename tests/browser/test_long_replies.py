@@ -28,15 +28,36 @@ REPLY = f"""async () => {{
   model.dispose();
   return replies;
 }}"""
+GROWTH = f"""async () => {{
+  {GAUGES}
+  const {{ load }} = await import("/site/assets/webpack-lora.js");
+  const model = await load("/site/site.json", {{ tuning: {COMPACT} }});
+  const held = [];
+  const onToken = () => held.push(gauges.held);
+  for await (const _ of model.stream({{ prompt: "a fox", maxNewTokens: 1620, onToken }}));
+  model.dispose();
+  return [...held.keys()].filter((made) => made > 100 && held[made] > held[made - 1]);
+}}"""
 
 
-@pytest.mark.parametrize("name", ["Mistral", "Phi-4-mini", "LFM2"])
-def test_a_high_limit_takes_no_memory_until_the_reply_is_long(shared_browser, tmp_path, name):
+def endless(tmp_path, name):
     base = language_models.save(tmp_path / "base", name)
     edit_json(base / "config.json", max_position_embeddings=50_000)
     # No token of the vocabulary ends the reply.
     edit_json(base / "generation_config.json", eos_token_id=10**6)
-    site = build(base=base, converter=False, page=False, out=tmp_path / "site").out
+    return base, build(base=base, converter=False, page=False, out=tmp_path / "site").out
+
+
+def test_a_very_long_reply_is_copied_less_and_less_often(shared_browser, tmp_path):
+    with shared_browser.serving(endless(tmp_path, "LFM2")[1]) as browser:
+        grown_at = browser.evaluate(GROWTH)
+    # Each time it gains 256 tokens or a quarter, and the token that has been chosen but not yet fed.
+    assert grown_at == [257, 514, 771, 1028, 1286, 1609]
+
+
+@pytest.mark.parametrize("name", ["Mistral", "Phi-4-mini", "LFM2"])
+def test_a_high_limit_takes_no_memory_until_the_reply_is_long(shared_browser, tmp_path, name):
+    base, site = endless(tmp_path, name)
     with shared_browser.serving(site) as browser:
         _, usual, long = browser.evaluate(REPLY)
     assert long["held"] <= usual["held"] and len(long["tokens"]) == LENGTH

@@ -37,6 +37,8 @@ BODIES = [
     "{% macro twice(x) %}{{ x }}{{ x }}{% endmacro %}\r\n{{ twice(text.strip('.')) }}\r\n{% if 0 %}{{ raise_exception('no') }}{% endif %}",
     r"""{{ m }}{{ m | string }}{{ 'a' ~ [1, 2.5, none, true, [], '"', "'" ~ '"\\'] }}{{ none | string }}{{ x | string }}""",
     "{{ none | trim }}{{ x | trim }}{{ x | length }}{% for y in x %}a{% else %}b{% endfor %}{% for y in m.x if y %}c{% endfor %}",
+    "{% for letter in text %}{{ letter }}+{% else %}none{% endfor %}{% for part in text if part['type'] == 'image' %}a{% endfor %}",
+    "{% for part in text %}{% if part['type'] == 'text' %}a{% elif part.type is defined %}b{% endif %}{% endfor %}",
     "{{ text == false }}{{ '1' == 1 }}{{ none == x }}{{ none != none }}{{ x == m.x }}{{ 1 == true }}{{ 2.0 != 2 }}{{ m == m }}",
     "{% for key, value in {'b': 1, 'A': 2, 'a_b': 3, 'aB': 4, '10': 5, '9': 6} | dictsort %}{{ key }}{{ value }}{% endfor %}",
     "{{ messages | sort(attribute='role') | map(attribute='role') | join }}{{ ['b', 'A', 'é', 'z'] | sort(reverse=true) }}",

@@ -29,6 +29,15 @@ FIRST_STEPS_SECONDS = """() => new Promise((resolve) => {
     store.get(key).onsuccess = ({ target }) => resolve(target.result?.reports[0].seconds);
   };
 })"""
+FORGET_LATER_STEPS = """() => new Promise((resolve) => {
+  indexedDB.open("webpack-lora-training").onsuccess = ({ target }) => {
+    const transaction = target.result.transaction("runs", "readwrite");
+    const key = [new URL("site.json", location).href, "checkpoint"];
+    const store = transaction.objectStore("runs");
+    store.get(key).onsuccess = ({ target: { result } }) => store.put({ ...result, reports: [result.reports[0]] }, key);
+    transaction.oncomplete = () => resolve();
+  };
+})"""
 LOSE_DEVICE = """() => {
   const usual = GPUDevice.prototype.createCommandEncoder;
   GPUDevice.prototype.createCommandEncoder = function () { this.destroy(); return usual.call(this); };
@@ -190,6 +199,17 @@ def resume_after_a_redeploy(page, redeploy):
     page.reload()
     button(page, "Resume").click()
     expect(page.locator("#train [role=alert]")).to_contain_text("has changed since this run began")
+
+
+def test_a_run_of_one_step_can_be_kept_after_its_site_has_changed(visit, zoo):
+    deploy = partial(build, name="tone", converter=False, out=zoo.root / "one-step")
+    page = visit(deploy(zoo.tone).out)
+    page.get_by_text("Train a LoRA on this device").click()
+    switch(page, "Train on top").check()
+    resume_after_a_redeploy(page, lambda: (deploy(zoo.manner), page.evaluate(FORGET_LATER_STEPS)))
+    assert paused_after(page) == 1
+    button(page, "Stop and keep").click()
+    phase(page, "Trained")
 
 
 def test_a_run_does_not_go_on_over_other_weights_of_the_same_name(visit, zoo):

@@ -49,7 +49,8 @@ class PythonInterpreter extends Interpreter {
 
   override evaluate(node: Node | undefined, scope: Environment): Value {
     const value = this.corrected(node, scope) ?? super.evaluate(node, scope);
-    return value.type === "UndefinedValue" && this.loopSources.has(node) ? wrapped([]) : value;
+    const isText = ["StringValue", "UndefinedValue"].includes(value.type);
+    return isText && this.loopSources.has(node) ? wrapped([...printed(value)]) : value;
   }
 
   /** Nothing where the library's own answer is right. */

@@ -49,19 +49,20 @@ def flat(name):
 
 def as_musubi_converts(name):
     """Its convert_lora.py turns every underscore into a dot, and then restores those that it knows."""
-    return name.replace("_refiner", ".refiner")
+    return name.replace("_refiner", ".refiner").replace("adaLN_", "adaLN.")
 
 
 FUSED = {name: (noise(RANK, inputs), noise(outputs, RANK)) for name, (outputs, inputs) in SHAPES.items()}
 SPLIT = {layer: (a, rows) for name, (a, b) in FUSED.items() for layer, rows in converted({name: b}).items()}
 IN_BLOCKS = {name: pair for name, pair in SPLIT.items() if ".attention." in name or ".feed_forward." in name}
+MODULATED = IN_BLOCKS | {name: pair for name, pair in SPLIT.items() if name.startswith("layers.3.")}
 # The trainer, the dialect that is reported, its names, their prefix and spelling, the suffixes, and the scale's place.
 DIALECTS = [
     ("diffusers", "diffusers", SPLIT, "transformer.", str, PEFT, "header"),
     ("PEFT", "PEFT", SPLIT, "base_model.model.", str, PEFT, "config"),
     ("ai-toolkit", "ai-toolkit", SPLIT, "diffusion_model.", str, PEFT, "folded"),
     ("musubi-tuner", "kohya", SPLIT, "lora_unet_", flat, KOHYA, "alpha"),
-    ("musubi-tuner, converted", "ai-toolkit", IN_BLOCKS, "diffusion_model.", as_musubi_converts, PEFT, "folded"),
+    ("musubi-tuner, converted", "ai-toolkit", MODULATED, "diffusion_model.", as_musubi_converts, PEFT, "folded"),
     ("OneTrainer, legacy", "OneTrainer", SPLIT, "transformer.", str, KOHYA, "alpha"),
     ("OneTrainer, original", "PEFT", SPLIT, "", str, PEFT, "alpha"),
     ("OneTrainer, for ComfyUI", "ai-toolkit", SPLIT, "diffusion_model.", str, PEFT, "alpha"),

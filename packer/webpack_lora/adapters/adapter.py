@@ -13,6 +13,7 @@ from ..support.config import Config
 from ..support.errors import InputError, a_few
 from .base_weights import BaseWeights
 from .copies import changed_rows, difference, is_untrained, refusal
+from .fusion import with_whole_columns
 from .initialisations import with_moved_parts
 from .layer import Layer
 from .modules import Naming, token_layers
@@ -83,6 +84,7 @@ class Adapter:
             if layer.magnitude:
                 weight = tables.get(name) or base.tensor(f"{name}.weight")
                 layers[name] = replace(layer, weight=self._fitting(weight, name, layer.shape))
+        layers = with_whole_columns(layers)
         rows = self._take_rows(base, tables, layers)
         others = [each for each in self.base_changes if each.layer not in tokens or each.role not in _TABLE_ROLES]
         floats = _take_changes(base, others, layers)

@@ -20,11 +20,14 @@ GGUF = Dialect("llama.cpp", r"\.weight\.lora_[ab]$")
 MLX = Dialect("MLX", r"\.lora_[ab]$", "beside the file")
 PEFT = Dialect("PEFT", "", "beside the file")
 DIFFUSERS = Dialect("diffusers", r"^(transformer|unet|text_encoder(_\d)?)\..*\.lora_(A|B|magnitude_vector)\b")
+_PEFT_PREFIX = r"^base_model\.model\.(?!<original>)"
 _DIALECTS = (
     GGUF,
     MLX,
     Dialect("MobileTransformers", r"^backbone\..*\.lora_[AB]\.\w+\.weight", "beside the file"),
     Dialect("bert4torch", r"\bdecoderLayer\.", "lost"),
+    Dialect("LoKr", rf"{_PEFT_PREFIX}.*\.lokr_w", "beside the file"),
+    Dialect("LoHa", rf"{_PEFT_PREFIX}.*\.hada_w", "beside the file"),
     Dialect("LoKr", r"\.lokr_w"),
     Dialect("LoHa", r"\.hada_w"),
     Dialect("ComfyUI", r"^(lora_transformer_|lycoris_|text_encoders\.)|\.diff(_b)?$"),

@@ -10,7 +10,6 @@ from ..formats.fullrank import DenseDelta
 from ..formats.lowrank import Factors
 from ..formats.tensor import Floats, Indices, Tensor
 from ..formats.update import Update
-from ..support.errors import InputError
 
 # A difference below this share of what PiSSA or OLoRA moved is the noise of a decomposition in float32.
 _DECOMPOSITION_NOISE = 2e-5
@@ -58,6 +57,8 @@ class Layer:
     initialisation: Initialisation | None = None
     moved: Callable[[], Factors] | None = None
     """The part that the initialisation moved, once the base is known."""
+    fused_norms: Callable[[], Floats] | None = None
+    """The columns' norms in the trainer's fused layer, of which this is a part."""
 
     @property
     def low_rank(self) -> bool:
@@ -73,10 +74,6 @@ class Layer:
             return lambda: bias()[rows]
 
         magnitude = self.magnitude
-        if magnitude and len(magnitude.shape) == 2 and len(rows) != self.shape[0]:
-            raise InputError(
-                f"{magnitude.file}: {magnitude.name} normalises the columns of a fused layer, which is not implemented."
-            )
         return replace(
             self,
             shape=(len(rows), self.shape[1]),
@@ -100,6 +97,12 @@ class Layer:
         # A layer that was trained with another vocabulary has the base's shape, and factors of its own.
         return self._update().resized(self.shape[0])
 
+    def column_norms(self) -> Floats:
+        """Of the base's weight plus the change, before a DoRA rescales it."""
+        assert self.weight is not None
+        weight = self.weight.read()
+        return _norms(weight + Update(self._change()).difference(weight), axis=0)
+
     def _update(self) -> Update:
         change = self._change()
         bias = reduce(np.add, (read() for read in self.biases)) if self.biases else None
@@ -110,7 +113,8 @@ class Layer:
         if len(self.magnitude.shape) == 2:
             weight = self.weight.read()
             moved = weight + plain.difference(weight)
-            return Update(DenseDelta(moved * _ratio(self.magnitude.read(), _norms(moved, axis=0)) - weight), None, bias)
+            columns = self.fused_norms() if self.fused_norms else _norms(moved, axis=0)
+            return Update(DenseDelta(moved * _ratio(self.magnitude.read(), columns) - weight), None, bias)
 
         norms: list[Floats] = []
         for slab in self.weight.slabs():

@@ -20,6 +20,7 @@ STANDARD_NAMES = (
     "adapters.safetensors",
     "checkpoint",
 )
+_SWIFT_TOWERS = "vit.safetensors"
 _WEIGHTS = re.compile(r".+\.(safetensors|bin|pt|pth|ckpt|gguf)", re.IGNORECASE)
 _TRAINING_STATE = re.compile(r"(optimizer|scheduler|scaler|rng_state|training_args|random_states|sampler)[\d_]*\.\w+")
 _STEP_NUMBER = re.compile(r"[-_](step|epoch)?\d+(?=\.\w+$)")
@@ -43,8 +44,8 @@ def locate_weights(files: Files, chosen: str | None) -> tuple[list[Files], str]:
     if len(here) > 1:
         raise InputError(f"{files.label()} holds several weights files: {a_few(here, 12)}.\nName one of them.")
     if here:
-        if passed_over(files, here[0]):
-            log.info("Using %s.", files.label(here[0]))
+        if others := passed_over(files, here[0]):
+            log.info("Using %s, and not %s.", files.label(here[0]), a_few(others))
         return [files], here[0]
 
     inside = _below(files)
@@ -76,6 +77,15 @@ def training_folders_above(files: Files) -> list[Files]:
             # The checkpoint may have been copied among other things, so its name alone is not enough.
             return [*map(LocalFiles, above[1 : depth + 1]), *([run] if _PROCESSOR_FILES & set(run.names()) else [])]
     return []
+
+
+def warn_of_trained_towers(files: Files, file: str) -> None:
+    if file == PEFT_WEIGHTS and _SWIFT_TOWERS in files.names():
+        log.warning(
+            "%s is not read. ms-swift saves there the audio or vision tower that it trained in full. A chat does not "
+            "use that. For speech, merge with `swift export --merge_lora true`, and give the result as --base.",
+            files.label(_SWIFT_TOWERS),
+        )
 
 
 def is_weights_file(name: str) -> bool:

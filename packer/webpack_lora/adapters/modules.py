@@ -17,6 +17,8 @@ class ModuleNames:
     """Upstream's name for each of theirs. "#" is a block's number. Several names share the rows equally."""
     swapped: Collection[str] = ()
     """The aliases whose two halves of rows upstream has in the other order."""
+    fused_layers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For the end of a layer's name, the ends of those that some trainers cut its rows into, in order."""
     redundant_aliases: str | None = None
     """A pattern for the aliases that some files hold beside upstream's names, as copies of the same update."""
     renamed_prefixes: Mapping[str, str] = field(default_factory=dict)
@@ -79,6 +81,10 @@ class Naming:
     @property
     def gguf_architectures(self) -> dict[str, bool]:
         return {name: value for table in self.tables for name, value in table.gguf_architectures.items()}
+
+    @property
+    def fused_layers(self) -> dict[str, tuple[str, ...]]:
+        return {fused: parts for table in self.tables for fused, parts in table.fused_layers.items()}
 
     @property
     def submodules(self) -> dict[str, str]:

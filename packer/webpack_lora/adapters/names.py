@@ -42,10 +42,14 @@ _WRAPPER = re.compile(r"\b(?:_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_
 _OWN_TRANSFORMER = r"(?!<diffusion>)(?:h|wte|wpe|word_embeddings|ln_f|encoder|blocks|layers)\b"
 _PREFIX = (
     r"(?:backbone\.)?(?:module\.|base_model\.model\.|(?:model\.)?diffusion_model\.|unet\.|pipe\.(?:dit\.)?"
-    rf"|transformer\.(?!{_OWN_TRANSFORMER})|lora_unet_|lora_transformer_|lycoris_|lora_te1?_(?=model_layers|layers)"
+    rf"|transformer\.(?!{_OWN_TRANSFORMER})|lora_unet_|lora_transformer_|lycoris_"
+    r"|lora_te1?_(?=model_(?:layers|norm|embed_tokens)|layers)"
     r"|(?:text_encoder|te|lora_te|text_encoders\.\w+\.transformer)\.(?=base_model\.|model\.|layers\.))*"
 )
 _MAX_CHARACTERS = 500
+TINKER_HEAD = "model.unembed_tokens"
+# Tinker's converter names a tied head after the embedding. PEFT's own factors for an embedding have other names.
+EXPORTED_TINKER_HEAD = re.compile(r"base_model\.model\.model\.(language_model\.)?embed_tokens\.lora_[AB]\.weight")
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,8 @@ def parse_key(name: str, naming: Naming) -> Key | None:
         return None
     found = re.match(_PREFIX.replace("<diffusion>", naming.diffusion_layers), key.module)
     prefix = found[0] if found else ""
-    return replace(key, prefix=prefix, module=key.module.removeprefix(prefix))
+    module = TINKER_HEAD if EXPORTED_TINKER_HEAD.fullmatch(name) else key.module.removeprefix(prefix)
+    return replace(key, prefix=prefix, module=module)
 
 
 def _split_role(name: str) -> Key | None:

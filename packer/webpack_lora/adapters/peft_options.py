@@ -13,7 +13,7 @@ _ONLY_FOR_TRAINING = """init_lora_weights init_weights loftq_config eva_config c
     lora_dropout rank_dropout rank_dropout_scale module_dropout velora_config qalora_group_size megatron_config
     megatron_core lora_dtype lorap_lr_ratio lorap_emb_lr"""
 _DESCRIPTIVE = """base_model_name_or_path revision task_type auto_mapping peft_version inference_mode runtime_config
-    merge_weights transformers_version model_type _name_or_path"""
+    merge_weights transformers_version model_type _name_or_path unsloth_training_method"""
 KNOWN_OPTIONS = frozenset(" ".join((_APPLIED, _SHOWN_BY_TENSORS, _ONLY_FOR_TRAINING, _DESCRIPTIVE)).split())
 
 _PLAIN_INITIALISATIONS = ("gaussian", "eva", "orthogonal", "nora", "mica")

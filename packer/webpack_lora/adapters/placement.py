@@ -8,6 +8,7 @@ import numpy as np
 
 from ..formats.tensor import Indices, Tensor
 from ..support.errors import InputError
+from .fusion import with_parts_fused
 from .layer import Layer
 from .modules import Naming, Target
 from .names import COPIES
@@ -53,7 +54,7 @@ def place(modules: Sequence[TrainedModule], naming: Naming, label: str) -> tuple
             if layer := module.layer:
                 rows = _rows(target, layer.shape[0], f"{label}: {name}")
                 _add(layers, target.layer, layer if rows is None else layer.with_rows(rows), label)
-    return layers, changes
+    return with_parts_fused(layers, naming), changes
 
 
 def redundant_modules(modules: Sequence[TrainedModule], naming: Naming) -> list[str]:

@@ -17,10 +17,10 @@ from .modules import Naming, is_embedding
 from .names import COPIES, Key
 from .peft_options import check_method
 from .placement import TrainedModule, place, redundant_modules
-from .scales import UNSTATED, Scales
+from .scales import FULL_FACTORS, UNSTATED, Scales
 from .settings import HEADER_KEY, Settings, read_settings
 from .tensors import Modules, group, parse_keys, wanted_tensors
-from .unused_scales import warn_of_unmatched_patterns, warn_of_unused_scales
+from .unused_scales import warn_of_full_factors, warn_of_unmatched_patterns, warn_of_unused_scales
 
 
 def read_adapter(
@@ -50,6 +50,8 @@ def read_adapter(
     if UNSTATED in adapter.scale_origins and dialect.scale != "in the file":
         where = "records no alpha" if dialect.scale == "lost" else "has no settings beside it"
         log.warning("%s %s, so its scale is taken as 1. If alpha was not the rank, give --alpha.", label, where)
+    if FULL_FACTORS in adapter.scale_origins:
+        warn_of_full_factors(label, dialect, container.metadata, alpha)
     if adapter.scales == [0]:
         raise InputError(
             f"{label} would change nothing: its alpha is 0, by {adapter.scale_origins[0]}.\n"

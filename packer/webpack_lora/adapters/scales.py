@@ -9,6 +9,7 @@ from ..support.config import Config
 from ..support.errors import InputError
 
 UNSTATED = "no stated alpha"
+FULL_FACTORS = "LoKr's full factors"
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Scales:
         """LoKr and LoHa. With no decomposed factor LyCORIS ignores alpha, and PEFT does not."""
         if self.config and self.config.text("peft_type", "") in ("LOKR", "LOHA"):
             return self.of(module, int(_for_module(self.config, "rank_pattern", module, self.config.integer("r"))))
-        return self.of(module, inner_rank, stored_alpha) if inner_rank else self._from("LoKr's full factors", 1.0)
+        return self.of(module, inner_rank, stored_alpha) if inner_rank else self._from(FULL_FACTORS, 1.0)
 
     def _from(self, origin: str, scale: float) -> float:
         self.given.setdefault(origin, set()).add(scale)

@@ -32,7 +32,15 @@ from ..support.files import Files, LocalFiles
 from ..support.parallel import map_in_threads
 from ..support.progress import Progress, log
 from .base_weights import BaseWeights
-from .locate import BLOCK_FILE, PEFT_CONFIG, STANDARD_NAMES, TRAINING_CONFIG, locate_weights, training_folders_above
+from .locate import (
+    BLOCK_FILE,
+    PEFT_CONFIG,
+    STANDARD_NAMES,
+    TRAINING_CONFIG,
+    locate_weights,
+    training_folders_above,
+    warn_of_trained_towers,
+)
 from .modules import ModuleNames, Naming
 from .page_text import PageText, text_from_card, text_from_metadata
 from .read import read_adapter
@@ -89,6 +97,7 @@ class AdapterSource:
         else:
             folders, self.file = locate_weights(source.files, source.file)
             self.files = folders[0]
+            warn_of_trained_towers(self.files, self.file)
             self._own_folders = [*folders, *training_folders_above(source.files)] if self.owns_folder else []
             self.adapter = read_adapter(self.files, self.file, naming, alpha=alpha, skip=self.skip)
             self.label, self.recorded_base = self.adapter.label, self.adapter.recorded_base

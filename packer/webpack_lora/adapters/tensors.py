@@ -9,7 +9,7 @@ from ..support.errors import InputError, a_few
 from ..support.progress import log
 from .containers.dtypes import require_float
 from .modules import Naming
-from .names import COPIES, Key, parse_key
+from .names import COPIES, EXPORTED_TINKER_HEAD, Key, parse_key
 
 Modules = dict[tuple[str, str], dict[str, Tensor]]
 """The tensors under each prefix and module name, by role."""
@@ -58,6 +58,12 @@ def parse_keys(names: list[str], naming: Naming, label: str) -> dict[str, Key]:
         raise InputError(f"{label} holds tensors that cannot be represented: {a_few(map(repr, unknown))}.")
     if len(adapters := sorted({key.adapter for key in keys.values() if key.adapter})) > 1:
         raise InputError(f"{label} holds several adapters: {a_few(adapters)}.\n{_keeping(adapters, keys)}")
+    if any(map(EXPORTED_TINKER_HEAD.fullmatch, names)):
+        log.warning(
+            "%s has a linear layer's factors on embed_tokens, which is how Tinker exports a tied head. "
+            "They are applied to the head, as in training.",
+            label,
+        )
     return keys
 
 

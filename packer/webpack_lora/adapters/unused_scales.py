@@ -10,6 +10,7 @@ from ..support.config import Config
 from ..support.errors import InputError, a_few
 from ..support.files import Files
 from ..support.progress import log
+from .dialects import Dialect
 from .layer import Pair
 from .locate import PEFT_CONFIG, TRAINING_CONFIG
 from .scales import matches
@@ -45,6 +46,20 @@ def warn_of_unmatched_patterns(config: Config, modules: Sequence[str]) -> None:
     patterns = config.section("alpha_pattern")
     if unmatched := [each for each in patterns.data if not any(matches(patterns, each, name) for name in modules)]:
         log.warning("%s has an alpha_pattern for %s, which matches no module.", config.label, a_few(unmatched))
+
+
+def warn_of_full_factors(label: str, dialect: Dialect, metadata: Mapping[str, str], alpha: float | None) -> None:
+    """Such a LoKr shows no rank to divide an alpha by, so its scale is 1 unless PEFT's config says otherwise."""
+    if dialect.scale == "beside the file":
+        log.warning("%s has no settings beside it, so its scale is taken as 1. Restore its %s.", label, PEFT_CONFIG)
+    elif re.search(r'"rs_lora": *"?true', metadata.get("ss_network_args", ""), re.IGNORECASE):
+        log.warning(
+            "%s is a LoKr with full factors, so its scale is taken as 1. With rs_lora, LyCORIS trained it at the "
+            "square root of ss_network_dim: set its strength to that.",
+            label,
+        )
+    if alpha is not None:
+        log.warning("--alpha does not apply to the layers of %s whose LoKr has full factors, and so no rank.", label)
 
 
 def _warn(label: str, unused: Mapping[str, float], pair: Pair) -> None:

@@ -17,6 +17,7 @@ from .decoder.settings import Settings, refuse_quantised
 _EMBEDDING = "transformer.wte"
 # The published checkpoints are of the model with no head, and some adapters are too.
 _WITHOUT_HEAD = {name: f"transformer.{name}" for name in ("h.", "wte", "wpe", "ln_f")}
+_MLX_PREFIX = {"model.h.": "transformer.h."}
 _DEFAULTS = {
     "vocab_size": 50257,
     "n_positions": 1024,
@@ -49,7 +50,7 @@ class Gpt2(DecoderFamily):
 
     def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
         # Other architectures have these names too, so they are renamed only once the base is known.
-        names = [ModuleNames(renamed_prefixes=_WITHOUT_HEAD)]
+        names = [ModuleNames(renamed_prefixes=_WITHOUT_HEAD | _MLX_PREFIX)]
         return replace(
             super().architecture(name, model), module_names=names, is_transposed=lambda layer: ".c_" in layer
         )

@@ -1,8 +1,11 @@
 """Granite 3, and Granite 4 with no Mamba or experts. web/src/families/llama.ts runs them, with four multipliers."""
 
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
+from ..adapters.modules import ModuleNames
+from ..bases.architecture import Architecture
 from ..bases.component import Component
 from ..bases.tokenizer_classes import AS_SAVED, FamilyClass
 from ..support.errors import CannotRun
@@ -13,6 +16,11 @@ from .decoder.rope import NO_ROTATION
 _DEFAULTS = {"max_position_embeddings": 2048}
 _FOURTH_DEFAULTS = _DEFAULTS | {"num_local_experts": 8, "shared_intermediate_size": 1024}
 _FOURTH_MODULES = {"gate_and_up": "shared_mlp.input_linear", "down": "shared_mlp.output_linear"}
+# mlx-lm gives a dense Granite 4 the MLP of a Llama.
+_MLX_NAMES = ModuleNames(
+    aliases={"model.layers.#.mlp.down_proj": f"model.layers.#.{_FOURTH_MODULES['down']}"},
+    fused_layers={f".{_FOURTH_MODULES['gate_and_up']}": (".mlp.gate_proj", ".mlp.up_proj")},
+)
 
 
 class Granite(DecoderFamily):
@@ -27,6 +35,10 @@ class Granite(DecoderFamily):
 
     def tokenizer_class(self, model_type: str) -> FamilyClass:
         return AS_SAVED
+
+    def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
+        usual = super().architecture(name, model)
+        return usual if name == "granite" else replace(usual, module_names=(_MLX_NAMES, *usual.module_names))
 
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, kind = self.begin(part)

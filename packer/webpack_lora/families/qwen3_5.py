@@ -4,11 +4,13 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
+from ..adapters.modules import ModuleNames
 from ..bases.architecture import Architecture
 from ..bases.component import Component
 from ..bases.tokenizer_classes import FamilyClass
 from .decoder.family import DecoderFamily, Multimodal, TextModel
 from .decoder.multimodal import TEXT_BODY
+from .decoder.names import DECODER_NAMES
 from .decoder.plan import DEFAULT_BODY, MAX_TAPS, DecoderPlan
 from .decoder.rope import DEFAULT_TYPES, rope_parameters, rope_type
 from .decoder.settings import FULL, every_nth
@@ -27,10 +29,12 @@ _DEFAULTS = {
     "linear_num_value_heads": 32,
     "partial_rotary_factor": 0.25,
 }
+_TINKER_NAMES = ModuleNames(fused_layers={"linear_attn.in_proj_qkv": tuple(f"linear_attn.in_proj_{x}" for x in "qkv")})
 
 
 class Qwen35(DecoderFamily):
     labels = ("Qwen3.5",)
+    module_names = (DECODER_NAMES, _TINKER_NAMES)
     text_models = MappingProxyType({"qwen3_5_text": TextModel(["Qwen3_5ForCausalLM"], _DEFAULTS)})
     multimodal = MappingProxyType(
         {"qwen3_5": Multimodal("Qwen3_5ForConditionalGeneration", ["qwen3_5_text"], tied=False)}

@@ -3,6 +3,7 @@
 import re
 
 from ...adapters.modules import ModuleNames
+from ...adapters.names import TINKER_HEAD
 
 EMBEDDING, HEAD = "model.embed_tokens", "lm_head"
 _LAYER = "model.layers.#"
@@ -30,6 +31,7 @@ _ALIASES = {
     **{f"model.{theirs}": ours for theirs, ours in _BERT4TORCH.items()},
     **{f"blk.#.{theirs}": f"{_LAYER}.{ours}" for ours, theirs, _ in _DECODER_LAYER},
     "output": "lm_head",
+    TINKER_HEAD: "lm_head",
     # Trained on a model with no head.
     **{f"layers.#.{ours}": f"{_LAYER}.{ours}" for ours, _, _ in _DECODER_LAYER},
     "embed_tokens": "model.embed_tokens",

@@ -96,4 +96,4 @@ def _past_the_last_tap(tapped: int, layers: int, layer: str) -> str | None:
     if (found := re.match(r"model\.layers\.(\d+)\.", layer)) and tapped <= int(found[1]) < layers:
         # Z-Image's transformer has `layers` too, which hold `attention`, `adaLN_modulation` and `feed_forward`.
         return f"layers?{found[1]}[._][!af]"
-    return "lm_head" if layer == "lm_head" else None
+    return {"lm_head": "lm_head", "model.norm": "model[._]norm."}.get(layer)

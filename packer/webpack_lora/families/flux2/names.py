@@ -8,14 +8,19 @@ from ..z_image.names import has_z_images_names
 _ORIGINAL_CODE = r"((double|single)_blocks[._]|(img|txt|time|guidance)_in\b|final_layer[._]|\w+_modulation\w*\.lin\b)"
 
 _DOUBLE, _SINGLE = "transformer_blocks.#", "single_transformer_blocks.#"
+_IMAGE_QKV = tuple(f"{_DOUBLE}.attn.to_{name}" for name in "qkv")
+_TEXT_QKV = tuple(f"{_DOUBLE}.attn.add_{name}_proj" for name in "qkv")
 _HEAD_NORMS = {
     "double_blocks.#.img_attn": f"{_DOUBLE}.attn.norm",
     "double_blocks.#.txt_attn": f"{_DOUBLE}.attn.norm_added",
     "single_blocks.#": f"{_SINGLE}.attn.norm",
 }
 _ALIASES: dict[str, str | tuple[str, ...]] = {
-    "double_blocks.#.img_attn.qkv": tuple(f"{_DOUBLE}.attn.to_{name}" for name in "qkv"),
-    "double_blocks.#.txt_attn.qkv": tuple(f"{_DOUBLE}.attn.add_{name}_proj" for name in "qkv"),
+    "double_blocks.#.img_attn.qkv": _IMAGE_QKV,
+    "double_blocks.#.txt_attn.qkv": _TEXT_QKV,
+    # diffusers' names where it has fused those, and those in OneTrainer's backups.
+    **{f"{_DOUBLE}.attn.{fused}": _IMAGE_QKV for fused in ("to_qkv", "qkv")},
+    **{f"{_DOUBLE}.attn.{fused}": _TEXT_QKV for fused in ("to_added_qkv", "added_qkv")},
     "double_blocks.#.img_attn.proj": f"{_DOUBLE}.attn.to_out.0",
     "double_blocks.#.txt_attn.proj": f"{_DOUBLE}.attn.to_add_out",
     "double_blocks.#.img_mlp.0": f"{_DOUBLE}.ff.linear_in",

@@ -14,6 +14,8 @@ _ALIASES: dict[str, str | tuple[str, ...]] = {
     **{f"{path}.#.attention.qkv": tuple(f"{path}.#.attention.to_{name}" for name in "qkv") for path in _BLOCKS},
     **{f"{path}.#.attention.out": f"{path}.#.attention.to_out.0" for path in _BLOCKS},
     **{f"{path}.#.attention.{of}_norm": f"{path}.#.attention.norm_{of}" for path in _BLOCKS for of in "qk"},
+    # As musubi-tuner's converter leaves it.
+    **{f"{path.replace('_', '.')}.#.adaLN.modulation.0": f"{path}.#.adaLN_modulation.0" for path in _BLOCKS},
     "x_embedder": "all_x_embedder.2-1",
     "final_layer.linear": "all_final_layer.2-1.linear",
     "final_layer.adaLN_modulation.1": "all_final_layer.2-1.adaLN_modulation.1",

@@ -72,6 +72,13 @@ def test_a_large_picture_is_averaged_as_it_shrinks(units_on, browser):
     assert np.abs(np.reshape(pixels, (32, 32, 4)) - [127.5, 127.5, 127.5, 255]).max() < 4
 
 
+def test_a_thin_strip_is_cropped_without_enlarging_all_of_it(units_on):
+    file = io.BytesIO()
+    Image.new("RGB", (8000, 2), (200, 30, 90)).save(file, "PNG")
+    pixels = units_on("firefox")("squareIn", {"files": {"a.png": list(file.getvalue())}, "side": 32})
+    assert np.reshape(pixels, (32, 32, 4))[16, 16].tolist() == [200, 30, 90, 255]
+
+
 def test_a_choice_of_kernels_is_not_kept_if_the_tab_was_hidden_during_its_race():
     job = {"name": "any", "costs": {}, "ops": []}
     with drivers.driving("firefox", drivers.compile_module(drivers.WEB / "test" / "tuner.ts")) as call:

@@ -122,6 +122,7 @@ def test_a_long_prompt_on_a_software_gpu(units, matmul):
     kernels = Kernels(units, matmul=matmul)
     check_attention(kernels, 333, 403, 4, 2, 64, 70)
     check_attention(kernels, 333, 403, 4, 2, 70, 70)
+    check_attention(kernels, 70, 1000, 1, 1, 512, None)
     # The last queries of a workgroup see none of the first keys that it reads.
     check_window(kernels, 333, 500, 401, 733, heads=4)
 

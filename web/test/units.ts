@@ -38,6 +38,7 @@ import { fromBfloat16, fromFloat16 } from "../src/support/half-floats.ts";
 import { TorchGenerator } from "../src/support/torch-random.ts";
 import { freeBytes } from "../src/weights/cache.ts";
 import { EntryReader } from "../src/weights/reader.ts";
+import { watchBounds } from "./bounds.ts";
 import * as training from "./gradients.ts";
 import { emulateSubgroupMatrices } from "./subgroup-matrices.ts";
 
@@ -242,6 +243,7 @@ const KERNELS = {
     for (const [i, row] of rows.entries()) copy(gpu, sliceRows(sum, row, 1), sliceRows(out, i, 1));
     return out;
   },
+  pastItsEnd: (gpu) => weightedSum(gpu, ...[0, 1].map(() => [{ ...gpu.empty(1, 4), rows: 99 }, 1])),
   wrongType: (gpu, a) => rmsNorm(gpu, gpu.empty(2, 8, { type: a.type }), gpu.empty(1, 8), 1),
   invalidCommand(gpu) {
     const x = gpu.empty(1, 4);
@@ -292,6 +294,19 @@ export async function kernel({ name, args, ...tuning }) {
   });
   gpu.releaseIdle();
   return result;
+}
+
+/** Whether a kernel indexes a buffer past its end. */
+export async function overruns({ name, args, variants }) {
+  const gpu = await openGpu(await findAdapter(), { variants, fewestTiles: 0 });
+  const hasOverrun = watchBounds(gpu.device);
+  try {
+    gpu.scope(() => KERNELS[name](gpu, JSON.parse(JSON.stringify(args), decode)));
+    await gpu.finish();
+    return await hasOverrun();
+  } finally {
+    gpu.destroy();
+  }
 }
 
 export async function failuresOfARefusedKernel() {

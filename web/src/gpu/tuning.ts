@@ -15,7 +15,7 @@ export interface Tuning {
   precision: Precision;
   /** A product that has fewer tiles than this takes the smallest, or much of a GPU would stand idle. */
   fewestTiles: number;
-  /** Gives the kernels for software drivers their smallest tiles, which add up the same sums and compile far sooner. */
+  /** Gives the kernels for software drivers, long attention apart, their smallest tiles. Those add up the same sums and compile far sooner. */
   readonly compactKernels: boolean;
   /** Gives activations buffers of only a few sizes, so that inputs of many lengths can take each other's. */
   roundsBuffers: boolean;

@@ -1,8 +1,9 @@
-// For software drivers: a thread takes `tileRows` queries of one head, against `keyGroups` groups of four keys at a time.
+// For software drivers: a thread takes `tileRows` queries of one head, against a few groups of four keys at a time.
 // With `sharing`, four neighbouring threads each load one of those groups, and swap for the rest.
 {% if sharing %}
 enable subgroups;
 {% endif %}
+{% set keyGroups = 4 if long else 2 %}
 {% set swaps = ["", "quadSwapX", "quadSwapY", "quadSwapDiagonal"] %}
 {% set loaded = 4 if sharing else 4 * keyGroups %}
 // A software driver hoists nothing, so where it can, a head is located in vec4s once, outside the loops.
@@ -20,16 +21,17 @@ fn main(
   @builtin(local_invocation_index) thread: u32,
 ) {
   let group = groupIndex(Invocation(id, 0));
-{% if oneQuery %}
-  let head = group * {{ threads }} + thread;
-  if (head >= p.heads) { return; }
-  let firstQuery = 0u;
-  let query = 0u;
-{% else %}
+{% if long %}
   // All threads read the same keys, and lavapipe loads those once where it can prove that.
   let head = group % p.heads;
   let firstQuery = group / p.heads * {{ threads * tileRows }};
   let query = firstQuery + thread * {{ tileRows }};
+{% else %}
+  let task = group * {{ threads }} + thread;
+  let head = task % p.heads;
+  let firstQuery = task / p.heads * {{ tileRows }};
+  let query = firstQuery;
+  if (query >= p.queries) { return; }
 {% endif %}
   let keyHead = head / p.headsPerKeyHead;
   let ownGroup = {{ "thread % 4" if sharing else "0u" }};
@@ -41,7 +43,7 @@ fn main(
   var mix{{ r }}: array<vec4f, {{ vec4s }}>;
 {% endfor %}
 
-  let end = visibleKeys(min(firstQuery + {{ threads * tileRows }}, p.queries) - 1);
+  let end = visibleKeys(min(firstQuery + {{ threads * tileRows if long else tileRows }}, p.queries) - 1);
   for (var key = firstKey(firstQuery); key < end; key += {{ 4 * keyGroups }}) {
 {% for c in range(loaded) %}
     let kStart{{ c }} = kStart(key + ownGroup * 4 + {{ c }}, keyHead){{ inVec4s }};

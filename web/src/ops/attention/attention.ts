@@ -32,8 +32,8 @@ export function attentionCandidates({ float16, largeWorkgroupMemory }: Capabilit
 
 /** The widest head whose values fit in the 16 KiB of workgroup memory that every GPU has. */
 const WIDEST_TILED_HEAD = 768;
-/** Less work than this is done sooner than the larger kernel in registers is compiled. */
-const LONG_WORK = 2 ** 27;
+/** Less work than this is done sooner than the larger kernel in registers is compiled. Fewer queries would not fill its workgroups. */
+const LONG = { minWork: 2 ** 27, minQueries: 32 };
 const KEYS_AT_ONCE = 64;
 const MAX_SPLITS = 32;
 
@@ -108,15 +108,14 @@ function attendInRegisters(
   work: number,
 ): void {
   const [{ heads, queries }, { headDim }] = [args, defines];
-  const oneQuery = queries === 1;
-  const long = !oneQuery && work >= LONG_WORK;
+  const long = work >= LONG.minWork && queries >= LONG.minQueries;
   const sharing = long && chosenVariant(gpu, MATMUL) === "subgroup-shuffle";
   // Lavapipe runs eight threads at once. One query has so few heads that eight to a workgroup would leave a core idle.
-  const threads = oneQuery ? 4 : 8;
-  const tileRows = oneQuery || (gpu.tuning.compactKernels && !long) ? 1 : rowsInRegisters(headDim);
-  const tile = { oneQuery, sharing, threads, tileRows, keyGroups: long ? 4 : 2 };
-  const groups = oneQuery ? ceilDiv(heads, threads) : heads * ceilDiv(queries, threads * tileRows);
-  gpu.run(sharing ? SHUFFLE : REGISTERS, { ...defines, ...tile }, args, groups, work);
+  const threads = queries === 1 ? 4 : 8;
+  const tileRows = queries === 1 || (gpu.tuning.compactKernels && !long) ? 1 : rowsInRegisters(headDim);
+  const tiles = ceilDiv(queries, tileRows);
+  const groups = long ? heads * ceilDiv(tiles, threads) : ceilDiv(heads * tiles, threads);
+  gpu.run(sharing ? SHUFFLE : REGISTERS, { ...defines, long, sharing, threads, tileRows }, args, groups, work);
 }
 
 function attendInSplits(

@@ -37,10 +37,10 @@ fn main(at: Invocation) {
   for (var sixteen = me.lane; sixteen < sixteens; sixteen += {{ lanes }}) {
   {% for i in range(4) %}
     let index{{ i }} = sixteen * 4 + {{ i }};
-    var input{{ i }} = baseInput(inputRow, index{{ i }});
+    var input{{ i }} = {{ "baseInputOrZero" if ragged else "baseInput" }}(inputRow, index{{ i }});
     {% if normed %}
     squares += input{{ i }} * input{{ i }};
-    input{{ i }} *= withoutPadding(p.normBase + norm[p.normOffset / 4 + index{{ i }}], index{{ i }});
+    input{{ i }} *= withoutPadding(p.normBase + norm[p.normOffset / 4 + {% if ragged %}min(index{{ i }}, p.vec4s - 1){% else %}index{{ i }}{% endif %}], index{{ i }});
     {% endif %}
   {% endfor %}
   {% if groupVec4s %}

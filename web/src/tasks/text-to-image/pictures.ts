@@ -45,7 +45,7 @@ async function pixelsOf(image: Blob | ImageData, label: string, fit: Fit, needed
       willReadFrequently: true,
     }) as OffscreenCanvasRenderingContext2D;
     if (context.imageSmoothingQuality) context.imageSmoothingQuality = "high";
-    else bitmap = await resized(bitmap, drawn);
+    else if (drawn.width < bitmap.width) bitmap = await resized(bitmap, drawn);
     context.drawImage(bitmap, (width - drawn.width) / 2, (height - drawn.height) / 2, drawn.width, drawn.height);
     return context.getImageData(0, 0, width, height);
   } finally {

@@ -13,7 +13,7 @@ from diffusers import Flux2KleinPipeline
 from safetensors.torch import load_file
 from support import models
 from support.packed import assert_close, read_entries, read_matrices, read_updates, relative, shards
-from support.trainers import save, save_gguf
+from support.trainers import save
 from support.zoo import edit_json, read_json
 from webpack_lora import InputError, build, pack
 
@@ -202,16 +202,6 @@ def test_mlx(cli, zoo, tmp_path):
     scaled = {name: update * 7 / 20 for name, update in read_updates(tmp_path / "peft").items()}
     assert_close(read_updates(Path("old")), scaled)
     assert shards(build(tmp_path / "mlx", out=tmp_path / "site").out / "web_weights_mlx") == shards(tmp_path / "peft")
-
-
-@pytest.mark.parametrize(("architecture", "alpha"), [("llama", 8), ("qwen2", 8), ("llama", 0)])
-def test_gguf(cli, zoo, tmp_path, architecture, alpha):
-    file = save_gguf(tmp_path / "x.gguf", load_file(zoo.tone / "adapter_model.safetensors"), architecture, alpha, 12)
-    if architecture == "llama":
-        cli("pack", file, "--out", "no").refused("reorders the rows", "--base")
-    pack(file, base=zoo.llama if architecture == "llama" else None, out=tmp_path / "packed")
-    pack(zoo.tone, alpha=alpha or 4, out=tmp_path / "peft")
-    assert shards(tmp_path / "packed") == shards(tmp_path / "peft")
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ BERT4TORCH_NAMES = {
     "mlp.down_proj": "feedForward.outputDense",
     **{f"self_attn.{name}_proj": f"multiHeadAttention.{name}" for name in "qkvo"},
 }
-GGUF_NAMES = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, 8)
+GGUF_ARCHITECTURES = {name: member for member, name in gguf.MODEL_ARCH_NAMES.items()}
 
 
 def save(path, tensors, metadata=None, **files):
@@ -53,11 +53,13 @@ def save_gguf(path, peft_tensors, architecture, alpha, head_dim, kind=gguf.GGMLQ
     writer.add_type("adapter")
     writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
     writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, alpha)
+    names = gguf.get_tensor_name_map(GGUF_ARCHITECTURES[architecture], 8)
     for name, tensor in peft_tensors.items():
         layer, side = name.removeprefix("base_model.model.").removesuffix(".weight").split(".lora_")
-        reordered = architecture == "llama" and side == "B" and layer.endswith(("q_proj", "k_proj"))
+        rotated = side == "B" and layer.endswith(("q_proj", "k_proj"))
+        reordered = rotated and architecture in ("llama", "granite", "smollm3")
         values = gguf.quantize((interleaved(tensor, head_dim) if reordered else tensor).numpy(), kind)
-        writer.add_tensor(f"{GGUF_NAMES.get_name(layer)}.weight.lora_{side.lower()}", values, raw_dtype=kind)
+        writer.add_tensor(f"{names.get_name(layer)}.weight.lora_{side.lower()}", values, raw_dtype=kind)
     for step in (writer.write_header_to_file, writer.write_kv_data_to_file, writer.write_tensors_to_file, writer.close):
         step()
     return path

@@ -23,8 +23,17 @@ def with_parts_fused(layers: Mapping[str, Layer], naming: Naming) -> dict[str, L
             if fit and block + fused not in layers:
                 for ending in endings:
                     del found[block + ending]
-                found[block + fused] = _block_diagonal(pairs)
+                found[block + fused] = _joined(pairs)
     return found
+
+
+def _joined(pairs: Sequence[Pair]) -> Layer:
+    """Parts that a converter cut from one pair all have its A, and get its rank back."""
+    first, rows = pairs[0], sum(pair.up.shape[0] for pair in pairs)
+    if not all(pair.scale == first.scale and pair.down.equals(first.down) for pair in pairs[1:]):
+        return _block_diagonal(pairs)
+    up = first.up.derived((rows, first.rank), lambda _: np.vstack([pair.up.read() for pair in pairs]))
+    return Layer((rows, first.down.shape[1]), (replace(first, up=up),))
 
 
 def _block_diagonal(pairs: Sequence[Pair]) -> Layer:

@@ -10,6 +10,19 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
+class GgufLayout:
+    """How llama.cpp's converter writes the adapters of one architecture."""
+
+    interleaved: bool = False
+    """Whether it reorders the rows of q and k within each head."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """transformers' name for each of its own that does not mean what it does in a Llama. "#" is a block's number."""
+
+    def renamed(self, module: str) -> str:
+        return Naming([ModuleNames(self.aliases)]).targets(module)[0].layer
+
+
+@dataclass(frozen=True)
 class ModuleNames:
     """What trainers call the modules of one architecture."""
 
@@ -34,8 +47,8 @@ class ModuleNames:
     """Whether an adapter is for another architecture, which gives the same names to other layers."""
     diffusers_components: Mapping[str, str] = field(default_factory=dict)
     """For each network of a diffusers pipeline, a pattern for how its layers' names begin."""
-    gguf_architectures: Mapping[str, bool] = field(default_factory=dict)
-    """llama.cpp's names for it, and whether it interleaves the rows of q and k."""
+    gguf_architectures: Mapping[str, GgufLayout] = field(default_factory=dict)
+    """By llama.cpp's names for it."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +92,7 @@ class Naming:
         return _any_of(table.diffusion_layers for table in self.tables)
 
     @property
-    def gguf_architectures(self) -> dict[str, bool]:
+    def gguf_architectures(self) -> dict[str, GgufLayout]:
         return {name: value for table in self.tables for name, value in table.gguf_architectures.items()}
 
     @property

@@ -105,7 +105,7 @@ def assemble_adapter(
         if dialect is GGUF and is_embedding(module):
             raise InputError(f"{label} adapts {module}, which is not implemented for GGUF.")
         layer = Module(module, unused, scales).layer()
-        trained.append(TrainedModule(module, prefix.endswith("_"), layer, unused, wrapped_class))
+        trained.append(TrainedModule(settings.gguf.renamed(module), prefix.endswith("_"), layer, unused, wrapped_class))
 
     if repeats := redundant_modules(trained, naming):
         why = "which it also has under diffusers' names. As in diffusers, only those are used"
@@ -123,7 +123,7 @@ def assemble_adapter(
         config,
         None,
         base_changes,
-        settings.interleaved,
+        settings.gguf.interleaved,
         modules=trained,
     )
 

@@ -13,7 +13,7 @@ from ..support.progress import log
 from .containers.container import Container
 from .dialects import GGUF, MLX, Dialect
 from .locate import BLOCK_FILE, PEFT_CONFIG, STANDARD_NAMES, TRAINING_CONFIG
-from .modules import Naming
+from .modules import GgufLayout, Naming
 from .peft_options import checked_options
 
 HEADER_KEY = "lora_adapter_metadata"
@@ -26,8 +26,7 @@ class Settings:
     """By the component that they are for, "" being any."""
     block_file: Config | None = None
     base: str | None = None
-    interleaved: bool = False
-    """Whether the rows of q and k are in llama.cpp's order."""
+    gguf: GgufLayout = field(default_factory=GgufLayout)
 
     def config_for(self, name: str) -> Config | None:
         """For a module's name with its prefix, which converters often change while they keep the header."""
@@ -82,15 +81,18 @@ def _warn_of_mlx_alpha(parameters: Config, label: str) -> None:
         )
 
 
-def _gguf(metadata: Mapping[str, str], label: str, architectures: Mapping[str, bool]) -> Settings:
+def _gguf(metadata: Mapping[str, str], label: str, architectures: Mapping[str, GgufLayout]) -> Settings:
     header = Config(dict(metadata), f"the header of {label}")
     header.require_unset("adapter.alora.invocation_tokens")
-    header.require_one_of("general.architecture", *architectures)
+    if (architecture := header.text("general.architecture")) not in architectures:
+        raise InputError(
+            f"{label} is an adapter for {architecture[:100]!r}, whose layout in GGUF is not implemented.\n"
+            "Give the PEFT folder that it was converted from."
+        )
     alpha = header.number("adapter.lora.alpha", 0)
     repo = re.search(r"huggingface\.co/([\w.-]+/[\w.-]+)", header.text("general.base_model.0.repo_url", ""))
     config = Config({"lora_alpha": alpha} if alpha else {"scale": 1}, header.label)
-    interleaved = architectures[header.text("general.architecture")]
-    return Settings({"": config}, base=repo[1] if repo else None, interleaved=interleaved)
+    return Settings({"": config}, base=repo[1] if repo else None, gguf=architectures[architecture])
 
 
 def training_scales(config: Config) -> Config:

@@ -4,12 +4,14 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
+from ..adapters.modules import GgufLayout, ModuleNames
 from ..bases.architecture import Architecture
 from ..bases.component import Component
 from ..support.config import Config
 from ..support.errors import CannotRun
 from .decoder.family import DecoderFamily, Multimodal, TextModel
 from .decoder.multimodal import other_network
+from .decoder.names import DECODER_NAMES, layer_aliases
 from .decoder.plan import WIDEST_HEAD, DecoderPlan
 from .decoder.rope import plan_rope, rope_type
 from .decoder.settings import FULL, SLIDING, every_nth
@@ -26,10 +28,16 @@ _DEFAULT_ROPE = {
     SLIDING: {"rope_type": "default", "rope_theta": 1e4},
     FULL: {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6},
 }
+_GGUF_ALIASES = {
+    **layer_aliases({"inp_gate": "per_layer_input_gate", "proj": "per_layer_projection"}),
+    "per_layer_model_proj": "model.per_layer_model_projection",
+}
+_GGUF = {"gemma4": GgufLayout(aliases=_GGUF_ALIASES)}
 
 
 class Gemma4(DecoderFamily):
     labels = ("Gemma 4",)
+    module_names = (DECODER_NAMES, ModuleNames(gguf_architectures=_GGUF))
     text_models = MappingProxyType(
         {
             "gemma4_text": TextModel(["Gemma4ForCausalLM"], _DEFAULTS),

@@ -4,27 +4,30 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
-from ..adapters.modules import ModuleNames
+from ..adapters.modules import GgufLayout, ModuleNames
 from ..bases.architecture import Architecture
 from ..bases.component import Component
 from ..bases.tokenizer_classes import AS_SAVED, FamilyClass
 from ..support.errors import CannotRun
 from .decoder.family import DecoderFamily, TextModel
+from .decoder.names import DECODER_NAMES
 from .decoder.plan import DecoderPlan
 from .decoder.rope import NO_ROTATION
 
 _DEFAULTS = {"max_position_embeddings": 2048}
 _FOURTH_DEFAULTS = _DEFAULTS | {"num_local_experts": 8, "shared_intermediate_size": 1024}
 _FOURTH_MODULES = {"gate_and_up": "shared_mlp.input_linear", "down": "shared_mlp.output_linear"}
-# mlx-lm gives a dense Granite 4 the MLP of a Llama.
-_MLX_NAMES = ModuleNames(
-    aliases={"model.layers.#.mlp.down_proj": f"model.layers.#.{_FOURTH_MODULES['down']}"},
+_FOURTH_DOWN = f"model.layers.#.{_FOURTH_MODULES['down']}"
+# mlx-lm and llama.cpp give a dense Granite 4 the MLP of a Llama.
+_AS_LLAMA = ModuleNames(
+    aliases={"model.layers.#.mlp.down_proj": _FOURTH_DOWN, "blk.#.ffn_down": _FOURTH_DOWN},
     fused_layers={f".{_FOURTH_MODULES['gate_and_up']}": (".mlp.gate_proj", ".mlp.up_proj")},
 )
 
 
 class Granite(DecoderFamily):
     labels = ("Granite",)
+    module_names = (DECODER_NAMES, ModuleNames(gguf_architectures={"granite": GgufLayout(interleaved=True)}))
     text_models = MappingProxyType(
         {
             "granite": TextModel(["GraniteForCausalLM"], _DEFAULTS),
@@ -38,7 +41,7 @@ class Granite(DecoderFamily):
 
     def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
         usual = super().architecture(name, model)
-        return usual if name == "granite" else replace(usual, module_names=(_MLX_NAMES, *usual.module_names))
+        return usual if name == "granite" else replace(usual, module_names=(_AS_LLAMA, *usual.module_names))
 
     def plan_network(self, part: Component) -> dict[str, Any]:
         plan, kind = self.begin(part)

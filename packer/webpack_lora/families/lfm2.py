@@ -4,8 +4,10 @@ import math
 from types import MappingProxyType
 from typing import Any
 
+from ..adapters.modules import GgufLayout, ModuleNames
 from ..bases.component import Component
 from .decoder.family import DecoderFamily, TextModel
+from .decoder.names import DECODER_NAMES, layer_aliases
 from .decoder.plan import MAX_TAPS, DecoderPlan
 from .decoder.settings import FULL, Settings
 
@@ -21,10 +23,20 @@ _DEFAULTS = {
     "block_multiple_of": 256,
     "block_auto_adjust_ff_dim": True,
 }
+_GGUF_LAYER = {
+    "attn_output": "self_attn.out_proj",
+    "ffn_gate": "feed_forward.w1",
+    "ffn_down": "feed_forward.w2",
+    "ffn_up": "feed_forward.w3",
+    "shortconv.in_proj": "conv.in_proj",
+    "shortconv.out_proj": "conv.out_proj",
+}
+_GGUF = {"lfm2": GgufLayout(aliases=layer_aliases(_GGUF_LAYER))}
 
 
 class Lfm2(DecoderFamily):
     labels = ("LFM2",)
+    module_names = (DECODER_NAMES, ModuleNames(gguf_architectures=_GGUF))
     text_models = MappingProxyType({"lfm2": TextModel(["Lfm2ForCausalLM"], _DEFAULTS)})
     publishers = MappingProxyType({r"LFM2(\.5)?-[\d.]+[MB](-Instruct|-Base|-Thinking)?": "LiquidAI"})
 

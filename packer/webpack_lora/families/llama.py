@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
-from ..adapters.modules import ModuleNames, Shapes
+from ..adapters.modules import GgufLayout, ModuleNames, Shapes
 from ..bases.architecture import Architecture
 from ..bases.checkpoint import Checkpoint
 from ..bases.component import Component, planned_layers
@@ -59,12 +59,13 @@ _PUBLISHED_SIZES = {
     "Yi-6B": (4096, 11008, 32, 32, 4, 128),
     "LLaMA-33B": (6656, 17920, 60, 52, 52, 128),
 }
+_GGUF = {"llama": GgufLayout(interleaved=True), "qwen2": GgufLayout(), "qwen3": GgufLayout()}
 
 
 class Llama(DecoderFamily):
     labels = ("Llama", "Qwen2", "Qwen3")
     text_models = _TEXT_MODELS
-    module_names = (DECODER_NAMES, ModuleNames(gguf_architectures={"llama": True, "qwen2": False, "qwen3": False}))
+    module_names = (DECODER_NAMES, ModuleNames(gguf_architectures=_GGUF))
     # The first release runs these three types and no other, so a further type needs a class of its own.
     format_version = 1
     other_configs = (bert4torch.CONFIG_FILE,)

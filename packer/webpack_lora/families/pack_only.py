@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..adapters.modules import ModuleNames
+from ..adapters.modules import GgufLayout, ModuleNames
 
 _STABLE_DIFFUSION_WORDS = (
     "down_blocks up_blocks mid_block input_blocks middle_block output_blocks proj_in time_emb_proj conv_shortcut "
@@ -13,7 +13,7 @@ _STABLE_DIFFUSION = ModuleNames(
     diffusers_components={"unet": r"(down_blocks|up_blocks|mid_block|conv_in|conv_out)\b"},
 )
 _FLUX1 = ModuleNames(words=["img_mod", "txt_mod", "proj_mlp"])
-_GEMMA = ModuleNames(gguf_architectures=dict.fromkeys(("gemma", "gemma2", "gemma3"), False))
+_GEMMA = ModuleNames(gguf_architectures=dict.fromkeys(("gemma", "gemma2", "gemma3"), GgufLayout()))
 
 PACK_ONLY_NAMES = (_STABLE_DIFFUSION, _FLUX1, _GEMMA)
 

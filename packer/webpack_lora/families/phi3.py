@@ -3,19 +3,23 @@
 from types import MappingProxyType
 from typing import Any
 
+from ..adapters.modules import GgufLayout, ModuleNames
 from ..bases.component import Component
 from ..bases.tokenizer_classes import AS_SAVED, FamilyClass
 from .decoder.family import DecoderFamily, TextModel
+from .decoder.names import DECODER_NAMES, layer_aliases
 from .decoder.rope import rope_parameters, rope_type
 
 _DEFAULTS = {"max_position_embeddings": 4096, "original_max_position_embeddings": 4096, "rms_norm_eps": 1e-5}
 _MODULES = {"qkv": "self_attn.qkv_proj", "gate_and_up": "mlp.gate_up_proj"}
 # The first models were published with the last two as names for LongRoPE.
 _ROPE_TYPES = ("default", "longrope", "su", "yarn")
+_GGUF = {"phi3": GgufLayout(aliases=layer_aliases({"attn_qkv": "self_attn.qkv_proj", "ffn_up": "mlp.gate_up_proj"}))}
 
 
 class Phi3(DecoderFamily):
     labels = ("Phi-3", "Phi-4-mini")
+    module_names = (DECODER_NAMES, ModuleNames(gguf_architectures=_GGUF))
     text_models = MappingProxyType({"phi3": TextModel(["Phi3ForCausalLM"], _DEFAULTS)})
     publishers = MappingProxyType({r"Phi-(3|3\.5|4)(-(mini|medium)-[\w-]+)?": "microsoft"})
 

@@ -3,8 +3,10 @@
 from types import MappingProxyType
 from typing import Any
 
+from ..adapters.modules import GgufLayout, ModuleNames
 from ..bases.component import Component
 from .decoder.family import DecoderFamily, TextModel
+from .decoder.names import DECODER_NAMES
 from .decoder.rope import NO_ROTATION
 from .decoder.settings import FULL, SLIDING
 
@@ -15,10 +17,12 @@ _DEFAULTS = {
     "tie_word_embeddings": True,
     "no_rope_layer_interval": 4,
 }
+_GGUF = {"smollm3": GgufLayout(interleaved=True)}
 
 
 class SmolLM3(DecoderFamily):
     labels = ("SmolLM3",)
+    module_names = (DECODER_NAMES, ModuleNames(gguf_architectures=_GGUF))
     text_models = MappingProxyType({"smollm3": TextModel(["SmolLM3ForCausalLM"], _DEFAULTS)})
     publishers = MappingProxyType({r"SmolLM3-3B(-Base)?": "HuggingFaceTB"})
 

@@ -1,6 +1,7 @@
 """What trainers call the modules of a decoder that has Llama's layout."""
 
 import re
+from collections.abc import Mapping
 
 from ...adapters.modules import ModuleNames
 from ...adapters.names import TINKER_HEAD
@@ -44,6 +45,11 @@ def decoder_names(body: str) -> ModuleNames:
 
 
 DECODER_NAMES = decoder_names("model")
+
+
+def layer_aliases(names: Mapping[str, str]) -> dict[str, str]:
+    """Given transformers' name within a layer for each of llama.cpp's."""
+    return {f"blk.#.{theirs}": f"{_LAYER}.{ours}" for theirs, ours in names.items()}
 
 
 def bert4torch_modules(layers: int) -> dict[str, str]:

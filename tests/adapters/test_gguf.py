@@ -1,0 +1,60 @@
+"""An adapter that llama.cpp has converted packs to the same bytes as the PEFT folder that it came from."""
+
+import pytest
+from safetensors.torch import load_file
+from support import language_models
+from support.packed import shards
+from support.trainers import renamed, save_gguf
+from webpack_lora import pack
+
+ALPHA = 6
+
+
+@pytest.mark.parametrize(("architecture", "alpha"), [("llama", 8), ("qwen2", 8), ("llama", 0)])
+def test_gguf(cli, zoo, tmp_path, architecture, alpha):
+    file = save_gguf(tmp_path / "x.gguf", load_file(zoo.tone / "adapter_model.safetensors"), architecture, alpha, 12)
+    if architecture == "llama":
+        cli("pack", file, "--out", "no").refused("reorders the rows", "--base")
+    pack(file, base=zoo.llama if architecture == "llama" else None, out=tmp_path / "packed")
+    pack(zoo.tone, alpha=alpha or 4, out=tmp_path / "peft")
+    assert shards(tmp_path / "packed") == shards(tmp_path / "peft")
+
+
+def as_converted(tensors):
+    """The converter leaves out a text model's wrapper, and cuts Granite 4's MLP into a Llama's."""
+    found = {}
+    for name, tensor in tensors.items():
+        plain = renamed(name, {"language_model.": "", "shared_mlp.output_linear": "mlp.down_proj"})
+        if "shared_mlp.input_linear" not in plain:
+            found[plain] = tensor
+            continue
+        for part, half in zip(("gate", "up"), tensor.chunk(2) if ".lora_B" in name else [tensor] * 2, strict=True):
+            found[plain.replace("shared_mlp.input_linear", f"mlp.{part}_proj")] = half
+    return found
+
+
+@pytest.mark.parametrize(
+    ("family", "architecture", "needs_base"),
+    [
+        ("Phi-4-mini", "phi3", False),
+        ("LFM2", "lfm2", False),
+        ("Gemma 4 E", "gemma4", True),
+        ("SmolLM3", "smollm3", True),
+        ("Granite 3", "granite", True),
+        ("Granite 4", "granite", True),
+    ],
+)
+def test_every_layer_of_a_family(tmp_path, family, architecture, needs_base):
+    base = language_models.save(tmp_path / "base", family)
+    layers = [name for name in language_models.text_layers(language_models.network(family)) if name != "lm_head"]
+    folder = language_models.save_adapter(tmp_path / "adapter", family, base, target_modules=layers, lora_alpha=ALPHA)
+    tensors = as_converted(load_file(folder / "adapter_model.safetensors"))
+    file = save_gguf(tmp_path / "x.gguf", tensors, architecture, ALPHA, 12)
+    pack(file, base=base if needs_base else None, out=tmp_path / "packed")
+    pack(folder, base=base, out=tmp_path / "peft")
+    assert shards(tmp_path / "packed") == shards(tmp_path / "peft")
+
+
+def test_another_architecture_is_refused_with_a_remedy(cli, zoo, tmp_path):
+    file = save_gguf(tmp_path / "x.gguf", load_file(zoo.tone / "adapter_model.safetensors"), "qwen35", 8, 12)
+    cli("pack", file, "--out", "no").refused("'qwen35'", "Give the PEFT folder")

@@ -276,12 +276,13 @@ def test_tex_between_dollar_signs_or_on_its_own_lines_is_shown_as_it_was_written
 
 def test_a_displayed_formula_may_share_its_first_line(visit, site):
     lines = ["**So** \\[\n\\{a\\}\n- b\n\\]", "\\[ a*b*c\n=\nd \\]", "$$\\begin{cases}\na \\\\ b\n\\end{cases}$$"]
+    lines += ["**With** $x$ it is $$\n\\{a\\}\n=\n- b\n$$", "$$x$$ or:$$\\begin{cases}\na \\\\ b*c*d\n\\end{cases}$$"]
     listed = "1. Then\n   \\[\n   a*b*c\n   \\]\n2. **Cheap** $$\n3. **Too** $$"
     page = visit(site, "#length=1", saying({"content": "\n\n".join([*lines, listed, "$$ is:\n```\necho $$\n```"])}))
     send(page, "Hello")
     expect(page.locator(".text > p")).to_have_text([*(line.replace("**", "") for line in lines), "$$ is:"])
     expect(page.locator(".text li p")).to_have_text(["\\[ a*b*c \\]"])
-    expect(page.locator(".text :is(em, strong)")).to_have_text(["So", "Cheap", "Too"])
+    expect(page.locator(".text :is(em, strong)")).to_have_text(["So", "With", "Cheap", "Too"])
     expect(page.locator(".text pre")).to_have_text("echo $$")
 
 

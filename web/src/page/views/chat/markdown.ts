@@ -32,8 +32,15 @@ markdown.inline.ruler.before("escape", "maths", (state, isSilent) => {
   return true;
 });
 
-/** A line that leaves a displayed formula open. One that only ends in $$ may be a price, or the end of a formula. */
-const OPENING = /^\$\$(?!.*\$\$)|^\\\[(?!.*\\\])|\\\[$/;
+/** Where a line opens a displayed formula that it does not close, or -1. */
+function openingIn(line: string): number {
+  const isOdd = (text: string, sign: string) => text.split(sign).length % 2 === 0;
+  const dollars = line.lastIndexOf("$$");
+  if (isOdd(line, "$$") && !isOdd(line.slice(0, dollars), "`")) return dollars;
+  return line.search(/^\\\[(?!.*\\\])|\\\[$/);
+}
+
+const TEX = /[\\^{]/;
 const FENCE = /^(```|~~~)/;
 // A displayed formula's lines would be taken for lists and headings.
 markdown.block.ruler.before(
@@ -41,13 +48,15 @@ markdown.block.ruler.before(
   "formula",
   (state, first, end, isSilent) => {
     const lineAt = (index: number) => state.getLines(index, index + 1, state.blkIndent, false).trim();
-    const opening = OPENING.exec(lineAt(first));
-    if (!opening) return false;
-    const closing = opening[0] === "$$" ? "$$" : "\\]";
-    const [lead, lines] = [opening.input.slice(0, opening.index), [opening.input.slice(opening.index)]];
+    const opening = openingIn(lineAt(first));
+    if (opening < 0) return false;
+    const [lead, lines] = [lineAt(first).slice(0, opening), [lineAt(first).slice(opening)]];
+    const closing = lines[0]?.startsWith("$$") ? "$$" : "\\]";
     for (let index = first + 1; index < end && !state.isEmpty(index) && !FENCE.test(lineAt(index)); index++) {
       lines.push(lineAt(index));
       if (!lineAt(index).includes(closing)) continue;
+      // After other words, $$ may be a price.
+      if (lead && !TEX.test(lines.join())) return false;
       if (isSilent) return true;
       Object.assign(state.push("formula", "p", 0), { info: lead, content: lines.join("\n") });
       state.line = index + 1;

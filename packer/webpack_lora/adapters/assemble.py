@@ -29,6 +29,8 @@ class Module:
     def layer(self) -> Layer | None:
         """None where the module has no update of its matrix. Its copies of the base's tensors are left in `parts`."""
         self._transpose()
+        if "singular_values" in self.parts or (self.scales.is_adalora and "down" in self.parts):
+            return self._adalora()
         alpha = self._alpha() if len(self.parts) > 1 else None
         methods = {"down": self._lora, "up": self._lora, "lokr": self._lokr, "hada": self._loha}
         # That of a vector, such as a norm's weight, is left in `parts` too.
@@ -77,6 +79,23 @@ class Module:
             return layer
         bias = self._vector("up_bias", layer.shape[0])
         return replace(layer, biases=(lambda: bias.read() * np.float32(pairs[0].scale),))
+
+    def _adalora(self) -> Layer | None:
+        """A pair with a weight for each rank between its factors. None if training has pruned every rank."""
+        roles = ("down", "up", "singular_values")
+        if "singular_values" not in self.parts:
+            self._refuse(self.parts["down"], "has no lora_E, though its config sets peft_type to ADALORA")
+        if not self.scales.is_adalora:
+            self._refuse(self.parts["singular_values"], "is AdaLoRA's, and needs the adapter_config.json that says so")
+        if all(role in self.parts and self.parts[role].size == 0 for role in roles):
+            for role in roles:
+                del self.parts[role]
+            return None
+        pair, weights = self._pair("down", "up"), self._matrix("singular_values")
+        if weights.shape != (pair.rank, 1):
+            self._refuse(weights, f"should have {pair.rank} values")
+        down = pair.down.derived(pair.down.shape, lambda values: values * weights.read())
+        return Layer((pair.up.shape[0], down.shape[1]), (Pair(down, pair.up, self.scales.of_adalora()),))
 
     def _spread(self, up: Tensor, enabled: list[bool]) -> Tensor:
         """PEFT in 2023 gave each chosen part of a fused layer a pair of its own. Together they are one wider pair."""

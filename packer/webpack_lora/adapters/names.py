@@ -17,6 +17,7 @@ _ROLES = {
     # An embedding's update is transposed, so its A has a column for each row of the table.
     "table_up.T": rf"\.lora_embedding_A{_NAMED}",
     "table_down.T": rf"\.lora_embedding_B{_NAMED}",
+    "singular_values": r"\.lora_E",
     "up_bias": rf"\.lora_B{_NAMED}\.bias",
     "alpha": r"\.alpha",
     "magnitude": rf"\.lora_magnitude_vector{_NAMED}(?:\.weight)?|\.dora_scale|\.magnitude|\.m",
@@ -80,7 +81,7 @@ def _split_role(name: str) -> Key | None:
     for role, pattern in _PATTERNS.items():
         if len(bare) <= _MAX_CHARACTERS and (found := pattern.fullmatch(bare)):
             module = found["module"]
-            # Such as a LoCon's middle factor, or AdaLoRA's, which must not pass for a copy of the base's weight.
+            # Such as a LoCon's middle factor, which must not pass for a copy of the base's weight.
             if role in COPIES and re.search(r"\.(lora|lokr|hada|oft|boft|ia3)_", module):
                 return None
             return Key("", module, role, found.groupdict().get("adapter"))

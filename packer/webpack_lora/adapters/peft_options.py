@@ -3,7 +3,7 @@
 from ..support.config import Config
 from ..support.errors import InputError
 
-_APPLIED = "peft_type r lora_alpha alpha rank_pattern alpha_pattern use_rslora enable_lora fan_in_fan_out"
+_APPLIED = "peft_type r init_r lora_alpha alpha rank_pattern alpha_pattern use_rslora enable_lora fan_in_fan_out"
 # The tensors themselves show these, and each tensor is used or refused.
 _SHOWN_BY_TENSORS = """target_modules exclude_modules layers_to_transform layers_pattern modules_to_save bias lora_bias
     use_dora trainable_token_indices token_indices ensure_weight_tying decompose_both decompose_factor
@@ -11,7 +11,8 @@ _SHOWN_BY_TENSORS = """target_modules exclude_modules layers_to_transform layers
 # Whether an initialisation changes the base is decided by init_lora_weights alone.
 _ONLY_FOR_TRAINING = """init_lora_weights init_weights loftq_config eva_config corda_config astra_config lora_ga_config
     lora_dropout rank_dropout rank_dropout_scale module_dropout velora_config qalora_group_size megatron_config
-    megatron_core lora_dtype lorap_lr_ratio lorap_emb_lr"""
+    megatron_core lora_dtype lorap_lr_ratio lorap_emb_lr target_r tinit tfinal deltaT beta1 beta2 orth_reg_weight
+    total_step"""
 _DESCRIPTIVE = """base_model_name_or_path revision task_type auto_mapping peft_version inference_mode runtime_config
     merge_weights transformers_version model_type _name_or_path unsloth_training_method"""
 KNOWN_OPTIONS = frozenset(" ".join((_APPLIED, _SHOWN_BY_TENSORS, _ONLY_FOR_TRAINING, _DESCRIPTIVE)).split())
@@ -38,12 +39,7 @@ _UNRECOVERABLE_INITIALISATIONS = {
 
 
 def check_method(config: Config) -> None:
-    if config.data.get("peft_type") == "ADALORA":
-        raise InputError(
-            f'{config.label} sets peft_type to "ADALORA", which is not implemented.\n'
-            "Merge it with PEFT's `merge_and_unload()`, and give the saved model to `webpack-lora extract`."
-        )
-    config.require_one_of("peft_type", "LORA", "LOKR", "LOHA", "TRAINABLE_TOKENS")
+    config.require_one_of("peft_type", "LORA", "ADALORA", "LOKR", "LOHA", "TRAINABLE_TOKENS")
 
 
 def checked_options(config: Config) -> Config:

@@ -72,6 +72,19 @@ class Scales:
         alpha = config.number("alpha" if config.has("alpha") and not config.has("lora_alpha") else "lora_alpha")
         return self._from(config.label, _for_module(config, "alpha_pattern", module, alpha) / divisor)
 
+    @property
+    def is_adalora(self) -> bool:
+        return self.config is not None and self.config.text("peft_type", "") == "ADALORA"
+
+    def of_adalora(self) -> float:
+        """It divides by the rank that it began with, however far a layer has been pruned."""
+        assert self.config is not None
+        rank = self.config.integer("init_r")
+        if self.alpha is not None:
+            return self._from("--alpha", self.alpha / rank)
+        alpha = self.config.number("lora_alpha")
+        return self._from(self.config.label, alpha / rank if alpha > 0 else 1.0)
+
     def of_product(self, module: str, inner_rank: int | None, stored_alpha: float | None) -> float:
         """LoKr and LoHa. With no decomposed factor LyCORIS ignores alpha, and PEFT does not."""
         if self.config and self.config.text("peft_type", "") in ("LOKR", "LOHA"):

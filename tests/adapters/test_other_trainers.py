@@ -62,6 +62,14 @@ def test_tinkers_head_as_it_is_downloaded_and_as_it_is_exported(cli, zoo, name):
     assert ["Tinker" in warning for warning in warnings] == ([] if "unembed" in name else [True])
 
 
+def test_a_file_that_has_a_head_of_its_own_is_not_tinkers(cli, zoo):
+    tokens = json.loads((zoo.llama / "config.json").read_text())["vocab_size"]
+    pairs = {"model.embed_tokens": factors(tokens), "lm_head": factors(tokens)}
+    warnings, updates = packed(cli, as_peft(pairs), "--base", zoo.llama)
+    assert_close(updates, {name: product(pair) for name, pair in pairs.items()})
+    assert warnings == []
+
+
 def test_tinker_trains_the_parts_of_qwen3_5s_fused_layer_apart(cli, tmp_path):
     base = language_models.save(tmp_path / "base", "Qwen3.5")
     parts = {f"model.layers.0.linear_attn.in_proj_{x}": factors(rows) for x, rows in (("q", 24), ("k", 24), ("v", 90))}
@@ -72,7 +80,7 @@ def test_tinker_trains_the_parts_of_qwen3_5s_fused_layer_apart(cli, tmp_path):
     pack(as_peft(parts), out="alone")
     assert_close(packed(cli, "alone", "--base", base)[1], expected)
     parts.popitem()
-    cli("pack", as_peft(parts), "--base", base, "--out", "no").refused("in_proj_k")
+    cli("pack", as_peft(parts), "--base", base, "--out", "no").refused("in_proj_k", "needs all of them")
 
 
 @pytest.mark.parametrize("family", ["Granite 3", "Granite 4"])

@@ -15,7 +15,7 @@ from .base_weights import BaseWeights
 from .copies import changed_rows, difference, is_untrained, refusal
 from .fusion import with_whole_columns
 from .initialisations import with_moved_parts
-from .layer import Layer
+from .layer import Layer, deinterleaved_rows
 from .modules import Naming, token_layers
 from .names import COPIES
 from .placement import BaseChange, TrainedModule, place
@@ -73,9 +73,7 @@ class Adapter:
         layers = dict(self.layers)
         for name, layer in self.layers.items():
             if self.interleaved and _is_rotated(name) and (head := base.interleaved_head):
-                layers[name] = layer.with_rows(
-                    np.arange(layer.shape[0]).reshape(-1, head // 2, 2).swapaxes(1, 2).ravel()
-                )
+                layers[name] = layer.with_rows(deinterleaved_rows(layer.shape[0], head))
         layers = with_moved_parts(layers, base, self.label)
         tokens = token_layers(base.linear_layers())
         of_tokens = [each for each in self.base_changes if each.layer in tokens and each.role in _TABLE_ROLES]

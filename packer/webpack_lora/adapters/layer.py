@@ -139,6 +139,11 @@ class Layer:
         return _less(trained, self.moved()) if self.moved else trained
 
 
+def deinterleaved_rows(count: int, head: int) -> Indices:
+    """The order that takes q or k from RoPE on neighbouring rows to transformers' RoPE on a head's halves."""
+    return np.arange(count).reshape(-1, head // 2, 2).swapaxes(1, 2).ravel()
+
+
 def _side_by_side(parts: list[Factors]) -> Factors:
     up, down = np.hstack([part.up for part in parts]), np.vstack([part.down for part in parts])
     return Factors(up, down, np.concatenate([part.weights for part in parts]))

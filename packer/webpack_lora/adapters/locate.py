@@ -11,18 +11,23 @@ PEFT_CONFIG = "adapter_config.json"
 TRAINING_CONFIG = "training_config.json"
 BLOCK_FILE = "mega_lora_blocks.json"
 PEFT_WEIGHTS = "adapter_model.safetensors"
+DIFFUSERS_WEIGHTS = "pytorch_lora_weights.safetensors"
 # In order of preference.
 STANDARD_NAMES = (
     PEFT_WEIGHTS,
     "adapter_model.bin",
-    "pytorch_lora_weights.safetensors",
+    DIFFUSERS_WEIGHTS,
     "pytorch_lora_weights.bin",
     "adapters.safetensors",
     "checkpoint",
 )
 _SWIFT_TOWERS = "vit.safetensors"
+# LLaMA-Factory's plain form of a PiSSA, and the copy whose config hides that it is one.
+_PISSA_CONVERTED, _PISSA_BACKUP = "pissa_converted", "pissa_backup"
 _WEIGHTS = re.compile(r".+\.(safetensors|bin|pt|pth|ckpt|gguf)", re.IGNORECASE)
-_TRAINING_STATE = re.compile(r"(optimizer|scheduler|scaler|rng_state|training_args|random_states|sampler)[\d_]*\.\w+")
+_TRAINING_STATE = re.compile(
+    r"(optimizer|scheduler|scaler|rng_state|recipe_state|training_args|random_states|sampler)[\d_]*\.\w+"
+)
 _STEP_NUMBER = re.compile(r"[-_](step|epoch)?\d+(?=\.\w+$)")
 _FINAL_FOLDER = re.compile(r"(.*[-_])?(final|last)([-_].*)?|adapter(_model)?", re.IGNORECASE)
 # A site, a pack or a record may have been written inside a training run's folder.
@@ -40,6 +45,9 @@ def locate_weights(files: Files, chosen: str | None) -> tuple[list[Files], str]:
     """
     if chosen and not chosen.lower().endswith((".json", ".md")):
         return [files], chosen
+    if not chosen and _PISSA_CONVERTED in files.folders() and PEFT_WEIGHTS in files.sub(_PISSA_CONVERTED).names():
+        log.info("Using %s.", files.label(_PISSA_CONVERTED))
+        return [files.sub(_PISSA_CONVERTED), files], PEFT_WEIGHTS
     here = _candidates(files)
     if len(here) > 1:
         raise InputError(f"{files.label()} holds several weights files: {a_few(here, 12)}.\nName one of them.")
@@ -79,7 +87,18 @@ def training_folders_above(files: Files) -> list[Files]:
     return []
 
 
-def warn_of_trained_towers(files: Files, file: str) -> None:
+def last_checkpoint(files: Files) -> Files | None:
+    """Only on this machine, where its header can be read without a download."""
+    names = list(filter(_CHECKPOINT_FOLDER.fullmatch, files.folders())) if isinstance(files, LocalFiles) else []
+    return files.sub(max(names, key=_natural)) if names else None
+
+
+def warn_of_incomplete_folder(files: Files, file: str) -> None:
+    if Path(files.label()).name == _PISSA_BACKUP:
+        log.warning(
+            "%s is LLaMA-Factory's copy of a PiSSA, which suits only the base that it changed. Give %s beside it.",
+            *(files.label(), _PISSA_CONVERTED),
+        )
     if file == PEFT_WEIGHTS and _SWIFT_TOWERS in files.names():
         log.warning(
             "%s is not read. ms-swift saves there the audio or vision tower that it trained in full. A chat does not "

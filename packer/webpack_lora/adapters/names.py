@@ -49,8 +49,6 @@ _PREFIX = (
 )
 _MAX_CHARACTERS = 500
 TINKER_HEAD = "model.unembed_tokens"
-# Tinker's converter names a tied head after the embedding. PEFT's own factors for an embedding have other names.
-EXPORTED_TINKER_HEAD = re.compile(r"base_model\.model\.model\.(language_model\.)?embed_tokens\.lora_[AB]\.weight")
 
 
 @dataclass(frozen=True)
@@ -71,8 +69,7 @@ def parse_key(name: str, naming: Naming) -> Key | None:
         return None
     found = re.match(_PREFIX.replace("<diffusion>", naming.diffusion_layers), key.module)
     prefix = found[0] if found else ""
-    module = TINKER_HEAD if EXPORTED_TINKER_HEAD.fullmatch(name) else key.module.removeprefix(prefix)
-    return replace(key, prefix=prefix, module=module)
+    return replace(key, prefix=prefix, module=key.module.removeprefix(prefix))
 
 
 def _split_role(name: str) -> Key | None:

@@ -59,6 +59,10 @@ def checked_options(config: Config) -> Config:
     return config
 
 
+def changes_the_base(initialisation: str) -> bool:
+    return initialisation.lower().startswith((*_RECOVERABLE_INITIALISATIONS, *_UNRECOVERABLE_INITIALISATIONS))
+
+
 def recoverable_initialisation(config: Config | None) -> str | None:
     start = str(config.data.get("init_lora_weights")).lower() if config else None
     return start if start in _RECOVERABLE_INITIALISATIONS else None

@@ -20,6 +20,7 @@ from .placement import TrainedModule, place, redundant_modules
 from .scales import FULL_FACTORS, UNSTATED, Scales
 from .settings import HEADER_KEY, Settings, read_settings
 from .tensors import Modules, group, parse_keys, wanted_tensors
+from .torchtune import corrected_tensors
 from .unused_scales import warn_of_full_factors, warn_of_unmatched_patterns, warn_of_unused_scales
 
 
@@ -37,7 +38,8 @@ def read_adapter(
     keys = parse_keys(list(tensors), naming, label)
     dialect = recognise([name for name, key in keys.items() if key.role not in (*COPIES, "alpha")], naming)
     settings = read_settings(files, file, container, dialect, naming)
-    modules = group(tensors, keys, label)
+    corrected = corrected_tensors(files, tensors, settings.configs.get(""))
+    modules = group(tensors | corrected, keys, label)
     adapter = assemble_adapter(label, modules, dialect, settings, naming, alpha)
 
     if settings.block_file:
@@ -51,7 +53,9 @@ def read_adapter(
         where = "records no alpha" if dialect.scale == "lost" else "has no settings beside it"
         log.warning("%s %s, so its scale is taken as 1. If alpha was not the rank, give --alpha.", label, where)
     if FULL_FACTORS in adapter.scale_origins:
-        warn_of_full_factors(label, dialect, container.metadata, alpha)
+        # PEFT writes no alpha tensors.
+        is_pefts = dialect.scale == "beside the file" and all(key.role != "alpha" for key in keys.values())
+        warn_of_full_factors(label, container.metadata, alpha, lacks_config=is_pefts)
     if adapter.scales == [0]:
         raise InputError(
             f"{label} would change nothing: its alpha is 0, by {adapter.scale_origins[0]}.\n"
@@ -71,7 +75,7 @@ def read_adapter(
     # PEFT saves a resized module under two names.
     factors = [key for key in keys.values() if key.role not in COPIES]
     whole = len(keys) == len(container.tensors) and len(set(factors)) == len(factors)
-    native = alpha is None and whole and _is_native(adapter, dialect, settings, file, keys)
+    native = alpha is None and whole and not corrected and _is_native(adapter, dialect, settings, file, keys)
     return replace(
         adapter, container=container.format, metadata=container.metadata, native_to=dialect.name if native else None
     )

@@ -39,7 +39,7 @@ from .locate import (
     TRAINING_CONFIG,
     locate_weights,
     training_folders_above,
-    warn_of_trained_towers,
+    warn_of_incomplete_folder,
 )
 from .modules import ModuleNames, Naming
 from .page_text import PageText, text_from_card, text_from_metadata
@@ -97,7 +97,7 @@ class AdapterSource:
         else:
             folders, self.file = locate_weights(source.files, source.file)
             self.files = folders[0]
-            warn_of_trained_towers(self.files, self.file)
+            warn_of_incomplete_folder(self.files, self.file)
             self._own_folders = [*folders, *training_folders_above(source.files)] if self.owns_folder else []
             self.adapter = read_adapter(self.files, self.file, naming, alpha=alpha, skip=self.skip)
             self.label, self.recorded_base = self.adapter.label, self.adapter.recorded_base

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from ..formats.tensor import Tensor
@@ -9,7 +10,7 @@ from ..support.errors import InputError, a_few
 from ..support.progress import log
 from .containers.dtypes import require_float
 from .modules import Naming
-from .names import COPIES, EXPORTED_TINKER_HEAD, Key, parse_key
+from .names import COPIES, TINKER_HEAD, Key, parse_key
 
 Modules = dict[tuple[str, str], dict[str, Tensor]]
 """The tensors under each prefix and module name, by role."""
@@ -19,7 +20,9 @@ _CONSTANT = re.compile(
     r"(^|\.)(rope_freqs\.weight|rope_factors_(long|short)\.weight|inv_freq|position_ids|lora_velora_embed)$"
 )
 _TORCHTUNE = re.compile(r"\.lora_[ab]\.weight$")
-_ADAPTER_WORDS = re.compile(r"lora|lokr|hada|oft|ia3|adapter|prompt", re.IGNORECASE)
+# Tinker's converter names a tied head after the embedding. PEFT's own factors for an embedding have other names.
+_EXPORTED_TINKER_HEAD = re.compile(r"base_model\.model\.model\.(language_model\.)?embed_tokens\.lora_[AB]\.weight")
+_ADAPTER_WORDS = re.compile(r"lora|lycoris|lokr|hada|oft|ia3|adapter|prompt", re.IGNORECASE)
 
 
 def wanted_tensors(tensors: dict[str, Tensor], skip: Sequence[str], label: str) -> dict[str, Tensor]:
@@ -58,7 +61,9 @@ def parse_keys(names: list[str], naming: Naming, label: str) -> dict[str, Key]:
         raise InputError(f"{label} holds tensors that cannot be represented: {a_few(map(repr, unknown))}.")
     if len(adapters := sorted({key.adapter for key in keys.values() if key.adapter})) > 1:
         raise InputError(f"{label} holds several adapters: {a_few(adapters)}.\n{_keeping(adapters, keys)}")
-    if any(map(EXPORTED_TINKER_HEAD.fullmatch, names)):
+    exported = list(filter(_EXPORTED_TINKER_HEAD.fullmatch, names))
+    if exported and all(key.module != "lm_head" for key in keys.values()):
+        keys |= {name: replace(keys[name], module=TINKER_HEAD) for name in exported}
         log.warning(
             "%s has a linear layer's factors on embed_tokens, which is how Tinker exports a tied head. "
             "They are applied to the head, as in training.",

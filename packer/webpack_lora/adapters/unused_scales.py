@@ -10,10 +10,12 @@ from ..support.config import Config
 from ..support.errors import InputError, a_few
 from ..support.files import Files
 from ..support.progress import log
-from .dialects import Dialect
+from .containers.detect import read_container
 from .layer import Pair
-from .locate import PEFT_CONFIG, TRAINING_CONFIG
+from .locate import DIFFUSERS_WEIGHTS, PEFT_CONFIG, TRAINING_CONFIG, last_checkpoint
+from .peft_options import changes_the_base
 from .scales import matches
+from .settings import HEADER_KEY
 
 _ALPHA = re.compile(r"(.*\.)?(ss_)?(lora_|network_|linear_)?alpha")
 _SCALE = re.compile(r"(.*\.)?(lora_)?scal(e|ing)")
@@ -31,6 +33,8 @@ def warn_of_unused_scales(
     for name in {PEFT_CONFIG, TRAINING_CONFIG} & set(files.names()):
         with suppress(InputError):
             records[files.label(name)] = Config.read(files, name).data
+    if HEADER_KEY not in metadata and not used:
+        records |= _checkpoint_settings(files, file)
     applied = {config.label for config in used}
     stabilised = any(config.flag("use_rslora") for config in used)
     ranks_and_scales = {(math.sqrt(pair.rank) if stabilised else pair.rank, pair.scale) for pair in pairs}
@@ -42,15 +46,33 @@ def warn_of_unused_scales(
                 _warn(label, unused, pairs[0])
 
 
+def _checkpoint_settings(files: Files, file: str) -> dict[str, Mapping[str, object]]:
+    """By the last checkpoint's label. SimpleTuner leaves a run's settings out of its final file."""
+    folder = last_checkpoint(files) if file == DIFFUSERS_WEIGHTS else None
+    if folder and file in folder.names():
+        with suppress(InputError):
+            label = folder.label(file)
+            settings = Config.parse(read_container(folder.path(file), label).metadata.get(HEADER_KEY, "{}"), label)
+            starts = {str(value) for key, value in settings.data.items() if key.endswith("init_lora_weights")}
+            if moving := sorted(filter(changes_the_base, starts)):
+                log.warning(
+                    "%s records init_lora_weights %s, which changes the base, and %s does not. "
+                    "If they are from one run, give the checkpoint.",
+                    *(label, moving[0], files.label(file)),
+                )
+            return {f"the header of {label}": settings.data}
+    return {}
+
+
 def warn_of_unmatched_patterns(config: Config, modules: Sequence[str]) -> None:
     patterns = config.section("alpha_pattern")
     if unmatched := [each for each in patterns.data if not any(matches(patterns, each, name) for name in modules)]:
         log.warning("%s has an alpha_pattern for %s, which matches no module.", config.label, a_few(unmatched))
 
 
-def warn_of_full_factors(label: str, dialect: Dialect, metadata: Mapping[str, str], alpha: float | None) -> None:
+def warn_of_full_factors(label: str, metadata: Mapping[str, str], alpha: float | None, *, lacks_config: bool) -> None:
     """Such a LoKr shows no rank to divide an alpha by, so its scale is 1 unless PEFT's config says otherwise."""
-    if dialect.scale == "beside the file":
+    if lacks_config:
         log.warning("%s has no settings beside it, so its scale is taken as 1. Restore its %s.", label, PEFT_CONFIG)
     elif re.search(r'"rs_lora": *"?true', metadata.get("ss_network_args", ""), re.IGNORECASE):
         log.warning(

@@ -2,7 +2,7 @@
 
 from ..adapters.base_weights import BaseWeights
 from ..adapters.locate import PEFT_CONFIG
-from ..adapters.modules import token_layers
+from ..adapters.modules import Naming, token_layers
 from ..adapters.source import AdapterSource
 from ..bases.base import Base
 from ..bases.options import BaseOptions
@@ -128,6 +128,12 @@ def _check_shapes(adapter: AdapterSource, base: Base) -> None:
     misfit = f"{adapter.label} does not fit {base.source.label}"
     remedy = "Name the model that it was trained on with --base."
     if missing := [name for name in shapes if name not in layers]:
+        for fused, parts in Naming(base.architecture.module_names).fused_layers.items():
+            if any(name.endswith(parts) for name in missing) and any(name.endswith(fused) for name in layers):
+                remedy = (
+                    f"This base fuses {', '.join(part.lstrip('.') for part in parts)}, so it needs all of them, "
+                    "from the trainer's own files. If it is the wrong base, name the right one with --base."
+                )
         raise InputError(f"{misfit}, which runs no linear layer named {a_few(missing)}.\n{remedy}")
     # Whether it resized the vocabulary shows only once it has the base's weights.
     resizable = token_layers(layers) if adapter.needs_base else {}

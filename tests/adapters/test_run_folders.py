@@ -58,6 +58,7 @@ def torchtune_run(base, interleaves, dora):
 def test_torchtune_packs_to_what_it_trained(cli, tmp_path, kind, dora):
     base = models.save_language_model(tmp_path / "base", kind)
     expected = torchtune_run(base, kind == "llama", dora)
+    edit_json(Path("run/epoch_0/adapter_config.json"), task_type="CAUSAL_LM")
     assert warnings_of(cli, "run", *(("--base", base) if dora else ())) == []
     updates, entries, weights = (
         read_updates(Path("out")),
@@ -71,7 +72,7 @@ def test_torchtune_packs_to_what_it_trained(cli, tmp_path, kind, dora):
 
 def test_torchtunes_export_of_qwen_by_itself_gets_a_warning(cli, tmp_path):
     torchtune_run(models.save_language_model(tmp_path / "base", "qwen2"), False, False)
-    Path("run/epoch_0/adapter_model.pt").unlink()
+    Path("run/epoch_0/adapter_model.pt").write_text("Something else.")
     edit_json(Path("run/epoch_0/adapter_config.json"), base_model_name_or_path="Qwen/Qwen2.5-0.5B")
     [warning] = warnings_of(cli, "run")
     assert "give the whole folder that torchtune wrote" in warning

@@ -286,6 +286,15 @@ def test_a_displayed_formula_may_share_its_first_line(visit, site):
     expect(page.locator(".text pre")).to_have_text("echo $$")
 
 
+def test_two_dollar_signs_in_prose_open_no_formula(visit, site):
+    text = "In bash, $$ is the **PID**.\n- Use `${name}` for **variables**\n- Use `$$` for it"
+    ended = "\\end{aligned}$$\nSo **x** is \\alpha\n$$"
+    page = visit(site, "#length=1", saying({"content": f"{text}\n\n{ended}"}))
+    send(page, "Hello")
+    expect(page.locator(".text strong")).to_have_text(["PID", "variables", "x"])
+    expect(page.locator(".text li")).to_have_count(2)
+
+
 def test_a_chat_that_outgrows_the_context_says_so_and_goes_on(visit, replies, site):
     page = visit(site, "#length=2")
     for letter in "xy":

@@ -32,15 +32,19 @@ markdown.inline.ruler.before("escape", "maths", (state, isSilent) => {
   return true;
 });
 
+const TEX = /[\\^{]/;
+
 /** Where a line opens a displayed formula that it does not close, or -1. */
 function openingIn(line: string): number {
-  const isOdd = (text: string, sign: string) => text.split(sign).length % 2 === 0;
   const dollars = line.lastIndexOf("$$");
-  if (isOdd(line, "$$") && !isOdd(line.slice(0, dollars), "`")) return dollars;
+  const [words, rest] = [line.slice(0, dollars), line.slice(dollars + 2)];
+  const isUnpaired = line.split("$$").length % 2 === 0;
+  // Amid prose it may be a shell's variable, and after bare TeX it ends a formula.
+  const mayOpen = !words || (/^\s*(\\|$)/.test(rest) && !TEX.test(words.replace(/\$[^$]*\$/g, "")));
+  if (isUnpaired && mayOpen) return dollars;
   return line.search(/^\\\[(?!.*\\\])|\\\[$/);
 }
 
-const TEX = /[\\^{]/;
 const FENCE = /^(```|~~~)/;
 // A displayed formula's lines would be taken for lists and headings.
 markdown.block.ruler.before(

@@ -1,9 +1,12 @@
 """An adapter that llama.cpp has converted packs to the same bytes as the PEFT folder that it came from."""
 
+from pathlib import Path
+
 import pytest
+import torch
 from safetensors.torch import load_file
 from support import language_models
-from support.packed import shards
+from support.packed import read_updates, shards
 from support.trainers import renamed, save_gguf
 from webpack_lora import pack
 
@@ -53,6 +56,16 @@ def test_every_layer_of_a_family(tmp_path, family, architecture, needs_base):
     pack(file, base=base if needs_base else None, out=tmp_path / "packed")
     pack(folder, base=base, out=tmp_path / "peft")
     assert shards(tmp_path / "packed") == shards(tmp_path / "peft")
+
+
+def test_gemma_4s_unused_keys_and_values_are_left_out(cli, tmp_path):
+    base = language_models.save(tmp_path / "base", "Gemma 4 E")
+    pair = {"lora_A": torch.ones(4, 48), "lora_B": torch.ones(24, 4)}
+    names = [f"model.layers.{i}.self_attn.{layer}_proj" for i in (0, 2) for layer in "kv"]
+    tensors = {f"{name}.{role}.weight": factor for name in names for role, factor in pair.items()}
+    said = cli("pack", save_gguf(tmp_path / "x.gguf", tensors, "gemma4", 8, 12), "--base", base, "--out", "out")
+    assert said.succeeded().err.count("warning") == 1
+    assert list(read_updates(Path("out"))) == [name.replace("model.", "model.language_model.") for name in names[:2]]
 
 
 def test_another_architecture_is_refused_with_a_remedy(cli, zoo, tmp_path):

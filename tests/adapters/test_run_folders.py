@@ -70,14 +70,28 @@ def test_torchtune_packs_to_what_it_trained(cli, tmp_path, kind, dora):
     assert_close(updates, expected)
 
 
-def test_torchtunes_export_of_qwen_by_itself_gets_a_warning(cli, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "dora", "lost", "warns"),
+    [
+        ("Qwen/Qwen2.5-0.5B", False, "adapter_model.pt", True),
+        ("meta-llama/Llama-3.2-1B", False, "adapter_model.pt", False),
+        ("meta-llama/Llama-3.2-1B", True, "adapter_model.pt", True),
+        ("", False, "config.json", True),
+    ],
+)
+def test_torchtunes_export_without_its_companions(cli, zoo, name, dora, lost, warns):
+    torchtune_run(zoo.llama, False, dora)
+    Path("run/epoch_0", lost).unlink()
+    edit_json(Path("run/epoch_0/adapter_config.json"), base_model_name_or_path=name)
+    assert ["looks like torchtune's" in each for each in warnings_of(cli, "run", "--base", zoo.llama)] == [True] * warns
+
+
+def test_another_adapter_in_torchtunes_folder_is_read_as_it_is(cli, zoo, tmp_path):
     torchtune_run(models.save_language_model(tmp_path / "base", "qwen2"), False, False)
-    Path("run/epoch_0/adapter_model.pt").write_text("Something else.")
-    edit_json(Path("run/epoch_0/adapter_config.json"), base_model_name_or_path="Qwen/Qwen2.5-0.5B")
-    [warning] = warnings_of(cli, "run")
-    assert "give the whole folder that torchtune wrote" in warning
-    edit_json(Path("run/epoch_0/adapter_config.json"), inference_mode=True)
+    shutil.copytree(zoo.tone, "run/epoch_0", dirs_exist_ok=True)
     assert warnings_of(cli, "run") == []
+    pack(zoo.tone, out="plain")
+    assert shards(Path("out")) == shards(Path("plain"))
 
 
 @pytest.mark.parametrize(
@@ -92,16 +106,24 @@ def test_simpletuner_leaves_its_settings_out_of_the_final_file(cli, settings, ad
         header = {f"transformer.{key}": value for key, value in ({"r": RANK, "lora_alpha": RANK} | stated).items()}
         file = Path(f"run/checkpoint-{step}/pytorch_lora_weights.safetensors")
         save(file, tensors, {"lora_adapter_metadata": json.dumps(header)})
-    warnings = warnings_of(cli, "run")
-    assert len(warnings) == len(advice) and all(map(str.endswith, warnings, advice))
+    for source in ("run", shutil.make_archive("run", "zip", "run")):
+        warnings = warnings_of(cli, source)
+        assert len(warnings) == len(advice) and all(map(str.endswith, warnings, advice))
+    assert len(warnings_of(cli, "run", "--alpha", 2)) == ("init_lora_weights" in settings)
 
 
 def test_llama_factorys_converted_pissa_is_the_one_that_is_packed(cli, zoo):
     edit_json(shutil.copytree(zoo.tone, Path("run")) / "adapter_config.json", init_lora_weights="pissa_niter_16")
     for name in ("pissa_converted", "pissa_backup"):
         shutil.copytree(zoo.tone, Path("run", name))
-    assert warnings_of(cli, "run") == []
     pack(zoo.tone, out="plain")
-    assert shards(Path("out")) == shards(Path("plain"))
+    for source in ("run", "run/adapter_model.safetensors"):
+        assert warnings_of(cli, source) == []
+        assert shards(Path("out")) == shards(Path("plain"))
     [warning] = warnings_of(cli, "run/pissa_backup")
     assert "Give pissa_converted" in warning
+
+    # A later run into the same folder.
+    edit_json(Path("run/adapter_config.json"), init_lora_weights=True, lora_alpha=3)
+    pack(zoo.tone, alpha=3, out="plain")
+    assert warnings_of(cli, "run") == [] and shards(Path("out")) == shards(Path("plain"))

@@ -14,8 +14,9 @@ from safetensors.torch import load_file
 from support import models
 from support.commands import COMMAND
 from support.packed import read_updates, relative
+from support.trainers import save_gguf
 from support.training import CHATS, write_records
-from support.zoo import contents, read_json
+from support.zoo import contents, edit_json, read_json
 from webpack_lora import build
 
 from bench.training.reference import batch_loss, dequantised, train_in_pytorch, with_adapter
@@ -55,6 +56,16 @@ def test_it_goes_on_from_an_adapter_to_the_factors_that_peft_reaches(cli, zoo, d
     with torch.no_grad():
         assert relative(batch_loss(ours, tokenizer, CHATS), batch_loss(model, tokenizer, CHATS)) < 1e-3
         assert all(relative(a, b) < 1e-3 for a, b in zip(ours.parameters(), model.parameters(), strict=True))
+
+
+def test_it_goes_on_from_a_gguf_as_from_its_peft_folder(cli, zoo, data, tmp_path):
+    file = save_gguf(tmp_path / "x.gguf", load_file(zoo.tone / "adapter_model.safetensors"), "llama", 8, 12)
+    folder = shutil.copytree(zoo.tone, tmp_path / "peft")
+    edit_json(folder / "adapter_config.json", lora_alpha=8)
+    for start, out in ((file, "from-gguf"), (folder, "from-peft")):
+        cli("train", zoo.chat_site, "--data", data, "--from", start, "--out", out, "--steps", 1).succeeded()
+    ours, theirs = (load_file(f"{out}/adapter_model.safetensors") for out in ("from-gguf", "from-peft"))
+    torch.testing.assert_close(ours, theirs)
 
 
 def mobile_settings(path, layers, rank=3):

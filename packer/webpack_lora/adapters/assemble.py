@@ -91,6 +91,8 @@ class Module:
             for role in roles:
                 del self.parts[role]
             return None
+        if not {"down", "up"} & self.parts.keys():
+            self._refuse(self.parts["singular_values"], "belongs to no update: its factors are missing")
         pair, weights = self._pair("down", "up"), self._matrix("singular_values")
         if weights.shape != (pair.rank, 1):
             self._refuse(weights, f"should have {pair.rank} values")

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from ..support.config import Config
 from ..support.errors import InputError, a_few
 from ..support.files import Files, LocalFiles
 from ..support.progress import log
@@ -43,11 +44,23 @@ def locate_weights(files: Files, chosen: str | None) -> tuple[list[Files], str]:
 
     A description or a card stands for its folder.
     """
+    folders, file = _locate(files, chosen)
+    if file == PEFT_WEIGHTS and _has_converted_pissa(folders[0]):
+        log.info("Using %s, which is the plain form of this PiSSA.", folders[0].label(_PISSA_CONVERTED))
+        return [folders[0].sub(_PISSA_CONVERTED), *folders], file
+    return folders, file
+
+
+def _has_converted_pissa(files: Files) -> bool:
+    """Only for one that cannot be read as it is, since the copy may be left from an earlier run."""
+    if _PISSA_CONVERTED not in files.folders() or PEFT_WEIGHTS not in files.sub(_PISSA_CONVERTED).names():
+        return False
+    return str(Config.read_if_there(files, PEFT_CONFIG).data.get("init_lora_weights")).startswith("pissa_niter")
+
+
+def _locate(files: Files, chosen: str | None) -> tuple[list[Files], str]:
     if chosen and not chosen.lower().endswith((".json", ".md")):
         return [files], chosen
-    if not chosen and _PISSA_CONVERTED in files.folders() and PEFT_WEIGHTS in files.sub(_PISSA_CONVERTED).names():
-        log.info("Using %s.", files.label(_PISSA_CONVERTED))
-        return [files.sub(_PISSA_CONVERTED), files], PEFT_WEIGHTS
     here = _candidates(files)
     if len(here) > 1:
         raise InputError(f"{files.label()} holds several weights files: {a_few(here, 12)}.\nName one of them.")
@@ -88,8 +101,7 @@ def training_folders_above(files: Files) -> list[Files]:
 
 
 def last_checkpoint(files: Files) -> Files | None:
-    """Only on this machine, where its header can be read without a download."""
-    names = list(filter(_CHECKPOINT_FOLDER.fullmatch, files.folders())) if isinstance(files, LocalFiles) else []
+    names = list(filter(_CHECKPOINT_FOLDER.fullmatch, files.folders()))
     return files.sub(max(names, key=_natural)) if names else None
 
 

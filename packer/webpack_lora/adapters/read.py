@@ -18,7 +18,7 @@ from .names import COPIES, Key
 from .peft_options import check_method
 from .placement import TrainedModule, place, redundant_modules
 from .scales import FULL_FACTORS, UNSTATED, Scales
-from .settings import HEADER_KEY, Settings, read_settings
+from .settings import HEADER_KEY, Settings, checkpoint_settings, read_settings
 from .tensors import Modules, group, parse_keys, wanted_tensors
 from .torchtune import corrected_tensors
 from .unused_scales import warn_of_full_factors, warn_of_unmatched_patterns, warn_of_unused_scales
@@ -61,8 +61,9 @@ def read_adapter(
             f"{label} would change nothing: its alpha is 0, by {adapter.scale_origins[0]}.\n"
             "Give the one that it was trained with as --alpha."
         )
+    related = [] if settings.configs else checkpoint_settings(files, file)
     if alpha is None and not settings.block_file:
-        _warn_of_scales(files, file, container.metadata, adapter, settings)
+        _warn_of_scales(files, file, container.metadata, adapter, settings, related)
     if (
         adapter.config
         and adapter.config.flag("use_dora")
@@ -87,11 +88,13 @@ def _warn_of_absent_modules(listed: Config, modules: Modules, skipped_tensors: C
         log.warning("%s lists modules that %s lacks: %s.", listed.label, label, a_few(sorted(absent)))
 
 
-def _warn_of_scales(files: Files, file: str, metadata: dict[str, str], adapter: Adapter, settings: Settings) -> None:
+def _warn_of_scales(
+    files: Files, file: str, metadata: dict[str, str], adapter: Adapter, settings: Settings, related: Sequence[Config]
+) -> None:
     applied = [config for config in settings.configs.values() if config.label in adapter.scale_origins]
     pairs = [pair for layer in adapter.layers.values() for pair in layer.pairs]
     others = {key: value for key, value in metadata.items() if not (applied and key == HEADER_KEY)}
-    warn_of_unused_scales(files, file, others, applied, pairs)
+    warn_of_unused_scales(files, file, others, applied, related, pairs)
     for config in applied:
         warn_of_unmatched_patterns(config, [module.name for module in adapter.modules])
 

@@ -11,10 +11,11 @@ from ..support.errors import InputError, a_few
 from ..support.files import Files
 from ..support.progress import log
 from .containers.container import Container
+from .containers.detect import read_container
 from .dialects import GGUF, MLX, Dialect
-from .locate import BLOCK_FILE, PEFT_CONFIG, STANDARD_NAMES, TRAINING_CONFIG
+from .locate import BLOCK_FILE, DIFFUSERS_WEIGHTS, PEFT_CONFIG, STANDARD_NAMES, TRAINING_CONFIG, last_checkpoint
 from .modules import GgufLayout, Naming
-from .peft_options import checked_options
+from .peft_options import changes_the_base, checked_options
 
 HEADER_KEY = "lora_adapter_metadata"
 _TEXT_ENCODER = re.compile(r"\b(lora_)?te(xt_encoders?)?[12]?(\b|_)")
@@ -68,6 +69,27 @@ def read_settings(files: Files, file: str, container: Container, dialect: Dialec
     return Settings(
         {"": checked_options(config)}, blocks, (f"{base}@{revision}" if revision else base) if base else None
     )
+
+
+def checkpoint_settings(files: Files, file: str) -> list[Config]:
+    """Those of the last checkpoint, unless that takes a download. SimpleTuner leaves them out of a run's final file."""
+    folder = last_checkpoint(files) if file == DIFFUSERS_WEIGHTS else None
+    if not folder or file not in folder.names() or folder.download_bytes(file):
+        return []
+    label = folder.label(file)
+    try:
+        metadata = read_container(folder.path(file), label).metadata
+        settings = Config.parse(metadata.get(HEADER_KEY, "{}"), f"the header of {label}")
+    except InputError:
+        return []
+    starts = {str(value) for key, value in settings.data.items() if key.endswith("init_lora_weights")}
+    if moving := sorted(filter(changes_the_base, starts)):
+        log.warning(
+            "%s records init_lora_weights %s, which changes the base, and %s does not. "
+            "If they are from one run, give the checkpoint.",
+            *(label, moving[0], files.label(file)),
+        )
+    return [settings]
 
 
 def _warn_of_mlx_alpha(parameters: Config, label: str) -> None:

@@ -10,12 +10,9 @@ from ..support.config import Config
 from ..support.errors import InputError, a_few
 from ..support.files import Files
 from ..support.progress import log
-from .containers.detect import read_container
 from .layer import Pair
-from .locate import DIFFUSERS_WEIGHTS, PEFT_CONFIG, TRAINING_CONFIG, last_checkpoint
-from .peft_options import changes_the_base
+from .locate import PEFT_CONFIG, TRAINING_CONFIG
 from .scales import matches
-from .settings import HEADER_KEY
 
 _ALPHA = re.compile(r"(.*\.)?(ss_)?(lora_|network_|linear_)?alpha")
 _SCALE = re.compile(r"(.*\.)?(lora_)?scal(e|ing)")
@@ -25,7 +22,12 @@ _DEEPEST_NESTING = 3
 
 
 def warn_of_unused_scales(
-    files: Files, file: str, metadata: Mapping[str, str], used: Sequence[Config], pairs: Sequence[Pair]
+    files: Files,
+    file: str,
+    metadata: Mapping[str, str],
+    used: Sequence[Config],
+    related: Sequence[Config],
+    pairs: Sequence[Pair],
 ) -> None:
     """It is a warning, because a converter may have folded a scale into the factors and kept the record of it."""
     header = f"the header of {files.label(file)}"
@@ -33,8 +35,7 @@ def warn_of_unused_scales(
     for name in {PEFT_CONFIG, TRAINING_CONFIG} & set(files.names()):
         with suppress(InputError):
             records[files.label(name)] = Config.read(files, name).data
-    if HEADER_KEY not in metadata and not used:
-        records |= _checkpoint_settings(files, file)
+    records |= {each.label: each.data for each in related}
     applied = {config.label for config in used}
     stabilised = any(config.flag("use_rslora") for config in used)
     ranks_and_scales = {(math.sqrt(pair.rank) if stabilised else pair.rank, pair.scale) for pair in pairs}
@@ -44,24 +45,6 @@ def warn_of_unused_scales(
             unused = {key: value for key, value in _scales(record) if not _agrees(key, value, ranks_and_scales)}
             if unused:
                 _warn(label, unused, pairs[0])
-
-
-def _checkpoint_settings(files: Files, file: str) -> dict[str, Mapping[str, object]]:
-    """By the last checkpoint's label. SimpleTuner leaves a run's settings out of its final file."""
-    folder = last_checkpoint(files) if file == DIFFUSERS_WEIGHTS else None
-    if folder and file in folder.names():
-        with suppress(InputError):
-            label = folder.label(file)
-            settings = Config.parse(read_container(folder.path(file), label).metadata.get(HEADER_KEY, "{}"), label)
-            starts = {str(value) for key, value in settings.data.items() if key.endswith("init_lora_weights")}
-            if moving := sorted(filter(changes_the_base, starts)):
-                log.warning(
-                    "%s records init_lora_weights %s, which changes the base, and %s does not. "
-                    "If they are from one run, give the checkpoint.",
-                    *(label, moving[0], files.label(file)),
-                )
-            return {f"the header of {label}": settings.data}
-    return {}
 
 
 def warn_of_unmatched_patterns(config: Config, modules: Sequence[str]) -> None:

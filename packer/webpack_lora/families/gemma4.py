@@ -55,10 +55,15 @@ class Gemma4(DecoderFamily):
     def architecture(self, name: str, model: dict[str, Any]) -> Architecture:
         # Some trainers adapt these in every layer, though one that shares another's keys never runs its own.
         sharing = [i for i, owner in enumerate(model["cache_of"]) if owner != i]
-        idle = [f"layers.{i}.self_attn.{each}" for i in sharing for each in ("k_proj", "v_proj", "k_norm")]
+        # Each pattern fits llama.cpp's name too, such as blk.2.attn_k.
+        idle = {
+            f"layers.{i}.self_attn.{each}": f".{i}.*attn[._]{each[0]}[._]"
+            for i in sharing
+            for each in ("k_proj", "v_proj", "k_norm")
+        }
 
         def skip_pattern(module: str) -> str | None:
-            return other_network(module) or next((f"{end}." for end in idle if module.endswith(end)), None)
+            return other_network(module) or next((idle[end] for end in idle if module.endswith(end)), None)
 
         return replace(super().architecture(name, model), skip_pattern=skip_pattern, trains=False)
 

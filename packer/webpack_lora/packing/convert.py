@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..adapters.locate import passed_over
 from ..adapters.trained_settings import warn_of_other_settings
+from ..bases.component import is_checkpoint_file
 from ..bases.tokenizer import Tokenizer
 from ..bases.tokenizer_difference import tokenizer_difference
 from ..families.opening import open_adapter, open_packed_base
@@ -57,7 +58,8 @@ def convert(dropped: str, base_folder: str, base_name: str, out: str, progress: 
 
 def _convert(dropped: str, site: _Named, out: Path, progress: Progress) -> None:
     adapter = open_adapter(open_source(dropped))
-    if adapter.file and (others := passed_over(adapter.files, adapter.file)):
+    beside = passed_over(adapter.files, adapter.file) if adapter.file else []
+    if others := [name for name in beside if not is_checkpoint_file(name)]:
         log.warning("%s was read, and not %s. Add one adapter at a time.", adapter.file, a_few(others))
     base = open_packed_base(Source(site, None, site.name, site.name))
     match_layers(adapter, base)

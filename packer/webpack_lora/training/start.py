@@ -45,6 +45,8 @@ def write_factors(adapter: AdapterSource, site: Site, folder: Path) -> list[Path
     """A PEFT config and its weights. A plain LoRA's factors and scale are kept apart, since AdamW would notice."""
     base = base_of_site(site)
     match_layers(adapter, base)
+    if not adapter.packed and adapter.adapter.interleaved:
+        adapter.use_base(base)
     tensors, alphas = {}, {}
     for name, update in ({} if adapter.needs_base else adapter.updates()).items():
         factors = update.change

@@ -56,6 +56,7 @@ def test_the_sizes_are_true_and_the_whole_model_then_paints_offline(visit, zoo, 
     ended(page)
     expect(page.get_by_text("The whole model is stored here")).to_be_visible()
     button(page, "Clear them").click()
+    expect(button(page, "Clear them")).to_be_hidden()
     page.reload()
     expect(switch(page, "Download the whole model")).to_be_checked()
 

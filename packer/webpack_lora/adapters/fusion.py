@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import accumulate
 
 import numpy as np
 
-from ..formats.tensor import Floats
+from ..formats.tensor import Floats, Tensor
 from .layer import Layer, Pair
 from .modules import Naming
 
@@ -29,25 +30,28 @@ def with_parts_fused(layers: Mapping[str, Layer], naming: Naming) -> dict[str, L
 
 def _joined(pairs: Sequence[Pair]) -> Layer:
     """Parts that a converter cut from one pair all have its A, and get its rank back."""
-    first, rows = pairs[0], sum(pair.up.shape[0] for pair in pairs)
-    if not all(pair.scale == first.scale and pair.down.equals(first.down) for pair in pairs[1:]):
-        return _block_diagonal(pairs)
-    up = first.up.derived((rows, first.rank), lambda _: np.vstack([pair.up.read() for pair in pairs]))
-    return Layer((rows, first.down.shape[1]), (replace(first, up=up),))
+    first = pairs[0]
+    if all(pair.scale == first.scale and pair.down.equals(first.down) for pair in pairs[1:]):
+        whole = replace(first, up=_stacked([pair.up for pair in pairs]))
+    else:
+        whole = _block_diagonal(pairs)
+    return Layer((whole.up.shape[0], whole.down.shape[1]), (whole,))
 
 
-def _block_diagonal(pairs: Sequence[Pair]) -> Layer:
-    rows, ranks = np.cumsum([(0, 0), *(pair.up.shape for pair in pairs)], axis=0).T.tolist()
-    shape = (rows[-1], pairs[0].down.shape[1])
+def _block_diagonal(pairs: Sequence[Pair]) -> Pair:
+    *starts, rank = accumulate((pair.rank for pair in pairs), initial=0)
 
-    def ups() -> Floats:
-        whole = np.zeros((rows[-1], ranks[-1]), np.float32)
-        for i, pair in enumerate(pairs):
-            whole[rows[i] : rows[i + 1], ranks[i] : ranks[i + 1]] = pair.up.read() * np.float32(pair.scale)
-        return whole
+    def widened(pair: Pair, start: int) -> Tensor:
+        padding = ((0, 0), (start, rank - start - pair.rank))
+        return pair.up.derived((pair.up.shape[0], rank), lambda up: np.pad(up * np.float32(pair.scale), padding))
 
-    down = pairs[0].down.derived((ranks[-1], shape[1]), lambda _: np.vstack([pair.down.read() for pair in pairs]))
-    return Layer(shape, (Pair(down, pairs[0].up.derived((rows[-1], ranks[-1]), lambda _: ups()), 1.0),))
+    return Pair(_stacked([pair.down for pair in pairs]), _stacked(list(map(widened, pairs, starts))), 1.0)
+
+
+def _stacked(matrices: Sequence[Tensor]) -> Tensor:
+    first, *rest = matrices
+    shape = (sum(each.shape[0] for each in matrices), first.shape[1])
+    return first.derived(shape, lambda values: np.vstack([values, *(each.read() for each in rest)]))
 
 
 def with_whole_columns(layers: Mapping[str, Layer]) -> dict[str, Layer]:

@@ -73,7 +73,7 @@ def _warn_if_out_of_order(files: Files, tensors: Mapping[str, Tensor], config: C
 
 def _in_order(interleaved: Tensor, base: Config) -> Tensor:
     head = base.integer("head_dim", base.integer("hidden_size") // base.integer("num_attention_heads"))
-    if head < 2 or head % 2 or len(interleaved.shape) != 1 or interleaved.size % head:
+    if head % 2 or len(interleaved.shape) != 1 or interleaved.size % head:
         raise InputError(
             f"{interleaved.file}: {interleaved.name} does not divide into the heads that {base.label} describes.\n"
             "Give the folder as torchtune wrote it."

@@ -14,7 +14,7 @@ _DEFAULTS = {"max_position_embeddings": 4096, "original_max_position_embeddings"
 _MODULES = {"qkv": "self_attn.qkv_proj", "gate_and_up": "mlp.gate_up_proj"}
 # The first models were published with the last two as names for LongRoPE.
 _ROPE_TYPES = ("default", "longrope", "su", "yarn")
-_GGUF = {"phi3": GgufLayout(aliases=layer_aliases({"attn_qkv": "self_attn.qkv_proj", "ffn_up": "mlp.gate_up_proj"}))}
+_GGUF = {"phi3": GgufLayout(aliases=layer_aliases({"attn_qkv": _MODULES["qkv"], "ffn_up": _MODULES["gate_and_up"]}))}
 
 
 class Phi3(DecoderFamily):

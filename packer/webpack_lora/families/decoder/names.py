@@ -26,11 +26,18 @@ _BERT4TORCH = {
     "lm_head": "lm_head",
     **{f"decoderLayer.#.{theirs}": f"{_LAYER}.{ours}" for ours, _, theirs in _DECODER_LAYER},
 }
+
+
+def layer_aliases(names: Mapping[str, str]) -> dict[str, str]:
+    """Given transformers' name within a layer for each of llama.cpp's."""
+    return {f"blk.#.{theirs}": f"{_LAYER}.{ours}" for theirs, ours in names.items()}
+
+
 _ALIASES = {
     **_BERT4TORCH,
     # Trained inside a wrapper whose attribute is "model".
     **{f"model.{theirs}": ours for theirs, ours in _BERT4TORCH.items()},
-    **{f"blk.#.{theirs}": f"{_LAYER}.{ours}" for ours, theirs, _ in _DECODER_LAYER},
+    **layer_aliases({theirs: ours for ours, theirs, _ in _DECODER_LAYER}),
     "output": "lm_head",
     TINKER_HEAD: "lm_head",
     # Trained on a model with no head.
@@ -45,11 +52,6 @@ def decoder_names(body: str) -> ModuleNames:
 
 
 DECODER_NAMES = decoder_names("model")
-
-
-def layer_aliases(names: Mapping[str, str]) -> dict[str, str]:
-    """Given transformers' name within a layer for each of llama.cpp's."""
-    return {f"blk.#.{theirs}": f"{_LAYER}.{ours}" for theirs, ours in names.items()}
 
 
 def bert4torch_modules(layers: int) -> dict[str, str]:

@@ -52,10 +52,11 @@ markdown.block.ruler.before(
   "formula",
   (state, first, end, isSilent) => {
     const lineAt = (index: number) => state.getLines(index, index + 1, state.blkIndent, false).trim();
-    const opening = openingIn(lineAt(first));
+    const line = lineAt(first);
+    const opening = openingIn(line);
     if (opening < 0) return false;
-    const [lead, lines] = [lineAt(first).slice(0, opening), [lineAt(first).slice(opening)]];
-    const closing = lines[0]?.startsWith("$$") ? "$$" : "\\]";
+    const [lead, lines] = [line.slice(0, opening), [line.slice(opening)]];
+    const closing = line.startsWith("$$", opening) ? "$$" : "\\]";
     for (let index = first + 1; index < end && !state.isEmpty(index) && !FENCE.test(lineAt(index)); index++) {
       lines.push(lineAt(index));
       if (!lineAt(index).includes(closing)) continue;

@@ -5,15 +5,18 @@ import { resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 
-// Dawn otherwise hides subgroup matrices, and float16 on NVIDIA's Vulkan driver.
-const TOGGLES = "enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia";
+// Dawn otherwise hides subgroup matrices, and float16 on NVIDIA's Vulkan driver. It also rounds timestamps to 66 µs.
+const TOGGLES = [
+  "enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia",
+  "disable-dawn-features=timestamp_quantization",
+];
 
 async function open() {
   // From the working folder, since Dawn is too large to ship.
   const dawn = createRequire(resolve("any.js")).resolve("webgpu");
   const { create, globals } = await import(pathToFileURL(dawn).href);
   Object.assign(globalThis, globals);
-  Object.defineProperty(globalThis, "navigator", { value: { gpu: create([TOGGLES]) }, configurable: true });
+  Object.defineProperty(globalThis, "navigator", { value: { gpu: create(TOGGLES) }, configurable: true });
   // Node cannot fetch a file.
   const overHttp = fetch;
   globalThis.fetch = async (url, init) =>

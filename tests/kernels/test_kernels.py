@@ -273,11 +273,23 @@ def sampled(kernels, logits, draws, temperature=1, top_k=2**30, top_p=1):
 
 
 @pytest.mark.parametrize(
-    ("words", "temperature", "top_k", "top_p"),
-    [(12, 1, 12, 1), (12, 0.6, 5, 1), (700, 1.7, 40, 0.8), (700, 0.5, 700, 0.9), (12, 1, 12, 0)],
+    ("words", "temperature", "top_k", "top_p", "crowded"),
+    [
+        (12, 1, 12, 1, False),
+        (12, 0.6, 5, 1, False),
+        (700, 1.7, 40, 0.8, False),
+        (700, 0.5, 700, 0.9, False),
+        (12, 1, 12, 0, False),
+        (4500, 1, 7, 0.9, False),
+        (4500, 1, 7, 1, True),
+        (4500, 1, 4500, 0.6, True),
+    ],
 )
-def test_sampling_draws_from_transformers_distribution(each_sampler, words, temperature, top_k, top_p):
+def test_sampling_draws_from_transformers_distribution(each_sampler, words, temperature, top_k, top_p, crowded):
     logits = torch.randn(words) * 2 - 1
+    if crowded:
+        # The likeliest tokens all fall to one thread, which has room on its shortlist for only four.
+        logits[5::256] = 14 + torch.rand(18)
     scores = transformers.TemperatureLogitsWarper(float(temperature))(None, logits[None])
     scores = transformers.TopPLogitsWarper(top_p)(None, transformers.TopKLogitsWarper(top_k)(None, scores))
     # Each token owns a stretch of the draws as long as its probability, from the last token down.

@@ -1,7 +1,7 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
 import { usesFloat16 } from "../../tuning/precision.ts";
-import { avoidsBarriers } from "../shared/reduction.ts";
+import { avoidsBarriers, loneWorkgroup } from "../shared/reduction.ts";
 import source from "./sample.wgsl";
 
 const SAMPLE = { name: "sample", source, types: { out: "u32" } } as const;
@@ -24,7 +24,9 @@ export function sample(gpu: Gpu, logits: Tensor, sampling: Sampling, out: Tensor
   const defines = {
     greedy: sampling.temperature === 0,
     float16: usesFloat16(gpu.tuning),
-    threads: avoidsBarriers(gpu) ? 8 : 256,
+    // A software driver has too few threads for their shortlists to hold the likeliest tokens.
+    shortlisting: !avoidsBarriers(gpu),
+    ...loneWorkgroup(gpu),
   };
   // Within these, dividing a logit by it stays in float32's range.
   const temperature = Math.min(Math.max(sampling.temperature, 1e-20), 1e20);

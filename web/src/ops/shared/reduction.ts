@@ -23,6 +23,10 @@ export const reductionKernel = (name: string, ...sources: string[]): Kernel => (
 /** A software driver spreads whole workgroups over its cores, so they are small. */
 const SINGLE_THREAD = { threads: 8, lanes: 1, subgroups: false };
 
+/** For a kernel that is one workgroup. On a GPU that cannot hide the wait for a load, so each thread starts several together. */
+export const loneWorkgroup = (gpu: Gpu) =>
+  avoidsBarriers(gpu) ? { threads: 8, loads: 1 } : { threads: 256, loads: 16 };
+
 export interface Reduction {
   readonly items: number;
   /** Threads to an item, unless the strategy is single-thread: a power of two, at most 64. */

@@ -1,6 +1,6 @@
 import type { Gpu } from "../../gpu/gpu.ts";
 import type { Tensor } from "../../gpu/tensor.ts";
-import { avoidsBarriers } from "../shared/reduction.ts";
+import { loneWorkgroup } from "../shared/reduction.ts";
 import source from "./suppress.wgsl";
 
 const SUPPRESS = { name: "suppress", source, types: { suppressed: "u32", recent: "u32" } } as const;
@@ -33,5 +33,5 @@ export function suppress(gpu: Gpu, logits: Tensor, { suppressed, timestamps, ear
     lastTimestamp: earlier.findLast((token) => token >= tokens.firstTimestamp) ?? 0,
   };
   const args = { ...tokens, ...reply, words: logits.cols, recentCount: recent.cols, suppressed, recent, logits };
-  gpu.run(SUPPRESS, { threads: avoidsBarriers(gpu) ? 8 : 256 }, args, 1);
+  gpu.run(SUPPRESS, loneWorkgroup(gpu), args, 1);
 }

@@ -37,6 +37,23 @@ fn allowed() -> Allowed {
   return Allowed(p.endOfText, timestamp, p.words);
 }
 
+struct Word { id: u32, logit: f32, suppressed: bool }
+
+// Past the last word, a thread repeats one of its own.
+fn wordAt(own: u32, wanted: u32) -> Word {
+  let id = select(own, wanted, wanted < p.words);
+  return Word(id, logits[p.logitsOffset + id], ((suppressed[id >> 5] >> (id & 31)) & 1) != 0);
+}
+
+// Rules the word out, or else gives its logit: in y if it is a timestamp, and in x if not.
+fn judge(word: Word, rule: Allowed) -> vec2f {
+  let isTimestamp = word.id >= p.firstTimestamp;
+  let untimely = word.id < rule.first || (isTimestamp && (word.id < rule.earliest || word.id > rule.latest));
+  if (!untimely && !word.suppressed) { return select(vec2f(word.logit, NEVER), vec2f(NEVER, word.logit), isTimestamp); }
+  logits[p.logitsOffset + word.id] = NEVER;
+  return vec2f(NEVER);
+}
+
 var<workgroup> peaks: array<vec2f, THREADS>;
 var<workgroup> sums: array<f32, THREADS>;
 
@@ -45,14 +62,13 @@ fn main(at: Invocation) {
   let rule = allowed();
   // Of the other tokens, and of the timestamps.
   var peak = vec2f(NEVER);
-  for (var id = at.thread; id < p.words; id += THREADS) {
-    let isTimestamp = id >= p.firstTimestamp;
-    let untimely = id < rule.first || (isTimestamp && (id < rule.earliest || id > rule.latest));
-    if (untimely || ((suppressed[id >> 5] >> (id & 31)) & 1) != 0) {
-      logits[p.logitsOffset + id] = NEVER;
-    } else {
-      peak = max(peak, select(vec2f(logits[p.logitsOffset + id], NEVER), vec2f(NEVER, logits[p.logitsOffset + id]), isTimestamp));
-    }
+  for (var first = at.thread; first < p.words; first += {{ loads }} * THREADS) {
+{% for i in range(loads) %}
+    let word{{ i }} = wordAt(first, first + {{ i }} * THREADS);
+{% endfor %}
+{% for i in range(loads) %}
+    peak = max(peak, judge(word{{ i }}, rule));
+{% endfor %}
   }
   if (p.firstTimestamp >= p.words) { return; }
 

@@ -111,8 +111,7 @@ def _best_setting(work: Work, driver: str, has_float16: bool, expected: NDArray[
         "form": list(work.graphs),
         "layout": work.layouts,
         "half": (False, has_float16),
-        # The peer's graph capture fails under Node.
-        "capture": (False, driver in ("chromium", "firefox")),
+        "capture": (False, True),
     }
     best = Setting(**{name: values[0] for name, values in choices.items()})
     for name, values in choices.items():

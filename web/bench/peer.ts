@@ -17,6 +17,13 @@ if (typeof process !== "undefined") {
   };
 }
 
+// The peer counts a buffer's users in a property of it, and lets the buffer go after each run, though a captured graph
+// still needs it. It keeps one whose count is NaN.
+const keepingBuffers: ProxyHandler<object> = {
+  set: (target, key, [handle], buffer) => Reflect.set(target, key, [handle, Number.NaN], buffer),
+};
+Object.setPrototypeOf(GPUBuffer.prototype, new Proxy({}, keepingBuffers));
+
 const ort = await import(new URL("ort/ort.webgpu.min.mjs", import.meta.url).href);
 ort.env.wasm.numThreads = 1;
 ort.env.logLevel = "error";

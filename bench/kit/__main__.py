@@ -36,9 +36,9 @@ def _write_programs(folder: Path) -> None:
     sources |= {
         "node": libraries.NODE,
         "node-driver.mjs": bundled("bench/node-driver.mjs"),
-        "kit-runner.mjs": WEB / "bench" / "kit-runner.mjs",
         "lib/libvulkan.so.1": LAVAPIPE / "lib" / "libvulkan.so.1",
     }
+    sources |= {f"kit/{file.name}": file for file in (WEB / "bench" / "kit").iterdir()}
     for name, source in sources.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, folder / name)

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -55,12 +56,14 @@ def _random_smollm2(folder: Path, layers: int | None) -> tuple[Path, Path]:
     return folder / "base", folder / "adapter"
 
 
-def _against_onnxruntime(work: Work) -> tuple[str, Any, list[dict[str, Any]]]:
-    """There is no time for a search, so the peer gets its safest setting and its two fastest in float16."""
+def _against_onnxruntime(work: Work, *, exhaustive: bool = False) -> tuple[str, Any, list[dict[str, Any]]]:
+    """All of a large work's graphs would not fit, so it has the peer's safest and its two fastest in float16."""
     forms = list(work.graphs)
-    first, last = forms[0], forms[-1]
-    settings = [Setting(work.weights[0], first, "", half=False, capture=False)]
-    settings += [Setting(weights, last, "", half=True, capture=False) for weights in work.weights[:2]]
+    few = [(work.weights[0], forms[0], False), *((weights, forms[-1], True) for weights in work.weights[:2])]
+    graphs = product(work.weights, forms, (False, True)) if exhaustive else few
+    settings = [
+        Setting(weights, form, "", half, capture) for weights, form, half in graphs for capture in (False, True)
+    ]
     peers = [
         {"label": f"onnxruntime-web, {each}", "module": "peer.js", "task": written(work, each)} for each in settings
     ]
@@ -70,7 +73,10 @@ def _against_onnxruntime(work: Work) -> tuple[str, Any, list[dict[str, Any]]]:
 def _contests(software: bool, scratch: Path) -> Iterator[tuple[str, Any, list[dict[str, Any]]]]:
     yield from map(_against_onnxruntime, matmul.works(software))
     yield from map(_against_onnxruntime, klein.block(software))
-    yield from map(_against_onnxruntime, whisper.works(software, *_random_whisper(scratch / "whisper")))
+    yield from (
+        _against_onnxruntime(work, exhaustive=True)
+        for work in whisper.works(software, *_random_whisper(scratch / "whisper"))
+    )
     base, adapter = _random_smollm2(scratch, 2 if software else None)
     yield from map(_against_onnxruntime, chat.works(software, base, adapter))
     task = wllama.write_task(base, adapter)
@@ -94,5 +100,5 @@ def write_contests(folder: Path, software: bool) -> Iterator[dict[str, Any]]:
             shutil.move(FILES, folder / name)
             FILES.mkdir()
             ours = {"module": "ours.js", "task": task}
-            yield {"label": label, "share": len(peers), "folder": name, "ours": ours, "peers": peers}
+            yield {"label": label, "share": 2 + len(peers) / 4, "folder": name, "ours": ours, "peers": peers}
     FILES.rmdir()

@@ -1,5 +1,6 @@
 // The kit's own measurements: every variant at klein's shapes, and whole models with made-up weights.
 import { device, time } from "../src/bench/main.ts";
+import type { Peaks } from "../src/bench/peaks.ts";
 import { TimestampProfiler } from "../src/bench/profiler.ts";
 import { findAdapter } from "../src/gpu/adapter.ts";
 import { capabilitiesOf } from "../src/gpu/capabilities.ts";
@@ -20,22 +21,41 @@ export const candidates = async ({ op }) =>
 
 /** One variant on a piece of the bench's work, while the other ops keep the tuner's choice. */
 export async function timeVariant({ op, variant, name, sizes, chosen }) {
-  const request = { name, sizes, rounds: ROUNDS, variants: { ...chosen.variants, [op]: variant } };
+  const { variants } = chosen.tuning;
+  const request = {
+    name,
+    sizes,
+    rounds: ROUNDS,
+    tuning: { ...chosen.tuning, variants: { ...variants, [op]: variant } },
+  };
   const line = await time(request).then(({ plain, adapted, operations, bytes }) => {
     const [milliseconds, cost] = [median(plain), median(adapted) / median(plain) - 1];
     const rates = `${round(operations / milliseconds / 1e6)} GFLOP/s, ${round(bytes / milliseconds / 1e6)} GB/s`;
     return `${round(milliseconds)} ms, ${rates}${adapted.length ? `; an adapter adds ${percent(cost)}` : ""}`;
   }, String);
-  return `${variant}${variant === chosen.variants[op] ? ", chosen" : ""}: ${line}`;
+  return `${variant}${variant === variants[op] ? ", chosen" : ""}: ${line}`;
 }
 
-/** In tokens a second, after a short prompt. */
-export async function decodingSpeed({ described, chosen }: { described: Described; chosen }) {
-  const gpu = await openGpu(await findAdapter(), { variants: chosen.variants, memoryBudget: 2 ** 35 });
+let decoder: { model: object; profiler: TimestampProfiler; peaks: Peaks };
+
+/** Loads a model that has a short prompt, for the next two. */
+export async function openDecoder({ described, chosen }: { described: Described; chosen }) {
+  const profiler = new TimestampProfiler();
+  const gpu = await openGpu(await findAdapter(), { ...chosen.tuning, memoryBudget: 2 ** 35, profiler });
   const { method } = await madeUpModel(gpu, described, 8, madeUpBytes);
-  const figures = await TASKS.chat.measure({ device: chosen, stream: method("stream") }, () => {});
-  gpu.destroy();
-  return figures.tokens_a_second;
+  decoder = { model: { device: chosen, stream: method("stream") }, profiler, peaks: chosen.peaks };
+  await decodingSpeed();
+}
+
+/** In tokens a second. */
+export const decodingSpeed = async () => (await TASKS.chat.measure(decoder.model, () => {})).tokens_a_second;
+
+/** The GPU's milliseconds a token in the matrix-vector products. Profiling slows all that follows it. */
+export async function productsTime() {
+  const { model, profiler, peaks } = decoder;
+  const { tokens } = await TASKS.chat.measure(model, () => profiler.start());
+  const { kernels } = await profiler.finish(peaks);
+  return kernels.find(({ name }) => name === "matmul-vector").milliseconds / tokens;
 }
 
 /** Counts the arithmetic too, whether it is timing or not. */
@@ -57,7 +77,7 @@ export async function wholeModel({
   chosen;
 }) {
   const [task, profiler, { peaks }] = [TASKS[described.pipeline], new CountingProfiler(), chosen];
-  const tuning = { variants: chosen.variants, memoryBudget: 2 ** 35, profiler };
+  const tuning = { ...chosen.tuning, memoryBudget: 2 ** 35, profiler };
   const gpu = await openGpu(await findAdapter(), tuning);
   const { method, train, useAdapter } = await madeUpModel(gpu, described, promptTokens, madeUpBytes);
   const atSteps: number[] = [];

@@ -76,11 +76,11 @@ def _works(sizes: Sizes) -> list[tuple[str, Sequence[int]]]:
 def measure(*, node: bool, rounds: int, precision: str, progress: Progress) -> Speed:
     with driver(node) as (runtime, call):
         device = {"runtime": runtime, **call("device", {"precision": precision})}
-        variants, shown, peaks = device.pop("variants"), device.pop("shown"), Peaks(**device.pop("peaks"))
+        tuning, shown, peaks = device.pop("tuning"), device.pop("shown"), Peaks(**device.pop("peaks"))
         works, timings = _works(SOFTWARE if device["software"] else HARDWARE), []
         for done, (name, shape) in enumerate(works):
             progress("Timing the kernels", done, len(works))
-            request = {"name": name, "sizes": [*shape, ADAPTER_RANK], "rounds": rounds, "variants": variants}
+            request = {"name": name, "sizes": [*shape, ADAPTER_RANK], "rounds": rounds, "tuning": tuning}
             timings.append(timing(name, shape, call("time", request), peaks))
         progress("Timing the kernels", len(works), len(works))
     return Speed(device, shown, peaks, timings)

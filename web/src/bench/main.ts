@@ -3,7 +3,7 @@ import type { Precision } from "../api.ts";
 import { describeAdapter, findAdapter } from "../gpu/adapter.ts";
 import { openGpu } from "../gpu/device.ts";
 import { batchLength, stopwatch } from "../gpu/timing.ts";
-import type { Variants } from "../gpu/tuning.ts";
+import type { Tuning } from "../gpu/tuning.ts";
 import { TUNABLE_OPS } from "../ops/tunables.ts";
 import { precisionOf, withoutPrecision } from "../tuning/precision.ts";
 import { openTunedGpu } from "../tuning/tune.ts";
@@ -19,7 +19,8 @@ export async function device({ precision }: { precision: Precision }) {
   const described = describeAdapter(adapter);
   const gpu = await openTunedGpu(adapter, TUNABLE_OPS, { precision });
   const peaks = await measurePeaks(gpu, described.software).finally(() => gpu.destroy());
-  const { reduction, matmul = "", ...others } = gpu.tuning.variants;
+  const { variants, submissionWork } = gpu.tuning;
+  const { reduction, matmul = "", ...others } = variants;
   // These keys are those of `bench --json`, where "teams" is the reduction strategy.
   const shown = {
     teams: reduction,
@@ -28,19 +29,19 @@ export async function device({ precision }: { precision: Precision }) {
     precision: precisionOf(matmul),
     ...others,
   };
-  return { ...described, variants: gpu.tuning.variants, shown, peaks };
+  return { ...described, tuning: { variants, submissionWork }, shown, peaks };
 }
 
 interface Request {
   readonly name: keyof typeof WORK;
   readonly sizes: [number, number, number, number];
   readonly rounds: number;
-  readonly variants: Variants;
+  readonly tuning: Pick<Tuning, "variants" | "submissionWork">;
 }
 
 /** Milliseconds a call in each round, without an adapter and with one. They take turns, so that both meet any noise. */
-export async function time({ name, sizes, rounds, variants }: Request) {
-  const gpu = await openGpu(await findAdapter(), { variants });
+export async function time({ name, sizes, rounds, tuning }: Request) {
+  const gpu = await openGpu(await findAdapter(), tuning);
   try {
     const { run, adapted, operations, bytes } = WORK[name](gpu, ...sizes);
     const contestants = [];

@@ -5,9 +5,10 @@ import { resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 
-// Dawn otherwise hides subgroup matrices, and float16 on NVIDIA's Vulkan driver. It also rounds timestamps to 66 µs.
+const EXPERIMENTAL = process.argv.includes("--stable") ? "" : ",allow_unsafe_apis";
+// Dawn otherwise hides float16 on NVIDIA's Vulkan driver, and subgroup matrices. It also rounds timestamps to 66 µs.
 const TOGGLES = [
-  "enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia",
+  `enable-dawn-features=vulkan_enable_f16_on_nvidia${EXPERIMENTAL}`,
   "disable-dawn-features=timestamp_quantization",
 ];
 

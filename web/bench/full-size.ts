@@ -7,12 +7,12 @@ import { capabilitiesOf } from "../src/gpu/capabilities.ts";
 import { openGpu } from "../src/gpu/device.ts";
 import { TUNABLE_OPS } from "../src/ops/tunables.ts";
 import { TASKS } from "../src/tasks/registry.ts";
+import { median } from "./kit/rounds.mjs";
 import { type Described, madeUpBytes, madeUpModel } from "./made-up-model.ts";
 
 const ROUNDS = 7;
 const round = (value: number) => Number(value.toPrecision(3));
 const percent = (share: number) => `${round(100 * share)}%`;
-const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 export { device };
 

@@ -27,9 +27,9 @@ async function open(processes, { module, task }) {
   return { call, output: new Float32Array(new Uint8Array(Buffer.from(await call("output"), "base64")).buffer) };
 }
 
-/** For each part of the work, the fastest setting that agrees with us, or the fastest of all if none does. */
+/** Gives each setting that ran, with its times and how its output differs from ours. */
 async function search(processes, peers, differenceOf, say) {
-  const best = new Map();
+  const results = [];
   for (let first = 0; first < peers.length; first += availableParallelism()) {
     // Settings load side by side, and are timed one at a time.
     const batch = peers.slice(first, first + availableParallelism());
@@ -38,20 +38,23 @@ async function search(processes, peers, differenceOf, say) {
       try {
         if (opened[i].status === "rejected") throw opened[i].reason;
         const { call, output } = opened[i].value;
-        const [times, difference] = [Object.entries(await call("time")), differenceOf(output)];
+        const [times, difference] = [await call("time"), differenceOf(output)];
         call.stop();
-        say(`${peer.label}: ${times.map(([part, time]) => `${part} ${time.toFixed(2)} ms`).join(", ")}${difference}`);
-        for (const [part, time] of times) {
-          const known = best.get(part);
-          const wins = !known || (!difference === !known.difference ? time < known.time : !difference);
-          if (wins) best.set(part, { peer, time, difference });
-        }
+        const listed = Object.entries(times).map(([part, time]) => `${part} ${time.toFixed(2)} ms`);
+        say(`${peer.label}: ${listed.join(", ")}${difference}`);
+        results.push({ peer, times, difference });
       } catch (error) {
         say(`${peer.label}: ${error.message}`);
       }
     }
   }
-  return best;
+  return results;
+}
+
+/** The fastest setting that agrees with us, or the fastest of all if none does. */
+function bestAt(part, results) {
+  const agreeing = results.filter(({ difference }) => !difference);
+  return (agreeing.length ? agreeing : results).toSorted((a, b) => a.times[part] - b.times[part])[0];
 }
 
 export async function contest({ folder, ours: own, peers }, processes, say) {
@@ -59,10 +62,10 @@ export async function contest({ folder, ours: own, peers }, processes, say) {
   symlinkSync(folder, "contest");
   const ours = await open(processes, own);
   const [compare, parts] = [own.task.decoded ? compareTokens : compareValues, Object.keys(await ours.call("time"))];
-  const best = await search(processes, peers, (output) => compare(ours.output, output), say);
-  if (!best.size) throw new Error("None of the peer's settings ran.");
+  const results = await search(processes, peers, (output) => compare(ours.output, output), say);
+  if (!results.length) throw new Error("None of the peer's settings ran.");
   for (const part of parts) {
-    const { peer, difference } = best.get(part);
+    const { peer, difference } = bestAt(part, results);
     const sides = [ours, await open(processes, peer)];
     const [mine, theirs] = await inTurns(sides, ROUNDS, async ({ call }) => (await call("time"))[part]);
     sides[1].call.stop();

@@ -61,8 +61,7 @@ fn main(at: Invocation) {
 {% for m in range(mixVec4s) %}
     mix{{ m }} *= fade;
 {% endfor %}
-    for (var turn = 0u; turn < {{ width }}; turn++) {
-      let i = turn * {{ strands }} + strand;
+    for (var i = strand; i < 64; i += {{ strands }}) {
       let share = decay(vec4f(scores[i] - peak)).x;
       total += share;
 {% for m in range(mixVec4s) %}

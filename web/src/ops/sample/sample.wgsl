@@ -89,7 +89,7 @@ fn above(thread: u32, by: Measure, bounds: vec4u) -> vec4f {
     for (var i = 0u; i < 4; i++) { sum += shareAbove(select(p.words, ids[i], ranks[i] > 0), by, bounds); }
   } else {
     for (var id = by.first + thread; id < by.end; id += STRIDE) {
-      // Unrolled here, this takes SwiftShader minutes to compile. A GPU's compiler unrolls it.
+      // Unrolled here, this takes SwiftShader minutes to compile. The count is constant so that a GPU's compiler can unroll it.
       for (var i = 0u; i < {{ loads }}; i++) { sum += shareAbove(id + i * THREADS, by, bounds); }
     }
   }
